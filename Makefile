@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LIBRARY := protocols blackboard coordinator agents cluster
+
+.PHONY: setup demo test test-model lint tree pins
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml requirements.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.txt -e .
+	touch $@
+
+demo: setup
+	$(BIN)/gavel run scenarios/offers/goal.yaml
+
+test: setup
+	$(BIN)/pytest
+
+test-model: setup
+	$(BIN)/pytest -m model
+
+lint: setup tree
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p gavel
+	cd .tree && ../$(BIN)/lint-imports --config ../pyproject.toml --no-cache
+
+# Static tools cannot follow pyproject's package map, so they read this tree of links.
+tree:
+	@mkdir -p .tree/gavel && find .tree/gavel -maxdepth 1 -type l ! -exec test -e {} \; -delete
+	@for path in gavel/* $(LIBRARY); do ln -sfn ../../$$path .tree/gavel/$$(basename $$path); done
+
+pins:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml -o requirements.txt

@@ -1,0 +1,1 @@
+"""How one award is worked on. Private to Gavel."""

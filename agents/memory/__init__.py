@@ -1,0 +1,1 @@
+"""Search over passages, and what goals remember."""

@@ -1,0 +1,1 @@
+"""Everything that touches NATS, Ray or another process. Private to Gavel."""

@@ -1,0 +1,1 @@
+"""A goal in, a checked deliverable out."""

@@ -1,0 +1,25 @@
+"""gavel.toml."""
+
+from pydantic import Field
+
+from gavel.protocols.codec import Written
+from gavel.protocols.config.market import MarketConfig
+from gavel.protocols.config.mcp import McpConfig
+from gavel.protocols.config.memory import MemoryConfig
+from gavel.protocols.config.models import ModelConfig
+from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.config.specialists import SpecialistConfig
+from gavel.protocols.config.web import WebConfig
+from gavel.protocols.goal import Name
+
+
+class Config(Written):
+    plugins: tuple[str, ...] = ()
+    """Importable modules, or files; once loaded, the files' paths are absolute."""
+    models: dict[Name, ModelConfig] = Field(default_factory=dict)
+    specialists: dict[Name, SpecialistConfig] = Field(default_factory=dict)
+    mcp: dict[Name, McpConfig] = Field(default_factory=dict)
+    market: MarketConfig = Field(default_factory=MarketConfig)
+    memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
+    web: WebConfig = Field(default_factory=WebConfig)

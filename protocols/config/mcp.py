@@ -1,0 +1,7 @@
+"""The `[mcp.NAME]` section."""
+
+from gavel.protocols.codec import Written
+
+
+class McpConfig(Written):
+    pass

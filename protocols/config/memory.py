@@ -1,0 +1,7 @@
+"""The `[memory]` section."""
+
+from gavel.protocols.codec import Written
+
+
+class MemoryConfig(Written):
+    pass

@@ -1,0 +1,7 @@
+"""The `[sandbox]` section."""
+
+from gavel.protocols.codec import Written
+
+
+class SandboxConfig(Written):
+    pass

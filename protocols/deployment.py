@@ -1,0 +1,26 @@
+"""What every process of one Gavel is started with."""
+
+from pydantic import Field
+
+from gavel.protocols.codec import Wire
+from gavel.protocols.config import Config
+
+
+class NatsAccess(Wire):
+    servers: tuple[str, ...]
+    token: str | None = Field(default=None, repr=False)
+    replicas: int = 1
+
+
+class Deployment(Wire):
+    config: Config
+    """With `models` filled in, the local one included."""
+    nats: NatsAccess
+    specialists: tuple[str, ...]
+    """The names of those that are switched on."""
+    home: str
+    """This machine's folder for logs, indexes and tasks' files."""
+    cache: str
+    """This machine's folder for downloads."""
+    since: int = 0
+    """Goals with no command after this sequence of the inbox are left alone."""

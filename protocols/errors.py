@@ -1,0 +1,32 @@
+"""A user's mistake, a broken surrounding and a peer's bad message are different errors.
+
+Anything else that is raised is a bug in Gavel.
+"""
+
+
+class GavelError(Exception):
+    """Something that the user can put right. The message names the cause and the fix."""
+
+
+class InputError(GavelError):
+    """A mistake in a goal, config, plugin or argument, or input past a stated limit."""
+
+
+class UnavailableError(GavelError):
+    """Something that Gavel needs is missing or does not answer."""
+
+
+class StorageFullError(UnavailableError):
+    """The journal or the file store has no room. Nothing was written."""
+
+
+class NewerFormatError(GavelError):
+    """A stored record comes from a later version of Gavel, and is left untouched."""
+
+
+class BadMessageError(Exception):
+    """Bytes from a peer or the store do not decode."""
+
+
+class FencedError(Exception):
+    """Someone else has written to this log since we did, so it is no longer ours."""

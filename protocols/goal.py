@@ -1,0 +1,110 @@
+"""A goal as its user writes it."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from gavel.protocols import limits
+from gavel.protocols.codec import Written
+from gavel.protocols.cost import Cost, nano_usd
+from gavel.protocols.files import is_safe_path
+
+Strategy = Literal["solo", "reviewed", "swarm", "auto"]
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _task_id(text: str) -> str:
+    if text.startswith("@"):
+        raise ValueError("must not start with '@', which marks Gavel's own tasks")
+    return text
+
+
+Text = Annotated[
+    str, StringConstraints(max_length=limits.MAX_TEXT_CHARS), AfterValidator(_not_blank)
+]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+
+class Check(Written):
+    """One thing that code verifies about an answer and its files."""
+
+    file: Text | None = None
+    contains: Text | None = None
+    matches: Text | None = None
+    max_words: int | None = Field(default=None, gt=0)
+    json_schema: dict[str, Any] | None = Field(default=None, alias="schema")
+    run: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_valid_kind(self) -> Self:
+        if sum(value is not None for value in self.__dict__.values()) != 1:
+            raise ValueError(
+                "a check has exactly one of file, contains, matches, max_words, schema or run"
+            )
+        if self.file is not None and not is_safe_path(self.file.removeprefix("./")):
+            raise ValueError("file must be a relative path inside the deliverable, like report.md")
+        try:
+            re.compile(self.matches or "")
+        except re.error as error:
+            raise ValueError(f"matches is not a regular expression: {error}") from None
+        return self
+
+    def __str__(self) -> str:
+        ((kind, value),) = self.model_dump(exclude_none=True).items()
+        return f"{kind}: {value}"
+
+
+class Budget(Written):
+    """What the user set. A field that is None has its default."""
+
+    usd: float | None = Field(default=None, ge=0, le=1e6)
+    tokens: int | None = Field(default=None, gt=0, le=10**12)
+    minutes: float | None = Field(default=None, gt=0, le=1e6)
+
+    @property
+    def cost(self) -> Cost:
+        usd = limits.DEFAULT_BUDGET_USD if self.usd is None else self.usd
+        return Cost(nano_usd(usd), self.tokens or limits.DEFAULT_BUDGET_TOKENS)
+
+    @property
+    def seconds(self) -> float:
+        return 60 * (self.minutes or limits.DEFAULT_BUDGET_MINUTES)
+
+    def updated(self, totals: "Budget") -> "Budget":
+        return self.model_copy(update=totals.model_dump(exclude_none=True))
+
+
+class TaskSpec(Written):
+    id: Annotated[Name, AfterValidator(_task_id)]
+    skill: Name
+    do: Text
+    needs: tuple[Name, ...] = ()
+    criteria: tuple[Text, ...] = ()
+    """What success means, for the critic."""
+    checks: tuple[Check, ...] = ()
+    strategy: Strategy | None = None
+    model: Name | None = None
+    """Only this model, by its name in the config, may do the task."""
+
+
+class GoalSpec(Written):
+    goal: Text
+    inputs: tuple[Text, ...] = ()
+    constraints: tuple[Text, ...] = ()
+    budget: Budget = Budget()
+    strategy: Strategy = "auto"
+    attempts: int = Field(default=3, ge=1, le=limits.MAX_ATTEMPTS)
+    web: bool = False
+    approve_plan: bool = False
+    space: Name | None = None
+    """The memory space; by default the submitter's."""
+    checks: tuple[Check, ...] = ()
+    tasks: tuple[TaskSpec, ...] | None = Field(
+        default=None, min_length=1, max_length=limits.MAX_TASKS
+    )

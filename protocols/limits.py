@@ -1,0 +1,22 @@
+"""The bounds and periods that more than one part must agree on."""
+
+HEARTBEAT_SECONDS = 1.0
+LEASE_SECONDS = 5.0
+# An agent refuses an award older than this, so that a deleted goal's step logs can be purged.
+AWARD_EXPIRY_SECONDS = 20.0
+
+MAX_INLINE_BYTES = 256 * 1024
+MAX_FILE_BYTES = 100 * 1024 * 1024
+MAX_FOLDER_BYTES = 1024 * 1024 * 1024
+MAX_FILES = 10_000
+
+MAX_TEXT_CHARS = 100_000
+MAX_TASKS = 20_000
+MAX_PLANNED_TASKS = 100
+MAX_ATTEMPTS = 10
+MAX_REPLANS = 2
+MAX_SPLIT_DEPTH = 3
+
+DEFAULT_BUDGET_USD = 5.0
+DEFAULT_BUDGET_TOKENS = 2_000_000
+DEFAULT_BUDGET_MINUTES = 60.0

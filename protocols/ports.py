@@ -1,0 +1,98 @@
+"""The outside world as the pure parts see it. `cluster` gives the real one."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from gavel.protocols.board import Delta, Dot, Write
+from gavel.protocols.cost import Cost
+from gavel.protocols.files import Blob, Changes
+
+T = TypeVar("T")
+
+Clock = Callable[[], float]
+"""Seconds since the epoch."""
+
+
+class Bus(Protocol):
+    """Messages of any size that may be lost, repeated or late."""
+
+    def publish(self, subject: str, body: bytes) -> None:
+        """Never waits and never raises."""
+
+    async def subscribe(
+        self, subject: str, handler: Callable[[bytes], None]
+    ) -> Callable[[], Awaitable[None]]:
+        """Returns the function that ends the subscription."""
+
+
+class Stored(NamedTuple):
+    subject: str
+    seq: int
+    """Grows along a subject and along any one wildcard of `subjects`, with gaps."""
+    body: bytes
+
+
+class Journal(Protocol):
+    """Durable records of any size. Calls wait out a server restart."""
+
+    async def append(self, subject: str, body: bytes, *, after: int | None) -> int:
+        """Store the record exactly once and return its sequence.
+
+        `after` is the fence: the sequence of the subject's last record, 0 for an empty subject,
+        or None for no fence. Raises `FencedError` or `StorageFullError` with nothing written.
+        """
+
+    async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
+        """Every record acknowledged so far, in order. The subject may hold wildcards."""
+
+    async def last(self, subject: str) -> Stored | None: ...
+
+    def follow(self, subject: str, *, after: int = 0) -> AsyncIterator[Stored]:
+        """Like `read`, then each new record, with no gap or repeat across reconnections."""
+
+    async def purge(self, subject: str, *, through: int | None = None) -> None:
+        """Remove a subject's records, or only those up to and including a sequence."""
+
+
+class FileStore(Protocol):
+    """A goal's file contents, by hash."""
+
+    async def put(self, goal: str, content: bytes) -> Blob: ...
+
+    async def get(self, goal: str, blob: Blob) -> bytes: ...
+
+    async def drop(self, goal: str) -> None: ...
+
+
+class Folder(Protocol):
+    """A task's own copy of the files."""
+
+    def restore(self, changes: Changes) -> None:
+        """Take these contents, which are already in the file store."""
+
+    async def collect(self) -> Changes:
+        """Put in the file store what has changed on disk since the last call, and list it."""
+
+
+class SharedBoard(Protocol):
+    """This process's replica of one goal's board."""
+
+    def read(self, key: str) -> list[bytes]:
+        """A set's members, or a register's concurrent values, in the same order everywhere."""
+
+    def draft(self, first: Dot, writes: Sequence[Write]) -> Delta:
+        """The delta for these writes, which take one dot each from `first` on. Changes nothing."""
+
+    def publish(self, delta: Delta) -> None:
+        """Merge and broadcast a delta that is already in its writer's step log."""
+
+    async def wait_for(self, dots: Sequence[Dot]) -> None:
+        """Return once the replica has these dots, undamaged, fetching them if need be."""
+
+
+class Meter(Protocol):
+    """Pays for a call that is not a chat, such as embeddings, out of an award's allowance."""
+
+    async def pay(
+        self, what: str, worst: Cost, call: Callable[[], Awaitable[tuple[T, Cost]]]
+    ) -> T: ...

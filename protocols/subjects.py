@@ -1,0 +1,63 @@
+"""Every NATS subject. Tokens are ids that Gavel made, never a user's or a model's text.
+
+Under `gavel.log` every record is kept, under `gavel.latest` only a subject's last one, and
+under `gavel.bus` none. Pass `ANY` for a token to read or purge across its values.
+"""
+
+import re
+
+ANY = "*"
+_TOKEN = re.compile(r"[A-Za-z0-9_-]{1,128}")
+
+LEASE = "gavel.latest.lease"
+RECORD = "gavel.latest.record"
+COORDINATOR = "gavel.bus.coordinator"
+ALL_AGENTS = "gavel.bus.agents"
+
+
+def is_token(text: str) -> bool:
+    return _TOKEN.fullmatch(text) is not None
+
+
+def _subject(prefix: str, *tokens: str) -> str:
+    for token in tokens:
+        if token != ANY and not is_token(token):
+            raise ValueError(f"{token!r} cannot be part of a subject")
+    return ".".join((prefix, *tokens))
+
+
+def last_token(subject: str) -> str:
+    return subject.rpartition(".")[2]
+
+
+def inbox(goal: str) -> str:
+    """A goal's submission and commands. It is purged at rest, so it indexes the open goals."""
+    return _subject("gavel.log.inbox", goal)
+
+
+def events(goal: str) -> str:
+    return _subject("gavel.log.events", goal)
+
+
+def steps(goal: str, award: str) -> str:
+    return _subject("gavel.log.steps", goal, award)
+
+
+def summary(goal: str) -> str:
+    return _subject("gavel.latest.summary", goal)
+
+
+def memory(space: str, record: str) -> str:
+    return _subject("gavel.latest.memory", space, record)
+
+
+def agent(name: str) -> str:
+    return _subject("gavel.bus.agent", name)
+
+
+def board(goal: str, holder: str = "all") -> str:
+    return _subject("gavel.bus.board", goal, holder)
+
+
+def live(goal: str) -> str:
+    return _subject("gavel.bus.live", goal)
