@@ -1,0 +1,1 @@
+"""Real and fake parts that tests share."""
