@@ -9,6 +9,13 @@ from gavel.protocols.config import Config
 class NatsAccess(Wire):
     servers: tuple[str, ...]
     token: str | None = Field(default=None, repr=False)
+    user: str | None = None
+    password: str | None = Field(default=None, repr=False)
+    credentials_file: str | None = None
+    """A `.creds` file. This and the TLS files are paths on every machine that connects."""
+    tls_ca_file: str | None = None
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
     replicas: int = 1
 
 

@@ -1,0 +1,212 @@
+"""A private nats-server on loopback that never outlives the process that started it."""
+
+import fcntl
+import json
+import secrets
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import UnavailableError
+
+_HOST = "127.0.0.1"
+_START_SECONDS = 120
+_STOP_SECONDS = 5
+_LOG_BYTES = 4 * 1024 * 1024
+# The read ends when the last writer of the pipe dies, however it dies. Unlike PR_SET_PDEATHSIG
+# this is not tied to the starting thread, nor to Linux.
+_GUARD = ("/bin/sh", "-c", "trap '' HUP; read line; kill -s KILL 0")
+
+
+class Peers(NamedTuple):
+    """A node's place in a cluster on this machine."""
+
+    token: str
+    route_port: int
+    route_ports: tuple[int, ...]
+
+
+class NatsServer:
+    """`start` and `stop` block. Starting again keeps the port, the token and the data."""
+
+    def __init__(
+        self,
+        binary: Path,
+        folder: Path,
+        *,
+        port: int | None = None,
+        max_store_bytes: int | None = None,
+        peers: Peers | None = None,
+    ) -> None:
+        self.max_store_bytes = max_store_bytes
+        """Takes effect at the next start."""
+        self._binary = binary
+        self._folder = folder.absolute()
+        self._port = port or _free_ports(1)[0]
+        self._peers = peers
+        self._token = peers.token if peers else secrets.token_hex(24)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+
+    @property
+    def access(self) -> NatsAccess:
+        return NatsAccess(servers=(f"nats://{_HOST}:{self._port}",), token=self._token)
+
+    @property
+    def name(self) -> str:
+        """What JetStream calls this node. It stays with the folder, as a cluster requires."""
+        return (
+            f"gavel-{self._peers.route_ports.index(self._peers.route_port) if self._peers else 0}"
+        )
+
+    @property
+    def pid(self) -> int | None:
+        """None unless it is running."""
+        return self._process.pid if self._process and self._process.poll() is None else None
+
+    def start(self) -> NatsAccess:
+        """Returns once it accepts clients."""
+        if self.pid is None:
+            self.stop()
+            try:
+                self._await_ready(self._spawn())
+            except BaseException as error:
+                self.kill()
+                if isinstance(error, OSError):
+                    raise UnavailableError(
+                        f"Cannot run {self._binary} in {self._folder}: {error.strerror}."
+                    ) from error
+                raise
+        return self.access
+
+    def stop(self) -> None:
+        """Lets it sync its files first."""
+        if self._process and self.pid:
+            self._process.send_signal(signal.SIGINT)
+            self._process.send_signal(signal.SIGCONT)
+            deadline = time.monotonic() + _STOP_SECONDS
+            while self.pid and time.monotonic() < deadline:
+                time.sleep(0.005)
+        self.kill()
+
+    def kill(self) -> None:
+        for process in (self._process, self._guard):
+            if process:
+                with process:
+                    process.kill()
+        self._process = self._guard = None
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        config = self._folder / "nats.conf"
+        with (self._folder / "lock").open("w") as lock:
+            self._claim(lock)
+            config.touch(mode=0o600)
+            config.chmod(0o600)
+            config.write_text(self._config(), encoding="utf-8")
+            with (self._folder / "nats.log").open("ab") as log:
+                if log.tell() > _LOG_BYTES:
+                    log.truncate(0)
+                # Their own process group also keeps Ctrl-C from the server, which must stop last.
+                self._guard = subprocess.Popen(
+                    _GUARD, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=0
+                )
+                self._process = subprocess.Popen(
+                    [self._binary, "--config", config],
+                    cwd=self._folder,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    process_group=self._guard.pid,
+                    pass_fds=[lock.fileno()],
+                )
+        return self._process
+
+    def _claim(self, lock: IO[str]) -> None:
+        """The server inherits this lock, because two servers on one store would ruin it."""
+        deadline = time.monotonic() + 1
+        while True:
+            try:
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise UnavailableError(
+                        f"Another nats-server is using {self._folder}. "
+                        "Stop it, or choose another home."
+                    ) from None
+                time.sleep(0.02)
+
+    def _config(self) -> str:
+        # Left to itself the server takes a share of the disk that is free at its start, and
+        # then refuses a store that has outgrown that share.
+        store_bytes = self.max_store_bytes or 2**50
+        settings = {
+            "server_name": self.name,
+            "listen": f"{_HOST}:{self._port}",
+            "authorization": {"token": self._token, "timeout": 30},
+            "jetstream": {"store_dir": ".", "max_file_store": store_bytes},
+        }
+        if self._peers:
+            settings["cluster"] = {
+                "name": "gavel",
+                "listen": f"{_HOST}:{self._peers.route_port}",
+                "authorization": {"user": "route", "password": self._token, "timeout": 30},
+                "routes": [
+                    f"nats://route:{self._token}@{_HOST}:{port}" for port in self._peers.route_ports
+                ],
+            }
+        return json.dumps(settings, indent=2) + "\n"
+
+    def _await_ready(self, process: subprocess.Popen[bytes]) -> None:
+        log = self._folder / "nats.log"
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._greets():
+            if process.poll() is not None:
+                last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise UnavailableError(f"nats-server did not start: {last_line}. See {log}.")
+            if time.monotonic() > deadline:
+                raise UnavailableError(
+                    f"nats-server is not up after {_START_SECONDS} s. See {log}."
+                )
+            time.sleep(0.01)
+
+    def _greets(self) -> bool:
+        try:
+            with socket.create_connection((_HOST, self._port), timeout=1) as probe:
+                greeting = probe.recv(4096)
+        except OSError:
+            return False
+        return greeting.startswith(b"INFO") and self.name.encode() in greeting
+
+
+class NatsCluster:
+    """Three nodes on this machine, for trying out the loss of one."""
+
+    def __init__(self, binary: Path, folder: Path) -> None:
+        token, ports = secrets.token_hex(24), _free_ports(6)
+        routes = ports[3:]
+        self.nodes = [
+            NatsServer(binary, folder / str(n), port=ports[n], peers=Peers(token, route, routes))
+            for n, route in enumerate(routes)
+        ]
+
+    def start(self) -> NatsAccess:
+        """Starts the nodes that are down. They elect their leaders a moment later."""
+        accesses = [node.start() for node in self.nodes]
+        servers = tuple(access.servers[0] for access in accesses)
+        return NatsAccess(servers=servers, token=accesses[0].token, replicas=len(servers))
+
+    def stop(self) -> None:
+        for node in self.nodes:
+            node.stop()
+
+
+def _free_ports(count: int) -> tuple[int, ...]:
+    with ExitStack() as held:
+        probes = [held.enter_context(socket.create_server((_HOST, 0))) for _ in range(count)]
+        return tuple(probe.getsockname()[1] for probe in probes)
