@@ -1,0 +1,184 @@
+"""The one loop: ask the model, run the tools that it calls, show it the results, repeat."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ValidationError
+
+from gavel.agents.models.window import excerpt, fit, size
+from gavel.agents.prompt import paragraphs, task_prompt
+from gavel.agents.recorder import Stop
+from gavel.agents.tools import teamwork
+from gavel.agents.tools.running import as_source, run_tool
+from gavel.agents.tools.tool import Tool, explain, json_schema
+from gavel.agents.work import Work
+from gavel.protocols.award import Failed, Split
+from gavel.protocols.chat import Message, Reply, ToolCall, ToolSchema
+from gavel.protocols.steps import ToolResult
+
+_MAX_MISTAKES = 3
+_WARN_AT_REPEAT = 3
+_MAX_RESULT_BYTES = 24_000
+_SUMMARISE = (
+    "Summarise these steps of your work for your own later use. Keep every fact, figure, name, "
+    "source number and error that may matter, and say what is already done. Be brief."
+)
+
+
+async def converse(
+    work: Work,
+    prompt: str | None = None,
+    *,
+    tools: Sequence[Tool] | None = None,
+    output: type[BaseModel] | None = None,
+) -> str:
+    """Run the loop to an answer. By default on the task's prompt, with the specialist's tools."""
+    return await _Loop(work, prompt or task_prompt(work), tools, output).run()
+
+
+class _Loop:
+    def __init__(
+        self, work: Work, prompt: str, tools: Sequence[Tool] | None, output: type[BaseModel] | None
+    ) -> None:
+        self._work = work
+        self._prompt = prompt
+        self._tools = work.agent.tools if tools is None else tools
+        self._output = output or work.agent.specialist.output
+        self._name = work.step("loop")[-6:]
+        self._history: list[Message] = []
+        self._summary = ""
+        self._mistakes = 0
+        self._seen: set[object] = set()
+        self._repeats: Counter[object] = Counter()
+
+    async def run(self) -> str:
+        work, max_steps = self._work, self._work.agent.settings.max_steps
+        schema = self._output and json_schema(self._output)
+        for turn in range(max_steps):
+            offered = self._offered()
+            schemas = [tool.schema for tool in offered.values()]
+            await self._make_room(schemas)
+            reply = await work.complete(f"{self._name}-{turn}", self._messages(), schemas, schema)
+            if not reply.message.tool_calls:
+                if (problem := self._problem(reply)) is None:
+                    return reply.message.content.strip()
+                said = excerpt(reply.message.content, 2000) or "(cut off)"
+                self._history.append(Message(role="assistant", content=said))
+                self._history.append(Message(role="user", content=problem))
+                self._count_mistake(problem)
+                continue
+            self._history.append(reply.message)
+            for call in reply.message.tool_calls:
+                text = await self._observe(call, offered)
+                self._history.append(Message(role="tool", content=text, tool_call_id=call.id))
+        raise Stop(Failed(reason=f"No answer within max_steps ({max_steps} model calls)."))
+
+    def _offered(self) -> dict[str, Tool]:
+        work, brief = self._work, self._work.brief
+        # A small model that is offered these calls them instead of doing its task.
+        capable = not work.guided and brief.role == "work"
+        applicable = (
+            (teamwork.post_note, brief.has_siblings and capable),
+            (teamwork.split_task, brief.skills and capable),
+            (teamwork.change_plan, brief.may_replan and capable),
+            (teamwork.read_more, work.long_results),
+        )
+        offered = {tool.name: tool for tool in self._tools}
+        return offered | {t.name: t for t, on in applicable if on and t.name not in offered}
+
+    def _messages(self) -> list[Message]:
+        summary = self._summary and f"Your work so far, summarised:\n{self._summary}"
+        opening = paragraphs(self._prompt, summary) + self._work.sibling_notes()
+        return [
+            Message(role="system", content=self._work.agent.specialist.instructions),
+            Message(role="user", content=opening),
+            *self._history,
+        ]
+
+    async def _make_room(self, schemas: Sequence[ToolSchema]) -> None:
+        """Replace the oldest turns with a summary, leaving room for several more."""
+        room = min(self._work.room, self._work.model.room)
+        if not self._history or size(self._messages(), schemas) <= room:
+            return
+        dropped = fit(self._messages(), schemas, room * 2 // 3).dropped
+        if not dropped:
+            return
+        lines = [
+            m.content + "".join(f"\n{call.name}({call.arguments})" for call in m.tool_calls)
+            for m in dropped
+        ]
+        reply = await self._work.ask(
+            paragraphs(f"Your task: {self._work.brief.do}", self._summary, *lines),
+            system=_SUMMARISE,
+            max_output_tokens=max(room // 32, 64),
+            doing="summarising",
+        )
+        self._summary = excerpt(reply.message.content, room // 6)
+        del self._history[: len(dropped)]
+
+    def _problem(self, reply: Reply) -> str | None:
+        """Why a reply with no tool call is not an answer."""
+        if reply.cut_off:
+            return (
+                "Your reply was cut off at the output limit (max_output_tokens), so nothing in it "
+                "was run or kept. Reply again, shorter or in smaller pieces."
+            )
+        try:
+            if self._output:
+                self._output.model_validate_json(reply.message.content)
+        except ValidationError as error:
+            return f"Your answer must be JSON of the given schema: {explain(error)}"
+        return None
+
+    def _count_mistake(self, problem: str) -> None:
+        self._mistakes += 1
+        if self._mistakes >= _MAX_MISTAKES:
+            raise Stop(Failed(reason=f"{_MAX_MISTAKES} unusable replies in a row. {problem}"))
+
+    async def _observe(self, call: ToolCall, offered: dict[str, Tool]) -> str:
+        tool = offered.get(call.name)
+        if tool is None:
+            text = f"There is no tool {call.name!r}. The tools are: {', '.join(offered) or 'none'}."
+            self._count_mistake(text)
+            return text
+        self._mistakes = 0
+        result = await run_tool(self._work, tool, call.id, call.arguments)
+        if not result.failed and tool is teamwork.split_task:
+            parts = tool.validate(json.loads(call.arguments))["tasks"]
+            raise Stop(Split(tasks=tuple(part.spec() for part in parts)))
+        if not result.failed and tool is teamwork.change_plan:
+            self._work.replan = tool.validate(json.loads(call.arguments))["reason"]
+        return self._shown(call, result) + self._watch_for_loop(call, result)
+
+    def _shown(self, call: ToolCall, result: ToolResult) -> str:
+        work = self._work
+        whole = paragraphs(result.text, work.show(result.sources))
+        text = excerpt(whole, min(work.room // 3, _MAX_RESULT_BYTES))
+        if not result.failed and not result.sources and call.name != teamwork.post_note.name:
+            source = as_source(call.name, work.agent.redact(call.arguments), text)
+            work.evidence.append(source)
+            if work.agent.specialist.cites:
+                text = f"[{work.number(source)}] {text}"
+        if len(whole) > len(text):
+            name = f"r{len(work.long_results) + 1}"
+            work.long_results[name] = whole
+            text += f'\n[Shortened from {len(whole)} characters: use read_more(result="{name}").]'
+        return text or "(no output)"
+
+    def _watch_for_loop(self, call: ToolCall, result: ToolResult) -> str:
+        """A loop is a call that keeps giving the same result with nothing new in between."""
+        try:
+            arguments = json.dumps(json.loads(call.arguments), sort_keys=True)
+        except (ValueError, RecursionError):
+            arguments = call.arguments
+        seen = (call.name, arguments, result.text, result.sources)
+        if seen not in self._seen:
+            self._seen.add(seen)
+            self._repeats.clear()
+        self._repeats[seen] += 1
+        if self._repeats[seen] > _WARN_AT_REPEAT:
+            raise Stop(Failed(reason=f"Stuck in a loop, repeating the same {call.name} call."))
+        if self._repeats[seen] == _WARN_AT_REPEAT:
+            return "\nWarning: you are repeating this call in a loop. Do something else, or answer."
+        return ""

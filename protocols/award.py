@@ -1,0 +1,149 @@
+"""What an agent is given, and how its work on an award can end."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gavel.protocols.board import Dot
+from gavel.protocols.codec import Wire
+from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.files import Blob
+from gavel.protocols.goal import Check, TaskSpec
+from gavel.protocols.product import Product
+
+Role = Literal["work", "plan", "review", "check"]
+
+CHECK_SKILL = "@check"
+"""Running the goal's checks over several final tasks. Every agent offers it, with no model."""
+
+
+def result_key(award: str) -> str:
+    """Where an award's product stands on the board."""
+    return f"result/{award}"
+
+
+class Brief(Wire):
+    """One attempt at a task. It holds nothing of the rest of the plan."""
+
+    task: str
+    attempt: int = 1
+    role: Role = "work"
+    skill: str
+    goal: str
+    do: str
+    """For a review, what the author was asked; for a second plan, what has happened so far."""
+    constraints: tuple[str, ...] = ()
+    criteria: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    """For a review, those that the work has passed; for a plan, those of the deliverable."""
+    final: bool = False
+    """Whether its answer is part of the deliverable."""
+    inputs: Blob | None = None
+    """The manifest of the goal's input files."""
+    web: bool = False
+    space: str = ""
+    needs: dict[str, Dot] = {}
+    previous: Dot | None = None
+    """The rejected product that this attempt revises, or the one that a review judges."""
+    feedback: tuple[str, ...] = ()
+    skills: dict[str, str] = {}
+    """What the market offers, with descriptions. Given to a planner and a task that may split."""
+    may_replan: bool = False
+    has_siblings: bool = False
+    candidate: int = 0
+    """Its place in a swarm."""
+    resumes: tuple[str, ...] = ()
+    """The closed awards of this attempt, oldest first."""
+    earlier: tuple[str, ...] = ()
+    """Awards of earlier attempts that called a `once` tool."""
+    answers: dict[str, bool] = {}
+    """What the user said, by question key."""
+
+
+class Award(Wire):
+    kind: Literal["award"] = "award"
+    goal: str
+    id: str
+    model: str
+    allowance: Cost
+    expires_at: float
+    first: bool = False
+    """The goal's board is still empty."""
+    brief: Brief
+
+
+class Question(Wire):
+    key: str
+    why: Literal["approval", "unknown", "repeat", "plan"]
+    text: str
+
+
+class Delivered(Wire):
+    kind: Literal["delivered"] = "delivered"
+    product: Product
+    dot: Dot
+    failures: tuple[str, ...] = ()
+    """What the checks found."""
+    checked: bool = False
+    """Whether a check of the user's or the specialist's stood behind it."""
+    replan: str = ""
+    """Why the rest of the plan no longer fits."""
+
+
+class Split(Wire):
+    kind: Literal["split"] = "split"
+    tasks: tuple[TaskSpec, ...]
+
+
+class Failed(Wire):
+    kind: Literal["failed"] = "failed"
+    reason: str
+    blame: bool = True
+    """Whether it counts against the bidder."""
+
+
+class Short(Wire):
+    """The next call needs an allowance that was refused."""
+
+    kind: Literal["short"] = "short"
+    needs: Cost
+
+
+class Asking(Wire):
+    kind: Literal["asking"] = "asking"
+    question: Question
+
+
+class Deferred(Wire):
+    """Something outside the bidder stands in the way."""
+
+    kind: Literal["deferred"] = "deferred"
+    why: Literal["rate_limited", "resting", "denied", "outage", "unavailable"]
+    reason: str
+    wait_seconds: float = 0.0
+
+
+class Sealed(Wire):
+    """The coordinator closed the log."""
+
+    kind: Literal["sealed"] = "sealed"
+
+
+Outcome = Annotated[
+    Delivered | Split | Failed | Short | Asking | Deferred | Sealed, Field(discriminator="kind")
+]
+
+
+class Tally(Wire):
+    """A closed step log in short."""
+
+    outcome: Outcome
+    spent: Cost = FREE
+    estimated: bool = False
+    """Part of `spent` is a worst case or an estimate, not the endpoint's figure."""
+    started: bool = False
+    progressed: bool = False
+    """A model or tool call was completed."""
+    effects: bool = False
+    """A `once` tool was called."""
+    notices: tuple[str, ...] = ()

@@ -1,0 +1,60 @@
+"""What a client writes to a goal's inbox."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gavel.protocols.board import Dot
+from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.files import Blob
+from gavel.protocols.goal import Budget, GoalSpec
+from gavel.protocols.product import Product
+
+
+class Seed(Wire):
+    """A product taken over from another goal. It is in the step log of `dot.writer`."""
+
+    task: str | None
+    """The task that it stands in for; None is a deliverable that every task is shown."""
+    product: Product
+    dot: Dot
+    specialist: str | None = None
+    model: str | None = None
+
+
+class Submit(Wire):
+    kind: Literal["submit"] = "submit"
+    at: float
+    spec: GoalSpec
+    inputs: Blob | None = None
+    """The manifest of the input files."""
+    skipped: dict[str, str] = {}
+    """Inputs that were left out, with the reason."""
+    owner: str = "local"
+    parent: str | None = None
+    seeds: tuple[Seed, ...] = ()
+
+
+class Resume(Wire):
+    kind: Literal["resume"] = "resume"
+    budget: Budget = Budget()
+
+
+class Pause(Wire):
+    kind: Literal["pause"] = "pause"
+
+
+class Cancel(Wire):
+    kind: Literal["cancel"] = "cancel"
+
+
+class Answer(Wire):
+    """Answers a question, and resumes the goal."""
+
+    kind: Literal["answer"] = "answer"
+    question: str
+    approved: bool
+
+
+Command = Annotated[Submit | Resume | Pause | Cancel | Answer, Field(discriminator="kind")]
+COMMAND: Codec[Command] = Codec(Command)

@@ -1,0 +1,146 @@
+"""Messages on the bus between the coordinator and the agents. Each is safe to lose or repeat."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from gavel.protocols.award import Award, Tally
+from gavel.protocols.board import Incident
+from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.cost import Cost, Price
+
+
+class Offer(NamedTuple):
+    """One model that an agent may use."""
+
+    model: str
+    price: Price | None
+    max_output_tokens: int
+    max_concurrency: int
+
+
+class Profile(Wire):
+    specialist: str
+    description: str
+    skills: tuple[str, ...]
+    slots: int
+    offers: tuple[Offer, ...]
+    capability: float = 1.0
+    prompt_bytes: int = 0
+    """What its instructions and tools add to a request."""
+    has_effects: bool = False
+    """It offers a `once` or an approval tool."""
+
+
+class Heartbeat(Wire):
+    kind: Literal["heartbeat"] = "heartbeat"
+    agent: str
+    profile: Profile
+    awards: tuple[tuple[str, str], ...]
+    """Goal and award ids."""
+    boards: tuple[str, ...] = ()
+    draining: bool = False
+
+
+class Pulse(Wire):
+    """A coordinator's own heartbeat. Others' silence counts only while it hears this."""
+
+    kind: Literal["pulse"] = "pulse"
+    coordinator: str
+
+
+class Bid(Wire):
+    """An agent bids once for each of its profile's offers."""
+
+    kind: Literal["bid"] = "bid"
+    auction: int
+    agent: str
+    free_slots: int
+
+
+class TopUp(Wire):
+    kind: Literal["top_up"] = "top_up"
+    goal: str
+    award: str
+    total: Cost
+
+
+class Report(Wire):
+    kind: Literal["report"] = "report"
+    goal: str
+    award: str
+    tally: Tally
+
+
+class Mended(Wire):
+    kind: Literal["mended"] = "mended"
+    goal: str
+    incident: Incident
+
+
+class RollCall(Wire):
+    """Asks every agent for a heartbeat now."""
+
+    kind: Literal["roll_call"] = "roll_call"
+
+
+class CallForBids(Wire):
+    kind: Literal["call_for_bids"] = "call_for_bids"
+    auction: int
+    skill: str
+
+
+class Allowance(Wire):
+    """The answer to a top-up; `total` is short of `asked` if it was refused."""
+
+    kind: Literal["allowance"] = "allowance"
+    goal: str
+    award: str
+    asked: Cost
+    total: Cost
+
+
+class Revoke(Wire):
+    kind: Literal["revoke"] = "revoke"
+    goal: str
+    award: str
+
+
+class Release(Wire):
+    """The goal is at rest, so its board can go."""
+
+    kind: Literal["release"] = "release"
+    goal: str
+
+
+class Rest(Wire):
+    """A model is rate-limited: make no call to it for this long."""
+
+    kind: Literal["rest"] = "rest"
+    model: str
+    seconds: float
+
+
+class Activity(Wire):
+    """What an award's holder is doing, for whoever watches. It is never stored."""
+
+    award: str
+    text: str
+    spent: Cost = Cost()
+    done: int = 0
+    total: int = 0
+    """Of a progress bar; 0 for none."""
+    stuck: bool = False
+    """The journal is full, as `text` says; the work goes on by itself once there is room."""
+
+
+ToCoordinator = Annotated[
+    Heartbeat | Pulse | Bid | TopUp | Report | Mended, Field(discriminator="kind")
+]
+ToAgent = Annotated[
+    RollCall | CallForBids | Award | Allowance | Revoke | Release | Rest,
+    Field(discriminator="kind"),
+]
+TO_COORDINATOR: Codec[list[ToCoordinator]] = Codec(list[ToCoordinator])
+TO_AGENT: Codec[list[ToAgent]] = Codec(list[ToAgent])
+ACTIVITY: Codec[Activity] = Codec(Activity)

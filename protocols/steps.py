@@ -1,0 +1,141 @@
+"""An award's step log. A record is a tuple of entries, stored together or not at all."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gavel.protocols.award import Outcome, Tally
+from gavel.protocols.board import Delta
+from gavel.protocols.chat import Message, Reply
+from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.files import Changes
+from gavel.protocols.ports import Stored
+from gavel.protocols.product import Source
+
+
+class Claimed(Wire):
+    """A holder's first entry. Successors keep to these terms, so that they take the same steps."""
+
+    kind: Literal["claimed"] = "claimed"
+    guided: bool
+    room: int
+
+
+class Reserved(Wire):
+    """A paid call is about to be made. It costs `worst` unless the next settlement says less."""
+
+    kind: Literal["reserved"] = "reserved"
+    step: str
+    worst: Cost
+    shared: int = 0
+    """How many leading messages are those of this log's previous call."""
+    messages: tuple[Message, ...] = ()
+    tools: tuple[str, ...] = ()
+
+
+class Replied(Wire):
+    kind: Literal["replied"] = "replied"
+    step: str
+    reply: Reply
+
+
+class Settled(Wire):
+    """A paid call ended with no reply to keep."""
+
+    kind: Literal["settled"] = "settled"
+    step: str
+    cost: Cost | None
+    fault: str = ""
+
+
+class ToolResult(Wire):
+    text: str = ""
+    sources: tuple[Source, ...] = ()
+    failed: bool = False
+
+
+class ToolBegan(Wire):
+    """Written before a `once` tool runs."""
+
+    kind: Literal["tool_began"] = "tool_began"
+    step: str
+    tool: str
+    arguments: str
+
+
+class ToolEnded(Wire):
+    kind: Literal["tool_ended"] = "tool_ended"
+    step: str
+    tool: str
+    arguments: str
+    result: ToolResult
+    changes: Changes = {}
+
+
+class Posted(Wire):
+    kind: Literal["posted"] = "posted"
+    delta: Delta
+
+
+class Noted(Wire):
+    """Something that the user should hear of."""
+
+    kind: Literal["noted"] = "noted"
+    text: str
+
+
+class Ended(Wire):
+    kind: Literal["ended"] = "ended"
+    outcome: Outcome
+
+
+Entry = Annotated[
+    Claimed | Reserved | Replied | Settled | ToolBegan | ToolEnded | Posted | Noted | Ended,
+    Field(discriminator="kind"),
+]
+ENTRIES: Codec[tuple[Entry, ...]] = Codec(tuple[Entry, ...])
+
+
+def entries(records: Iterable[Stored]) -> list[Entry]:
+    return [entry for record in records for entry in ENTRIES.decode(record.body)]
+
+
+def deltas(log: Iterable[Entry]) -> list[Delta]:
+    return [entry.delta for entry in log if isinstance(entry, Posted)]
+
+
+def charged(log: Iterable[Entry]) -> tuple[Cost, bool]:
+    """What a log has cost, and whether any of that is a worst case or an estimate."""
+    known, estimated = FREE, False
+    unknown: list[Cost] = []
+    for entry in log:
+        if isinstance(entry, Reserved):
+            unknown.append(entry.worst)
+        elif isinstance(entry, Replied):
+            unknown.pop()
+            known, estimated = known.plus(entry.reply.cost), estimated or entry.reply.estimated
+        elif isinstance(entry, Settled) and entry.cost is not None:
+            unknown.pop()
+            known = known.plus(entry.cost)
+    for worst in unknown:
+        known = known.plus(worst)
+    return known, estimated or bool(unknown)
+
+
+def tally(log: list[Entry]) -> Tally | None:
+    """None while the log is open."""
+    if not log or not isinstance(last := log[-1], Ended):
+        return None
+    spent, estimated = charged(log)
+    kinds = {type(entry) for entry in log}
+    return Tally(
+        outcome=last.outcome,
+        spent=spent,
+        estimated=estimated,
+        started=Claimed in kinds,
+        progressed=Replied in kinds or ToolEnded in kinds,
+        effects=ToolBegan in kinds,
+        notices=tuple(entry.text for entry in log if isinstance(entry, Noted)),
+    )
