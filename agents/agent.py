@@ -1,0 +1,116 @@
+"""One specialist, ready to work: its models, tools and connections."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from gavel.agents.models.endpoint import open_model
+from gavel.agents.models.model import Model
+from gavel.agents.models.window import size
+from gavel.agents.redaction import Redactor
+from gavel.agents.resources import Resources
+from gavel.agents.specialist import Specialist
+from gavel.agents.tools.tool import Tool
+from gavel.protocols.config import Config, SpecialistConfig
+from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.files import MANIFEST, Blob
+from gavel.protocols.messages import Offer, Profile
+
+# Shorter keys are placeholders such as "ollama", and redacting those would mangle ordinary text.
+_MIN_KEY_CHARS = 8
+_KEPT_MANIFESTS = 16
+
+
+class Agent:
+    def __init__(
+        self,
+        specialist: Specialist,
+        resources: Resources,
+        models: Mapping[str, Model],
+        *,
+        extra_tools: Sequence[Tool] = (),
+        setup: Any = None,
+        secrets: Sequence[str] = (),
+    ) -> None:
+        self.specialist = specialist
+        self.resources = resources
+        self.models = models
+        self.setup = setup
+        self.settings = settings_of(resources.config, specialist.name)
+        self.redact = Redactor(secrets)
+        tools = {tool.name: tool for tool in (*extra_tools, *specialist.tools)}
+        if unknown := set(self.settings.approve) - tools.keys():
+            raise InputError(
+                f"specialists.{specialist.name}.approve: it has no tool {min(unknown)!r}; "
+                f"its tools are: {', '.join(tools) or 'none'}"
+            )
+        self.tools = [
+            replace(tool, approval=True) if name in self.settings.approve else tool
+            for name, tool in tools.items()
+        ]
+        self._manifests: dict[Blob, dict[str, Blob]] = {}
+
+    def profile(self) -> Profile:
+        specialist, configs = self.specialist, self.resources.config.models
+        instructions = specialist.instructions
+        return Profile(
+            specialist=specialist.name,
+            description=specialist.description or " ".join(instructions.split())[:160],
+            skills=tuple(specialist.skills),
+            slots=self.settings.slots,
+            offers=tuple(
+                Offer(name, model.price, model.max_output_tokens, configs[name].max_concurrency)
+                for name, model in self.models.items()
+            ),
+            capability=self.settings.capability,
+            prompt_bytes=len(instructions.encode()) + size((), [t.schema for t in self.tools]),
+            has_effects=any(tool.effect == "once" or tool.approval for tool in self.tools),
+        )
+
+    async def inputs(self, goal: str, manifest: Blob | None) -> dict[str, Blob]:
+        if manifest is None:
+            return {}
+        if manifest not in self._manifests:
+            inputs = MANIFEST.decode(await self.resources.files.get(goal, manifest))
+            if len(self._manifests) >= _KEPT_MANIFESTS:
+                self._manifests.clear()
+            self._manifests[manifest] = inputs
+        return self._manifests[manifest]
+
+
+def settings_of(config: Config, specialist: str) -> SpecialistConfig:
+    return config.specialists.get(specialist) or SpecialistConfig()
+
+
+@asynccontextmanager
+async def open_agent(
+    specialist: Specialist, resources: Resources, secret_names: Sequence[str]
+) -> AsyncIterator[Agent]:
+    config, environ = resources.config, resources.environ
+    settings = settings_of(config, specialist.name)
+    keys = [environ.get(model.api_key_env or "", "") for model in config.models.values()]
+    secrets = [key for key in keys if len(key) >= _MIN_KEY_CHARS]
+    secrets += [environ.get(name, "") for name in secret_names]
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(resources.close)
+        models = {}
+        for name in settings.models or config.models:
+            models[name] = open_model(name, config.models[name], environ)
+            stack.push_async_callback(models[name].close)
+        extra_tools: Sequence[Tool] = ()
+        if settings.mcp:
+            from gavel.agents.tools.mcp import mcp_tools
+
+            servers = {name: config.mcp[name] for name in settings.mcp}
+            extra_tools = await stack.enter_async_context(mcp_tools(servers, environ))
+        try:
+            setup = specialist.setup and await stack.enter_async_context(specialist.setup())
+        except Exception as error:
+            problem = Redactor(secrets)(f"{type(error).__name__}: {error}")
+            raise UnavailableError(
+                f"The setup of specialist {specialist.name!r} failed: {problem}"
+            ) from None
+        yield Agent(
+            specialist, resources, models, extra_tools=extra_tools, setup=setup, secrets=secrets
+        )

@@ -1,0 +1,153 @@
+"""One award from start to end: gather what it needs, work, check, and close its step log."""
+
+import structlog
+
+from gavel.agents.agent import Agent
+from gavel.agents.checks import claimed_files, run_checks
+from gavel.agents.citations import cite
+from gavel.agents.loop import converse
+from gavel.agents.recorder import Recorder, Stop
+from gavel.agents.tools.tool import invoke
+from gavel.agents.work import Desk, Work
+from gavel.agents.workspace import Workspace
+from gavel.protocols import files
+from gavel.protocols.award import Award, Deferred, Delivered, Failed, Outcome, Tally, result_key
+from gavel.protocols.board import Dot, Write
+from gavel.protocols.errors import FencedError, GavelError, UnavailableError
+from gavel.protocols.files import Changes, Version
+from gavel.protocols.ports import SharedBoard
+from gavel.protocols.product import PRODUCT, Product, join, join_coverage
+from gavel.protocols.steps import Claimed
+
+log = structlog.get_logger()
+
+_MAX_EVIDENCE = 20
+
+
+async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) -> Tally:
+    """Raises `FencedError` if the award was taken away."""
+    resources = agent.resources
+    model = agent.models.get(award.model)
+    terms = Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
+    inputs = await agent.inputs(award.goal, award.brief.inputs)
+    workspace = Workspace(resources.files, award.goal, resources.home / "work", inputs)
+    try:
+        recorder = Recorder(award, resources.journal, desk, board, workspace)
+        work = Work(agent, award, desk, board, workspace, recorder, await recorder.open(terms))
+        return await recorder.close(await _outcome(work))
+    finally:
+        await workspace.close()
+
+
+async def _outcome(work: Work) -> Outcome:
+    redact = work.agent.redact
+    try:
+        return await _deliver(work)
+    except Stop as stop:
+        return stop.outcome
+    except FencedError:
+        raise
+    except UnavailableError as error:
+        return Deferred(why="unavailable", reason=redact(str(error)))
+    except GavelError as error:
+        return Failed(reason=redact(str(error)))
+    except Exception as error:
+        reason = redact(f"{work.agent.specialist.name} raised {type(error).__name__}: {error}")
+        # A traceback is left out where it could show a secret.
+        shown = redact(repr(error)) == repr(error)
+        log.error("attempt failed", goal=work.award.goal, reason=reason, exc_info=shown)
+        return Failed(reason=reason)
+
+
+async def _deliver(work: Work) -> Delivered:
+    brief, specialist = work.brief, work.agent.specialist
+    versions = await _gather(work)
+    failures: list[str] = []
+    if brief.role == "check":
+        product = join(list(work.needs.values()))
+    else:
+        answer = work.agent.redact(await (specialist.routine or converse)(work))
+        product = Product(answer=answer)
+        if brief.role == "work":
+            product, failures = await _finish(work, answer, versions)
+    if brief.role in ("work", "check"):
+        failures += await _check(work, product)
+    dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
+    return Delivered(
+        product=product,
+        dot=dot,
+        failures=tuple(work.agent.redact(failure) for failure in failures),
+        checked=bool(brief.checks or specialist.checks),
+        replan=work.replan,
+    )
+
+
+async def _gather(work: Work) -> dict[str, Version]:
+    """Read the products that the task starts from, and lay their files over the inputs."""
+    brief = work.brief
+
+    def product(dot: Dot) -> Product:
+        return PRODUCT.decode(work.board.read(result_key(dot.writer))[0])
+
+    await work.board.wait_for([*brief.needs.values(), *filter(None, [brief.previous])])
+    work.needs = {task: product(dot) for task, dot in brief.needs.items()}
+    work.previous = brief.previous and product(brief.previous)
+    bases = [*work.needs.values(), *filter(None, [work.previous])]
+    versions, conflicts = files.merge(base.versions for base in bases)
+    work.warnings += conflicts
+    work.workspace.restore(_contents(versions))
+    return versions
+
+
+def _contents(versions: dict[str, Version]) -> Changes:
+    return {path: version.blob for path, version in versions.items()}
+
+
+async def _finish(
+    work: Work, answer: str, versions: dict[str, Version]
+) -> tuple[Product, list[str]]:
+    """Verify the answer's citations and claims, and attach the files."""
+    workspace, needs = work.workspace, work.needs.values()
+    product, failures = await cite(work, answer)
+    await workspace.collect()
+    before: Changes = {**workspace.inputs, **_contents(versions)}
+    now: Changes = dict.fromkeys(before) | dict(workspace.files)
+    changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
+    inherited = [warning for need in needs for warning in need.warnings]
+    evidence = [source for source in work.evidence if source not in product.sources]
+    product = product.model_copy(
+        update={
+            "versions": files.revise(versions, changes, work.award.id),
+            "evidence": () if work.brief.final else tuple(evidence[-_MAX_EVIDENCE:]),
+            "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
+            "warnings": tuple(dict.fromkeys((*inherited, *work.warnings, *product.warnings))),
+        }
+    )
+    return product, failures + claimed_files(answer, workspace.files)
+
+
+async def _check(work: Work, product: Product) -> list[str]:
+    specialist = work.agent.specialist
+    own = work.brief.role == "work"
+    checks = (*work.brief.checks, *(specialist.declared_checks if own else ()))
+    functions = [check for check in specialist.checks if own and callable(check)]
+    if not checks and not functions:
+        return []
+    if functions or any(check.run or check.matches for check in checks):
+        # These take long enough for a crash to lose the reply that is not yet stored.
+        await work.recorder.flush()
+        work.desk.show("checking")
+    failures = await run_checks(
+        checks, product, work.workspace, lambda: work.agent.resources.sandbox
+    )
+    output = specialist.output
+    for function in functions:
+        try:
+            value = output.model_validate_json(product.answer) if output else product.answer
+            problem = await invoke(function, value)
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}"
+        if problem is False or (problem and problem is not True):
+            name = getattr(function, "__name__", "check")
+            failures.append(f"The check {name} failed" + (f": {problem}" if problem else "."))
+    return failures
