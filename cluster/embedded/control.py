@@ -1,0 +1,138 @@
+"""What commands, the keeper and Ray's host say to each other over local sockets."""
+
+import asyncio
+import json
+import socket
+from typing import Self, TypeVar
+
+from gavel.cluster.jobs import Crew, Process, Surroundings
+from gavel.protocols.codec import Wire
+from gavel.protocols.config import Config
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import UnavailableError
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+_LENGTH_BYTES = 4
+
+M = TypeVar("M", bound=Wire)
+
+
+class Hello(Wire):
+    token: str
+
+
+class Hold(Wire):
+    """Keeps the stack up until `Leave`, or until the connection closes."""
+
+
+class State(Wire):
+    access: NatsAccess
+    has_workers: bool
+    pinned: bool
+    port: int
+    token: str
+
+
+class Leave(Wire):
+    pass
+
+
+class Stop(Wire):
+    pass
+
+
+class Farewell(Wire):
+    last_pid: int | None
+    """If the stack is now stopping, the process that ends last."""
+
+
+class StartWorkers(Wire):
+    config: Config
+    specialists: tuple[str, ...]
+    surroundings: Surroundings
+    fingerprint: str
+    local_model: str | None
+    pin: bool
+
+
+class Apply(Wire):
+    crew: Crew
+
+
+class ListProcesses(Wire):
+    pass
+
+
+class Processes(Wire):
+    processes: tuple[Process, ...]
+    draining: bool = False
+
+
+class Notice(Wire):
+    """A line for the user. The answer is still to come."""
+
+    text: str
+
+
+class Done(Wire):
+    pass
+
+
+class Failed(Wire):
+    reason: str
+
+
+_KINDS = {kind.__name__: kind for kind in Wire.__subclasses__() if kind.__module__ == __name__}
+
+
+class Line:
+    """One connection. Reading from a closed one raises ConnectionError."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def over(cls, connected: socket.socket) -> Self:
+        connected.set_inheritable(False)
+        return cls(*await asyncio.open_connection(sock=connected))
+
+    @classmethod
+    async def dial(cls, port: int, token: str) -> Self:
+        line = cls(*await asyncio.open_connection("127.0.0.1", port))
+        line.send(Hello(token=token))
+        return line
+
+    def send(self, message: Wire) -> None:
+        # The standard library's JSON, since it alone carries a variable that is not valid UTF-8.
+        fields = message.model_dump(exclude_unset=True)
+        body = json.dumps([type(message).__name__, fields]).encode()
+        if not self._writer.is_closing():
+            self._writer.write(len(body).to_bytes(_LENGTH_BYTES) + body)
+
+    async def receive(self) -> Wire:
+        try:
+            size_bytes = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
+            if size_bytes > MAX_MESSAGE_BYTES:
+                raise ValueError(f"a message may have {MAX_MESSAGE_BYTES} bytes")
+            kind, fields = json.loads(await self._reader.readexactly(size_bytes))
+            message = _KINDS[kind].model_validate(fields)
+        except asyncio.IncompleteReadError as error:
+            raise ConnectionError("the connection closed") from error
+        except (ValueError, TypeError, KeyError) as error:
+            raise UnavailableError(
+                "The running stack and this command do not understand each other, as happens "
+                "after an upgrade. Run `gavel down`, then try again."
+            ) from error
+        if isinstance(message, Failed):
+            raise UnavailableError(message.reason)
+        return message
+
+    async def expect(self, kind: type[M]) -> M:
+        message = await self.receive()
+        if not isinstance(message, kind):
+            raise ConnectionError(f"expected {kind.__name__}, got {type(message).__name__}")
+        return message
+
+    def close(self) -> None:
+        self._writer.close()

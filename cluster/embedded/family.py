@@ -1,0 +1,59 @@
+"""Starting the stack's Python processes, and ending a process with all that it started."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+MAX_KILL_SECONDS = 10
+
+
+def python_command(module: str, *arguments: object) -> list[str]:
+    # -P keeps the current folder off the import path.
+    return [sys.executable, "-P", "-m", f"{__package__}.{module}", *map(str, arguments)]
+
+
+def is_running(pid: int) -> bool:
+    try:
+        process = psutil.Process(pid)
+        # A process shows as a zombie while its other threads still hold its files and ports.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.Error:
+        return False
+
+
+def kill_family(leader_pid: int) -> None:
+    """Kill a session's processes and their descendants, except the caller, and see them gone."""
+    deadline = time.monotonic() + MAX_KILL_SECONDS
+    family: set[psutil.Process] = set()
+    while time.monotonic() < deadline:
+        family = {
+            process
+            for process in family | _family(leader_pid)
+            if process.pid != os.getpid() and process.is_running() and is_running(process.pid)
+        }
+        if not family:
+            return
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.01)
+
+
+def _family(leader_pid: int) -> set[psutil.Process]:
+    family = set()
+    children: dict[int, list[psutil.Process]] = {}
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(process)
+            if os.getsid(pid) == leader_pid:
+                family.add(process)
+    unvisited = list(family)
+    while unvisited:
+        found = children.pop(unvisited.pop().pid, [])
+        family.update(found)
+        unvisited += found
+    return family

@@ -1,0 +1,86 @@
+"""The files by which commands find a home's keeper, or learn that it has none."""
+
+import fcntl
+import json
+import os
+import shutil
+import tempfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+# Ray puts sockets 65 bytes below its scratch folder, and a socket's path may have 103 in all.
+MAX_TEMP_PATH_BYTES = 10
+
+
+class Address(NamedTuple):
+    port: int
+    token: str
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.logs = self.path / "logs"
+        self.stderr = self.logs / "stderr.log"
+        """What the stack's processes print outside their logs, since the stack last started."""
+        self._lock = self.path / "keeper.lock"
+        self._address = self.path / "keeper.json"
+        self._scratch_prefix = f"gavel-{zlib.crc32(bytes(self.path)):08x}-"
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(PermissionError):
+            self.path.chmod(0o700)
+        self.logs.mkdir(exist_ok=True)
+
+    def lock(self) -> int | None:
+        """The right to run this home's stack, held until the descriptor's last copy closes."""
+        descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        self.withdraw_address()
+        return descriptor
+
+    def is_locked(self) -> bool:
+        try:
+            with self._lock.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return False
+
+    def address(self) -> Address | None:
+        """Where the keeper listens. What a dead one left behind does not count."""
+        try:
+            return Address(**json.loads(self._address.read_bytes())) if self.is_locked() else None
+        except FileNotFoundError:
+            return None
+
+    def publish_address(self, address: Address) -> None:
+        draft = self._address.with_suffix(".new")
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            json.dump(address._asdict(), file)
+        draft.replace(self._address)
+
+    def withdraw_address(self) -> None:
+        self._address.unlink(missing_ok=True)
+
+    def make_scratch(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix=self._scratch_prefix, dir=_short_temp()))
+
+    def clear_scratch(self) -> None:
+        """Remove this home's scratch folders, a dead stack's too. Only for the lock's holder."""
+        for folder in _short_temp().glob(f"{self._scratch_prefix}*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _short_temp() -> Path:
+    temp = Path(tempfile.gettempdir())
+    return temp if len(bytes(temp)) <= MAX_TEMP_PATH_BYTES else Path("/tmp")

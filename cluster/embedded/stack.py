@@ -1,0 +1,232 @@
+"""A command's side of a home's stack: NATS and, when asked for, Ray and the local model.
+
+The stack runs in processes of its own, under a keeper that any command starts on demand. It
+stays up for as long as a command holds it, or until `stop` once it is pinned.
+"""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gavel.cluster.embedded import control
+from gavel.cluster.embedded.control import Line
+from gavel.cluster.embedded.family import is_running, python_command
+from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.nats_binary import find_nats_server
+from gavel.cluster.jobs import Process, Surroundings
+from gavel.protocols.config import Config
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import InputError, UnavailableError
+
+ATTACH_SECONDS = 90
+STOP_SECONDS = 30
+POLL_SECONDS = 0.01
+
+
+class Workers(NamedTuple):
+    config: Config
+    specialists: tuple[str, ...]
+    """The names of those that are switched on."""
+    environ: Mapping[str, str]
+    """The caller's whole environment."""
+    fingerprint: str
+    """Of the config, the keys and the plugins' contents."""
+    local_model: Path | None = None
+    """From `fetch_local_model`. Needed if the config names no model."""
+
+
+class Stack:
+    def __init__(
+        self, home: Home, hold: Line, state: control.State, announce: Callable[[str], None]
+    ) -> None:
+        self._home = home
+        self._hold = hold
+        self._state = state
+        self._announce = announce
+        self._farewell = asyncio.create_task(self._await_farewell())
+
+    @property
+    def access(self) -> NatsAccess:
+        return self._state.access
+
+    @property
+    def has_workers(self) -> bool:
+        """As of attaching, or of the last `start_workers`; so is `pinned`."""
+        return self._state.has_workers
+
+    @property
+    def pinned(self) -> bool:
+        return self._state.pinned
+
+    async def start_workers(self, workers: Workers, *, pin: bool = False) -> None:
+        """Return once a coordinator and every agent are ready, with this very fingerprint."""
+        surroundings = Surroundings(
+            environ=dict(workers.environ),
+            cwd=str(Path.cwd()),
+            path=tuple(str(Path(folder).absolute()) for folder in sys.path),
+        )
+        request = control.StartWorkers(
+            config=workers.config,
+            specialists=workers.specialists,
+            surroundings=surroundings,
+            fingerprint=workers.fingerprint,
+            local_model=str(workers.local_model.absolute()) if workers.local_model else None,
+            pin=pin,
+        )
+        async with self._call() as line:
+            line.send(request)
+            while not isinstance(answer := await line.receive(), control.State):
+                assert isinstance(answer, control.Notice)
+                self._announce(answer.text)
+            self._state = answer
+
+    async def processes(self) -> list[Process]:
+        """Each as (role, name, pid). An actor's entry may be a second old."""
+        async with self._call() as line:
+            line.send(control.ListProcesses())
+            return list((await line.expect(control.Processes)).processes)
+
+    async def lost(self) -> None:
+        """Return if the keeper goes away."""
+        await asyncio.shield(self._farewell)
+
+    @asynccontextmanager
+    async def _call(self) -> AsyncIterator[Line]:
+        try:
+            if self._farewell.done():
+                raise ConnectionError("the keeper has gone")
+            with closing(await Line.dial(self._state.port, self._state.token)) as line:
+                yield line
+        except ConnectionError as error:
+            raise UnavailableError(
+                f"Gavel's stack was stopped. Run the command again; see {self._home.logs} for why."
+            ) from error
+
+    async def _await_farewell(self) -> int | None:
+        with suppress(ConnectionError):
+            return (await self._hold.expect(control.Farewell)).last_pid
+        return None
+
+    async def _leave(self) -> None:
+        with closing(self._hold), suppress(TimeoutError):
+            self._hold.send(control.Leave())
+            async with asyncio.timeout(STOP_SECONDS):
+                await _ended(await self._farewell)
+
+
+@asynccontextmanager
+async def attach(home: Path, cache: Path, announce: Callable[[str], None]) -> AsyncIterator[Stack]:
+    """Hold the home's stack, starting it if need be. NATS is up inside the block."""
+    place = Home(home)
+    try:
+        place.create()
+        hold, state = await _hold(place, cache.expanduser().absolute(), announce)
+    except OSError as error:
+        raise InputError(
+            f"Gavel cannot use {place.path} as its home: {error.strerror or error}. "
+            "Choose another folder with --home."
+        ) from error
+    stack = Stack(place, hold, state, announce)
+    try:
+        yield stack
+    finally:
+        await stack._leave()
+
+
+async def stop(home: Path) -> bool:
+    """Stop the stack, whoever holds it, and wait until it is gone. False if none was up."""
+    place = Home(home)
+    was_up = False
+    try:
+        async with asyncio.timeout(STOP_SECONDS):
+            while place.is_locked():
+                was_up = True
+                if address := place.address():
+                    with suppress(ConnectionError), closing(await Line.dial(*address)) as line:
+                        line.send(control.Stop())
+                        await _ended((await line.expect(control.Farewell)).last_pid)
+                        break
+                await asyncio.sleep(POLL_SECONDS)
+    except TimeoutError:
+        raise _stuck(place, STOP_SECONDS) from None
+    return was_up
+
+
+def is_up(home: Path) -> bool:
+    return Home(home).address() is not None
+
+
+async def _hold(
+    home: Home, cache: Path, announce: Callable[[str], None]
+) -> tuple[Line, control.State]:
+    """Join the keeper, or start one. A keeper that is shutting down is waited out."""
+    nats_binary = None
+    for _ in range(round(ATTACH_SECONDS / POLL_SECONDS)):
+        if address := home.address():
+            with suppress(ConnectionError):
+                return await _greet(home, await Line.dial(*address))
+        elif nats_binary is None:
+            # Before the lock is taken, since a download has no bound that others could wait for.
+            nats_binary = await asyncio.to_thread(find_nats_server, cache, announce)
+            continue
+        elif (lock := home.lock()) is not None:
+            try:
+                ours = _spawn_keeper(home, cache, nats_binary, lock)
+                return await _greet(home, await Line.over(ours))
+            except ConnectionError as error:
+                raise UnavailableError(
+                    f"Gavel's stack stopped while starting. See {home.stderr} for why."
+                ) from error
+        await asyncio.sleep(POLL_SECONDS)
+    raise _stuck(home, ATTACH_SECONDS)
+
+
+async def _greet(home: Home, line: Line) -> tuple[Line, control.State]:
+    try:
+        line.send(control.Hold())
+        async with asyncio.timeout(ATTACH_SECONDS):
+            return line, await line.expect(control.State)
+    except BaseException as error:
+        line.close()
+        if isinstance(error, TimeoutError):
+            raise _stuck(home, ATTACH_SECONDS) from None
+        raise
+
+
+def _spawn_keeper(home: Home, cache: Path, nats_binary: Path, lock: int) -> socket.socket:
+    """The keeper is born with its first holder's connection, so it can never be left unheld."""
+    ours, theirs = socket.socketpair()
+    with os.fdopen(lock), theirs:
+        home.stderr.unlink(missing_ok=True)
+        with home.stderr.open("ab") as stderr:
+            guard = subprocess.Popen(
+                python_command("guard", home.path, cache, nats_binary.absolute(), theirs.fileno()),
+                stdin=subprocess.DEVNULL,
+                stdout=stderr,
+                stderr=stderr,
+                cwd="/",
+                pass_fds=(lock, theirs.fileno()),
+                start_new_session=True,
+            )
+    # So that a long-lived caller collects no zombie.
+    threading.Thread(target=guard.wait, name="gavel-stack", daemon=True).start()
+    return ours
+
+
+async def _ended(pid: int | None) -> None:
+    while pid is not None and is_running(pid):
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def _stuck(home: Home, seconds: int) -> UnavailableError:
+    return UnavailableError(
+        f"The stack of {home.path} has not answered in {seconds} s. Kill its keeper, whose "
+        f"process id is in {home.logs / 'keeper.log'}; the rest of it then stops too."
+    )
