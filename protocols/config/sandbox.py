@@ -1,7 +1,22 @@
 """The `[sandbox]` section."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from gavel.protocols.codec import Written
 
 
 class SandboxConfig(Written):
-    pass
+    backend: Literal["auto", "bubblewrap", "landlock", "docker"] = "auto"
+    python: str | None = Field(default=None, min_length=1)
+    """The interpreter, by path or by name, or a virtual environment. By default Gavel's own."""
+    image: str = Field(default="python:3.12-slim", pattern=r"^\w\S*$")
+    """For Docker, where it takes the place of `python`."""
+    timeout_seconds: float = Field(default=120, gt=0, le=3600)
+    memory_mb: int = Field(default=2048, ge=64)
+    processes: int = Field(default=256, ge=16)
+    """Threads count too."""
+    file_mb: int = Field(default=100, ge=1)
+    disk_mb: int = Field(default=2048, ge=1)
+    output_kb: int = Field(default=4096, ge=1, le=65536)

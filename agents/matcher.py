@@ -1,0 +1,64 @@
+"""Matches a value against a regex or a JSON Schema, as a script, so that a runaway one can be ended.
+
+Its argument is its allowance of processor seconds. It reads [import path, kind, rule, value] as
+JSON and prints the list of faults.
+"""
+
+import json
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+
+def schema_defect(schema: dict[str, Any]) -> str | None:
+    from jsonschema import SchemaError
+    from jsonschema.validators import Draft202012Validator, validator_for
+    from referencing import Registry, Resource
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        json.dumps(schema)
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        return f"at {error.json_path}, {error.message}"
+    except (TypeError, ValueError, AttributeError) as error:
+        return f"{error}. Put dates and the like in quotes."
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    for reference in _dangling(root, Registry().resolver_with_root(root)):
+        return f"$ref {reference} is not inside the schema, and Gavel fetches none."
+    return None
+
+
+def _dangling(resource: Any, resolver: Any) -> Iterator[str]:
+    from referencing.exceptions import Unresolvable
+
+    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+        try:
+            resolver.lookup(resource.contents["$ref"])
+        except Unresolvable:
+            yield resource.contents["$ref"]
+    for part in resource.subresources():
+        yield from _dangling(part, resolver.in_subresource(part))
+
+
+def _schema_faults(schema: dict[str, Any], value: Any) -> list[str]:
+    from jsonschema.validators import Draft202012Validator, validator_for
+    from referencing import Registry
+
+    # An empty registry, because the default one fetches remote references.
+    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    errors = islice(validator.iter_errors(value), 5)
+    return [f"at {error.json_path}, {error.message[-300:]}" for error in errors]
+
+
+if __name__ == "__main__":
+    # The signal's default action ends the process, even if the agent has died meanwhile.
+    signal.setitimer(signal.ITIMER_PROF, float(sys.argv[1]))
+    sys.path[:], kind, rule, value = json.load(sys.stdin)
+    if kind == "schema":
+        print(json.dumps(_schema_faults(rule, value)))
+    else:
+        print(json.dumps([] if re.search(rule, value) else ["no match"]))

@@ -1,0 +1,46 @@
+"""Namespaces: the command gets a file system, a network and a process table of its own."""
+
+import shutil
+from pathlib import Path
+
+from gavel.agents.sandbox import seccomp, warden
+from gavel.agents.sandbox.interpreter import Interpreter
+from gavel.agents.sandbox.sandbox import Sandbox, own_script
+from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.errors import UnavailableError
+
+_FOLDER, _OWN = "/gavel-task", "/gavel-run"
+
+
+class Bubblewrap(Sandbox):
+    name = "bubblewrap"
+
+    def __init__(self, config: SandboxConfig, interpreter: Interpreter) -> None:
+        super().__init__(config)
+        if not (bwrap := shutil.which("bwrap")):
+            raise UnavailableError("bwrap is not on PATH")
+        self._bwrap = bwrap
+        self._interpreter = interpreter
+        self._filter = seccomp.for_namespaces()
+
+    def _launch(self, folder: Path, scratch: Path) -> list[str]:
+        self._interpreter.write_commands(scratch / "bin")
+        (scratch / "filter").write_bytes(self._filter)
+        (scratch / "shm").mkdir()
+        options = [
+            ("--unshare-all", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
+            ("--cap-drop", "ALL", "--seccomp", "3"),
+            ("--proc", "/proc", "--dev", "/dev"),
+            ("--bind", scratch / "tmp", "/tmp", "--bind", scratch / "shm", "/dev/shm"),
+            *(("--ro-bind", path, path) for path in self._interpreter.readable),
+            ("--ro-bind", scratch, _OWN, "--bind", folder, _FOLDER, "--chdir", _FOLDER),
+            # What stays writable in memory would escape the caps.
+            *(("--remount-ro", path) for path in ("/proc", "/dev", "/")),
+        ]
+        argv = [
+            *("/bin/sh", "-c", 'exec "$@" 3<"$0"', str(scratch / "filter"), self._bwrap),
+            *(str(word) for option in options for word in option),
+            *("/bin/sh", f"{_OWN}/command"),
+        ]
+        env = self._interpreter.environment(Path(_OWN, "bin"), Path("/tmp"))
+        return [*own_script(warden.__file__), self._order(argv, env, folder, scratch)]

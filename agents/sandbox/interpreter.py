@@ -1,0 +1,90 @@
+"""What a sandbox on Linux may read: the system's programs, and one Python with its packages."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from gavel.protocols.errors import UnavailableError
+
+# Not all of /usr or /etc: projects live in /usr/src, and credentials in /etc.
+_PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
+_ETC = ("alternatives", "ld.so.cache", "localtime", "fonts", "mime.types", "os-release")
+_SYSTEM = (
+    *(f"{top}/{part}" for top in ("", "/usr", "/usr/local") for part in _PARTS[:5]),
+    *(f"{top}/{part}" for top in ("/usr", "/usr/local") for part in _PARTS[5:]),
+    *(f"/etc/{name}" for name in _ETC),
+)
+# Not a whole prefix either: `python -m venv .` makes the project itself one.
+_PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "share/zoneinfo")
+
+_DESCRIBE = """
+import json, site, sys
+user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+prefixes = [sys.prefix, sys.base_prefix, sys.base_exec_prefix]
+print("\\n" + json.dumps([sys.executable, prefixes, site.getsitepackages(), user, site.USER_BASE]))
+"""
+
+
+class Interpreter(NamedTuple):
+    executable: Path
+    readable: tuple[Path, ...]
+    """The system's paths too. None lies under another."""
+    user_base: str | None
+
+    def write_commands(self, folder: Path) -> None:
+        """Make it `python` and `python3`. A link would lose its virtual environment."""
+        folder.mkdir()
+        for name in ("python", "python3"):
+            (folder / name).write_text(
+                f'#!/bin/sh\nexec {shlex.quote(str(self.executable))} "$@"\n'
+            )
+            (folder / name).chmod(0o755)
+
+    def environment(self, commands: Path, tmp: Path) -> dict[str, str]:
+        path = f"{commands}:{self.executable.parent}:/usr/local/bin:/usr/bin:/bin"
+        user = {"PYTHONUSERBASE": self.user_base} if self.user_base else {}
+        return {"PATH": path, "HOME": str(tmp), "TMPDIR": str(tmp), **user}
+
+
+def find_interpreter(chosen: str | None) -> Interpreter:
+    named = Path(chosen or sys.executable).expanduser()
+    command = shutil.which(named / "bin" / "python" if named.is_dir() else named)
+    fix = "Set [sandbox] python to a Python interpreter or a virtual environment."
+    if command is None:
+        raise UnavailableError(f"There is no program {named}. {fix}")
+    try:
+        # With -c the current folder comes first on the path, and it may hold a json.py.
+        asked = subprocess.run(
+            [str(Path(command).absolute()), "-E", "-c", "import sys; del sys.path[0]" + _DESCRIBE],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=30,
+        )
+        executable, prefixes, sites, user, user_base = json.loads(asked.stdout.splitlines()[-1])
+    except (OSError, ValueError, TypeError, IndexError, subprocess.TimeoutExpired):
+        raise UnavailableError(f"{named} does not run as Python 3. {fix}") from None
+    paths = [
+        *map(Path, (*_SYSTEM, *sites, *user)),
+        *Path("/etc").glob("python3*"),
+        *(Path(prefix, part) for prefix in prefixes for part in _PREFIX_PARTS),
+        *_link_chain(Path(executable)),
+    ]
+    return Interpreter(Path(executable), _outermost(paths), user_base if user else None)
+
+
+def _link_chain(path: Path) -> list[Path]:
+    chain = [path, path.resolve()]
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+        chain.append(path)
+    return chain
+
+
+def _outermost(paths: list[Path]) -> tuple[Path, ...]:
+    found = {path for path in paths if os.access(path, os.F_OK)}
+    return tuple(sorted(path for path in found if found.isdisjoint(path.parents)))

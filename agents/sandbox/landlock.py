@@ -1,0 +1,59 @@
+"""Landlock with seccomp, for where user namespaces are denied, as in a pod."""
+
+import json
+import os
+from pathlib import Path
+
+from gavel.agents.sandbox import confine, seccomp, warden
+from gavel.agents.sandbox.interpreter import Interpreter
+from gavel.agents.sandbox.sandbox import Sandbox, own_script
+from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.errors import UnavailableError
+
+_READABLE = ("/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo")
+_PYTEST_CONFIGS = (
+    *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
+    *("pyproject.toml", "tox.ini", "setup.cfg"),
+)
+
+
+class Landlock(Sandbox):
+    name = "landlock"
+
+    def __init__(self, config: SandboxConfig, interpreter: Interpreter) -> None:
+        super().__init__(config)
+        try:
+            version = confine.landlock_version()
+        except OSError as error:
+            raise UnavailableError(f"the kernel does not offer it ({error.strerror})") from None
+        self._interpreter = interpreter
+        self._filter = seccomp.for_landlock(signals_are_scoped=version >= confine.SCOPES_SINCE)
+
+    def _launch(self, folder: Path, scratch: Path) -> list[str]:
+        self._interpreter.write_commands(scratch / "bin")
+        confinement = confine.Confinement(
+            readable=[*map(str, self._interpreter.readable), *_READABLE, str(scratch)],
+            writable=[str(folder), str(scratch / "tmp"), os.devnull],
+            filter_hex=self._filter.hex(),
+            argv=["/bin/sh", str(scratch / "command")],
+        )
+        argv = [*own_script(confine.__file__), json.dumps(confinement)]
+        env = self._interpreter.environment(scratch / "bin", scratch / "tmp")
+        env |= _pytest_options(folder)
+        return [*own_script(warden.__file__), self._order(argv, env, folder, scratch)]
+
+
+def _pytest_options(folder: Path) -> dict[str, str]:
+    """pytest searches upwards for its settings, and fails on a file that it sees but cannot read."""
+    above = (parent / name for parent in folder.parents for name in (*_PYTEST_CONFIGS, "setup.py"))
+    if not any(os.access(path, os.F_OK) for path in above):
+        return {}
+    for name in _PYTEST_CONFIGS:
+        path = folder / name
+        if (
+            not path.is_symlink()
+            and path.is_file()
+            and b"pytest" in name.encode() + path.read_bytes()
+        ):
+            return {"PYTEST_ADDOPTS": f"-c {name}"}
+    return {"PYTEST_ADDOPTS": f"-c {os.devnull} --rootdir=. --confcutdir=."}
