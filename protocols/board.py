@@ -20,8 +20,26 @@ class Write(NamedTuple):
     value: bytes
 
 
+class Entry(NamedTuple):
+    """A write as replicas hold it. The hash covers every other field."""
+
+    dot: Dot
+    key: str
+    value: bytes | None
+    """None for a removal."""
+    replaces: tuple[Dot, ...]
+    """The values of this key that the writer saw and meant to end."""
+    hash: bytes
+
+
 class Delta(Wire):
-    pass
+    """Any part of a board, from one write to all of it."""
+
+    entries: tuple[Entry, ...] = ()
+
+    @property
+    def dots(self) -> tuple[Dot, ...]:
+        return tuple(entry.dot for entry in self.entries)
 
 
 class Incident(Wire):
