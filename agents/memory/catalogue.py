@@ -1,0 +1,75 @@
+"""Documents that have been read, kept by the hash of their content."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gavel.agents.documents.cutting import Passage
+from gavel.agents.documents.passages import READER_VERSION, read_passages, suffix_of
+from gavel.agents.documents.text import UnreadableError
+from gavel.agents.memory.database import OWNED, Key, add_entry, entry_keys, remove_entries
+from gavel.protocols.files import Blob
+
+_DAY_SECONDS = 86_400
+_KEEP_SECONDS = 30 * _DAY_SECONDS
+
+
+class Reading(NamedTuple):
+    passages: list[Passage]
+    problem: str = ""
+    """Why there are no passages."""
+    gaps: str = ""
+    """The parts that could not be read."""
+
+
+def key_of(path: str, blob: Blob) -> str:
+    return f"{blob.sha256}.{READER_VERSION}{suffix_of(path)}"
+
+
+def read(path: str, content: bytes) -> Reading:
+    gaps: list[str] = []
+    try:
+        sources = read_passages(path, content, gaps.append)
+    except UnreadableError as error:
+        return Reading([], "; ".join((error.reason, *gaps)))
+    return Reading([Passage(source.place, source.text) for source in sources], "", "; ".join(gaps))
+
+
+def absent(db: sqlite3.Connection, keys: Sequence[str]) -> list[str]:
+    rows = db.execute(f"SELECT key FROM documents WHERE key {OWNED}", (json.dumps(keys),))
+    present = {key for (key,) in rows}
+    return [key for key in keys if key not in present]
+
+
+def save(db: sqlite3.Connection, readings: Mapping[str, Reading]) -> None:
+    for key in absent(db, list(readings)):
+        passages, problem, gaps = readings[key]
+        db.execute("INSERT INTO documents VALUES (?, ?, ?, ?)", (key, problem, gaps, time.time()))
+        for position, (place, text) in enumerate(passages):
+            add_entry(db, Key(key, position), text, place)
+
+
+def load(db: sqlite3.Connection, keys: Sequence[str]) -> dict[str, Reading]:
+    wanted = (json.dumps(keys),)
+    rows = db.execute(f"SELECT key, problem, gaps FROM documents WHERE key {OWNED}", wanted)
+    readings = {key: Reading([], problem, gaps) for key, problem, gaps in rows}
+    for key, place, text in db.execute(
+        f"SELECT owner, place, text FROM entries WHERE owner {OWNED} ORDER BY owner, name", wanted
+    ):
+        readings[key].passages.append(Passage(place, text))
+    return readings
+
+
+def renew(db: sqlite3.Connection, keys: Sequence[str]) -> None:
+    """Mark these documents as in use, and drop those that no goal has opened for a month."""
+    now = time.time()
+    db.execute(
+        f"UPDATE documents SET used = ? WHERE used < ? AND key {OWNED}",
+        (now, now - _DAY_SECONDS, json.dumps(keys)),
+    )
+    old = (now - _KEEP_SECONDS,)
+    stale = [key for (key,) in db.execute("SELECT key FROM documents WHERE used < ?", old)]
+    remove_entries(db, entry_keys(db, stale))
+    db.execute("DELETE FROM documents WHERE used < ?", old)

@@ -1,0 +1,204 @@
+"""Text to vectors, on this machine or at an endpoint."""
+
+import asyncio
+import importlib
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from gavel.agents.memory.ranking import Vectors, unit
+from gavel.protocols.config.memory import MemoryConfig
+from gavel.protocols.cost import FREE, Cost, Price, cost_of
+from gavel.protocols.errors import GavelError
+from gavel.protocols.ports import Meter
+
+Progress = Callable[[str, int, int], None]
+"""What is being done, how much of it is done, and of how much. Called on the event loop."""
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_RETRY_SECONDS = 60
+_LOAD_SECONDS = 300
+_CALL_SECONDS = 60
+_TOKENIZER_FILES = ("config", "tokenizer", "tokenizer_config", "special_tokens_map")
+
+
+class NoEmbeddingsError(GavelError):
+    """Vectors cannot be had just now. Search goes on by keywords."""
+
+
+class Embedder(Protocol):
+    @property
+    def name(self) -> str:
+        """Vectors made under different names cannot be compared."""
+
+    async def embed(self, texts: Sequence[str], meter: Meter, progress: Progress) -> Vectors:
+        """A row for each text. Raises `NoEmbeddingsError`, and whatever the meter raises."""
+
+
+def make_embedder(config: MemoryConfig, cache: Path, environ: Mapping[str, str]) -> Embedder | None:
+    """Loads and contacts nothing. None means keywords only."""
+    if config.embeddings == "none":
+        return None
+    if config.embeddings == "endpoint":
+        return EndpointEmbedder(config, environ)
+    return LocalEmbedder(config.embedding_model or DEFAULT_MODEL, cache / "embeddings")
+
+
+class LocalEmbedder:
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self._folder = folder
+        self._model: Any = None
+        self._failure = ""
+        self._retry_at = 0.0
+        self._busy = asyncio.Lock()
+
+    async def embed(self, texts: Sequence[str], meter: Meter, progress: Progress) -> Vectors:
+        async with self._busy:
+            if self._model is None:
+                await self._load(progress)
+            # In a quantised model a text's vector would depend on the others in its batch.
+            return await asyncio.to_thread(
+                lambda: unit(list(self._model.embed(texts, batch_size=1)))
+            )
+
+    async def _load(self, progress: Progress) -> None:
+        if time.monotonic() < self._retry_at:
+            raise NoEmbeddingsError(self._failure)
+        try:
+            async with asyncio.timeout(_LOAD_SECONDS):
+                self._model = await asyncio.to_thread(self._open, download=False)
+                if self._model is None:
+                    progress(f"Downloading the embedding model {self.name}", 0, 1)
+                    self._model = await asyncio.to_thread(self._open, download=True)
+                    progress(f"Downloading the embedding model {self.name}", 1, 1)
+        except Exception as error:
+            # The hub, the tokenizer and the ONNX runtime share no base exception.
+            detail = str(error).partition("\n")[0][:200] or type(error).__name__
+            self._failure = f"the embedding model {self.name} could not be loaded ({detail})"
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            raise NoEmbeddingsError(self._failure) from error
+
+    def _open(self, *, download: bool) -> Any:
+        """The model, or None if a whole copy is not cached and may not be downloaded."""
+        os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        import onnxruntime
+        from fastembed import TextEmbedding
+        from huggingface_hub import hf_hub_download
+
+        onnxruntime.disable_telemetry_events()
+        repository, weights = _locate(self.name)
+        try:
+            # fastembed's own download waits 39 s on a machine that is offline.
+            for name in (*weights, *(f"{stem}.json" for stem in _TOKENIZER_FILES)):
+                path = hf_hub_download(
+                    repository,
+                    name,
+                    cache_dir=self._folder,
+                    local_files_only=not download,
+                    force_download=download,
+                )
+            folder = str(Path(path).parent)
+            return TextEmbedding(self.name, str(self._folder), specific_model_path=folder)
+        except Exception:
+            if download:
+                raise
+            return None
+
+
+def _locate(name: str) -> tuple[str, list[str]]:
+    """A model's repository and weight files."""
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    if all(model["model"] != DEFAULT_MODEL for model in TextEmbedding.list_supported_models()):
+        TextEmbedding.add_custom_model(
+            DEFAULT_MODEL,
+            pooling=PoolingType.MEAN,
+            normalization=True,
+            sources=ModelSource(hf=DEFAULT_MODEL),
+            dim=384,
+            model_file="onnx/model_quantized.onnx",
+        )
+    for model in TextEmbedding.list_supported_models():
+        if model["model"].lower() == name.lower():
+            return model["sources"]["hf"], [model["model_file"], *model["additional_files"]]
+    raise ValueError("fastembed has no such model; correct memory.embedding_model")
+
+
+class EndpointEmbedder:
+    def __init__(self, config: MemoryConfig, environ: Mapping[str, str]) -> None:
+        self.name = f"{config.embedding_model} at {config.embedding_url}"
+        self._config = config
+        # OpenAI's key goes to no other host unless the user says so.
+        is_openai = config.embedding_url.startswith("https://api.openai.com/")
+        self._key_name = config.embedding_api_key_env or ("OPENAI_API_KEY" if is_openai else "")
+        self._key = environ.get(self._key_name, "").strip()
+        self._client: Any = None
+        self._price: Price | None = None
+        self._failure = ""
+        self._retry_at = 0.0
+
+    async def embed(self, texts: Sequence[str], meter: Meter, progress: Progress) -> Vectors:
+        if self._key_name and not self._key:
+            raise NoEmbeddingsError(f"{self._key_name}, the key for embeddings, is not set")
+        if time.monotonic() < self._retry_at:
+            raise NoEmbeddingsError(self._failure)
+        if self._client is None:
+            await asyncio.to_thread(self._prepare)
+        # A token is at least a byte, and a model adds one of its own at each end of a text.
+        worst = cost_of(self._price, sum(len(text.encode()) + 2 for text in texts), 0)
+        outcome = await meter.pay("embeddings", worst, lambda: self._call(texts, worst))
+        if isinstance(outcome, str):
+            self._failure = f"the embedding model {self.name} {outcome}"
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            raise NoEmbeddingsError(self._failure)
+        return outcome
+
+    def _prepare(self) -> None:
+        import genai_prices
+        import openai
+
+        importlib.import_module("openai.resources")  # else imported at first use, on the loop
+        usd = self._config.embedding_usd_per_mtok
+        if usd is None:
+            try:
+                usage = genai_prices.Usage(input_tokens=1_000_000)
+                usd = float(
+                    genai_prices.calc_price(usage, self._config.embedding_model or "").total_price
+                )
+            except LookupError:
+                usd = None
+        self._price = None if usd is None else Price(usd, 0)
+        self._client = openai.AsyncOpenAI(
+            base_url=self._config.embedding_url,
+            api_key=self._key or "none",
+            timeout=_CALL_SECONDS,
+            max_retries=0,
+        )
+
+    async def _call(self, texts: Sequence[str], worst: Cost) -> tuple[Vectors | str, Cost]:
+        """Vectors or what went wrong, in our own words, since an endpoint's may quote the key."""
+        import openai
+
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                response = await self._client.embeddings.with_raw_response.create(
+                    model=self._config.embedding_model, input=list(texts), encoding_format="float"
+                )
+            body = response.http_response.json()
+            items = sorted(body["data"], key=lambda item: item.get("index") or 0)
+            vectors = unit([item["embedding"] for item in items])
+            tokens = int((body.get("usage") or {}).get("prompt_tokens") or 0)
+        except openai.APIStatusError as error:
+            return f"answered HTTP {error.status_code}", FREE if error.status_code < 500 else worst
+        except (openai.OpenAIError, TimeoutError):
+            return "did not answer", worst
+        except (ValueError, TypeError, LookupError, AttributeError):
+            return "sent no vectors", worst
+        if len(vectors) != len(texts) or not vectors.size:
+            return "sent too few vectors", worst
+        return vectors, cost_of(self._price, tokens, 0) if 0 < tokens < worst.tokens else worst

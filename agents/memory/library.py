@@ -1,0 +1,215 @@
+"""Search over a goal's inputs. Each content is read and embedded once, whoever asks."""
+
+import asyncio
+import sqlite3
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from gavel.agents.memory import catalogue
+from gavel.agents.memory.catalogue import Reading
+from gavel.agents.memory.database import Database, Key, add_vectors, by_keywords, stored_vectors
+from gavel.agents.memory.embedding import Embedder, NoEmbeddingsError, Progress
+from gavel.agents.memory.ranking import Vectors, fuse, keywords, nearest, stack, usable, words_of
+from gavel.agents.memory.turns import turn
+from gavel.protocols.files import Blob
+from gavel.protocols.ports import Meter
+from gavel.protocols.product import Source
+
+Fetch = Callable[[str], Awaitable[bytes]]
+"""A file's content, given its path."""
+
+MAX_VECTORS = 20_000
+_READ_BATCH = 16
+_EMBED_BATCH = 64
+_CANDIDATES = 50
+_KEPT_OPEN = 4
+
+
+class _Contents:
+    """What all the tasks with the same files share."""
+
+    def __init__(self, keys: Mapping[str, str], readings: Mapping[str, Reading]) -> None:
+        self.keys = keys
+        self.readings = readings
+        self.documents = {
+            path: [Source(origin=path, place=p, text=text) for p, text in readings[key].passages]
+            for path, key in keys.items()
+            if readings[key].passages
+        }
+        self.name_words = {
+            path: set(words_of(str(PurePosixPath(path).with_suffix("")))) for path in self.documents
+        }
+        every = [
+            Key(key, n) for key in sorted(readings) for n in range(len(readings[key].passages))
+        ]
+        # Past the limit the beginnings are embedded, so that one huge table crowds out nothing.
+        self.embedded = sorted(sorted(every, key=lambda key: key.name)[:MAX_VECTORS])
+        self.is_capped = len(every) > MAX_VECTORS
+        self.matrix: Vectors | None = None
+        self.embedding = asyncio.Lock()
+
+
+class Library:
+    """One for each process. Any number of processes may share the folder."""
+
+    def __init__(self, folder: Path, embedder: Embedder | None) -> None:
+        self.folder = folder
+        self.embedder = embedder
+        self.database = Database(folder / "library-1.sqlite", wait_seconds=60)
+        self._open: dict[frozenset[tuple[str, Blob]], _Contents] = {}
+
+    async def open(self, files: Mapping[str, Blob], fetch: Fetch, progress: Progress) -> "Shelf":
+        identity = frozenset(files.items())
+        contents = self._open.get(identity)
+        if contents is None:
+            keys = {path: catalogue.key_of(path, files[path]) for path in sorted(files)}
+            readings = await self._read({key: path for path, key in keys.items()}, fetch, progress)
+            contents = await asyncio.to_thread(_Contents, keys, readings)
+        contents = self._open[identity] = self._open.pop(identity, contents)
+        if len(self._open) > _KEPT_OPEN:
+            del self._open[next(iter(self._open))]
+        return Shelf(self, contents, progress)
+
+    async def _read(
+        self, paths: Mapping[str, str], fetch: Fetch, progress: Progress
+    ) -> dict[str, Reading]:
+        keys = sorted(paths)
+        await self.database.run(partial(catalogue.renew, keys=keys), write=True)
+        readings = await self.database.run(partial(catalogue.load, keys=keys))
+        if len(readings) < len(keys):
+            progress("Reading documents", len(readings), len(keys))
+        # Batches are cut from all the keys, so that a process that comes later cuts the same ones.
+        for start in range(0, len(keys), _READ_BATCH):
+            batch = [key for key in keys[start : start + _READ_BATCH] if key not in readings]
+            if not batch:
+                continue
+            async with turn(self.folder, keys[start]):
+                readings |= await self.database.run(partial(catalogue.load, keys=batch))
+                new = {}
+                for key in (key for key in batch if key not in readings):
+                    content = await fetch(paths[key])
+                    new[key] = await asyncio.to_thread(catalogue.read, paths[key], content)
+                await self.database.run(partial(catalogue.save, readings=new), write=True)
+            readings |= new
+            progress("Reading documents", len(readings), len(keys))
+        return readings
+
+
+class Shelf:
+    """One task's view of its documents."""
+
+    def __init__(self, library: Library, contents: _Contents, progress: Progress) -> None:
+        self._library = library
+        self._database = library.database
+        self._contents = contents
+        self._progress = progress
+        readings = {path: contents.readings[key] for path, key in contents.keys.items()}
+        self.documents: Mapping[str, list[Source]] = contents.documents
+        """The readable files' passages, in order of path. Shared, so not to be changed."""
+        self.unreadable = {path: r.problem for path, r in readings.items() if r.problem}
+        self.warnings = [f"{path}: {r.gaps}." for path, r in readings.items() if r.gaps]
+        """A search may add to these."""
+
+    async def search(
+        self, query: str, limit: int, *, within: str | None = None, meter: Meter
+    ) -> list[Source]:
+        """The best passages first. `within` is the path of a document or of a folder."""
+        query = usable(query)
+        folder = f"{within.rstrip('/')}/" if within else ""
+        paths = [path for path in self.documents if path == within or path.startswith(folder)]
+        if not query or not paths or limit < 1:
+            return []
+        named = self._named(query, paths)
+        # Of identical files one answers: the one that the query names, or else the first.
+        owners = {self._contents.keys[path]: path for path in reversed(named + paths)}
+        depth = max(limit, _CANDIDATES)
+        rankings = [
+            await self._by_keywords(list(owners), query, depth),
+            await self._by_vectors(owners, query, depth, meter),
+        ]
+        if named:
+            # A file's name may be all that says whose offer it is.
+            keys = [self._contents.keys[path] for path in named]
+            matches = await self._by_keywords(keys, query, depth)
+            close = [key for key in rankings[1] if key.owner in keys]
+            rankings.append(fuse(matches, close) or [Key(key, 0) for key in keys])
+        best = fuse(*rankings)[:limit]
+        return [self.documents[owners[key.owner]][int(key.name)] for key in best]
+
+    def _named(self, query: str, paths: Sequence[str]) -> list[str]:
+        """The files whose names have the most words of the query that few other names have."""
+        words = set(keywords(query))
+        shared = {path: self._contents.name_words[path] & words for path in paths}
+        counts = Counter(word for found in shared.values() for word in found)
+        rare = {word for word, count in counts.items() if count <= min(len(paths) / 2, 10)}
+        most = max(len(found & rare) for found in shared.values())
+        return [path for path in paths if most and len(shared[path] & rare) == most]
+
+    async def _by_keywords(self, owners: Sequence[str], query: str, depth: int) -> list[Key]:
+        def look(db: sqlite3.Connection) -> list[Key] | None:
+            return None if catalogue.absent(db, owners) else by_keywords(db, owners, query, depth)
+
+        def restore(db: sqlite3.Connection) -> list[Key]:
+            catalogue.save(db, self._contents.readings)
+            return by_keywords(db, owners, query, depth)
+
+        found = await self._database.run(look)
+        return await self._database.run(restore, write=True) if found is None else found
+
+    async def _by_vectors(
+        self, owners: Mapping[str, str], query: str, depth: int, meter: Meter
+    ) -> list[Key]:
+        embedder, contents = self._library.embedder, self._contents
+        if embedder is None:
+            return []
+        try:
+            (vector,) = await embedder.embed([query], meter, self._progress)
+            async with contents.embedding:
+                if contents.matrix is None or contents.matrix.shape[1] != len(vector):
+                    contents.matrix = await self._embed(embedder, vector, meter)
+        except NoEmbeddingsError as error:
+            self._warn(f"Documents were searched by keywords only: {error}.")
+            return []
+        if contents.is_capped:
+            self._warn(
+                f"Passages beyond the limit of {MAX_VECTORS:,} were searched by keywords only."
+            )
+        keys, matrix = contents.embedded, contents.matrix
+        rows = [n for n, key in enumerate(keys) if key.owner in owners]
+        if len(rows) < len(keys):
+            keys, matrix = [keys[n] for n in rows], matrix[rows]
+        return list(await asyncio.to_thread(nearest, keys, matrix, vector, depth))
+
+    async def _embed(self, embedder: Embedder, like: Vectors, meter: Meter) -> Vectors:
+        """Every batch is stored as it is made, so an interruption loses at most one."""
+        keys, readings = self._contents.embedded, self._contents.readings
+        model = f"{embedder.name}, {len(like)}"
+        vectors = await self._stored(model, keys)
+        for start in range(0, len(keys), _EMBED_BATCH):
+            batch = keys[start : start + _EMBED_BATCH]
+            if all(key in vectors for key in batch):
+                continue
+            self._progress("Indexing passages", start, len(keys))
+            async with turn(self._library.folder, str(batch[0])):
+                vectors |= await self._stored(model, batch)
+                if missing := [key for key in batch if key not in vectors]:
+                    texts = [readings[key.owner].passages[int(key.name)].text for key in missing]
+                    rows = await embedder.embed(texts, meter, self._progress)
+                    if rows.shape[1] != len(like):
+                        raise NoEmbeddingsError(f"{embedder.name} changed the size of its vectors")
+                    new = {key: row.tobytes() for key, row in zip(missing, rows, strict=True)}
+                    save = partial(add_vectors, model=model, vectors=new.items())
+                    await self._database.run(save, write=True)
+                    vectors |= new
+            self._progress("Indexing passages", start + len(batch), len(keys))
+        return await asyncio.to_thread(stack, (vectors[key] for key in keys), like)
+
+    async def _stored(self, model: str, keys: Sequence[Key]) -> dict[Key, bytes]:
+        owners = list({key.owner for key in keys})
+        return await self._database.run(partial(stored_vectors, model=model, owners=owners))
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)

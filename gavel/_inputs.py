@@ -1,0 +1,226 @@
+"""Which files a goal's inputs stand for, and the names by which agents know them."""
+
+import os
+import re
+import stat
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from gavel.protocols import limits
+from gavel.protocols.errors import InputError
+
+_SKIPPED_FOLDERS = {
+    **dict.fromkeys((".git", ".hg", ".svn", ".bzr", ".jj"), "version control"),
+    **dict.fromkeys(("node_modules", ".tox", ".nox", ".eggs", ".terraform"), "installed packages"),
+    **dict.fromkeys(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"), "a cache"),
+    **dict.fromkeys((".cache", ".ipynb_checkpoints", "__MACOSX"), "a cache"),
+    **dict.fromkeys((".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker"), "may hold secrets"),
+    **dict.fromkeys((".secrets", "secrets"), "may hold secrets"),
+    "gavel-out": "Gavel's output",
+}
+_MARKED_FOLDERS = {
+    "pyvenv.cfg": "a virtual environment",
+    "conda-meta": "a virtual environment",
+    "CACHEDIR.TAG": "a cache",
+}
+_SECRET = re.compile(
+    r"""\.env(rc)? | \.env[._-](?!(example|sample|template|dist)$).* | .+\.env
+    | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|vault-token)
+    | id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).* | kubeconfig | token\.json
+    | .+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate|tfstate\.backup)
+    | (.*[._-])?(credentials?|secrets?|api[_-]?keys?)(\.(json|ya?ml|toml|ini|cfg|conf|xml))?
+    | (credentials|secrets?|passwords?|api[_-]?keys?)\.(txt|csv)
+    | (client_secret|service[_-]?account).*\.json""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.+|~\$.+|\.~lock\..+")
+
+
+class Gathered(NamedTuple):
+    files: dict[str, Path]
+    skipped: dict[str, str]
+    """The reason for each name. A folder's name ends in a slash."""
+
+
+def gather(paths: Sequence[str], base: Path, exclude: Sequence[Path] = ()) -> Gathered:
+    """List the inputs without opening any. What the user names outright is never skipped."""
+    roots = _roots(paths, base)
+    walk = _Walk({path.resolve() for path in exclude})
+    try:
+        for root, name in zip(roots, _root_names(roots), strict=True):
+            if root.is_dir():
+                walk.add_input_folder(root, f"{name}/" if len(roots) > 1 else "")
+            else:
+                walk.add_file(root, name)
+    except OSError as error:
+        raise InputError(_cannot_read(error.filename, error.strerror)) from None
+    return Gathered(dict(sorted(walk.files.items())), dict(sorted(walk.skipped.items())))
+
+
+def _cannot_read(path: object, why: str | None) -> str:
+    return f"The input {path} cannot be read ({why}). Put that right, or leave it out."
+
+
+def _roots(paths: Sequence[str], base: Path) -> list[Path]:
+    roots: dict[Path, Path] = {}
+    for given in paths:
+        if not given.strip():
+            raise InputError("An input's path is empty. Name a file or a folder.")
+        path = _locate(given, base)
+        try:
+            status = path.stat()
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            hint = "Inputs are files and folders; name a page in the goal, with --web."
+            fix = hint if "://" in given else f"Check the path: Gavel looked for {path}."
+            raise InputError(f"The input {given} does not exist. {fix}") from None
+        except OSError as error:
+            raise InputError(_cannot_read(given, error.strerror)) from None
+        if not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
+            raise InputError(f"The input {given} is not a file or a folder. Save it to a file.")
+        if stat.S_ISREG(status.st_mode) and not status.st_size:
+            raise InputError(f"The input {given} is empty. Fill it, or leave it out.")
+        roots.setdefault(path.resolve(), path.resolve() if path.name in ("", "..") else path)
+    return list(roots.values())
+
+
+def _locate(given: str, base: Path) -> Path:
+    """A goal file may come from Windows or macOS, which spell the same path differently."""
+    home = os.path.expanduser(given) if "\0" not in given else given  # noqa: PTH111 (never raises)
+    slashed = home.replace("\\", "/")
+    spellings = (home, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
+    found = (base / spelling for spelling in spellings if os.path.lexists(base / spelling))
+    return next(found, base / home).absolute()
+
+
+def _safe(part: str) -> str:
+    """One part of a name. Bytes that are not UTF-8 are most likely from Windows."""
+    try:
+        part.encode()
+    except UnicodeEncodeError:
+        part = os.fsencode(part).decode("cp1252", "replace")
+    return re.sub(r"[\x00-\x1f\x7f\\/]", "_", unicodedata.normalize("NFC", part))
+
+
+def _root_names(roots: Sequence[Path]) -> Iterator[str]:
+    """Inputs of the same name are told apart by their folders, which say more than numbers."""
+    namesakes: dict[str, list[Path]] = {}
+    for root in roots:
+        namesakes.setdefault(_safe(root.name), []).append(root.parent.resolve())
+    common = {name: os.path.commonpath(parents) for name, parents in namesakes.items()}
+    for root in roots:
+        folders = root.parent.resolve().relative_to(common[_safe(root.name)]).parts
+        yield "/".join(map(_safe, (*folders, root.name or "root")))
+
+
+class _Walk:
+    def __init__(self, exclude: set[Path]) -> None:
+        self.files: dict[str, Path] = {}
+        self.skipped: dict[str, str] = {}
+        self._exclude = exclude
+        self._folders: set[str] = set()
+        self._bytes = 0
+        self._entries = 0
+
+    def add_input_folder(self, root: Path, prefix: str) -> None:
+        files_before, skipped_before = len(self.files), len(self.skipped)
+        real = root.resolve()
+        pending = [(root, prefix, (real,))]
+        while pending:
+            folder, name, ancestors = pending.pop()
+            for path in sorted(folder.iterdir()):
+                self._count_entry(root)
+                entry, target = name + _safe(path.name), Path(os.path.realpath(path))
+                if reason := self._reason(path, target, real, ancestors):
+                    self.skipped[entry + "/" * os.path.isdir(path)] = reason  # noqa: PTH112
+                elif path.is_dir():
+                    pending.append((path, f"{entry}/", (*ancestors, target)))
+                else:
+                    self.add_file(path, entry)
+        if len(self.files) == files_before:
+            skipped = [f"{n} ({why})" for n, why in self.skipped.items()][skipped_before:]
+            but = f" but what is skipped: {', '.join(skipped[:5])}" if skipped else ""
+            raise InputError(f"The input folder {root} is empty{but}. Add files, or leave it out.")
+
+    def add_file(self, path: Path, name: str) -> None:
+        size = path.stat().st_size
+        if not os.access(path, os.R_OK):
+            raise InputError(_cannot_read(path, "Permission denied"))
+        self._bytes += size
+        if size > limits.MAX_FILE_BYTES:
+            raise InputError(
+                f"The input {path} has {size / 2**20:,.1f} MiB, over the limit of "
+                f"{limits.MAX_FILE_BYTES >> 20} MiB for a file. Split it, or leave it out."
+            )
+        if self._bytes > limits.MAX_FOLDER_BYTES:
+            raise InputError(
+                f"The inputs are over the limit of {limits.MAX_FOLDER_BYTES >> 20:,} MiB in all. "
+                "Name only the folders that the goal needs."
+            )
+        if len(self.files) >= limits.MAX_FILES:
+            raise InputError(
+                f"The inputs are over the limit of {limits.MAX_FILES:,} files. "
+                "Name only the folders that the goal needs."
+            )
+        self.files[self._free_name(name)] = path
+
+    def _count_entry(self, root: Path) -> None:
+        # Links between folders can multiply a tree that holds hardly a file.
+        self._entries += 1
+        if self._entries > 10 * limits.MAX_FILES:
+            raise InputError(
+                f"The input {root} is over the limit of {10 * limits.MAX_FILES:,} files, folders "
+                "and links. Name only the folders that the goal needs."
+            )
+
+    def _free_name(self, name: str) -> str:
+        """A name that is no other file's or folder's, and lies under no file's."""
+        *folders, last = name.split("/")
+        prefix = ""
+        for folder in folders:
+            prefix = next(n for n in _variants(prefix, folder) if n not in self.files)
+            self._folders.add(prefix)
+            prefix += "/"
+        return next(
+            n for n in _variants(prefix, last) if n not in self.files and n not in self._folders
+        )
+
+    def _reason(
+        self, path: Path, target: Path, root: Path, ancestors: Sequence[Path]
+    ) -> str | None:
+        if target in self._exclude:
+            return "Gavel's own files"
+        if not path.is_symlink():
+            return _why_skipped(path)
+        if not target.is_relative_to(root):
+            return "a link that leaves the folder"
+        if not path.exists():
+            return "a broken link"
+        if target in ancestors:
+            return "a link to a folder above it"
+        # A link must not bring in what would be skipped under its real name.
+        way = [p for p in (target, *target.parents) if p != root and p.is_relative_to(root)]
+        if self._exclude.intersection(way):
+            return "Gavel's own files"
+        return next(filter(None, map(_why_skipped, (path, *way))), None)
+
+
+def _variants(prefix: str, part: str) -> Iterator[str]:
+    yield prefix + part
+    name = PurePosixPath(part)
+    for number in range(2, limits.MAX_FILES + 2):
+        yield f"{prefix}{name.stem}-{number}{name.suffix}"
+
+
+def _why_skipped(path: Path) -> str | None:
+    if path.is_dir():
+        marks = (why for mark, why in _MARKED_FOLDERS.items() if os.path.lexists(path / mark))
+        return _SKIPPED_FOLDERS.get(path.name) or next(marks, None)
+    if not path.is_file():
+        return "not a regular file"
+    if path.name == ".git":
+        return "version control"
+    if _SECRET.fullmatch(path.name):
+        return "may hold secrets"
+    return "a system or lock file" if _LITTER.fullmatch(path.name) else None
