@@ -1,0 +1,72 @@
+"""How much a model takes in and gives out, as configured and then as learnt from its endpoint."""
+
+import re
+from collections.abc import Sequence
+
+from gavel.agents.models.usage import Usage
+from gavel.protocols.chat import Message
+from gavel.protocols.config.models import ModelConfig
+
+ASSUMED_CONTEXT_TOKENS = 128_000
+MIN_ROOM_BYTES = 512
+
+# English takes about 4 bytes a token, and code, figures and other scripts take fewer.
+_BYTES_PER_TOKEN = 3
+# No tokenizer averages this many characters a token, once padding and rules are discounted.
+_IMPOSSIBLE_CHARS_PER_TOKEN = 7
+# A lower count is a gateway's placeholder or a cache's remainder, not a server's window.
+_SMALLEST_REAL_WINDOW_TOKENS = 2000
+_PADDING = re.compile(r"[\W_]{3,}")
+
+
+class Capacity:
+    def __init__(self, config: ModelConfig) -> None:
+        self._context_tokens = config.context_tokens or ASSUMED_CONTEXT_TOKENS
+        self._output_tokens = config.max_output_tokens
+        self._ceiling_bytes = self._context_tokens * _BYTES_PER_TOKEN
+        self._counts_are_real = True
+
+    @property
+    def max_output_tokens(self) -> int:
+        """A cap that would take over half of the window is cut to a quarter of it."""
+        if self._output_tokens > self._context_tokens // 2:
+            return self._context_tokens // 4
+        return self._output_tokens
+
+    @property
+    def room(self) -> int:
+        beside_output = (self._context_tokens - self.max_output_tokens) * _BYTES_PER_TOKEN
+        return min(beside_output, self._ceiling_bytes)
+
+    def limit_output(self, tokens: int) -> None:
+        self._output_tokens = min(self._output_tokens, tokens)
+
+    def shrink(self, sent_bytes: int, sent_cap: int, stated_tokens: int | None) -> bool:
+        """Learn from an overflow, and say whether a smaller request can follow.
+
+        The new bounds come from the refused request alone, so simultaneous refusals count once.
+        """
+        if stated_tokens is not None:
+            self._context_tokens = min(self._context_tokens, stated_tokens)
+            cap = self.max_output_tokens
+            if cap < sent_cap and sent_bytes + cap <= stated_tokens:
+                return True  # The prompt certainly fits, so the cap alone was at fault.
+        elif sent_cap > max(sent_bytes, 1024):
+            self.limit_output(sent_cap // 2)
+        smaller = sent_bytes // 2 if stated_tokens is None else sent_bytes * 3 // 4
+        if smaller >= MIN_ROOM_BYTES:
+            self._ceiling_bytes = min(self._ceiling_bytes, smaller)
+        return smaller >= MIN_ROOM_BYTES or self.max_output_tokens < sent_cap
+
+    def was_truncated(self, messages: Sequence[Message], body_bytes: int, usage: Usage) -> bool:
+        """Whether the endpoint counted far fewer tokens than these messages must hold."""
+        if usage.input_tokens < _SMALLEST_REAL_WINDOW_TOKENS:
+            return False
+        if usage.input_tokens > body_bytes:
+            self._counts_are_real = False
+        most_chars = (usage.input_tokens + usage.cached_tokens) * _IMPOSSIBLE_CHARS_PER_TOKEN
+        if not self._counts_are_real or body_bytes <= most_chars:
+            return False
+        texts = [message.content for message in messages]
+        texts += [call.arguments for message in messages for call in message.tool_calls]
+        return sum(len(_PADDING.sub("  ", text)) for text in texts) > most_chars

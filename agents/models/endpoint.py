@@ -1,0 +1,214 @@
+"""A `Model` at an OpenAI-compatible endpoint, which learns what that endpoint accepts."""
+
+import asyncio
+import importlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from gavel.agents.models import chat_api, refusals, responses_api, window
+from gavel.agents.models.capacity import Capacity
+from gavel.agents.models.dialect import Incoming, Outgoing, first_dialect
+from gavel.agents.models.model import Model, Prepared
+from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
+from gavel.agents.models.refusals import Refusal
+from gavel.agents.models.translation import message_of, outgoing_of
+from gavel.agents.models.usage import Usage, estimate_tokens, usage_of
+from gavel.protocols.chat import FaultKind, Message, ModelFaultError, Reply, Request
+from gavel.protocols.config.models import ModelConfig
+from gavel.protocols.cost import FREE, Cost, Price, cost_of
+
+if TYPE_CHECKING:
+    from gavel.agents.models.connection import Answer, Connection
+
+_MAX_QUOTED_BYTES = 500
+
+
+def open_model(name: str, config: ModelConfig, environ: Mapping[str, str]) -> Model:
+    """Instant: nothing is imported or connected before the first `prepare`."""
+    return _EndpointModel(name, config, environ)
+
+
+async def preload() -> None:
+    """Import the SDK, which takes about a second, without blocking the event loop."""
+    await asyncio.to_thread(importlib.import_module, "gavel.agents.models.connection")
+
+
+def key_of(config: ModelConfig, environ: Mapping[str, str]) -> str:
+    return environ.get(config.api_key_env, "").strip() if config.api_key_env else ""
+
+
+async def connect(config: ModelConfig, environ: Mapping[str, str]) -> "Connection":
+    await preload()
+    from gavel.agents.models.connection import Connection
+
+    return await asyncio.to_thread(Connection, config, key_of(config, environ), environ)
+
+
+def quote(text: str, key: str) -> str:
+    """An endpoint's words, fit to show: short, on one line, and without the key."""
+    text = clean(text).replace(key, "[key]") if key else clean(text)
+    return " ".join(window.excerpt(text, _MAX_QUOTED_BYTES).split()).rstrip(".")
+
+
+class _Body(NamedTuple):
+    outgoing: Outgoing
+    data: bytes
+    most_input_tokens: int
+
+
+class _EndpointModel:
+    def __init__(self, name: str, config: ModelConfig, environ: Mapping[str, str]) -> None:
+        self.name = name
+        self.price: Price | None = config.price
+        self._config = config
+        self._environ = environ
+        self._key = key_of(config, environ)
+        self._dialect = first_dialect(config)
+        self._capacity = Capacity(config)
+        self._connection: Connection | None = None
+        self._connecting = asyncio.Lock()
+
+    @property
+    def max_output_tokens(self) -> int:
+        return self._capacity.max_output_tokens
+
+    @property
+    def guided(self) -> bool:
+        return not self._dialect.native_tools
+
+    @property
+    def room(self) -> int:
+        return self._capacity.room
+
+    async def prepare(self, request: Request) -> Prepared:
+        await self._connected()
+        model, cap = self._config.model, self.max_output_tokens
+        outgoing = outgoing_of(request, self._dialect, model, cap, f"{self.name}:{model}")
+        api = responses_api if self._dialect.responses_api else chat_api
+        data = compact(api.write(outgoing)).encode(errors="replace")
+        input_tokens = min(len(data), self._config.context_tokens or len(data))
+        worst = cost_of(self.price, input_tokens, outgoing.max_output_tokens)
+        return Prepared(request, _Body(outgoing, data, input_tokens), worst)
+
+    async def send(self, prepared: Prepared) -> Reply:
+        body: _Body = prepared.body
+        api = responses_api if body.outgoing.dialect.responses_api else chat_api
+        answer = await self._post(api.PATH, body.data)
+        text = answer.body.decode("utf-8-sig", errors="replace")
+        value = parsed(text)
+        usage = usage_of(object_of(value))
+        if refusal := refusals.refusal_in(answer.status, value, text):
+            cost = self._reported(usage) or (FREE if 300 <= refusal.status < 500 else None)
+            kind, reason = self._learn_from(refusal, prepared)
+            said = f"answered HTTP {answer.status}: {quote(refusal.message, self._key)}."
+            wait = refusals.wait_seconds(refusal, answer.headers)
+            raise self._fault(kind, f"{said} {reason}".rstrip(), cost, wait)
+        if not isinstance(value, dict):
+            reason = f"sent something that is not a reply: {quote(text, self._key) or 'nothing'}."
+            raise self._fault("outage", f"{reason} Check base_url.", None)
+        return self._reply(prepared, api.read(value), usage)
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await connection.close()
+
+    async def _connected(self) -> "Connection":
+        async with self._connecting:
+            if self._connection is None:
+                self._connection = await connect(self._config, self._environ)
+            return self._connection
+
+    async def _post(self, path: str, data: bytes) -> "Answer":
+        connection = await self._connected()
+        from gavel.agents.models.connection import NoAnswerError
+
+        try:
+            return await connection.request(path, data)
+        except NoAnswerError as error:
+            reason = f"{quote(str(error), self._key)}."
+            raise self._fault("outage", reason, None if error.sent else FREE) from None
+
+    def _fault(
+        self, kind: FaultKind, what: str, cost: Cost | None, wait_seconds: float = 0.0
+    ) -> ModelFaultError:
+        address = self._config.base_url.partition("?")[0]
+        return ModelFaultError(kind, f"Model {self.name} at {address} {what}", cost, wait_seconds)
+
+    def _reported(self, usage: Usage) -> Cost | None:
+        if not usage.input_tokens:
+            return None
+        return cost_of(self.price, usage.input_tokens, usage.output_tokens)
+
+    def _learn_from(self, refusal: Refusal, prepared: Prepared) -> tuple[FaultKind, str]:
+        """Change whatever the refusal calls for, and say what kind it is and what happens next."""
+        sent: Outgoing = prepared.body.outgoing
+        if refusal.is_overflow and refusal.status != 402:
+            return self._shrink(prepared, refusal.stated_window_tokens)
+        cap = refusal.stated_cap_tokens
+        if refusal.status in (400, 422) and cap and cap < sent.max_output_tokens:
+            self._capacity.limit_output(cap)
+            return "adapted", f"Gavel now caps its output at {cap} tokens."
+        if step := refusals.step_down(refusal, sent, self._config):
+            self._dialect = self._dialect._replace(**step.change)
+            return "adapted", f"Gavel {step.notice}."
+        if fix := refusals.fix_for_denial(refusal, self._config):
+            return "denied", fix
+        if refusal.is_rate_limit:
+            return "rate_limited", ""
+        if not 400 <= refusal.status < 500 or refusal.status in (408, 409, 425, 499):
+            return "outage", ""
+        if refusals.refuses_tools(refusal, sent):
+            return "rejected", 'Set tool_mode = "json" for this model.'
+        return "rejected", ""
+
+    def _shrink(self, prepared: Prepared, stated_tokens: int | None) -> tuple[FaultKind, str]:
+        sent_bytes = window.size(prepared.request.messages, prepared.request.tools)
+        sent_cap = prepared.body.outgoing.max_output_tokens
+        if self._capacity.shrink(sent_bytes, sent_cap, stated_tokens):
+            return "overflow", "Gavel now sends less; set context_tokens to the real window."
+        return "rejected", "The request cannot be made smaller: give the model a larger window."
+
+    def _reply(self, prepared: Prepared, incoming: Incoming, usage: Usage) -> Reply:
+        body: _Body = prepared.body
+        cost = self._charge(body, incoming, usage)
+        if self._capacity.was_truncated(body.outgoing.messages, len(body.data), usage):
+            kind, next_step = self._shrink(prepared, usage.input_tokens)
+            reason = (
+                f"read only {usage.input_tokens} tokens of a longer prompt. Raise the server's "
+                "window (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size)."
+            )
+            raise self._fault(kind, f"{reason} {next_step}", cost)
+        if incoming.declined:
+            reason = f"declined to answer: {quote(incoming.declined, self._key)}."
+            raise self._fault("rejected", reason, cost)
+        message = message_of(incoming, prepared.request, body.outgoing)
+        if not incoming.cut_off and not message.tool_calls:
+            if not message.content.strip():
+                raise self._fault("outage", "sent an empty reply.", cost)
+            if not self._heeds_format(prepared, incoming, message):
+                reason = "ignores response_format. Gavel now puts schemas in the prompt too."
+                raise self._fault("adapted", reason, cost)
+        estimated = not (usage.input_tokens and usage.output_tokens)
+        return Reply(message=message, cost=cost, estimated=estimated, cut_off=incoming.cut_off)
+
+    def _charge(self, body: _Body, incoming: Incoming, usage: Usage) -> Cost:
+        read = usage.input_tokens or estimate_tokens(len(body.data), body.most_input_tokens)
+        written, cap = usage.output_tokens, body.outgoing.max_output_tokens
+        if not written:
+            output = compact([incoming.text, incoming.calls, incoming.extra])
+            output_bytes = len(output.encode(errors="replace"))
+            written = cap if incoming.cut_off else estimate_tokens(output_bytes, cap)
+        return cost_of(self.price, read, written)
+
+    def _heeds_format(self, prepared: Prepared, incoming: Incoming, message: Message) -> bool:
+        """False if the model answered in prose because it never saw the schema."""
+        request, sent = prepared.request, prepared.body.outgoing
+        if request.answer_schema is None or request.tools or sent.dialect.schema_in_prompt:
+            return True
+        answer = parsed(message.content)
+        is_whole = set(request.answer_schema.get("required", ())) <= object_of(answer).keys()
+        is_bare = message.content == without_reasoning(incoming.text).strip()
+        if answer is None or not (is_whole and is_bare):
+            self._dialect = self._dialect._replace(schema_in_prompt=True)
+        return answer is not None

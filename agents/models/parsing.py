@@ -1,0 +1,142 @@
+"""Reading what a model wrote: JSON inside prose, leaked reasoning, and calls written as text."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+_MAX_JSON_CANDIDATES = 200
+_CALL_KEYS = {"name", "tool", "arguments", "parameters", "type", "id"}
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_SUSPECT_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89a-f]..)|.)", re.IGNORECASE)
+_REASONING = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)\s*", re.S | re.I)
+_JSON_START = re.compile(r'\{\s*["}]|\[\s*\{|^[ \t]*\[(?=\s*["\[\]\d-])', re.MULTILINE)
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
+_CALL_TAG = re.compile(r"\s*(?:</?tool_call>\s*)*")
+
+
+class Call(NamedTuple):
+    name: str
+    arguments: str
+
+
+def clean(text: str) -> str:
+    """Without NULs and lone surrogates, which neither endpoints nor the journal accept."""
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub(lambda found: "" if found[0] == "\x00" else "\ufffd", text)
+
+
+def clean_json(text: str) -> str:
+    """Like `clean`, for JSON text, in which those characters can also hide as escapes."""
+    if _SUSPECT_ESCAPE.search(text):
+        text = _ESCAPE.sub(_clean_escape, text)
+    return clean(text)
+
+
+def _clean_escape(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return found[0]
+    return "" if found[1] == "u0000" else "\ufffd"
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def parsed(text: str | bytes) -> Any:
+    """The value of this JSON text, or None if it is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def object_of(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_of(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def without_reasoning(text: str) -> str:
+    # Some chat templates open the block in the prompt, so the reply only closes it.
+    before, closing, after = text.partition("</think>")
+    quoted = before.endswith(("`", '"', "'"))
+    if closing and "<think>" not in before and not quoted and parsed(text) is None:
+        text = after.lstrip()
+    position = 0
+    while block := _REASONING.match(text, position):
+        position = block.end()
+    return text[position:]
+
+
+def find_json(text: str) -> str | None:
+    """The JSON in a reply, unchanged: all of it, else a fenced value, else the longest.
+
+    A piece of a broken value is never returned.
+    """
+    text = without_reasoning(text).strip()
+    if parsed(text) is not None:
+        return text
+    found: list[tuple[bool, int, str]] = []
+    end = 0
+    for _ in range(_MAX_JSON_CANDIDATES):
+        opening = _JSON_START.search(text, end)
+        if opening is None:
+            break
+        end = _end_of_value(text, opening.start())
+        value = text[opening.start() : end].strip()
+        is_citation = value[1:-1].isdigit() and text[end : end + 1] == " "
+        if parsed(value) is not None and not is_citation:
+            found.append((text[end : end + 40].lstrip().startswith("```"), len(value), value))
+    return max(found)[2] if found else None
+
+
+def _end_of_value(text: str, start: int) -> int:
+    depth = 0
+    for token in _JSON_TOKEN.finditer(text, start):
+        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+        if depth == 0:
+            return token.end()
+    return len(text)
+
+
+def call_of(name: object, arguments: object) -> Call:
+    """Endpoints send arguments as text, as an object, or not at all."""
+    text = arguments if isinstance(arguments, str) else compact(arguments or {})
+    return Call(clean(str(name or "")), clean_json(text.strip() or "{}"))
+
+
+def calls_in_text(text: str) -> list[Call]:
+    """The calls that make up the whole text. One that is quoted inside prose is only an example."""
+    text = text.strip()
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1].strip()
+    values: list[Any] = []
+    position = _past_tags(text, 0)
+    while text.startswith(("{", "["), position):
+        end = _end_of_value(text, position)
+        value = parsed(text[position:end])
+        values += value if isinstance(value, list) else [value]
+        position = _past_tags(text, end)
+    if position < len(text) or not all(map(_is_call, values)):
+        return []
+    return [
+        call_of(call.get("tool", call.get("name")), call.get("arguments", call.get("parameters")))
+        for call in values
+    ]
+
+
+def _past_tags(text: str, position: int) -> int:
+    tags = _CALL_TAG.match(text, position)
+    return tags.end() if tags else position
+
+
+def _is_call(value: object) -> bool:
+    call = object_of(value)
+    named = isinstance(call.get("tool", call.get("name")), str)
+    return named and call.keys() <= _CALL_KEYS and ("arguments" in call or "parameters" in call)
