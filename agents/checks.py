@@ -1,4 +1,4 @@
-"""What code verifies about a product. Each failure is a sentence for the model that must mend it."""
+"""What code verifies about a product. Each failure is a sentence for the model to act on."""
 
 import asyncio
 import json
@@ -28,7 +28,7 @@ async def run_checks(
     workspace: Workspace,
     sandbox: Callable[[], "Sandbox"],
 ) -> list[str]:
-    """The failures, in the checks' order. `sandbox` is called in a thread, for `run` checks only."""
+    """The failures, in the checks' order. Only a `run` check calls `sandbox`, in a thread."""
     failures = []
     for check in checks:
         if check.run is not None:
@@ -102,7 +102,7 @@ def _json_candidates(answer: str) -> Iterator[str]:
 
 
 async def _match_apart(kind: str, rule: object, value: object) -> list[str] | None:
-    """The faults, or None if time ran out. A regex holds the interpreter's lock, even in a thread."""
+    """The faults, or None if time ran out. In a thread, a regex would still stop the loop."""
     # Without `site`, Python starts several times sooner.
     argv = [sys.executable, "-I", "-S", matcher.__file__, str(MATCH_SECONDS)]
     question = json.dumps([[path for path in sys.path if path], kind, rule, value]).encode()
@@ -137,7 +137,7 @@ _LIBRARY = r"[A-Z]\w*\.js"
 
 
 def claimed_files(answer: str, files: Collection[str]) -> list[str]:
-    """Failures for files that the answer says it saved and that do not exist. Doubt lets it pass."""
+    """Failures for missing files that the answer says it saved. A doubtful claim passes."""
     if not re.search(rf"(?i){_DONE}", answer):
         return []
     prose = re.sub(_NOT_PROSE, "", answer)

@@ -1,4 +1,4 @@
-"""Matches a value against a regex or a JSON Schema, as a script, so that a runaway one can be ended.
+"""Matches a value to a regex or a JSON Schema: a script, so that a runaway one can be ended.
 
 Its argument is its allowance of processor seconds. It reads [import path, kind, rule, value] as
 JSON and prints the list of faults.

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 
+from gavel.agents.sandbox.warden import remove_tree
 from gavel.protocols import limits
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob, Changes, is_safe_path
 from gavel.protocols.ports import FileStore
 
@@ -21,6 +22,7 @@ _CACHES = frozenset(
 # File times are coarse, so a file this fresh could change again and keep its stamp.
 _SETTLED_NS = 2_000_000_000
 _TRANSFERS_AT_ONCE = 8
+_MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 900
 
 _Stamp = tuple[int, int, int]
 
@@ -32,12 +34,13 @@ class Workspace:
         self._files = inputs
         self._folder: Path | None = None
         self._unwritten: Changes = {}
+        self._uncollected: Changes = {}
         self._stamps: dict[str, _Stamp] = {}
         self._lock = asyncio.Lock()
 
     @property
     def files(self) -> Mapping[str, Blob]:
-        """The listing as of the last `restore` or `collect`."""
+        """The listing as of the last `write`, `restore` or `collect`."""
         return self._files
 
     def fresh(self) -> "Workspace":
@@ -48,6 +51,23 @@ class Workspace:
         if path not in self._files:
             raise InputError(f"There is no file {path}.")
         return await self._store.get(self._goal, self._files[path])
+
+    async def write(self, path: str, content: bytes) -> None:
+        """Change a file without touching the disk. The next `collect` lists it."""
+        if not is_safe_path(path):
+            raise InputError(f"{path!r} is not a path inside the task's folder.")
+        name_bytes = max(map(len, path.encode().split(b"/")))
+        if name_bytes > _MAX_NAME_BYTES or len(path.encode()) > _MAX_PATH_BYTES:
+            raise InputError(
+                f"A name may have {_MAX_NAME_BYTES} bytes, and a path {_MAX_PATH_BYTES}."
+            )
+        others = {other: blob.size for other, blob in self._files.items() if other != path}
+        for other in others:
+            if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
+                raise InputError(f"{path} cannot be a file, because {other} is one.")
+        _check_limits(path, len(content), len(others) + 1, sum(others.values()) + len(content))
+        blob = self._uncollected[path] = await self._store.put(self._goal, content)
+        self.restore({path: blob})
 
     def restore(self, changes: Changes) -> None:
         self._note(changes)
@@ -64,8 +84,9 @@ class Workspace:
             return self._folder
 
     async def collect(self) -> Changes:
+        written, self._uncollected = self._uncollected, {}
         if self._folder is None:
-            return {}
+            return written
         async with self._lock:
             stamps, changes = await asyncio.to_thread(self._compare, self._folder)
             for path, blob in changes.items():
@@ -74,12 +95,10 @@ class Workspace:
                     changes[path] = await self._store.put(self._goal, content)
             self._stamps = stamps
             self._note(changes)
-            return changes
+            return written | changes
 
     async def close(self) -> None:
         if self._folder is not None:
-            from gavel.agents.sandbox.warden import remove_tree
-
             folder, self._folder, self._stamps = self._folder, None, {}
             await asyncio.to_thread(remove_tree, folder)
 
@@ -125,26 +144,44 @@ def _new_folder(root: Path) -> Path:
 
 
 def _write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
-    """Whatever is in a file's way is replaced, so that a link left by a command leads nowhere."""
-    from gavel.agents.sandbox.warden import remove_tree
-
     for path, content in contents.items():
         if not is_safe_path(path):
             raise InputError(f"{path!r} is not a path inside the task's folder.")
-        target = folder
-        for part in path.split("/")[:-1]:
-            target /= part
-            if target.is_symlink() or not target.is_dir():
-                target.unlink(missing_ok=True)
-                target.mkdir()
         target = folder / path
-        if target.is_dir() and not target.is_symlink():
-            remove_tree(target)
-        target.unlink(missing_ok=True)
-        if content is not None:
-            target.write_bytes(content)
-            # The store keeps no modes, and a script should still run.
-            target.chmod(0o755 if content.startswith(b"#!") else 0o644)
+        try:
+            if content is not None:
+                _clear_way(folder, path)
+                target.write_bytes(content)
+                # The store keeps no modes, and a script should still run.
+                target.chmod(0o755 if content.startswith(b"#!") else 0o644)
+            elif os.path.realpath(target.parent) == str(target.parent) and target.is_file():
+                target.unlink()
+        except OSError as error:
+            raise UnavailableError(f"Cannot write {target}: {error.strerror}.") from None
+
+
+def _clear_way(folder: Path, path: str) -> None:
+    """Replace whatever is in a file's way, so that a link left by a command leads nowhere."""
+    parent = folder
+    for part in path.split("/")[:-1]:
+        parent /= part
+        if parent.is_symlink() or not parent.is_dir():
+            parent.unlink(missing_ok=True)
+            parent.mkdir()
+    target = folder / path
+    if not target.is_symlink() and target.is_dir():
+        remove_tree(target)
+    target.unlink(missing_ok=True)
+
+
+def _check_limits(path: str, file_bytes: int, files: int, total_bytes: int) -> None:
+    if file_bytes > limits.MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {limits.MAX_FILE_BYTES >> 20} MB a file.")
+    if files > limits.MAX_FILES:
+        raise InputError(f"The task's folder is over the limit of {limits.MAX_FILES:,} files.")
+    if total_bytes > limits.MAX_FOLDER_BYTES:
+        limit_mb = limits.MAX_FOLDER_BYTES >> 20
+        raise InputError(f"The task's folder is over the limit of {limit_mb:,} MB.")
 
 
 def _survey(folder: Path, known: Mapping[str, Blob]) -> dict[str, os.stat_result]:
@@ -154,15 +191,7 @@ def _survey(folder: Path, known: Mapping[str, Blob]) -> dict[str, os.stat_result
     for path, status in _walk(folder, _CACHES - kept):
         found[path] = status
         total_bytes += status.st_size
-        if status.st_size > limits.MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} is over the limit of {limits.MAX_FILE_BYTES >> 20} MB a file."
-            )
-        if len(found) > limits.MAX_FILES:
-            raise InputError(f"The task's folder is over the limit of {limits.MAX_FILES:,} files.")
-        if total_bytes > limits.MAX_FOLDER_BYTES:
-            limit_mb = limits.MAX_FOLDER_BYTES >> 20
-            raise InputError(f"The task's folder is over the limit of {limit_mb:,} MB.")
+        _check_limits(path, status.st_size, len(found), total_bytes)
     return found
 
 

@@ -44,7 +44,7 @@ class Landlock(Sandbox):
 
 
 def _pytest_options(folder: Path) -> dict[str, str]:
-    """pytest searches upwards for its settings, and fails on a file that it sees but cannot read."""
+    """pytest looks upwards for settings, and fails on a file that it sees but cannot read."""
     above = (parent / name for parent in folder.parents for name in (*_PYTEST_CONFIGS, "setup.py"))
     if not any(os.access(path, os.F_OK) for path in above):
         return {}

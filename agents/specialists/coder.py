@@ -1,0 +1,48 @@
+"""Writes code, runs it and repairs it."""
+
+from pathlib import Path, PurePosixPath
+
+from gavel.agents.loop import converse
+from gavel.agents.specialist import Specialist
+from gavel.agents.specialists.coder_reading import code_blocks, named_files
+from gavel.agents.specialists.coder_steps import TOOLS_NEEDED, take_small_steps
+from gavel.agents.tools.code import run_command, run_python, run_tests
+from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.work import Work
+
+_SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh"}
+
+
+async def _code(work: Work) -> str:
+    # gavel.toml may have taken tools away, or made them ask first.
+    tools = {tool.name: tool for tool in work.agent.tools}
+    if work.guided and tools.keys() >= TOOLS_NEEDED:
+        return await take_small_steps(work, tools)
+    answer = await converse(work)
+    if write_file.name in tools and (unsaved := _unsaved_file(work, answer)):
+        await work.call(tools[write_file.name], path=unsaved[0], content=unsaved[1])
+    return answer
+
+
+def _unsaved_file(work: Work, answer: str) -> tuple[str, str] | None:
+    """The path and code, if the model showed the one file that is wanted and did not save it."""
+    missing = [path for path in named_files(work.brief) if path not in work.workspace.files]
+    blocks = code_blocks(answer)
+    if len(missing) != 1 or len(blocks) != 1:
+        return None
+    language, code = blocks[0]
+    if language:
+        fits = PurePosixPath(missing[0]).suffix == f".{_SUFFIXES.get(language, language)}"
+    else:
+        fits = answer.startswith("```") and answer.endswith("```")
+    return (missing[0], code) if fits else None
+
+
+coder = Specialist(
+    name="coder",
+    skills=["code"],
+    description="Writes, runs and fixes code and tests, and computes figures from data files.",
+    instructions=(Path(__file__).parent / "prompts/coder.md").read_text("utf-8").strip(),
+    tools=[list_files, read_file, write_file, edit_file, run_command, run_python, run_tests],
+    routine=_code,
+)

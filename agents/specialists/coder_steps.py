@@ -1,0 +1,281 @@
+"""The coder's routine for a small model: code picks each step, and the model only writes a file."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from gavel.agents.checks import run_checks
+from gavel.agents.models.window import excerpt
+from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
+from gavel.agents.recorder import Stop
+from gavel.agents.run_check import ANSWER_FILE, is_test, tail
+from gavel.agents.specialists.coder_reading import (
+    CODE,
+    DATA,
+    code_blocks,
+    code_in,
+    fenced,
+    named_files,
+    preview,
+)
+from gavel.agents.tools.code import QUEUE_SECONDS
+from gavel.agents.tools.files import load_text
+from gavel.agents.tools.running import as_source
+from gavel.agents.tools.tool import Tool, tool
+from gavel.agents.work import Work
+from gavel.protocols.award import Failed
+from gavel.protocols.files import revise
+from gavel.protocols.goal import Check
+from gavel.protocols.product import Product
+from gavel.protocols.steps import ToolResult
+
+TOOLS_NEEDED = {"write_file", "run_command", "run_python", "run_tests"}
+MAX_REPAIRS = 3
+_MAX_SHOWN_FILES, _MAX_CHOICES = 4, 30
+_MAX_ERROR_CHARS, _MAX_SHOWN_BYTES, _MAX_ANSWER_BYTES = 700, 3000, 8000
+_SYSTEM = (Path(__file__).parent / "prompts/coder_guided.md").read_text("utf-8").strip()
+_ASKS_FOR_CODE = r"(?i)\b(fix|implement|refactor|repair|write|add|create|make)\b"
+_NAMES_CODE = r"(?i)\b(function|class|module|program|script|bugs?|tests?|code)\b"
+
+
+async def take_small_steps(work: Work, tools: Mapping[str, Tool]) -> str:
+    steps = _Steps(work, tools)
+    return await (steps.build() if steps.wants_code() else steps.compute())
+
+
+@tool(effect="read", timeout_seconds=QUEUE_SECONDS)
+async def run_check(work: Work, command: str) -> ToolResult:
+    """One of the task's `run` checks, just as it will be run on the product."""
+    workspace = work.workspace
+    now = dict.fromkeys(workspace.inputs) | dict(workspace.files)
+    changes = {path: blob for path, blob in now.items() if workspace.inputs.get(path) != blob}
+    product = Product(answer="", versions=revise({}, changes, work.award.id))
+    checks = [Check(run=command)]
+    failures = await run_checks(checks, product, workspace, lambda: work.agent.resources.sandbox)
+    return ToolResult(text="".join(failures), failed=bool(failures))
+
+
+class _Steps:
+    def __init__(self, work: Work, tools: Mapping[str, Tool]) -> None:
+        self._work, self._tools, self._brief = work, tools, work.brief
+        files = sorted(work.workspace.files)
+        by_name = {PurePosixPath(path).name: path for path in files}
+        self._named = [p if p in files else by_name.get(p, p) for p in named_files(work.brief)]
+        code = [path for path in files if path.endswith(CODE) and work.workspace.files[path].size]
+        self._sources = [path for path in code if not is_test(path)]
+        self._given_tests = [p for p in code if is_test(p) and p in work.workspace.inputs]
+        data = [path for path in files if path.lower().endswith(DATA)]
+        self._data = [p for p in data if PurePosixPath(p).name in work.brief.do] or data
+        required = {check.file.removeprefix("./") for check in work.brief.checks if check.file}
+        self._outputs = [p for p in self._named if p in required and not p.endswith(CODE)]
+        # A check of the answer cannot pass before there is one.
+        runs = (check.run for check in work.brief.checks if check.run)
+        self._commands = [command for command in runs if ANSWER_FILE not in command]
+
+    def wants_code(self) -> bool:
+        """Whether code is the product, and not just the way to a figure."""
+        do, inputs = self._brief.do, self._work.workspace.inputs
+        if any(path.endswith(CODE) and path not in inputs for path in self._named):
+            return True
+        if self._given_tests and self._commands:
+            return True
+        names_code = re.search(_NAMES_CODE, do) or any(p.endswith(CODE) for p in self._named)
+        from_data = self._data and not self._sources and not self._given_tests
+        return bool(re.search(_ASKS_FOR_CODE, do) and names_code and not from_data)
+
+    async def compute(self) -> str:
+        """The answer is what the script printed, so no figure passes through the model."""
+        saves = "".join(f" It must also save {path}." for path in self._outputs)
+        shapes = [json.dumps(c.json_schema) for c in self._brief.checks if c.json_schema]
+        form = f"as JSON of this schema: {shapes[0]}" if shapes else "with a label."
+        request = f"Write a Python script that computes this and prints the result {form}{saves}"
+        opening = paragraphs(await self._previews(), self._task())
+        code = error = ""
+        for _ in range(1 + MAX_REPAIRS):
+            trouble = error and f"This script failed:\n{fenced('.py', code)}\n{error}"
+            code = await self._ask(paragraphs(opening, trouble, request), "writing a script")
+            result = await self._call("run_python", code=code)
+            error = _gist(result.text) if result.failed else self._unsaved()
+            if not error and result.text.strip():
+                return self._printed(code, result.text)
+            error = error or "It printed nothing."
+        raise Stop(Failed(reason=f"The script still fails after {MAX_REPAIRS} repairs: {error}"))
+
+    async def build(self) -> str:
+        targets = await self._targets()
+        if self._given_tests and all(path in self._work.workspace.files for path in targets):
+            before = await self._verify(targets)
+            error = _gist(before.text) if before.failed else ""
+        else:
+            error = ""
+        for path in targets:
+            await self._write(path, targets, error)
+        repairs = 0
+        while (result := await self._verify(targets)).failed and repairs < MAX_REPAIRS:
+            repairs += 1
+            await self._write(_suspect(targets, result.text, repairs), targets, _gist(result.text))
+        if result.failed and not self._commands:
+            reason = f"The code still fails after {MAX_REPAIRS} repairs: {_gist(result.text)}"
+            raise Stop(Failed(reason=reason))
+        return await self._report(targets, result)
+
+    async def _targets(self) -> list[str]:
+        """The files to write, with tests last."""
+        named = [p for p in self._named if p.endswith(CODE) and p not in self._given_tests]
+        if not self._data:
+            named += self._outputs
+        sources = [path for path in named if not is_test(path)]
+        tests = [path for path in named if is_test(path)]
+        if not sources and not (tests and self._sources):
+            sources = [await self._choose()]
+        wants_tests = re.search(r"(?i)\b(with|and|write|add)( \w+)? tests\b", self._brief.do)
+        if wants_tests and not tests and not self._given_tests and sources[0].endswith(".py"):
+            first = PurePosixPath(sources[0])
+            tests = [str(first.with_name(f"test_{first.name}"))]
+        return sources + tests
+
+    async def _choose(self) -> str:
+        if not self._sources:
+            tested = [PurePosixPath(path).name for path in self._given_tests]
+            return next((n[5:] for n in tested if n.startswith("test_")), "solution.py")
+        if len(self._sources) == 1:
+            return self._sources[0]
+        error = _gist((await self._verify([])).text)
+        clues = f"{self._brief.do}\n{error}"
+        ranked = sorted(self._sources, key=lambda path: PurePosixPath(path).stem not in clues)
+        choices = ranked[:_MAX_CHOICES]
+        outlines = [f"{path}: {', '.join(await self._definitions(path))}" for path in choices]
+        schema = {"type": "object", "properties": {"file": {"enum": choices}}, "required": ["file"]}
+        prompt = paragraphs(self._task(), error, bullets("Files", outlines))
+        reply = await self._work.ask(
+            paragraphs(prompt, "Which file must change?"), system="", schema=schema
+        )
+        return next((p for p in choices if json.dumps(p) in reply.message.content), choices[0])
+
+    async def _write(self, path: str, targets: list[str], error: str) -> None:
+        work, files = self._work, self._work.workspace.files
+        stem = PurePosixPath(path).stem
+        tests = sorted(self._given_tests, key=lambda test: stem not in test)[:1]
+        others = [p for p in (*targets, *self._named) if p.endswith(CODE) and not is_test(p)]
+        related = [p for p in dict.fromkeys((*others, *tests)) if p in files and p != path]
+        related = related[:_MAX_SHOWN_FILES]
+        texts = share([await self._text(p) for p in related], min(work.room // 4, _MAX_SHOWN_BYTES))
+        shown = [f"{p}:\n{fenced(p, text)}" for p, text in zip(related, texts, strict=True)]
+        old = await self._text(path) if path in files else ""
+        if len(old.encode()) > work.room // 3:
+            reason = f"{path} is too long for this model to rewrite. Use a stronger model."
+            raise Stop(Failed(reason=reason))
+        prompt = paragraphs(
+            await self._previews(),
+            self._task(),
+            *shown,
+            old and f"{path} is now:\n{fenced(path, old)}",
+            error and f"It fails:\n{error}",
+            await self._request(path, related, is_repair=bool(error)),
+        )
+        code = await self._ask(prompt, f"writing {path}")
+        if (result := await self._call("write_file", path=path, content=code)).failed:
+            raise Stop(Failed(reason=result.text))
+
+    async def _request(self, path: str, related: list[str], *, is_repair: bool) -> str:
+        if not is_test(path):
+            fix = (
+                "Find the mistake, and write the corrected" if is_repair else "Write only the file"
+            )
+            return f"{fix} {path}, in full and with no tests in it."
+        if is_repair:
+            return f"Write {path} again, without the wrong test."
+        names = related and ", ".join(await self._definitions(related[0]))
+        start = names and f" Begin with `from {PurePosixPath(related[0]).stem} import {names}`."
+        return f"Write only the file {path}: three short test functions with assert.{start or ''}"
+
+    async def _verify(self, targets: list[str]) -> ToolResult:
+        """Run the code. A success says what ran."""
+        scripts = [path for path in targets if path.endswith(".py") and not is_test(path)]
+        has_tests = any(p.endswith(".py") and is_test(p) for p in (*targets, *self._given_tests))
+        said = []
+        if scripts and (self._unsaved() or not (self._commands or has_tests)):
+            command = f"python {shlex.quote(scripts[-1])}"
+            if (result := await self._call("run_command", command=command)).failed:
+                return result
+            if unsaved := self._unsaved():
+                return ToolResult(text=unsaved, failed=True)
+            printed = result.text and f" and prints:\n{self._printed(command, result.text)}"
+            said.append(f"`{command}` runs{printed or '.'}")
+        for command in self._commands:
+            if (result := await self._work.call(run_check, command=command)).failed:
+                return result
+        if self._commands:
+            said.append("The task's run checks pass.")
+        elif has_tests:
+            if (result := await self._call("run_tests")).failed:
+                return result
+            said.append("The tests pass.")
+        return ToolResult(text="\n".join(said) or "Nothing was run.")
+
+    async def _report(self, targets: list[str], result: ToolResult) -> str:
+        outcome = "The checks still fail." if result.failed else result.text
+        is_bounded = any(check.max_words for check in self._brief.checks)
+        code = excerpt(await self._text(targets[0]), _MAX_ANSWER_BYTES)
+        shown = "" if is_bounded else fenced(targets[0], code)
+        return paragraphs(f"Wrote {' and '.join(targets)}. {outcome}", shown)
+
+    def _printed(self, code: str, output: str) -> str:
+        text = excerpt(output.strip(), _MAX_ANSWER_BYTES)
+        self._work.evidence.append(as_source("run_python", code, text))
+        # Outside a fence, a printed list would read as a citation.
+        return fenced("", text) if re.search(r"\[\d", text) else text
+
+    def _task(self) -> str:
+        brief = self._brief
+        return paragraphs(
+            "" if brief.goal in brief.do else f"Goal: {brief.goal}",
+            needed_answers(self._work),
+            f"Task: {brief.do}",
+            bullets("Constraints", brief.constraints),
+            bullets("An earlier attempt was rejected", map(_gist, brief.feedback)),
+        )
+
+    def _unsaved(self) -> str:
+        missing = [path for path in self._outputs if path not in self._work.workspace.files]
+        return f"It did not save {', '.join(missing)}." if missing else ""
+
+    async def _previews(self) -> str:
+        paths = self._data[:_MAX_SHOWN_FILES]
+        shown = [preview(path, await load_text(self._work, path)) for path in paths]
+        rest = excerpt(", ".join(self._data[_MAX_SHOWN_FILES:]), _MAX_ERROR_CHARS)
+        return paragraphs(*shown, rest and f"Other files: {rest}")
+
+    async def _text(self, path: str) -> str:
+        saved = await load_text(self._work, path)
+        return saved.text if saved else ""
+
+    async def _definitions(self, path: str) -> list[str]:
+        return re.findall(r"(?m)^(?:def|class) ([^\W_]\w*)", await self._text(path))[:10]
+
+    async def _ask(self, prompt: str, doing: str) -> str:
+        reply = await self._work.ask(prompt, system=_SYSTEM, doing=doing)
+        if reply.cut_off and not code_blocks(reply.message.content):
+            raise Stop(Failed(reason="The code was cut off at the limit (max_output_tokens)."))
+        return code_in(reply.message.content)
+
+    async def _call(self, name: str, **arguments: str) -> ToolResult:
+        return await self._work.call(self._tools[name], **arguments)
+
+
+def _suspect(targets: list[str], output: str, repair: int) -> str:
+    """The file to mend. A model's own tests are wrong as often as its code: they take turns."""
+    tests = [path for path in targets if is_test(path) and PurePosixPath(path).name in output]
+    sources = [path for path in targets if not is_test(path)]
+    if tests and (repair % 2 or not sources):
+        return tests[0]
+    named = [path for path in sources if PurePosixPath(path).name in output]
+    return (named or sources or targets)[0]
+
+
+def _gist(output: str) -> str:
+    """Prompt tokens are slow, so of pytest's report only the failing lines are kept."""
+    lines = [line for line in output.splitlines() if re.match(r"[E>] ", line)]
+    return tail("\n".join(lines) or output, _MAX_ERROR_CHARS)

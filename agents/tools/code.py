@@ -1,0 +1,51 @@
+"""Tools that run code in the sandbox.
+
+They are idempotent: they reach only the task's folder, which a hand-over restores.
+"""
+
+import asyncio
+import shlex
+
+from gavel.agents.recorder import Stop, digest
+from gavel.agents.tools.tool import tool
+from gavel.agents.work import Work
+from gavel.protocols.award import Deferred
+from gavel.protocols.errors import UnavailableError
+from gavel.protocols.steps import ToolResult
+
+# The sandbox times each run itself. This only bounds the wait for a free core.
+QUEUE_SECONDS = 24 * 3600.0
+
+
+async def _run(work: Work, command: str) -> ToolResult:
+    try:
+        sandbox = await asyncio.to_thread(lambda: work.agent.resources.sandbox)
+        ran = await sandbox.run(command, await work.workspace.folder())
+    except UnavailableError as error:
+        # No model can mend this, and one that is told may make up the output instead.
+        raise Stop(Deferred(why="unavailable", reason=str(error))) from None
+    output = ran.output.strip("\n")
+    if ran.exit_code:
+        return ToolResult(text=f"{output}\nExit code {ran.exit_code}.".lstrip("\n"), failed=True)
+    return ToolResult(text=output)
+
+
+@tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)
+async def run_command(work: Work, command: str) -> ToolResult:
+    """Run a shell command in the task's folder."""
+    return await _run(work, command)
+
+
+@tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)
+async def run_python(work: Work, code: str) -> ToolResult:
+    """Run a Python script and return what it prints."""
+    # A real file, so that tracebacks show its lines; outside the folder, so it is not delivered.
+    script, end = '"$HOME/script.py"', f"END_{digest(code)}"
+    path = 'PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"'
+    return await _run(work, f"cat >{script} <<'{end}'\n{code}\n{end}\n{path} python {script}")
+
+
+@tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)
+async def run_tests(work: Work, path: str = ".") -> ToolResult:
+    """Run pytest."""
+    return await _run(work, f"python -m pytest -q --tb=short -- {shlex.quote(path or '.')}")

@@ -1,0 +1,150 @@
+"""Tools for a task's files. They work on its listing, so no path or link can lead outside it."""
+
+import asyncio
+import codecs
+import posixpath
+import re
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from gavel.agents.tools.tool import tool
+from gavel.agents.work import Work
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import is_safe_path
+
+MAX_LISTED = 500
+MAX_READ_CHARS = 4_000_000
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
+
+
+class SavedText(NamedTuple):
+    """A text and the way that it was saved. Decoding and encoding give back the very bytes."""
+
+    raw: str
+    encoding: str = "utf-8"
+    mark: bytes = b""
+
+    @classmethod
+    def decode(cls, content: bytes) -> "SavedText | None":
+        """None for a binary file."""
+        marked = [(mark, encoding) for mark, encoding in _MARKS if content.startswith(mark)]
+        if content.startswith(b"%PDF-") or (not marked and b"\0" in content):
+            return None
+        for mark, encoding in marked[:1] or [(b"", e) for e in ("utf-8", "cp1252", "latin-1")]:
+            try:
+                return cls(content[len(mark) :].decode(encoding), encoding, mark)
+            except UnicodeDecodeError:
+                continue
+        return None
+
+    @property
+    def text(self) -> str:
+        return self.raw.replace("\r\n", "\n").replace("\r", "\n")
+
+    def with_line_ends(self, text: str) -> str:
+        crlf = self.raw.count("\r\n")
+        counts = {
+            "\n": self.raw.count("\n") - crlf,
+            "\r\n": crlf,
+            "\r": self.raw.count("\r") - crlf,
+        }
+        usual = max(counts, key=counts.__getitem__)
+        return text if usual == "\n" else re.sub(_LINE_END, usual, text)
+
+    def encode(self, raw: str) -> bytes:
+        try:
+            return self.mark + raw.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"The file is saved as {self.encoding}, which has no {raw[error.start]!a}."
+            ) from None
+
+
+def _relative(path: str) -> str:
+    normal = posixpath.normpath(path.replace("\\", "/"))
+    if not is_safe_path(normal):
+        raise InputError(f"{path!r} is not a path inside the task's folder. Use a relative one.")
+    return normal
+
+
+async def load_text(work: Work, path: str) -> SavedText | None:
+    return await asyncio.to_thread(SavedText.decode, await work.workspace.read(path))
+
+
+async def _existing_text(work: Work, path: str) -> SavedText:
+    if path not in work.workspace.files:
+        near = await asyncio.to_thread(get_close_matches, path, list(work.workspace.files), 1)
+        raise InputError(
+            f"There is no file {path}." + (f" Did you mean {near[0]}?" if near else "")
+        )
+    if (saved := await load_text(work, path)) is None:
+        raise InputError(f"{path} is not a text file.")
+    return saved
+
+
+@tool(effect="read")
+async def list_files(work: Work, folder: str = ".") -> str:
+    """List files, with sizes in bytes."""
+    prefix = "" if folder.strip("./") == "" and ".." not in folder else f"{_relative(folder)}/"
+    files = sorted(work.workspace.files.items())
+    lines = [f"{path} {blob.size}" for path, blob in files if path.startswith(prefix)]
+    if len(lines) > MAX_LISTED:
+        lines[MAX_LISTED:] = [f"and {len(lines) - MAX_LISTED} more: list a folder."]
+    return "\n".join(lines) or "No files."
+
+
+@tool(effect="read")
+async def read_file(work: Work, path: str, first_line: int = 1, lines: int = 0) -> str:
+    """Read a text file. lines=0 reads to the end."""
+    saved = await _existing_text(work, _relative(path))
+    return await asyncio.to_thread(_part, saved, max(first_line, 1), lines)
+
+
+def _part(saved: SavedText, first_line: int, lines: int) -> str:
+    *before, rest = saved.text.split("\n", first_line - 1)
+    if len(before) < first_line - 1:
+        raise InputError(f"The file has only {len(before) + bool(rest)} lines.")
+    text = "\n".join(rest.split("\n", lines)[:lines]) if lines > 0 else rest
+    if len(text) <= MAX_READ_CHARS:
+        return text or "(empty)"
+    line = first_line + text.count("\n", 0, MAX_READ_CHARS)
+    return f"{text[:MAX_READ_CHARS]}\n[Cut in line {line}, at {MAX_READ_CHARS:,} characters.]"
+
+
+@tool(effect="idempotent")
+async def write_file(work: Work, path: str, content: str) -> str:
+    """Create or replace a text file."""
+    path = _relative(path)
+    old = await load_text(work, path) if path in work.workspace.files else None
+    saved = old or SavedText("")
+    await work.workspace.write(path, saved.encode(saved.with_line_ends(content)))
+    return f"Wrote {path}."
+
+
+@tool(effect="idempotent")
+async def edit_file(work: Work, path: str, old: str, new: str) -> str:
+    """Replace text that occurs exactly once in a file."""
+    path = _relative(path)
+    saved = await _existing_text(work, path)
+    await work.workspace.write(path, await asyncio.to_thread(_edited, saved, old, new))
+    return f"Edited {path}."
+
+
+def _edited(saved: SavedText, old: str, new: str) -> bytes:
+    if not old:
+        raise InputError("Nothing was changed: `old` is empty.")
+    pattern = re.compile(_LINE_END.join(map(re.escape, re.split(_LINE_END, old))))
+    if (match := pattern.search(saved.raw)) is None:
+        raise InputError("Nothing was changed: `old` is not in the file. Copy it exactly.")
+    if pattern.search(saved.raw, match.start() + 1 + match[0].startswith("\r\n")):
+        raise InputError("Nothing was changed: `old` occurs more than once. Add nearby lines.")
+    raw = saved.raw
+    return saved.encode(raw[: match.start()] + saved.with_line_ends(new) + raw[match.end() :])
