@@ -1,0 +1,45 @@
+"""A download's passages: a page's main text, or a document read as an input would be."""
+
+import re
+
+import trafilatura
+
+from gavel.agents.documents import UnreadableError, decode, read_passages
+from gavel.agents.web.download import Download
+from gavel.agents.web.results import Page
+from gavel.protocols.errors import InputError
+from gavel.protocols.product import Source
+
+_HTML = ("text/html", "application/xhtml+xml")
+_NAMES = {"text/csv": "page.csv", "text/markdown": "page.md", "application/json": "page.json"}
+_META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.IGNORECASE)
+
+
+def read_page(download: Download) -> Page:
+    """Blocks."""
+    url = str(download.url)
+    try:
+        passages = _passages(download)
+    except UnreadableError as error:
+        raise InputError(f"{url} cannot be read: {error.reason}.") from None
+    return Page(url, [passage.model_copy(update={"origin": url}) for passage in passages])
+
+
+def _passages(download: Download) -> list[Source]:
+    body, kind = download.body, download.media_type
+    # Servers often give a wrong type, so the first bytes have their say.
+    if body.startswith((b"%PDF-", b"PK\x03\x04")):
+        return read_passages("document", body)
+    declared = _META_CHARSET.search(body[:4096])
+    text = decode(body, download.charset or (declared[1].decode() if declared else None))
+    if kind in _HTML or text[:200].lstrip().lower().startswith(("<!doctype html", "<html")):
+        return _main_text(text)
+    return read_passages(_NAMES.get(kind, download.url.name), text.encode())
+
+
+def _main_text(html: str) -> list[Source]:
+    main = trafilatura.extract(
+        html, output_format="markdown", include_comments=False, favor_recall=True
+    )
+    # It finds no main text in a very short page, where all that is visible is the point.
+    return read_passages("page.md" if main else "page.html", (main or html).encode())
