@@ -55,6 +55,13 @@ def main() -> None:
 
     params = xllamacpp.CommonParams()
     _configure(params, Path(sys.argv[2]), int(sys.argv[3]), sys.stdin.read())
+    # On a processor alone, flash attention slows the output down, the more the longer the prompt.
+    kinds = xllamacpp.ggml_backend_dev_type
+    if all(
+        device["type"] == kinds.GGML_BACKEND_DEVICE_TYPE_CPU
+        for device in xllamacpp.get_device_info()
+    ):
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     server = xllamacpp.Server(params)
     print(f"Serving on {server.listening_address}", flush=True)
     while True:
