@@ -1,0 +1,155 @@
+"""Prose cut into sentences, each with its citations and quotations. Code is left out."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gavel.protocols.product import Source
+
+UNKNOWN = "[?]"
+"""Stands for a citation of nothing, so that it can never come to mean a real source."""
+URL = re.compile(r"https?://[^\s<>\"'`)\]]*[^\s<>\"'`)\].,;:!?*”]")
+
+_CODE = re.compile(
+    r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]*`|(?<=\n\n)(?: {4}(?! *(?:[-*+]|\d+\.) ).*?(?:\n|\Z))+",
+    re.DOTALL,
+)
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_MARK = re.compile(r"\[(\?|\d{1,3}(?: ?[,;–-] ?\d{1,3})*)\](?!\()")
+_QUOTATION = re.compile(r'(?<![\w"])"([^"\n]+)"|“([^“”\n]+)”|„([^“”\n]+)[“”]|«([^»\n]+)»')
+_SHORT_FORM = r"(?<!\b[A-Za-z])(?<!\b(?:vs|No|no|Mr|Ms|Dr|St|Co|ca|pp))(?<!\b(?:Inc|Ltd|Mrs|Fig))"
+_END = re.compile(
+    rf"(?:{_SHORT_FORM}(?<!approx)(?<!Corp)[.!?]|(?<=[.!?])[\"”])[\"”*)]*(?: ?\[[\d,;? –-]+\])*+"
+    r"(?= +[^\sa-z(—–-])"
+    r"|(?<![a-z,])\n|\n(?![a-z])"
+)
+_LEAD = re.compile(r"^(?:[\s>#*+|-]|\d{1,3}(?:\.\d+)*[.)](?=[\s*]))*")
+_SOURCE_LIST = re.compile(
+    r"^[#* ]*(?:Sources?|References|Citations)[:* ]*\n((?:\s*?(?:[-*] )?(?:\[\d+\]|\d+\.).*\n?)+)",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+class Mark(NamedTuple):
+    """A citation as it stands in the text. 0 is `UNKNOWN`."""
+
+    start: int
+    end: int
+    numbers: tuple[int, ...]
+
+
+class Claim(NamedTuple):
+    text: str
+    """The sentence without its citations."""
+    prose: str
+    """Likewise, and without code."""
+    numbers: tuple[int, ...]
+
+    @property
+    def quotations(self) -> list[re.Match[str]]:
+        return list(_QUOTATION.finditer(self.prose))
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def is_json(text: str) -> bool:
+    if not text.lstrip().startswith(("{", "[")):
+        return False
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def prose_of(text: str) -> str:
+    """The text with all but its prose blanked, so that positions stay the same."""
+    if not is_json(text):
+        return _CODE.sub(lambda code: re.sub(".", " ", code[0]), text)
+    shown = ["\n"] * len(text)
+    for string in _JSON_STRING.finditer(text):
+        inner = re.sub(r"\\(?:u....|.)", lambda escape: " " * len(escape[0]), string[1])
+        shown[string.start(1) : string.end(1)] = inner
+    return "".join(shown)
+
+
+def marks(prose: str, sources: Sequence[Source]) -> list[Mark]:
+    found: list[Mark] = []
+    for match in _MARK.finditer(prose):
+        numbers = _numbers(match[1])
+        follows = bool(found) and found[-1].end == match.start()
+        if match[0] == UNKNOWN or (follows and numbers) or _cites(match, numbers, sources):
+            found.append(Mark(match.start(), match.end(), numbers))
+    return found
+
+
+def _numbers(inside: str) -> tuple[int, ...]:
+    if inside == "?":
+        return (0,)
+    spans = [[int(n) for n in re.split("[–-]", part)] for part in re.split("[,;]", inside)]
+    return tuple(n for span in spans for n in range(span[0], span[-1] + 1))
+
+
+def _cites(match: re.Match[str], numbers: tuple[int, ...], sources: Sequence[Source]) -> bool:
+    """Tells `days[1]` from `rows[1]`, and `[1, 2]` from a list of numbers."""
+    known = [sources[n - 1] for n in numbers if 1 <= n <= len(sources)]
+    if not numbers or 0 in numbers or (len(numbers) > 1 and not known):
+        return False
+    before = match.string[max(match.start() - 40, 0) : match.start()]
+    if before.endswith("]") or (len(numbers) > 2 and len(known) < len(numbers)):
+        return False
+    attached = re.search(r"\w+\Z", before)
+    if not attached or attached[0].isdigit():
+        return True
+    word = re.compile(rf"\b{attached[0]}\b(?!\[)", re.IGNORECASE)
+    return len(attached[0]) > 2 and any(word.search(source.text) for source in known or sources)
+
+
+def spans(prose: str) -> Iterator[tuple[int, int]]:
+    """Where each sentence, list item or table row starts and ends."""
+    # A full stop inside a quotation, or inside a table row, ends nothing.
+    shielded = _QUOTATION.sub(lambda q: q[0][0] + "X" * (len(q[0]) - 3) + q[0][-2:], prose)
+    shielded = re.sub(r"(?m)^ *\|.*", lambda row: "X" * len(row[0]), shielded)
+    shielded = re.sub(r"(?m)^[ #*]*\d+\.(?= )", lambda item: "X" * len(item[0]), shielded)
+    start = 0
+    for end in (*(match.end() for match in _END.finditer(shielded)), len(prose)):
+        if prose[start:end].strip():
+            yield start, end
+        start = end
+
+
+def sentences(text: str) -> list[str]:
+    return [tidy for start, end in spans(text) if (tidy := _tidy(text[start:end]))]
+
+
+def claims(text: str, prose: str, cited: Sequence[Mark]) -> Iterator[Claim]:
+    rest = list(reversed(cited))
+    for start, end in spans(prose):
+        pieces, numbers = [], list[int]()
+        while rest and rest[-1].start < end:
+            mark = rest.pop()
+            pieces.append((start, mark.start - (prose[mark.start - 1 : mark.start] == " ")))
+            numbers += mark.numbers
+            start = mark.end
+        pieces.append((start, end))
+        said, shown = (_tidy("".join(whole[a:b] for a, b in pieces)) for whole in (text, prose))
+        yield Claim(said, shown, tuple(dict.fromkeys(numbers)))
+
+
+def _tidy(sentence: str) -> str:
+    return " ".join(_LEAD.sub("", sentence).split())
+
+
+def without_source_list(text: str, sources: Sequence[Source]) -> str:
+    """Drops a list of these sources, since code writes the true one. Any other list stays."""
+    names = {source.origin.rpartition("/")[2].casefold() for source in sources} - {""}
+
+    def drop(match: re.Match[str]) -> str:
+        lines = [line.casefold() for line in match[1].splitlines() if line.strip()]
+        return "" if all(any(name in line for name in names) for line in lines) else match[0]
+
+    shorter = _SOURCE_LIST.sub(drop, text)
+    return text if shorter == text else shorter.rstrip()
