@@ -18,6 +18,7 @@ async def turn(folder: Path, work: str) -> AsyncIterator[None]:
     """The work must be safe to repeat: if the lock is stuck or cannot be had, it goes ahead."""
     with ExitStack() as held:
         with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             (folder / "locks").mkdir(exist_ok=True)
             path = folder / "locks" / str(zlib.crc32(work.encode()) % _LOCKS)
             lock = held.enter_context(path.open("a"))

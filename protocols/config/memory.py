@@ -12,7 +12,7 @@ _URL = r"^https?://[^/\s]+"
 class MemoryConfig(Written):
     enabled: bool = True
     """Whether goals remember and recall findings. Search over inputs works either way."""
-    max_findings: int = Field(default=5000, ge=1, le=50_000)
+    max_findings: int = Field(default=5000, ge=1, le=10_000)
     """In each space."""
     min_similarity: float = Field(default=0.5, ge=0, le=1)
     """The cosine from which a finding counts as relevant. It depends on the embedding model."""
@@ -28,6 +28,7 @@ class MemoryConfig(Written):
     weaviate_grpc: str | None = Field(default=None, pattern=r"^[^/\s]+:\d{1,5}$")
     """`host:port`. By default the host of `weaviate_url`, port 50051."""
     weaviate_api_key_env: str | None = None
+    weaviate_collection: str = Field(default="GavelMemory", pattern=r"^[A-Z][A-Za-z0-9_]{0,99}$")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

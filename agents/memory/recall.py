@@ -1,0 +1,236 @@
+"""Finding again what earlier goals verified."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gavel.agents.memory import store
+from gavel.agents.memory.embedding import Embedder, NoEmbeddingsError, Progress
+from gavel.agents.memory.index import EmbeddedIndex, Entry, Index
+from gavel.agents.memory.ranking import Vectors, fuse, keywords, usable, words_of
+from gavel.agents.memory.store import Record
+from gavel.agents.memory.turns import turn
+from gavel.agents.memory.weaviate import WeaviateIndex
+from gavel.protocols import subjects
+from gavel.protocols.config.memory import MemoryConfig
+from gavel.protocols.errors import NewerFormatError, StorageFullError, UnavailableError
+from gavel.protocols.ports import Journal, Meter
+from gavel.protocols.product import Finding
+
+_BATCH = 64
+_CANDIDATES = 50
+_KEPT_SPACES = 8
+_REREAD_SECONDS = 300
+_RETRY_SECONDS = 30
+_TEXT_CHARS = 1000
+_STEM_CHARS = 6
+_KEYWORD_SHARE = 0.6
+
+
+class Recalled(NamedTuple):
+    findings: list[Finding]
+    warning: str | None = None
+
+
+class Found(NamedTuple):
+    records: list[Record]
+    warning: str | None = None
+
+
+class _Copy:
+    """A space's records as last read. A purge leaves no trace, so some may be forgotten ones."""
+
+    def __init__(self, token: str) -> None:
+        self.token = token
+        self.records: dict[str, Record] = {}
+        self._seq = 0
+        self._whole_at = float("-inf")
+
+    async def refresh(self, journal: Journal, *, whole: bool = False) -> None:
+        whole = whole or time.monotonic() > self._whole_at + _REREAD_SECONDS
+        after = 0 if whole else self._seq
+        stored = await journal.read(subjects.memory(self.token, subjects.ANY), after=after)
+        new = await asyncio.to_thread(store.decoded, stored)
+        self.records = new if whole else self.records | new
+        self._seq = stored[-1].seq if stored else after
+        if whole:
+            self._whole_at = time.monotonic()
+
+
+class Memory:
+    """One for each process. It is free to construct, and should be closed."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        config: MemoryConfig,
+        folder: Path,
+        embedder: Embedder | None,
+        environ: Mapping[str, str] = os.environ,
+    ) -> None:
+        self._journal = journal
+        self._config = config
+        self._folder = folder
+        self._embedder = embedder
+        model = embedder.name if embedder else ""
+        self._index: Index = (
+            WeaviateIndex(config, model, environ)
+            if config.index == "weaviate"
+            else EmbeddedIndex(folder, model)
+        )
+        self._copies: dict[str, _Copy] = {}
+        self._failure = ""
+        self._retry_at = 0.0
+
+    async def recall(
+        self,
+        space: str,
+        query: str,
+        limit: int,
+        meter: Meter,
+        now: float,
+        progress: Progress = lambda what, done, total: None,
+    ) -> Recalled:
+        """The relevant findings, the best first, each counted as recalled."""
+        if not self._config.enabled:
+            return Recalled([])
+        records, warning = await self.search(space, query, limit, meter, progress)
+        with suppress(StorageFullError):
+            for record in records:
+                await store.count_recall(self._journal, space, record.id, now)
+        return Recalled([record.finding for record in records], warning)
+
+    async def search(
+        self,
+        space: str,
+        query: str,
+        limit: int,
+        meter: Meter,
+        progress: Progress = lambda what, done, total: None,
+    ) -> Found:
+        """What `recall` would give, with ids, and without counting."""
+        copy, query = self._copy(space), usable(query)
+        try:
+            await copy.refresh(self._journal)
+            if not copy.records or not query or limit < 1:
+                return Found([])
+            if time.monotonic() < self._retry_at:
+                return Found([], self._failure)
+            found = await self._search(copy, query, limit, meter, progress)
+            live = await self._still_stored(copy, found.records)
+            if len(live) < len(found.records):
+                await copy.refresh(self._journal, whole=True)
+                found = await self._search(copy, query, limit, meter, progress)
+                live = await self._still_stored(copy, found.records)
+            return Found(live, found.warning)
+        except (UnavailableError, NewerFormatError) as error:
+            self._failure = f"Long-term memory was not searched. {error}"
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return Found([], self._failure)
+
+    async def prune(self, space: str) -> str | None:
+        """Take forgotten findings' text out of the index now. Returns a warning if it is down."""
+        copy = self._copy(space)
+        try:
+            await copy.refresh(self._journal, whole=True)
+            await self._indexed(copy)
+        except UnavailableError as error:
+            return f"The index still holds the forgotten text, which is never recalled. {error}"
+        return None
+
+    async def close(self) -> None:
+        await self._index.close()
+
+    def _copy(self, space: str) -> _Copy:
+        token = store.space_token(space)
+        copy = self._copies[token] = self._copies.pop(token, None) or _Copy(token)
+        if len(self._copies) > _KEPT_SPACES:
+            del self._copies[next(iter(self._copies))]
+        return copy
+
+    async def _search(
+        self, copy: _Copy, query: str, limit: int, meter: Meter, progress: Progress
+    ) -> Found:
+        # The index goes first, so that no model is loaded or paid for while it is down.
+        indexed = await self._indexed(copy)
+        records, depth = copy.records, max(limit, _CANDIDATES)
+        cosines: dict[str, float] = {}
+        warning = None
+        try:
+            if self._embedder is not None:
+                (vector,) = await self._embedder.embed([query], meter, progress)
+                if not all(map(indexed.get, records)):
+                    indexed = await self._embed(self._embedder, copy, meter, progress)
+                cosines = await self._index.nearest(copy.token, vector, depth)
+        except NoEmbeddingsError as error:
+            warning = f"Long-term memory was searched by keywords only: {error}."
+            indexed = await self._index.ids(copy.token)
+        for batch in _batches([record for key, record in records.items() if key not in indexed]):
+            await self._add(copy, batch, [None] * len(batch))
+        matches = await self._index.by_keywords(copy.token, query, depth)
+        ranked = [records[key] for key in fuse(cosines, matches) if key in records]
+        close = {key for key, cosine in cosines.items() if cosine >= self._config.min_similarity}
+        return Found([r for r in ranked if r.id in close or _has_words(r, query)][:limit], warning)
+
+    async def _indexed(self, copy: _Copy) -> dict[str, bool]:
+        """What the index holds, once the forgotten are out of it."""
+        indexed = await self._index.ids(copy.token)
+        if indexed.keys() - copy.records.keys():
+            # Another process may have indexed records that are newer than this copy.
+            await copy.refresh(self._journal)
+            await self._index.remove(
+                copy.token, [key for key in indexed if key not in copy.records]
+            )
+        return {key: has_vector for key, has_vector in indexed.items() if key in copy.records}
+
+    async def _embed(
+        self, embedder: Embedder, copy: _Copy, meter: Meter, progress: Progress
+    ) -> dict[str, bool]:
+        async with turn(self._folder, copy.token):
+            indexed = await self._index.ids(copy.token)
+            missing = [record for key, record in copy.records.items() if not indexed.get(key)]
+            for number, batch in enumerate(_batches(missing)):
+                vectors = await embedder.embed([_gist(record) for record in batch], meter, progress)
+                await self._add(copy, batch, list(vectors))
+                progress("Indexing memory", number * _BATCH + len(batch), len(missing))
+        return indexed | {record.id: True for record in missing}
+
+    async def _add(
+        self, copy: _Copy, records: Sequence[Record], vectors: Sequence[Vectors | None]
+    ) -> None:
+        entries = [
+            Entry(r.id, _text(r), vector) for r, vector in zip(records, vectors, strict=True)
+        ]
+        await self._index.add(copy.token, entries)
+
+    async def _still_stored(self, copy: _Copy, records: Sequence[Record]) -> list[Record]:
+        lasts = [await self._journal.last(subjects.memory(copy.token, r.id)) for r in records]
+        return list(store.decoded(filter(None, lasts)).values())
+
+
+def _batches(records: Sequence[Record]) -> list[Sequence[Record]]:
+    return [records[start : start + _BATCH] for start in range(0, len(records), _BATCH)]
+
+
+def _gist(record: Record) -> str:
+    claim, quote = record.finding.claim, record.finding.quote
+    return (claim if quote in claim else f"{claim}\n{quote}")[:_TEXT_CHARS]
+
+
+def _text(record: Record) -> str:
+    return f"{_gist(record)}\n{record.finding.source.origin[:_TEXT_CHARS]}"
+
+
+def _has_words(record: Record, query: str) -> bool:
+    """BM25 ranks whatever shares one word, so relevance asks for most of them."""
+    wanted = {_stem(word) for word in keywords(query)}
+    present = wanted.intersection(map(_stem, words_of(_text(record))))
+    return bool(present) and len(present) >= _KEYWORD_SHARE * len(wanted)
+
+
+def _stem(word: str) -> str:
+    return word.removesuffix("s")[:_STEM_CHARS] if word.isalpha() else word
