@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# Ray puts sockets 65 bytes below its scratch folder, and a socket's path may have 103 in all.
-MAX_TEMP_PATH_BYTES = 10
+# Ray's sockets lie 88 bytes below the temporary folder, and a socket's path may have 103.
+MAX_TEMP_PATH_BYTES = 15
 
 
 class Address(NamedTuple):

@@ -1,0 +1,114 @@
+"""The Ray actor that hosts one coordinator or agent."""
+
+import asyncio
+import os
+import secrets
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import ray
+import uvloop
+
+from gavel.cluster import logs
+from gavel.cluster.jobs import Job, Status, Surroundings
+from gavel.protocols.errors import GavelError
+
+ANSWER_SECONDS = 1.0
+# Long enough for the supervisor to read the failure before the process takes it away.
+EXIT_PAUSE_SECONDS = 1.0
+CRASH_LOOP_PAUSE_SECONDS = 5.0
+STEADY_AFTER_SECONDS = 30.0
+
+log = logs.get_logger()
+
+
+class NodeActor:
+    """Ray restarts an actor by running its constructor again, so that starts the work.
+
+    The node has a thread and a loop of its own, which Ray's calls never hold up.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._name = f"{job.label}-{secrets.token_hex(4)}"
+        self._loop = uvloop.new_event_loop()
+        self._ready = asyncio.Event()
+        self._drain = asyncio.Event()
+        self._drained = False
+        self._failure: str | None = None
+        threading.Thread(target=self._live, name=self._name, daemon=True).start()
+
+    def status(self) -> Status:
+        # Until it is ready, a node may well hold its loop to import a plugin.
+        ready = self._ready.is_set()
+        responsive = not ready or self._drained or self._loop_turns()
+        return Status(self._name, os.getpid(), ready, self._drained, responsive, self._failure)
+
+    def drain(self) -> bool:
+        """Tell the node to finish what it has and take no more. False if it did not hear."""
+        self._loop.call_soon_threadsafe(self._drain.set)
+        return self._drained or self._loop_turns()
+
+    def _loop_turns(self) -> bool:
+        turned = threading.Event()
+        self._loop.call_soon_threadsafe(self._loop.call_soon, turned.set)
+        return turned.wait(ANSWER_SECONDS)
+
+    def _live(self) -> None:
+        born = time.monotonic()
+        try:
+            self._loop.run_until_complete(self._run())
+            self._drained = True
+            self._loop.run_forever()
+        except BaseException as error:
+            self._failure = logs.redact(_describe(error))
+            log.exception("node crashed", node=self._name)
+            young = time.monotonic() - born < STEADY_AFTER_SECONDS
+            looping = young and ray.get_runtime_context().was_current_actor_reconstructed
+            time.sleep(CRASH_LOOP_PAUSE_SECONDS if looping else EXIT_PAUSE_SECONDS)
+        finally:
+            os._exit(1)
+
+    async def _run(self) -> None:
+        job, deployment = self._job, self._job.deployment
+        logs.log_to(Path(deployment.home) / "logs", job.label)
+        # Imported here, so that the supervisor's process loads none of it.
+        from gavel.cluster import boot
+
+        if job.surroundings is not None:
+            _adopt(job.surroundings)
+        logs.hide_keys(os.environ, (m.api_key_env for m in deployment.config.models.values()))
+        logs.hide([deployment.nats.token or ""])
+        log.info("node starting", node=self._name, pid=os.getpid())
+        if job.specialist is None:
+            await boot.run_coordinator(deployment, self._name, self._ready, self._drain)
+        else:
+            await boot.run_agent(deployment, job.specialist, self._name, self._ready, self._drain)
+        if not self._drain.is_set():
+            raise RuntimeError("the node stopped without being asked to")
+
+
+def _adopt(surroundings: Surroundings) -> None:
+    """Take on the user's environment, but for Ray's settings, which stay this cluster's."""
+    for name in os.environ.keys() - surroundings.environ.keys():
+        if not name.startswith("RAY_"):
+            del os.environ[name]
+    for name, value in surroundings.environ.items():
+        if not name.startswith("RAY_") and os.environ.get(name) != value:
+            os.environ[name] = value
+    # A warm stack can outlive the folder that it was started from.
+    with suppress(FileNotFoundError):
+        os.chdir(surroundings.cwd)
+    # The user's folders come last, so that a random.py of theirs shadows nothing.
+    for folder in (*surroundings.path, surroundings.cwd):
+        if folder not in sys.path:
+            sys.path.append(folder)
+
+
+def _describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) if isinstance(error, GavelError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,115 @@
+"""The keeper's hold on the process that runs Ray and the supervisor."""
+
+import asyncio
+import os
+import secrets
+import site
+import socket
+import subprocess
+from contextlib import suppress
+from importlib.util import cache_from_source, find_spec
+from pathlib import Path
+
+from gavel.cluster.embedded import control
+from gavel.cluster.embedded.control import Line
+from gavel.cluster.embedded.family import kill_family, python_command
+from gavel.cluster.embedded.home import Home
+from gavel.cluster.jobs import Crew
+from gavel.protocols.errors import UnavailableError
+
+APPLY_SECONDS = 240
+STOP_SECONDS = 2
+RAY_LOG_BYTES = 4 * 2**20
+
+
+class RayHost:
+    """Starts at once, so that Ray comes up while the keeper prepares the crew."""
+
+    def __init__(self, home: Home, cache: Path, actors: int) -> None:
+        self.latest = control.Processes(processes=())
+        self._home = home
+        self._answers: asyncio.Queue[str | None] = asyncio.Queue()
+        scratch = home.make_scratch()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                python_command("ray_local", home.logs, scratch, actors, theirs.fileno()),
+                cwd=scratch,
+                env=_private_environ(scratch) | _bytecode_environ(cache),
+                pass_fds=(theirs.fileno(),),
+                # Ray's processes are then known by their session, whichever of them has died.
+                start_new_session=True,
+            )
+        self._connected = asyncio.create_task(Line.over(ours))
+        self._listening = asyncio.create_task(self._listen())
+
+    @property
+    def alive(self) -> bool:
+        return not self._listening.done()
+
+    async def apply(self, crew: Crew) -> None:
+        (await self._connected).send(control.Apply(crew=crew))
+        try:
+            failure = await asyncio.wait_for(self._answers.get(), APPLY_SECONDS)
+        except TimeoutError:
+            await self.stop()
+            failure = f"Ray did not answer in {APPLY_SECONDS} s. See the logs in {self._home.logs}."
+        if failure is not None:
+            raise UnavailableError(failure)
+
+    async def stop(self) -> None:
+        # Until it has reported, it is still starting Ray and has nothing to wind down.
+        if self.latest.processes:
+            (await self._connected).send(control.Stop())
+            await asyncio.wait([self._listening], timeout=STOP_SECONDS)
+        if self._process.returncode is None:
+            await asyncio.to_thread(kill_family, self._process.pid)
+            self._process.wait()
+        self._home.clear_scratch()
+        await asyncio.wait([self._listening], timeout=STOP_SECONDS)
+
+    async def _listen(self) -> None:
+        line = await self._connected
+        with suppress(ConnectionError):
+            while True:
+                try:
+                    message = await line.receive()
+                except UnavailableError as error:
+                    self._answers.put_nowait(str(error))
+                    continue
+                if isinstance(message, control.Processes):
+                    self.latest = message
+                else:
+                    self._answers.put_nowait(None)
+        line.close()
+        self.latest = control.Processes(processes=())
+        self._answers.put_nowait(f"Ray stopped. See the logs in {self._home.logs} for why.")
+
+
+def _private_environ(scratch: Path) -> dict[str, str]:
+    """Ray on loopback behind a token, calling nobody, whatever the user's own Ray settings."""
+    # Without this file in HOME, Ray asks cloud metadata addresses where it is running.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    return inherited | {
+        "HOME": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Despite its name, this is what makes Ray bind loopback on Linux too.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_ROTATION_MAX_BYTES": str(RAY_LOG_BYTES),
+        "RAY_ROTATION_BACKUP_COUNT": "1",
+    }
+
+
+def _bytecode_environ(cache: Path) -> dict[str, str]:
+    """Where Ray was installed uncompiled and stays so, every actor would compile it anew."""
+    spec = find_spec("ray")
+    if spec is None or spec.origin is None or Path(cache_from_source(spec.origin)).exists():
+        return {}
+    if os.access(spec.origin, os.W_OK) and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        return {}
+    return {"PYTHONPYCACHEPREFIX": str(cache / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}

@@ -1,0 +1,143 @@
+"""The keeper's workers: Ray, the crew that runs on it, and the local model if they need one."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from gavel.cluster.embedded.control import StartWorkers
+from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.local_model import LocalModelServer
+from gavel.cluster.embedded.ray_host import RayHost
+from gavel.cluster.jobs import Crew, Process, jobs_of
+from gavel.cluster.logs import get_logger
+from gavel.protocols import subjects
+from gavel.protocols.deployment import Deployment, NatsAccess
+from gavel.protocols.errors import UnavailableError
+
+LOCAL_MODEL = "local"
+
+log = get_logger()
+
+
+class Workforce:
+    def __init__(self, home: Home, cache: Path, access: NatsAccess) -> None:
+        self._home = home
+        self._cache = cache
+        self._access = access
+        self._request: StartWorkers | None = None
+        """The last one that succeeded."""
+        self._since = 0
+        self._ray: RayHost | None = None
+        self._models: dict[str, LocalModelServer] = {}
+        """By file. There are two only while agents that use the older one drain."""
+        self._changing = asyncio.Lock()
+
+    @property
+    def running(self) -> bool:
+        return self._request is not None
+
+    @property
+    def pinned(self) -> bool:
+        return self._request is not None and self._request.pin
+
+    async def start(self, request: StartWorkers, announce: Callable[[str], None]) -> None:
+        async with self._changing:
+            current, pin = self._request, request.pin or self.pinned
+            if current and current.fingerprint == request.fingerprint:
+                request = current
+            elif current:
+                announce("The config, a key or a plugin has changed, so the agents are reloaded.")
+            request = request.model_copy(update={"pin": pin})
+            if request != current or not self._whole():
+                await self._bring_up(request)
+
+    async def mend(self) -> None:
+        """Start again whatever has died, and stop a local model that nobody uses."""
+        async with self._changing:
+            if self._request and not self._whole():
+                log.warning("restarting Ray or the local model")
+                await self._bring_up(self._request)
+            if not (self._ray and self._ray.latest.draining):
+                needed = self._request and _model_file(self._request)
+                for file in [file for file in self._models if file != needed]:
+                    self._models.pop(file).stop()
+
+    async def stop(self) -> None:
+        for model in self._models.values():
+            model.stop()
+        if self._ray:
+            await self._ray.stop()
+
+    def processes(self) -> list[Process]:
+        models = [Process("model", LOCAL_MODEL, m.pid) for m in self._models.values() if m.pid]
+        return models + list(self._ray.latest.processes if self._ray else ())
+
+    def _whole(self) -> bool:
+        file = self._request and _model_file(self._request)
+        return bool(self._ray and self._ray.alive and (not file or self._models[file].pid))
+
+    async def _bring_up(self, request: StartWorkers) -> None:
+        fresh = not (self._ray and self._ray.alive)
+        if self._ray is None or fresh:
+            if self._ray:
+                await self._ray.stop()
+            self._ray = RayHost(self._home, self._cache, len(jobs_of(self._crew(request, 0))))
+        try:
+            since = self._since
+            if fresh or not self._request:
+                last_command = await self._clear_lease()
+                since = since if self._request else last_command
+            crew = self._crew(await self._with_local_model(request), 0 if request.pin else since)
+            await self._ray.apply(crew)
+        except Exception:
+            # A Ray with no crew must not pass for a mended one.
+            if fresh and self._request:
+                await self._ray.stop()
+            raise
+        self._request, self._since = request, since
+
+    def _crew(self, request: StartWorkers, since: int) -> Crew:
+        deployment = Deployment(
+            config=request.config,
+            nats=self._access,
+            specialists=request.specialists,
+            home=str(self._home.path),
+            cache=str(self._cache),
+            since=since,
+        )
+        return Crew(
+            deployment=deployment,
+            fingerprint=request.fingerprint,
+            standby=request.pin,
+            surroundings=request.surroundings,
+        )
+
+    async def _clear_lease(self) -> int:
+        """No coordinator is alive, so none need be waited for. Returns the inbox's sequence."""
+        # Imported here, since a keeper with only NATS must start quickly.
+        from gavel.cluster.connection import connect
+
+        async with connect(self._access, "keeper") as link:
+            await link.journal.purge(subjects.LEASE)
+            last = await link.journal.last(subjects.inbox(subjects.ANY))
+        return last.seq if last else 0
+
+    async def _with_local_model(self, request: StartWorkers) -> StartWorkers:
+        if request.config.models:
+            return request
+        if (file := request.local_model) is None:
+            raise UnavailableError("No model is configured, and no local model was fetched.")
+        if file not in self._models:
+            self._models[file] = LocalModelServer(Path(file), self._home.logs / "local-model.log")
+        model, key = await asyncio.to_thread(self._models[file].start)
+        around = request.surroundings
+        return request.model_copy(
+            update={
+                "config": request.config.model_copy(update={"models": {LOCAL_MODEL: model}}),
+                "surroundings": around.model_copy(update={"environ": around.environ | key}),
+            }
+        )
+
+
+def _model_file(request: StartWorkers) -> str | None:
+    return None if request.config.models else request.local_model
