@@ -28,7 +28,9 @@ async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) ->
     """Raises `FencedError` if the award was taken away."""
     resources = agent.resources
     model = agent.models.get(award.model)
-    terms = Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
+    terms = (
+        Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
+    )
     inputs = await agent.inputs(award.goal, award.brief.inputs)
     workspace = Workspace(resources.files, award.goal, resources.home / "work", inputs)
     try:

@@ -128,7 +128,9 @@ def _configured(
 def _require(field: str, names: tuple[str, ...], known: Mapping[str, object]) -> None:
     for name in names:
         if name not in known:
-            raise InputError(f"{field}: {name!r} is unknown. There are: {', '.join(known) or 'none'}.")
+            raise InputError(
+                f"{field}: {name!r} is unknown. There are: {', '.join(known) or 'none'}."
+            )
 
 
 def _secrets(

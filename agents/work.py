@@ -18,6 +18,7 @@ from gavel.agents.tools.tool import Given, Tool
 from gavel.agents.workspace import Workspace
 from gavel.protocols.award import Award, Deferred, Failed
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
+from gavel.protocols.cost import Cost
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
 from gavel.protocols.steps import Claimed, ToolResult
@@ -31,6 +32,9 @@ _SWARM_TEMPERATURE = 0.8
 
 class Desk(Escrow, Protocol):
     """An award's line to the coordinator and to whoever watches."""
+
+    spent: Cost
+    """What to show as spent so far."""
 
     def is_resting(self, model: str) -> bool: ...
 
@@ -157,7 +161,11 @@ class Work(Given):
     async def _send(self, request: Request) -> Reply:
         model = self.model
         prepared = await model.prepare(request)
-        return await self.recorder.model_call(request, prepared.worst, lambda: model.send(prepared))
+        reply = await self.recorder.model_call(
+            request, prepared.worst, lambda: model.send(prepared)
+        )
+        self.desk.spent = self.recorder.spent
+        return reply
 
     def _temperature(self) -> float | None:
         """A small model is best at its likeliest words, but a second go must be able to differ."""

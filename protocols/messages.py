@@ -130,8 +130,6 @@ class Activity(Wire):
     done: int = 0
     total: int = 0
     """Of a progress bar; 0 for none."""
-    stuck: bool = False
-    """The journal is full, as `text` says; the work goes on by itself once there is room."""
 
 
 ToCoordinator = Annotated[

@@ -13,6 +13,8 @@ LEASE = "gavel.latest.lease"
 RECORD = "gavel.latest.record"
 COORDINATOR = "gavel.bus.coordinator"
 ALL_AGENTS = "gavel.bus.agents"
+TROUBLE = "gavel.bus.trouble"
+"""Plain text, repeated each second while the journal is full and all work waits for room."""
 
 
 def is_token(text: str) -> bool:

@@ -1,0 +1,144 @@
+"""The contract net: a call for bids, the bids, and the awards that follow from them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
+
+from gavel.coordinator.bidding import Bidding, Blocked, Winner
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.roster import Roster, Seat
+from gavel.coordinator.tasks import Attempt
+from gavel.protocols.award import CHECK_SKILL
+from gavel.protocols.messages import Bid, CallForBids
+
+DEADLINE_SECONDS = 0.5
+# Keeps the messages of an auction from growing with the cluster.
+MAX_ASKED_PER_SPECIALIST = 8
+LOSSES_TO_RUN_ALONE = 2
+_MAX_PASSED_BY = 8
+
+
+@dataclass(slots=True)
+class _Auction:
+    skill: str
+    deadline: float
+    asked: dict[str, Seat]
+    awaited: set[str]
+    free_slots: dict[str, int] = field(default_factory=dict)
+
+
+class Auctions:
+    def __init__(
+        self, roster: Roster, bidding: Bidding, award: Callable[[Goal, Attempt, Winner], None]
+    ) -> None:
+        self._roster = roster
+        self._bidding = bidding
+        self._award = award
+        self._open: dict[int, _Auction] = {}
+        self._count = 0
+        self._settled: set[str] = set()
+        """Skills for which nothing has changed since their last call."""
+
+    def stir(self) -> None:
+        """There may be new work, or new room for it."""
+        self._settled.clear()
+
+    def call(self, skills: Iterable[str], now: float) -> list[tuple[str, CallForBids]]:
+        """Open an auction for each skill that has work waiting and room for it."""
+        calls = []
+        busy = {auction.skill for auction in self._open.values()}
+        for skill in skills:
+            if skill in self._settled or skill in busy:
+                continue
+            self._settled.add(skill)
+            asked = self._idlest(skill)
+            if any(self._has_room(seat, skill) for seat in asked.values()):
+                self._count += 1
+                awaited = {name for name, seat in asked.items() if not seat.silent} or set(asked)
+                self._open[self._count] = _Auction(skill, now + DEADLINE_SECONDS, asked, awaited)
+                call = CallForBids(auction=self._count, skill=skill)
+                calls += [(agent, call) for agent in asked]
+        return calls
+
+    def _idlest(self, skill: str) -> dict[str, Seat]:
+        groups: dict[str, list[Seat]] = {}
+        for seat in self._roster.by_skill.get(skill, ()):
+            groups.setdefault(seat.profile.specialist, []).append(seat)
+        for seats in groups.values():
+            seats.sort(key=lambda seat: (seat.silent, -self._roster.free_slots(seat)))
+        return {s.agent: s for seats in groups.values() for s in seats[:MAX_ASKED_PER_SPECIALIST]}
+
+    def _has_room(self, seat: Seat, skill: str) -> bool:
+        load = self._roster.model_load
+        has_model = any(load[offer.model] < offer.max_concurrency for offer in seat.profile.offers)
+        return self._roster.free_slots(seat) > 0 and (has_model or skill == CHECK_SKILL)
+
+    def bid(self, bid: Bid) -> None:
+        auction = self._open.get(bid.auction)
+        if auction and bid.agent in auction.asked:
+            auction.asked[bid.agent].silent = False
+            auction.awaited.discard(bid.agent)
+            auction.free_slots[bid.agent] = bid.free_slots
+
+    def close(self, goals: Iterable[Goal], now: float) -> None:
+        """Award the work of each auction in which all have answered, or whose time is up."""
+        for id, auction in list(self._open.items()):
+            if not auction.awaited or now >= auction.deadline:
+                del self._open[id]
+                for agent in auction.awaited:
+                    auction.asked[agent].silent = True
+                self._share_out(auction, [g for g in goals if auction.skill in g.queues])
+
+    def _share_out(self, auction: _Auction, goals: list[Goal]) -> None:
+        """The goal with the fewest open awards is served next, so a big one starves nobody."""
+        turns = [(len(g.state.holdings), g.state.last_award_at, n, g) for n, g in enumerate(goals)]
+        heapify(turns)
+        while turns and any(self._is_free(auction, seat) for seat in auction.asked.values()):
+            *_, n, goal = heappop(turns)
+            if goal.is_active and self._serve(auction, goal) and auction.skill in goal.queues:
+                heappush(turns, (len(goal.state.holdings), goal.now, n, goal))
+
+    def _is_free(self, auction: _Auction, seat: Seat) -> bool:
+        offered = auction.free_slots.get(seat.agent, 0) > 0 and not seat.draining
+        return offered and self._has_room(seat, auction.skill)
+
+    def _serve(self, auction: _Auction, goal: Goal) -> bool:
+        """Award the goal's best attempt that can run now. Returns whether there was one."""
+        passed_by: list[Attempt] = []
+        served = False
+        while not served and auction.skill in goal.queues and len(passed_by) < _MAX_PASSED_BY:
+            attempt = goal.pop(auction.skill)
+            alone = attempt.losses >= LOSSES_TO_RUN_ALONE
+            seats = self._one_each(auction, alone)
+            choice = self._bidding.choose(goal, attempt, seats) if seats else None
+            if isinstance(choice, Blocked):
+                goal.blocked[attempt] = choice.reason
+            elif choice and choice.bidder.allowance.within(goal.uncommitted):
+                agent = choice.bidder.seat.agent
+                auction.free_slots[agent] -= 1
+                self._award(goal, attempt, choice)
+                if alone:
+                    self._roster.alone.add(agent)
+                served = True
+            else:
+                passed_by.append(attempt)
+                for seat, _ in seats if alone else ():
+                    # Give it nothing more, so that it empties for the repeat offender.
+                    auction.free_slots[seat.agent] = 0
+                if choice:
+                    # It waits for allowances to return, which smaller tasks must not snatch.
+                    break
+        for attempt in passed_by:
+            goal.push(attempt)
+        return served
+
+    def _one_each(self, auction: _Auction, alone: bool) -> list[tuple[Seat, bool]]:
+        """Each specialist's idlest agent, and whether it can take the attempt now."""
+        best: dict[str, tuple[bool, int, Seat]] = {}
+        for seat in auction.asked.values():
+            load = self._roster.agent_load[seat.agent]
+            free = self._is_free(auction, seat) and not (alone and load)
+            other = best.get(seat.profile.specialist)
+            if other is None or (free, -load) > other[:2]:
+                best[seat.profile.specialist] = (free, -load, seat)
+        return [(seat, free) for free, _, seat in best.values()]

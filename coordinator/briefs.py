@@ -1,0 +1,77 @@
+"""What an agent is told about an attempt."""
+
+from gavel.coordinator.roster import Roster
+from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Attempt, Task
+from gavel.protocols import limits
+from gavel.protocols.award import Brief
+from gavel.protocols.board import Dot
+
+_INHERITED = "the earlier version of this deliverable"
+_FRAME_BYTES = 500
+_MAX_NEEDS_BYTES = 20_000
+
+
+def may_replan(state: GoalState) -> bool:
+    return state.spec.tasks is None and len(state.replans) < limits.MAX_REPLANS
+
+
+def may_split(state: GoalState, task: Task) -> bool:
+    planned = state.spec.tasks is None and task.role == "work"
+    return planned and task.depth < limits.MAX_SPLIT_DEPTH and not task.divided
+
+
+def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
+    task, spec = attempt.task, state.spec
+    # A review is told what the author was told.
+    told = task.subject.task if task.subject else task
+    previous = task.subject or attempt.revises
+    revised = attempt.revises and attempt.revises.judged
+    offers_skills = task.role == "plan" or (may_split(state, task) and task.arm != "swarm")
+    return Brief(
+        task=task.id,
+        attempt=attempt.index + 1,
+        role=task.role,
+        skill=task.skill,
+        goal=spec.goal,
+        do=told.do,
+        constraints=spec.constraints,
+        criteria=told.spec.criteria if told.spec else (),
+        checks=spec.checks if task.role == "plan" else state.checks(told),
+        final=told.id in state.finals,
+        inputs=state.submit.inputs,
+        web=spec.web,
+        space=space(state),
+        needs=_needs(state, told),
+        previous=previous.delivered.dot if previous and previous.delivered else None,
+        feedback=revised.reasons if revised else (),
+        skills=roster.work_skills() if offers_skills else {},
+        may_replan=may_replan(state) and bool(task.dependents),
+        has_siblings=state.unfinished > 1 or task.arm == "swarm",
+        candidate=attempt.candidate,
+        resumes=tuple(attempt.awards),
+        earlier=tuple(award for award in task.effects if award not in attempt.awards),
+        answers=task.answers,
+    )
+
+
+def space(state: GoalState) -> str:
+    return state.spec.space or state.submit.owner
+
+
+def _needs(state: GoalState, task: Task) -> dict[str, Dot]:
+    needs = state.finals.values() if task.role == "check" else task.needs
+    dots = {need.id: need.delivered.dot for need in needs if need.delivered}
+    seeds = state.submit.seeds
+    if seeds and seeds[0].task is None and task.role != "check":
+        return {_INHERITED: seeds[0].dot} | dots
+    return dots
+
+
+def prompt_bytes(state: GoalState, task: Task) -> int:
+    """About how much the task adds to its first request. An agent that needs more asks for it."""
+    told = task.subject.task if task.subject else task
+    products = [told_.delivered for told_ in (*told.needs, task.subject) if told_]
+    answers = sum(len(delivered.product.answer) for delivered in products if delivered)
+    texts = (state.spec.goal, told.do, *state.spec.constraints)
+    return _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)

@@ -1,0 +1,279 @@
+"""The coordinator: commands, messages and the time go in, and a `Turn` of effects comes out."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gavel.coordinator import lifecycle, planning, stopping
+from gavel.coordinator.auctions import Auctions
+from gavel.coordinator.bidding import Bidding, Winner
+from gavel.coordinator.briefs import brief
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.record import TrackRecord
+from gavel.coordinator.roster import Roster
+from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Attempt
+from gavel.protocols import commands as cmd
+from gavel.protocols import events as ev
+from gavel.protocols import limits, subjects
+from gavel.protocols import messages as msg
+from gavel.protocols.award import Award, Deferred, Tally
+from gavel.protocols.config.market import Weights
+
+_TICKED_SECONDS = 2.0
+_MAX_REST_SECONDS = 3600.0
+
+
+class Inspect(NamedTuple):
+    """Read an award's log and report it if it is closed; with `seal`, close it if it is not."""
+
+    goal: str
+    award: str
+    seal: bool
+
+
+@dataclass(slots=True)
+class Turn:
+    """Carry these out in order, and nothing after `records` until all of them are stored."""
+
+    calls: list[tuple[str, msg.ToAgent]] = field(default_factory=list)
+    """Calls for bids commit to nothing, so they need not wait for the journal."""
+    records: dict[str, ev.Record] = field(default_factory=dict)
+    sends: list[tuple[str, msg.ToAgent]] = field(default_factory=list)
+    inspects: list[Inspect] = field(default_factory=list)
+    rested: list[GoalState] = field(default_factory=list)
+    """Goals that have ended or paused, and that the coordinator has let go of."""
+
+
+class Coordinator:
+    def __init__(self, name: str, weights: Weights, record: TrackRecord, now: float) -> None:
+        self.name = name
+        self.record = record
+        self.roster = Roster()
+        self.goals: dict[str, Goal] = {}
+        self._auctions = Auctions(self.roster, Bidding(self.roster, record, weights), self._award)
+        self._turn = Turn()
+        self._now = now
+        self._pulse_at = now
+        self._heard = 0.0
+        """A clock that runs only while the coordinator hears its own heartbeat."""
+        self._held: dict[tuple[str, str], float] = {}
+        """When each open award was last heard of, until it is being sealed."""
+
+    def adopt(self, state: GoalState, scored: int, now: float) -> None:
+        """Take up a goal from its journal, which may be empty."""
+        goal = self.goals[state.id] = Goal(state, now)
+        counted = self.record.counted
+        counted[state.id] = max(counted.get(state.id, 0), scored)
+        if state.opened and state.status == "running" and not state.deleted:
+            goal.emit(ev.Adopted(coordinator=self.name))
+        for award, holding in state.holdings.items():
+            self.roster.take(holding.awarded.agent, holding.awarded.model)
+            self._held[state.id, award] = self._heard
+            # Its report may have gone to a coordinator that is no more.
+            self._turn.inspects.append(Inspect(state.id, award, seal=False))
+
+    def command(self, id: str, seq: int, command: cmd.Command, now: float) -> None:
+        goal = self.goals[id]
+        state, goal.now = goal.state, now
+        if seq <= state.commanded:
+            return
+        if state.deleted or not (state.opened or isinstance(command, cmd.Submit)):
+            state.commanded = seq
+            return
+        if not state.opened and isinstance(command, cmd.Submit):
+            goal.emit(ev.Opened(submit=command))
+            planning.begin(goal)
+        elif state.status in ("running", "paused"):
+            self._obey(goal, command)
+        goal.emit(ev.Commanded(seq=seq))
+
+    def _obey(self, goal: Goal, command: cmd.Command) -> None:
+        state = goal.state
+        if state.stopping and state.stopping.status == "cancelled":
+            return
+        match command:
+            case cmd.Cancel():
+                self._cancel(goal, "Cancelled by the user.")
+            case cmd.Pause() if goal.is_active:
+                goal.emit(ev.Stopping(status="paused", reason="Interrupted by the user."))
+            case cmd.Resume(budget=totals):
+                goal.emit(ev.Resumed(budget=state.budget.updated(totals)))
+                goal.unblock()
+            case cmd.Answer(question=id, approved=approved) if id in state.questions:
+                about_plan = state.questions[id].attempt is None
+                goal.emit(ev.Answered(question=id, approved=approved))
+                if about_plan and not approved:
+                    self._cancel(goal, "The user denied the plan.")
+                elif state.status == "paused":
+                    goal.emit(ev.Resumed(budget=state.budget))
+
+    def _cancel(self, goal: Goal, reason: str) -> None:
+        kind = ev.Stopping if goal.state.holdings else ev.Stopped
+        goal.emit(kind(status="cancelled", reason=reason))
+
+    def receive(self, message: msg.ToCoordinator, now: float) -> None:
+        self._now = now
+        if isinstance(message, msg.Bid):
+            self._auctions.bid(message)
+        elif isinstance(message, msg.Heartbeat):
+            self._heartbeat(message)
+        elif isinstance(message, msg.Pulse):
+            if message.coordinator == self.name:
+                self._pulse()
+        elif goal := self.goals.get(message.goal):
+            goal.now = now
+            if isinstance(message, msg.Mended):
+                goal.emit(ev.Repaired(incident=message.incident))
+            elif message.award not in goal.state.holdings:
+                return
+            elif isinstance(message, msg.Report):
+                self._close(goal, message.award, message.tally)
+            else:
+                self._top_up(goal, message)
+
+    def _heartbeat(self, heartbeat: msg.Heartbeat) -> None:
+        if self.roster.hear(heartbeat, self._heard):
+            self._auctions.stir()
+        for id, award in heartbeat.awards:
+            goal = self.goals.get(id)
+            if (id, award) in self._held:
+                self._held[id, award] = self._heard
+            elif goal and award not in goal.state.holdings:
+                self._send(heartbeat.agent, msg.Revoke(goal=id, award=award))
+        for id in heartbeat.boards:
+            if id not in self.goals:
+                self._send(heartbeat.agent, msg.Release(goal=id))
+
+    def _pulse(self) -> None:
+        # A long gap means that we were the deaf or frozen one, which is nobody else's silence.
+        self._heard += min(max(self._now - self._pulse_at, 0.0), 1.5 * limits.HEARTBEAT_SECONDS)
+        self._pulse_at = self._now
+        expired = self._heard - limits.LEASE_SECONDS
+        self.roster.forget_unheard_since(expired)
+        for (id, award), heard in list(self._held.items()):
+            if heard < expired:
+                self._seal(id, award)
+
+    def _seal(self, goal: str, award: str) -> None:
+        if self._held.pop((goal, award), None) is not None:
+            agent = self.goals[goal].state.holdings[award].awarded.agent
+            self._send(agent, msg.Revoke(goal=goal, award=award))
+            self._turn.inspects.append(Inspect(goal, award, seal=True))
+
+    def _top_up(self, goal: Goal, request: msg.TopUp) -> None:
+        holding = goal.state.holdings[request.award]
+        total = request.total._make(map(max, request.total, holding.allowance))
+        more = total.minus(holding.allowance)
+        if any(more) and goal.is_active and more.within(goal.uncommitted):
+            # With plenty left, grant enough for the next calls too, and save the round trips.
+            ample = total.times(32).within(goal.uncommitted)
+            goal.emit(ev.ToppedUp(award=request.award, total=total.times(2) if ample else total))
+        answer = msg.Allowance(
+            goal=request.goal, award=request.award, asked=request.total, total=holding.allowance
+        )
+        self._send(holding.awarded.agent, answer)
+
+    def _close(self, goal: Goal, award: str, tally: Tally) -> None:
+        holding, outcome = goal.state.holdings[award], tally.outcome
+        model = holding.awarded.model
+        self._held.pop((goal.state.id, award), None)
+        self.roster.release(holding.awarded.agent, model)
+        self._auctions.stir()
+        if isinstance(outcome, Deferred) and outcome.why == "outage":
+            self.roster.note_outage(model, self._now)
+        elif tally.progressed:
+            self.roster.note_answer(model)
+        if isinstance(outcome, Deferred) and outcome.why == "rate_limited":
+            self._rest(model, min(max(outcome.wait_seconds, 0.1), _MAX_REST_SECONDS))
+        goal.emit(ev.Closed(award=award, tally=tally))
+        lifecycle.closed(goal, holding.attempt, tally, self.roster)
+
+    def _rest(self, model: str, seconds: float) -> None:
+        resting = self.roster.resting_until
+        resting[model] = max(resting.get(model, 0.0), self._now + seconds)
+        self._turn.sends.append((subjects.ALL_AGENTS, msg.Rest(model=model, seconds=seconds)))
+
+    def _award(self, goal: Goal, attempt: Attempt, winner: Winner) -> None:
+        state, bidder = goal.state, winner.bidder
+        agent, model = bidder.seat.agent, bidder.offer.model
+        award = Award(
+            goal=state.id,
+            id=f"a{state.awards_made + 1}",
+            model=model,
+            allowance=bidder.allowance,
+            expires_at=goal.now + limits.AWARD_EXPIRY_SECONDS,
+            first=state.awards_made == len(state.holdings),
+            brief=brief(state, attempt, self.roster),
+        )
+        goal.emit(
+            ev.Awarded(
+                award=award.id,
+                task=attempt.task.id,
+                attempt=attempt.index,
+                agent=agent,
+                specialist=bidder.seat.profile.specialist,
+                model=model,
+                priced=bidder.offer.price is not None,
+                allowance=award.allowance,
+                bids=winner.bids,
+            )
+        )
+        self.roster.take(agent, model)
+        self._held[state.id, award.id] = self._heard
+        self._send(agent, award)
+
+    def _send(self, agent: str, message: msg.ToAgent) -> None:
+        self._turn.sends.append((subjects.agent(agent), message))
+
+    def tick(self) -> None:
+        """Rests and delays may have run out, so waiting work is offered again."""
+        self._auctions.stir()
+
+    def turn(self, now: float) -> Turn:
+        """Draw the consequences of everything received since the last turn."""
+        self._now = now
+        live = [
+            goal for goal in self.goals.values() if goal.state.opened and not goal.state.deleted
+        ]
+        for goal in live:
+            goal.now = now
+            self._advance(goal)
+        self._auctions.close(live, now)
+        for goal in live:
+            self._consider_stopping(goal)
+        wanted = dict.fromkeys(skill for goal in live if goal.is_active for skill in goal.queues)
+        turn, self._turn = self._turn, Turn()
+        turn.calls = [(subjects.agent(a), call) for a, call in self._auctions.call(wanted, now)]
+        for id, goal in list(self.goals.items()):
+            state = goal.state
+            if goal.pending:
+                turn.records[id] = ev.Record(at=now, events=tuple(goal.pending))
+                goal.pending.clear()
+            if state.status != "running" or state.deleted or not state.opened:
+                turn.rested.append(self.goals.pop(id).state)
+        return turn
+
+    def _advance(self, goal: Goal) -> None:
+        state = goal.state
+        if len(state.scores) > self.record.counted[state.id]:
+            self.record.count(state.id, state.scores)
+        if not goal.is_active:
+            return
+        if state.ready:
+            planning_now = state.is_planning
+            for task in list(state.ready.values()):
+                if task.skill in self.roster.by_skill and not (planning_now and task.spec):
+                    lifecycle.start(goal, task, self.roster, self.record)
+        if goal.enqueue():
+            self._auctions.stir()
+        if state.holdings and goal.now - state.at >= _TICKED_SECONDS:
+            goal.emit(ev.Ticked())
+
+    def _consider_stopping(self, goal: Goal) -> None:
+        before = len(goal.pending)
+        stopping.consider(goal, self.roster)
+        if len(goal.pending) > before:
+            self._advance(goal)
+        if goal.state.stopping:
+            for award in goal.state.holdings:
+                self._seal(goal.state.id, award)

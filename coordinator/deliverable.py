@@ -1,0 +1,59 @@
+"""What a goal's state comes to: its deliverable, its tasks as users see them, and its summary."""
+
+from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Task
+from gavel.protocols.events import Summary, TaskStatus
+from gavel.protocols.product import Finding, Product, join
+
+_SUMMARY_CHARS = 300
+
+
+def deliverable(state: GoalState) -> Product:
+    """The final tasks' products; for a goal that ended without any, the furthest work done."""
+    products = [task.delivered.product for task in state.finals.values() if task.delivered]
+    if not products and state.status in ("partial", "cancelled"):
+        products = [
+            task.delivered.product
+            for task in work_tasks(state)
+            if task.delivered and not any(dependent.delivered for dependent in task.dependents)
+        ]
+    return join(products)
+
+
+def work_tasks(state: GoalState) -> list[Task]:
+    return [task for task in state.tasks.values() if task.role == "work"]
+
+
+def shown_status(state: GoalState, task: Task) -> TaskStatus:
+    """A task that is only queued is waiting, and one that a goal's end overtook is skipped."""
+    if task.status not in ("waiting", "running"):
+        return task.status
+    if state.status not in ("running", "paused"):
+        return "skipped"
+    busy = any(attempt.phase in ("running", "closed") for attempt in task.attempts)
+    return "running" if busy and state.status == "running" else "waiting"
+
+
+def verified_findings(state: GoalState) -> list[Finding]:
+    return [
+        finding
+        for task in work_tasks(state)
+        if task.status == "done" and task.delivered and not task.objections
+        for finding in task.delivered.product.findings
+    ]
+
+
+def summary(state: GoalState, now: float) -> Summary:
+    return Summary(
+        id=state.id,
+        goal=state.spec.goal[:_SUMMARY_CHARS],
+        owner=state.submit.owner,
+        status=state.status,
+        reason=state.reason,
+        submitted_at=state.submit.at,
+        updated_at=state.at,
+        spent=state.spent,
+        priced=state.priced,
+        seconds=state.seconds(now),
+        scored=len(state.scores),
+    )

@@ -1,0 +1,227 @@
+"""From a closed award to a finished task: checks, vote, review, then another attempt or an end."""
+
+from pydantic import ValidationError
+
+from gavel.coordinator import planning
+from gavel.coordinator.briefs import may_split
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.record import TrackRecord
+from gavel.coordinator.roster import Roster
+from gavel.coordinator.strategy import SWARM_SIZE, pick_arm, vote
+from gavel.coordinator.tasks import Attempt, Task
+from gavel.protocols import limits
+from gavel.protocols.award import Deferred, Delivered, Failed, Sealed, Split, Tally
+from gavel.protocols.events import Added, Arm, Finished, Judged, Started
+from gavel.protocols.plan import Verdict, defects
+
+MAX_LOSSES = 5
+_MAX_OUTAGES = 7
+_MAX_THROTTLES = 30
+_MAX_BACKOFF_SECONDS = 4.0
+_OWN_ATTEMPTS = {"plan": 3, "review": 2, "check": 1}
+
+
+def start(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> None:
+    arm: Arm = "solo"
+    review = False
+    if task.spec:
+        arm, review = _strategy(goal, task, roster, record)
+    candidates = SWARM_SIZE if arm == "swarm" else 1
+    goal.emit(Started(task=task.id, arm=arm, review=review, candidates=candidates))
+
+
+def _strategy(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> tuple[Arm, bool]:
+    state = goal.state
+    wanted = (task.spec and task.spec.strategy) or state.spec.strategy
+    if wanted == "solo" or wanted == "reviewed":
+        return wanted, wanted == "reviewed"
+    profiles = [seat.profile for seat in roster.by_skill[task.skill]]
+    harmless = not any(profile.has_effects for profile in profiles)
+    if wanted == "swarm":
+        if not harmless:
+            goal.notice(f"No swarm for the skill {task.skill}: it has a once or approval tool.")
+        return "swarm" if harmless else "solo", False
+    authors = {profile.specialist for profile in profiles}
+    critics = {seat.profile.specialist for seat in roster.by_skill.get("review", ())} - authors
+    bidders = {(p.specialist, offer.model) for p in profiles for offer in p.offers}
+    must_review = task.id in state.finals and not state.spec.checks and not state.checks(task)
+    if must_review and not critics:
+        goal.notice("The deliverable is not reviewed: no other specialist offers review.")
+    arms: list[Arm] = [] if must_review and critics else ["solo"]
+    arms += ["reviewed"] if critics else []
+    arms += ["swarm"] if harmless and len(bidders) > 1 else []
+    arm = pick_arm(record, task.skill, arms)
+    return arm, arm == "reviewed" or (must_review and bool(critics))
+
+
+def closed(goal: Goal, attempt: Attempt, tally: Tally, roster: Roster) -> None:
+    """Act on an award's end, which is already in the goal's state."""
+    task = attempt.task
+    match tally.outcome:
+        case Delivered() as delivered:
+            if failures := delivered.failures or _own_checks(goal, task, delivered, roster):
+                _reject(goal, attempt, tuple(failures), success=False)
+        case Failed(reason=reason, blame=blame):
+            _reject(goal, attempt, (reason,), success=False if blame else None)
+        case Split(tasks=parts):
+            room = len(goal.state.tasks) + len(parts) <= limits.MAX_TASKS
+            if room and may_split(goal.state, task) and not defects(parts, None):
+                _judge(goal, attempt, verdict="dropped", by="coordinator", success=None)
+                planning.divide(goal, task, parts)
+                return
+            _reject(goal, attempt, ("This task may not be split further.",), success=None)
+        case Sealed() if attempt.losses >= MAX_LOSSES:
+            reason = f"Its agent died {MAX_LOSSES} times in a row at the same step."
+            _reject(goal, attempt, (reason,), success=None)
+        case Deferred() as deferred:
+            _defer(goal, attempt, deferred, reached_endpoint=tally.spent.tokens > 0)
+    _settle(goal, task, roster)
+
+
+def _own_checks(goal: Goal, task: Task, delivered: Delivered, roster: Roster) -> list[str]:
+    if task.role == "plan":
+        return planning.read_plan(goal, delivered.product.answer, roster)[1]
+    if task.role == "review" and _verdict(delivered) is None:
+        return ["The verdict is not JSON of the given schema."]
+    return []
+
+
+def _verdict(delivered: Delivered | None) -> Verdict | None:
+    try:
+        return Verdict.model_validate_json(delivered.product.answer) if delivered else None
+    except ValidationError:
+        return None
+
+
+def _defer(goal: Goal, attempt: Attempt, deferred: Deferred, reached_endpoint: bool) -> None:
+    if deferred.why == "unavailable" or attempt.throttles >= _MAX_THROTTLES:
+        goal.blocked[attempt] = deferred.reason
+    elif deferred.why != "outage":
+        return
+    elif attempt.outages < _MAX_OUTAGES:
+        goal.delayed[attempt] = goal.now + min(2.0**attempt.outages / 8, _MAX_BACKOFF_SECONDS)
+    elif reached_endpoint and attempt.progressed and _has_attempts_left(goal, attempt.task):
+        # The endpoint may be choking on this very conversation.
+        _reject(goal, attempt, (deferred.reason,), success=None)
+    else:
+        goal.blocked[attempt] = deferred.reason
+
+
+def _judge(goal: Goal, attempt: Attempt, **verdict: object) -> None:
+    goal.emit(Judged.model_validate({"task": attempt.task.id, "attempt": attempt.index} | verdict))
+
+
+def _reject(goal: Goal, attempt: Attempt, reasons: tuple[str, ...], success: bool | None) -> None:
+    by = "checks" if attempt.delivered else "coordinator"
+    _judge(goal, attempt, verdict="rejected", by=by, success=success, reasons=reasons)
+
+
+def _has_attempts_left(goal: Goal, task: Task) -> bool:
+    return task.attempts_used < _OWN_ATTEMPTS.get(task.role, goal.state.spec.attempts)
+
+
+def _settle(goal: Goal, task: Task, roster: Roster) -> None:
+    """Once all of the task's candidates are in, pick one or try again."""
+    if any(attempt.phase in ("queued", "running", "asking") for attempt in task.attempts):
+        return
+    passed = {a: a.delivered for a in task.attempts if a.phase == "closed" and a.delivered}
+    if not passed:
+        _try_again(goal, task, roster)
+        return
+    answers = [delivered.product.answer for delivered in passed.values()]
+    winner = list(passed)[vote(answers) if len(passed) > 1 else 0]
+    for attempt, delivered in passed.items():
+        if attempt is not winner:
+            _judge(goal, attempt, verdict="dropped", by="vote", success=delivered.checked or None)
+    if task.review:
+        name = f"@review {task.id} #{winner.index + 1}"
+        goal.emit(Added(task=name, role="review", subject=(task.id, winner.index)))
+        return
+    verified = passed[winner].checked or task.role != "work"
+    _judge(goal, winner, verdict="accepted", by="checks", success=verified or None)
+    _finish(goal, Finished(task=task.id, status="done", attempt=winner.index), roster)
+
+
+def _reviewed(goal: Goal, review: Task, attempt: Attempt, roster: Roster) -> None:
+    task = attempt.task
+    verdict = _verdict(review.delivered) if review.status == "done" else None
+    checked = attempt.delivered is not None and attempt.delivered.checked
+    if verdict is None:
+        goal.notice(f"Task {task.id} was accepted without a review, which failed: {review.reason}")
+        _judge(goal, attempt, verdict="accepted", by="checks", success=checked or None)
+    elif verdict.approved:
+        _judge(goal, attempt, verdict="accepted", by="critic", success=True)
+    else:
+        reasons = verdict.reasons or ("The critic rejected it without a reason.",)
+        # Checks in code outrank a model's opinion, in the bidder's record too.
+        _judge(
+            goal,
+            attempt,
+            verdict="rejected",
+            by="critic",
+            success=checked,
+            reasons=reasons,
+            score=verdict.score,
+        )
+        _try_again(goal, task, roster)
+        return
+    _finish(goal, Finished(task=task.id, status="done", attempt=attempt.index), roster)
+
+
+def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
+    if _has_attempts_left(goal, task) and task.attempts[-1].losses < MAX_LOSSES:
+        candidates = SWARM_SIZE if task.arm == "swarm" else 1
+        goal.emit(Started(task=task.id, arm=task.arm, review=task.review, candidates=candidates))
+        return
+    rejected = {a: a.judged for a in task.attempts if a.judged and a.phase == "rejected"}
+
+    def merit(attempt: Attempt) -> tuple[bool, bool, float, int]:
+        judged = rejected[attempt]
+        return judged.by == "critic", bool(attempt.delivered), judged.score, -len(judged.reasons)
+
+    best = max(rejected, key=merit)
+    reasons = rejected[best].reasons
+    if rejected[best].by == "critic":
+        # It passed the checks, and a weak critic must not be able to destroy good work.
+        finished = Finished(task=task.id, status="done", attempt=best.index, objections=reasons)
+    else:
+        kept = best.index if best.delivered else None
+        last = reasons if best.delivered else list(rejected.values())[-1].reasons
+        finished = Finished(task=task.id, status="failed", attempt=kept, reason=" ".join(last))
+    _finish(goal, finished, roster)
+
+
+def _finish(goal: Goal, finished: Finished, roster: Roster) -> None:
+    goal.emit(finished)
+    state = goal.state
+    task = state.tasks[finished.task]
+    delivered = task.delivered
+    if task.subject:
+        _reviewed(goal, task, task.subject, roster)
+    elif task.role == "plan":
+        if task.status == "done" and delivered:
+            planning.adopt_plan(goal, planning.read_plan(goal, delivered.product.answer, roster)[0])
+    elif task.status == "failed":
+        _skip_dependents(goal, task)
+        if task.role == "check" or task.dependents or task.id in state.finals:
+            what = "the deliverable" if task.role == "check" else f"task {task.id}"
+            planning.replan(goal, f"{what} failed: {task.reason}")
+    elif delivered and delivered.replan:
+        planning.replan(goal, f"task {task.id} found that {delivered.replan}")
+    elif is_unmet(goal, task) and not state.replans:
+        planning.replan(goal, f"the goal is not met: {' '.join(task.objections)}")
+
+
+def is_unmet(goal: Goal, task: Task) -> bool:
+    """Whether the critic's last word on a final task is no, with no check to outrank it."""
+    checked = goal.state.spec.checks or (task.delivered and task.delivered.checked)
+    return bool(task.objections) and task.id in goal.state.finals and not checked
+
+
+def _skip_dependents(goal: Goal, failed: Task) -> None:
+    doomed = list(failed.dependents)
+    for task in doomed:
+        if task.status == "waiting":
+            reason = f"it needs {failed.id}, which failed"
+            goal.emit(Finished(task=task.id, status="skipped", reason=reason))
+            doomed += task.dependents

@@ -1,0 +1,113 @@
+"""The first plan, later plans and splits: how a goal's graph grows."""
+
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from gavel.coordinator.briefs import may_replan
+from gavel.coordinator.deliverable import work_tasks
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.roster import Roster
+from gavel.coordinator.tasks import Task
+from gavel.protocols import limits
+from gavel.protocols.award import Question
+from gavel.protocols.events import Added, Asked, Divided, Finished, Planned
+from gavel.protocols.goal import TaskSpec
+from gavel.protocols.plan import Plan, defects
+
+_EXCERPT_CHARS = 400
+_MAX_DESCRIBED_TASKS = 60
+
+
+def begin(goal: Goal) -> None:
+    if goal.state.spec.tasks is None:
+        goal.emit(Added(task="@plan", role="plan"))
+    else:
+        _ask_approval(goal, goal.state.spec.tasks)
+
+
+def read_plan(goal: Goal, answer: str, roster: Roster) -> tuple[list[TaskSpec], list[str]]:
+    """A planner's tasks, under ids that are free, and the plan's defects."""
+    try:
+        specs = [step.spec() for step in Plan.model_validate_json(answer).tasks]
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        return [], [f"the plan is not JSON of the given schema: {place} {first['msg']}"]
+    if len(specs) > limits.MAX_PLANNED_TASKS:
+        return [], [f"the plan has more than the limit of {limits.MAX_PLANNED_TASKS} tasks"]
+    tasks = goal.state.tasks
+    usable = {t.id for t in work_tasks(goal.state) if t.status in ("done", "running")}
+    ids = {spec.id for spec in specs}
+    if found := defects(specs, roster.work_skills(), usable - ids):
+        return [], found
+    renamed = {id: _free_id(goal, id, ids) for id in sorted(ids) if id in tasks}
+    return [_rename(spec, renamed) for spec in specs], []
+
+
+def _free_id(goal: Goal, wanted: str, taken: set[str]) -> str:
+    id, suffix = wanted[:190], 1
+    while id in goal.state.tasks or id in taken:
+        suffix += 1
+        id = f"{wanted[:190]}-{suffix}"
+    taken.add(id)
+    return id
+
+
+def _rename(spec: TaskSpec, ids: dict[str, str], also_needs: Sequence[str] = ()) -> TaskSpec:
+    needs = (*also_needs, *(ids.get(need, need) for need in spec.needs))
+    return spec.model_copy(update={"id": ids.get(spec.id, spec.id), "needs": needs})
+
+
+def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
+    """The new tasks replace those that have not started. Finished and running work is kept."""
+    state = goal.state
+    for task in work_tasks(state):
+        if task.status == "waiting":
+            goal.emit(Finished(task=task.id, status="skipped", reason="replaced by a new plan"))
+    needed = {need for spec in specs for need in spec.needs}
+    kept = [
+        task.id
+        for task in state.finals.values()
+        if task.status in ("done", "running") and not task.objections and state.gate is None
+    ]
+    finals = [id for id in (*kept, *(spec.id for spec in specs)) if id not in needed]
+    goal.emit(Planned(tasks=tuple(specs), finals=tuple(finals)))
+    _ask_approval(goal, specs)
+
+
+def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
+    if goal.state.spec.approve_plan:
+        lines = [f"  {spec.id} ({spec.skill}): {spec.do[:_EXCERPT_CHARS]}" for spec in specs]
+        text = "\n".join(("Go ahead with this plan?", *lines[: limits.MAX_PLANNED_TASKS]))
+        key = f"plan{len(goal.state.replans)}"
+        goal.emit(Asked(question=Question(key=key, why="plan", text=text)))
+
+
+def replan(goal: Goal, reason: str) -> None:
+    """Ask for a new plan, if the goal may have one and none is on its way."""
+    state = goal.state
+    if not may_replan(state) or state.is_planning:
+        return
+    lines = [_describe(task) for task in work_tasks(state) if task.status != "skipped"]
+    account = "\n".join((f"The plan must change: {reason}", *lines[-_MAX_DESCRIBED_TASKS:]))
+    goal.emit(Added(task=f"@plan{len(state.replans) + 2}", role="plan", do=account, reason=reason))
+
+
+def _describe(task: Task) -> str:
+    line = f"- {task.id} ({task.skill}: {task.do[:_EXCERPT_CHARS]})"
+    if task.status == "done" and task.delivered:
+        answer = task.delivered.product.answer[:_EXCERPT_CHARS]
+        return f"{line} is done, and new tasks may need it. Its answer: {answer}"
+    if task.status == "failed":
+        return f"{line} failed: {task.reason[:_EXCERPT_CHARS]}"
+    if task.status == "running":
+        return f"{line} is running, and new tasks may need it."
+    return f"{line} has not started, and the new plan replaces it."
+
+
+def divide(goal: Goal, task: Task, parts: Sequence[TaskSpec]) -> None:
+    taken: set[str] = set()
+    ids = {part.id: _free_id(goal, f"{task.id}.{part.id}", taken) for part in parts}
+    needs = [need.id for need in task.needs]
+    goal.emit(Divided(task=task.id, parts=tuple(_rename(part, ids, needs) for part in parts)))

@@ -1,0 +1,94 @@
+"""The live agents, and how busy they and their models are."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from gavel.protocols.award import CHECK_SKILL
+from gavel.protocols.messages import Heartbeat, Profile
+
+_OWN_SKILLS = ("plan", "review", CHECK_SKILL)
+_OUTAGES_TO_BENCH = 3
+_BENCH_SECONDS = 10.0
+
+
+@dataclass(eq=False, slots=True)
+class Seat:
+    agent: str
+    profile: Profile
+    heard: float
+    draining: bool = False
+    silent: bool = False
+    """It missed an auction's deadline, so none waits for it until it is heard again."""
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.seats: dict[str, Seat] = {}
+        self.by_skill: dict[str, list[Seat]] = {}
+        self.agent_load: Counter[str] = Counter()
+        self.model_load: Counter[str] = Counter()
+        self.alone: set[str] = set()
+        """Agents that run a repeat offender, and so take nothing else."""
+        self.resting_until: dict[str, float] = {}
+        self._outages: Counter[str] = Counter()
+        self._benched_until: dict[str, float] = {}
+
+    def hear(self, heartbeat: Heartbeat, heard: float) -> bool:
+        """Returns whether the market has changed."""
+        seat = self.seats.get(heartbeat.agent)
+        changed = seat is None or (heartbeat.draining and not seat.draining)
+        if seat is None:
+            seat = self.seats[heartbeat.agent] = Seat(heartbeat.agent, heartbeat.profile, heard)
+        seat.heard, seat.silent = heard, False
+        seat.draining |= heartbeat.draining
+        if changed:
+            self._index()
+        return changed
+
+    def forget_unheard_since(self, heard: float) -> None:
+        if any(seat.heard < heard for seat in self.seats.values()):
+            self.seats = {name: seat for name, seat in self.seats.items() if seat.heard >= heard}
+            self._index()
+
+    def _index(self) -> None:
+        self.by_skill = {}
+        for seat in self.seats.values():
+            if not seat.draining:
+                for skill in (*seat.profile.skills, CHECK_SKILL):
+                    self.by_skill.setdefault(skill, []).append(seat)
+
+    def work_skills(self) -> dict[str, str]:
+        """What a plan may use, with descriptions."""
+        return {
+            skill: seats[0].profile.description
+            for skill, seats in sorted(self.by_skill.items())
+            if skill not in _OWN_SKILLS
+        }
+
+    def free_slots(self, seat: Seat) -> int:
+        return 0 if seat.agent in self.alone else seat.profile.slots - self.agent_load[seat.agent]
+
+    def take(self, agent: str, model: str) -> None:
+        self.agent_load[agent] += 1
+        self.model_load[model] += 1
+
+    def release(self, agent: str, model: str) -> None:
+        self.model_load[model] -= 1
+        self.agent_load[agent] -= 1
+        if not self.agent_load[agent]:
+            del self.agent_load[agent]
+            self.alone.discard(agent)
+
+    def note_outage(self, model: str, now: float) -> None:
+        self._outages[model] += 1
+        if self._outages[model] >= _OUTAGES_TO_BENCH:
+            self._benched_until[model] = now + _BENCH_SECONDS
+
+    def note_answer(self, model: str) -> None:
+        self._outages.pop(model, None)
+        self._benched_until.pop(model, None)
+
+    def is_benched(self, model: str, now: float) -> bool:
+        """Whether the model is out for long enough that another should take its work."""
+        long_rest = self.resting_until.get(model, 0.0) > now + _BENCH_SECONDS
+        return long_rest or self._benched_until.get(model, 0.0) > now

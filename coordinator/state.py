@@ -1,0 +1,329 @@
+"""A goal as the sum of its journal. The coordinator and every client fold the same events."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gavel.coordinator.record import ArmScore, BidderScore, Score
+from gavel.coordinator.tasks import Attempt, Holding, Task, rank
+from gavel.protocols import events as ev
+from gavel.protocols.award import (
+    CHECK_SKILL,
+    Asking,
+    Deferred,
+    Delivered,
+    Outcome,
+    Question,
+    Sealed,
+    Short,
+    Tally,
+)
+from gavel.protocols.commands import Submit
+from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.goal import Budget, Check, GoalSpec, TaskSpec
+from gavel.protocols.ports import Stored
+
+_SKILLS = {"plan": "plan", "review": "review", "check": CHECK_SKILL}
+
+
+class Pending(NamedTuple):
+    question: Question
+    attempt: Attempt | None
+
+
+class GoalState:
+    submit: Submit
+
+    def __init__(self, id: str) -> None:
+        self.id = id
+        self.opened = False
+        self.deleted = False
+        self.commanded = 0
+        self.status: ev.GoalStatus = "running"
+        self.reason: str | None = None
+        self.stopping: ev.Stopping | None = None
+        self.budget = Budget()
+        self.spent = FREE
+        self.escrow = FREE
+        """The allowances of the open awards."""
+        self.priced = True
+        self.estimated = False
+        self.tasks: dict[str, Task] = {}
+        self.finals: dict[str, Task] = {}
+        self.unfinished = 0
+        self.planner: Task | None = None
+        """The latest planning task; likewise `gate`, for the goal's checks."""
+        self.gate: Task | None = None
+        self.replans: list[str] = []
+        self.ready: dict[str, Task] = {}
+        """Tasks whose needs are met and that have not started."""
+        self.queued: dict[Attempt, None] = {}
+        """Attempts that want an award. The coordinator moves them to its queues."""
+        self.holdings: dict[str, Holding] = {}
+        self.awards_made = 0
+        self.last_award_at = 0.0
+        self.questions: dict[str, Pending] = {}
+        self.denied: dict[str, str] = {}
+        """Models that refused the key or had no credit, with what they said."""
+        self.notices: dict[str, None] = {}
+        self.scores: list[Score] = []
+        self.at = 0.0
+        self._seconds = 0.0
+        self._running_since: float | None = None
+
+    @property
+    def spec(self) -> GoalSpec:
+        return self.submit.spec
+
+    @property
+    def is_planning(self) -> bool:
+        """While a plan is being drawn or awaits approval, no work task starts."""
+        drawing = self.planner is not None and self.planner.status in ("waiting", "running")
+        return drawing or any(pending.attempt is None for pending in self.questions.values())
+
+    def seconds(self, now: float) -> float:
+        """Running time: from the first award, less pauses and time with no coordinator."""
+        since = self._running_since
+        return self._seconds + (0.0 if since is None else max(now - since, 0.0))
+
+    def checks(self, task: Task) -> tuple[Check, ...]:
+        """A sole final task carries the goal's checks, so that failing them brings a revision."""
+        own = task.spec.checks if task.spec else ()
+        sole_final = len(self.finals) == 1 and task.id in self.finals
+        return own + self.spec.checks if sole_final or task.role == "check" else own
+
+    def replay(self, records: Iterable[Stored]) -> None:
+        for stored in records:
+            record = ev.RECORD.decode(stored.body)
+            for event in record.events:
+                self.apply(event, record.at)
+
+    def apply(self, event: ev.Event, at: float) -> None:
+        if isinstance(event, ev.Adopted):
+            self._seconds = self.seconds(self.at)
+            self._running_since = at if self.holdings else None
+        self.at = at
+        handler: Any = getattr(self, f"_on_{event.kind}", None)
+        if handler:
+            handler(event)
+
+    def _on_opened(self, event: ev.Opened) -> None:
+        self.opened, self.submit = True, event.submit
+        self.budget = self.spec.budget
+        if not self.spec.tasks:
+            return
+        self._extend(self.spec.tasks)
+        self.finals = {id: task for id, task in self.tasks.items() if not task.dependents}
+        for seed in self.submit.seeds:
+            if seed.task is not None:
+                task = self.tasks[seed.task]
+                task.kept = Attempt(task, 0, 0, 0, None, "accepted")
+                task.kept.specialist, task.kept.model = seed.specialist, seed.model
+                task.kept.delivered = Delivered(product=seed.product, dot=seed.dot)
+                self._on_finished(ev.Finished(task=task.id, status="done"))
+
+    def _extend(self, specs: Sequence[TaskSpec]) -> list[Task]:
+        added = [Task(spec.id, "work", spec.skill, spec.do, spec) for spec in specs]
+        self.tasks |= {task.id: task for task in added}
+        self.unfinished += len(added)
+        for task, spec in zip(added, specs, strict=True):
+            self._depend(task, [self.tasks[need] for need in dict.fromkeys(spec.needs)])
+        self._rank()
+        return added
+
+    def _rank(self) -> None:
+        rank([task for task in self.tasks.values() if task.role == "work"])
+
+    def _depend(self, task: Task, needs: list[Task]) -> None:
+        task.needs += needs
+        for need in needs:
+            need.dependents.append(task)
+            task.unmet += need.status != "done"
+        if not task.unmet:
+            self.ready[task.id] = task
+
+    def _on_planned(self, event: ev.Planned) -> None:
+        effects = dict.fromkeys(award for task in self.tasks.values() for award in task.effects)
+        for task in self._extend(event.tasks):
+            task.effects = list(effects)
+        self.finals = {id: self.tasks[id] for id in event.finals}
+        self.gate = None
+
+    def _on_divided(self, event: ev.Divided) -> None:
+        task = self.tasks[event.task]
+        task.move("waiting")
+        task.divided = True
+        task.attempts_used -= 1
+        parts = self._extend(event.parts)
+        for part in parts:
+            part.depth, part.effects = task.depth + 1, list(task.effects)
+        self._depend(task, parts)
+        self._rank()
+
+    def _on_added(self, event: ev.Added) -> None:
+        task = Task(event.task, event.role, _SKILLS[event.role], event.do)
+        self.tasks[task.id] = self.ready[task.id] = task
+        self.unfinished += 1
+        if event.subject:
+            task.subject = self.tasks[event.subject[0]].attempts[event.subject[1]]
+            task.rank = task.subject.task.rank
+        elif event.role == "check":
+            self.gate = task
+        else:
+            self.planner = task
+            self.replans += [event.reason] if event.reason else []
+
+    def _on_started(self, event: ev.Started) -> None:
+        task = self.tasks[event.task]
+        task.move("running")
+        self.ready.pop(task.id, None)
+        task.arm, task.review = event.arm, event.review
+        task.attempts_used += 1
+        revises = next((a for a in reversed(task.attempts) if a.phase == "rejected"), None)
+        for candidate in range(event.candidates):
+            attempt = Attempt(task, len(task.attempts), task.attempts_used, candidate, revises)
+            task.attempts.append(attempt)
+            self.queued[attempt] = None
+
+    def _on_awarded(self, event: ev.Awarded) -> None:
+        attempt = self.tasks[event.task].attempts[event.attempt]
+        attempt.move("running")
+        self.queued.pop(attempt, None)
+        attempt.specialist, attempt.model = event.specialist, event.model
+        self.holdings[event.award] = Holding(event, attempt, event.allowance, self.at)
+        self.escrow = self.escrow.plus(event.allowance)
+        self.awards_made += 1
+        self.last_award_at = self.at
+        if self._running_since is None:
+            self._running_since = self.at
+
+    def _on_topped_up(self, event: ev.ToppedUp) -> None:
+        holding = self.holdings[event.award]
+        self.escrow = self.escrow.minus(holding.allowance).plus(event.total)
+        holding.allowance = event.total
+
+    def _on_closed(self, event: ev.Closed) -> None:
+        holding, tally = self.holdings.pop(event.award), event.tally
+        attempt = holding.attempt
+        self.escrow = self.escrow.minus(holding.allowance)
+        self.priced &= holding.awarded.priced or not tally.spent.tokens
+        self.estimated |= tally.estimated
+        self.notices |= dict.fromkeys(tally.notices)
+        self._charge(attempt, tally.spent, self.at - holding.since)
+        if tally.started:
+            attempt.awards.append(event.award)
+        if tally.effects:
+            attempt.task.effects.append(event.award)
+        self._count_stall(attempt, tally)
+        self._move_on(attempt, event.award, tally.outcome)
+
+    def _charge(self, attempt: Attempt, cost: Cost, seconds: float) -> None:
+        self.spent = self.spent.plus(cost)
+        subject = attempt.task.subject
+        for payer in (attempt, attempt.task, *([subject.task] if subject else ())):
+            payer.spent = payer.spent.plus(cost)
+            payer.seconds += seconds
+
+    def _count_stall(self, attempt: Attempt, tally: Tally) -> None:
+        outcome = tally.outcome
+        if tally.progressed:
+            attempt.progressed = True
+            attempt.losses = attempt.outages = attempt.throttles = 0
+        elif isinstance(outcome, Sealed) and tally.started and not self.stopping:
+            attempt.losses += 1
+        if isinstance(outcome, Deferred):
+            attempt.outages += outcome.why == "outage"
+            attempt.throttles += outcome.why == "rate_limited"
+
+    def _move_on(self, attempt: Attempt, award: str, outcome: Outcome) -> None:
+        model = attempt.model or ""
+        if isinstance(outcome, Asking):
+            attempt.move("asking")
+            self.questions[award] = Pending(outcome.question, attempt)
+        elif isinstance(outcome, Short | Deferred | Sealed):
+            self._queue(attempt)
+            if isinstance(outcome, Short):
+                attempt.short[model] = outcome.needs
+            elif isinstance(outcome, Deferred) and outcome.why == "denied":
+                self.denied[model] = outcome.reason
+        else:
+            attempt.move("closed")
+            attempt.delivered = outcome if isinstance(outcome, Delivered) else None
+
+    def _queue(self, attempt: Attempt) -> None:
+        attempt.move("queued")
+        self.queued[attempt] = None
+
+    def _on_judged(self, event: ev.Judged) -> None:
+        attempt = self.tasks[event.task].attempts[event.attempt]
+        attempt.move(event.verdict)
+        attempt.judged = event
+        self.queued.pop(attempt, None)
+        if attempt.specialist and attempt.model:
+            bidder = (attempt.specialist, attempt.model, attempt.task.skill)
+            retry = attempt.number > 1
+            self.scores.append(
+                BidderScore(*bidder, retry, event.success, attempt.spent, attempt.seconds)
+            )
+
+    def _on_finished(self, event: ev.Finished) -> None:
+        task = self.tasks[event.task]
+        task.move(event.status)
+        self.ready.pop(task.id, None)
+        self.unfinished -= 1
+        task.reason, task.objections = event.reason, event.objections
+        if event.attempt is not None:
+            task.kept = task.attempts[event.attempt]
+        if task.attempts and self.checks(task):
+            self._score_arm(task, event.status == "done")
+        if event.status == "done":
+            for dependent in task.dependents:
+                dependent.unmet -= 1
+                if not dependent.unmet and dependent.status == "waiting":
+                    self.ready[dependent.id] = dependent
+
+    def _score_arm(self, task: Task, success: bool) -> None:
+        if task.role == "work":
+            self.scores.append(
+                ArmScore(task.skill, task.arm, success, task.spent.tokens, task.seconds)
+            )
+
+    def _on_asked(self, event: ev.Asked) -> None:
+        self.questions[event.question.key] = Pending(event.question, None)
+
+    def _on_answered(self, event: ev.Answered) -> None:
+        question, attempt = self.questions.pop(event.question)
+        if attempt:
+            attempt.task.answers[question.key] = event.approved
+            self._queue(attempt)
+
+    def _on_stopping(self, event: ev.Stopping) -> None:
+        self.stopping = event
+
+    def _on_stopped(self, event: ev.Stopped) -> None:
+        self._seconds, self._running_since = self.seconds(self.at), None
+        self.status, self.reason, self.stopping = event.status, event.reason, None
+        if event.status == "paused":
+            return
+        self.questions.clear()
+        has_verdict = self.spec.checks or any(task.review for task in self.finals.values())
+        if has_verdict and event.status != "cancelled":
+            for task in self.tasks.values():
+                if task.attempts and not self.checks(task):
+                    self._score_arm(task, event.status == "done")
+
+    def _on_resumed(self, event: ev.Resumed) -> None:
+        self.status, self.reason, self.stopping = "running", None, None
+        self.budget = event.budget
+        self.denied.clear()
+        for task in self.tasks.values():
+            for attempt in task.attempts:
+                attempt.outages = attempt.throttles = 0
+
+    def _on_commanded(self, event: ev.Commanded) -> None:
+        self.commanded = event.seq
+
+    def _on_noticed(self, event: ev.Noticed) -> None:
+        self.notices[event.text] = None
+
+    def _on_deleted(self, event: ev.Deleted) -> None:
+        self.deleted = True

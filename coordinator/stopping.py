@@ -1,0 +1,96 @@
+"""When a goal ends or pauses, and the reason that the user is given."""
+
+from gavel.coordinator.deliverable import work_tasks
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.lifecycle import is_unmet
+from gavel.coordinator.roster import Roster
+from gavel.protocols import limits
+from gavel.protocols.events import Added, Stopped, Stopping
+
+# Long enough for a dead or frozen agent to be replaced.
+NO_AGENT_SECONDS = 30.0
+_MAX_NAMED = 3
+
+
+def consider(goal: Goal, roster: Roster) -> None:
+    """Emit the goal's next stop, if it has come to one."""
+    state = goal.state
+    if goal.is_active and state.unfinished and state.seconds(goal.now) >= state.budget.seconds:
+        reason = (
+            f"The time budget of {state.budget.seconds / 60:g} minutes is used up. "
+            "Resume with a larger --budget-minutes."
+        )
+        goal.emit(Stopping(status="paused", reason=reason))
+    if state.holdings or state.status != "running":
+        goal.starved_since = None
+    elif state.stopping:
+        goal.emit(Stopped(status=state.stopping.status, reason=state.stopping.reason))
+    elif not state.unfinished:
+        _end(goal)
+    elif pause := _why_nothing_can_run(goal, roster):
+        goal.emit(Stopped(status="paused", reason=pause))
+
+
+def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
+    state = goal.state
+    planning = state.is_planning
+    wanted = {t.skill for t in state.ready.values() if t.role != "work" or not planning}
+    wanted |= goal.queues.keys()
+    if goal.delayed or state.queued or wanted & roster.by_skill.keys():
+        goal.starved_since = None
+        return None
+    reasons = [pending.question.text for pending in state.questions.values()][:_MAX_NAMED]
+    if reasons:
+        reasons[0] = f"Waiting for you to approve or deny: {reasons[0]}"
+    reasons += list(dict.fromkeys(goal.blocked.values()))[:_MAX_NAMED]
+    if wanted:
+        if goal.starved_since is None:
+            goal.starved_since = goal.now
+        if goal.now - goal.starved_since < NO_AGENT_SECONDS:
+            return None
+        reasons.append(
+            f"No agent offers the skill {', '.join(sorted(wanted))}. "
+            "Add or switch on a specialist that does, then resume."
+        )
+    return " ".join(reasons)
+
+
+def _end(goal: Goal) -> None:
+    state = goal.state
+    finals = state.finals.values()
+    complete = bool(finals) and all(task.status == "done" for task in finals)
+    if complete and len(finals) > 1 and state.spec.checks and state.gate is None:
+        goal.emit(Added(task=f"@check{len(state.replans) + 1}", role="check"))
+        return
+    problems = _problems(goal, complete)
+    if not problems:
+        objections = [text for task in finals for text in task.objections][:_MAX_NAMED]
+        reason = f"The checks passed, but the critic still objects: {' '.join(objections)}"
+        goal.emit(Stopped(status="done", reason=reason if objections else None))
+        return
+    if len(state.replans) >= limits.MAX_REPLANS:
+        problems.append(f"The limit of {limits.MAX_REPLANS} new plans is reached.")
+    some_work = any(task.delivered for task in work_tasks(state))
+    goal.emit(Stopped(status="partial" if some_work else "failed", reason=" ".join(problems)))
+
+
+def _problems(goal: Goal, complete: bool) -> list[str]:
+    state = goal.state
+    if complete:
+        unmet = [
+            o for task in state.finals.values() if is_unmet(goal, task) for o in task.objections
+        ]
+        if state.gate and state.gate.status == "failed":
+            return [f"The deliverable failed its checks: {state.gate.reason}"]
+        return ["The critic finds the goal not met:", *unmet[:_MAX_NAMED]] if unmet else []
+    failed = [task for task in work_tasks(state) if task.status == "failed"]
+    problems = [
+        f"Task {task.id} failed on attempt {task.attempts_used}: {task.reason}"
+        for task in failed[-_MAX_NAMED:]
+    ]
+    if len(failed) > _MAX_NAMED:
+        problems.append(f"{len(failed)} tasks failed in all.")
+    if state.planner and state.planner.status == "failed":
+        tries = state.planner.attempts_used
+        problems.append(f"No valid plan in {tries} attempts: {state.planner.reason}")
+    return problems or ["The final tasks were not completed."]

@@ -1,0 +1,112 @@
+"""Tasks, attempts and awards as the coordinator keeps them, and the moves that they may make."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gavel.protocols.award import Delivered, Role
+from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.events import Arm, Awarded, Judged, TaskStatus
+from gavel.protocols.goal import TaskSpec
+
+Phase = Literal["queued", "running", "asking", "closed", "accepted", "rejected", "dropped"]
+
+TASK_MOVES: dict[TaskStatus, tuple[TaskStatus, ...]] = {
+    "waiting": ("running", "done", "skipped"),  # done: taken over from the goal that was forked
+    "running": ("running", "waiting", "done", "failed"),  # waiting: it split itself
+}
+ATTEMPT_MOVES: dict[Phase, tuple[Phase, ...]] = {
+    "queued": ("running", "rejected"),  # rejected: it cannot be completed anywhere
+    "running": ("queued", "asking", "closed"),  # queued: handed over, short of money or deferred
+    "asking": ("queued",),
+    "closed": ("accepted", "rejected", "dropped"),
+}
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    task: "Task"
+    index: int
+    number: int
+    """Which of the task's permitted attempts this is, from 1. A swarm's candidates share it."""
+    candidate: int
+    revises: "Attempt | None"
+    phase: Phase = "queued"
+    awards: list[str] = field(default_factory=list)
+    specialist: str | None = None
+    model: str | None = None
+    spent: Cost = FREE
+    seconds: float = 0.0
+    delivered: Delivered | None = None
+    judged: Judged | None = None
+    progressed: bool = False
+    losses: int = 0
+    """Hand-overs since its last new step; `outages` and `throttles` count likewise."""
+    outages: int = 0
+    throttles: int = 0
+    short: dict[str, Cost] = field(default_factory=dict)
+    """By model, the worst case of the call that it last could not afford."""
+
+    def move(self, phase: Phase) -> None:
+        assert phase in ATTEMPT_MOVES.get(self.phase, ()), (self.task.id, self.phase, phase)
+        self.phase = phase
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    id: str
+    role: Role
+    skill: str
+    do: str
+    spec: TaskSpec | None = None
+    needs: list["Task"] = field(default_factory=list)
+    dependents: list["Task"] = field(default_factory=list)
+    unmet: int = 0
+    rank: int = 0
+    """The length of the longest path from here to the deliverable."""
+    depth: int = 0
+    """How many splits it comes from."""
+    divided: bool = False
+    subject: Attempt | None = None
+    status: TaskStatus = "waiting"
+    arm: Arm = "solo"
+    review: bool = False
+    attempts: list[Attempt] = field(default_factory=list)
+    attempts_used: int = 0
+    kept: Attempt | None = None
+    reason: str = ""
+    objections: tuple[str, ...] = ()
+    answers: dict[str, bool] = field(default_factory=dict)
+    effects: list[str] = field(default_factory=list)
+    """The awards in which a `once` tool was called for it, or for a task that it replaces."""
+    spent: Cost = FREE
+    """Its reviews included, as in `seconds`."""
+    seconds: float = 0.0
+
+    def move(self, status: TaskStatus) -> None:
+        assert status in TASK_MOVES.get(self.status, ()), (self.id, self.status, status)
+        self.status = status
+
+    @property
+    def delivered(self) -> Delivered | None:
+        return self.kept.delivered if self.kept else None
+
+
+@dataclass(eq=False, slots=True)
+class Holding:
+    """An award whose step log is open."""
+
+    awarded: Awarded
+    attempt: Attempt
+    allowance: Cost
+    since: float
+
+
+def rank(tasks: list[Task]) -> None:
+    waiting = {task: len(task.dependents) for task in tasks}
+    ranked = [task for task in tasks if not task.dependents]
+    for task in ranked:
+        task.rank = 1 + max((dependent.rank for dependent in task.dependents), default=0)
+        for need in task.needs:
+            waiting[need] -= 1
+            if not waiting[need]:
+                ranked.append(need)
