@@ -18,7 +18,7 @@ class Entry(NamedTuple):
 
 
 class Index(Protocol):
-    """Spaces are tokens. When the index is down, a call raises `UnavailableError` within seconds."""
+    """Spaces are tokens. An index that is down raises `UnavailableError` within seconds."""
 
     async def ids(self, space: str) -> dict[str, bool]:
         """Every entry, and whether it has a vector."""
