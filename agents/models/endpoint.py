@@ -145,8 +145,7 @@ class _EndpointModel:
         sent: Outgoing = prepared.body.outgoing
         if refusal.is_overflow and refusal.status != 402:
             return self._shrink(prepared, refusal.stated_window_tokens)
-        cap = refusal.stated_cap_tokens
-        if refusal.status in (400, 422) and cap and cap < sent.max_output_tokens:
+        if cap := refusal.lower_cap(sent.max_output_tokens):
             self._capacity.limit_output(cap)
             return "adapted", f"Gavel now caps its output at {cap} tokens."
         if step := refusals.step_down(refusal, sent, self._config):

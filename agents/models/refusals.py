@@ -40,6 +40,7 @@ _STATED_CAP = re.compile(
     r"(?:at most|less than or equal to|<=|maximum value (?:is|of)|> |range of \w+ is \[1,)\W*(\d+)"
 )
 _CAP = re.compile(r"max_(completion_|output_)?tokens")
+_TOO_HIGH = re.compile(r"too (large|high|big)|exceed|(greater|less) than|range|at most")
 _WANTS_RESPONSES = re.compile(r"v1/responses|responses (api|endpoint)")
 _TOOLS = re.compile(r"\btools\b|tool[_ ](choice|use|calling)|function[_ ]calling|tool calls are")
 _FORMAT = re.compile(
@@ -74,10 +75,14 @@ class Refusal(NamedTuple):
         tokens = int(found[found.lastindex or 0]) if found else 0
         return tokens if tokens >= 256 else None
 
-    @property
-    def stated_cap_tokens(self) -> int | None:
-        found = _STATED_CAP.search(self.words) if _CAP.search(self.words) else None
-        return int(found[1]) if found else None
+    def lower_cap(self, sent_tokens: int) -> int | None:
+        """The output cap to try next, if it was the cap's value that was refused."""
+        if self.status not in (400, 422) or not _CAP.search(self.words):
+            return None
+        found = _STATED_CAP.search(self.words)
+        if found and 0 < int(found[1]) < sent_tokens:
+            return int(found[1])
+        return sent_tokens // 2 if _TOO_HIGH.search(self.words) and sent_tokens >= 512 else None
 
 
 class StepDown(NamedTuple):
@@ -87,7 +92,7 @@ class StepDown(NamedTuple):
 
 
 def refusal_in(status: int, body: object, text: str) -> Refusal | None:
-    """The error in a response, if any. OpenRouter's come with HTTP 200, and Gemini's in an array."""
+    """The error in a response, if any. OpenRouter's come with HTTP 200, Gemini's in an array."""
     fields = next(iter(objects_of(body)), object_of(body))
     choice = next(iter(objects_of(fields.get("choices"))), {})
     error = fields.get("error") or choice.get("error")
@@ -131,7 +136,9 @@ def step_down(refusal: Refusal, sent: Outgoing, config: ModelConfig) -> StepDown
         return None
     if config.api == "auto" and not dialect.responses_api and _WANTS_RESPONSES.search(words):
         return StepDown({"responses_api": True}, "now uses the Responses API")
-    if not dialect.responses_api and dialect.cap_field == "max_tokens" and "max_tokens" in words:
+    # A server that only disliked the value may ignore the other name, and so run uncapped.
+    refuses_name = "max_tokens" in words and not _TOO_HIGH.search(words)
+    if refuses_name and not dialect.responses_api and dialect.cap_field == "max_tokens":
         return StepDown({"cap_field": "max_completion_tokens"}, "now sends max_completion_tokens")
     if sent.temperature is not None and "temperature" in words:
         return StepDown({"temperature": False}, "now sends no temperature")
