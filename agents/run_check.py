@@ -19,7 +19,7 @@ _TEST = re.compile(
 )
 _CONFIG = re.compile(r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml")
 # `python -m` looks in the current folder first, so a file by one of these names would run instead.
-_RUNNER_MODULES = sys.stdlib_module_names - {"test"} | {
+_RUNNER_MODULES = {
     *("sitecustomize", "usercustomize", "pytest", "_pytest", "py", "pluggy", "iniconfig"),
     *("packaging", "pygments", "pytest_asyncio", "pytest_timeout", "pytest_cov", "anyio"),
 }
@@ -68,25 +68,27 @@ def _would_sway(path: str, command: str, inputs: Collection[str]) -> bool:
         return is_test(path) or is_checker or (name == "Makefile" and "make" in scripts)
     if name.endswith((".pth", ".pyc")) or ".dist-info/" in path or ".egg-info/" in path:
         return True
-    # A new test module is imported with the user's, and could patch what they call.
-    if is_test(path) and _has_tests(inputs) and name.endswith(".py") and path not in command:
-        return True
-    return _shadows_runner(path, inputs)
+    module = _top_level_module(path, inputs)
+    if module in sys.stdlib_module_names and _has_tests(inputs):
+        # An exercise may well be called queue.py, and then its tests are named after it.
+        is_wanted = any(PurePosixPath(p).name == f"test_{module}.py" for p in inputs)
+        return not (is_wanted or is_test(path) or path in command)
+    return module in _RUNNER_MODULES
 
 
 def _has_tests(inputs: Collection[str]) -> bool:
     return any(map(is_test, inputs))
 
 
-def _shadows_runner(path: str, inputs: Collection[str]) -> bool:
-    """Whether a new file would be imported in place of a module that runs the tests."""
+def _top_level_module(path: str, inputs: Collection[str]) -> str | None:
+    """The name under which a new file would be imported in place of an installed module."""
     file = PurePosixPath(path)
     if file.suffix not in (".py", ".so"):
-        return False
+        return None
     module = file.parent if file.stem in ("__init__", "__main__") else file
-    if module.name.partition(".")[0] not in _RUNNER_MODULES:
-        return False
     # A command starts at the top, or in a folder of the inputs that is not a package.
     place = module.parent
     is_package = f"{place}/__init__.py" in inputs
-    return not place.name or (not is_package and any(p.startswith(f"{place}/") for p in inputs))
+    if place.name and (is_package or not any(p.startswith(f"{place}/") for p in inputs)):
+        return None
+    return module.name.partition(".")[0]

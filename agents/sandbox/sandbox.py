@@ -41,7 +41,7 @@ class Sandbox(ABC):
         """The command line of a warden that runs the shell script `scratch/command`, confined."""
 
     async def run(self, command: str, folder: Path) -> Ran:
-        """Run a shell command in the folder. Nothing of it outlives this call, even if cancelled."""
+        """Run a shell command in the folder. Nothing of it outlives the call, even cancelled."""
         lifeline, held = os.pipe()
         job = _RUNNERS.submit(self._run, command, folder, lifeline)
         job.add_done_callback(lambda _: os.close(lifeline))

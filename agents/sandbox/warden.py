@@ -171,22 +171,24 @@ def _kill_all(child: int) -> int:
     with contextlib.suppress(ProcessLookupError):
         os.killpg(child, signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    # In a container the front is process 1, and its exit takes whatever is left.
-    with contextlib.suppress(ChildProcessError):
-        while os.getppid() != 1 or "GAVEL_IN_CONTAINER" not in os.environ:
-            os.wait()
+    # A container's processes can leave the group, but they end with the container.
+    if "GAVEL_IN_CONTAINER" not in os.environ:
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
     return 128 - code if code < 0 else code
 
 
 def remove_tree(top: str | Path) -> None:
-    """Remove a folder even if a command has taken away its permissions."""
-    with contextlib.suppress(OSError):
-        Path(top).chmod(0o700)
-        for parent, folders, _ in os.walk(top):
-            for path in (Path(parent, name) for name in folders):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-    shutil.rmtree(top, ignore_errors=True)
+    """Remove a folder even if a command has taken away its permissions or nested it very deep."""
+    try:
+        shutil.rmtree(top)
+    except (OSError, RecursionError):
+        if os.path.lexists(top):
+            import subprocess
+
+            script = 'chmod -R u+rwx "$0"; rm -rf "$0"'
+            subprocess.run(["/bin/sh", "-c", script, top], capture_output=True)
 
 
 def main(order: Order) -> None:

@@ -1,11 +1,12 @@
 """Writes code, runs it and repairs it."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from gavel.agents.loop import converse
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists.coder_reading import code_blocks, named_files
 from gavel.agents.specialists.coder_steps import TOOLS_NEEDED, take_small_steps
+from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.code import run_command, run_python, run_tests
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
 from gavel.agents.work import Work
@@ -42,7 +43,7 @@ coder = Specialist(
     name="coder",
     skills=["code"],
     description="Writes, runs and fixes code and tests, and computes figures from data files.",
-    instructions=(Path(__file__).parent / "prompts/coder.md").read_text("utf-8").strip(),
+    instructions=instructions("coder"),
     tools=[list_files, read_file, write_file, edit_file, run_command, run_python, run_tests],
     routine=_code,
 )

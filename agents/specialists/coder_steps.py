@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from gavel.agents.checks import run_checks
 from gavel.agents.models.window import excerpt
@@ -20,6 +20,7 @@ from gavel.agents.specialists.coder_reading import (
     named_files,
     preview,
 )
+from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
 from gavel.agents.tools.running import as_source
@@ -35,7 +36,7 @@ TOOLS_NEEDED = {"write_file", "run_command", "run_python", "run_tests"}
 MAX_REPAIRS = 3
 _MAX_SHOWN_FILES, _MAX_CHOICES = 4, 30
 _MAX_ERROR_CHARS, _MAX_SHOWN_BYTES, _MAX_ANSWER_BYTES = 700, 3000, 8000
-_SYSTEM = (Path(__file__).parent / "prompts/coder_guided.md").read_text("utf-8").strip()
+_SYSTEM = instructions("coder_guided")
 _ASKS_FOR_CODE = r"(?i)\b(fix|implement|refactor|repair|write|add|create|make)\b"
 _NAMES_CODE = r"(?i)\b(function|class|module|program|script|bugs?|tests?|code)\b"
 

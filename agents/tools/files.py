@@ -79,15 +79,13 @@ async def load_text(work: Work, path: str) -> SavedText | None:
     return await asyncio.to_thread(SavedText.decode, await work.workspace.read(path))
 
 
-async def _existing_text(work: Work, path: str) -> SavedText:
+async def _existing(work: Work, path: str) -> str:
+    path = _relative(path)
     if path not in work.workspace.files:
         near = await asyncio.to_thread(get_close_matches, path, list(work.workspace.files), 1)
-        raise InputError(
-            f"There is no file {path}." + (f" Did you mean {near[0]}?" if near else "")
-        )
-    if (saved := await load_text(work, path)) is None:
-        raise InputError(f"{path} is not a text file.")
-    return saved
+        hint = f" Did you mean {near[0]}?" if near else ""
+        raise InputError(f"There is no file {path}.{hint}")
+    return path
 
 
 @tool(effect="read")
@@ -103,13 +101,25 @@ async def list_files(work: Work, folder: str = ".") -> str:
 
 @tool(effect="read")
 async def read_file(work: Work, path: str, first_line: int = 1, lines: int = 0) -> str:
-    """Read a text file. lines=0 reads to the end."""
-    saved = await _existing_text(work, _relative(path))
-    return await asyncio.to_thread(_part, saved, max(first_line, 1), lines)
+    """Read a file. lines=0 reads to the end."""
+    path = await _existing(work, path)
+    text = await asyncio.to_thread(_readable, path, await work.workspace.read(path))
+    return await asyncio.to_thread(_part, text, max(first_line, 1), lines)
 
 
-def _part(saved: SavedText, first_line: int, lines: int) -> str:
-    *before, rest = saved.text.split("\n", first_line - 1)
+def _readable(path: str, content: bytes) -> str:
+    if saved := SavedText.decode(content):
+        return saved.text
+    from gavel.agents.documents import UnreadableError, read_passages
+
+    try:
+        return "\n\n".join(f"({s.place})\n{s.text}" for s in read_passages(path, content))
+    except UnreadableError as error:
+        raise InputError(f"{path}: {error.reason}.") from None
+
+
+def _part(whole: str, first_line: int, lines: int) -> str:
+    *before, rest = whole.split("\n", first_line - 1)
     if len(before) < first_line - 1:
         raise InputError(f"The file has only {len(before) + bool(rest)} lines.")
     text = "\n".join(rest.split("\n", lines)[:lines]) if lines > 0 else rest
@@ -132,8 +142,9 @@ async def write_file(work: Work, path: str, content: str) -> str:
 @tool(effect="idempotent")
 async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     """Replace text that occurs exactly once in a file."""
-    path = _relative(path)
-    saved = await _existing_text(work, path)
+    path = await _existing(work, path)
+    if (saved := await load_text(work, path)) is None:
+        raise InputError(f"{path} is not a text file.")
     await work.workspace.write(path, await asyncio.to_thread(_edited, saved, old, new))
     return f"Edited {path}."
 

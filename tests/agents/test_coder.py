@@ -1,0 +1,146 @@
+"""The coder and its tools, on a fake endpoint and the real sandbox."""
+
+import pytest
+
+from gavel.agents.recorder import Stop
+from gavel.agents.specialists.coder import coder
+from gavel.agents.tools.code import run_command, run_python
+from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.protocols.config import Config
+from gavel.protocols.goal import Check
+from support.bench import Bench
+from support.documents import pdf
+from support.endpoint import Endpoint, calls, in_turn
+
+PROJECT = {
+    "calc.py": "def double(n):\n    return n + 2\n",
+    "test_calc.py": "from calc import double\ndef test_it(): assert double(5) == 10",
+}
+FIXED = "def double(n):\n    return n * 2\n"
+
+
+def block(code):
+    return f"Here it is:\n```python\n{code.rstrip()}\n```"
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bench(tmp_path, endpoint):
+    def bench(inputs=(), *replies, mode="native", **sections):
+        endpoint.handler = in_turn(*replies)
+        model = {"base_url": endpoint.url, "model": "fake", "tool_mode": mode}
+        return Bench(tmp_path, Config(models={"m": model}, **sections), inputs)
+
+    return bench
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+async def test_an_edit_keeps_the_encoding_and_line_ends(bench, encoding):
+    async with bench({"a é.txt": "café\r\n5 €\r\nend\n".encode(encoding)}).work(coder, "x") as work:
+        assert (await work.call(read_file, path="./a é.txt")).text == "café\n5 €\nend\n"
+        assert (await work.call(read_file, path="a é.txt", first_line=2, lines=1)).text == "5 €"
+        await work.call(edit_file, path="a é.txt", old="é\n5", new="é\nnow\n6")
+        expected = "café\r\nnow\r\n6 €\r\nend\n".encode(encoding)
+        assert await work.workspace.read("a é.txt") == expected
+
+
+async def test_the_file_tools_refuse_and_say_why(bench, tmp_path):
+    (tmp_path / "secret").write_text("hunter2")
+    inputs = {"a.txt": "x x", "b.bin": b"\0\1\2", "c.pdf": pdf("The price is 12 EUR.")}
+    async with bench(inputs).work(coder, "x") as work:
+        await work.call(run_command, command=f"ln -s {tmp_path}/secret link")
+        for tool, arguments, reason in [
+            (read_file, {"path": "../../secret"}, "not a path inside"),
+            (write_file, {"path": f"{tmp_path}/secret", "content": ""}, "not a path inside"),
+            (write_file, {"path": "a.txt/b", "content": ""}, "because a.txt is one"),
+            (read_file, {"path": "link"}, "no file link"),
+            (read_file, {"path": "a.text"}, "Did you mean a.txt"),
+            (read_file, {"path": "b.bin"}, "binary"),
+            (edit_file, {"path": "a.txt", "old": "x", "new": ""}, "more than once"),
+            (edit_file, {"path": "a.txt", "old": "y", "new": ""}, "not in the file"),
+        ]:
+            result = await work.call(tool, **arguments)
+            assert result.failed
+            assert reason in result.text
+        assert "12 EUR" in (await work.call(read_file, path="c.pdf")).text
+        await work.call(write_file, path="link", content="mine")
+        assert (await work.call(run_python, code="print(open('link').read())")).text == "mine"
+        assert "link 4" in (await work.call(list_files)).text
+    assert (tmp_path / "secret").read_text() == "hunter2"
+
+
+async def test_a_capable_model_repairs_from_real_output_and_a_successor_replays(bench, endpoint):
+    edit = ("edit_file", {"path": "calc.py", "old": "n + 2", "new": "n * 2"})
+    script = ("run_python", {"code": "import calc\nprint(calc.double(21), '$HOME `id`')"})
+    steps = calls(("run_tests", {})), calls(edit, ("run_tests", {}), script), "Fixed."
+    shared = bench(PROJECT, *steps)
+    for award, resumes in (("a1", ()), ("a2", ("a1",))):
+        async with shared.work(coder, "Fix it.", award, resumes=resumes) as work:
+            assert await coder.routine(work) == "Fixed."
+            await work.recorder.flush()
+            assert sorted(work.workspace.files) == sorted(PROJECT)
+            assert await work.workspace.read("calc.py") == FIXED.encode()
+    assert len(endpoint.requests) == 3
+    failed, _, passed, printed = endpoint.requests[-1].tool_results
+    assert "assert 7 == 10" in failed
+    assert "1 passed" in passed
+    assert printed == "42 $HOME `id`"
+
+
+@pytest.mark.parametrize(
+    ("do", "files"),
+    [("Write calc.py.", ["calc.py"]), ("Write a.py and b.py.", []), ("Parse a.csv.", [])],
+)
+async def test_code_that_was_only_shown_is_saved_if_its_place_is_clear(bench, do, files):
+    async with bench({}, block(FIXED)).work(coder, do) as work:
+        await coder.routine(work)
+        assert list(work.workspace.files) == files
+
+
+async def test_with_no_sandbox_the_task_waits_for_one(bench):
+    broken = bench({}, calls(("run_tests", {})), sandbox={"python": "python9"})
+    async with broken.work(coder, "Test it.") as work:
+        with pytest.raises(Stop) as stop:
+            await coder.routine(work)
+    assert stop.value.outcome.why == "unavailable"
+
+
+async def test_a_small_model_is_led_to_a_fix(bench, endpoint):
+    project = {**PROJECT, "other.py": "def unrelated(): pass"}
+    replies = {"file": "calc.py"}, block("def double(n): return n"), block(FIXED)
+    checks = (Check(run="python -m pytest -q"),)
+    async with bench(project, *replies, mode="json").work(coder, "Mend it.", checks=checks) as work:
+        assert "checks pass" in await coder.routine(work)
+        assert await work.workspace.read("calc.py") == FIXED.encode()
+    assert "assert 7 == 10" in endpoint.requests[1].text
+    assert "assert 5 == 10" in endpoint.requests[2].text
+
+
+async def test_a_small_models_figure_comes_from_the_run(bench, endpoint):
+    table = ("name;€\r\n" + "a;1,5\r\n" * 99 + "last;2,0\r\n").encode("cp1252")
+    script = (
+        "import csv\nrows = csv.DictReader(open('t.csv', encoding='cp1252'), delimiter=';')\n"
+        "print('Total:', sum(float(r['€'].replace(',', '.')) for r in rows))"
+    )
+    replies = block("print(total)"), block(script) + "\nThis prints 999."
+    async with bench({"t.csv": table}, *replies, mode="json").work(coder, "Sum it.") as work:
+        assert await coder.routine(work) == "Total: 150.5"
+        assert list(work.workspace.files) == ["t.csv"]
+    first, second = (request.text for request in endpoint.requests)
+    assert "encoding='cp1252'), delimiter=';'" in first
+    assert "last" not in first
+    assert "NameError" in second
+
+
+@pytest.mark.parametrize("do", ["What is 2 ** 99?", "Write a function in calc.py."])
+async def test_code_that_never_works_is_no_answer(bench, endpoint, do):
+    async with bench({}, block("1 / 0"), mode="json").work(coder, do) as work:
+        with pytest.raises(Stop) as stop:
+            await coder.routine(work)
+    assert "ZeroDivisionError" in stop.value.outcome.reason
+    assert len(endpoint.requests) <= 4

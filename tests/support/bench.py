@@ -1,0 +1,77 @@
+"""One task's surroundings with no cluster: files and step logs are kept in memory."""
+
+from collections import defaultdict
+from contextlib import asynccontextmanager
+from hashlib import sha256
+from time import time
+from types import SimpleNamespace
+
+from gavel.agents.agent import open_agent
+from gavel.agents.recorder import Recorder
+from gavel.agents.resources import Resources
+from gavel.agents.work import Work
+from gavel.agents.workspace import Workspace
+from gavel.protocols.award import Award, Brief
+from gavel.protocols.cost import Cost
+from gavel.protocols.files import Blob
+from gavel.protocols.ports import Stored
+from gavel.protocols.steps import Claimed
+
+
+class Contents:
+    def __init__(self):
+        self.by_blob = {}
+
+    def add(self, files):
+        """Store these texts or bytes, and return their listing."""
+        listing = {}
+        for path, content in files.items():
+            content = content.encode() if isinstance(content, str) else content
+            listing[path] = Blob(sha256(content).hexdigest(), len(content))
+            self.by_blob[listing[path]] = content
+        return listing
+
+    async def put(self, goal, content):
+        return self.add({"": content})[""]
+
+    async def get(self, goal, blob):
+        return self.by_blob[blob]
+
+
+class Logs:
+    def __init__(self):
+        self._records = defaultdict(list)
+
+    async def append(self, subject, body, *, after):
+        records = self._records[subject]
+        records.append(Stored(subject, len(records) + 1, body))
+        return len(records)
+
+    async def read(self, subject):
+        return self._records[subject]
+
+
+class Bench:
+    def __init__(self, home, config, inputs=(), environ=()):
+        self.contents = Contents()
+        self.inputs = self.contents.add(dict(inputs))
+        self.resources = Resources(config, dict(environ), home, home, Logs(), self.contents, time)
+
+    @asynccontextmanager
+    async def work(self, specialist, do, award="a1", **brief):
+        async with open_agent(specialist, self.resources, ()) as agent:
+            name, model = next(iter(agent.models.items()))
+            brief = Brief(task="t", skill=specialist.skills[0], goal=do, do=do, **brief)
+            allowance = Cost(10**12, 10**9)
+            award = Award(
+                goal="g", id=award, model=name, allowance=allowance, expires_at=0, brief=brief
+            )
+            desk = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
+            board = SimpleNamespace(read=lambda key: [])
+            workspace = Workspace(self.contents, "g", self.resources.home / "work", self.inputs)
+            recorder = Recorder(award, self.resources.journal, desk, board, workspace)
+            terms = await recorder.open(Claimed(guided=model.guided, room=model.room))
+            try:
+                yield Work(agent, award, desk, board, workspace, recorder, terms)
+            finally:
+                await workspace.close()
