@@ -255,12 +255,13 @@ class Channel:
                     await self._to_send.wait()
 
     async def _watch(self) -> None:
-        # One silence proves nothing: it may be this process that was stalled.
-        silences = 0
-        while silences < 2:
+        """Returns when the server has gone silent."""
+        heard = -1
+        while self._answers != heard:
             heard = self._answers
             await asyncio.sleep(_WATCHDOG_SECONDS)
-            if self._answers == heard:
-                with suppress(UnansweredError):
-                    await self.round_trip()
-            silences = silences + 1 if self._answers == heard else 0
+            # One silence proves nothing: it may be this process that was stalled.
+            for _ in range(2):
+                if self._answers == heard:
+                    with suppress(UnansweredError):
+                        await self.request(None, seconds=2 * _WATCHDOG_SECONDS)

@@ -33,7 +33,7 @@ async def connect(
     channel = Channel(access, name, patience_seconds)
     try:
         await channel.open()
-        streams = Streams(channel, access.replicas)
+        streams = Streams(channel, access)
         await channel.persist(streams.create_missing)
         chunks = Chunks(streams.chunks)
         yield Link(NatsBus(channel), NatsJournal(channel, streams, chunks), NatsFileStore(chunks))

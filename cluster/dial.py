@@ -39,6 +39,15 @@ def check_access(access: NatsAccess) -> None:
             Path(name).open("rb").close()
         except OSError as error:
             raise InputError(f"Cannot read {name} for NATS: {error.strerror}.") from error
+    if access.credentials_file:
+        content = Path(access.credentials_file).read_bytes()
+        if not all(
+            f"BEGIN {part}".encode() in content for part in ("NATS USER JWT", "USER NKEY SEED")
+        ):
+            raise InputError(
+                f"{access.credentials_file} is not a NATS credentials file. "
+                "Make one with `nsc generate creds`."
+            )
 
 
 def _is_address(server: str) -> bool:

@@ -3,10 +3,14 @@
 import asyncio
 import base64
 import json
+import math
+import shutil
+import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gavel.cluster.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
+from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import StorageFullError, UnavailableError
 
 FENCE = "Nats-Expected-Last-Subject-Sequence"
@@ -21,6 +25,11 @@ _OFF_FOR_ACCOUNT = 10039
 _INVALID_STREAM = {10052, 10065}
 
 _PURGE_SECONDS = 10.0
+# On a disk that is really full, nats-server 2.9 hangs until it is restarted, so stop short of it.
+# Work stops first, which leaves room to record why and to delete goals.
+_RESERVE_BYTES = 4 * 1024 * 1024
+_WORK_RESERVE_BYTES = 16 * 1024 * 1024
+_DISK_CHECK_SECONDS = 0.01
 
 
 class ConflictError(UnansweredError):
@@ -31,17 +40,20 @@ class Layout(NamedTuple):
     name: str
     subjects: str
     last_only: bool
+    reserve_bytes: int = _RESERVE_BYTES
 
 
 # A stream for each kind, so that the bulky kinds do not slow down reading the others.
 LAYOUTS = (
     Layout("GAVEL_INBOX", "gavel.log.inbox.>", last_only=False),
     Layout("GAVEL_EVENTS", "gavel.log.events.>", last_only=False),
-    Layout("GAVEL_STEPS", "gavel.log.steps.>", last_only=False),
+    Layout("GAVEL_STEPS", "gavel.log.steps.>", last_only=False, reserve_bytes=_WORK_RESERVE_BYTES),
     Layout("GAVEL_SUMMARIES", "gavel.latest.summary.>", last_only=True),
-    Layout("GAVEL_MEMORY", "gavel.latest.memory.>", last_only=True),
+    Layout(
+        "GAVEL_MEMORY", "gavel.latest.memory.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES
+    ),
     Layout("GAVEL_STATE", "gavel.latest.*", last_only=True),
-    Layout("GAVEL_CHUNKS", "gavel.chunks.>", last_only=True),
+    Layout("GAVEL_CHUNKS", "gavel.chunks.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
 )
 
 
@@ -55,15 +67,17 @@ class Record(NamedTuple):
 class Stream:
     """Any call may raise `UnansweredError`, and is then safe to repeat."""
 
-    def __init__(self, channel: Channel, layout: Layout, replicas: int) -> None:
+    def __init__(self, channel: Channel, layout: Layout, access: NatsAccess) -> None:
         self.name = layout.name
         self.last_only = layout.last_only
-        self.replicated = replicas > 1
+        self.replicated = access.replicas > 1
         self.channel = channel
         self.highest_seq = 0
         """The highest that this process has written, so any later write lands after it."""
         self._subjects = layout.subjects
-        self._replicas = replicas
+        self._reserve_bytes = layout.reserve_bytes
+        self._access = access
+        self._had_room_at = -math.inf
         self._marker = f"gavel.marker.{layout.name}"
 
     async def create(self) -> None:
@@ -71,7 +85,7 @@ class Stream:
             "name": self.name,
             "subjects": [self._subjects, self._marker],
             "storage": "file",
-            "num_replicas": self._replicas,
+            "num_replicas": self._access.replicas,
             "max_msgs_per_subject": 1 if self.last_only else -1,
             "allow_direct": self.last_only,
             "allow_rollup_hdrs": True,
@@ -86,6 +100,7 @@ class Stream:
         return _parse(answer.data)
 
     async def write(self, subject: str, body: bytes, headers: Headers | None = None) -> int:
+        self._check_room()
         answer = await self.channel.request(subject, body, headers)
         seq: int = _parse(answer.data).get("seq", 0)
         if not seq:
@@ -120,6 +135,18 @@ class Stream:
         bound = {} if through is None else {"seq": through + 1}
         await self.ask("STREAM.PURGE", {"filter": subject, **bound}, _PURGE_SECONDS)
 
+    def _check_room(self) -> None:
+        folder, now = self._access.store_folder, time.monotonic()
+        if folder is None or now - self._had_room_at < _DISK_CHECK_SECONDS:
+            return
+        with suppress(OSError):
+            if shutil.disk_usage(folder).free < self._reserve_bytes:
+                raise StorageFullError(
+                    f"The disk that holds {folder} has under {self._reserve_bytes >> 20} MiB free. "
+                    "Free some disk space or delete old goals."
+                )
+        self._had_room_at = now
+
     async def _get(self, request: dict[str, Any]) -> Record | None:
         found = (await self.ask("STREAM.MSG.GET", request)).get("message")
         if found is None:
@@ -131,9 +158,9 @@ class Stream:
 
 
 class Streams:
-    def __init__(self, channel: Channel, replicas: int) -> None:
+    def __init__(self, channel: Channel, access: NatsAccess) -> None:
         self._channel = channel
-        self._by_subjects = {each.subjects: Stream(channel, each, replicas) for each in LAYOUTS}
+        self._by_subjects = {each.subjects: Stream(channel, each, access) for each in LAYOUTS}
 
     def holding(self, subject: str) -> Stream:
         tokens = subject.split(".", 3)
@@ -166,7 +193,8 @@ def _parse(data: bytes) -> dict[str, Any]:
         raise ConflictError(reason)
     if code in _NO_ROOM or any(sign in reason for sign in ("no space left", "quota exceeded")):
         raise StorageFullError(
-            f"NATS has no room to store more ({reason}). Free some disk space or delete old goals."
+            f"NATS has no room to store more ({reason}). Free some disk space or delete old goals. "
+            "nats-server 2.9 must then be restarted."
         )
     if code in (_NOT_CLUSTERED, _OFF_FOR_ACCOUNT, *_INVALID_STREAM):
         raise UnavailableError(

@@ -17,6 +17,8 @@ class NatsAccess(Wire):
     tls_cert_file: str | None = None
     tls_key_file: str | None = None
     replicas: int = 1
+    store_folder: str | None = None
+    """Where the server keeps its data, if that is on this machine. Writers leave it some room."""
 
 
 class Deployment(Wire):

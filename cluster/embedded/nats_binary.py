@@ -22,6 +22,8 @@ RELEASE = "v2.10.27"
 RELEASE_URL = f"https://github.com/nats-io/nats-server/releases/download/{RELEASE}"
 
 _NAME = "nats-server"
+# Debian installs it here, which is not on an ordinary user's PATH.
+_SYSTEM_FOLDER = "/usr/sbin"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _APT_SECONDS = 180
 _SILENCE_SECONDS = 30
@@ -38,8 +40,7 @@ def default_cache() -> Path:
 
 
 def installed_nats_server(cache: Path) -> Path | None:
-    # Debian installs it in /usr/sbin, which is not on an ordinary user's PATH.
-    folders = (os.environ.get("PATH", os.defpath), "/usr/sbin", str(cache / "bin"))
+    folders = (os.environ.get("PATH", os.defpath), _SYSTEM_FOLDER, str(cache / "bin"))
     found = shutil.which(_NAME, path=os.pathsep.join(folders))
     return Path(found).absolute() if found else None
 

@@ -55,7 +55,11 @@ class NatsServer:
 
     @property
     def access(self) -> NatsAccess:
-        return NatsAccess(servers=(f"nats://{_HOST}:{self._port}",), token=self._token)
+        return NatsAccess(
+            servers=(f"nats://{_HOST}:{self._port}",),
+            token=self._token,
+            store_folder=str(self._folder),
+        )
 
     @property
     def name(self) -> str:
@@ -199,7 +203,7 @@ class NatsCluster:
         """Starts the nodes that are down. They elect their leaders a moment later."""
         accesses = [node.start() for node in self.nodes]
         servers = tuple(access.servers[0] for access in accesses)
-        return NatsAccess(servers=servers, token=accesses[0].token, replicas=len(servers))
+        return accesses[0].model_copy(update={"servers": servers, "replicas": len(servers)})
 
     def stop(self) -> None:
         for node in self.nodes:

@@ -1,7 +1,8 @@
 """Real nats-servers for tests."""
 
+import asyncio
 import functools
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from gavel.cluster.embedded.nats_binary import default_cache, find_nats_server
 from gavel.cluster.embedded.nats_server import NatsCluster, NatsServer
@@ -45,3 +46,76 @@ async def empty_streams(access):
                 await jetstream.purge_stream(stream.config.name)
     finally:
         await client.close()
+
+
+async def stream_info(access, name):
+    import nats
+
+    client = await nats.connect(list(access.servers), token=access.token)
+    try:
+        return await client.jetstream(timeout=10).stream_info(name)
+    finally:
+        await client.close()
+
+
+async def until(condition, seconds=20):
+    async with asyncio.timeout(seconds):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+async def until_state(access, stream, **wanted):
+    """Wait for a stream's `messages` or `consumer_count`, which clean-ups change a little later."""
+    async with asyncio.timeout(8):
+        while True:
+            state = (await stream_info(access, stream)).state
+            if all(getattr(state, name) == value for name, value in wanted.items()):
+                return
+            await asyncio.sleep(0.02)
+
+
+class Relay:
+    """Stands between a client and a server, and while `deaf` loses what the server sends.
+
+    A new connection hears again.
+    """
+
+    def __init__(self, access):
+        self.access = access
+        self.deaf = False
+        self.connections = 0
+        self._writers = []
+
+    async def __aenter__(self):
+        self._port = int(self.access.servers[0].rpartition(":")[2])
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        address = f"nats://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.access = self.access.model_copy(update={"servers": (address,)})
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+        self.cut()
+        await asyncio.sleep(0.01)
+
+    def cut(self):
+        for writer in self._writers:
+            writer.close()
+        self._writers = []
+
+    async def _serve(self, from_client, to_client):
+        with suppress(OSError):
+            from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
+            self._writers += [to_client, to_server]
+            self.connections += 1
+            self.deaf = False
+            await asyncio.gather(
+                self._copy(from_client, to_server, lambda: False),
+                self._copy(from_server, to_client, lambda: self.deaf),
+            )
+
+    async def _copy(self, reader, writer, lost):
+        with closing(writer):
+            while data := await reader.read(1 << 20):
+                if not lost():
+                    writer.write(data)

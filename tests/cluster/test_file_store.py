@@ -1,0 +1,42 @@
+import asyncio
+import hashlib
+import random
+
+import nats
+import pytest
+
+from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.limits import MAX_FILE_BYTES
+
+
+async def test_contents_come_back_by_hash(link):
+    sizes = [0, 2**18, 2**18 + 1, 5 * 2**20, 7, *range(1, 300)]
+    contents = [random.Random(size).randbytes(size) for size in sizes]
+    blobs = await asyncio.gather(*(link.files.put("g", content) for content in contents))
+    assert blobs == [(hashlib.sha256(content).hexdigest(), len(content)) for content in contents]
+    assert await asyncio.gather(*(link.files.get("g", blob) for blob in blobs)) == contents
+
+
+async def test_dropping_a_goal_spares_the_same_content_in_another(link):
+    blob = await link.files.put("g", b"shared")
+    await link.files.put("h", b"shared")
+    await link.files.drop("g")
+    assert await link.files.get("h", blob) == b"shared"
+    with pytest.raises(UnavailableError, match="missing"):
+        await link.files.get("g", blob)
+
+
+async def test_damage_is_found_and_putting_again_mends_it(link, nats_server):
+    blob = await link.files.put("g", b"right")
+    access = nats_server.access
+    async with await nats.connect(access.servers[0], token=access.token) as client:
+        await client.jetstream().publish(f"gavel.chunks.file.g.{blob.sha256}.0", b"wrong")
+    with pytest.raises(UnavailableError, match="damaged"):
+        await link.files.get("g", blob)
+    await link.files.put("g", b"right")
+    assert await link.files.get("g", blob) == b"right"
+
+
+async def test_a_file_past_the_limit_is_refused(link):
+    with pytest.raises(InputError, match="100 MiB"):
+        await link.files.put("g", bytes(MAX_FILE_BYTES + 1))
