@@ -126,7 +126,7 @@ class _Walk:
     def add_input_folder(self, root: Path, prefix: str) -> None:
         files_before, skipped_before = len(self.files), len(self.skipped)
         real = root.resolve()
-        pending = [(root, prefix, (real,))]
+        pending: list[tuple[Path, str, tuple[Path, ...]]] = [(root, prefix, (real,))]
         while pending:
             folder, name, ancestors = pending.pop()
             for path in sorted(folder.iterdir()):

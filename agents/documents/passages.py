@@ -30,6 +30,7 @@ _TEXT_READERS: dict[str, Callable[[str], Iterable[Passage]]] = {
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ud800-\udfff]")
 _TOO_LONG = f"it has over {MAX_DOCUMENT_CHARS:,} characters, the limit; split it, or use code on it"
 
@@ -64,7 +65,7 @@ def read_passages(
 
 
 def _clean(text: str) -> str:
-    return unicodedata.normalize("NFC", _UNSEEN.sub("", text).replace("\xa0", " "))
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", _COLOUR.sub("", text)).replace("\xa0", " "))
 
 
 def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[Passage]:
@@ -84,8 +85,17 @@ def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[
         from gavel.agents.documents.html import read_html
 
         return read_html(content)
-    text = decode(content)
+    text = decode(_without_stray_nuls(content))
     return _TEXT_READERS[suffix](text) if suffix in _TEXT_READERS else by_lines(plain(text))
+
+
+def _without_stray_nuls(content: bytes) -> bytes:
+    """Logs and database exports hold one now and then, amid sound UTF-8."""
+    if 0 < content.count(0) <= len(content) / 50 and "\ufffd" not in content.decode(
+        errors="replace"
+    ):
+        return content.replace(b"\0", b"")
+    return content
 
 
 def _refuse_known(content: bytes) -> None:

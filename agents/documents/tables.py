@@ -25,6 +25,8 @@ class Row(NamedTuple):
 
 
 def labelled(names: Sequence[str], cells: Sequence[str]) -> str:
+    if not names:
+        return " | ".join(cells)  # an empty cell keeps the others in their places
     pairs = zip_longest(names, cells, fillvalue="")
     return " | ".join(f"{n[:_NAME_CHARS]}: {c}" if n else c for n, c in pairs if c)
 
@@ -39,23 +41,26 @@ def table_lines(table: Sequence[Sequence[str]], *, has_header: bool = False) -> 
     return [Line(labelled(names if n >= top else (), row.cells)) for n, row in enumerate(rows)]
 
 
-def table_passages(table: Sequence[Row], where: str = "") -> Iterator[Passage]:
-    """A sheet. Each passage repeats the title and the header."""
-    rows = _tidy(table)
-    top = _top_rows(rows)
-    names = rows[top - 1].cells if top else ()
-    head = "\n".join(labelled((), row.cells) for row in rows[:top])
-    body = [
-        (row.number, labelled(names if n >= top else (), row.cells)) for n, row in enumerate(rows)
-    ]
-    if len(head) <= _REPEATED_CHARS and top < len(rows):
-        body = body[top:]
-    else:
-        head = ""
-    for group in _groups(body, PASSAGE_CHARS - len(head)):
-        place = where + span("row", group[0][0], group[-1][0])
-        for piece in cut([Line(text) for _, text in group]):
-            yield Passage(place, f"{head}\n{piece.text}".lstrip("\n"))
+def table_passages(sheet: Sequence[Row], where: str = "") -> Iterator[Passage]:
+    """Each passage repeats its table's title and header."""
+    for rows in _tables(_tidy(sheet)):
+        top = _top_rows(rows)
+        names = rows[top - 1].cells if top else ()
+        head = "\n".join(labelled((), row.cells) for row in rows[:top])
+        body = [
+            (r.number, labelled(names if n >= top else (), r.cells)) for n, r in enumerate(rows)
+        ]
+        if len(head) <= _REPEATED_CHARS and top < len(rows):
+            body = body[top:]
+        else:
+            head = ""
+        for group in _groups(body, PASSAGE_CHARS - len(head)):
+            place = where + span("row", group[0][0], group[-1][0])
+            for piece in cut([Line(text) for _, text in group]):
+                yield Passage(place, f"{head}\n{piece.text}".lstrip("\n"))
+            if not top:
+                # It may be a header after all, one of sizes or week numbers.
+                head = f"(row {rows[0].number}: {body[0][1][:_REPEATED_CHARS]})"
 
 
 def read_csv(text: str) -> Iterator[Passage]:
@@ -99,6 +104,28 @@ def _tidy(table: Sequence[Row]) -> list[Row]:
     return rows
 
 
+def _tables(rows: Sequence[Row]) -> list[list[Row]]:
+    """After an empty row, a row of names above a row with figures begins another table."""
+    blocks: list[list[Row]] = []
+    for row in rows:
+        if not blocks or row.number > blocks[-1][-1].number + 1:
+            blocks.append([])
+        blocks[-1].append(row)
+    tables = blocks[:1]
+    for block in blocks[1:]:
+        top = _top_rows(block)
+        has_own_header = 0 < top < len(block) and _has_figures(block[top])
+        if has_own_header and any(len(row.cells) > 1 for row in tables[-1]):
+            tables.append(block)
+        else:
+            tables[-1] += block
+    return tables
+
+
+def _has_figures(row: Row) -> bool:
+    return any(_FIGURE.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in row.cells)
+
+
 def _top_rows(rows: Sequence[Row]) -> int:
     """How many rows are title and header, the header last; 0 if there is no header."""
     filled = [sum(map(bool, row.cells)) for row in rows[:_SAMPLE_ROWS]]
@@ -110,8 +137,7 @@ def _top_rows(rows: Sequence[Row]) -> int:
         has_corner = filled[number] == usual - 1 and not row.cells[0]
         spans_table = len(row.cells) >= usual and filled[number] > max(1, usual * 0.6)
         if filled[number] >= usual or has_corner or spans_table:
-            figures = sum(bool(_FIGURE.fullmatch(c)) and not _YEAR.fullmatch(c) for c in row.cells)
-            return 0 if figures else number + 1
+            return 0 if _has_figures(row) else number + 1
     return 0
 
 

@@ -147,7 +147,7 @@ class Memory:
 
     def _copy(self, space: str) -> _Copy:
         token = store.space_token(space)
-        copy = self._copies[token] = self._copies.pop(token, None) or _Copy(token)
+        copy = self._copies[token] = self._copies.pop(token, _Copy(token))
         if len(self._copies) > _KEPT_SPACES:
             del self._copies[next(iter(self._copies))]
         return copy

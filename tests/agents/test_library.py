@@ -1,0 +1,174 @@
+import asyncio
+import time
+from hashlib import sha256
+
+import pytest
+from aiohttp import web
+
+from gavel.agents.memory.embedding import NoEmbeddingsError, make_embedder
+from gavel.agents.memory.library import Library
+from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.protocols.config.memory import MemoryConfig
+from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.errors import UnavailableError
+from gavel.protocols.files import Blob
+from support.documents import SCANNED, pdf
+from support.embeddings import Tab, WordEmbedder
+
+FILES = {
+    "lease.pdf": pdf("The monthly rent is 900 euros.", "Cats are allowed in the flat.", SCANNED),
+    "offers/acme.txt": b"Our price is 10 euros, invoice INV-2291.",
+    "offers/bolt.txt": b"Our price is 12 euros.",
+    "tokyo.md": "東京の家賃は高いです".encode(),
+    "logo.bin": bytes(range(256)),
+}
+
+
+class Inputs:
+    def __init__(self, files=FILES):
+        self.files = files
+        self.fetched = []
+        self.progress = []
+
+    async def fetch(self, path):
+        self.fetched.append(path)
+        return self.files[path]
+
+    async def open(self, folder, embedder=None):
+        blobs = {p: Blob(sha256(c).hexdigest(), len(c)) for p, c in self.files.items()}
+        library = Library(folder, embedder)
+        return await library.open(blobs, self.fetch, lambda *step: self.progress.append(step))
+
+
+async def labels(shelf, query, limit=1, **options):
+    return [source.label for source in await shelf.search(query, limit, meter=Tab(), **options)]
+
+
+async def test_search_by_words_meaning_and_file_name(tmp_path):
+    embedder = WordEmbedder(kittens="cats")
+    shelf = await Inputs().open(tmp_path, embedder)
+    assert shelf.unreadable == {"logo.bin": "it is a binary file, not text"}
+    assert shelf.warnings[0].startswith("lease.pdf: scanned")
+    assert embedder.texts == []
+
+    assert await labels(shelf, "inv-2291") == ["offers/acme.txt, line 1"]
+    assert await labels(shelf, "kittens") == ["lease.pdf, page 2"]
+    assert await labels(shelf, "家賃") == ["tokyo.md, line 1"]
+    assert await labels(shelf, "Acme's price") == ["offers/acme.txt, line 1"]
+    assert await labels(shelf, "Bolt's price") == ["offers/bolt.txt, line 1"]
+    assert len(await labels(shelf, "euros", 9, within="offers")) == 2
+    assert await labels(shelf, "euros", within="lease.pdf") == ["lease.pdf, page 1"]
+
+
+async def test_any_query_is_safe_and_only_the_shelf_answers(tmp_path):
+    await Inputs().open(tmp_path)
+    shelf = await Inputs({"mine.txt": b"The rent is due."}).open(tmp_path)
+    for query in ('rent" OR text:* NEAR(', "rent\0\ud800'; --", "NOT rent AND", "rent " * 99_999):
+        assert await labels(shelf, query, 9) == ["mine.txt, line 1"]
+    for query in ("", "?*", "cats"):
+        assert await labels(shelf, query) == []
+
+
+async def test_libraries_that_share_a_folder_read_and_embed_each_content_once(tmp_path):
+    inputs = Inputs({f"{n}.txt": f"Fact number{n}".encode() for n in range(100)})
+    embedder = WordEmbedder()
+
+    async def look():
+        return await labels(await inputs.open(tmp_path, embedder), "number7")
+
+    assert await asyncio.gather(look(), look(), look()) == [["7.txt, line 1"]] * 3
+    assert sorted(inputs.fetched) == sorted(inputs.files)
+    assert len(embedder.texts) == 100 + 3
+    assert {("Reading documents", 100, 100), ("Indexing passages", 100, 100)} < {*inputs.progress}
+
+    renamed = Inputs({"other.txt": b"Fact number7"})
+    assert await labels(await renamed.open(tmp_path, embedder), "fact") == ["other.txt, line 1"]
+    assert renamed.fetched == renamed.progress == []
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100, 4096, 20_000])
+async def test_a_damaged_index_is_rebuilt_even_under_an_open_shelf(tmp_path, kept_bytes):
+    shelf = await Inputs().open(tmp_path)
+    path = tmp_path / "library-1.sqlite"
+    whole = path.read_bytes()
+    path.write_bytes(whole[:kept_bytes].ljust(len(whole), b"\xff"))
+    assert await labels(shelf, "cat") == ["lease.pdf, page 2"]
+    path.write_bytes(whole[:kept_bytes])
+    assert await labels(await Inputs().open(tmp_path), "cat") == ["lease.pdf, page 2"]
+
+
+async def test_a_folder_that_cannot_be_used_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UnavailableError, match="search index"):
+        await Inputs().open(tmp_path / "file")
+
+
+async def test_documents_unused_for_a_month_are_dropped(tmp_path, monkeypatch):
+    await Inputs().open(tmp_path)
+    later = time.time() + 31 * 86_400
+    monkeypatch.setattr(time, "time", lambda: later)
+    await Inputs({"new.txt": b"New"}).open(tmp_path)
+    assert b"monthly rent" not in (tmp_path / "library-1.sqlite").read_bytes()
+
+
+async def test_without_embeddings_search_goes_on_and_says_so_once(tmp_path):
+    embedder = make_embedder(MemoryConfig(embedding_model="no/such"), tmp_path, {})
+    shelf = await Inputs({"a.txt": b"The rent"}).open(tmp_path, embedder)
+    assert await labels(shelf, "rent") == await labels(shelf, "rents") == ["a.txt, line 1"]
+    (warning,) = shelf.warnings
+    assert "keywords only" in warning
+    assert "memory.embedding_model" in warning
+
+
+async def test_the_real_model_finds_a_paraphrase_and_is_downloaded_once(tmp_path):
+    for folder in ("first", "second"):
+        inputs = Inputs()
+        embedder = make_embedder(MemoryConfig(), default_cache(), {})
+        shelf = await inputs.open(tmp_path / folder, embedder)
+        assert await labels(shelf, "May I keep a pet?") == ["lease.pdf, page 2"]
+    assert not any("Downloading" in what for what, _, _ in inputs.progress)
+
+
+@pytest.fixture
+async def endpoint(tmp_path):
+    """Gives an embedder whose endpoint answers with this status and body."""
+    runners = []
+
+    async def start(status, body):
+        async def answer(request):
+            assert request.headers["Authorization"] == "Bearer none"
+            return web.json_response(body, status=status)
+
+        app = web.Application()
+        app.router.add_post("/v1/embeddings", answer)
+        runners.append(web.AppRunner(app))
+        await runners[0].setup()
+        await web.TCPSite(runners[0], "127.0.0.1", 0).start()
+        config = MemoryConfig(
+            embeddings="endpoint",
+            embedding_model="m",
+            embedding_url=f"http://127.0.0.1:{runners[0].addresses[0][1]}/v1",
+            embedding_usd_per_mtok=1,
+        )
+        return make_embedder(config, tmp_path, {"OPENAI_API_KEY": "not for this host"})
+
+    yield start
+    await runners[0].cleanup()
+
+
+async def test_an_endpoint_is_paid_through_the_meter(endpoint):
+    data = [{"index": 1, "embedding": [0, 2]}, {"index": 0, "embedding": [3, 0]}]
+    embedder, tab = await endpoint(200, {"data": data, "usage": {"prompt_tokens": 3}}), Tab()
+    assert (await embedder.embed(["é", "abcd"], tab, print)).tolist() == [[1, 0], [0, 1]]
+    assert tab.charges == [(Cost(10_000, 10), Cost(3000, 3))]
+
+
+@pytest.mark.parametrize(
+    ("status", "cost"), [(401, FREE), (500, Cost(4000, 4)), (200, Cost(4000, 4))]
+)
+async def test_a_refusal_is_free_and_an_unknown_outcome_stays_charged(endpoint, status, cost):
+    embedder, tab = await endpoint(status, {"error": {"message": "no"}}), Tab()
+    for _ in range(2):
+        with pytest.raises(NoEmbeddingsError):
+            await embedder.embed(["ab"], tab, print)
+    assert tab.charges == [(Cost(4000, 4), cost)]
