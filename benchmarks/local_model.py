@@ -1,17 +1,16 @@
 """Speed and accuracy of a local model's file: `python benchmarks/local_model.py [FILE.gguf]`."""
 
 import json
-import os
 import random
 import sys
 import tempfile
 import urllib.request
 from pathlib import Path
 
-import platformdirs
 import psutil
 
 from gavel.cluster.embedded.local_model import LocalModelServer, fetch_local_model
+from gavel.cluster.embedded.nats_binary import default_cache
 
 FIRMS = ("Alder", "Birch", "Cedar", "Dune", "Elm", "Fjord", "Grove", "Heath", "Iris", "Juniper")
 SCHEMA = {"type": "object", "properties": {"answer": {"type": "integer"}}, "required": ["answer"]}
@@ -69,8 +68,7 @@ def measure(server: LocalModelServer) -> None:
 
 
 if __name__ == "__main__":
-    cache = Path(os.environ.get("GAVEL_CACHE") or platformdirs.user_cache_path("gavel"))
-    path = Path(sys.argv[1]) if sys.argv[1:] else fetch_local_model(cache, print)
+    path = Path(sys.argv[1]) if sys.argv[1:] else fetch_local_model(default_cache(), print)
     with tempfile.TemporaryDirectory() as folder:
         server = LocalModelServer(path, Path(folder, "server.log"))
         try:

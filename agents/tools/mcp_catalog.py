@@ -70,7 +70,7 @@ def _effect(listed: types.Tool) -> Effect:
 def _as_tool(name: str, server: McpServer, listed: types.Tool) -> Tool:
     schema = listed.input_schema
     kind = validator_for(schema, default=Draft202012Validator)
-    kind.check_schema(schema, format_checker=None)
+    kind.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
     # An empty registry retrieves nothing; the default one would fetch any URL in a `$ref`.
     validator = kind(schema, registry=Registry())
 

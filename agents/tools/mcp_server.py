@@ -8,6 +8,7 @@ import httpx2
 from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
+from gavel.agents.tools.mcp import OutcomeUnknownError
 from gavel.agents.tools.mcp_connection import Connection
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
@@ -70,7 +71,7 @@ class McpServer:
             # Over HTTP each call has its own request, and the others may still be answered.
             if self.config.command:
                 connection.end()
-            raise UnavailableError(
+            raise OutcomeUnknownError(
                 f"{self.title} went away during the call, which may or may not have taken effect."
             ) from None
 

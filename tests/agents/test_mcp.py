@@ -12,7 +12,7 @@ import pytest
 from mcp import types
 from pydantic import ValidationError
 
-from gavel.agents.tools.mcp import mcp_tools
+from gavel.agents.tools.mcp import OutcomeUnknownError, mcp_tools
 from gavel.agents.tools.mcp_catalog import as_tools
 from gavel.agents.tools.mcp_server import McpServer
 from gavel.protocols.config.mcp import McpConfig
@@ -82,7 +82,7 @@ async def test_a_dead_stdio_server_is_started_again_at_the_next_call():
     async with shop(stdio(tools=["pid", "crash"])) as tools:
         assert set(tools) == {"pid", "crash"}
         first = await tools["pid"]()
-        with pytest.raises(UnavailableError, match=r"'shop' went away.*may or may not"):
+        with pytest.raises(OutcomeUnknownError, match=r"'shop' went away.*may or may not"):
             await tools["crash"]()
         (second,) = set(await asyncio.gather(tools["pid"](), tools["pid"]()))
         guard = psutil.Process(int(second)).ppid()
@@ -119,7 +119,7 @@ async def test_an_http_server_takes_a_token_and_may_restart():
             await shop(config, KEY="wrong").__aenter__()
         async with shop(config, KEY=mcp_server.TOKEN) as tools:
             assert len(tools) == 10
-            with pytest.raises(UnavailableError, match="may or may not"):
+            with pytest.raises(OutcomeUnknownError, match="may or may not"):
                 await tools["crash"]()
             with pytest.raises(UnavailableError, match="nothing ran"):
                 await tools["add"](a=1, b=1)

@@ -7,17 +7,16 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import gguf
 import numpy as np
-import platformdirs
 import psutil
 import pytest
 
 from gavel.cluster.embedded import gguf_conversion
 from gavel.cluster.embedded.local_model import LocalModelServer, fetch_local_model
+from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.errors import UnavailableError
 from support.checkpoint import checkpoint_files, random_weights
 
@@ -111,9 +110,8 @@ def test_a_damaged_file_is_named(server, tiny):
 @pytest.mark.model
 @pytest.mark.timeout(3600)
 def test_the_real_model_answers_and_drops_an_abandoned_request(tmp_path):
-    cache = Path(os.environ.get("GAVEL_CACHE") or platformdirs.user_cache_path("gavel"))
     log = tmp_path / "log"
-    server = LocalModelServer(fetch_local_model(cache, print), log)
+    server = LocalModelServer(fetch_local_model(default_cache(), print), log)
     config, variables = server.start()
     key = variables[config.api_key_env]
     try:
