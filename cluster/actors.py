@@ -12,11 +12,12 @@ from pathlib import Path
 import ray
 import uvloop
 
-from gavel.cluster import logs
+from gavel.cluster import boot, logs
 from gavel.cluster.jobs import Job, Status, Surroundings
 from gavel.protocols.errors import GavelError
 
-ANSWER_SECONDS = 1.0
+ANSWER_SECONDS = 4.0
+CANCEL_CHECK_SECONDS = 0.2
 # Long enough for the supervisor to read the failure before the process takes it away.
 EXIT_PAUSE_SECONDS = 1.0
 CRASH_LOOP_PAUSE_SECONDS = 5.0
@@ -32,24 +33,43 @@ class NodeActor:
     """
 
     def __init__(self, job: Job) -> None:
-        self._job = job
         self._name = f"{job.label}-{secrets.token_hex(4)}"
         self._loop = uvloop.new_event_loop()
         self._ready = asyncio.Event()
         self._drain = asyncio.Event()
         self._drained = False
         self._failure: str | None = None
+        self._node = self._loop.create_task(_run_node(job, self._name, self._ready, self._drain))
         threading.Thread(target=self._live, name=self._name, daemon=True).start()
 
     def status(self) -> Status:
         # Until it is ready, a node may well hold its loop to import a plugin.
         ready = self._ready.is_set()
         responsive = not ready or self._drained or self._loop_turns()
-        return Status(self._name, os.getpid(), ready, self._drained, responsive, self._failure)
+        return Status(
+            name=self._name,
+            pid=os.getpid(),
+            ready=ready,
+            draining=self._drain.is_set(),
+            drained=self._drained,
+            responsive=responsive,
+            failure=self._failure,
+        )
 
-    def drain(self) -> bool:
-        """Tell the node to finish what it has and take no more. False if it did not hear."""
+    def status_after(self, seconds: float) -> Status:
+        """Between calls Ray wakes this thread 100 times a second, so it idles in here instead."""
+        context = ray.get_runtime_context()
+        for _ in range(round(seconds / CANCEL_CHECK_SECONDS)):
+            if context.is_canceled():
+                break
+            time.sleep(CANCEL_CHECK_SECONDS)
+        return self.status()
+
+    def drain(self, at_once: bool) -> bool:
+        """Have the node take no more work, and finish or drop its own. False if it did not hear."""
         self._loop.call_soon_threadsafe(self._drain.set)
+        if at_once:
+            self._loop.call_soon_threadsafe(self._node.cancel)
         return self._drained or self._loop_turns()
 
     def _loop_turns(self) -> bool:
@@ -60,7 +80,11 @@ class NodeActor:
     def _live(self) -> None:
         born = time.monotonic()
         try:
-            self._loop.run_until_complete(self._run())
+            try:
+                self._loop.run_until_complete(self._node)
+            except asyncio.CancelledError:
+                if not self._drain.is_set():
+                    raise
             self._drained = True
             self._loop.run_forever()
         except BaseException as error:
@@ -72,23 +96,22 @@ class NodeActor:
         finally:
             os._exit(1)
 
-    async def _run(self) -> None:
-        job, deployment = self._job, self._job.deployment
-        logs.log_to(Path(deployment.home) / "logs", job.label)
-        # Imported here, so that the supervisor's process loads none of it.
-        from gavel.cluster import boot
 
-        if job.surroundings is not None:
-            _adopt(job.surroundings)
-        logs.hide_keys(os.environ, (m.api_key_env for m in deployment.config.models.values()))
-        logs.hide([deployment.nats.token or ""])
-        log.info("node starting", node=self._name, pid=os.getpid())
-        if job.specialist is None:
-            await boot.run_coordinator(deployment, self._name, self._ready, self._drain)
-        else:
-            await boot.run_agent(deployment, job.specialist, self._name, self._ready, self._drain)
-        if not self._drain.is_set():
-            raise RuntimeError("the node stopped without being asked to")
+async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Event) -> None:
+    # Not a method, since one coroutine method makes Ray run a second loop for the whole actor.
+    deployment = job.deployment
+    logs.log_to(Path(deployment.home) / "logs", job.label)
+    if job.surroundings is not None:
+        _adopt(job.surroundings)
+    logs.hide_keys(os.environ, (model.api_key_env for model in deployment.config.models.values()))
+    logs.hide([deployment.nats.token or ""])
+    log.info("node starting", node=name, pid=os.getpid())
+    if job.specialist is None:
+        await boot.run_coordinator(deployment, name, ready, drain)
+    else:
+        await boot.run_agent(deployment, job.specialist, name, ready, drain)
+    if not drain.is_set():
+        raise RuntimeError("the node stopped without being asked to")
 
 
 def _adopt(surroundings: Surroundings) -> None:

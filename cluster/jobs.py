@@ -51,6 +51,7 @@ class Status(NamedTuple):
     name: str
     pid: int
     ready: bool
+    draining: bool
     drained: bool
     responsive: bool
     failure: str | None
@@ -65,10 +66,7 @@ class Process(NamedTuple):
 
 def jobs_of(crew: Crew) -> list[Job]:
     deployment = crew.deployment
-    jobs = [
-        Job(None, replica, deployment, crew.fingerprint, crew.surroundings)
-        for replica in range(2 if crew.standby else 1)
-    ]
+    jobs = []
     # Only coordinators read `since`, so a new value need not replace the agents.
     for_agents = deployment.model_copy(update={"since": 0})
     for name in deployment.specialists:
@@ -77,4 +75,8 @@ def jobs_of(crew: Crew) -> list[Job]:
             Job(name, replica, for_agents, crew.fingerprint, crew.surroundings)
             for replica in range(replicas)
         ]
-    return jobs
+    # Last, because a coordinator waits only briefly for its agents before it plans.
+    return jobs + [
+        Job(None, replica, deployment, crew.fingerprint, crew.surroundings)
+        for replica in range(2 if crew.standby else 1)
+    ]

@@ -18,8 +18,8 @@ START_SECONDS = 120
 MAX_FALSE_STARTS = 2
 FROZEN_SECONDS = 20
 HAND_OVER_SECONDS = 5
-PROBE_SECONDS = 1.0
-EAGER_PROBE_SECONDS = 0.05
+PROBE_SECONDS = 5
+EAGER_PROBE_SECONDS = 0.1
 
 log = get_logger()
 
@@ -60,31 +60,30 @@ class _Member:
     def started(self) -> bool:
         return self._tending is not None
 
-    async def stop_taking_work(self) -> None:
+    async def stop_taking_work(self, *, at_once: bool) -> None:
         """A node that cannot be told so is killed, and its work is handed over."""
         if self._tending is not None:
             self._tending.cancel()
             with suppress(RayError, TimeoutError):
                 async with asyncio.timeout(HAND_OVER_SECONDS):
-                    if await self._actor.drain.remote():
+                    if await self._actor.drain.remote(at_once):
                         return
         self.kill()
 
     async def finish(self) -> None:
         """Wait for a draining node's last work, then remove its actor."""
-        name = self.status.name if self.status else None
-        silent_seconds = 0.0
+        silent_seconds = 0
         pause_seconds = EAGER_PROBE_SECONDS / 10
         try:
             while silent_seconds < FROZEN_SECONDS:
-                status = await self._probe()
-                # A restarted actor has forgotten that it was draining.
-                if status and (status.drained or status.name != name):
+                status = await self._probe(after_seconds=0)
+                # An actor that was restarted meanwhile has forgotten that it was draining.
+                if status and (status.drained or not status.draining):
                     return
                 heard = status and status.responsive
                 silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
                 await asyncio.sleep(pause_seconds)
-                pause_seconds = min(2 * pause_seconds, PROBE_SECONDS / 4)
+                pause_seconds = min(2 * pause_seconds, 2 * EAGER_PROBE_SECONDS)
         except RayError:
             return
         finally:
@@ -99,29 +98,44 @@ class _Member:
         # Silence is counted in probes, not by the clock, so a suspended machine kills nobody.
         silent_seconds = 0.0
         while True:
-            pace = asyncio.create_task(asyncio.sleep(PROBE_SECONDS))
+            settled = self.status is not None and self.status.ready
             try:
-                status = await self._probe()
-            except RayError:
-                status = self.status = None
-            self.status = status or self.status
-            silent_seconds = 0 if status and status.responsive else silent_seconds + PROBE_SECONDS
-            if silent_seconds >= FROZEN_SECONDS:
-                log.warning("replacing an actor that does not answer", job=self.job.label)
-                ray.kill(self._actor, no_restart=True)
-                self._actor, self.status, silent_seconds = _RemoteNode.remote(self.job), None, 0
-                # On a full cluster it waits for a place, which is not silence.
-                with suppress(RayError, TimeoutError):
-                    await asyncio.wait_for(self._actor.status.remote(), START_SECONDS)
-            await pace
+                status = await self._probe(after_seconds=PROBE_SECONDS - 1 if settled else 0)
+                self.status = status or self.status
+                heard = status and status.responsive
+                silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
+            except RayError as error:
+                if settled:
+                    log.warning("an actor died", job=self.job.label, cause=type(error).__name__)
+                self.status = None
+                silent_seconds += EAGER_PROBE_SECONDS
+            if silent_seconds > FROZEN_SECONDS:
+                await self._replace()
+                silent_seconds = 0
+            elif not settled:
+                await asyncio.sleep(EAGER_PROBE_SECONDS)
 
-    async def _probe(self) -> Status | None:
+    async def _replace(self) -> None:
+        log.warning("replacing an actor that does not answer", job=self.job.label)
+        ray.kill(self._actor, no_restart=True)
+        self._actor, self.status = _RemoteNode.remote(self.job), None
+        # On a full cluster it waits for a place, which is not silence.
+        with suppress(RayError, TimeoutError):
+            await asyncio.wait_for(self._actor.status.remote(), START_SECONDS)
+
+    async def _probe(self, after_seconds: int) -> Status | None:
+        """None if the actor is silent. Raises RayError if it is dead or restarting."""
+        call = self._actor.status_after.remote(after_seconds)
         try:
             async with asyncio.timeout(PROBE_SECONDS):
-                status: Status = await self._actor.status.remote()
+                status: Status = await call
                 return status
         except TimeoutError:
+            ray.cancel(call, recursive=False)
             return None
+        except asyncio.CancelledError:
+            ray.cancel(call, recursive=False)
+            raise
 
     def _start_error(self, cause: str) -> UnavailableError:
         who = f"specialist {self.job.specialist}" if self.job.specialist else "coordinator"
@@ -149,18 +163,20 @@ class Supervisor:
             try:
                 await _start_all(new)
             except BaseException:
-                await self._retire(new)
+                await self._retire(new, at_once=False)
                 raise
             self._members = kept + new
-            await self._retire(old)
+            await self._retire(old, at_once=False)
 
     async def close(self, grace_seconds: float) -> None:
-        """Drain every actor, and kill those that are still at work after the grace."""
+        """Cancel every node, and give it the grace to close what it has opened."""
         members, self._members = self._members, []
+        for draining in self._leaving.values():
+            draining.cancel()
         with suppress(TimeoutError):
             async with asyncio.timeout(grace_seconds):
-                await self._retire(members)
-                await asyncio.gather(*self._leaving.values())
+                await self._retire(members, at_once=True)
+                await asyncio.gather(*self._leaving.values(), return_exceptions=True)
         for member in (*members, *self._leaving):
             member.kill()
 
@@ -176,9 +192,9 @@ class Supervisor:
             if member.status and member.status.ready
         ]
 
-    async def _retire(self, members: Collection[_Member]) -> None:
+    async def _retire(self, members: Collection[_Member], *, at_once: bool) -> None:
         """Agents finish their awards in the background; coordinators are gone on return."""
-        await asyncio.gather(*(member.stop_taking_work() for member in members))
+        await asyncio.gather(*(member.stop_taking_work(at_once=at_once) for member in members))
         coordinators = []
         for member in members:
             if member.started:

@@ -47,11 +47,11 @@ class Keeper:
             self._stop("the guard died")
 
         loop.add_reader(lifeline, guard_died)
+        self._home.publish_address(self._address)
         self._spawn(self._answer(first_holder))
         self._spawn(self._keep(self._mend_nats))
         self._spawn(self._keep(self._workforce.mend))
         server = await asyncio.start_server(self._accept, sock=self._listener)
-        self._home.publish_address(self._address)
         await self._stopping.wait()
         self._home.withdraw_address()
         server.close()

@@ -19,7 +19,29 @@ from gavel.protocols.errors import UnavailableError
 
 APPLY_SECONDS = 240
 STOP_SECONDS = 2
-RAY_LOG_BYTES = 4 * 2**20
+
+# As variables rather than `_system_config`, since Ray then ignores one that it no longer has.
+_RAY_SETTINGS = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this is what makes Ray bind loopback on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ROTATION_MAX_BYTES": str(4 * 2**20),
+    "RAY_ROTATION_BACKUP_COUNT": "1",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    # The kernel's own killer is enough; Ray's would kill agents for another program's appetite.
+    "RAY_memory_monitor_refresh_ms": "0",
+    # On one node a late answer means a busy machine, and a dead process is seen at once.
+    "RAY_health_check_failure_threshold": "30",
+    # Timers that serve a large cluster or the object store, and only cost an idle laptop power.
+    "RAY_local_fs_monitor_interval_ms": "5000",
+    "RAY_object_manager_timer_freq_ms": "5000",
+    "RAY_raylet_check_gc_period_milliseconds": "5000",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+}
 
 
 class RayHost:
@@ -91,18 +113,12 @@ def _private_environ(scratch: Path) -> dict[str, str]:
     # Without this file in HOME, Ray asks cloud metadata addresses where it is running.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-    return inherited | {
+    own = {
         "HOME": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Despite its name, this is what makes Ray bind loopback on Linux too.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-        "RAY_ROTATION_MAX_BYTES": str(RAY_LOG_BYTES),
-        "RAY_ROTATION_BACKUP_COUNT": "1",
     }
+    return inherited | _RAY_SETTINGS | own
 
 
 def _bytecode_environ(cache: Path) -> dict[str, str]:

@@ -29,15 +29,6 @@ MAX_PRESTARTED_WORKERS = 16
 STOP_GRACE_SECONDS = 1.5
 WATCH_SECONDS = 0.5
 
-_SYSTEM_CONFIG = {
-    "enable_metrics_collection": False,
-    "task_events_report_interval_ms": 0,
-    # The kernel's own killer is enough; Ray's would kill agents for another program's appetite.
-    "memory_monitor_refresh_ms": 0,
-    # One node on loopback: a late answer means a busy machine, and a dead process is seen at once.
-    "health_check_failure_threshold": 30,
-}
-
 log = logs.get_logger()
 
 
@@ -52,7 +43,6 @@ def _start_ray(scratch: Path, actors: int) -> None:
         logging_level="error",
         object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=str(scratch),
-        _system_config=dict(_SYSTEM_CONFIG),
     )
 
 

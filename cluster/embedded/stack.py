@@ -88,10 +88,11 @@ class Stack:
             self._state = answer
 
     async def processes(self) -> list[Process]:
-        """Each as (role, name, pid). An actor's entry may be a second old."""
+        """Each as (role, name, pid). An actor is listed once it is ready."""
         async with self._call() as line:
             line.send(control.ListProcesses())
-            return list((await line.expect(control.Processes)).processes)
+            listed = (await line.expect(control.Processes)).processes
+        return [process for process in listed if is_running(process.pid)]
 
     async def lost(self) -> None:
         """Return if the keeper goes away."""

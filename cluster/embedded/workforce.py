@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from gavel.cluster.embedded.control import StartWorkers
@@ -9,12 +10,16 @@ from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.local_model import LocalModelServer
 from gavel.cluster.embedded.ray_host import RayHost
 from gavel.cluster.jobs import Crew, Process, jobs_of
+from gavel.cluster.lease import HOLDER
 from gavel.cluster.logs import get_logger
 from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import UnavailableError
+from gavel.protocols.ports import Journal
 
 LOCAL_MODEL = "local"
+LEADER_SECONDS = 15
+NATS_PATIENCE_SECONDS = 60
 
 log = get_logger()
 
@@ -83,18 +88,31 @@ class Workforce:
                 await self._ray.stop()
             self._ray = RayHost(self._home, self._cache, len(jobs_of(self._crew(request, 0))))
         try:
-            since = self._since
-            if fresh or not self._request:
-                last_command = await self._clear_lease()
-                since = since if self._request else last_command
-            crew = self._crew(await self._with_local_model(request), 0 if request.pin else since)
-            await self._ray.apply(crew)
+            since = await self._apply(self._ray, request, leaderless=fresh or not self._request)
         except Exception:
             # A Ray with no crew must not pass for a mended one.
             if fresh and self._request:
                 await self._ray.stop()
             raise
         self._request, self._since = request, since
+
+    async def _apply(self, ray: RayHost, request: StartWorkers, *, leaderless: bool) -> int:
+        """Returns the inbox's sequence from when the workers first started."""
+        # Imported here, since a keeper with only NATS must start quickly.
+        from gavel.cluster.connection import connect
+
+        since = self._since
+        async with connect(self._access, "keeper", patience_seconds=NATS_PATIENCE_SECONDS) as link:
+            if leaderless:
+                await link.journal.purge(subjects.LEASE)
+            if not self._request and (
+                last := await link.journal.last(subjects.inbox(subjects.ANY))
+            ):
+                since = last.seq
+            crew = self._crew(await self._with_local_model(request), 0 if request.pin else since)
+            await ray.apply(crew)
+            await _await_leader(link.journal, ray)
+        return since
 
     def _crew(self, request: StartWorkers, since: int) -> Crew:
         deployment = Deployment(
@@ -112,16 +130,6 @@ class Workforce:
             surroundings=request.surroundings,
         )
 
-    async def _clear_lease(self) -> int:
-        """No coordinator is alive, so none need be waited for. Returns the inbox's sequence."""
-        # Imported here, since a keeper with only NATS must start quickly.
-        from gavel.cluster.connection import connect
-
-        async with connect(self._access, "keeper") as link:
-            await link.journal.purge(subjects.LEASE)
-            last = await link.journal.last(subjects.inbox(subjects.ANY))
-        return last.seq if last else 0
-
     async def _with_local_model(self, request: StartWorkers) -> StartWorkers:
         if request.config.models:
             return request
@@ -137,6 +145,18 @@ class Workforce:
                 "surroundings": around.model_copy(update={"environ": around.environ | key}),
             }
         )
+
+
+async def _await_leader(journal: Journal, ray: RayHost) -> None:
+    """A coordinator that replaces another is ready while it still stands by."""
+    # The crew is in place whatever happens here, and its coordinator goes on trying.
+    with suppress(TimeoutError, UnavailableError):
+        async with asyncio.timeout(LEADER_SECONDS):
+            while True:
+                lease = await journal.last(subjects.LEASE)
+                if lease and HOLDER.decode(lease.body) in {p.name for p in ray.latest.processes}:
+                    return
+                await asyncio.sleep(0.02)
 
 
 def _model_file(request: StartWorkers) -> str | None:

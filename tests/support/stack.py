@@ -1,0 +1,37 @@
+"""Looking at a real embedded stack from a test."""
+
+import asyncio
+import inspect
+
+import psutil
+
+from gavel.cluster.embedded.family import is_running
+from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.cluster.embedded.stack import attach
+
+
+def attached(home, announce=print):
+    return attach(home, default_cache(), announce)
+
+
+async def pid_of(stack, role):
+    return next((process.pid for process in await stack.processes() if process.role == role), None)
+
+
+async def everything(stack):
+    """Every process of the stack, listed by it or not."""
+    guard = psutil.Process(await pid_of(stack, "keeper")).parent()
+    return [guard, *guard.children(recursive=True)]
+
+
+def survivors(processes):
+    return [process for process in processes if process.is_running() and is_running(process.pid)]
+
+
+async def eventually(condition, seconds=90):
+    async with asyncio.timeout(seconds):
+        while True:
+            value = condition()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            await asyncio.sleep(0.05)
