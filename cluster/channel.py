@@ -83,16 +83,19 @@ class Channel:
         self._keeper = asyncio.create_task(self._keep(*connection))
 
     async def close(self) -> None:
-        with suppress(TimeoutError, UnansweredError):
-            async with asyncio.timeout(_CLOSE_SECONDS):
-                if self._chores and self.connected:
-                    await asyncio.wait(self._chores)
-                await self.round_trip()
-        self._closed = True
-        tasks = [task for task in (self._keeper, *self._chores) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        """Gives clean-ups and unsent messages a moment to get through."""
+        try:
+            with suppress(TimeoutError, UnansweredError):
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    if self._chores and self.connected:
+                        await asyncio.wait(self._chores)
+                    await self.round_trip()
+        finally:
+            self._closed = True
+            tasks = [task for task in (self._keeper, *self._chores) if task]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def send(
         self, subject: str, body: bytes, reply: str = "", headers: Headers | None = None
@@ -118,7 +121,7 @@ class Channel:
         timer = self._loop.call_later(seconds, self._settle, reply, "no answer came in time")
         self.send(subject or reply, body, reply, headers)
         try:
-            answer = await future
+            answer: Msg | str = await future
         finally:
             timer.cancel()
             self._requests.pop(reply, None)

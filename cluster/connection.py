@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gavel.cluster.bus import NatsBus
 from gavel.cluster.channel import Channel
 from gavel.cluster.dial import check_access
-from gavel.cluster.file_store import Chunks, NatsFileStore
+from gavel.cluster.file_store import NatsFileStore
 from gavel.cluster.journal import NatsJournal
 from gavel.cluster.streams import Streams
 from gavel.protocols.deployment import NatsAccess
@@ -35,7 +35,6 @@ async def connect(
         await channel.open()
         streams = Streams(channel, access)
         await channel.persist(streams.create_missing)
-        chunks = Chunks(streams.chunks)
-        yield Link(NatsBus(channel), NatsJournal(channel, streams, chunks), NatsFileStore(chunks))
+        yield Link(NatsBus(channel), NatsJournal(channel, streams), NatsFileStore(streams))
     finally:
         await channel.close()

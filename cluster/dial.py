@@ -114,6 +114,9 @@ def _explain(error: BaseException) -> BaseException:
     )
     if isinstance(error, tls_errors) and not isinstance(error, ssl.SSLEOFError):
         return RefusedError(f"did not agree on TLS ({error}). Check the address and the TLS files.")
+    expected = (OSError, nats.errors.Error, RefusedError)
+    if isinstance(error, Exception) and not isinstance(error, expected):
+        return RefusedError(f"could not be greeted ({error!r}). Check the address and credentials.")
     return error
 
 

@@ -1,8 +1,8 @@
 """Contents of any size, as numbered chunks under a subject that holds their hash.
 
-This stands in for nats-py's object store, which makes an ordered consumer for each read: that is
-slow for many small files, and stalls when the server restarts. A chunk is immutable, so writing
-it again is harmless and any replica may serve it.
+This stands in for nats-py's object store, which makes an ordered consumer for each read. For many
+small files that measured about ten times as slow, and such a consumer is slow to notice a restart.
+A chunk is immutable, so writing it again is harmless and any replica may serve it.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from gavel.cluster.streams import Stream
+from gavel.cluster.streams import Streams
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob
 from gavel.protocols.limits import MAX_FILE_BYTES, MAX_INLINE_BYTES
@@ -28,9 +28,10 @@ _IN_FLIGHT_FOR_ONE = 4
 class Chunks:
     """A `shelf` is one or more subject tokens, and is what can be dropped."""
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._channel = stream.channel
+    def __init__(self, streams: Streams, kind: str) -> None:
+        self._prefix = f"gavel.chunks.{kind}"
+        self._stream = streams.holding(f"{self._prefix}.>")
+        self._channel = self._stream.channel
         self._turns = asyncio.Semaphore(_IN_FLIGHT)
 
     async def put(self, shelf: str, content: bytes) -> Blob:
@@ -54,12 +55,12 @@ class Chunks:
     async def drop(self, shelf: str) -> None:
         # Draining first takes in the chunks of a cancelled `put` that are still on their way.
         await self._channel.persist(self._stream.drain)
-        await self._channel.persist(partial(self._stream.purge, f"gavel.chunks.{shelf}.*.*"))
+        await self._channel.persist(partial(self._stream.purge, f"{self._prefix}.{shelf}.*.*"))
 
     async def holds_any(self, shelf: str) -> bool:
         async def look() -> bool:
             await self._stream.catch_up()
-            request = {"subjects_filter": f"gavel.chunks.{shelf}.*.*"}
+            request = {"subjects_filter": f"{self._prefix}.{shelf}.*.*"}
             return bool((await self._stream.ask("STREAM.INFO", request))["state"].get("subjects"))
 
         return await self._channel.persist(look)
@@ -80,7 +81,7 @@ class Chunks:
     ) -> list[T]:
         async def one(start: int) -> T:
             async with self._turns:
-                subject = f"gavel.chunks.{shelf}.{blob.sha256}.{start // _CHUNK_BYTES}"
+                subject = f"{self._prefix}.{shelf}.{blob.sha256}.{start // _CHUNK_BYTES}"
                 return await call(subject, start)
 
         starts = range(0, blob.size, _CHUNK_BYTES)
@@ -99,8 +100,8 @@ class Chunks:
 
 
 class NatsFileStore:
-    def __init__(self, chunks: Chunks) -> None:
-        self._chunks = chunks
+    def __init__(self, streams: Streams) -> None:
+        self._chunks = Chunks(streams, "file")
 
     async def put(self, goal: str, content: bytes) -> Blob:
         if len(content) > MAX_FILE_BYTES:
@@ -125,7 +126,7 @@ class NatsFileStore:
 def _shelf(goal: str) -> str:
     if not is_token(goal):
         raise ValueError(f"{goal!r} cannot be part of a subject")
-    return f"file.{goal}"
+    return goal
 
 
 async def _sha256(content: bytes) -> str:

@@ -27,10 +27,10 @@ _FEW = 8
 
 
 class NatsJournal:
-    def __init__(self, channel: Channel, streams: Streams, chunks: Chunks) -> None:
+    def __init__(self, channel: Channel, streams: Streams) -> None:
         self._channel = channel
         self._streams = streams
-        self._chunks = chunks
+        self._chunks = Chunks(streams, "body")
         self._writer = secrets.token_hex(8)
         self._write_numbers = itertools.count()
 
@@ -223,4 +223,4 @@ def _has_wildcard(subject: str) -> bool:
 
 
 def _shelf(subject: str, write_id: str) -> str:
-    return f"body.{subject.removeprefix('gavel.')}.{write_id}"
+    return f"{subject.removeprefix('gavel.')}.{write_id}"

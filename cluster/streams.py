@@ -53,7 +53,8 @@ LAYOUTS = (
         "GAVEL_MEMORY", "gavel.latest.memory.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES
     ),
     Layout("GAVEL_STATE", "gavel.latest.*", last_only=True),
-    Layout("GAVEL_CHUNKS", "gavel.chunks.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
+    Layout("GAVEL_FILES", "gavel.chunks.file.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
+    Layout("GAVEL_BODIES", "gavel.chunks.body.>", last_only=True),
 )
 
 
@@ -169,10 +170,6 @@ class Streams:
             return self._by_subjects[pattern]
         except KeyError:
             raise ValueError(f"No stream in LAYOUTS holds {subject!r}") from None
-
-    @property
-    def chunks(self) -> Stream:
-        return self._by_subjects["gavel.chunks.>"]
 
     async def create_missing(self) -> None:
         answer = await self._channel.request("$JS.API.STREAM.NAMES", b'{"subject":"gavel.>"}')

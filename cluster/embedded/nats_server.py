@@ -1,4 +1,8 @@
-"""A private nats-server on loopback that never outlives the process that started it."""
+"""A private nats-server on loopback that never outlives the process that started it.
+
+Its writes survive a killed process but not a power cut: syncing each one, which 2.9 cannot do,
+makes appends several times as slow.
+"""
 
 import fcntl
 import json

@@ -69,7 +69,7 @@ async def test_purge_takes_large_bodies_with_their_records_only(link, nats_serve
     assert await bodies(link, LOG) == [LARGE[::-1]]
     await link.journal.purge(subjects.steps("g", subjects.ANY))
     assert await bodies(link, subjects.steps(subjects.ANY, subjects.ANY)) == [b"kept"]
-    await until_state(nats_server.access, "GAVEL_CHUNKS", messages=ONLY_THE_MARKER)
+    await until_state(nats_server.access, "GAVEL_BODIES", messages=ONLY_THE_MARKER)
     assert await link.journal.append(LOG, b"empty again", after=0)
 
 
@@ -78,12 +78,12 @@ async def test_replaced_fenced_and_cancelled_bodies_leave_nothing(link, nats_ser
     await link.journal.append(subjects.RECORD, b"small", after=seq)
     with pytest.raises(FencedError):
         await link.journal.append(subjects.RECORD, LARGE, after=seq)
-    before = (await stream_info(nats_server.access, "GAVEL_CHUNKS")).state.last_seq
+    before = (await stream_info(nats_server.access, "GAVEL_BODIES")).state.last_seq
     append = asyncio.create_task(link.journal.append(LOG, LARGE * 60, after=0))
-    while (await stream_info(nats_server.access, "GAVEL_CHUNKS")).state.last_seq < before + 2:
+    while (await stream_info(nats_server.access, "GAVEL_BODIES")).state.last_seq < before + 2:
         pass
     assert append.cancel()
-    await until_state(nats_server.access, "GAVEL_CHUNKS", messages=ONLY_THE_MARKER)
+    await until_state(nats_server.access, "GAVEL_BODIES", messages=ONLY_THE_MARKER)
     assert await bodies(link, LOG) == []
 
 
@@ -107,6 +107,6 @@ async def test_a_record_whose_body_is_lost_is_an_error_and_not_a_gap(link, nats_
     async with await nats.connect(
         nats_server.access.servers[0], token=nats_server.access.token
     ) as nc:
-        await nc.jetstream().purge_stream("GAVEL_CHUNKS")
+        await nc.jetstream().purge_stream("GAVEL_BODIES")
     with pytest.raises(UnavailableError, match="damaged"):
         await link.journal.read(LOG)
