@@ -1,4 +1,4 @@
-"""Checks a task's citations, in its answer and in the text files that it wrote, and renumbers them."""
+"""Checks and renumbers the citations in a task's answer and in the text files that it wrote."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from gavel.agents import claims
 from gavel.agents.figures import Values, figures
 from gavel.agents.verification import Report, Verifier
 from gavel.agents.work import Work
-from gavel.protocols.product import Numbering, Product, Source, renumber
+from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
 
 TEXT_SUFFIXES = (".md", ".markdown", ".txt")
 _MAX_FILE_BYTES = 2_000_000
@@ -37,9 +37,19 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
         product, failures, changed = await asyncio.to_thread(_check, work, texts)
     else:
         product, failures, changed = _check(work, texts)
-    store, goal = work.agent.resources.files, work.award.goal
-    work.workspace.restore({p: await store.put(goal, text.encode()) for p, text in changed.items()})
+    for path, text in changed.items():
+        await work.workspace.write(path, text.encode())
+    if work.coverage:
+        work.coverage = _settled(work.coverage, product)
     return product, failures
+
+
+def _settled(coverage: Coverage, product: Product) -> Coverage:
+    """A document is used once it is cited."""
+    cited = {source.origin for source in product.sources if not source.recalled}
+    paths = sorted((*coverage.used, *coverage.unused))
+    used, unused = [p for p in paths if p in cited], [p for p in paths if p not in cited]
+    return Coverage(used=tuple(used), unused=tuple(unused), unreadable=coverage.unreadable)
 
 
 async def _written(work: Work) -> list[_Text]:

@@ -28,7 +28,11 @@ _NAMED = {
     **{word: 10 * n for n, word in enumerate(_TENS.split(), 2)},
     **{word: n for n, word in enumerate(_ORDINALS.split(), 1)},
     **{word[:size]: n for n, word in enumerate(_MONTHS.split(), 1) for size in (3, 9)},
-    **{"dozen": 12, "hundred": 100, "half": 50, "twice": 2, "free": 0},
+    "dozen": 12,
+    "hundred": 100,
+    "half": 50,
+    "twice": 2,
+    "free": 0,
 }
 _NAME = re.compile(rf"\b({'|'.join(_NAMED)})\b(?:[ -]({_WORDS.replace(' ', '|')})\b)?", re.I)
 _PERIOD = re.compile(r"[ -]?(year|month|week|day|hour|minute)", re.IGNORECASE)

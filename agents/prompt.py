@@ -1,9 +1,12 @@
 """The words that put a task to a model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from gavel.agents.models.window import excerpt
 from gavel.agents.work import Work
+
+T = TypeVar("T")
 
 _MAX_LISTED_FILES = 40
 
@@ -25,6 +28,19 @@ def share(texts: list[str], total_bytes: int) -> list[str]:
         fitted[index] = excerpt(texts[index], max(total_bytes // (len(order) - place), 80))
         total_bytes -= len(fitted[index].encode())
     return fitted
+
+
+def batches(items: Iterable[T], weight: Callable[[T], float]) -> list[list[T]]:
+    """Runs of items that weigh at most 1 together. A heavier item goes alone."""
+    runs: list[list[T]] = []
+    load = 0.0
+    for item in items:
+        load += weight(item)
+        if not runs or load > 1:
+            runs.append([])
+            load = weight(item)
+        runs[-1].append(item)
+    return runs
 
 
 def needed_answers(work: Work) -> str:
@@ -61,17 +77,30 @@ def requirements(work: Work) -> str:
 def file_list(work: Work) -> str:
     paths = list(work.workspace.files)
     more = len(paths) - _MAX_LISTED_FILES
-    listed = ", ".join(paths[:_MAX_LISTED_FILES]) + (f" and {more} more" if more > 0 else "")
-    return f"Files: {listed}" if paths else ""
+    listed = excerpt(", ".join(paths[:_MAX_LISTED_FILES]), max(work.room // 10, 100))
+    return f"Files: {listed}" + (f" and {more} more" if more > 0 else "") if paths else ""
 
 
 def task_prompt(work: Work, context: str = "") -> str:
+    return framed(work, file_list(work), needed_answers(work), context)
+
+
+def framed(work: Work, *material: str) -> str:
+    """The task around this material alone, without the needs' answers."""
     return paragraphs(
         f"Goal: {work.brief.goal}",
-        file_list(work),
-        needed_answers(work),
-        context,
+        *material,
         f"Your task: {work.brief.do}",
         requirements(work),
         earlier_attempt(work),
     )
+
+
+def room_left(work: Work, prompt: str) -> int:
+    """The bytes that can be added to a prompt, with some kept for siblings' notes and framing."""
+    used = len(prompt.encode()) + len(work.agent.specialist.instructions.encode())
+    return max(work.room * 5 // 6 - used, work.room // 8)
+
+
+def word_limit(work: Work) -> int | None:
+    return min((check.max_words for check in work.brief.checks if check.max_words), default=None)

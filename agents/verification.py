@@ -82,7 +82,7 @@ class Verifier:
     def run(self) -> Report:
         for claim in self._claims:
             numbers = [n for n in claim.numbers if n in self._values]
-            problems = [*self._invented(claim), *self._unread_pages(claim)]
+            problems = [*self._invented(claim), *self._unread_pages(claim, numbers)]
             quotes = self._quotes(claim, numbers, problems) if numbers else {}
             confirmed = self._check_figures(claim, numbers, problems)
             shown = claim.text[:_MAX_SHOWN_CHARS]
@@ -100,13 +100,15 @@ class Verifier:
                 fix = "Cite a passage that you were shown" if self._sources else "Cite nothing"
                 yield f"The citation [{n or '?'}] is of no source that was read. {fix}."
 
-    def _unread_pages(self, claim: Claim) -> Iterable[str]:
+    def _unread_pages(self, claim: Claim, numbers: list[int]) -> Iterable[str]:
         urls = URL.findall(claim.prose)
         if not urls and not self._read and _PAGE_SAYS.search(claim.prose):
             yield "No page was fetched, so do not report what one says."
         if not urls or not _REPORTING.search(URL.sub("", claim.prose)):
             return
-        read = " ".join(f"{source.origin} {source.text}" for source in self._read).casefold()
+        # A cited passage may itself name an address.
+        named = [self._sources[n - 1].text for n in numbers]
+        read = " ".join(named + [source.label for source in self._read]).casefold()
         for url in urls:
             if _address(url) not in read:
                 yield f"The page {url} was never fetched, so do not report what it says."

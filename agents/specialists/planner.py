@@ -1,26 +1,62 @@
 """The planner: one call that turns a goal into tasks."""
 
+import json
+
 from gavel.agents.prompt import bullets, file_list, paragraphs, requirements
 from gavel.agents.specialist import Specialist
+from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.tool import json_schema
 from gavel.agents.work import Work
-from gavel.protocols.plan import Plan
+from gavel.protocols.plan import Plan, Step
+
+_FROM_SOURCES = ("research", "write")
+_SHOWN_FILES = 5
+_OWN_WORK = ("plan", "review")
 
 
 async def _plan(work: Work) -> str:
     brief = work.brief
+    skills = {name: what for name, what in brief.skills.items() if name not in _OWN_WORK}
+    if work.guided and skills and not brief.do:
+        return await _choose(work, skills)
     prompt = paragraphs(
         f"Goal: {brief.goal}",
         file_list(work),
         "Research may use the web." if brief.web else "",
         requirements(work),
-        bullets("Skills", (f"{name}: {what}" for name, what in brief.skills.items())),
+        bullets("Skills", (f"{name}: {what}" for name, what in skills.items())),
         brief.do and f"Plan only the work that is left, with new ids. So far:\n{brief.do}",
         bullets("Your last plan was refused", brief.feedback),
     )
     reply = await work.ask(prompt, schema=json_schema(Plan), doing="planning")
     return reply.message.content
+
+
+async def _choose(work: Work, skills: dict[str, str]) -> str:
+    """A small model garbles a goal that it rewords, so it only chooses who gets it verbatim."""
+    brief, files = work.brief, list(work.workspace.files)
+    has_sources = bool(files) or brief.web
+    prompt = paragraphs(
+        bullets("Skills", (f"{name}: {what}" for name, what in skills.items())),
+        f"Goal: {brief.goal}",
+        f"Files: {', '.join(files[:_SHOWN_FILES])}" if files else "",
+        bullets("Your last plan was refused", brief.feedback),
+        "Which skill does this goal need?",
+    )
+    fields = {"skill": {"type": "string", "enum": list(skills)}}
+    reply = await fill(work, "Choose the skill for a goal.", prompt, fields, "planning")
+    skill = reply.get("skill")
+    if not isinstance(skill, str) or skill not in skills:
+        return json.dumps(reply)
+    chain = [skill]
+    if has_sources and skill in _FROM_SOURCES and skills.keys() >= set(_FROM_SOURCES):
+        is_question = "?" in brief.goal and not any(check.file for check in brief.checks)
+        chain = ["research"] if is_question else list(_FROM_SOURCES)
+    steps = (
+        Step(id=s, skill=s, do=brief.goal, needs=tuple(chain[:n])) for n, s in enumerate(chain)
+    )
+    return Plan(tasks=tuple(steps)).model_dump_json()
 
 
 planner = Specialist(

@@ -1,12 +1,56 @@
-"""The researcher."""
+"""The researcher: findings from documents, memory and the web, each tied to a passage."""
 
+from gavel.agents.loop import converse
+from gavel.agents.prompt import paragraphs, room_left, task_prompt
 from gavel.agents.specialist import Specialist
+from gavel.agents.specialists import reading
 from gavel.agents.specialists.instructions import instructions
+from gavel.agents.specialists.researcher_steps import take_small_steps
+from gavel.agents.specialists.sweep import in_batches, left_out, take_notes
+from gavel.agents.specialists.wording import asks_for_all
+from gavel.agents.tools.documents import read_documents, recall, search_documents
+from gavel.agents.tools.web import fetch_page, search_web
+from gavel.agents.work import Work
+from gavel.protocols.product import cited
+
+_LEADS = "Findings from reading the documents. Search for what they leave open:"
+
+
+async def _research(work: Work) -> str:
+    documents = await reading.survey(work)
+    if work.guided:
+        return await take_small_steps(work, documents)
+    remembered = (await reading.remember(work)).shown(work)
+    context = paragraphs(remembered, reading.unreadable(work))
+    tools = reading.offered(work, documents=bool(documents))
+    sources = await reading.gather(work, documents)
+    room = room_left(work, task_prompt(work, context)) if sources else 0
+    if not sources or len(in_batches(work, sources, room)) == 1:
+        if len(sources) == sum(map(len, documents.values())):
+            tools = reading.offered(work, documents=False)
+        prompt = task_prompt(work, paragraphs(context, work.show(sources)))
+        return await converse(work, prompt, tools=tools)
+    lines = await take_notes(work, sources)
+    notes = "\n".join(lines)
+    alone = not (work.brief.final or work.brief.web or work.needs or remembered)
+    if len(notes.encode()) > room or (notes and alone and asks_for_all(reading.question(work))):
+        return notes
+    answer = await converse(
+        work, task_prompt(work, paragraphs(context, _LEADS, notes)), tools=tools
+    )
+    if work.brief.final and (work.brief.checks or not asks_for_all(reading.question(work))):
+        return answer
+    # What the conclusion leaves out may be just what the next task needs.
+    uncited = [line for line in lines if not cited(line) and line not in answer]
+    return paragraphs(answer, "\n".join(left_out(lines, answer) + uncited))
+
 
 researcher = Specialist(
     name="researcher",
     skills=["research"],
-    description="Finds facts in the input documents or on the web, and answers with cited findings.",
+    description="Finds facts in the files or on the web, and answers with cited findings.",
     instructions=instructions("researcher"),
+    tools=[search_documents, read_documents, search_web, fetch_page, recall],
     cites=True,
+    routine=_research,
 )

@@ -1,12 +1,146 @@
-"""The writer."""
+"""The writer: the deliverable, from earlier tasks' findings or from the inputs themselves."""
 
+import re
+from collections.abc import Sequence
+
+from gavel.agents.checks import claimed_files
+from gavel.agents.citations import TEXT_SUFFIXES
+from gavel.agents.loop import converse
+from gavel.agents.models.window import excerpt
+from gavel.agents.prompt import batches, file_list, framed, paragraphs, room_left, word_limit
 from gavel.agents.specialist import Specialist
+from gavel.agents.specialists import reading, writer_steps
+from gavel.agents.specialists.coder_reading import named_files
 from gavel.agents.specialists.instructions import instructions
+from gavel.agents.specialists.researcher_steps import take_small_steps
+from gavel.agents.specialists.sweep import (
+    MAX_BATCH_BYTES,
+    in_batches,
+    in_parts,
+    left_out,
+    take_notes,
+)
+from gavel.agents.specialists.wording import asks_for_all
+from gavel.agents.tools.documents import read_documents, search_documents
+from gavel.agents.tools.files import edit_file, read_file, write_file
+from gavel.agents.work import Work
+from gavel.protocols.product import cited
+
+_FILE_WORDS = re.compile(r"\b(?:files?|save)\b", re.IGNORECASE)
+_DOCUMENT_WORDS = 60
+_MAX_ROUNDS = 4
+_EVIDENCE_BYTES = 2000
+_SECTION = (
+    "This is one part of the material. Write only this part of the text, with no introduction or "
+    "conclusion. Keep every fact and its citation."
+)
+_CONDENSE = "This is one part of the material. Condense it to a third, keeping the citations."
+
+
+async def _write(work: Work) -> str:
+    # A file that is taken over keeps its numbers, so that an edit of it cites what it means to.
+    for base in (work.previous, *work.needs.values()):
+        if base and base.files:
+            for source in base.sources:
+                work.number(source)
+    material = [f"Answer of {task}:\n{work.quote(need)}" for task, need in work.needs.items()]
+    researched = any(n.coverage or n.sources or n.evidence or n.files for n in work.needs.values())
+    documents = {} if researched else await reading.survey(work)
+    if work.guided:
+        found = [await take_small_steps(work, documents)] if documents else []
+        answer = await writer_steps.compose(
+            work, found + list(map(work.quote, work.needs.values()))
+        )
+        return await _saved(work, answer, surely=True)
+    room = room_left(work, framed(work, file_list(work)))
+    if sources := await reading.gather(work, documents):
+        fits = len(in_batches(work, sources, max(room - _bytes(material), 1))) == 1
+        material.append(work.show(sources) if fits else "\n".join(await take_notes(work, sources)))
+    if _bytes(material) > room:
+        text = await _in_sections(work, material, room)
+        if not word_limit(work) and not any(check.json_schema for check in work.brief.checks):
+            return await _saved(work, text, surely=True)
+        material = await _condensed(work, text, room)
+    return await _saved(work, await _in_one(work, material, room), surely=False)
+
+
+def _bytes(texts: Sequence[str]) -> int:
+    return sum(len(text.encode()) + 2 for text in texts)
+
+
+async def _in_one(work: Work, material: list[str], room: int) -> str:
+    evidence = [source for need in work.needs.values() for source in need.evidence]
+    for source in reversed(evidence):
+        if _bytes(material) + _EVIDENCE_BYTES + len(source.label) < min(room, MAX_BATCH_BYTES):
+            shown = excerpt(source.text, _EVIDENCE_BYTES)
+            material = [*material, f"[{work.number(source)}] {source.label}\n{shown}"]
+    files = work.workspace.files
+    asked = named_files(work.brief) or _FILE_WORDS.search(reading.question(work))
+    idle = [] if files or asked else [write_file]
+    idle += [] if files else [read_file, edit_file]
+    tools = reading.offered(work, documents=bool(work.workspace.inputs), without=idle)
+    prompt = framed(work, file_list(work), *material, reading.unreadable(work))
+    answer = await converse(work, prompt, tools=tools)
+    if files == work.workspace.files and cited(answer) and asks_for_all(reading.question(work)):
+        findings = [line for n in work.needs.values() for line in work.quote(n).splitlines()]
+        if missing := left_out(findings, answer):
+            work.warnings.append(f"The writer left out {len(missing)} of the cited findings.")
+    return answer
+
+
+def _parts(work: Work, material: Sequence[str], room: int) -> list[list[str]]:
+    """Each fits the window, and is short enough to be written out again within the output cap."""
+    most = min(room, 2 * work.model.max_output_tokens)
+    lines = [line for text in material for line in text.splitlines() if line.strip()]
+    pieces = [p for line in lines for p in re.findall(rf".{{1,{most // 2}}}(?:\s|$)|\S+", line)]
+    return batches(pieces, lambda piece: _bytes([piece]) / most)
+
+
+async def _in_sections(work: Work, material: Sequence[str], room: int) -> str:
+    """A finding that the model leaves out is added as it stands."""
+    parts = _parts(work, material, room)
+    sections = await in_parts(
+        work, parts, lambda part: framed(work, "\n".join(part), _SECTION), "writing"
+    )
+    text = paragraphs(*sections)
+    return paragraphs(text, "\n".join(left_out([line for part in parts for line in part], text)))
+
+
+async def _condensed(work: Work, text: str, room: int) -> list[str]:
+    work.warnings.append("The findings were more than the model's window, and were condensed.")
+    material = [text]
+    for _ in range(_MAX_ROUNDS):
+        if _bytes(material) > room:
+            material = await in_parts(
+                work,
+                _parts(work, material, room),
+                lambda part: framed(work, "\n".join(part), _CONDENSE),
+                "condensing",
+            )
+    return material
+
+
+async def _saved(work: Work, answer: str, *, surely: bool) -> str:
+    """Saves the text where one file is wanted, if the model gave the text and did not save it."""
+    inputs, files = work.workspace.inputs, work.workspace.files
+    present = {path.rpartition("/")[2] for path in inputs}
+    named = [path for path in named_files(work.brief) if path not in inputs and path not in present]
+    wanted = [
+        path for path in named if path.endswith(TEXT_SUFFIXES) and (surely or path not in files)
+    ]
+    tool = reading.tool_of(work, write_file)
+    is_text = surely or answer.startswith("#") or len(answer.split()) >= _DOCUMENT_WORDS
+    if tool and len(wanted) == 1 and is_text and not claimed_files(answer, files):
+        await work.call(tool, path=wanted[0], content=f"{answer}\n")
+    return answer
+
 
 writer = Specialist(
     name="writer",
     skills=["write"],
     description="Writes prose, as an answer or as files, from earlier tasks' findings.",
     instructions=instructions("writer"),
+    tools=[search_documents, read_documents, read_file, write_file, edit_file],
     cites=True,
+    routine=_write,
 )

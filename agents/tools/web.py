@@ -1,0 +1,68 @@
+"""Tools that search the web and read its pages. A goal's agents fetch each page once."""
+
+import asyncio
+from weakref import WeakValueDictionary
+
+from gavel.agents.recorder import digest
+from gavel.agents.tools.tool import tool
+from gavel.agents.work import Work
+from gavel.protocols.board import Write
+from gavel.protocols.codec import Codec
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import Blob
+from gavel.protocols.product import Source
+from gavel.protocols.steps import ToolResult
+
+_PASSAGES_AT_ONCE = 100
+_PAGE: Codec[tuple[Source, ...]] = Codec(tuple[Source, ...])
+_BLOB: Codec[Blob] = Codec(Blob)
+# The board cannot tell of a fetch that is still under way.
+_fetching: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+
+def _require_web(work: Work) -> None:
+    if not work.brief.web:
+        raise InputError("This goal may not use the web. The user can allow it with --web.")
+
+
+@tool(effect="read")
+async def search_web(work: Work, query: str) -> str:
+    """Search the web. Fetch a page before you rely on it."""
+    _require_web(work)
+    hits = await work.agent.resources.web.search(query)
+    lines = (" ".join(f"{hit.url} {hit.title}: {hit.snippet}".split()) for hit in hits)
+    return "\n".join(lines) or "No hits."
+
+
+@tool(effect="read")
+async def fetch_page(work: Work, url: str, start: int = 1) -> ToolResult:
+    """Read a web page."""
+    _require_web(work)
+    url = url.strip().partition("#")[0]
+    passages = await _shared_page(work, url)
+    first = max(start, 1) - 1
+    end = first + _PASSAGES_AT_ONCE
+    more = f" Go on with start={end + 1}." if end < len(passages) else ""
+    sources = passages[first:end]
+    if sources and sources[0].origin != url:
+        # So that a claim about the address that was asked for is known to rest on a fetch.
+        place = ", ".join(filter(None, (sources[0].place, f"by way of {url}")))
+        sources = (sources[0].model_copy(update={"place": place}), *sources[1:])
+    return ToolResult(text=f"{len(passages)} passages.{more}", sources=sources)
+
+
+async def _shared_page(work: Work, url: str) -> tuple[Source, ...]:
+    goal, resources, key = work.award.goal, work.agent.resources, f"page/{digest(url)}"
+    async with _fetching.setdefault((goal, url), asyncio.Lock()):
+        if known := work.board.read(key):
+            passages = _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
+        else:
+            page = await resources.web.fetch(url)
+            passages = tuple(
+                source.model_copy(update={"text": work.agent.redact(source.text)})
+                for source in page.passages
+            )
+            blob = await resources.files.put(goal, _PAGE.encode(passages))
+            work.recorder.post([Write("add", key, _BLOB.encode(blob))])
+            await work.recorder.flush()
+    return passages
