@@ -5,12 +5,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from gavel.agents.documents.cutting import PASSAGE_CHARS, Line, Passage, by_lines, cut, plain, span
 
 _DELIMITERS = "\t;,|"
+_LEAST_FIT = 0.5
 _SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 20
 _REPEATED_CHARS = 400
@@ -68,6 +69,8 @@ def read_csv(text: str) -> Iterator[Passage]:
     hint = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
     body = text[hint.end() :] if hint else text
     delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda each: _fit(body, each))
+    if _fit(body, delimiter) <= _LEAST_FIT:
+        return by_lines(plain(text))  # one column, whatever commas its values hold
     try:
         rows = [Row(n, cells) for n, cells in enumerate(_records(body, delimiter), 1)]
     except csv.Error:
@@ -86,11 +89,12 @@ def _fit(text: str, delimiter: str) -> float:
         widths = [len(row) for row in islice(_records(text, delimiter), _SAMPLE_ROWS) if row]
     except csv.Error:
         widths = [line.count(delimiter) + 1 for line in text.split("\n", _SAMPLE_ROWS)[:-1] if line]
+    titles = len(list(takewhile(lambda width: width == 1, widths)))
     split = Counter(width for width in widths if width > 1)
     if not split:
         return 0
-    # Rows that leave out their empty last cells still count, for half.
-    return (max(split.values()) + split.total()) / len(widths)
+    # Rows that leave out their empty last cells still count, for half. Title rows weigh half.
+    return (max(split.values()) + split.total()) / 2 / (len(widths) - titles / 2)
 
 
 def _tidy(table: Sequence[Row]) -> list[Row]:

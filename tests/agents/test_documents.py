@@ -95,6 +95,7 @@ def test_csv_cells_keep_their_column_names(delimiter, top):
 
 
 def test_csv_of_other_shapes():
+    assert read("a.csv", "name\nLee, Bo\nAl\nCy") == [("lines 1-4", "name\nLee, Bo\nAl\nCy")]
     assert text_of("a.csv", 'a,b\n"x, ""y""\nz",2').endswith('a: x, "y" z | b: 2')
     assert text_of("a.csv", "sep=;\na,x;b\n1;2").endswith("a,x: 1 | b: 2")
     assert text_of("a.csv", "tea,,3\nrum,4,5") == "tea |  | 3\nrum | 4 | 5"
