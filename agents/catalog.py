@@ -28,6 +28,8 @@ class Catalog(NamedTuple):
     """The names of the variables whose values are redacted."""
     files: tuple[Path, ...]
     """The plugins' source files."""
+    dormant_skills: tuple[str, ...]
+    """Those of the specialists that are switched off."""
 
 
 def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
@@ -55,7 +57,9 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     for name in config.specialists:
         specialists[name] = _configured(config, name, specialists, tools)
     on = {name: s for name, s in specialists.items() if settings_of(config, name).replicas}
-    return Catalog(on, _secrets(config, on, environ), tuple(Path(s) for s in sources if s))
+    files = tuple(Path(source) for source in sources if source)
+    dormant = tuple(skill for s in specialists.values() if s.name not in on for skill in s.skills)
+    return Catalog(on, _secrets(config, on, environ), files, dormant)
 
 
 def _plugins(config: Config) -> Iterator[tuple[str, ModuleType, list[object]]]:

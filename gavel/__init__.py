@@ -1,1 +1,50 @@
-"""A goal in, a checked deliverable out."""
+"""A goal in, a checked deliverable out.
+
+The names in `__all__` and `gavel.testing` are the public interface; everything else is private.
+They load at first use, because this module is imported by every actor and every `--help`.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gavel._client import Client, Goal, connect, run
+    from gavel._events import Event
+    from gavel._result import Result
+    from gavel.agents.specialist import Specialist
+    from gavel.agents.tools.tool import ToolContext, tool
+    from gavel.protocols.errors import GavelError, InputError
+
+__all__ = [
+    "Client",
+    "Event",
+    "GavelError",
+    "Goal",
+    "InputError",
+    "Result",
+    "Specialist",
+    "ToolContext",
+    "connect",
+    "run",
+    "tool",
+]
+
+_MODULES = {
+    "_client": ("Client", "Goal", "connect", "run"),
+    "_events": ("Event",),
+    "_result": ("Result",),
+    "agents.specialist": ("Specialist",),
+    "agents.tools.tool": ("ToolContext", "tool"),
+    "protocols.errors": ("GavelError", "InputError"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"gavel.{module}"), name)
+        raise AttributeError(f"module 'gavel' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,154 @@
+"""A client's side of the journal: submit, command, read, follow and delete goals."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import TYPE_CHECKING, cast
+
+from gavel.coordinator.deliverable import summary
+from gavel.coordinator.record import TRACK_RECORD, TrackRecord
+from gavel.coordinator.state import GoalState
+from gavel.protocols import limits, steps, subjects
+from gavel.protocols.commands import COMMAND, Command, Submit
+from gavel.protocols.errors import InputError
+from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Record, Summary
+from gavel.protocols.ports import Clock, FileStore, Journal, Stored
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncGenerator
+
+_FILING_POLL_SECONDS = 0.005
+_FILING_POLLS = 1000
+
+
+class Goals:
+    def __init__(self, journal: Journal, files: FileStore, clock: Clock) -> None:
+        self.journal = journal
+        self.files = files
+        self.clock = clock
+
+    async def command(self, id: str, command: Command) -> None:
+        """Once this returns the command is accepted, with or without a coordinator."""
+        await self.journal.append(subjects.inbox(id), COMMAND.encode(command), after=None)
+
+    async def _read(self, id: str) -> tuple[list[Stored], list[Stored]]:
+        if subjects.is_token(id):
+            # The inbox first: a command leaves it only after its effect is in the events.
+            inbox = await self.journal.read(subjects.inbox(id))
+            records = await self.journal.read(subjects.events(id))
+            if inbox or records:
+                return inbox, records
+        raise _unknown(id)
+
+    async def load(self, id: str) -> tuple[GoalState, list[Command]]:
+        """The goal as it stands, and the commands that no coordinator has obeyed yet."""
+        inbox, records = await self._read(id)
+        state = GoalState(id)
+        state.replay(records)
+        waiting = [COMMAND.decode(stored.body) for stored in inbox if stored.seq > state.commanded]
+        if not state.opened and waiting and isinstance(submit := waiting[0], Submit):
+            state.apply(Opened(submit=submit), submit.at)
+        if state.deleted or not state.opened:
+            raise _unknown(id)
+        return state, waiting
+
+    async def history(self, id: str) -> list[Record]:
+        return [RECORD.decode(stored.body) for stored in (await self._read(id))[1]]
+
+    async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
+        logs: dict[str, list[steps.Entry]] = {}
+        for stored in await self.journal.read(subjects.steps(id, subjects.ANY)):
+            logs.setdefault(subjects.last_token(stored.subject), []).extend(steps.entries([stored]))
+        return logs
+
+    async def follow(self, state: GoalState) -> AsyncIterator[Event]:
+        """Fold the goal's events into a new `state`, yielding each, until the goal is at rest."""
+        inbox, records = await self._read(state.id)
+        wanted = inbox[-1].seq if inbox else 0
+
+        def at_rest() -> bool:
+            return state.deleted or (state.status != "running" and state.commanded >= wanted)
+
+        for stored in records:
+            record = RECORD.decode(stored.body)
+            for event in record.events:
+                state.apply(event, record.at)
+                yield event
+        if at_rest():
+            return
+        news = self.journal.follow(
+            subjects.events(state.id), after=records[-1].seq if records else 0
+        )
+        async with aclosing(cast("AsyncGenerator[Stored]", news)):
+            async for stored in news:
+                record = RECORD.decode(stored.body)
+                for event in record.events:
+                    state.apply(event, record.at)
+                    yield event
+                if at_rest():
+                    break
+        await self._filed(state)
+
+    async def _filed(self, state: GoalState) -> None:
+        """Give the coordinator the moment that it needs to store the findings and the summary."""
+        for _ in range(_FILING_POLLS):
+            last = await self.journal.last(subjects.inbox(state.id))
+            if last is None or last.seq > state.commanded:
+                return
+            await asyncio.sleep(_FILING_POLL_SECONDS)
+
+    async def open_ids(self) -> list[str]:
+        inbox = await self.journal.read(subjects.inbox(subjects.ANY))
+        return list(dict.fromkeys(subjects.last_token(stored.subject) for stored in inbox))
+
+    async def summaries(self) -> list[Summary]:
+        """Oldest first. Only the open goals' journals are read."""
+        open_ids = await self.open_ids()
+        filed = await self.journal.read(subjects.summary(subjects.ANY))
+        found = {entry.id: entry for entry in (SUMMARY.decode(stored.body) for stored in filed)}
+        for id in open_ids:
+            try:
+                state, _ = await self.load(id)
+            except InputError:
+                continue
+            found[id] = summary(state, state.at)
+        return sorted(found.values(), key=lambda entry: entry.submitted_at)
+
+    async def track_record(self) -> TrackRecord:
+        """The last snapshot, brought up to date from the open goals."""
+        stored = await self.journal.last(subjects.RECORD)
+        record = TRACK_RECORD.decode(stored.body) if stored else TrackRecord()
+        for id in await self.open_ids():
+            state = GoalState(id)
+            state.replay(await self.journal.read(subjects.events(id)))
+            filed = await self.journal.last(subjects.summary(id))
+            scored = SUMMARY.decode(filed.body).scored if filed else 0
+            record.counted[id] = max(record.counted.get(id, 0), scored)
+            record.count(id, state.scores)
+        return record
+
+    async def delete(self, id: str, *, agents_alive: bool) -> None:
+        """Safe to run again if it is interrupted: the tombstone comes first and goes last."""
+        inbox, records = await self._read(id)
+        state = GoalState(id)
+        state.replay(records)
+        unobeyed = inbox and inbox[-1].seq > state.commanded
+        if agents_alive and not state.deleted and (state.status == "running" or unobeyed):
+            raise InputError(f"Goal {id} is still running. Stop it first: gavel cancel {id}")
+        tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
+        await self.journal.append(subjects.events(id), tombstone, after=None)
+        await self.journal.purge(subjects.inbox(id))
+        await self.files.drop(id)
+        if agents_alive:
+            # A purged log accepts a first write again, so a late award must have expired.
+            await asyncio.sleep(state.last_award_at + limits.AWARD_EXPIRY_SECONDS - self.clock())
+        for subject in (
+            subjects.steps(id, subjects.ANY),
+            subjects.summary(id),
+            subjects.events(id),
+        ):
+            await self.journal.purge(subject)
+
+
+def _unknown(id: str) -> InputError:
+    return InputError(f"There is no goal {id!r} here. `gavel status` lists the goals.")

@@ -1,0 +1,91 @@
+"""The journal's events in words, for `goal.events()` and for progress lines."""
+
+from dataclasses import dataclass
+
+from gavel.coordinator.state import GoalState
+from gavel.protocols import events as ev
+from gavel.protocols.award import Asking, Deferred, Sealed, Short
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    at: float
+    """Seconds since the epoch."""
+    kind: str
+    task: str | None
+    """Gavel's own tasks, such as planning and review, start with `@`."""
+    text: str
+
+
+class Narrator:
+    """Give it each event just after the event has been applied to its state."""
+
+    def __init__(self, state: GoalState) -> None:
+        self._state = state
+        self._tasks: dict[str, str] = {}
+
+    def __call__(self, event: ev.Event) -> Event | None:
+        """None for bookkeeping that would tell a user nothing."""
+        task = getattr(event, "task", None)
+        if isinstance(event, ev.Awarded):
+            self._tasks[event.award] = event.task
+        elif isinstance(event, ev.Closed):
+            task = self._tasks.pop(event.award)
+        text = _closed(event) if isinstance(event, ev.Closed) else _words(event)
+        return Event(self._state.at, event.kind, task, text) if text else None
+
+
+def _words(event: ev.Event) -> str:
+    match event:
+        case ev.Opened():
+            return "goal accepted"
+        case ev.Adopted():
+            return f"taken over by {event.coordinator}"
+        case ev.Planned():
+            return "plan: " + ", ".join(f"{task.id} ({task.skill})" for task in event.tasks)
+        case ev.Divided():
+            return "split into " + ", ".join(part.id for part in event.parts)
+        case ev.Added() if event.reason:
+            return f"planning again, because {event.reason}"
+        case ev.Awarded():
+            bids = f", the best of {len(event.bids)} bids" if len(event.bids) > 1 else ""
+            return f"won by {event.specialist}{event.model and f' on {event.model}'}{bids}"
+        case ev.Judged(verdict="rejected"):
+            return f"rejected by the {event.by}: {' '.join(event.reasons)}"
+        case ev.Finished():
+            why = event.reason or " ".join(event.objections)
+            label = "done, with objections" if event.objections else event.status
+            return f"{label}: {why}" if why else label
+        case ev.Asked():
+            return f"asks: {event.question.text}"
+        case ev.Answered():
+            return f"question {event.question} {'approved' if event.approved else 'denied'}"
+        case ev.Stopped():
+            return f"goal {event.status}" + (f": {event.reason}" if event.reason else "")
+        case ev.Resumed():
+            return "goal resumed"
+        case ev.Repaired(incident=incident):
+            voters = f" of {', '.join(incident.voters)}" if incident.voters else ""
+            bad = f" past {incident.bad_checkpoints} damaged" if incident.bad_checkpoints else ""
+            return (
+                f"the board of {incident.holder} was damaged ({incident.cause}): rollback{bad} to "
+                f"the checkpoint of {incident.rolled_back_to} entries, "
+                f"repaired from the {incident.repaired_by}{voters}"
+            )
+        case ev.Noticed():
+            return event.text
+    return ""
+
+
+def _closed(event: ev.Closed) -> str:
+    said = list(event.tally.notices)
+    match event.tally.outcome:
+        case Sealed():
+            said.append("award sealed; the next agent continues from its last step")
+        case Short():
+            said.append("waits for budget")
+        case Asking(question=question):
+            said.append(f"asks: {question.text}")
+        case Deferred(reason=reason):
+            said.append(f"put off: {reason}")
+    return " ".join(said)

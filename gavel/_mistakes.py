@@ -1,0 +1,78 @@
+"""Turns pydantic's findings into sentences that name the file, the field and the fix."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from gavel.agents.documents.text import UnreadableError, decode
+from gavel.protocols.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
+
+MAX_FILE_BYTES = 20 * 1024 * 1024
+_MAX_SHOWN = 5
+_PLAINER = {
+    "missing": "is missing",
+    "tuple_type": "must be a list, like [a, b]",
+    "model_type": "must hold named fields",
+    "dict_type": "must hold named fields",
+    "string_type": "must be text; put it in quotes",
+    "string_unicode": "is not valid Unicode text",
+}
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        if path.is_dir() or path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: a {what} is a file of at most {MAX_FILE_BYTES >> 20} MiB.")
+        return decode(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"{path}: there is no such {what}.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this {what}: {error.strerror}.") from None
+    except UnreadableError as error:
+        raise InputError(f"{path}: a {what} must be text: {error}") from None
+
+
+def validated(model: type[M], data: object, origin: str) -> M:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        found = error.errors(include_url=False)
+    # A list whose only item is wrong is reported as too short as well.
+    found = [e for e in found if e["type"] != "too_short"] or found
+    lines = [f"{origin}: {_sentence(model, detail)}" for detail in found[:_MAX_SHOWN]]
+    raise InputError("\n".join(lines))
+
+
+def _sentence(model: type[BaseModel], detail: ErrorDetails) -> str:
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"]).lstrip(".")
+    what = _PLAINER.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "extra_forbidden":
+        names = _fields_at(model, detail["loc"][:-1])
+        close = get_close_matches(str(detail["loc"][-1]), names, n=1)
+        what = "unknown field. " + (
+            f"Did you mean {close[0]!r}?" if close else f"The fields are: {', '.join(names)}"
+        )
+    return f"{place}: {what}" if place else what
+
+
+def _fields_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:
+    skip = False
+    for part in path:
+        if isinstance(part, str) and not skip and part in model.model_fields:
+            annotation = model.model_fields[part].annotation
+            skip = getattr(annotation, "__origin__", None) is dict
+            model = _model_in(annotation) or model
+        else:
+            skip = False
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,128 @@
+"""A goal's result, as `gavel.run` returns it and `--json` prints it."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict
+
+from gavel.coordinator.deliverable import deliverable, shown_status, work_tasks
+from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Task
+from gavel.protocols.commands import Answer, Command
+from gavel.protocols.events import GoalStatus, TaskStatus
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class TaskResult(_Fields):
+    id: str
+    status: TaskStatus
+    answer: str | None
+    specialist: str | None
+    model: str | None
+    attempts: int
+    reason: str | None
+    objections: list[str]
+    """What the critic still held against the attempt that was kept."""
+
+
+class Citation(_Fields):
+    number: int
+    source: str
+    """An input's path, a URL or a tool call."""
+    place: str
+    passage: str
+    recalled: str | None
+    """The date on which an earlier goal read it, if it comes from memory."""
+
+
+class Question(_Fields):
+    id: str
+    task: str | None
+    text: str
+
+
+class Documents(_Fields):
+    used: list[str]
+    unused: list[str]
+    unreadable: dict[str, str]
+    skipped: dict[str, str]
+
+
+class Result(_Fields):
+    id: str
+    status: GoalStatus
+    reason: str | None
+    answer: str
+    files: list[str]
+    sources: list[Citation]
+    spent_usd: float | None
+    """None if a model that was used has no known price."""
+    tokens: int
+    estimated: bool
+    """Whether some calls are charged at an estimate or their worst case."""
+    seconds: float
+    tasks: list[TaskResult]
+    questions: list[Question]
+    documents: Documents
+    warnings: list[str]
+
+
+def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
+    """`waiting` are the commands that no coordinator has obeyed yet."""
+    product = deliverable(state)
+    coverage = product.coverage
+    answered = {command.question for command in waiting if isinstance(command, Answer)}
+    pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
+    unfinished = state.status in ("running", "paused")
+    return Result(
+        id=state.id,
+        status=state.status,
+        reason=pending if waiting and unfinished else state.reason,
+        answer=product.text,
+        files=list(product.files),
+        sources=[
+            Citation(
+                number=number,
+                source=source.origin,
+                place=source.place,
+                passage=source.text,
+                recalled=source.recalled or None,
+            )
+            for number, source in enumerate(product.sources, 1)
+        ],
+        spent_usd=state.spent.usd if state.priced else None,
+        tokens=state.spent.tokens,
+        estimated=state.estimated,
+        seconds=round(state.seconds(state.at), 3),
+        tasks=[_task_result(state, task) for task in work_tasks(state)],
+        questions=[
+            Question(id=id, task=attempt.task.id if attempt else None, text=question.text)
+            for id, (question, attempt) in state.questions.items()
+            if id not in answered
+        ],
+        documents=Documents(
+            used=list(coverage.used) if coverage else [],
+            unused=list(coverage.unused) if coverage else [],
+            unreadable=coverage.unreadable if coverage else {},
+            skipped=state.submit.skipped,
+        ),
+        warnings=[*state.notices, *product.warnings],
+    )
+
+
+def _task_result(state: GoalState, task: Task) -> TaskResult:
+    shown = task.kept or next((a for a in reversed(task.attempts) if a.specialist), None)
+    return TaskResult(
+        id=task.id,
+        status=shown_status(state, task),
+        answer=task.delivered.product.text if task.delivered else None,
+        specialist=shown.specialist if shown else None,
+        model=shown.model if shown else None,
+        attempts=max(
+            (attempt.number for attempt in task.attempts if attempt.specialist), default=0
+        ),
+        reason=task.reason or None,
+        objections=list(task.objections),
+    )

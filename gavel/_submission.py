@@ -1,0 +1,179 @@
+"""Puts a goal's files, and what it takes over from another goal, in place before it is submitted."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from gavel._inputs import Gathered
+from gavel._mistakes import validated
+from gavel.blackboard.replica import Replica
+from gavel.cluster.goals import Goals
+from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
+from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Task
+from gavel.protocols import steps, subjects
+from gavel.protocols.award import result_key
+from gavel.protocols.board import Dot, Write
+from gavel.protocols.commands import Seed, Submit
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import MANIFEST, Blob
+from gavel.protocols.goal import GoalSpec
+from gavel.protocols.product import PRODUCT, Product
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 16
+
+
+def new_id() -> str:
+    # The letter keeps an id from being read as a number in YAML or a spreadsheet.
+    return f"g{secrets.token_hex(5)}"
+
+
+async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T, R]:
+    """Call for every item, a few at a time, keeping their order."""
+    order, results = list(dict.fromkeys(items)), {}
+    pending = iter(order)
+
+    async def drain() -> None:
+        for item in pending:
+            results[item] = await call(item)
+
+    workers = [asyncio.create_task(drain()) for _ in range(min(_AT_ONCE, len(order)))]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+    return {item: results[item] for item in order}
+
+
+class Submission:
+    def __init__(self, goals: Goals, id: str, owner: str) -> None:
+        self._goals = goals
+        self._id = id
+        self._owner = owner
+        self._inputs: dict[str, Blob] = {}
+        self._seeds: list[Seed] = []
+        self._parent: str | None = None
+
+    async def upload(self, gathered: Gathered) -> None:
+        async def put(name: str) -> Blob:
+            return await self._goals.files.put(self._id, await _read(gathered.files[name]))
+
+        self._inputs |= await each(gathered.files, put)
+
+    async def revise(self, parent: GoalState) -> None:
+        """Start from a goal's inputs, findings and deliverable."""
+        product = deliverable(parent)
+        if parent.status in ("running", "paused") or not (product.answer or product.files):
+            raise InputError(
+                f"Goal {parent.id} is {parent.status} and has no finished deliverable to revise."
+            )
+        findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
+        await self._inherit(parent, [(None, product.model_copy(update={"findings": findings}))])
+
+    async def fork(self, parent: GoalState, task: str, changes: Mapping[str, str]) -> GoalSpec:
+        """The parent's plan, with all that does not follow from `task` already done."""
+        plan = _reachable(parent.finals.values(), lambda t: t.needs)
+        tasks = [t for t in work_tasks(parent) if t in plan]
+        if parent.tasks.get(task) not in plan:
+            names = ", ".join(t.id for t in tasks[:20]) or "none yet"
+            raise InputError(f"Goal {parent.id} has no task {task!r}. Its tasks are: {names}.")
+        redone = _reachable([parent.tasks[task]], lambda t: t.dependents)
+        kept: list[tuple[Task | None, Product]] = [
+            (None, seed.product) for seed in parent.submit.seeds if seed.task is None
+        ]
+        kept += [
+            (t, t.delivered.product)
+            for t in tasks
+            if t.status == "done" and t.delivered and t not in redone
+        ]
+        await self._inherit(parent, kept)
+        specs = [
+            t.spec.model_dump()
+            | {"needs": [need.id for need in t.needs]}
+            | (dict(changes) if t.id == task else {})
+            for t in tasks
+            if t.spec
+        ]
+        fields = parent.spec.model_dump() | {"tasks": specs, "budget": parent.budget}
+        return validated(GoalSpec, fields, "fork")
+
+    async def _inherit(self, parent: GoalState, kept: list[tuple[Task | None, Product]]) -> None:
+        files, self._parent = self._goals.files, parent.id
+        if manifest := parent.submit.inputs:
+            self._inputs = MANIFEST.decode(await files.get(parent.id, manifest))
+
+        async def copy(blob: Blob) -> None:
+            await files.put(self._id, await files.get(parent.id, blob))
+
+        await each([*self._inputs.values(), *(b for _, p in kept for b in p.files.values())], copy)
+        for task, product in kept:
+            attempt = task.kept if task else None
+            self._seeds.append(
+                Seed(
+                    task=task.id if task else None,
+                    product=_foreign(product, parent.id),
+                    dot=Dot(f"seed{len(self._seeds) + 1}", 1),
+                    specialist=attempt.specialist if attempt else None,
+                    model=attempt.model if attempt else None,
+                )
+            )
+        await each(range(len(self._seeds)), lambda index: self._plant(self._seeds[index]))
+
+    async def _plant(self, seed: Seed) -> None:
+        """Replicas fetch a seed like any delta that they lack: from its writer's step log."""
+        write = Write("assign", result_key(seed.dot.writer), PRODUCT.encode(seed.product))
+        delta = Replica(seed.dot.writer, 0.0, catch_up=False).draft(seed.dot, [write])
+        body = steps.ENTRIES.encode((steps.Posted(delta=delta),))
+        await self._goals.journal.append(
+            subjects.steps(self._id, seed.dot.writer), body, after=None
+        )
+
+    async def send(self, spec: GoalSpec, skipped: Mapping[str, str]) -> None:
+        goals = self._goals
+        manifest = MANIFEST.encode(self._inputs) if self._inputs else None
+        submit = Submit(
+            at=goals.clock(),
+            spec=spec.model_copy(update={"inputs": ()}),
+            inputs=await goals.files.put(self._id, manifest) if manifest else None,
+            skipped=dict(skipped),
+            owner=self._owner,
+            parent=self._parent,
+            seeds=tuple(self._seeds),
+        )
+        await goals.command(self._id, submit)
+
+
+async def _read(path: Path) -> bytes:
+    try:
+        return await asyncio.to_thread(path.read_bytes)
+    except OSError as error:
+        raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
+
+
+def _reachable(start: Iterable[Task], edges: Callable[[Task], list[Task]]) -> set[Task]:
+    order = list(start)
+    found = set(order)
+    for task in order:
+        order += [other for other in edges(task) if other not in found]
+        found.update(edges(task))
+    return found
+
+
+def _foreign(product: Product, goal: str) -> Product:
+    """Award ids repeat from goal to goal, so a file's history is marked with where it was made."""
+    versions = {
+        path: version.model_copy(
+            update={
+                "award": f"{goal}-{version.award}",
+                "replaces": tuple(f"{goal}-{award}" for award in version.replaces),
+            }
+        )
+        for path, version in product.versions.items()
+    }
+    return product.model_copy(update={"versions": versions})
