@@ -1,4 +1,4 @@
-"""A coordinator on the bus: it stands by or leads, feeds the pure core and carries out its turns."""
+"""A coordinator on the bus: it stands by or leads, feeds the core and carries out its turns."""
 
 import asyncio
 from contextlib import suppress

@@ -18,6 +18,7 @@ from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred, Tally
 from gavel.protocols.config.market import Weights
+from gavel.protocols.cost import Cost
 
 _TICKED_SECONDS = 2.0
 _MAX_REST_SECONDS = 3600.0
@@ -162,7 +163,7 @@ class Coordinator:
 
     def _top_up(self, goal: Goal, request: msg.TopUp) -> None:
         holding = goal.state.holdings[request.award]
-        total = request.total._make(map(max, request.total, holding.allowance))
+        total = Cost(*map(max, request.total, holding.allowance))
         more = total.minus(holding.allowance)
         if any(more) and goal.is_active and more.within(goal.uncommitted):
             # With plenty left, grant enough for the next calls too, and save the round trips.

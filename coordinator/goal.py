@@ -55,7 +55,7 @@ class Goal:
         return attempt
 
     def enqueue(self) -> bool:
-        """Queue the attempts that are new or whose delay is over. Returns whether there were any."""
+        """Queue the attempts that are new or whose delay is over. Returns whether any were."""
         due = [attempt for attempt, until in self.delayed.items() if until <= self.now]
         for attempt in due:
             del self.delayed[attempt]

@@ -219,7 +219,8 @@ class GoalState:
     def _charge(self, attempt: Attempt, cost: Cost, seconds: float) -> None:
         self.spent = self.spent.plus(cost)
         subject = attempt.task.subject
-        for payer in (attempt, attempt.task, *([subject.task] if subject else ())):
+        payers: list[Attempt | Task] = [attempt, attempt.task, *([subject.task] if subject else ())]
+        for payer in payers:
             payer.spent = payer.spent.plus(cost)
             payer.seconds += seconds
 

@@ -17,7 +17,7 @@ _MAX_EXCESS = 4.0
 
 
 def pick_arm(record: TrackRecord, skill: str, arms: Sequence[Arm]) -> Arm:
-    """UCB1 over the share of tasks that came out right, less what the arm costs beyond the least."""
+    """UCB1 over the share of tasks that came out right, less the arm's cost beyond the least."""
     records = {arm: record.arm(skill, arm) for arm in arms}
     tried = [arm for arm in records.values() if arm.count]
     outcomes = sum(arm.count for arm in tried)

@@ -1,0 +1,1 @@
+"""Helpers for testing specialists and goals with no server and no model."""

@@ -1,0 +1,1 @@
+"""Runs the production nodes on a virtual clock, under faults that a seed picks."""

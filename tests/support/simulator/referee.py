@@ -1,0 +1,176 @@
+"""Keeps its own books of what the model, the tools and the user did, and checks the promises."""
+
+import json
+import re
+from collections import Counter, defaultdict
+
+from gavel.coordinator.record import TRACK_RECORD, BidderScore
+from gavel.coordinator.state import GoalState
+from gavel.protocols import events, steps, subjects
+from gavel.protocols.cost import FREE
+
+_NOTE = re.compile(r"<\w+> \(from task [^)\n]+\)")
+
+
+class BrokenPromise(AssertionError):
+    pass
+
+
+def require(holds, promise, detail=""):
+    if not holds:
+        raise BrokenPromise(f"{promise}: {detail}")
+
+
+class Books:
+    """One goal."""
+
+    def __init__(self, id, budget):
+        self.state = GoalState(id)
+        self.budget = budget
+        """As the user last set it."""
+        self.billed = FREE
+        self.billed_to = defaultdict(lambda: FREE)
+        self.logs = defaultdict(list)
+        self.attempts = {}
+        self.accepted = set()
+        self.turns = {}
+        self.recorded = {}
+        """The number of the first award whose log holds each call."""
+        self.effects = Counter()
+        self.approvals = Counter()
+        self.spoilt = 0
+        """Model faults that may cost an attempt."""
+
+    @property
+    def entries(self):
+        deltas = (delta for log in self.logs.values() for delta in steps.deltas(log))
+        return {entry.dot: entry for delta in deltas for entry in delta.entries}
+
+
+class Referee:
+    def __init__(self, world):
+        self._world = world
+        self.goals = {}
+
+    def _insist(self, holds, promise, detail):
+        """Raising here would only be taken for a broken tool."""
+        if not holds:
+            self._world.loop.errors.append(BrokenPromise(f"{promise}: {detail}"))
+
+    def stored(self, writer, subject, body):
+        match subject.split(".")[2:]:
+            case ["events", goal]:
+                record = events.RECORD.decode(body)
+                for event in record.events:
+                    self._world.tell(writer, goal, event)
+                    self._event(self.goals[goal], event, record.at)
+            case ["steps", goal, award]:
+                for entry in steps.ENTRIES.decode(body):
+                    self._world.tell(writer, f"{goal} {award}", entry)
+                    self._step(self.goals[goal], award, entry)
+            case ["summary", goal]:
+                self._world.tell(writer, goal, "filed")
+            case ["record"]:
+                self.check_record(TRACK_RECORD.decode(body))
+
+    def _event(self, books, event, at):
+        state = books.state
+        if event.kind == "judged" and event.verdict == "accepted":
+            self._insist(event.task not in books.accepted, "one result per task", event.task)
+            books.accepted.add(event.task)
+        elif event.kind == "awarded":
+            books.attempts[event.award] = (event.task, event.attempt)
+        elif event.kind == "closed":
+            tally = steps.tally(books.logs[event.award])
+            self._insist(tally == event.tally, "a report is what its log holds", event.award)
+        state.apply(event, at)
+        committed = state.spent.plus(state.escrow)
+        self._insist(committed.within(books.budget.cost), "within budget", f"{committed} promised")
+
+    def _step(self, books, award, entry):
+        books.logs[award].append(entry)
+        if isinstance(entry, steps.Replied):
+            call = books.turns[award, entry.step]
+        elif isinstance(entry, steps.ToolEnded):
+            call = (entry.tool, json.loads(entry.arguments).get("what"))
+        else:
+            return
+        books.recorded.setdefault((books.attempts[award], call), int(award[1:]))
+
+    def _called(self, books, award, call):
+        """A holder that was frozen with a call in flight may make it after its successor has."""
+        first = books.recorded.get((books.attempts[award.id], call))
+        repeated = first is not None and first <= int(award.id[1:])
+        self._insist(not repeated, "no recorded call repeated", f"{award.id} {call}, as a{first}")
+
+    def model_called(self, award, request, turn, cost):
+        books = self.goals[award.goal]
+        books.turns[award.id, request.step] = turn
+        self._called(books, award, turn)
+        books.billed = books.billed.plus(cost)
+        billed = books.billed_to[award.id] = books.billed_to[award.id].plus(cost)
+        self._insist(books.billed.within(books.budget.cost), "within budget", books.billed)
+        log = books.logs[award.id]
+        closed_at = next((n for n, entry in enumerate(log) if entry.kind == "ended"), len(log))
+        journalled = steps.charged(log[:closed_at])[0]
+        detail = f"{award.id} was billed {billed}, and its log says {journalled}"
+        self._insist(billed.within(journalled), "the journal covers the bill", detail)
+        for message in request.messages:
+            whole = message.content.count("(from task") == len(_NOTE.findall(message.content))
+            self._insist(whole, "no damaged entry is read", message.content)
+
+    def tool_ran(self, award, name, what):
+        books = self.goals[award.goal]
+        self._called(books, award, (name, what))
+        if name in ("send", "pay"):
+            books.effects[name, what] += 1
+            allowed = (name == "send") + books.approvals[name, what]
+            self._insist(books.effects[name, what] <= allowed, "no effect unasked", (name, what))
+
+    def approved(self, goal, question):
+        call = re.search(r'(send|pay)\(\{"what": "(.*?)"', question.text)
+        # Leave to make another call to `send` is not leave to make that one twice.
+        if call and (question.why == "unknown" or call[1] == "pay"):
+            self.goals[goal].approvals[call[1], call[2]] += 1
+
+    def check_record(self, record):
+        scores = [score for books in self.goals.values() for score in books.state.scores]
+        verdicts = Counter(
+            (s.skill, s.specialist, s.model) if isinstance(s, BidderScore) else (s.skill, s.arm)
+            for s in scores
+        )
+        counted = Counter()
+        for skill, specialists in record.bidders.items():
+            for specialist, models in specialists.items():
+                counted.update({(skill, specialist, m): r.attempts for m, r in models.items()})
+        for skill, arms in record.arms.items():
+            counted.update({(skill, arm): r.count for arm, r in arms.items()})
+        self._insist(counted <= verdicts, "no verdict counted twice", counted - verdicts)
+        return verdicts - counted
+
+    def disagreement(self):
+        """What keeps the open goals' replicas from agreeing with each other and the journal."""
+        for goal, boards in self._world.replicas().items():
+            logged = self.goals[goal].entries
+            held = {name: board.replica.store.kernel.entries for name, board in boards.items()}
+            for name, entries in held.items():
+                if boards[name].replica.repairing or not entries.items() <= logged.items():
+                    return f"{name} holds a damaged board of {goal}"
+                if entries != next(iter(held.values())):
+                    return f"{name} and {next(iter(held))} differ on {goal}"
+        return None
+
+    def check_ending(self):
+        journal = self._world.journal
+        for goal, books in self.goals.items():
+            state = books.state
+            require(not state.holdings and state.escrow == FREE, "nothing left in escrow", goal)
+            require(books.billed.within(state.spent), "the journal covers the bill", goal)
+            open_logs = [award for award, log in books.logs.items() if not steps.tally(log)]
+            require(not open_logs, "nothing left in escrow", f"{goal} {open_logs}")
+            summary = events.SUMMARY.decode(journal.records(subjects.summary(goal))[-1].body)
+            filed, ended = (summary.status, summary.spent), (state.status, state.spent)
+            require(filed == ended, "a summary is the last word", f"{goal} {filed}, not {ended}")
+        stored = journal.records(subjects.RECORD)[-1]
+        lost = self.check_record(TRACK_RECORD.decode(stored.body))
+        require(not lost, "no verdict lost", lost)

@@ -1,0 +1,74 @@
+"""Small specialists. Their tools act on nothing but the referee's books."""
+
+import asyncio
+
+from gavel.agents.prompt import paragraphs
+from gavel.agents.specialist import Specialist
+from gavel.agents.tools.tool import json_schema, tool
+from gavel.agents.work import Work
+from gavel.protocols.plan import Plan, Verdict
+from support.simulator.loop import PROCESS
+
+TOOL_TIMEOUT_SECONDS = 4.0
+
+
+async def _act(work, name, what):
+    world, process = work.agent.setup, PROCESS.get()
+    process.must_live()
+    world.referee.tool_ran(work.award, name, what)
+    seconds = world.work_seconds()
+    if world.strikes("tool_fault"):
+        if world.random.random() < 0.5:
+            raise OSError("the tool broke")
+        seconds = 2 * TOOL_TIMEOUT_SECONDS
+    await asyncio.sleep(seconds)
+    return f"{name} {what}: fine"
+
+
+@tool(effect="read", timeout_seconds=TOOL_TIMEOUT_SECONDS)
+async def look(work: Work, what: str) -> str:
+    return await _act(work, "look", what)
+
+
+@tool(effect="idempotent", timeout_seconds=TOOL_TIMEOUT_SECONDS)
+async def save(work: Work, what: str) -> str:
+    result = await _act(work, "save", what)
+    await work.workspace.write(f"{what}.txt", what.encode())
+    return result
+
+
+@tool(effect="once", timeout_seconds=TOOL_TIMEOUT_SECONDS)
+async def send(work: Work, what: str) -> str:
+    return await _act(work, "send", what)
+
+
+@tool(effect="once", approval=True, timeout_seconds=TOOL_TIMEOUT_SECONDS)
+async def pay(work: Work, what: str) -> str:
+    return await _act(work, "pay", what)
+
+
+@tool(effect="read")
+async def explode(work: Work, what: str) -> str:
+    work.agent.setup.crash(PROCESS.get())
+    return await asyncio.Future()
+
+
+def _one_call(shape):
+    schema = json_schema(shape)
+
+    async def routine(work):
+        reply = await work.ask(paragraphs(work.brief.goal, work.brief.do), schema=schema)
+        return reply.message.content
+
+    return routine
+
+
+SPECIALISTS = {
+    specialist.name: specialist
+    for specialist in (
+        Specialist(name="thinker", skills=["think"], instructions="", tools=[look, save, explode]),
+        Specialist(name="clerk", skills=["act"], instructions="", tools=[look, save, send, pay]),
+        Specialist(name="planner", skills=["plan"], instructions="", routine=_one_call(Plan)),
+        Specialist(name="critic", skills=["review"], instructions="", routine=_one_call(Verdict)),
+    )
+}

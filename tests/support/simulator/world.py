@@ -1,0 +1,203 @@
+"""Coordinators and agents on one virtual loop, and the ways to harm them."""
+
+import asyncio
+from collections import Counter
+from contextvars import Context
+from pathlib import Path
+from random import Random
+
+from structlog.testing import capture_logs
+
+from gavel.agents.agent import Agent
+from gavel.agents.resources import Resources
+from gavel.cluster.agent_node import AgentNode
+from gavel.cluster.coordinator_node import CoordinatorNode
+from gavel.protocols import subjects
+from gavel.protocols.commands import COMMAND, Submit
+from gavel.protocols.config import Config
+from gavel.protocols.deployment import Deployment, NatsAccess
+from gavel.protocols.goal import GoalSpec
+from gavel.testing._memory import MemoryFileStore, MemoryJournal
+from support.simulator.loop import Process, VirtualLoop
+from support.simulator.model import AWARD, PRICES, Model
+from support.simulator.network import Bus, Journal, Weather
+from support.simulator.referee import Books, Referee, require
+from support.simulator.specialists import SPECIALISTS
+
+_NOWHERE = Path("unused")
+
+
+class _AgentNode(AgentNode):
+    async def _work(self, award, desk):
+        """Tells the model whom it is billing."""
+        AWARD.set(award)
+        await super()._work(award, desk)
+
+
+class World:
+    """`staff` has a role for each process: "coordinator" or a specialist's name."""
+
+    def __init__(self, staff, *, seed=0, slots=4, concurrency=64, trace=None):
+        self.random = Random(seed)
+        self.loop = VirtualLoop()
+        self.journal, self.files = MemoryJournal(), MemoryFileStore()
+        self.referee = Referee(self)
+        self.weather = Weather()
+        self.trace = trace
+        self.pace_seconds = 0.3
+        self.restart_seconds = 1.0
+        self.model_gate = asyncio.Event()
+        self.model_gate.set()
+        self.plans, self.listeners, self.nodes, self._roles = {}, {}, {}, {}
+        self.faults, self.published, self.delivered = Counter(), Counter(), Counter()
+        specialists = tuple(dict.fromkeys(role for role in staff if role in SPECIALISTS))
+        config = Config(
+            models={name: {"model": name, "max_concurrency": concurrency} for name in PRICES},
+            specialists={name: {"slots": slots} for name in specialists},
+        )
+        self._deployment = Deployment(
+            config=config, nats=NatsAccess(servers=()), specialists=specialists, home="", cache=""
+        )
+        self._staff = staff
+        self._user = Process(self.loop, "user")
+        self._ending = False
+
+    def run(self, story):
+        """Start the staff and play `story(world)`. Whatever a node logs as an error fails it."""
+        with capture_logs() as self._logs:
+            for role in self._staff:
+                self.start(role)
+            task = self._user.spawn(story(self))
+            try:
+                self.loop.run_until(lambda: task.done() or self._logged_error())
+                require(not self._logged_error(), "no error is logged", self._logs[-1:])
+                return task.result()
+            finally:
+                self._end()
+
+    def _logged_error(self):
+        while self._logs and self._logs[-1]["log_level"] not in ("error", "exception"):
+            self._logs.pop()
+        return bool(self._logs)
+
+    def _end(self):
+        self._ending, self.trace = True, None
+        everyone = [*self._roles, self._user]
+        for process in everyone:
+            process.kill()
+        while any(process.tasks for process in everyone):
+            self.loop.errors.clear()
+            try:
+                self.loop.run_until(lambda: not any(process.tasks for process in everyone))
+            except AssertionError:
+                continue
+
+    def start(self, role):
+        if self._ending:
+            return None
+        process = Process(self.loop, f"{role}-{len(self._roles)}")
+        self._roles[process] = role
+        bus, journal, clock = Bus(self, process), Journal(self, process), self.loop.time
+        if role == "coordinator":
+            node = CoordinatorNode(process.name, self._deployment, bus, journal, clock)
+            events = [asyncio.Event()]
+        else:
+            config = self._deployment.config
+            resources = Resources(config, {}, _NOWHERE, _NOWHERE, journal, self.files, clock)
+            models = {name: Model(self, name) for name in PRICES}
+            agent = Agent(SPECIALISTS[role], resources, models, setup=self)
+            node, events = _AgentNode(process.name, agent, bus), [asyncio.Event(), asyncio.Event()]
+        self.nodes[process] = node
+        process.spawn(node.run(*events)).add_done_callback(self._exited)
+        return process
+
+    def _exited(self, task):
+        if not task.cancelled():
+            self.loop.errors.append(task.exception() or AssertionError("A node has returned."))
+
+    def later(self, seconds, callback, *arguments):
+        self.loop.call_later(seconds, callback, *arguments, context=Context())
+
+    def crash(self, process):
+        if self.nodes.pop(process, None):
+            role = self._roles[process]
+            self.note("coordinator crash" if role == "coordinator" else "agent crash", process.name)
+            process.kill()
+            self.later(self.restart_seconds, self.start, role)
+
+    def freeze(self, process, seconds):
+        self.note("freeze", f"{process.name} for {seconds:.1f} s")
+        process.frozen = True
+        self.later(seconds, process.wake)
+
+    def cut_off(self, process, seconds, links=("off_bus", "off_journal")):
+        self.note("partition", f"{process.name} {' '.join(links)} for {seconds:.1f} s")
+        for link in links:
+            setattr(process, link, True)
+            self.later(seconds, setattr, process, link, False)
+
+    def strike(self, process):
+        """Harm a process within a moment, which may be in the middle of a write."""
+        seconds = self.random.uniform(0.5, 9)
+        harm = self.random.choice([(self.crash, process), (self.freeze, process, seconds)])
+        self.later(self.random.uniform(0, 0.003), lambda: process.dead or harm[0](*harm[1:]))
+
+    def strikes(self, fault):
+        chance = getattr(self.weather, fault)
+        if chance and self.random.random() < chance:
+            self.faults[fault.replace("_", " ")] += 1
+            return True
+        return False
+
+    def work_seconds(self):
+        return self.pace_seconds * self.random.uniform(0.1, 1.9)
+
+    def note(self, fault, detail):
+        self.faults[fault] += 1
+        self.tell("FAULT", fault, detail)
+
+    def tell(self, who, about, what):
+        if self.trace is not None:
+            self.trace.append((self.loop.now, who, about, what))
+
+    def write(self, writer, subject, body, after):
+        seq = self.journal.write(subject, body, after=after)
+        self.referee.stored(writer, subject, body)
+        return seq
+
+    def submit(self, goal, *, plan=None, **spec):
+        """Returns the goal's state, which follows the journal."""
+        submit = Submit(at=self.loop.now, spec=GoalSpec(goal=goal, **spec))
+        self.plans[goal] = plan
+        self.referee.goals[goal] = Books(goal, submit.spec.budget)
+        self.command(goal, submit)
+        return self.referee.goals[goal].state
+
+    def command(self, goal, command):
+        self.tell("user", goal, command)
+        return self.journal.write(subjects.inbox(goal), COMMAND.encode(command), after=None)
+
+    def at_rest(self, goal):
+        return not self.journal.records(subjects.inbox(goal))
+
+    async def until(self, condition, seconds=60.0, promise="it happens in time"):
+        deadline = self.loop.now + seconds
+        while not condition():
+            require(self.loop.now < deadline, promise, f"not within {seconds:g} s")
+            await asyncio.sleep(0.1)
+
+    def leader(self):
+        return next((p for p, node in self.nodes.items() if getattr(node, "term", None)), None)
+
+    def boards(self):
+        holders = {p.name: getattr(node, "term", node) for p, node in self.nodes.items()}
+        return {name: holder.boards for name, holder in holders.items() if holder}
+
+    def replicas(self):
+        """By open goal and holder."""
+        holders = self.boards()
+        return {
+            goal: {name: board for name, each in holders.items() if (board := each.get(goal))}
+            for goal, books in self.referee.goals.items()
+            if books.state.status == "running"
+        }
