@@ -10,16 +10,21 @@ from gavel.agents.checks import run_checks
 from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
 from gavel.agents.recorder import Stop
-from gavel.agents.run_check import ANSWER_FILE, is_test, tail
+from gavel.agents.run_check import ANSWER_FILE, is_test
 from gavel.agents.specialists.coder_reading import (
     CODE,
     DATA,
     code_blocks,
     code_in,
+    failed_tests,
     fenced,
+    gist,
+    is_table,
+    loader,
     named_files,
     preview,
 )
+from gavel.agents.specialists.coder_splice import splice
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
@@ -35,8 +40,18 @@ from gavel.protocols.steps import ToolResult
 TOOLS_NEEDED = {"write_file", "run_command", "run_python", "run_tests"}
 MAX_REPAIRS = 3
 _MAX_SHOWN_FILES, _MAX_CHOICES = 4, 30
-_MAX_ERROR_CHARS, _MAX_SHOWN_BYTES, _MAX_ANSWER_BYTES = 700, 3000, 8000
+_MAX_LIST_BYTES, _MAX_SHOWN_BYTES, _MAX_ANSWER_BYTES = 700, 3000, 8000
 _SYSTEM = instructions("coder_guided")
+_REMOVES = r"(?i)\b(remove|delete|rename|move)\b"
+# A small model repeats itself, so each go at a repair is put to it differently.
+_REPAIRS = (
+    "Say in a comment why it fails. Then write the corrected code for {path}.",
+    "Find the mistake, and write the corrected {path} in full.",
+    "Correct the function in {path} that is wrong. Keep the lines that are right.",
+    "Write the failing function of {path} again, from the start and in a different way.",
+)
+_GO_ON = "Write only the lines that follow: first select the rows that count, then compute."
+_DROP_TEST = "Write {path} again, without the wrong test."
 _ASKS_FOR_CODE = r"(?i)\b(fix|implement|refactor|repair|write|add|create|make)\b"
 _NAMES_CODE = r"(?i)\b(function|class|module|program|script|bugs?|tests?|code)\b"
 
@@ -91,36 +106,57 @@ class _Steps:
         saves = "".join(f" It must also save {path}." for path in self._outputs)
         shapes = [json.dumps(c.json_schema) for c in self._brief.checks if c.json_schema]
         form = f"as JSON of this schema: {shapes[0]}" if shapes else "with a label."
-        request = f"Write a Python script that computes this and prints the result {form}{saves}"
+        request = f"Write Python code that computes this and prints the result {form}{saves}"
+        start = await self._loaders()
         opening = paragraphs(await self._previews(), self._task())
-        code = error = ""
+        begun = start and f"This has already run:\n{fenced('.py', start)}"
+        go_on = start and _GO_ON
+        errors: list[str] = []
         for _ in range(1 + MAX_REPAIRS):
-            trouble = error and f"This script failed:\n{fenced('.py', code)}\n{error}"
-            code = await self._ask(paragraphs(opening, trouble, request), "writing a script")
+            # Shown its failed script, a small model only copies it.
+            trouble = bullets("Earlier scripts failed. Avoid these errors", errors)
+            prompt = paragraphs(opening, begun, trouble, request, go_on)
+            code = start + await self._ask(prompt, "writing a script")
             result = await self._call("run_python", code=code)
-            error = _gist(result.text) if result.failed else self._unsaved()
+            error = gist(result.text) if result.failed else self._unsaved()
             if not error and result.text.strip():
                 return self._printed(code, result.text)
-            error = error or "It printed nothing."
-        raise Stop(Failed(reason=f"The script still fails after {MAX_REPAIRS} repairs: {error}"))
+            errors.append(error or "It printed nothing.")
+        raise Stop(
+            Failed(reason=f"The script still fails after {MAX_REPAIRS} repairs: {errors[-1]}")
+        )
 
     async def build(self) -> str:
         targets = await self._targets()
+        result = None
         if self._given_tests and all(path in self._work.workspace.files for path in targets):
-            before = await self._verify(targets)
-            error = _gist(before.text) if before.failed else ""
-        else:
-            error = ""
-        for path in targets:
-            await self._write(path, targets, error)
-        repairs = 0
-        while (result := await self._verify(targets)).failed and repairs < MAX_REPAIRS:
-            repairs += 1
-            await self._write(_suspect(targets, result.text, repairs), targets, _gist(result.text))
+            result = await self._verify(targets)
+        # If the user's tests already fail, the first go is a repair too.
+        goes = 1 + MAX_REPAIRS
+        if not (result and result.failed):
+            for path in targets:
+                await self._write(path, targets, await self._first_request(path, targets))
+            result, goes = await self._verify(targets), MAX_REPAIRS
+        for go in range(goes):
+            if result.failed:
+                result = await self._repair(targets, result, go)
         if result.failed and not self._commands:
-            reason = f"The code still fails after {MAX_REPAIRS} repairs: {_gist(result.text)}"
+            reason = f"The code still fails after {MAX_REPAIRS} repairs: {gist(result.text)}"
             raise Stop(Failed(reason=reason))
         return await self._report(targets, result)
+
+    async def _repair(self, targets: list[str], before: ToolResult, go: int) -> ToolResult:
+        """One go at the failure. A change that makes more tests fail is taken back."""
+        path = _suspect(targets, before.text, go)
+        request = _DROP_TEST if is_test(path) else _REPAIRS[go]
+        old = await self._text(path)
+        failure = f"It fails:\n{gist(before.text)}"
+        await self._write(path, targets, paragraphs(failure, request.format(path=path)))
+        after = await self._verify(targets)
+        if after.failed and failed_tests(after.text) > failed_tests(before.text):
+            await self._call("write_file", path=path, content=old)
+            return before
+        return after
 
     async def _targets(self) -> list[str]:
         """The files to write, with tests last."""
@@ -143,7 +179,7 @@ class _Steps:
             return next((n[5:] for n in tested if n.startswith("test_")), "solution.py")
         if len(self._sources) == 1:
             return self._sources[0]
-        error = _gist((await self._verify([])).text)
+        error = gist((await self._verify([])).text)
         clues = f"{self._brief.do}\n{error}"
         ranked = sorted(self._sources, key=lambda path: PurePosixPath(path).stem not in clues)
         choices = ranked[:_MAX_CHOICES]
@@ -155,7 +191,7 @@ class _Steps:
         )
         return next((p for p in choices if json.dumps(p) in reply.message.content), choices[0])
 
-    async def _write(self, path: str, targets: list[str], error: str) -> None:
+    async def _write(self, path: str, targets: list[str], request: str) -> None:
         work, files = self._work, self._work.workspace.files
         stem = PurePosixPath(path).stem
         tests = sorted(self._given_tests, key=lambda test: stem not in test)[:1]
@@ -164,7 +200,7 @@ class _Steps:
         related = related[:_MAX_SHOWN_FILES]
         texts = share([await self._text(p) for p in related], min(work.room // 4, _MAX_SHOWN_BYTES))
         shown = [f"{p}:\n{fenced(p, text)}" for p, text in zip(related, texts, strict=True)]
-        old = await self._text(path) if path in files else ""
+        old = await self._text(path)
         if len(old.encode()) > work.room // 3:
             reason = f"{path} is too long for this model to rewrite. Use a stronger model."
             raise Stop(Failed(reason=reason))
@@ -173,24 +209,22 @@ class _Steps:
             self._task(),
             *shown,
             old and f"{path} is now:\n{fenced(path, old)}",
-            error and f"It fails:\n{error}",
-            await self._request(path, related, is_repair=bool(error)),
+            request,
         )
         code = await self._ask(prompt, f"writing {path}")
+        if path.endswith(".py") and not re.search(_REMOVES, self._brief.do):
+            is_own_test = is_test(path) and path not in work.workspace.inputs
+            code = code if is_own_test else splice(old, code)
         if (result := await self._call("write_file", path=path, content=code)).failed:
             raise Stop(Failed(reason=result.text))
 
-    async def _request(self, path: str, related: list[str], *, is_repair: bool) -> str:
+    async def _first_request(self, path: str, targets: list[str]) -> str:
         if not is_test(path):
-            fix = (
-                "Find the mistake, and write the corrected" if is_repair else "Write only the file"
-            )
-            return f"{fix} {path}, in full and with no tests in it."
-        if is_repair:
-            return f"Write {path} again, without the wrong test."
-        names = related and ", ".join(await self._definitions(related[0]))
-        start = names and f" Begin with `from {PurePosixPath(related[0]).stem} import {names}`."
-        return f"Write only the file {path}: three short test functions with assert.{start or ''}"
+            return f"Write only the file {path}, in full and with no tests in it."
+        tested = next(p for p in (*targets, *self._sources) if not is_test(p))
+        names = ", ".join(await self._definitions(tested))
+        start = names and f" Begin with `from {PurePosixPath(tested).stem} import {names}`."
+        return f"Write only the file {path}: three short test functions with assert.{start}"
 
     async def _verify(self, targets: list[str]) -> ToolResult:
         """Run the code. A success says what ran."""
@@ -236,7 +270,7 @@ class _Steps:
             needed_answers(self._work),
             f"Task: {brief.do}",
             bullets("Constraints", brief.constraints),
-            bullets("An earlier attempt was rejected", map(_gist, brief.feedback)),
+            bullets("An earlier attempt was rejected", map(gist, brief.feedback)),
         )
 
     def _unsaved(self) -> str:
@@ -246,11 +280,19 @@ class _Steps:
     async def _previews(self) -> str:
         paths = self._data[:_MAX_SHOWN_FILES]
         shown = [preview(path, await load_text(self._work, path)) for path in paths]
-        rest = excerpt(", ".join(self._data[_MAX_SHOWN_FILES:]), _MAX_ERROR_CHARS)
+        rest = excerpt(", ".join(self._data[_MAX_SHOWN_FILES:]), _MAX_LIST_BYTES)
         return paragraphs(*shown, rest and f"Other files: {rest}")
 
+    async def _loaders(self) -> str:
+        tables = list(filter(is_table, self._data[:_MAX_SHOWN_FILES]))
+        code = ""
+        for number, path in enumerate(tables, 1):
+            if saved := await load_text(self._work, path):
+                code += loader(path, saved, "rows" if len(tables) == 1 else f"rows{number}")
+        return code and f"import csv\n{code}"
+
     async def _text(self, path: str) -> str:
-        saved = await load_text(self._work, path)
+        saved = await load_text(self._work, path) if path in self._work.workspace.files else None
         return saved.text if saved else ""
 
     async def _definitions(self, path: str) -> list[str]:
@@ -266,17 +308,11 @@ class _Steps:
         return await self._work.call(self._tools[name], **arguments)
 
 
-def _suspect(targets: list[str], output: str, repair: int) -> str:
+def _suspect(targets: list[str], output: str, go: int) -> str:
     """The file to mend. A model's own tests are wrong as often as its code: they take turns."""
     tests = [path for path in targets if is_test(path) and PurePosixPath(path).name in output]
     sources = [path for path in targets if not is_test(path)]
-    if tests and (repair % 2 or not sources):
+    if tests and (go % 2 == 0 or not sources):
         return tests[0]
     named = [path for path in sources if PurePosixPath(path).name in output]
     return (named or sources or targets)[0]
-
-
-def _gist(output: str) -> str:
-    """Prompt tokens are slow, so of pytest's report only the failing lines are kept."""
-    lines = [line for line in output.splitlines() if re.match(r"[E>] ", line)]
-    return tail("\n".join(lines) or output, _MAX_ERROR_CHARS)

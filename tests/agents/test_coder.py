@@ -4,6 +4,7 @@ import pytest
 
 from gavel.agents.recorder import Stop
 from gavel.agents.specialists.coder import coder
+from gavel.agents.specialists.coder_splice import splice
 from gavel.agents.tools.code import run_command, run_python
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
 from gavel.protocols.config import Config
@@ -123,10 +124,7 @@ async def test_a_small_model_is_led_to_a_fix(bench, endpoint):
 
 async def test_a_small_models_figure_comes_from_the_run(bench, endpoint):
     table = ("name;€\r\n" + "a;1,5\r\n" * 99 + "last;2,0\r\n").encode("cp1252")
-    script = (
-        "import csv\nrows = csv.DictReader(open('t.csv', encoding='cp1252'), delimiter=';')\n"
-        "print('Total:', sum(float(r['€'].replace(',', '.')) for r in rows))"
-    )
+    script = "print('Total:', sum(row['€'] for row in rows))"
     replies = block("print(total)"), block(script) + "\nThis prints 999."
     async with bench({"t.csv": table}, *replies, mode="json").work(coder, "Sum it.") as work:
         assert await coder.routine(work) == "Total: 150.5"
@@ -144,3 +142,19 @@ async def test_code_that_never_works_is_no_answer(bench, endpoint, do):
             await coder.routine(work)
     assert "ZeroDivisionError" in stop.value.outcome.reason
     assert len(endpoint.requests) <= 4
+
+
+def test_a_reply_with_only_what_changed_loses_nothing():
+    old = (
+        '"""Doc."""\nRATE = 2\n\n# why\ndef a():\n    return 1\n\n'
+        "class C:\n    def m(self):\n        return 2\n\n    def n(self):\n        return 3\n"
+    )
+    assert splice(old, "def a():\n    return 9\n\nprint(a())\n") == old.replace("1", "9")
+    assert splice(old, "def n(self):\n    return 9\n") == old.replace("3", "9")
+    assert splice(old, "RATE = 7\nexample = a()\n") == old.replace("= 2", "= 7")
+    reply = "import math\nclass C:\n    def m(self): return b()\n    def o(self): return 5\n"
+    names = {}
+    exec(splice(old, reply + "def b(): return math.pi // RATE\n"), names)
+    thing = names["C"]()
+    assert (names["a"](), thing.m(), thing.n(), thing.o()) == (1, 1, 3, 5)
+    assert names["__doc__"] == "Doc."

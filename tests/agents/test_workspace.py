@@ -26,9 +26,9 @@ async def test_it_leaves_the_disk_alone_until_a_folder_is_needed(workspace, stor
     assert await workspace.collect() == store.add({"c.txt": "three"})
     assert await workspace.collect() == {}
     assert not (tmp_path / "root").exists()
-    assert sorted(os.listdir(await workspace.folder())) == ["c.txt", "deep"]
+    assert sorted(path.name for path in (await workspace.folder()).iterdir()) == ["c.txt", "deep"]
     await workspace.close()
-    assert not os.listdir(tmp_path / "root")
+    assert not list((tmp_path / "root").iterdir())
 
 
 async def test_each_change_on_disk_is_collected_once(workspace, store):
