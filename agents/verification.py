@@ -144,7 +144,8 @@ class Verifier:
             if figure in own or self._follows(figure, claim, numbers, stated):
                 continue
             confirmed = False
-            if not numbers or figure in computed(self._stated):
+            misplaced = self._holders(figure, self._values)
+            if not numbers or (not misplaced and figure in computed(self._stated)):
                 self._report.unsourced.append(figure.text)
             else:
                 problems.append(

@@ -6,12 +6,14 @@ from gavel.agents.prompt import bullets, file_list, paragraphs, requirements
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
+from gavel.agents.specialists.reading import revises
 from gavel.agents.tools.tool import json_schema
 from gavel.agents.work import Work
 from gavel.protocols.plan import Plan, Step
 
 _FROM_SOURCES = ("research", "write")
 _SHOWN_FILES = 5
+_REVISING = "The goal revises an earlier deliverable, which every task is given."
 _OWN_WORK = ("plan", "review")
 
 
@@ -24,6 +26,7 @@ async def _plan(work: Work) -> str:
         f"Goal: {brief.goal}",
         file_list(work),
         "Research may use the web." if brief.web else "",
+        _REVISING if revises(work) else "",
         requirements(work),
         bullets("Skills", (f"{name}: {what}" for name, what in skills.items())),
         brief.do and f"Plan only the work that is left, with new ids. So far:\n{brief.do}",
@@ -52,7 +55,7 @@ async def _choose(work: Work, skills: dict[str, str]) -> str:
     chain = [skill]
     if has_sources and skill in _FROM_SOURCES and skills.keys() >= set(_FROM_SOURCES):
         is_question = "?" in brief.goal and not any(check.file for check in brief.checks)
-        chain = ["research"] if is_question else list(_FROM_SOURCES)
+        chain = ["research"] if is_question else ["write"] if revises(work) else list(_FROM_SOURCES)
     steps = (
         Step(id=s, skill=s, do=brief.goal, needs=tuple(chain[:n])) for n, s in enumerate(chain)
     )

@@ -59,6 +59,11 @@ def question(work: Work) -> str:
     return brief.do if brief.goal in brief.do else f"{brief.do}\n{brief.goal}"
 
 
+def revises(work: Work) -> bool:
+    """Whether the goal starts from an earlier one's deliverable, which is then among the needs."""
+    return any(name.startswith("the earlier version") for name in work.needs)
+
+
 def size_bytes(source: Source) -> int:
     """As the model is shown it."""
     return len(source.text.encode()) + len(source.label.encode()) + 10

@@ -8,6 +8,7 @@ from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.researcher_steps import take_small_steps
 from gavel.agents.specialists.sweep import in_batches, left_out, take_notes
 from gavel.agents.specialists.wording import asks_for_all
+from gavel.agents.specialists.writer_steps import compose
 from gavel.agents.tools.documents import read_documents, recall, search_documents
 from gavel.agents.tools.web import fetch_page, search_web
 from gavel.agents.work import Work
@@ -19,7 +20,9 @@ _LEADS = "Findings from reading the documents. Search for what they leave open:"
 async def _research(work: Work) -> str:
     documents = await reading.survey(work)
     if work.guided:
-        return await take_small_steps(work, documents)
+        answer = await take_small_steps(work, documents)
+        shaped = any(check.json_schema for check in work.brief.checks)
+        return await compose(work, [answer]) if shaped else answer
     remembered = (await reading.remember(work)).shown(work)
     context = paragraphs(remembered, reading.unreadable(work))
     tools = reading.offered(work, documents=bool(documents))
@@ -31,18 +34,31 @@ async def _research(work: Work) -> str:
         prompt = task_prompt(work, paragraphs(context, work.show(sources)))
         return await converse(work, prompt, tools=tools)
     lines = await take_notes(work, sources)
-    notes = "\n".join(lines)
-    alone = not (work.brief.final or work.brief.web or work.needs or remembered)
-    if len(notes.encode()) > room or (notes and alone and asks_for_all(reading.question(work))):
-        return notes
-    answer = await converse(
-        work, task_prompt(work, paragraphs(context, _LEADS, notes)), tools=tools
-    )
+    if _notes_will_do(work, "\n".join(lines), room):
+        return "\n".join(lines)
+    prompt = task_prompt(work, paragraphs(context, _LEADS, "\n".join(lines)))
+    answer = await converse(work, prompt, tools=tools)
     if work.brief.final and (work.brief.checks or not asks_for_all(reading.question(work))):
         return answer
     # What the conclusion leaves out may be just what the next task needs.
     uncited = [line for line in lines if not cited(line) and line not in answer]
     return paragraphs(answer, "\n".join(left_out(lines, answer) + uncited))
+
+
+def _notes_will_do(work: Work, notes: str, room: int) -> bool:
+    """Whether one more call could only lose some of them."""
+    size = len(notes.encode())
+    if size > room:
+        return True
+    if not notes or work.brief.web or work.brief.checks:
+        return False
+    too_long_to_repeat = size > 2 * work.model.max_output_tokens
+    everything = asks_for_all(reading.question(work))
+    return (
+        (everything and too_long_to_repeat)
+        if work.brief.final
+        else everything or too_long_to_repeat
+    )
 
 
 researcher = Specialist(

@@ -15,15 +15,29 @@ Search = Callable[[str], Awaitable[list[Source]]]
 
 MAX_HOPS = 4
 _SHOWN_BYTES = 2400
+_MAX_CHARS = 500
 _READ = 'Answer from the text in as few words as you can. If it does not say, answer "unknown".'
-_NOUN = r"\b(?:the|an?) (?:(?!the |of )[a-z-]+ ){1,3}?"
-_CLAUSE = re.compile(
-    rf"(?=({_NOUN}(?:(?:(?:in|on|of|to|for|from|at|by|with) )?(?:which|whom)|where|that|who|whose"
-    rf"|when|\w+ing|\w+ed (?:by|in|for|after)) [^?]+))"
+_NOUN = r"\b[Tt]he (?:(?!(?:the|of|in|is|was|first|that|which|who) )[a-z-]+ ){1,2}?"
+_TITLE = rf"{NAME.pattern}(?:[,.]? (?:(?:and|the|of|a|with|on) )*{NAME.pattern})*"
+_NAMED = rf"(?:the (?:(?!the )[a-z\d]+ ){{0,3}}?)?{_TITLE}"
+_PREPOSITION = r"(?:in|into|on|of|to|for|from|at|by|with|after)\b"
+_VERB = (
+    rf"(?:(?:is|was|are|were) (?:an? )?[a-z]+|took place|[a-z]+(?: (?:his|her|its) [a-z]+)?)"
+    rf"(?: {_PREPOSITION}(?=[?,]|\Z)| of\b| to [a-z]+(?=\?))?"
 )
-_TITLE = rf"(?:the )?{NAME.pattern}(?:,? (?:(?:and|the|of|in|a|for|to|on) )*{NAME.pattern})*"
-_OF = re.compile(rf"(?=({_NOUN}(?:of|for|in|behind) (?:the (?:[a-z]+ )+?)?{_TITLE}))")
-_OWNED = re.compile(rf"({NAME.pattern}(?<=[’']s) [a-z]+)")
+_DESCRIPTIONS = tuple(
+    re.compile(pattern)
+    for pattern in (
+        # the city where Ada was born
+        rf"(?=({_NOUN}(?:(?:{_PREPOSITION} )?(?:which|whom|where|that) )?{_NAMED} {_VERB}))",
+        # the firm that built Concorde
+        rf"(?=({_NOUN}(?:which|that|who|[a-z]+ing) (?:[a-z]+ ){{0,5}}{_NAMED}))",
+        # the author of Dracula
+        rf"(?=({_NOUN}(?:of|behind) {_NAMED}))",
+        # Ada's birthplace
+        rf"({NAME.pattern}(?<=[’']s) (?:(?:main|first|last|home) )?[a-z]+)",
+    )
+)
 
 
 class Hop(NamedTuple):
@@ -33,9 +47,12 @@ class Hop(NamedTuple):
 
 def inner_phrase(question: str) -> str | None:
     """The innermost description of something unnamed: "the author of Dracula"."""
-    found = [m for pattern in (_OWNED, _OF, _CLAUSE) for m in pattern.finditer(question, 4)]
+    found = [m for pattern in _DESCRIPTIONS for m in pattern.finditer(question[:_MAX_CHARS])]
     nested = [m for m in found if names(m[1]) and stems(question.replace(m[1], ""))]
-    return max(nested, key=lambda match: match.start())[1] if nested else None
+    # Where two patterns fit at one place, the earlier one is the fuller reading.
+    phrases = list({match.start(): match[1] for match in reversed(nested)}.values())
+    innermost = [p for p in phrases if not any(other != p and other in p for other in phrases)]
+    return max(innermost, key=question.index, default=None)
 
 
 async def follow(work: Work, question: str, search: Search) -> tuple[str, list[str]] | None:
@@ -94,7 +111,9 @@ async def _hop(work: Work, question: str, sources: Sequence[Source]) -> Hop | No
         located = next(iter(about(question, shown)), None)
     else:
         located = locate(answer, question, shown) if answer.lower() != "unknown" else None
-    if located is None or not stems(question) & stems(located.source.label + located.source.text):
+    if located is None or not stems(question) & stems(
+        f"{located.source.label} {located.source.text}"
+    ):
         return None
     return Hop(answer, located)
 

@@ -22,9 +22,10 @@ async def compose(work: Work, material: Sequence[str]) -> str:
     prose = claims.prose_of(text)
     marks = claims.marks(prose, work.number.sources)
     findings = [claim for claim in claims.claims(text, prose, marks) if claim.numbers]
-    # An earlier deliverable, or a file, is there to be rewritten and not to be listed.
-    rewrites = any(need.files for need in work.needs.values())
-    if findings and not rewrites and asks_for_all(reading.question(work)):
+    if schema := next((c.json_schema for c in work.brief.checks if c.json_schema), None):
+        reply = await work.ask(framed(work, text), system=_WRITE, schema=schema, doing="writing")
+        return reply.message.content
+    if findings and not reading.revises(work) and asks_for_all(reading.question(work)):
         return await _report(work, text, findings[0])
     plain = re.sub(r" ?\[\d+\]", "", text) if findings else text
     room = room_left(work, framed(work))
