@@ -19,7 +19,7 @@ test: setup
 	$(BIN)/pytest
 
 test-model: setup
-	$(BIN)/pytest -m model
+	$(BIN)/pytest -m model $(if $(SCENARIOS),-k "scenario and ($(SCENARIOS))")
 
 lint: setup tree
 	$(BIN)/ruff check .
