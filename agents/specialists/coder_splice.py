@@ -58,7 +58,7 @@ def _method_named(name: str, known: dict[str, _Definition]) -> str:
 
 def _span(node: ast.stmt) -> tuple[int, int]:
     decorators = node.decorator_list if isinstance(node, _Definition) else []
-    return min(n.lineno for n in (node, *decorators)) - 1, node.end_lineno or node.lineno
+    return (decorators[0] if decorators else node).lineno - 1, node.end_lineno or node.lineno
 
 
 def _text(lines: list[str], node: _Definition, indent: int) -> list[str]:

@@ -250,3 +250,16 @@ def test_a_missing_sandbox_is_explained(tmp_path, monkeypatch):
         find_sandbox(SandboxConfig(backend="docker"))
     with pytest.raises(UnavailableError, match=r"no program python9.*\[sandbox\] python"):
         find_sandbox(SandboxConfig(python="python9"))
+
+
+async def test_the_docker_command_against_a_stand_in(tmp_path, monkeypatch):
+    docker = tmp_path / "docker"
+    docker.write_text("""#!/bin/sh\nprintf '%s\\n' '[0, null]' 42 "$@" PATH=/image/bin""")
+    docker.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    ran = await find_sandbox(SandboxConfig(backend="docker")).run("true", tmp_path / "a,b")
+    words = ran.output.splitlines()
+    assert {"--network=none", "--read-only", "--cap-drop=ALL", "--interactive"} <= set(words)
+    writable = [word for word in words if word.startswith("--mount") and "readonly" not in word]
+    assert writable == [f'--mount=type=bind,"source={tmp_path}/a,b",target=/gavel-task']
+    assert '"PATH": "/image/bin"' in ran.output
