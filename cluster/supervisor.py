@@ -1,6 +1,7 @@
 """Keeps a crew's actors running on the Ray cluster that this process has joined."""
 
 import asyncio
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from gavel.cluster.logs import get_logger
 from gavel.protocols.errors import UnavailableError
 
 START_SECONDS = 120
-MAX_FALSE_STARTS = 2
+DYING_SECONDS = 8
 FROZEN_SECONDS = 20
 HAND_OVER_SECONDS = 5
 PROBE_SECONDS = 5
@@ -37,13 +38,18 @@ class _Member:
 
     async def start(self) -> None:
         """Return once the node is ready, and look after it from then on."""
-        incarnations = set()
+        first_death: float | None = None
         while True:
             try:
                 self.status = status = await self._actor.status.remote()
             except ActorDiedError as error:
                 raise self._start_error(str(error)) from error
-            except RayError:
+            except RayError as error:
+                # Deaths cannot be counted: several may pass between two answers from Ray.
+                first_death = first_death or time.monotonic()
+                if time.monotonic() - first_death > DYING_SECONDS:
+                    cause = "its process keeps dying. A plugin may crash it, or memory be short."
+                    raise self._start_error(cause) from error
                 await asyncio.sleep(EAGER_PROBE_SECONDS)
                 continue
             if status.failure is not None:
@@ -51,9 +57,6 @@ class _Member:
             if status.ready:
                 self._tending = asyncio.create_task(self._tend())
                 return
-            incarnations.add(status.name)
-            if len(incarnations) > MAX_FALSE_STARTS:
-                raise self._start_error(f"its process died {MAX_FALSE_STARTS} times while starting")
             await asyncio.sleep(EAGER_PROBE_SECONDS)
 
     @property

@@ -4,6 +4,7 @@ It ends when Ray's head does, or when the keeper's connection closes, and takes 
 """
 
 import asyncio
+import logging
 import os
 import socket
 import sys
@@ -40,7 +41,7 @@ def _start_ray(scratch: Path, actors: int) -> None:
         num_gpus=0,
         include_dashboard=False,
         log_to_driver=False,
-        logging_level="error",
+        logging_level=logging.ERROR,
         object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=str(scratch),
     )

@@ -67,6 +67,12 @@ async def leader(stack):
 async def test_workers_start_reload_and_stay_up_once_pinned(home):
     said = []
     async with attached(home, said.append) as stack:
+        async with connect(stack.access, "test") as link:
+            await link.journal.append(subjects.inbox("earlier-goal"), b"unreadable", after=0)
+
+        def earlier_goal_read():
+            return any("earlier-goal" in log.read_text() for log in home.glob("logs/coordinator*"))
+
         await stack.start_workers(workers(COLOUR="red"))
         assert json.loads(Path("opened").read_text()) == [os.environ["HOME"], "red"]
         first = await stack.processes()
@@ -84,6 +90,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         assert "the database refused" in log
         assert "correct horse" not in log + str(failure.value)
         assert await stack.processes() == first
+        assert not earlier_goal_read()
 
         await stack.start_workers(workers(COLOUR="blue"), pin=True)
         assert "reloaded" in said[-1]
@@ -92,6 +99,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         assert len(coordinators) == 2
         assert await leader(stack) in coordinators - {process.name for process in first}
         assert await pid_of(stack, "ray") in {process.pid for process in first}
+        await eventually(earlier_goal_read)
         old_agent = next(process.pid for process in first if process.role == "agent")
         await eventually(lambda: not psutil.pid_exists(old_agent))
 
