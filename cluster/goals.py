@@ -1,24 +1,33 @@
 """A client's side of the journal: submit, command, read, follow and delete goals."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import TYPE_CHECKING, cast
+from typing import NamedTuple, cast
 
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols.commands import COMMAND, Command, Submit
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import InputError, NewerFormatError
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
 
-if TYPE_CHECKING:
-    from collections.abc import AsyncGenerator
-
 _FILING_POLL_SECONDS = 0.005
 _FILING_POLLS = 1000
+
+
+class Loaded(NamedTuple):
+    state: GoalState
+    waiting: list[Command]
+    """The commands that no coordinator has obeyed yet."""
+
+    @property
+    def is_due(self) -> bool:
+        """Whether a coordinator has something to do for it."""
+        status = self.state.status
+        return status == "running" or (status == "paused" and bool(self.waiting))
 
 
 class Goals:
@@ -27,9 +36,9 @@ class Goals:
         self.files = files
         self.clock = clock
 
-    async def command(self, id: str, command: Command) -> None:
+    async def command(self, id: str, command: Command) -> int:
         """Once this returns the command is accepted, with or without a coordinator."""
-        await self.journal.append(subjects.inbox(id), COMMAND.encode(command), after=None)
+        return await self.journal.append(subjects.inbox(id), COMMAND.encode(command), after=None)
 
     async def _read(self, id: str) -> tuple[list[Stored], list[Stored]]:
         if subjects.is_token(id):
@@ -38,10 +47,9 @@ class Goals:
             records = await self.journal.read(subjects.events(id))
             if inbox or records:
                 return inbox, records
-        raise _unknown(id)
+        raise unknown_goal(id)
 
-    async def load(self, id: str) -> tuple[GoalState, list[Command]]:
-        """The goal as it stands, and the commands that no coordinator has obeyed yet."""
+    async def load(self, id: str) -> Loaded:
         inbox, records = await self._read(id)
         state = GoalState(id)
         state.replay(records)
@@ -49,8 +57,12 @@ class Goals:
         if not state.opened and waiting and isinstance(submit := waiting[0], Submit):
             state.apply(Opened(submit=submit), submit.at)
         if state.deleted or not state.opened:
-            raise _unknown(id)
-        return state, waiting
+            raise unknown_goal(id)
+        return Loaded(state, waiting)
+
+    async def last_change(self, id: str) -> int:
+        last = await self.journal.last(subjects.events(id))
+        return last.seq if last else 0
 
     async def history(self, id: str) -> list[Record]:
         return [RECORD.decode(stored.body) for stored in (await self._read(id))[1]]
@@ -61,13 +73,16 @@ class Goals:
             logs.setdefault(subjects.last_token(stored.subject), []).extend(steps.entries([stored]))
         return logs
 
-    async def follow(self, state: GoalState) -> AsyncIterator[Event]:
+    async def follow(self, state: GoalState) -> AsyncGenerator[Event]:
         """Fold the goal's events into a new `state`, yielding each, until the goal is at rest."""
         inbox, records = await self._read(state.id)
         wanted = inbox[-1].seq if inbox else 0
 
         def at_rest() -> bool:
-            return state.deleted or (state.status != "running" and state.commanded >= wanted)
+            if state.deleted:
+                raise unknown_goal(state.id)
+            obeyed = state.status != "paused" or state.commanded >= wanted
+            return state.status != "running" and obeyed
 
         for stored in records:
             record = RECORD.decode(stored.body)
@@ -86,10 +101,9 @@ class Goals:
                     state.apply(event, record.at)
                     yield event
                 if at_rest():
-                    break
-        await self._filed(state)
+                    return
 
-    async def _filed(self, state: GoalState) -> None:
+    async def filed(self, state: GoalState) -> None:
         """Give the coordinator the moment that it needs to store the findings and the summary."""
         for _ in range(_FILING_POLLS):
             last = await self.journal.last(subjects.inbox(state.id))
@@ -109,7 +123,7 @@ class Goals:
         for id in open_ids:
             try:
                 state, _ = await self.load(id)
-            except InputError:
+            except (InputError, NewerFormatError):
                 continue
             found[id] = summary(state, state.at)
         return sorted(found.values(), key=lambda entry: entry.submitted_at)
@@ -127,14 +141,18 @@ class Goals:
             record.count(id, state.scores)
         return record
 
-    async def delete(self, id: str, *, agents_alive: bool) -> None:
-        """Safe to run again if it is interrupted: the tombstone comes first and goes last."""
+    async def check_deletable(self, id: str, *, agents_alive: bool) -> GoalState:
         inbox, records = await self._read(id)
         state = GoalState(id)
         state.replay(records)
         unobeyed = inbox and inbox[-1].seq > state.commanded
         if agents_alive and not state.deleted and (state.status == "running" or unobeyed):
             raise InputError(f"Goal {id} is still running. Stop it first: gavel cancel {id}")
+        return state
+
+    async def delete(self, id: str, *, agents_alive: bool) -> None:
+        """Safe to run again if it is interrupted: the tombstone comes first and goes last."""
+        state = await self.check_deletable(id, agents_alive=agents_alive)
         tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
         await self.journal.append(subjects.events(id), tombstone, after=None)
         await self.journal.purge(subjects.inbox(id))
@@ -150,5 +168,5 @@ class Goals:
             await self.journal.purge(subject)
 
 
-def _unknown(id: str) -> InputError:
+def unknown_goal(id: str) -> InputError:
     return InputError(f"There is no goal {id!r} here. `gavel status` lists the goals.")

@@ -10,20 +10,14 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from gavel._delivery import check_folder, save
 from gavel._events import Event, Narrator
 from gavel._mistakes import validated
 from gavel._result import Result, result_of
-from gavel._session import Prepared, Session, open_session, prepare
+from gavel._session import Session, open_session, prepare
 from gavel._settings import PathLike, Settings
-from gavel._submission import each
-from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
-from gavel.protocols.commands import Answer, Cancel, Pause
-from gavel.protocols.errors import GavelError, InputError
-from gavel.protocols.files import is_safe_path
 from gavel.protocols.goal import Budget
-
-_PAUSE_SECONDS = 3.0
 
 
 class Goal:
@@ -40,27 +34,28 @@ class Goal:
 
     async def result(self) -> Result:
         """Wait until the goal ends or pauses."""
+        await self._goals.load(self.id)
         await self._session.serve(self.id)
-        return await self._at_rest()
-
-    async def _at_rest(self) -> Result:
-        state = GoalState(self.id)
-
-        async def follow() -> None:
-            async for _ in self._goals.follow(state):
-                pass
-
-        await self._session.watched(follow())
-        return result_of(state)
+        return result_of(await self._session.at_rest(self.id))
 
     async def events(self) -> AsyncIterator[Event]:
         """Everything from the goal's start until it ends or pauses."""
+        await self._goals.load(self.id)
         await self._session.serve(self.id)
         state = GoalState(self.id)
         narrate = Narrator(state)
-        async for event in self._goals.follow(state):
-            if told := narrate(event):
-                yield told
+        told: asyncio.Queue[Event | None] = asyncio.Queue()
+        following = asyncio.create_task(
+            self._session.follow(state, lambda event: told.put_nowait(narrate(event)))
+        )
+        following.add_done_callback(lambda _: told.put_nowait(None))
+        try:
+            while not (following.done() and told.empty()):
+                if event := await told.get():
+                    yield event
+            following.result()
+        finally:
+            following.cancel()
 
     async def resume(
         self,
@@ -74,9 +69,7 @@ class Goal:
         await self._session.resume(self.id, validated(Budget, totals, "budget"))
 
     async def cancel(self) -> None:
-        state, _ = await self._goals.load(self.id)
-        if state.status in ("running", "paused"):
-            await self._goals.command(self.id, Cancel())
+        await self._session.cancel(self.id)
 
     async def approve(self, question: str | None = None) -> None:
         """Say yes to a question, by default the oldest."""
@@ -86,51 +79,23 @@ class Goal:
         await self._answer(question, approved=False)
 
     async def _answer(self, question: str | None, *, approved: bool) -> None:
-        open_ids = [asked.id for asked in (await self.status()).questions]
-        if not open_ids:
-            raise InputError(f"Goal {self.id} has no question that waits for an answer.")
-        if question and question not in open_ids:
-            raise InputError(
-                f"Goal {self.id} has no open question {question!r}. It has: {', '.join(open_ids)}."
-            )
-        await self._goals.command(
-            self.id, Answer(question=question or open_ids[0], approved=approved)
-        )
+        asked = await self._session.questions(self.id, question)
+        if self._session.has_workers:
+            await self._session.start_workers()
+        await self._session.answer(self.id, [asked[0].id], approved=approved)
 
     async def save(self, out: PathLike | None = None) -> Path:
         """Write the delivered files to a folder, by default ./gavel-out/ID/, and return it."""
-        folder = Path(out or Path("gavel-out", self.id)).expanduser()
-        files = deliverable((await self._goals.load(self.id))[0]).files
-
-        async def write(name: str) -> None:
-            content = await self._goals.files.get(self.id, files[name])
-            try:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
-            except OSError as error:
-                raise InputError(
-                    f"Cannot write {folder / name}: {error.strerror}. "
-                    f"Nothing is lost: gavel result {self.id} --out DIR"
-                ) from None
-
-        await each(filter(is_safe_path, files), write)
-        return folder
+        return await save(self._goals, (await self._goals.load(self.id)).state, out)
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
         """A new goal that reruns `task` and what follows from it, and reuses the rest."""
-        changes = {name: value for name, value in {"do": do, "model": model}.items() if value}
-        return Goal(self._session, await self._session.fork(self.id, task, changes, Budget()))
+        id = await self._session.fork(self.id, task, do=do, model=model, budget=Budget())
+        return Goal(self._session, id)
 
     async def delete(self) -> None:
         """Remove the goal's journal and files for good."""
-        await self._goals.delete(self.id, agents_alive=self._session.stack.has_workers)
-
-    async def _interrupt(self) -> None:
-        """Stop the spending, and leave the goal resumable."""
-        with suppress(GavelError, TimeoutError):
-            async with asyncio.timeout(_PAUSE_SECONDS):
-                await self._goals.command(self.id, Pause())
-                await self._at_rest()
+        await self._session.delete([self.id])
 
 
 class Client:
@@ -140,13 +105,7 @@ class Client:
     async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
         """Start a goal: a sentence or a goal file, with any of a goal file's fields."""
         prepared = await asyncio.to_thread(prepare, self._session.settings, goal, fields)
-        return await self._start(prepared, from_goal)
-
-    async def _start(self, prepared: Prepared, parent: str | None) -> Goal:
-        if parent:
-            await self._session.goals.load(parent)
-        await self._session.start_workers()
-        return self.goal(await self._session.submit(prepared, parent))
+        return self.goal(await self._session.submit(prepared, from_goal, start=True))
 
     def goal(self, id: str) -> Goal:
         return Goal(self._session, id)
@@ -181,19 +140,20 @@ def run(
     `InputError`; a goal that fails or pauses returns.
     """
     settings = Settings(config, home, model)
+    check_folder(out)
     prepared = prepare(settings, goal, fields)
 
     async def work() -> Result:
         async with open_session(settings, _announce) as session:
-            started = await Client(session)._start(prepared, from_goal)
+            id = await session.submit(prepared, from_goal, start=True)
             try:
-                result = await started.result()
+                state = await session.at_rest(id)
             except asyncio.CancelledError:
-                await started._interrupt()
-                _announce(f"Interrupted. To go on: gavel resume {started.id}")
+                await session.pause(id)
+                _announce(f"Interrupted. To go on: gavel resume {id}")
                 raise
-            await started.save(out)
-            return result
+            await save(session.goals, state, out)
+            return result_of(state)
 
     # In a thread with a loop of its own, so that the caller's loop and signals are untouched.
     loop = asyncio.new_event_loop()

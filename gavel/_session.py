@@ -3,27 +3,44 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gavel._goal_file import Written, check_against, read_goal
 from gavel._inputs import Gathered, gather
-from gavel._settings import Settings
-from gavel._submission import Submission, new_id
-from gavel.cluster.connection import Link, connect
+from gavel._result import Question, result_of
+from gavel._settings import Settings, check_priced
+from gavel._submission import Submission, each, new_id
 from gavel.cluster.embedded.stack import Stack, Workers, attach, is_up
 from gavel.cluster.goals import Goals
+from gavel.cluster.post import each_message
+from gavel.coordinator.state import GoalState
+from gavel.protocols import messages as msg
 from gavel.protocols import subjects
-from gavel.protocols.commands import Resume
-from gavel.protocols.errors import GavelError, InputError, StorageFullError, UnavailableError
+from gavel.protocols.commands import Answer, Cancel, Pause, Resume
+from gavel.protocols.errors import (
+    BadMessageError,
+    GavelError,
+    InputError,
+    StorageFullError,
+    UnavailableError,
+)
+from gavel.protocols.events import Commanded, Event
 from gavel.protocols.goal import Budget
+
+if TYPE_CHECKING:
+    from gavel.cluster.connection import Link
 
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 60.0
-_OWNER = "local"
+_PAUSE_SECONDS = 5.0
+_ROLL_CALL_SECONDS = 2.0
+_QUIET_SECONDS = 10.0
+_MAX_LISTED = 20
+OWNER = "local"
 
 
 class Prepared(NamedTuple):
@@ -44,14 +61,13 @@ def prepare(
         gathered = gather(spec.inputs, Path.cwd(), exclude=[settings.home])
     except InputError as error:
         raise InputError(f"{written.origin}: {error}") from None
-    check_runnable(settings, written)
+    # With no config of its own, a command takes a running stack's, and is checked against that.
+    if not (settings.is_default and is_up(settings.home)):
+        _check_config(settings, written)
     return Prepared(written, gathered)
 
 
-def check_runnable(settings: Settings, written: Written) -> None:
-    if settings.is_default and is_up(settings.home):
-        # The running stack's own config decides.
-        return
+def _check_config(settings: Settings, written: Written) -> None:
     skills = {skill for s in settings.catalog.specialists.values() for skill in s.skills}
     # A skill that is only switched off may come back, so its goal waits rather than fails.
     skills |= set(settings.catalog.dormant_skills)
@@ -60,8 +76,10 @@ def check_runnable(settings: Settings, written: Written) -> None:
 
 
 class Session:
+    """Everything that a command or a client does to goals goes through here or `goals`."""
+
     def __init__(
-        self, settings: Settings, stack: Stack, link: Link, announce: Callable[[str], None]
+        self, settings: Settings, stack: Stack, link: "Link", announce: Callable[[str], None]
     ) -> None:
         self.settings = settings
         self.stack = stack
@@ -72,79 +90,240 @@ class Session:
         self._working = False
         self._served: set[str] = set()
 
+    @property
+    def has_workers(self) -> bool:
+        return self.stack.has_workers
+
+    @property
+    def stays_up(self) -> bool:
+        """Whether the workers outlive the commands that hold them, and take up every open goal."""
+        return self.stack.pinned
+
+    @property
+    def _borrows_config(self) -> bool:
+        return self.settings.is_default and self.has_workers
+
     async def start_workers(self, *, pin: bool = False) -> None:
         """Have agents running with these settings, and say which models they use."""
         async with self._starting:
             if self._working and not pin:
                 return
-            if self.settings.is_default and self.stack.has_workers and not pin:
-                self.announce("Using the running stack with the config that it was started with.")
+            if self._borrows_config and not pin:
+                models = ", ".join(await self._live_models())
+                self.announce(f"Models: {models} (the running stack's own config)")
             else:
-                await self.stack.start_workers(await self._workers(), pin=pin)
+                workers = await self._workers()
+                if not self.has_workers:
+                    self.announce("Starting the agents.")
+                await self.stack.start_workers(workers, pin=pin)
             self._working = True
 
     async def _workers(self) -> Workers:
         from gavel.agents.tools.tool import invoke
-        from gavel.cluster.embedded.local_model import describe, fetch_local_model
 
         settings = self.settings
-        config, names, local = settings.config, tuple(settings.catalog.specialists), None
+        catalog = await invoke(lambda: settings.catalog)
+        config, names, local = settings.config, tuple(catalog.specialists), None
         if config.models:
             models = (n if n == m.model else f"{n} ({m.model})" for n, m in config.models.items())
             self.announce(f"Models: {', '.join(models)}")
         else:
+            from gavel.cluster.embedded.local_model import describe, fetch_local_model
+
             local = await invoke(fetch_local_model, settings.cache, self.announce)
             self.announce(describe(local))
         return Workers(config, names, settings.environ, settings.fingerprint, local)
 
-    async def submit(self, prepared: Prepared, parent: str | None = None) -> str:
-        id = new_id()
-        async with self._submission(id) as submission:
-            if parent:
-                await submission.revise((await self.goals.load(parent))[0])
-            await submission.upload(prepared.gathered)
-            await submission.send(prepared.written.spec, prepared.gathered.skipped)
-        return id
+    async def roll_call(self) -> list[msg.Heartbeat]:
+        """The live agents."""
+        if not self.has_workers:
+            return []
+        expected = sum(process.role == "agent" for process in await self.stack.processes())
+        heard: dict[str, msg.Heartbeat] = {}
+        complete = asyncio.Event()
 
-    async def fork(self, parent: str, task: str, changes: Mapping[str, str], budget: Budget) -> str:
-        id, (state, _) = new_id(), await self.goals.load(parent)
-        async with self._submission(id) as submission:
+        def hear(message: msg.ToCoordinator) -> None:
+            if isinstance(message, msg.Heartbeat):
+                heard[message.agent] = message
+                if len(heard) >= expected:
+                    complete.set()
+
+        bus = self.link.bus
+        stop = await bus.subscribe(subjects.COORDINATOR, each_message(msg.TO_COORDINATOR, hear))
+        try:
+            bus.publish(subjects.ALL_AGENTS, msg.TO_AGENT.encode([msg.RollCall()]))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(complete.wait(), _ROLL_CALL_SECONDS)
+        finally:
+            await stop()
+        return list(heard.values())
+
+    async def _live_models(self) -> list[str]:
+        return sorted({o.model for agent in await self.roll_call() for o in agent.profile.offers})
+
+    async def _check(self, written: Written) -> None:
+        """Against the config that will really run the goal."""
+        if not self._borrows_config:
+            await asyncio.to_thread(_check_config, self.settings, written)
+        elif profiles := [agent.profile for agent in await self.roll_call()]:
+            from gavel.agents.specialists.built_in import BUILT_IN
+
+            offers = {offer.model: offer for profile in profiles for offer in profile.offers}
+            skills = {skill for p in profiles for skill in p.skills if not skill.startswith("@")}
+            check_against(written, skills.union(*(s.skills for s in BUILT_IN)), offers)
+            check_priced(written.spec.budget, {name: o.price for name, o in offers.items()})
+
+    async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
+        """With `start`, workers are running by the time that the goal is accepted."""
+        if self.settings.is_default:
+            await self._check(prepared.written)
+        async with self._submission() as submission:
+            if parent:
+                await submission.revise((await self.goals.load(parent)).state)
+            await submission.upload(prepared.gathered)
+            if start:
+                await self.start_workers()
+            await submission.send(prepared.written.spec, prepared.gathered.skipped)
+        return submission.id
+
+    async def fork(
+        self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
+    ) -> str:
+        state, _ = await self.goals.load(parent)
+        changes = {
+            name: value for name, value in (("do", do), ("model", model)) if value is not None
+        }
+        async with self._submission() as submission:
             spec = await submission.fork(state, task, changes)
             spec = spec.model_copy(update={"budget": spec.budget.updated(budget)})
-            check_runnable(self.settings, Written(spec, "fork"))
+            await self._check(Written(spec, "fork"))
             await self.start_workers()
             await submission.send(spec, state.submit.skipped)
-        return id
+        return submission.id
 
     @asynccontextmanager
-    async def _submission(self, id: str) -> AsyncIterator[Submission]:
+    async def _submission(self) -> AsyncIterator[Submission]:
+        id = new_id()
         try:
-            yield Submission(self.goals, id, _OWNER)
-        except (InputError, StorageFullError):
-            with suppress(GavelError):
-                await self.link.files.drop(id)
-                await self.link.journal.purge(subjects.steps(id, subjects.ANY))
+            yield Submission(self.goals, id, OWNER)
+        except (GavelError, asyncio.CancelledError):
+            with suppress(GavelError, TimeoutError):
+                await asyncio.wait_for(self._withdraw(id), _PAUSE_SECONDS)
             raise
         if self._working:
             self._served.add(id)
 
+    async def _withdraw(self, id: str) -> None:
+        """Nobody has been told this id, so nothing may be left to run or to take up room."""
+        try:
+            await self.cancel(id)
+        except InputError:
+            await self.link.files.drop(id)
+            await self.link.journal.purge(subjects.steps(id, subjects.ANY))
+
     async def resume(self, id: str, budget: Budget) -> None:
         """Run the goal if it is unfinished. The totals in `budget` replace the goal's own."""
-        state, _ = await self.goals.load(id)
-        if state.status in ("running", "paused"):
-            if not (self.settings.is_default and self.stack.has_workers):
-                self.settings.check_budget(state.budget.updated(budget))
-            await self.start_workers()
-            await self.goals.command(id, Resume(budget=budget))
-            self._served.add(id)
+        state, waiting = await self.goals.load(id)
+        if state.status not in ("running", "paused"):
+            return
+        if not self._borrows_config and Cancel() not in waiting:
+            self.settings.check_budget(state.budget.updated(budget))
+        await self.start_workers()
+        self._served.add(id)
+        await self.goals.command(id, Resume(budget=budget))
 
     async def serve(self, id: str) -> None:
         """See that a goal which should be running has a coordinator. A paused one stays paused."""
-        if id in self._served or self.stack.pinned:
-            return
-        state, waiting = await self.goals.load(id)
-        if state.status == "running" or (waiting and state.status == "paused"):
+        if id not in self._served and not self.stays_up and (await self.goals.load(id)).is_due:
             await self.resume(id, Budget())
+
+    async def is_served(self, id: str) -> bool:
+        """Workers that another command started take up only that command's goal."""
+        if self.stays_up or not self.has_workers:
+            return self.stays_up
+        before, deadline = await self.goals.last_change(id), time.monotonic() + _QUIET_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
+            if await self.goals.last_change(id) != before:
+                return True
+        return False
+
+    async def pause(self, id: str) -> None:
+        """Stop the spending on a goal that this session runs, and leave it resumable."""
+        if id in self._served:
+            with suppress(GavelError, TimeoutError):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self.goals.command(id, Pause())
+                    await self.at_rest(id)
+
+    async def cancel(self, id: str) -> bool:
+        """With workers, returns once the goal has stopped. False if it had ended before."""
+        if (await self.goals.load(id)).state.status not in ("running", "paused"):
+            return False
+        await self.goals.command(id, Cancel())
+        if self.has_workers:
+            await self.at_rest(id)
+        return True
+
+    async def questions(self, id: str, only: str | None = None) -> list[Question]:
+        """The open questions, oldest first. It is a mistake to look for one where there is none."""
+        asked = result_of(*await self.goals.load(id)).questions
+        if not asked:
+            raise InputError(f"Goal {id} has no question that waits for an answer.")
+        if found := [question for question in asked if only in (None, question.id)]:
+            return found
+        ids = ", ".join(question.id for question in asked[:_MAX_LISTED])
+        raise InputError(f"Goal {id} has no open question {only!r}. It has: {ids}.")
+
+    async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
+        """With workers, returns once the goal is under way again."""
+        seq = 0
+        for question in questions:
+            seq = await self.goals.command(id, Answer(question=question, approved=approved))
+
+        async def obeyed() -> None:
+            async with aclosing(self.goals.follow(GoalState(id))) as events:
+                async for event in events:
+                    if isinstance(event, Commanded) and event.seq >= seq:
+                        return
+
+        if self.has_workers:
+            await self.watched(obeyed())
+
+    async def delete(self, ids: Sequence[str]) -> None:
+        """All of them, or none if one is unknown or running."""
+        for id in ids:
+            await self.goals.check_deletable(id, agents_alive=self.has_workers)
+        await each(ids, lambda id: self.goals.delete(id, agents_alive=self.has_workers))
+
+    async def at_rest(self, id: str) -> GoalState:
+        state = GoalState(id)
+        await self.follow(state, lambda event: None)
+        return state
+
+    async def follow(
+        self,
+        state: GoalState,
+        hear: Callable[[Event], None],
+        show: Callable[[msg.Activity], None] = lambda activity: None,
+    ) -> None:
+        """Fold a goal's events into a new `state`, from its start until it ends or pauses."""
+
+        def receive(body: bytes) -> None:
+            with suppress(BadMessageError):
+                show(msg.ACTIVITY.decode(body))
+
+        async def fold() -> None:
+            async for event in self.goals.follow(state):
+                hear(event)
+            if self.has_workers:
+                await self.goals.filed(state)
+
+        unsubscribe = await self.link.bus.subscribe(subjects.live(state.id), receive)
+        try:
+            await self.watched(fold())
+        finally:
+            await unsubscribe()
 
     async def watched(self, waiting: Awaitable[T]) -> T:
         """Await, but give up with a clear error if the stack goes or its disk is full."""
@@ -171,6 +350,9 @@ class Session:
 async def open_session(
     settings: Settings, announce: Callable[[str], None] = lambda _: None
 ) -> AsyncIterator[Session]:
+    # Imported late, so that a mistake in a goal is reported without the wait for it.
+    from gavel.cluster.connection import connect
+
     async with (
         attach(settings.home, settings.cache, announce) as stack,
         connect(stack.access, "client", patience_seconds=_PATIENCE_SECONDS) as link,

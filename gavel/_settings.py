@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +12,7 @@ import platformdirs
 
 from gavel._mistakes import read_text, validated
 from gavel.protocols.config import Config
+from gavel.protocols.cost import Price
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget
 
@@ -44,6 +46,18 @@ class Settings:
     def is_default(self) -> bool:
         """Whether the user has said nothing about config or models."""
         return not (self.config_file or self._model or any(map(self.environ.get, _MODEL_VARIABLES)))
+
+    @property
+    def is_used(self) -> bool:
+        """Whether a stack has ever run in the home. If not, it holds no goals and no memory."""
+        return os.path.exists(self.home / "nats")  # noqa: PTH110 (never raises)
+
+    def offer(self, model: str) -> None:
+        """Have a model on the market that a task is pinned to. Call it before `config` is read."""
+        if self.written.models:
+            self.environ.pop("GAVEL_MODEL", None)
+        elif self.environ.get("OPENAI_BASE_URL"):
+            self._model = model
 
     @cached_property
     def written(self) -> Config:
@@ -100,15 +114,17 @@ class Settings:
         return digest.hexdigest()
 
     def check_budget(self, budget: Budget) -> None:
-        if budget.usd is None:
-            return
-        for name, model in self.config.models.items():
-            if model.input_usd_per_mtok is None:
-                raise InputError(
-                    f"A dollar budget cannot be kept, because the model {name!r} has no known "
-                    "price. Set its input_usd_per_mtok and output_usd_per_mtok in gavel.toml, "
-                    "or cap the goal with --budget-tokens instead."
-                )
+        check_priced(budget, {name: model.price for name, model in self.config.models.items()})
+
+
+def check_priced(budget: Budget, prices: Mapping[str, Price | None]) -> None:
+    for name, price in prices.items():
+        if price is None and budget.usd is not None:
+            raise InputError(
+                f"A dollar budget cannot be kept, because the model {name!r} has no known "
+                "price. Set its input_usd_per_mtok and output_usd_per_mtok in gavel.toml, "
+                "or cap the goal with --budget-tokens instead."
+            )
 
 
 def _anchored(config: Config, folder: Path) -> Config:

@@ -1,4 +1,4 @@
-"""Puts a goal's files, and what it takes over from another goal, in place before it is submitted."""
+"""Puts a goal's files, and what it takes from another goal, in place before it is submitted."""
 
 import asyncio
 import secrets
@@ -54,7 +54,7 @@ async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T,
 class Submission:
     def __init__(self, goals: Goals, id: str, owner: str) -> None:
         self._goals = goals
-        self._id = id
+        self.id = id
         self._owner = owner
         self._inputs: dict[str, Blob] = {}
         self._seeds: list[Seed] = []
@@ -62,7 +62,7 @@ class Submission:
 
     async def upload(self, gathered: Gathered) -> None:
         async def put(name: str) -> Blob:
-            return await self._goals.files.put(self._id, await _read(gathered.files[name]))
+            return await self._goals.files.put(self.id, await _read(gathered.files[name]))
 
         self._inputs |= await each(gathered.files, put)
 
@@ -109,7 +109,7 @@ class Submission:
             self._inputs = MANIFEST.decode(await files.get(parent.id, manifest))
 
         async def copy(blob: Blob) -> None:
-            await files.put(self._id, await files.get(parent.id, blob))
+            await files.put(self.id, await files.get(parent.id, blob))
 
         await each([*self._inputs.values(), *(b for _, p in kept for b in p.files.values())], copy)
         for task, product in kept:
@@ -130,9 +130,7 @@ class Submission:
         write = Write("assign", result_key(seed.dot.writer), PRODUCT.encode(seed.product))
         delta = Replica(seed.dot.writer, 0.0, catch_up=False).draft(seed.dot, [write])
         body = steps.ENTRIES.encode((steps.Posted(delta=delta),))
-        await self._goals.journal.append(
-            subjects.steps(self._id, seed.dot.writer), body, after=None
-        )
+        await self._goals.journal.append(subjects.steps(self.id, seed.dot.writer), body, after=None)
 
     async def send(self, spec: GoalSpec, skipped: Mapping[str, str]) -> None:
         goals = self._goals
@@ -140,13 +138,13 @@ class Submission:
         submit = Submit(
             at=goals.clock(),
             spec=spec.model_copy(update={"inputs": ()}),
-            inputs=await goals.files.put(self._id, manifest) if manifest else None,
+            inputs=await goals.files.put(self.id, manifest) if manifest else None,
             skipped=dict(skipped),
             owner=self._owner,
             parent=self._parent,
             seeds=tuple(self._seeds),
         )
-        await goals.command(self._id, submit)
+        await goals.command(self.id, submit)
 
 
 async def _read(path: Path) -> bytes:

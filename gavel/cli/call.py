@@ -1,0 +1,115 @@
+"""One command in progress: its arguments, its way to the goals, and its signals."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import time
+import traceback
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, redirect_stdout
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gavel._settings import Settings
+from gavel.cli.output import INTERRUPTED, Output, one_line
+from gavel.protocols.errors import GavelError
+
+if TYPE_CHECKING:
+    from gavel._session import Session
+
+_MAX_BUG_LOG_BYTES = 2**20
+
+
+@dataclass
+class Call:
+    args: Namespace
+    output: Output
+    settings: Settings
+    goal: str | None = None
+    """The goal in hand, for the message after an interruption."""
+    parting: str = "interrupted."
+
+    @asynccontextmanager
+    async def session(self, about: str | None = None) -> AsyncIterator["Session"]:
+        """`about` names a goal that must exist, which an unused home is not started to find."""
+        from gavel._session import open_session
+        from gavel.cluster.goals import unknown_goal
+
+        if about is not None and not self.settings.is_used:
+            raise unknown_goal(about)
+        _import_without("nats", "aiohttp")
+        async with open_session(self.settings, self.output.note) as session:
+            yield session
+
+
+def execute(target: str, args: Namespace, output: Output) -> int:
+    call = Call(args, output, Settings(args.config, args.home, getattr(args, "model", None)))
+    # Imports make many objects and no garbage.
+    gc.set_threshold(100_000)
+    try:
+        # What a plugin prints is no part of the answer.
+        with redirect_stdout(output.stderr):
+            return _run(target, call)
+    except asyncio.CancelledError:
+        output.error(call.parting, id=call.goal)
+        return INTERRUPTED
+    except GavelError:
+        raise
+    except Exception as error:
+        raise GavelError(_bug(error, call.settings.home)) from None
+
+
+def _run(target: str, call: Call) -> int:
+    _import_without("structlog", "rich")
+    module, function = target.split(".")
+    command = getattr(import_module(f"gavel.cli.{module}"), function)
+    loop = asyncio.new_event_loop()
+    task: asyncio.Task[int] = loop.create_task(command(call))
+    first_at = 0.0
+
+    def interrupt() -> None:
+        nonlocal first_at
+        if not first_at:
+            first_at = time.monotonic()
+            task.cancel()
+        # A wrapper such as `timeout` or `uv run` delivers one Ctrl-C twice.
+        elif time.monotonic() > first_at + 0.5:
+            call.output.error(call.parting, id=call.goal)
+            os._exit(INTERRUPTED)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            loop.add_signal_handler(number, interrupt)
+    return loop.run_until_complete(task)
+
+
+def _import_without(module: str, optional: str) -> None:
+    """Spare a library an optional import that is slow and of no use to a command."""
+    if optional not in sys.modules:
+        sys.modules[optional] = None  # type: ignore[assignment]
+        try:
+            import_module(module)
+        finally:
+            del sys.modules[optional]
+
+
+def _bug(error: Exception, home: Path) -> str:
+    from gavel.cluster import logs
+
+    logs.hide_keys(os.environ, ())
+    said = one_line(logs.redact(f"this is a bug in Gavel: {type(error).__name__}: {error}"))
+    path = home / "logs" / "command.log"
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+        is_long = path.exists() and path.stat().st_size > _MAX_BUG_LOG_BYTES
+        with path.open("w" if is_long else "a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{time.ctime()}\n{logs.redact(''.join(traceback.format_exception(error)))}")
+    except OSError:
+        return said
+    return f"{said}. The details are in {path}"

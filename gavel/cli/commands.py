@@ -1,0 +1,137 @@
+"""Every command and its options. Nothing heavy is imported here, so that `--help` is instant."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Option = Callable[[argparse.ArgumentParser], object]
+
+
+class Command(NamedTuple):
+    help: str
+    target: str
+    """`module.function` in this package: an async function from a `Call` to the exit status."""
+    options: tuple[Option, ...] = ()
+
+
+def option(name: str, help: str, **settings: Any) -> Option:
+    return lambda parser: parser.add_argument(name, help=help, **settings)
+
+
+def flag(name: str, help: str) -> Option:
+    return option(name, help, action="store_true")
+
+
+def number(kind: type[int | float], least: float, most: float) -> Callable[[str], float]:
+    def parse(given: str) -> float:
+        try:
+            if least <= (value := kind(given)) <= most:
+                return value
+        except ValueError:
+            pass
+        what = "whole number" if kind is int else "number"
+        raise argparse.ArgumentTypeError(f"{given!r} is not a {what} from {least} to {most:,.0f}")
+
+    return parse
+
+
+def text(given: str) -> str:
+    """In an ASCII locale, Python hands over the bytes of UTF-8 text undecoded."""
+    if given.isprintable():
+        return given
+    return os.fsencode(given).decode(errors="replace")
+
+
+def filled(given: str) -> str:
+    """An unset shell variable must not stand for the current folder or the latest goal."""
+    if not given.strip():
+        raise argparse.ArgumentTypeError("must not be empty")
+    return given
+
+
+EVERYWHERE = (
+    option("--config", "the config (GAVEL_CONFIG; ./gavel.toml)", metavar="FILE", type=filled),
+    option("--home", "where goals, memory and logs live (GAVEL_HOME)", metavar="DIR", type=filled),
+    flag("--json", "print one JSON object on stdout"),
+)
+
+_ID = option("id", "the goal's id", metavar="ID", type=filled)
+_OUT = option("--out", "where files are saved (./gavel-out/ID/)", metavar="DIR", type=filled)
+_MODEL = option("--model", "a configured model, or one at OPENAI_BASE_URL (GAVEL_MODEL)")
+_SPACE = option("--space", "the memory space", metavar="NAME", type=text)
+_BUDGET = (
+    option("--budget-usd", "the total in dollars", metavar="X", type=number(float, 0, 1e6)),
+    option("--budget-tokens", "the total in tokens", metavar="N", type=number(int, 1, 1e12)),
+    option("--budget-minutes", "the total running time", metavar="M", type=number(float, 0, 1e6)),
+)
+_GOAL = (
+    option("goal", "a sentence in quotes, or a .yaml or .json goal file", metavar="GOAL"),
+    option("--input", "a file or folder; repeat for more", action="extend", nargs=1, type=filled),
+    _MODEL,
+    *_BUDGET,
+    flag("--web", "let the researcher search and read the web"),
+    option("--from", "revise this goal's deliverable", metavar="ID", dest="parent", type=filled),
+    option("--strategy", "how tasks are worked", choices=("auto", "solo", "reviewed", "swarm")),
+    option("--attempts", "tries for each task", metavar="N", type=number(int, 1, 10)),
+    flag("--approve-plan", "ask before the plan is carried out"),
+    _SPACE,
+)
+_RESUME = (
+    option("id", "by default the latest unfinished goal", metavar="ID", nargs="?", type=filled),
+    _OUT,
+    _MODEL,
+    *_BUDGET,
+)
+_FORK = (
+    _ID,
+    option("--from", "the task to rerun", metavar="TASK", dest="task", required=True, type=text),
+    option("--do", "that task's new instruction", metavar="TEXT", type=text),
+    option("--model", "the model that must do that task", dest="pin", metavar="MODEL"),
+    _OUT,
+    *_BUDGET,
+)
+_ANSWER = (
+    _ID,
+    option("--question", "by default the oldest", metavar="Q", type=filled),
+    flag("--all", "answer every open question"),
+    _MODEL,
+)
+_STATUS = (option("id", "by default all goals", metavar="ID", nargs="?", type=filled),)
+_TRACE = (
+    _ID,
+    option("--task", "only this task and its reviews", metavar="TASK", type=text),
+    flag("--full", "whole prompts, replies and tool results"),
+)
+_DELETE = (
+    option("ids", "the goals' ids", metavar="ID", nargs="*"),
+    option("--older-than", "finished goals this old", metavar="DAYS", type=number(float, 0, 1e5)),
+)
+_MEMORY = (
+    option("verb", "by default list", nargs="?", choices=("list", "search", "forget")),
+    option("words", "the query, or the ids to forget", nargs="*", metavar="WORD", type=text),
+    _SPACE,
+    option("--limit", "at most this many findings (20)", metavar="N", type=number(int, 1, 1e4)),
+    option("--goal", "forget what this goal verified", metavar="ID", type=filled),
+    flag("--all", "forget the whole space"),
+)
+
+COMMANDS = {
+    "run": Command("run a goal and print its answer", "running.run", (*_GOAL, _OUT)),
+    "submit": Command("hand in a goal, print its id and return", "steering.submit", _GOAL),
+    "status": Command("list the goals, or show one", "status.status", _STATUS),
+    "watch": Command("follow a goal as it runs", "running.watch", (_ID,)),
+    "result": Command("print a goal's answer and save its files", "running.result", (_ID, _OUT)),
+    "trace": Command("show every bid, step and verdict of a goal", "trace.trace", _TRACE),
+    "resume": Command("go on with an unfinished goal", "running.resume", _RESUME),
+    "cancel": Command("stop a goal for good", "steering.cancel", (_ID,)),
+    "approve": Command("say yes to a goal's question", "steering.approve", _ANSWER),
+    "deny": Command("say no to a goal's question", "steering.deny", _ANSWER),
+    "fork": Command("rerun a goal from one task, reusing the rest", "running.fork", _FORK),
+    "delete": Command("remove goals and their files", "steering.delete", _DELETE),
+    "agents": Command("show each bidder's record, load and spend", "agents.agents"),
+    "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
+    "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
+    "down": Command("stop the local stack", "stack.down"),
+    "doctor": Command("check this machine and the config", "doctor.doctor", (_MODEL,)),
+}

@@ -1,0 +1,73 @@
+"""What a command says once a goal is at rest."""
+
+import shlex
+from pathlib import Path
+
+from gavel._result import Result
+from gavel.cli.call import Call
+from gavel.cli.figures import counted, dollars, duration, some
+from gavel.cli.output import FAILED, PAUSED, one_line
+
+_MAX_LINES = 10
+_EXIT_STATUS = {"done": 0, "paused": PAUSED, "running": PAUSED}
+
+
+def command_line(call: Call, words: str) -> str:
+    """A command to copy, which finds the same home and config as this one did."""
+    given = {name: getattr(call.args, name, None) for name in ("home", "config")}
+    if words.startswith(("resume", "up")):
+        given["model"] = getattr(call.args, "model", None)
+    if words.startswith(("resume", "result")):
+        given["out"] = getattr(call.args, "out", None)
+    options = (f"--{name} {shlex.quote(value)}" for name, value in given.items() if value)
+    return " ".join(("gavel", words, *options))
+
+
+def verdict(result: Result) -> str:
+    price = "price unknown" if result.spent_usd is None else dollars(result.spent_usd)
+    estimated = " (partly estimated)" if result.estimated else ""
+    cost = f"{counted(result.tokens, 'token')}, {price}{estimated}, {duration(result.seconds)}"
+    reason = f"\n{one_line(result.reason, 2000)}" if result.reason else ""
+    return f"Goal {result.id}: {result.status}. {cost}.{reason}"
+
+
+def next_steps(call: Call, result: Result) -> list[str]:
+    id = result.id
+    if result.questions:
+        asked = [f"Question {q.id}: {q.text}" for q in result.questions[:_MAX_LINES]]
+        return [
+            *asked,
+            f"To say yes: {command_line(call, f'approve {id}')}",
+            f"To say no:  {command_line(call, f'deny {id}')}",
+            f"Then:       {command_line(call, f'resume {id}')}",
+        ]
+    if result.status == "paused":
+        return [f"To go on: {command_line(call, f'resume {id}')}"]
+    if result.status in ("failed", "partial"):
+        return [f"To see what happened: {command_line(call, f'trace {id}')}"]
+    return []
+
+
+def conclude(call: Call, result: Result, saved: Path | None) -> int:
+    """Print the answer and all that goes with it. Returns the exit status."""
+    output, documents = call.output, result.documents
+    output.report(result.model_dump(), result.answer)
+    if result.answer and output.stdout.isatty():
+        output.note("")
+    for warning in result.warnings[:_MAX_LINES]:
+        output.note(f"Warning: {one_line(warning, 1000)}")
+    if len(result.warnings) > _MAX_LINES:
+        output.note(f"There are {len(result.warnings):,} warnings; --json lists them all.")
+    if unreadable := [f"{name} ({why})" for name, why in documents.unreadable.items()]:
+        output.note(f"Unreadable: {some(unreadable)}")
+    if documents.used and documents.unused:
+        output.note(f"Used {counted(len(documents.used), 'document')}: {some(documents.used)}")
+        output.note(f"Not used: {some(documents.unused)}")
+    if result.files and saved:
+        output.note(f"Saved in {saved}: {some(result.files)}")
+    elif result.files:
+        fetch = command_line(call, f"result {result.id}")
+        output.note(f"To save {counted(len(result.files), 'file')}: {fetch}")
+    for line in (verdict(result), *next_steps(call, result)):
+        output.note(line)
+    return _EXIT_STATUS.get(result.status, FAILED)

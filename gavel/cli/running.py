@@ -1,0 +1,164 @@
+"""The commands that stay with a goal until it ends or pauses."""
+
+import asyncio
+import os
+import sys
+
+from gavel._delivery import check_folder, save
+from gavel._result import Result, result_of
+from gavel._session import Session
+from gavel.cli.call import Call
+from gavel.cli.ending import command_line, conclude
+from gavel.cli.figures import allowed
+from gavel.cli.intake import budget_of, prepared_goal
+from gavel.cli.output import FAILED, Output
+from gavel.cli.progress import follow
+from gavel.cluster.goals import Loaded
+from gavel.coordinator.state import GoalState
+from gavel.protocols.errors import InputError
+
+_NOT_BEGUN = "interrupted before the goal began. Nothing was spent."
+
+
+async def run(call: Call) -> int:
+    call.parting = _NOT_BEGUN
+    check_folder(call.args.out)
+    prepared = await prepared_goal(call)
+    async with call.session(call.args.parent) as session:
+        id = await session.submit(prepared, call.args.parent, start=True)
+        call.output.note(f"Goal {id}. Budget: {allowed(prepared.written.spec.budget)}")
+        return await _see_through(call, session, id)
+
+
+async def fork(call: Call) -> int:
+    args, call.parting = call.args, _NOT_BEGUN
+    check_folder(args.out)
+    budget = budget_of(args)
+    if args.pin:
+        call.settings.offer(args.pin)
+    async with call.session(args.id) as session:
+        id = await session.fork(args.id, args.task, do=args.do, model=args.pin, budget=budget)
+        state, _ = await session.goals.load(id)
+        call.output.note(f"Goal {id}, a fork of {args.id}. Budget: {allowed(state.budget)}")
+        return await _see_through(call, session, id)
+
+
+async def resume(call: Call) -> int:
+    check_folder(call.args.out)
+    totals = budget_of(call.args)
+    if call.args.id is None and not call.settings.is_used:
+        raise _nothing_to_resume()
+    async with call.session(call.args.id) as session:
+        id = call.args.id or await _latest_unfinished(session)
+        state, _ = await session.goals.load(id)
+        if state.status not in ("running", "paused"):
+            return await _deliver(call, session, state)
+        call.output.note(f"Resuming goal {id}. Budget: {allowed(state.budget.updated(totals))}")
+        _hold(call, id)
+        try:
+            await session.resume(id, totals)
+        except asyncio.CancelledError:
+            await session.pause(id)
+            raise
+        return await _see_through(call, session, id, told_until=state.at)
+
+
+async def watch(call: Call) -> int:
+    async with call.session(call.args.id) as session:
+        return conclude(call, result_of(*await _look_on(call, session, show=True)), None)
+
+
+async def result(call: Call) -> int:
+    check_folder(call.args.out)
+    async with call.session(call.args.id) as session:
+        state, waiting = await _look_on(call, session, show=False)
+        return await _deliver(call, session, state, result_of(state, waiting))
+
+
+async def _look_on(call: Call, session: Session, *, show: bool) -> Loaded:
+    """Wait for a goal that others are running, and leave it running if interrupted."""
+    id = call.goal = call.args.id
+    call.parting = f"the goal goes on. To stop it: {command_line(call, f'cancel {id}')}"
+    loaded = await session.goals.load(id)
+    if not loaded.is_due:
+        return loaded
+    if not await session.is_served(id):
+        call.output.note(
+            f"No workers are running goal {id}. Start them with "
+            f"`{command_line(call, f'resume {id}')}` or `{command_line(call, 'up')}`."
+        )
+        return await session.goals.load(id)
+    if show or call.output.is_terminal:
+        return Loaded(await follow(session, id, call.output), [])
+    call.output.note(f"Waiting for goal {id}, which is still running.")
+    return Loaded(await session.at_rest(id), [])
+
+
+def _hold(call: Call, id: str) -> None:
+    call.goal = id
+    call.parting = f"interrupted. Nothing is lost. To go on: {command_line(call, f'resume {id}')}"
+
+
+async def _see_through(call: Call, session: Session, id: str, told_until: float = 0.0) -> int:
+    _hold(call, id)
+    try:
+        state = await follow(session, id, call.output, told_until)
+        while state.questions and call.output.can_ask and await _ask(call.output, session, state):
+            state = await follow(session, id, call.output, state.at)
+    except asyncio.CancelledError:
+        await session.pause(id)
+        raise
+    return await _deliver(call, session, state)
+
+
+async def _ask(output: Output, session: Session, state: GoalState) -> bool:
+    """Put the goal's questions. Returns whether any was answered."""
+    answered = False
+    for question in result_of(state).questions:
+        output.note(f"{question.task}: {question.text}" if question.task else question.text)
+        reply = None
+        while reply not in ("y", "yes", "n", "no"):
+            output.note("Approve? [y/n] ", end="")
+            if not (line := await _typed_line()):
+                output.note("")
+                return answered
+            reply = line.strip().lower()
+        await session.answer(state.id, [question.id], approved=reply in ("y", "yes"))
+        answered = True
+    return answered
+
+
+async def _typed_line() -> str:
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+        return os.read(sys.stdin.fileno(), 4096).decode(errors="replace")
+    except OSError:
+        return ""
+    finally:
+        loop.remove_reader(sys.stdin)
+
+
+async def _deliver(
+    call: Call, session: Session, state: GoalState, result: Result | None = None
+) -> int:
+    result = result or result_of(state)
+    try:
+        folder = await save(session.goals, state, call.args.out)
+    except InputError as error:
+        conclude(call, result, None)
+        call.output.error(str(error))
+        return FAILED
+    return conclude(call, result, folder)
+
+
+async def _latest_unfinished(session: Session) -> str:
+    for summary in reversed(await session.goals.summaries()):
+        if summary.status in ("running", "paused"):
+            return summary.id
+    raise _nothing_to_resume()
+
+
+def _nothing_to_resume() -> InputError:
+    return InputError("There is no unfinished goal here. `gavel status` lists the goals.")

@@ -1,0 +1,79 @@
+"""`gavel status`."""
+
+import time
+from collections import Counter
+
+from gavel._result import result_of
+from gavel.cli.call import Call
+from gavel.cli.ending import command_line, next_steps, verdict
+from gavel.cli.figures import allowed, dollars, duration, table
+from gavel.cli.output import one_line
+from gavel.protocols.events import Summary
+
+_MAX_ROWS = 40
+_URGENCY = ("running", "failed", "waiting", "done", "skipped")
+
+
+async def status(call: Call) -> int:
+    await (_one(call, call.args.id) if call.args.id else _all(call))
+    return 0
+
+
+async def _one(call: Call, id: str) -> None:
+    async with call.session(id) as session:
+        loaded, has_workers = await session.goals.load(id), session.has_workers
+    state, result = loaded.state, result_of(*loaded)
+    tasks = result.tasks
+    lines = [one_line(state.spec.goal), verdict(result), f"Budget: {allowed(state.budget)}"]
+    if len(tasks) > _MAX_ROWS:
+        counts = Counter(task.status for task in tasks)
+        lines.append("Tasks: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
+        tasks = sorted(tasks, key=lambda task: _URGENCY.index(task.status))[:_MAX_ROWS]
+    rows = [
+        (t.id, t.status, t.specialist or "", t.model or "", str(t.attempts), t.reason or "")
+        for t in tasks
+    ]
+    if rows:
+        lines += [
+            "",
+            *table([("TASK", "STATUS", "SPECIALIST", "MODEL", "ATTEMPTS", ""), *rows]),
+            "",
+        ]
+    if loaded.is_due and not has_workers:
+        lines.append(f"No workers are running it. To go on: {command_line(call, f'resume {id}')}")
+    else:
+        lines += next_steps(call, result)
+    call.output.report(result.model_dump() | {"goal": state.spec.goal}, "\n".join(lines).rstrip())
+
+
+async def _all(call: Call) -> None:
+    summaries: list[Summary] = []
+    has_workers = False
+    if call.settings.is_used:
+        async with call.session() as session:
+            summaries, has_workers = await session.goals.summaries(), session.has_workers
+    header = ("ID", "STATUS", "SUBMITTED", "COST", "TOKENS", "TIME", "GOAL")
+    lines = table([header, *map(_row, summaries)]) if summaries else ["There are no goals yet."]
+    listed = {"goals": [_fields(summary) for summary in summaries], "up": has_workers}
+    call.output.report(listed, "\n".join(lines))
+    if not has_workers and any(summary.status == "running" for summary in summaries):
+        call.output.note(f"No stack is up. To run the open goals: {command_line(call, 'up')}")
+
+
+def _row(summary: Summary) -> tuple[str, ...]:
+    return (
+        summary.id,
+        summary.status,
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.submitted_at)),
+        dollars(summary.spent.usd) if summary.priced else "?",
+        f"{summary.spent.tokens:,}",
+        duration(summary.seconds),
+        one_line(summary.goal, 50),
+    )
+
+
+def _fields(summary: Summary) -> dict[str, object]:
+    return summary.model_dump(exclude={"spent", "priced", "scored"}) | {
+        "spent_usd": summary.spent.usd if summary.priced else None,
+        "tokens": summary.spent.tokens,
+    }

@@ -1,0 +1,90 @@
+"""The commands that tell a goal something and return."""
+
+import time
+
+from gavel._result import result_of
+from gavel._session import Session
+from gavel.cli.call import Call
+from gavel.cli.ending import command_line
+from gavel.cli.figures import allowed, counted
+from gavel.cli.intake import prepared_goal
+from gavel.protocols.errors import InputError
+
+_DAY_SECONDS = 86_400
+
+
+def _takes_effect(call: Call, session: Session, id: str) -> str:
+    resume = command_line(call, f"resume {id}")
+    if session.stays_up:
+        return f"To follow it: {command_line(call, f'watch {id}')}"
+    if session.has_workers:
+        return f"It runs while another command holds the stack; after that: {resume}"
+    up = command_line(call, "up")
+    return f"Recorded. No stack is up, so it takes effect at the next `{up}` or `{resume}`."
+
+
+async def submit(call: Call) -> int:
+    prepared = await prepared_goal(call)
+    async with call.session(call.args.parent) as session:
+        id = await session.submit(prepared, call.args.parent, start=session.has_workers)
+        call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
+        call.output.note(f"Budget: {allowed(prepared.written.spec.budget)}")
+        call.output.note(_takes_effect(call, session, id))
+    return 0
+
+
+async def cancel(call: Call) -> int:
+    id = call.args.id
+    async with call.session(id) as session:
+        was_open = await session.cancel(id)
+        result = result_of(*await session.goals.load(id))
+        if result.status in ("running", "paused"):
+            said = _takes_effect(call, session, id)
+        else:
+            said = f"Goal {id} {'is' if was_open else 'had already ended as'} {result.status}."
+        call.output.report(result.model_dump(), said)
+    return 0
+
+
+async def approve(call: Call) -> int:
+    return await _answer(call, approved=True)
+
+
+async def deny(call: Call) -> int:
+    return await _answer(call, approved=False)
+
+
+async def _answer(call: Call, *, approved: bool) -> int:
+    args = call.args
+    if args.all and args.question:
+        raise InputError("Give either --question or --all.")
+    async with call.session(args.id) as session:
+        waiting = await session.questions(args.id, args.question)
+        chosen = waiting if args.all else waiting[:1]
+        if session.has_workers:
+            await session.start_workers()
+        await session.answer(args.id, [question.id for question in chosen], approved=approved)
+        lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in chosen]
+        result = result_of(*await session.goals.load(args.id))
+        if left := len(result.questions):
+            lines.append(f"Still open: {counted(left, 'question')}. --all answers every one.")
+        call.output.report(result.model_dump(), "\n".join(lines))
+        call.output.note(_takes_effect(call, session, args.id))
+    return 0
+
+
+async def delete(call: Call) -> int:
+    ids, days = list(dict.fromkeys(call.args.ids)), call.args.older_than
+    if bool(ids) == (days is not None):
+        raise InputError("Name the goals to delete, or give --older-than DAYS, but not both.")
+    if ids or call.settings.is_used:
+        async with call.session(ids[0] if ids else None) as session:
+            ids = ids or [
+                summary.id
+                for summary in await session.goals.summaries()
+                if summary.status not in ("running", "paused")
+                and summary.updated_at <= time.time() - days * _DAY_SECONDS
+            ]
+            await session.delete(ids)
+    call.output.report({"deleted": ids}, f"Deleted {counted(len(ids), 'goal')}.")
+    return 0
