@@ -53,9 +53,12 @@ class RayHost:
         self._answers: asyncio.Queue[str | None] = asyncio.Queue()
         scratch = home.make_scratch()
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, home.stderr.open("ab") as output:
             self._process = subprocess.Popen(
                 python_command("ray_local", home.logs, scratch, actors, theirs.fileno()),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
                 cwd=scratch,
                 env=_private_environ(scratch) | _bytecode_environ(cache),
                 pass_fds=(theirs.fileno(),),
