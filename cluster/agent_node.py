@@ -10,7 +10,7 @@ from gavel.agents.agent import Agent
 from gavel.agents.attempt import work_on
 from gavel.cluster.boards import Boards
 from gavel.cluster.post import Post, each_message
-from gavel.cluster.step_logs import read_deltas
+from gavel.cluster.step_logs import is_sealed, read_deltas
 from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred
@@ -85,6 +85,7 @@ class AgentNode:
         self._profile = agent.profile()
         self._post = Post(bus, msg.TO_COORDINATOR)
         self._held: dict[tuple[str, str], tuple[asyncio.Task[None], _Desk]] = {}
+        self._leaving: set[str] = set()
         self._draining = False
 
     async def run(self, ready: asyncio.Event, drain: asyncio.Event) -> None:
@@ -139,7 +140,8 @@ class AgentNode:
                 held[1].allow(message)
             case msg.Revoke() if held := self._held.get((message.goal, message.award)):
                 held[0].cancel()
-            case msg.Release(goal=goal) if self.boards.get(goal):
+            case msg.Release(goal=goal) if self.boards.get(goal) and goal not in self._leaving:
+                self._leaving.add(goal)
                 self._tasks.create_task(self._leave(goal))
             case msg.Rest(model=model, seconds=seconds):
                 self._rest(model, seconds)
@@ -150,6 +152,13 @@ class AgentNode:
         self.resting_until[model] = max(self.resting_until.get(model, 0), self.clock() + seconds)
 
     async def _leave(self, goal: str) -> None:
+        """A `Revoke` may have been lost, or the coordinator may be new: the step logs know."""
+        journal = self._agent.resources.journal
+        for key, (task, _) in list(self._held.items()):
+            if key[0] == goal and await is_sealed(journal, *key):
+                task.cancel()
+                await asyncio.wait([task])
+        self._leaving.remove(goal)
         if all(held != goal for held, _ in self._held):
             await self.boards.leave(goal)
 

@@ -1,6 +1,7 @@
 """A coordinator on the bus: it stands by or leads, feeds the core and carries out its turns."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -22,7 +23,7 @@ from gavel.protocols.board import Incident
 from gavel.protocols.commands import COMMAND
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import BadMessageError, FencedError, NewerFormatError
-from gavel.protocols.events import RECORD, SUMMARY, Record
+from gavel.protocols.events import RECORD, SUMMARY
 from gavel.protocols.ports import Bus, Clock, Journal
 
 log = structlog.get_logger()
@@ -52,22 +53,35 @@ class CoordinatorNode:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(lease.keep())
-                    stored = await self.journal.last(subjects.RECORD)
-                    record = TRACK_RECORD.decode(stored.body) if stored else TrackRecord()
-                    self.term = Term(self, record, tasks)
+                    self.term = Term(self, *await self._track_record(), tasks)
                     await self.term.run(ready)
             except* FencedError:
                 log.warning("fenced out", coordinator=self.name)
             finally:
-                self.term = None
+                # Outside the group, so that no task of the term can interrupt or undo this.
+                term, self.term = self.term, None
+                if term:
+                    await term.close()
                 await lease.release()
+
+    async def _track_record(self) -> tuple[TrackRecord, int]:
+        """The last snapshot, and its sequence."""
+        stored = await self.journal.last(subjects.RECORD)
+        if stored is None:
+            return TrackRecord(), 0
+        record = TRACK_RECORD.decode(stored.body)
+        for goal in list(record.counted):
+            # A goal that has been filed has the count in its summary.
+            if await self.journal.last(subjects.inbox(goal)) is None:
+                del record.counted[goal]
+        return record, stored.seq
 
 
 class Term:
     """One spell as leader. Nothing in it outlives the lease: the next starts from the journal."""
 
     def __init__(
-        self, node: CoordinatorNode, record: TrackRecord, tasks: asyncio.TaskGroup
+        self, node: CoordinatorNode, record: TrackRecord, record_seq: int, tasks: asyncio.TaskGroup
     ) -> None:
         self._node = node
         self._journal = node.journal
@@ -80,28 +94,28 @@ class Term:
         )
         self._post = Post(node.bus, msg.TO_AGENT)
         self._due = asyncio.Event()
-        self._seqs: dict[str, int] = {}
+        self._fences = {subjects.RECORD: record_seq}
+        """By subject. Every write has one, so a deposed leader can overwrite nothing."""
         self._filing: dict[str, asyncio.Event] = {}
-        self._stored = asyncio.Lock()
-        """Held while the core is ahead of the journal."""
+        self._unsubscribe: Callable[[], Awaitable[None]] | None = None
 
     async def run(self, ready: asyncio.Event) -> None:
         receive = each_message(msg.TO_COORDINATOR, self._receive)
-        unsubscribe = await self._node.bus.subscribe(subjects.COORDINATOR, receive)
-        try:
-            self._post.send(subjects.ALL_AGENTS, msg.RollCall())
-            for job in (self._tick(), self.boards.run(), self._read_inbox()):
-                self._tasks.create_task(job)
-            ready.set()
-            while True:
-                await self._due.wait()
-                self._due.clear()
-                async with self._stored:
-                    await self._carry_out(self.core.turn(self._clock()))
-        finally:
-            await unsubscribe()
-            for goal in list(self.boards.goals):
-                await self.boards.leave(goal)
+        self._unsubscribe = await self._node.bus.subscribe(subjects.COORDINATOR, receive)
+        self._post.send(subjects.ALL_AGENTS, msg.RollCall())
+        for job in (self._tick(), self.boards.run(), self._read_inbox()):
+            self._tasks.create_task(job)
+        ready.set()
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            await self._carry_out(self.core.turn(self._clock()))
+
+    async def close(self) -> None:
+        if self._unsubscribe:
+            await self._unsubscribe()
+        for goal in self.boards.goals:
+            await self.boards.leave(goal)
 
     def _receive(self, message: msg.ToCoordinator) -> None:
         self.core.receive(message, self._clock())
@@ -144,10 +158,10 @@ class Term:
     async def _adopt(self, goal: str) -> None:
         if filing := self._filing.get(goal):
             await filing.wait()
-        inbox, records, filed = await asyncio.gather(
-            self._journal.read(subjects.inbox(goal)),
-            self._journal.read(subjects.events(goal)),
-            self._journal.last(subjects.summary(goal)),
+        # The summary first, so that its fence is never newer than the events that we would file.
+        filed = await self._journal.last(subjects.summary(goal))
+        inbox, records = await asyncio.gather(
+            self._journal.read(subjects.inbox(goal)), self._journal.read(subjects.events(goal))
         )
         commands = [(stored.seq, COMMAND.decode(stored.body)) for stored in inbox]
         if not commands:
@@ -155,7 +169,8 @@ class Term:
         state = GoalState(goal)
         state.replay(records)
         await self.boards.join(goal, catch_up=False)
-        self._seqs[goal] = records[-1].seq if records else 0
+        self._fences[subjects.events(goal)] = records[-1].seq if records else 0
+        self._fences[subjects.summary(goal)] = filed.seq if filed else 0
         self.core.adopt(state, SUMMARY.decode(filed.body).scored if filed else 0, self._clock())
         for seq, command in commands:
             self.core.command(goal, seq, command, self._clock())
@@ -165,24 +180,28 @@ class Term:
             self._filing[state.id] = asyncio.Event()
         for subject, message in turn.calls:
             self._post.send(subject, message)
-        if len(turn.records) == 1:
-            await self._append(*turn.records.popitem())
-        elif turn.records:
+        records = {subjects.events(goal): RECORD.encode(r) for goal, r in turn.records.items()}
+        if len(records) == 1:
+            await self._append(*records.popitem())
+        elif records:
             async with asyncio.TaskGroup() as appends:
-                for goal, record in turn.records.items():
-                    appends.create_task(self._append(goal, record))
+                for subject, body in records.items():
+                    appends.create_task(self._append(subject, body))
         for subject, message in turn.sends:
             self._post.send(subject, message)
         # Before the next turn's calls, or a bid would count the slots that these awards take.
         self._post.flush()
         for order in turn.inspects:
             self._tasks.create_task(self._inspect(order))
+        if turn.rested:
+            # Here, between turns, the track record counts no verdict that the journal lacks.
+            await self._append(subjects.RECORD, TRACK_RECORD.encode(self.core.record))
         for state in turn.rested:
             self._tasks.create_task(self._file(state))
 
-    async def _append(self, goal: str, record: Record) -> None:
-        subject, body = subjects.events(goal), RECORD.encode(record)
-        self._seqs[goal] = await self._journal.append(subject, body, after=self._seqs[goal])
+    async def _append(self, subject: str, body: bytes) -> None:
+        after = self._fences[subject]
+        self._fences[subject] = await self._journal.append(subject, body, after=after)
 
     async def _inspect(self, order: Inspect) -> None:
         entries = await inspect(self._journal, order.goal, order.award, seal=order.seal)
@@ -201,12 +220,8 @@ class Term:
             if state.status != "paused" and (findings := verified_findings(state)):
                 config = self._node.deployment.config.memory
                 await remember(journal, config, space(state), findings, state.id, now)
-            # Between turns, so that the snapshot counts no verdict that the journal lacks.
-            async with self._stored:
-                snapshot = TRACK_RECORD.encode(self.core.record)
-            await journal.append(subjects.RECORD, snapshot, after=None)
-            body = SUMMARY.encode(summary(state, now))
-            await journal.append(subjects.summary(state.id), body, after=None)
+            await self._append(subjects.summary(state.id), SUMMARY.encode(summary(state, now)))
         await journal.purge(subjects.inbox(state.id), through=state.commanded)
-        del self.core.record.counted[state.id], self._seqs[state.id]
+        del self._fences[subjects.events(state.id)], self._fences[subjects.summary(state.id)]
+        del self.core.record.counted[state.id]
         self._filing.pop(state.id).set()

@@ -18,6 +18,11 @@ async def read_deltas(journal: Journal, goal: str, writer: str) -> list[Delta]:
     return steps.deltas(steps.entries(await journal.read(subjects.steps(goal, writer))))
 
 
+async def is_sealed(journal: Journal, goal: str, award: str) -> bool:
+    last = await journal.last(subjects.steps(goal, award))
+    return last is not None and steps.ENTRIES.decode(last.body) == _SEAL
+
+
 async def inspect(journal: Journal, goal: str, award: str, *, seal: bool) -> list[steps.Entry]:
     """An award's log. With `seal` it comes back closed, by its holder or by us."""
     subject = subjects.steps(goal, award)

@@ -65,8 +65,9 @@ class Coordinator:
         goal = self.goals[state.id] = Goal(state, now)
         counted = self.record.counted
         counted[state.id] = max(counted.get(state.id, 0), scored)
-        if state.opened and state.status == "running" and not state.deleted:
-            goal.emit(ev.Adopted(coordinator=self.name))
+        if not state.opened or state.status != "running" or state.deleted:
+            return
+        goal.emit(ev.Adopted(coordinator=self.name))
         for award, holding in state.holdings.items():
             self.roster.take(holding.awarded.agent, holding.awarded.model)
             self._held[state.id, award] = self._heard
@@ -82,8 +83,7 @@ class Coordinator:
             state.commanded = seq
             return
         if not state.opened and isinstance(command, cmd.Submit):
-            goal.emit(ev.Opened(submit=command))
-            planning.begin(goal)
+            planning.begin(goal, command)
         elif state.status in ("running", "paused"):
             self._obey(goal, command)
         goal.emit(ev.Commanded(seq=seq))

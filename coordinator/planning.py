@@ -11,7 +11,8 @@ from gavel.coordinator.roster import Roster
 from gavel.coordinator.tasks import Task
 from gavel.protocols import limits
 from gavel.protocols.award import Question
-from gavel.protocols.events import Added, Asked, Divided, Finished, Planned
+from gavel.protocols.commands import Submit
+from gavel.protocols.events import Added, Asked, Divided, Finished, Opened, Planned, Stopped
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.plan import Plan, defects
 
@@ -19,11 +20,19 @@ _EXCERPT_CHARS = 400
 _MAX_DESCRIBED_TASKS = 60
 
 
-def begin(goal: Goal) -> None:
-    if goal.state.spec.tasks is None:
+def begin(goal: Goal, submit: Submit) -> None:
+    tasks = submit.spec.tasks
+    if tasks and (found := defects(tasks, None)):
+        # Such tasks could not be folded into a state, by us or by any later coordinator.
+        spec = submit.spec.model_copy(update={"tasks": None})
+        goal.emit(Opened(submit=submit.model_copy(update={"spec": spec})))
+        goal.emit(Stopped(status="failed", reason=f"The tasks are not valid: {'; '.join(found)}."))
+        return
+    goal.emit(Opened(submit=submit))
+    if tasks is None:
         goal.emit(Added(task="@plan", role="plan"))
     else:
-        _ask_approval(goal, goal.state.spec.tasks)
+        _ask_approval(goal, tasks)
 
 
 def read_plan(goal: Goal, answer: str, roster: Roster) -> tuple[list[TaskSpec], list[str]]:
@@ -71,8 +80,12 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
         for task in state.finals.values()
         if task.status in ("done", "running") and not task.objections and state.gate is None
     ]
-    finals = [id for id in (*kept, *(spec.id for spec in specs)) if id not in needed]
-    goal.emit(Planned(tasks=tuple(specs), finals=tuple(finals)))
+    # The planner did not know of these, so they stand between the goal and `done` until one does.
+    unforeseen = list(state.unplanned_failures)
+    ids = (*kept, *(task.id for task in unforeseen), *(spec.id for spec in specs))
+    goal.emit(Planned(tasks=tuple(specs), finals=tuple(id for id in ids if id not in needed)))
+    for task in unforeseen[:1]:
+        replan(goal, f"task {task.id} failed: {task.reason}")
     _ask_approval(goal, specs)
 
 
@@ -80,7 +93,7 @@ def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
     if goal.state.spec.approve_plan:
         lines = [f"  {spec.id} ({spec.skill}): {spec.do[:_EXCERPT_CHARS]}" for spec in specs]
         text = "\n".join(("Go ahead with this plan?", *lines[: limits.MAX_PLANNED_TASKS]))
-        key = f"plan{len(goal.state.replans)}"
+        key = f"plan{goal.state.plans_made}"
         goal.emit(Asked(question=Question(key=key, why="plan", text=text)))
 
 

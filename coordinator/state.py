@@ -54,6 +54,9 @@ class GoalState:
         """The latest planning task; likewise `gate`, for the goal's checks."""
         self.gate: Task | None = None
         self.replans: list[str] = []
+        self.plans_made = 0
+        self.unplanned_failures: list[Task] = []
+        """The work that has failed since a planner was last told how things stand."""
         self.ready: dict[str, Task] = {}
         """Tasks whose needs are met and that have not started."""
         self.queued: dict[Attempt, None] = {}
@@ -147,6 +150,7 @@ class GoalState:
             task.effects = list(effects)
         self.finals = {id: self.tasks[id] for id in event.finals}
         self.gate = None
+        self.plans_made += 1
 
     def _on_divided(self, event: ev.Divided) -> None:
         task = self.tasks[event.task]
@@ -169,7 +173,7 @@ class GoalState:
         elif event.role == "check":
             self.gate = task
         else:
-            self.planner = task
+            self.planner, self.unplanned_failures = task, []
             self.replans += [event.reason] if event.reason else []
 
     def _on_started(self, event: ev.Started) -> None:
@@ -276,6 +280,8 @@ class GoalState:
             task.kept = task.attempts[event.attempt]
         if task.attempts and self.checks(task):
             self._score_arm(task, event.status == "done")
+        if event.status == "failed" and task.role == "work":
+            self.unplanned_failures.append(task)
         if event.status == "done":
             for dependent in task.dependents:
                 dependent.unmet -= 1
