@@ -2,7 +2,7 @@
 
 A script is a label and then words. The name of a tool, `note`, `split` or `replan` is a call;
 `vary` sends something else in each attempt. `flaky` fails its check once and `doomed` always,
-and the critic rejects `weak` once.
+`stuck` fails with no check at all, and the critic rejects `weak` once.
 """
 
 import asyncio
@@ -72,6 +72,8 @@ class Model:
         label, *words = brief.do.split()
         made = sum(message.role == "tool" for message in request.messages)
         calls = [call for n, word in enumerate(words) if (call := _call(brief, label, n, word))]
+        if "stuck" in words:
+            calls += [("no_such_tool", {})] * 3
         if made < len(calls):
             name, arguments = calls[made]
             call = ToolCall(id=f"{request.step}-0", name=name, arguments=json.dumps(arguments))

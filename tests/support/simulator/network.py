@@ -92,7 +92,9 @@ class Journal:
 
     def _hop_seconds(self):
         world = self._world
-        return world.random.expovariate(1.0) if world.strikes("slow_journal") else _HOP_SECONDS
+        if world.strikes("slow_journal"):
+            return world.random.expovariate(world.random.choice([0.2, 2, 20]))
+        return _HOP_SECONDS
 
     async def append(self, subject, body, *, after):
         """Once sent, a record may land whatever becomes of its writer."""
@@ -115,7 +117,9 @@ class Journal:
                 answer.set_result(seq)
 
         world.loop.call_later(self._hop_seconds(), land, context=Context())
-        if not subject.endswith("lease") and world.strikes("strike_at_write"):
+        # Filing a goal is rare and takes several writes, so each gets more chances of a strike.
+        chances = {"lease": 0, "record": 6, "summary": 6}.get(subject.split(".")[2], 1)
+        if any(world.strikes("strike_at_write") for _ in range(chances)):
             world.strike(self._process)
         seq = await answer
         await _reach(self._process)

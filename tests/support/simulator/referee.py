@@ -63,7 +63,10 @@ class Referee:
                 record = events.RECORD.decode(body)
                 for event in record.events:
                     self._world.tell(writer, goal, event)
-                    self._event(self.goals[goal], event, record.at)
+                    try:
+                        self._event(self.goals[goal], event, record.at)
+                    except (AssertionError, LookupError) as error:
+                        self._insist(False, "one history", f"{event.kind} cannot follow: {error!r}")
             case ["steps", goal, award]:
                 for entry in steps.ENTRIES.decode(body):
                     self._world.tell(writer, f"{goal} {award}", entry)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from contextvars import Context
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -48,7 +49,8 @@ class World:
         self.restart_seconds = 1.0
         self.model_gate = asyncio.Event()
         self.model_gate.set()
-        self.plans, self.listeners, self.nodes, self._roles = {}, {}, {}, {}
+        self.plans, self.listeners, self.nodes = {}, {}, {}
+        self._roles, self._stops = {}, {}
         self.faults, self.published, self.delivered = Counter(), Counter(), Counter()
         specialists = tuple(dict.fromkeys(role for role in staff if role in SPECIALISTS))
         config = Config(
@@ -58,8 +60,11 @@ class World:
         self._deployment = Deployment(
             config=config, nats=NatsAccess(servers=()), specialists=specialists, home="", cache=""
         )
+        self.compared = 0
+        """How many open boards, with entries and several replicas, were seen to agree."""
         self._staff = staff
         self._user = Process(self.loop, "user")
+        self._wait = None
         self._ending = False
 
     def run(self, story):
@@ -108,12 +113,23 @@ class World:
             agent = Agent(SPECIALISTS[role], resources, models, setup=self)
             node, events = _AgentNode(process.name, agent, bus), [asyncio.Event(), asyncio.Event()]
         self.nodes[process] = node
-        process.spawn(node.run(*events)).add_done_callback(self._exited)
+        task = process.spawn(node.run(*events))
+        task.add_done_callback(partial(self._exited, process))
+        self._stops[process] = task.cancel if role == "coordinator" else events[1].set
         return process
 
-    def _exited(self, task):
-        if not task.cancelled():
-            self.loop.errors.append(task.exception() or AssertionError("A node has returned."))
+    def _exited(self, process, task):
+        self.nodes.pop(process, None)
+        process.kill()
+        if not task.cancelled() and task.exception():
+            self.loop.errors.append(task.exception())
+
+    def retire(self, process):
+        """Stop a process in good order, as an upgrade does, and start its replacement."""
+        if stop := self._stops.pop(process, None):
+            self.note("orderly stop", process.name)
+            stop()
+            self.start(self._roles[process])
 
     def later(self, seconds, callback, *arguments):
         self.loop.call_later(seconds, callback, *arguments, context=Context())
@@ -123,7 +139,8 @@ class World:
             role = self._roles[process]
             self.note("coordinator crash" if role == "coordinator" else "agent crash", process.name)
             process.kill()
-            self.later(self.restart_seconds, self.start, role)
+            if self._stops.pop(process, None):
+                self.later(self.restart_seconds, self.start, role)
 
     def freeze(self, process, seconds):
         self.note("freeze", f"{process.name} for {seconds:.1f} s")
@@ -139,8 +156,12 @@ class World:
     def strike(self, process):
         """Harm a process within a moment, which may be in the middle of a write."""
         seconds = self.random.uniform(0.5, 9)
-        harm = self.random.choice([(self.crash, process), (self.freeze, process, seconds)])
-        self.later(self.random.uniform(0, 0.003), lambda: process.dead or harm[0](*harm[1:]))
+        harms = [
+            partial(self.crash, process),
+            partial(self.freeze, process, seconds),
+            partial(self.cut_off, process, seconds, ["off_journal"]),
+        ]
+        self.later(self.random.uniform(0, 0.003), self.random.choice(harms))
 
     def strikes(self, fault):
         chance = getattr(self.weather, fault)
@@ -163,7 +184,14 @@ class World:
     def write(self, writer, subject, body, after):
         seq = self.journal.write(subject, body, after=after)
         self.referee.stored(writer, subject, body)
+        if self._wait and self._wait[0](subject, body):
+            (_, action), self._wait = self._wait, None
+            action(next(process for process in self._roles if process.name == writer))
         return seq
+
+    def at_write(self, part, action, holding=b""):
+        """Call `action(writer)` as the next such record lands, before its writer hears of it."""
+        self._wait = (lambda subject, body: part in subject and holding in body, action)
 
     def submit(self, goal, *, plan=None, **spec):
         """Returns the goal's state, which follows the journal."""
@@ -185,6 +213,15 @@ class World:
         while not condition():
             require(self.loop.now < deadline, promise, f"not within {seconds:g} s")
             await asyncio.sleep(0.1)
+
+    def leftovers(self):
+        """The subscriptions that live processes should not have once every goal has ended."""
+        return [
+            (listener.process.name, subject)
+            for subject, listeners in self.listeners.items()
+            for place, listener in enumerate(each for each in listeners if not each.process.dead)
+            if ".board." in subject or (subject == subjects.COORDINATOR and place)
+        ]
 
     def leader(self):
         return next((p for p, node in self.nodes.items() if getattr(node, "term", None)), None)

@@ -1,0 +1,153 @@
+"""Failure stories. Besides what each asserts, the referee checks every promise at every step."""
+
+import asyncio
+
+from gavel.coordinator.lifecycle import MAX_LOSSES
+from gavel.coordinator.record import TRACK_RECORD
+from gavel.protocols import limits, steps, subjects
+from gavel.protocols.commands import Answer, Cancel, Pause, Resume
+from gavel.protocols.events import RECORD, SUMMARY, Deleted, Record
+from support.simulator.stories import holder, rest, story, task
+
+
+def submit(world, *tasks, goal="g"):
+    return world.submit(goal, tasks=tasks, strategy="solo")
+
+
+def replies(world):
+    logs = world.referee.goals["g"].logs
+    return [sum(isinstance(entry, steps.Replied) for entry in log) for log in logs.values()]
+
+
+@story("coordinator", "thinker", "thinker")
+async def test_the_winner_dies_after_the_award(world):
+    state = submit(world, task("a", "save look"))
+    world.at_write("steps", world.crash, holding=b"tool_ended")
+    await world.until(lambda: state.status == "done", seconds=10)
+    assert replies(world) == [1, 2]
+    assert state.tasks["a"].attempts_used == 1
+    assert list(state.tasks["a"].delivered.product.files) == ["a-0.txt"]
+
+
+@story("coordinator", "clerk")
+async def test_a_once_call_with_an_unknown_outcome_waits_for_the_user(world):
+    state = submit(world, task("a", "send", skill="act"))
+    effects = world.referee.goals["g"].effects
+    world.at_write("steps", lambda clerk: world.later(0.01, world.crash, clerk), b"tool_began")
+    await rest(world)
+    assert state.status == "paused" and "outcome is unknown" in state.reason
+    world.command("g", Answer(question=next(iter(state.questions)), approved=False))
+    await rest(world)
+    assert (state.status, effects.total()) == ("done", 1)
+
+
+@story("coordinator", "thinker", "thinker")
+async def test_a_frozen_agent_wakes_and_is_fenced_out(world):
+    state = submit(world, task("a", "look look"))
+    world.at_write("steps", lambda agent: world.freeze(agent, 15), holding=b"tool_ended")
+    await asyncio.sleep(20)
+    assert state.status == "done"
+    assert steps.tally(world.referee.goals["g"].logs["a1"]).outcome.kind == "sealed"
+    assert replies(world) == [1, 2]
+
+
+@story("coordinator", "coordinator", "thinker")
+async def test_a_frozen_coordinator_wakes(world):
+    world.pace_seconds = 2
+    state = submit(world, task("a"), task("b", "look look look", "a"))
+    await world.until(lambda: state.holdings)
+    sleeper = world.leader()
+    world.freeze(sleeper, 8)
+    await rest(world)
+    assert world.leader() is not sleeper
+    assert (state.status, state.awards_made) == ("done", 2)
+    world.referee.check_ending()
+
+
+@story("coordinator", "thinker", slots=8)
+async def test_a_task_that_kills_its_agent_ends_without_its_neighbours(world):
+    neighbours = [task(f"n{n}", "look look") for n in range(4)]
+    state = submit(world, task("killer", "explode"), *neighbours)
+    await rest(world)
+    assert f"died {MAX_LOSSES} times" in state.tasks["killer"].reason
+    assert [state.tasks[each["id"]].status for each in neighbours] == ["done"] * 4
+    assert state.status == "partial"
+
+
+@story("coordinator", "thinker")
+async def test_silence_does_not_count_while_the_coordinator_is_deaf(world):
+    world.model_gate.clear()
+    state = submit(world, task("a"))
+    await world.until(lambda: state.holdings)
+    world.cut_off(world.leader(), 4 * limits.LEASE_SECONDS, ["off_bus"])
+    await asyncio.sleep(6 * limits.LEASE_SECONDS)
+    world.model_gate.set()
+    await rest(world)
+    assert (state.status, state.awards_made) == ("done", 1)
+
+
+@story("coordinator", "thinker")
+async def test_everything_dies(world):
+    state = submit(world, task("a", "look"), task("b", "look", "a"))
+    world.at_write("steps.g.a2", lambda _: [*map(world.crash, list(world.nodes))], b"tool_ended")
+    await rest(world)
+    assert (state.status, replies(world)) == ("done", [2, 1, 1])
+    world.referee.check_ending()
+
+
+@story("coordinator", "coordinator", "thinker")
+async def test_a_deposed_coordinator_cannot_file_an_old_summary(world):
+    state = submit(world, task("a", "look"))
+    await world.until(lambda: state.holdings)
+    world.at_write("record", lambda leader: world.freeze(leader, 15))
+    world.command("g", Pause())
+    await world.until(lambda: state.status == "paused")
+    world.command("g", Resume())
+    await asyncio.sleep(20)
+    assert SUMMARY.decode(world.journal.records(subjects.summary("g"))[0].body).status == "done"
+
+
+@story("coordinator", "coordinator", "thinker")
+async def test_a_deposed_coordinator_cannot_store_an_old_track_record(world):
+    first = submit(world, task("a"))
+    world.at_write("events", lambda leader: world.freeze(leader, 15), holding=b"stopped")
+    await world.until(lambda: first.status == "done")
+    submit(world, task("a"), goal="h")
+    await asyncio.sleep(20)
+    world.referee.check_ending()
+
+
+@story("coordinator", "thinker")
+async def test_the_track_record_does_not_grow_with_each_restart(world):
+    for goal in "ghij":
+        submit(world, task("a"), goal=goal)
+        await rest(world, goal)
+        world.crash(world.leader())
+    record = TRACK_RECORD.decode(world.journal.records(subjects.RECORD)[0].body)
+    assert list(record.counted) == ["j"]
+
+
+@story("coordinator", "thinker")
+async def test_an_agent_that_missed_the_revocation_still_stops(world):
+    world.model_gate.clear()
+    state = submit(world, task("a"))
+    await world.until(lambda: world.referee.goals["g"].billed.tokens)
+    world.cut_off(holder(world, state), 0.5, ["off_bus"])
+    world.command("g", Cancel())
+    await world.until(lambda: not world.leftovers(), seconds=2)
+    assert state.status == "cancelled"
+
+
+@story("coordinator", "thinker")
+async def test_a_goal_that_is_deleted_with_an_award_open_harms_no_other(world):
+    world.model_gate.clear()
+    doomed = submit(world, task("a"))
+    await world.until(lambda: doomed.holdings)
+    tombstone = RECORD.encode(Record(at=world.loop.now, events=(Deleted(),)))
+    world.write("user", subjects.events("g"), tombstone, None)
+    await rest(world)
+    world.model_gate.set()
+    await asyncio.sleep(3 * limits.LEASE_SECONDS)
+    other = submit(world, task("a"), goal="h")
+    await rest(world, "h")
+    assert other.status == "done"

@@ -1,0 +1,69 @@
+"""With a safeguard removed, the simulator must find a seed that breaks the promise it keeps."""
+
+import pytest
+
+from gavel.agents.recorder import Recorder
+from gavel.blackboard import kernel, replica, store
+from gavel.testing._memory import MemoryJournal
+from support.simulator.storm import SeedFailed, simulate
+
+
+def assert_breaks(promise):
+    for seed in range(300):
+        try:
+            simulate(seed)
+        except SeedFailed as failure:
+            assert f"--seed {seed}" in str(failure)
+            if promise in str(failure):
+                return
+    pytest.fail(f"No seed broke the promise {promise!r}.")
+
+
+def test_without_the_fence_a_sealed_holder_spends_on(monkeypatch):
+    write = MemoryJournal.write
+
+    def unfenced(self, subject, body, *, after):
+        return write(self, subject, body, after=None if ".steps." in subject else after)
+
+    monkeypatch.setattr(MemoryJournal, "write", unfenced)
+    assert_breaks("the journal covers the bill")
+
+
+def test_without_the_fence_two_coordinators_decide_at_once(monkeypatch):
+    write = MemoryJournal.write
+
+    def unfenced(self, subject, body, *, after):
+        return write(self, subject, body, after=None if ".events." in subject else after)
+
+    monkeypatch.setattr(MemoryJournal, "write", unfenced)
+    assert_breaks("one history")
+
+
+def test_without_the_reservation_the_budget_is_overspent(monkeypatch):
+    async def only_record(self, entry):
+        self._log.append(entry)
+        await self.flush()
+
+    monkeypatch.setattr(Recorder, "_reserve", only_record)
+    assert_breaks("within budget")
+
+
+def test_without_the_hash_check_damage_stays(monkeypatch):
+    for module in (kernel, store, replica):
+        monkeypatch.setattr(module, "intact", lambda entry: True)
+    assert_breaks("replicas agree")
+
+
+def test_without_replay_a_recorded_call_is_made_again(monkeypatch):
+    monkeypatch.setattr(Recorder, "replayed", lambda self, step: None)
+    assert_breaks("no recorded call repeated")
+
+
+def test_without_asking_an_effect_is_repeated(monkeypatch):
+    permit = Recorder._permit
+
+    def forget_once(self, step, call, once, approval):
+        return permit(self, step, call, False, approval)
+
+    monkeypatch.setattr(Recorder, "_permit", forget_once)
+    assert_breaks("no effect unasked")

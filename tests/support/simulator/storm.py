@@ -1,0 +1,112 @@
+"""One seed's run: a storm, then calm, in which replicas must agree and every goal must end."""
+
+import asyncio
+from random import Random
+
+from support.simulator import scenario
+from support.simulator.network import Weather
+from support.simulator.user import User
+from support.simulator.world import World
+
+_AGREE_SECONDS = 40
+_END_SECONDS = 300
+_TIDY_SECONDS = 15
+_HARMS = {"crash": 3, "freeze": 3, "cut": 3, "corrupt": 3, "retire": 1, "all": 0.5}
+
+
+class SeedFailed(AssertionError):
+    pass
+
+
+def simulate(seed, trace=None):
+    """Returns the world as the run left it."""
+    random = Random(f"staff {seed}")
+    world = World(
+        scenario.staff(random),
+        seed=seed,
+        slots=random.choice([1, 2, 8]),
+        concurrency=random.choice([1, 3, 64]),
+        trace=trace,
+    )
+    try:
+        world.run(_story)
+    except Exception as error:
+        raise SeedFailed(
+            f"Seed {seed} failed at {world.loop.now:.3f} s: {error!r}\n"
+            f"Replay it: python benchmarks/simulate.py --seed {seed}"
+        ) from error
+    return world
+
+
+async def _story(world):
+    random = world.random
+    world.weather = scenario.weather(random)
+    world.restart_seconds = random.uniform(0.1, 3)
+    world.pace_seconds = random.choice([0.005, 0.1, 0.4])
+    users = [User(world, f"g{n}", scenario.goal(random)) for n in range(random.randint(1, 3))]
+    attending = [asyncio.create_task(user.attend()) for user in users]
+    calm_at, mean_gap_seconds = random.uniform(2, 20), random.uniform(0.7, 8)
+    while (gap := random.expovariate(1 / mean_gap_seconds)) < calm_at - world.loop.now:
+        await asyncio.sleep(gap)
+        if all(task.done() for task in attending):
+            break
+        _harm(world)
+    await asyncio.wait(attending, timeout=calm_at - world.loop.now)
+    _corrupt(world)
+    await _heal(world)
+    await world.until(lambda: all(t.done() for t in attending), _END_SECONDS, "every goal ends")
+    for task in attending:
+        task.result()
+    await world.until(lambda: not world.leftovers(), _TIDY_SECONDS, "nothing is left behind")
+    world.referee.check_ending()
+
+
+def _harm(world):
+    random, processes = world.random, list(world.nodes)
+    if not processes:
+        return
+    leader = world.leader()
+    victim = leader if leader and random.random() < 0.3 else random.choice(processes)
+    seconds = random.uniform(0.2, 9)
+    match random.choices(list(_HARMS), list(_HARMS.values()))[0]:
+        case "crash":
+            world.crash(victim)
+        case "freeze":
+            world.freeze(victim, seconds)
+        case "cut":
+            links = random.choice([["off_bus"], ["off_journal"], ["off_bus", "off_journal"]])
+            for process in processes if random.random() < 0.15 else [victim]:
+                world.cut_off(process, seconds, links)
+        case "corrupt":
+            _corrupt(world)
+        case "retire":
+            world.retire(victim)
+        case "all":
+            world.note("everything dies", "")
+            for process in processes:
+                world.crash(process)
+
+
+def _corrupt(world):
+    for name, boards in world.boards().items():
+        for goal in boards.goals:
+            checkpoint = world.random.random() < 0.5
+            if world.random.random() < 0.3 and boards.damage(goal, checkpoint=checkpoint):
+                world.note("damaged checkpoint" if checkpoint else "damaged replica", name)
+
+
+async def _heal(world):
+    """The model is held still meanwhile, or the goals would end and take their boards along."""
+    world.weather = Weather()
+    world.tell("CALM", "", "")
+    for process in world.nodes:
+        process.wake()
+        process.off_bus = process.off_journal = False
+    world.model_gate.clear()
+    referee = world.referee
+    await world.until(lambda: not referee.disagreement(), _AGREE_SECONDS, "replicas agree")
+    world.compared = sum(
+        len(boards) > 1 and any(board.replica.store.kernel.entries for board in boards.values())
+        for boards in world.replicas().values()
+    )
+    world.model_gate.set()

@@ -1,0 +1,70 @@
+"""A user who sees one goal to its end, and may interrupt or cancel it on the way."""
+
+import asyncio
+
+from gavel.protocols import commands
+from gavel.protocols.goal import Budget
+from support.simulator.referee import require
+
+_HOPELESS = ("doomed", "stuck", "explode")
+
+
+class User:
+    def __init__(self, world, goal, spec):
+        self._world, self._goal, self._spec = world, goal, spec
+        self._gave_up = False
+
+    async def attend(self):
+        world, random = self._world, self._world.random
+        await asyncio.sleep(random.uniform(0, 1.5))
+        state = world.submit(self._goal, **self._spec)
+        if random.random() < 0.25:
+            await asyncio.sleep(random.uniform(0, 4))
+            self._interrupt()
+        answered = set()
+        while not (world.at_rest(self._goal) and state.status != "paused"):
+            await asyncio.sleep(random.uniform(0.05, 0.5))
+            questions = [id for id in state.questions if id not in answered]
+            if questions:
+                answered.add(questions[0])
+                self._answer(questions[0], state.questions[questions[0]].question)
+            elif state.status == "paused" and world.at_rest(self._goal):
+                self._resume(state.reason)
+        self._judge(state)
+
+    def _interrupt(self):
+        self._gave_up = self._world.random.random() < 0.3
+        self._world.note("user cancel" if self._gave_up else "user pause", self._goal)
+        self._world.command(self._goal, commands.Cancel() if self._gave_up else commands.Pause())
+
+    def _answer(self, id, question):
+        approved = self._world.random.random() < 0.75
+        self._world.faults[f"question: {question.why}"] += 1
+        if approved:
+            self._world.referee.approved(self._goal, question)
+        self._gave_up |= question.why == "plan" and not approved
+        self._world.command(self._goal, commands.Answer(question=id, approved=approved))
+
+    def _resume(self, reason):
+        """Raises only what the goal's reason for pausing says to raise."""
+        require(reason, "a pause has a reason", self._goal)
+        books = self._world.referee.goals[self._goal]
+        more = {
+            name: value * 3
+            for name, value in books.budget.model_dump(exclude_none=True).items()
+            if f"--budget-{name}" in reason
+        }
+        self._world.faults["budget used up"] += bool(more)
+        books.budget = books.budget.updated(Budget(**more))
+        self._world.command(self._goal, commands.Resume(budget=Budget(**more)))
+
+    def _judge(self, state):
+        if state.status == "cancelled":
+            require(self._gave_up, "only the user cancels", self._goal)
+        elif state.status != "done":
+            failed = [task for task in state.tasks.values() if task.status == "failed"]
+            scripted = any(word in task.do for task in state.tasks.values() for word in _HOPELESS)
+            spoilt = self._world.referee.goals[self._goal].spoilt and state.reason
+            died = any("agent died" in task.reason for task in failed)
+            detail = f"{self._goal} is {state.status}: {state.reason}"
+            require(scripted or spoilt or died, "a goal that can be done is done", detail)
