@@ -115,7 +115,7 @@ class Verifier:
 
     def _quotes(self, claim: Claim, numbers: list[int], problems: list[str]) -> dict[int, str]:
         """The quotation that each cited passage holds."""
-        found = {}
+        found: dict[int, str] = {}
         for match in claim.quotations:
             quote = match[0][1:-1]
             parts = [_squeezed(part) for part in re.split(r"\.\.\.|…|\[[^\]]*\]", quote)]

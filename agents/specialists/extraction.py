@@ -1,16 +1,19 @@
 """Short answers from a small model, each traced by code to the sentence that holds it."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gavel.agents.claims import sentences, words
 from gavel.agents.figures import Values, figures
+from gavel.agents.prompt import paragraphs
 from gavel.agents.specialists.wording import stems
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
 
 TEXT = {"type": "string"}
+_READ = 'Answer from the text in as few words as you can. If it does not say, answer "unknown".'
 
 
 class Located(NamedTuple):
@@ -42,6 +45,14 @@ async def fill(
     except (ValueError, RecursionError):
         return {} if reply.cut_off else {next(iter(fields)): reply.message.content}
     return value if isinstance(value, dict) else {}
+
+
+async def short_answer(work: Work, question: str, sources: Sequence[Source], doing: str) -> str:
+    """Empty if the model finds none. The text comes first, so that a server can reuse its work."""
+    prompt = paragraphs(*(source.text for source in sources), f"Question: {question}")
+    reply = await fill(work, _READ, prompt, {"answer": TEXT}, doing)
+    answer = " ".join(re.sub(r'[][{}"]', "", str(reply.get("answer", ""))).split()).rstrip(".")
+    return "" if answer.lower() == "unknown" else answer
 
 
 def every_sentence(sources: Sequence[Source]) -> list[Located]:

@@ -1,9 +1,11 @@
 """The planner: one call that turns a goal into tasks."""
 
 import json
+import re
 
 from gavel.agents.prompt import bullets, file_list, paragraphs, requirements
 from gavel.agents.specialist import Specialist
+from gavel.agents.specialists.coder_reading import CODE, DATA, named_files
 from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.reading import revises
@@ -12,6 +14,12 @@ from gavel.agents.work import Work
 from gavel.protocols.plan import Plan, Step
 
 _FROM_SOURCES = ("research", "write")
+_IN_EXAMPLES = ("research", "write", "code")
+_CODE_WORDS = re.compile(
+    r"\b(?:code|script|program|function|class|implement|tests?|bugs?|python|sql|regex|algorithm"
+    r"|compute|calculate|def)\b|```|\w\(",
+    re.IGNORECASE,
+)
 _SHOWN_FILES = 5
 _REVISING = "The goal revises an earlier deliverable, which every task is given."
 _OWN_WORK = ("plan", "review")
@@ -40,15 +48,15 @@ async def _choose(work: Work, skills: dict[str, str]) -> str:
     """A small model garbles a goal that it rewords, so it only chooses who gets it verbatim."""
     brief, files = work.brief, list(work.workspace.files)
     has_sources = bool(files) or brief.web
+    options = [name for name in skills if name != "code" or _hints_at_code(work)] or list(skills)
+    others = (f"{name}: {what}" for name, what in skills.items() if name not in _IN_EXAMPLES)
+    system = paragraphs(instructions("planner_guided"), bullets("Other skills", others))
     prompt = paragraphs(
-        bullets("Skills", (f"{name}: {what}" for name, what in skills.items())),
-        f"Goal: {brief.goal}",
-        f"Files: {', '.join(files[:_SHOWN_FILES])}" if files else "",
+        f"Goal: {brief.goal}" + (f"\nFiles: {', '.join(files[:_SHOWN_FILES])}" if files else ""),
         bullets("Your last plan was refused", brief.feedback),
-        "Which skill does this goal need?",
     )
-    fields = {"skill": {"type": "string", "enum": list(skills)}}
-    reply = await fill(work, "Choose the skill for a goal.", prompt, fields, "planning")
+    fields = {"skill": {"type": "string", "enum": options}}
+    reply = await fill(work, system, prompt, fields, "planning")
     skill = reply.get("skill")
     if not isinstance(skill, str) or skill not in skills:
         return json.dumps(reply)
@@ -60,6 +68,17 @@ async def _choose(work: Work, skills: dict[str, str]) -> str:
         Step(id=s, skill=s, do=brief.goal, needs=tuple(chain[:n])) for n, s in enumerate(chain)
     )
     return Plan(tasks=tuple(steps)).model_dump_json()
+
+
+def _hints_at_code(work: Work) -> bool:
+    """Offered the skill, a small model would compare contracts with a program."""
+    brief = work.brief
+    paths = (*work.workspace.files, *named_files(brief.model_copy(update={"do": brief.goal})))
+    return (
+        any(path.lower().endswith(CODE + DATA) and not path.endswith(".txt") for path in paths)
+        or any(check.run for check in brief.checks)
+        or bool(_CODE_WORDS.search(brief.goal))
+    )
 
 
 planner = Specialist(

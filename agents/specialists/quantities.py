@@ -26,6 +26,10 @@ class Quantity(NamedTuple):
     figure: Figure
 
 
+def is_money(unit: str) -> bool:
+    return unit.partition("/")[0] in _MONEY
+
+
 def quantities(text: str) -> list[Quantity]:
     return [_quantity(text, figure) for figure in figures(text)]
 

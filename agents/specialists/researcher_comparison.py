@@ -8,10 +8,11 @@ from gavel.agents.figures import Values
 from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import paragraphs
 from gavel.agents.specialists import reading
-from gavel.agents.specialists.extraction import TEXT, Located, about, fill, locate
+from gavel.agents.specialists.extraction import TEXT, Located, about, fill, locate, short_answer
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.quantities import Quantity, quantities
-from gavel.agents.specialists.wording import CHOOSING, stems
+from gavel.agents.specialists.ranking import Aim, Columns, aims, limits
+from gavel.agents.specialists.wording import stems
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
@@ -22,11 +23,9 @@ _QUOTED_WHOLE_CHARS = 200
 _TITLE = re.compile(r"#+ +([^\d\n\[\]]{3,60})\n")
 _LIST = {"type": "array", "items": TEXT, "minItems": 1, "maxItems": _MAX_ASPECTS}
 _LOOK_UP = instructions("look_up")
-_COPY = 'Copy each value from the document, with its unit. Write "unknown" if it is not there.'
 
 
 class Fact(NamedTuple):
-    subject: str
     located: Located
     quantity: Quantity | None
 
@@ -36,24 +35,24 @@ class Fact(NamedTuple):
         return f"{self.quantity.text} [{work.number(self.located.source)}]"
 
 
+Table = dict[str, dict[str, Fact]]
+"""By subject and then by aspect."""
+
+
 async def compare(work: Work, documents: reading.Documents) -> str:
-    aspects: list[str] = await _aspects(work, documents)
-    columns: dict[str, list[Fact]] = {aspect: [] for aspect in aspects}
+    aspects = await _aspects(work, documents)
+    table: Table = {}
     rows = []
     for path, subject in _subjects(documents).items():
         sources = await _relevant(work, path, documents[path], aspects)
-        facts = await _facts(work, subject, sources, aspects) if sources else {}
-        for aspect, fact in facts.items():
-            columns[aspect].append(fact)
-        rows.append(f"- {subject}: {_row(work, facts, aspects, sources)}")
-    ranked = {aspect: order for aspect, facts in columns.items() if (order := _ranked(facts))}
-    extremes = {
-        f"the {end} {aspect}": _extreme(work, f"the {end} {aspect}", order, len(documents))
-        for aspect, facts in ranked.items()
-        for end, order in (("lowest", facts), ("highest", facts[::-1]))
-    }
-    lead = extremes.pop(await _deciding(work, list(extremes)), "")
-    return paragraphs(lead, "\n".join(rows), "\n".join(f"- {line}" for line in extremes.values()))
+        found = {aspect: await _fact(work, subject, aspect, sources) for aspect in aspects}
+        table[subject] = {aspect: fact for aspect, fact in found.items() if fact}
+        rows.append(f"- {subject}: {_row(work, table[subject], aspects, sources)}")
+    columns = {aspect: column for aspect in aspects if (column := _column(table, aspect))}
+    lead = await _verdict(work, table, columns)
+    unranked = [a for a in aspects if a not in columns and _is_measured(table, a)]
+    caveat = f"The figures for {' and '.join(unranked)} are not of one kind, and are not ranked."
+    return paragraphs(lead, "\n".join(rows), caveat if unranked else "")
 
 
 async def _aspects(work: Work, documents: reading.Documents) -> list[str]:
@@ -76,7 +75,7 @@ async def _aspects(work: Work, documents: reading.Documents) -> list[str]:
 
 def _is_object(name: str, task: str) -> bool:
     """Whether it names the documents themselves, as in "compare these three offers"."""
-    counted = r"(?:these|those|two|three|four|five|\d+|summari[sz]e (?:the|this))"
+    counted = r"(?:these|those|two|three|four|five|\d+)"
     return bool(re.search(rf"\b{counted} {re.escape(name)}s?\b", task, re.IGNORECASE))
 
 
@@ -103,24 +102,20 @@ async def _relevant(
     )
 
 
-async def _facts(
-    work: Work, subject: str, sources: Sequence[Source], aspects: Sequence[str]
-) -> dict[str, Fact]:
-    prompt = paragraphs(*(source.text for source in sources), f"Give the {', '.join(aspects)}.")
-    fields = dict.fromkeys(aspects, TEXT)
-    values = await fill(work, _COPY, prompt, fields, f"reading {subject}", 50 * len(aspects))
-    facts = {}
-    for aspect in aspects:
-        value = str(values.get(aspect, ""))
-        located, named = locate(value, aspect, sources), about(aspect, sources)
-        # The document's own wording outweighs a model that took its value from elsewhere.
-        with_figures = [each for each in named if quantities(each.sentence)]
-        if located and (located in named or not with_figures):
-            facts[aspect] = Fact(subject, located, _meant(located.sentence, value))
-        elif named:
-            located = (with_figures or named)[0]
-            facts[aspect] = Fact(subject, located, _meant(located.sentence, located.sentence))
-    return facts
+async def _fact(work: Work, subject: str, aspect: str, sources: Sequence[Source]) -> Fact | None:
+    if not sources:
+        return None
+    value = await short_answer(work, f"What is the {aspect}?", sources, f"reading {subject}")
+    located = locate(value, aspect, sources) if stems(value) - stems(aspect) else None
+    named = about(aspect, sources)
+    # The document's own wording outweighs a model that took its value from elsewhere.
+    with_figures = [each for each in named if quantities(each.sentence)]
+    if located and (located in named or not with_figures):
+        return Fact(located, _meant(located.sentence, value))
+    if not named:
+        return None
+    located = (with_figures or named)[0]
+    return Fact(located, _meant(located.sentence, located.sentence))
 
 
 def _meant(sentence: str, value: str) -> Quantity | None:
@@ -141,28 +136,44 @@ def _row(work: Work, facts: dict[str, Fact], aspects: list[str], sources: list[S
     return "; ".join(cells) + "."
 
 
-def _ranked(facts: Sequence[Fact]) -> list[Fact]:
-    """Lowest first. Empty unless there are several, all in one unit."""
-    known = [(fact.quantity, fact) for fact in facts if fact.quantity]
-    if len(known) < max(len(facts), 2) or len({quantity.unit for quantity, _ in known}) > 1:
-        return []
-    return [fact for _, fact in sorted(known, key=lambda pair: pair[0].value)]
+def _is_measured(table: Table, aspect: str) -> bool:
+    return sum(bool(aspect in row and row[aspect].quantity) for row in table.values()) > 1
 
 
-def _extreme(work: Work, what: str, order: Sequence[Fact], documents: int) -> str:
-    values = [fact.quantity.value for fact in order if fact.quantity]
-    first, *tied = order[: values.count(values[0])]
-    subjects = " and ".join(fact.subject for fact in (first, *tied))
-    marks = "".join(f"[{work.number(fact.located.source)}]" for fact in tied)
-    among = " of those that state one" if len(order) < documents else ""
-    return f"{subjects} {'share' if tied else 'has'} {what}{among}: {first.stated(work)}{marks}."
+def _column(table: Table, aspect: str) -> dict[str, Quantity]:
+    """Empty unless there are several figures, all in one unit."""
+    facts = {subject: row[aspect] for subject, row in table.items() if aspect in row}
+    known = {subject: fact.quantity for subject, fact in facts.items() if fact.quantity}
+    units = {quantity.unit for quantity in known.values()}
+    return known if len(known) == len(facts) > 1 and len(units) == 1 else {}
 
 
-async def _deciding(work: Work, options: list[str]) -> str:
-    task = reading.question(work)
-    if not options or not CHOOSING.search(task):
+async def _verdict(work: Work, table: Table, columns: Columns) -> str:
+    """Who wins, if the task asks."""
+    task = "\n".join((reading.question(work), *work.brief.constraints))
+    aim = await _chosen(work, aims(task, columns))
+    if aim is None:
         return ""
-    prompt = f"Task: {task}\nWhat must the best one have?"
-    fields = {"best": {"type": "string", "enum": options}}
+    column = columns[aim.aspect]
+    conditions = list(dict.fromkeys(f"{lim.aspect} {lim.text}" for lim in limits(task, columns)))
+    for limit in limits(task, columns):
+        passing = {s for s, quantity in columns[limit.aspect].items() if limit.allows(quantity)}
+        column = {subject: quantity for subject, quantity in column.items() if subject in passing}
+    if not column:
+        return f"None has {' and '.join(conditions)}."
+    first, *tied = aim.winners(column)
+    marks = "".join(f"[{work.number(table[s][aim.aspect].located.source)}]" for s in tied)
+    among = " of those that state one" if len(column) < len(table) else ""
+    among = f" of those with {' and '.join(conditions)}" if conditions else among
+    subjects = f"{' and '.join((first, *tied))} {'share' if tied else 'has'}"
+    return f"{subjects} {aim}{among}: {table[first][aim.aspect].stated(work)}{marks}."
+
+
+async def _chosen(work: Work, options: Sequence[Aim]) -> Aim | None:
+    if len(options) < 2:
+        return options[0] if options else None
+    by_name = {str(aim): aim for aim in options}
+    prompt = f"Task: {reading.question(work)}\nWhat must the best one have?"
+    fields = {"best": {"type": "string", "enum": list(by_name)}}
     reply = await fill(work, "Say what decides the task.", prompt, fields, "deciding")
-    return str(reply.get("best"))
+    return by_name.get(str(reply.get("best")))

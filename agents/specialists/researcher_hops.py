@@ -4,8 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
-from gavel.agents.prompt import paragraphs
-from gavel.agents.specialists.extraction import TEXT, Located, about, fill, locate
+from gavel.agents.specialists.extraction import Located, about, locate, short_answer
 from gavel.agents.specialists.quantities import quantities
 from gavel.agents.specialists.wording import NAME, names, stems
 from gavel.agents.work import Work
@@ -16,7 +15,6 @@ Search = Callable[[str], Awaitable[list[Source]]]
 MAX_HOPS = 4
 _SHOWN_BYTES = 2400
 _MAX_CHARS = 500
-_READ = 'Answer from the text in as few words as you can. If it does not say, answer "unknown".'
 _NOUN = r"\b[Tt]he (?:(?!(?:the|of|in|is|was|first|that|which|who) )[a-z-]+ ){1,2}?"
 _TITLE = rf"{NAME.pattern}(?:[,.]? (?:(?:and|the|of|a|with|on) )*{NAME.pattern})*"
 _NAMED = rf"(?:the (?:(?!the )[a-z\d]+ ){{0,3}}?)?{_TITLE}"
@@ -97,20 +95,19 @@ async def _widened(question: str, hits: Sequence[Source], search: Search) -> lis
 
 
 async def _hop(work: Work, question: str, sources: Sequence[Source]) -> Hop | None:
-    shown, room = [], min(_SHOWN_BYTES, work.room // 2)
+    shown: list[Source] = []
+    room = min(_SHOWN_BYTES, work.room // 2)
     for source in sources:
         if not shown or len(source.text) <= room:
             shown.append(source)
             room -= len(source.text)
     if not shown:
         return None
-    prompt = paragraphs(*(source.text for source in shown), f"Question: {question}")
-    reply = await fill(work, _READ, prompt, {"answer": TEXT}, "reading")
-    answer = " ".join(re.sub(r'[\[\]"]', "", str(reply.get("answer", ""))).split()).rstrip(".")
+    answer = await short_answer(work, question, shown, "reading")
     if answer.lower() in ("yes", "no"):
         located = next(iter(about(question, shown)), None)
     else:
-        located = locate(answer, question, shown) if answer.lower() != "unknown" else None
+        located = locate(answer, question, shown)
     if located is None or not stems(question) & stems(
         f"{located.source.label} {located.source.text}"
     ):

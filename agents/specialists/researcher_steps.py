@@ -9,6 +9,7 @@ from gavel.agents.prompt import paragraphs, task_prompt, word_limit
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.researcher_comparison import compare
 from gavel.agents.specialists.researcher_hops import follow
+from gavel.agents.specialists.researcher_summary import summarise
 from gavel.agents.specialists.wording import CHOOSING, asks_for_all, stems
 from gavel.agents.tools.documents import search_documents
 from gavel.agents.tools.web import fetch_page, search_web
@@ -19,10 +20,13 @@ _HITS = 5
 _PAGES = 3
 _MAX_QUERY_CHARS = 300
 _QUESTION = re.compile(r"(?:\A|(?<=[a-z)]{2}[.:!] )|(?<=\n))(?:(?![a-z)]{2}[.:!] [A-Z])[^?\n])+\?")
+_SUMMARY = re.compile(r"(?:\w+ ){0,4}(?:summar\w+|sum up|overview)\b", re.IGNORECASE)
 _PLURAL = re.compile(r"\b(?:what|which) (?:are|were)\b", re.IGNORECASE)
 
 
 async def take_small_steps(work: Work, documents: reading.Documents) -> str:
+    if documents and _SUMMARY.match(work.brief.do):
+        return await summarise(work, documents)
     if documents and _concerns_each(work, documents):
         return await compare(work, documents)
     brief = work.brief

@@ -201,11 +201,10 @@ def small_model(request):
     fields = (request.schema or {}).get("properties", {})
     if "look_up" in fields:
         return {"look_up": ["price", "delivery time"]}
-    if "price" in fields:
-        price = re.search(r"EUR [\d,.]*\d", request.text)[0]
-        return {"price": price, "delivery time": "30 days"}
-    if "best" in fields:
-        return {"best": "the lowest price"}
+    if request.text.endswith("price?"):
+        return {"answer": re.search(r"EUR [\d,.]*\d", request.text)[0]}
+    if "answer" in fields:
+        return {"answer": "30 days"}
     return "Alder Workspace is the cheapest, at EUR 10,950."
 
 
@@ -224,8 +223,25 @@ async def test_code_ranks_for_a_small_model_and_overrules_its_mistakes(team, pri
         done = await team.do(writer, COMPARE, needs=[found], checks=(Check(file="offers.md"),))
         text = await team.file(done, "offers.md")
     assert done.product.answer.startswith(opening)
-    assert "Cedar Office Supply has the lowest delivery time: 2 weeks" in text
+    assert all(f"delivery time {weeks} weeks" in text for weeks in (2, 3, 6))
     assert (found.failures, done.failures, done.product.warnings) == ((), (), ())
+
+
+@pytest.mark.parametrize(
+    ("task", "winner"),
+    [
+        ("Which offer is the most expensive?", "Cedar"),
+        ("Compare the offers, and pick the one that delivers fastest.", "Cedar"),
+        ("Compare the offers and recommend one.", "Birchline"),
+        ("Find the cheapest offer that delivers within 21 days.", "Alder"),
+        ("Find the cheapest offer that delivers in under 2 weeks.", "None"),
+    ],
+)
+async def test_the_tasks_own_words_decide_who_wins(team, task, winner):
+    inputs = {path.name: path.read_text() for path in OFFERS.iterdir()}
+    async with team(inputs, small_model, guided=True) as team:
+        done = await team.do(researcher, task)
+    assert (done.product.answer.split()[0], done.failures) == (winner, ())
 
 
 async def test_prices_in_different_units_are_not_ranked(team):
@@ -234,6 +250,14 @@ async def test_prices_in_different_units_are_not_ranked(team):
         answer = (await team.do(researcher, COMPARE)).product.answer
     assert "EUR 90 per month" in answer
     assert "lowest" not in answer
+
+
+async def test_a_small_models_summary_keeps_only_what_the_passage_bears_out(team):
+    reply = "Alder offers 20 desks for EUR 12,400. The warranty is 9 years. Pigs can fly."
+    inputs = {"alder.md": (OFFERS / "alder.md").read_text()}
+    async with team(inputs, in_turn(reply), guided=True) as team:
+        done = await team.do(writer, "Summarise this offer.")
+    assert done.product.answer == "- Alder offers 20 desks for EUR 12,400 [1]."
 
 
 async def test_a_small_model_is_led_from_hop_to_hop(team, endpoint):
