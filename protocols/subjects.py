@@ -10,9 +10,14 @@ ANY = "*"
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
 LEASE = "gavel.latest.lease"
+SUPERVISOR_LEASE = "gavel.latest.supervisor"
 RECORD = "gavel.latest.record"
 COORDINATOR = "gavel.bus.coordinator"
 ALL_AGENTS = "gavel.bus.agents"
+SCRAPE = "gavel.bus.scrape"
+READINGS = "gavel.bus.readings"
+DEMAND = "gavel.bus.demand"
+LOGS = "gavel.bus.logs"
 TROUBLE = "gavel.bus.trouble"
 """Plain text, repeated each second while the journal is full and all work waits for room."""
 

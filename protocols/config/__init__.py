@@ -7,8 +7,10 @@ from gavel.protocols.config.market import MarketConfig
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.config.models import ModelConfig
+from gavel.protocols.config.nats import NatsConfig
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.config.specialists import SpecialistConfig
+from gavel.protocols.config.tracing import TracingConfig
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.goal import Name
 
@@ -23,3 +25,5 @@ class Config(Written):
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     web: WebConfig = Field(default_factory=WebConfig)
+    nats: NatsConfig = Field(default_factory=NatsConfig)
+    tracing: TracingConfig = Field(default_factory=TracingConfig)

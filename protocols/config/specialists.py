@@ -1,14 +1,22 @@
 """The `[specialists.NAME]` section."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from gavel.protocols.codec import Written
 from gavel.protocols.goal import Name, Text
+
+DEFAULT_CPUS = 0.1
 
 
 class SpecialistConfig(Written):
     replicas: int = Field(default=1, ge=0, le=1000)
     max_replicas: int | None = Field(default=None, ge=1, le=1000)
+    """With this, waiting work adds agents, and they leave again when it is gone."""
+    cpus: float = Field(default=DEFAULT_CPUS, ge=0.001, le=1024)
+    """What each agent asks of a Ray cluster under `gavel serve`, as is `memory_mb`."""
+    memory_mb: int = Field(default=0, ge=0, le=2**24)
     slots: int = Field(default=32, ge=1, le=10_000)
     max_steps: int = Field(default=20, ge=1, le=1000)
     models: tuple[Name, ...] | None = Field(default=None, min_length=1)
@@ -21,3 +29,11 @@ class SpecialistConfig(Written):
     """Built-in tools and plugins' tools, by name."""
     mcp: tuple[Name, ...] = ()
     """The MCP servers whose tools it gets."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.max_replicas is not None and self.max_replicas < self.replicas:
+            raise ValueError("max_replicas must not be less than replicas")
+        if self.cpus > 1 and self.cpus % 1:
+            raise ValueError("cpus above 1 must be a whole number")
+        return self

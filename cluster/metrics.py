@@ -1,0 +1,151 @@
+"""Every metric that Gavel exports, and the sheet on which a node counts.
+
+Label values are names from the config or words fixed here, never an id or a user's text.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+from gavel.protocols.codec import Codec, Wire
+
+STALLED_SECONDS = 600.0
+
+Labels = tuple[str, ...]
+
+
+class Metric(NamedTuple):
+    kind: Literal["counter", "gauge", "histogram"]
+    name: str
+    labels: Labels
+    help: str
+    buckets: tuple[float, ...] = ()
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def _define(metric: Metric) -> Metric:
+    METRICS[metric.name] = metric
+    return metric
+
+
+def _counter(name: str, labels: str, help: str) -> Metric:
+    return _define(Metric("counter", name, tuple(labels.split()), help))
+
+
+def _gauge(name: str, labels: str, help: str) -> Metric:
+    return _define(Metric("gauge", name, tuple(labels.split()), help))
+
+
+def _histogram(name: str, labels: str, help: str, *buckets: float) -> Metric:
+    return _define(Metric("histogram", name, tuple(labels.split()), help, buckets))
+
+
+AUCTIONS = _counter("gavel_auctions_total", "skill", "Calls for bids. One may award many tasks.")
+BIDS = _counter("gavel_bids_total", "specialist model skill", "Bids weighed for an award.")
+WINS = _counter("gavel_wins_total", "specialist model skill", "Awards won.")
+TIME_TO_AWARD = _histogram(
+    "gavel_time_to_award_seconds",
+    "skill",
+    "From an attempt being queued to its award.",
+    *(0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600),
+)
+ATTEMPTS = _counter(
+    "gavel_attempts_total",
+    "specialist model skill outcome",
+    "Attempts judged. The outcome is success, failure or unverified.",
+)
+SPEND = _counter("gavel_spend_usd_total", "specialist model skill", "Dollars spent, where priced.")
+TOKENS = _counter("gavel_tokens_total", "specialist model skill", "Tokens spent.")
+ESCALATIONS = _counter(
+    "gavel_escalations_total", "skill", "Rejected work that went on to another bidder."
+)
+CHECK_FAILURES = _counter(
+    "gavel_check_failures_total",
+    "specialist model by",
+    "Attempts rejected, by checks or by critic.",
+)
+HANDOVERS = _counter(
+    "gavel_handovers_total", "specialist", "Awards taken from an agent that fell silent."
+)
+ROLLBACKS = _counter("gavel_rollbacks_total", "", "Damaged boards rolled back to a checkpoint.")
+REPAIRS = _counter("gavel_repairs_total", "by", "Damaged boards mended, by quorum or by journal.")
+GOALS_STARTED = _counter("gavel_goals_started_total", "", "Goals taken up.")
+GOALS_STOPPED = _counter(
+    "gavel_goals_stopped_total",
+    "status",
+    "Goals that came to rest as done, partial, failed, paused or cancelled.",
+)
+MODEL_CALL = _histogram(
+    "gavel_model_call_seconds",
+    "model",
+    "Requests to a model, failed ones included.",
+    *(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320),
+)
+MODEL_ERRORS = _counter(
+    "gavel_model_errors_total",
+    "model kind",
+    "Requests that brought no reply: adapted, overflow, rate_limited, denied, outage or rejected.",
+)
+
+WAITING_TASKS = _gauge("gavel_waiting_tasks", "skill", "Tasks that are ready and have no award.")
+BIDDERS = _gauge("gavel_bidders", "skill", "Live pairs of a specialist and a model.")
+AGENTS = _gauge("gavel_agents", "specialist", "Live agents, draining ones included.")
+SLOTS = _gauge("gavel_slots", "specialist", "Tasks that its live agents can run at once.")
+BUSY_SLOTS = _gauge("gavel_busy_slots", "specialist", "Awards that its live agents hold.")
+UTILISATION = _gauge("gavel_utilisation_ratio", "specialist", "Busy slots over slots.")
+GOALS = _gauge("gavel_goals", "status", "Stored goals, by status: running, paused, done and so on.")
+STALLED_GOALS = _gauge(
+    "gavel_stalled_goals",
+    "",
+    f"Running goals with no award made, topped up or closed for {STALLED_SECONDS:g} seconds.",
+)
+COORDINATORS = _gauge("gavel_coordinators", "role", "Live coordinators: leader or standby.")
+
+
+class Sample(NamedTuple):
+    name: str
+    labels: Labels
+    value: float
+    part: int = 0
+    """Of a histogram: the bucket's index, with the sum after the last."""
+
+
+class Reading(Wire):
+    """One node's answer to a scrape. Its counts run from its start."""
+
+    node: str
+    age_seconds: float
+    scrape: int
+    """The scrape that it answers, or 0."""
+    counts: tuple[Sample, ...]
+    gauges: tuple[Sample, ...] = ()
+    last: bool = False
+    """The node is leaving."""
+
+
+READING: Codec[Reading] = Codec(Reading)
+SCRAPE: Codec[int] = Codec(int)
+
+
+class Sheet:
+    """A node's counts. Adding to one is a dictionary update, so the hot path may do it."""
+
+    def __init__(self) -> None:
+        self._counts: defaultdict[tuple[str, Labels, int], float] = defaultdict(float)
+
+    def add(self, metric: Metric, *labels: str, amount: float = 1) -> None:
+        self._counts[metric.name, labels, 0] += amount
+
+    def observe(self, metric: Metric, *labels: str, value: float) -> None:
+        self._counts[metric.name, labels, bisect_left(metric.buckets, value)] += 1
+        self._counts[metric.name, labels, len(metric.buckets) + 1] += value
+
+    def declare(self, metric: Metric, *labels: str) -> None:
+        """Export it at zero, since `rate()` misses the first step of a series that starts at 1."""
+        self.add(metric, *labels, amount=0)
+
+    def samples(self) -> tuple[Sample, ...]:
+        counts = self._counts.items()
+        return tuple(Sample(name, labels, value, part) for (name, labels, part), value in counts)
