@@ -1,7 +1,8 @@
 """One specialist, ready to work: its models, tools and connections."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +11,9 @@ from gavel.agents.models.model import Model
 from gavel.agents.models.window import size
 from gavel.agents.redaction import Redactor
 from gavel.agents.resources import Resources
+from gavel.agents.sandbox_need import needs_sandbox
 from gavel.agents.specialist import Specialist
-from gavel.agents.tools.tool import Tool
+from gavel.agents.tools.tool import Tool, contained
 from gavel.protocols.config import Config, SpecialistConfig
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import MANIFEST, Blob
@@ -20,6 +22,7 @@ from gavel.protocols.messages import Offer, Profile
 # Shorter keys are placeholders such as "ollama", and redacting those would mangle ordinary text.
 _MIN_KEY_CHARS = 8
 _KEPT_MANIFESTS = 16
+_SETUP_SECONDS = 300.0
 
 
 class Agent:
@@ -32,11 +35,14 @@ class Agent:
         extra_tools: Sequence[Tool] = (),
         setup: Any = None,
         secrets: Sequence[str] = (),
+        obstacle: str = "",
     ) -> None:
         self.specialist = specialist
         self.resources = resources
         self.models = models
         self.setup = setup
+        self.obstacle = obstacle
+        """Why it cannot offer its skills on this machine, if it cannot."""
         self.settings = settings_of(resources.config, specialist.name)
         self.redact = Redactor(secrets)
         tools = {tool.name: tool for tool in (*extra_tools, *specialist.tools)}
@@ -57,7 +63,8 @@ class Agent:
         return Profile(
             specialist=specialist.name,
             description=specialist.description or " ".join(instructions.split())[:160],
-            skills=tuple(specialist.skills),
+            skills=() if self.obstacle else tuple(specialist.skills),
+            withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
             slots=self.settings.slots,
             offers=tuple(
                 Offer(name, model.price, model.max_output_tokens, configs[name].max_concurrency)
@@ -83,15 +90,22 @@ def settings_of(config: Config, specialist: str) -> SpecialistConfig:
     return config.specialists.get(specialist) or SpecialistConfig()
 
 
+def secret_values(config: Config, environ: Mapping[str, str], names: Sequence[str]) -> list[str]:
+    """The values of these variables, and of all that the config names as holding a secret."""
+    variables = [model.api_key_env for model in config.models.values()]
+    variables += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
+    keys = [environ.get(variable or "", "") for variable in variables]
+    names = [*names, *(name for server in config.mcp.values() for name in server.secrets)]
+    return [key for key in keys if len(key) >= _MIN_KEY_CHARS] + [environ.get(n, "") for n in names]
+
+
 @asynccontextmanager
 async def open_agent(
     specialist: Specialist, resources: Resources, secret_names: Sequence[str]
 ) -> AsyncIterator[Agent]:
     config, environ = resources.config, resources.environ
     settings = settings_of(config, specialist.name)
-    keys = [environ.get(model.api_key_env or "", "") for model in config.models.values()]
-    secrets = [key for key in keys if len(key) >= _MIN_KEY_CHARS]
-    secrets += [environ.get(name, "") for name in secret_names]
+    secrets = secret_values(config, environ, (*secret_names, *specialist.secrets))
     async with AsyncExitStack() as stack:
         stack.push_async_callback(resources.close)
         models = {}
@@ -104,13 +118,39 @@ async def open_agent(
 
             servers = {name: config.mcp[name] for name in settings.mcp}
             extra_tools = await stack.enter_async_context(mcp_tools(servers, environ))
-        try:
-            setup = specialist.setup and await stack.enter_async_context(specialist.setup())
-        except Exception as error:
-            problem = Redactor(secrets)(f"{type(error).__name__}: {error}")
-            raise UnavailableError(
-                f"The setup of specialist {specialist.name!r} failed: {problem}"
-            ) from None
         yield Agent(
-            specialist, resources, models, extra_tools=extra_tools, setup=setup, secrets=secrets
+            specialist,
+            resources,
+            models,
+            extra_tools=extra_tools,
+            setup=await _set_up(specialist, stack, Redactor(secrets)),
+            secrets=secrets,
+            obstacle=await _obstacle(specialist, resources),
         )
+
+
+async def _set_up(specialist: Specialist, stack: AsyncExitStack, redact: Redactor) -> Any:
+    setup, deadline = specialist.setup, asyncio.timeout(_SETUP_SECONDS)
+    if setup is None:
+        return None
+    try:
+        async with deadline:
+            with contained():
+                manager = setup if isinstance(setup, AbstractAsyncContextManager) else setup()
+                return await stack.enter_async_context(manager)
+    except Exception as error:
+        late = f"it took over {_SETUP_SECONDS:g} s"
+        problem = late if deadline.expired() else redact(f"{type(error).__name__}: {error}")
+        raise UnavailableError(
+            f"The setup of specialist {specialist.name!r} failed: {problem}"
+        ) from None
+
+
+async def _obstacle(specialist: Specialist, resources: Resources) -> str:
+    """Only an agent that runs code pays for the trial run, and it keeps the sandbox found."""
+    try:
+        if needs_sandbox(specialist):
+            await asyncio.to_thread(lambda: resources.sandbox)
+    except UnavailableError as error:
+        return str(error)
+    return ""

@@ -1,13 +1,20 @@
 """One award from start to end: gather what it needs, work, check, and close its step log."""
 
+import asyncio
+import traceback
+from collections.abc import Callable
+from typing import Any
+
 import structlog
 
 from gavel.agents.agent import Agent
 from gavel.agents.checks import claimed_files, run_checks
 from gavel.agents.citations import cite
 from gavel.agents.loop import converse
-from gavel.agents.recorder import Recorder, Stop
-from gavel.agents.tools.tool import invoke
+from gavel.agents.models.window import excerpt
+from gavel.agents.recorder import Recorder, Stop, digest
+from gavel.agents.specialist import context_parameters
+from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
 from gavel.agents.work import Desk, Work
 from gavel.agents.workspace import Workspace
 from gavel.protocols import files
@@ -22,6 +29,8 @@ from gavel.protocols.steps import Claimed
 log = structlog.get_logger()
 
 _MAX_EVIDENCE = 20
+_MAX_PROBLEM_BYTES = 4000
+_CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
 
 
 async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) -> Tally:
@@ -44,7 +53,8 @@ async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) ->
 async def _outcome(work: Work) -> Outcome:
     redact = work.agent.redact
     try:
-        return await _deliver(work)
+        with contained():
+            return await _deliver(work)
     except Stop as stop:
         return stop.outcome
     except FencedError:
@@ -55,9 +65,7 @@ async def _outcome(work: Work) -> Outcome:
         return Failed(reason=redact(str(error)))
     except Exception as error:
         reason = redact(f"{work.agent.specialist.name} raised {type(error).__name__}: {error}")
-        # A traceback is left out where it could show a secret.
-        shown = redact(repr(error)) == repr(error)
-        log.error("attempt failed", goal=work.award.goal, reason=reason, exc_info=shown)
+        log.error("attempt failed", goal=work.award.goal, exception=redact(traceback.format_exc()))
         return Failed(reason=reason)
 
 
@@ -74,6 +82,7 @@ async def _deliver(work: Work) -> Delivered:
             product, failures = await _finish(work, answer, versions)
     if brief.role in ("work", "check"):
         failures += await _check(work, product)
+    product = work.agent.redact.product(product)
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
     return Delivered(
         product=product,
@@ -142,14 +151,32 @@ async def _check(work: Work, product: Product) -> list[str]:
     failures = await run_checks(
         checks, product, work.workspace, lambda: work.agent.resources.sandbox
     )
-    output = specialist.output
     for function in functions:
-        try:
-            value = output.model_validate_json(product.answer) if output else product.answer
-            problem = await invoke(function, value)
-        except Exception as error:
-            problem = f"{type(error).__name__}: {error}"
-        if problem is False or (problem and problem is not True):
+        problem = await _ask_check(work, function, product.answer)
+        if problem is not None:
             name = getattr(function, "__name__", "check")
-            failures.append(f"The check {name} failed" + (f": {problem}" if problem else "."))
+            said = excerpt(work.agent.redact(problem), _MAX_PROBLEM_BYTES)
+            failures.append(f"The check {name} failed" + (f": {said}" if said else "."))
     return failures
+
+
+async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> str | None:
+    """What a specialist's check function finds wrong, which may be no words at all."""
+    agent, output = work.agent, work.agent.specialist.output
+    key = digest(work.award.goal, work.brief.task)
+    keywords = {
+        name: ToolContext(agent.setup, await work.workspace.folder(), key)
+        for name in context_parameters(function)
+    }
+    deadline = asyncio.timeout(_CHECK_SECONDS)
+    try:
+        value = output.model_validate_json(answer) if output else answer
+        async with deadline:
+            problem = await invoke(function, value, **keywords)
+        if isinstance(problem, bool):
+            return None if problem else ""
+        return str(problem) if problem else None
+    except Exception as error:
+        if deadline.expired():
+            return f"it passed the timeout of {_CHECK_SECONDS:g} s"
+        return f"{type(error).__name__}: {error}"

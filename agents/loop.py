@@ -14,11 +14,12 @@ from gavel.agents.tools.running import as_source, run_tool
 from gavel.agents.tools.tool import Tool, explain, json_schema
 from gavel.agents.work import Work
 from gavel.protocols.award import Failed, Split
-from gavel.protocols.chat import Message, Reply, ToolCall, ToolSchema
+from gavel.protocols.chat import ANSWER, Message, Reply, ToolCall, ToolSchema
 from gavel.protocols.steps import ToolResult
 
 _MAX_MISTAKES = 3
 _WARN_AT_REPEAT = 3
+_MAX_FORCED_READS = 3
 _MAX_RESULT_BYTES = 24_000
 _SUMMARISE = (
     "Summarise these steps of your work for your own later use. Keep every fact, figure, name, "
@@ -51,6 +52,8 @@ class _Loop:
         self._mistakes = 0
         self._seen: set[object] = set()
         self._repeats: Counter[object] = Counter()
+        self._last_success: tuple[tuple[str, str], ToolResult] | None = None
+        self._must_read = work.agent.specialist.routine is None
 
     async def run(self) -> str:
         work, max_steps = self._work, self._work.agent.settings.max_steps
@@ -58,8 +61,9 @@ class _Loop:
         for turn in range(max_steps):
             offered = self._offered()
             schemas = [tool.schema for tool in offered.values()]
-            await self._make_room(schemas)
-            reply = await work.complete(f"{self._name}-{turn}", self._messages(), schemas, schema)
+            step, choices = f"{self._name}-{turn}", self._choices(turn)
+            await self._make_room(step, schemas)
+            reply = await work.complete(step, self._messages(), schemas, schema, choices=choices)
             if not reply.message.tool_calls:
                 if (problem := self._problem(reply)) is None:
                     return reply.message.content.strip()
@@ -87,6 +91,15 @@ class _Loop:
         offered = {tool.name: tool for tool in self._tools}
         return offered | {t.name: t for t, on in applicable if on and t.name not in offered}
 
+    def _choices(self, turn: int) -> tuple[str, ...]:
+        """Left to itself, a small model answers from nothing, or never stops calling a tool."""
+        if max(self._repeats.values(), default=0) > 1:
+            return (ANSWER,)
+        reading = tuple(t.name for t in self._tools if t.effect == "read" and not t.approval)
+        if reading and self._must_read and turn < _MAX_FORCED_READS:
+            return reading
+        return (*(tool.name for tool in self._tools), teamwork.read_more.name, ANSWER)
+
     def _messages(self) -> list[Message]:
         summary = self._summary and f"Your work so far, summarised:\n{self._summary}"
         opening = paragraphs(self._prompt, summary) + self._work.sibling_notes()
@@ -96,26 +109,43 @@ class _Loop:
             *self._history,
         ]
 
-    async def _make_room(self, schemas: Sequence[ToolSchema]) -> None:
+    async def _make_room(self, step: str, schemas: Sequence[ToolSchema]) -> None:
         """Replace the oldest turns with a summary, leaving room for several more."""
-        room = min(self._work.room, self._work.model.room)
-        if not self._history or size(self._messages(), schemas) <= room:
-            return
-        dropped = fit(self._messages(), schemas, room * 2 // 3).dropped
-        if not dropped:
+        work = self._work
+        room = min(work.room, work.model.room)
+        if not (count := self._to_drop(step, schemas, room)):
             return
         lines = [
             m.content + "".join(f"\n{call.name}({call.arguments})" for call in m.tool_calls)
-            for m in dropped
+            for m in self._history[:count]
         ]
-        reply = await self._work.ask(
-            paragraphs(f"Your task: {self._work.brief.do}", self._summary, *lines),
-            system=_SUMMARISE,
+        steps = paragraphs(self._summary, *lines)
+        messages = (
+            Message(role="system", content=_SUMMARISE),
+            Message(role="user", content=paragraphs(f"Your task: {work.brief.do}", steps)),
+        )
+        reply = await work.complete(
+            f"{step}-summary{count}",
+            messages,
             max_output_tokens=max(room // 32, 64),
             doing="summarising",
         )
-        self._summary = excerpt(reply.message.content, room // 6)
-        del self._history[: len(dropped)]
+        # A reasoning model may use up the cap before it writes a word.
+        self._summary = excerpt(reply.message.content.strip() or steps, room // 6)
+        del self._history[:count]
+
+    def _to_drop(self, step: str, schemas: Sequence[ToolSchema], room: int) -> int:
+        """Notes and the known window change between holders, so a recorded choice stands."""
+        replayed = self._work.recorder.replayed
+        for count in range(1, len(self._history) + 1):
+            if replayed(f"{step}-summary{count}"):
+                return count
+        if not self._history or replayed(step):
+            return 0
+        messages = self._messages()
+        if size(messages, schemas) <= room:
+            return 0
+        return len(fit(messages, schemas, room * 2 // 3).dropped)
 
     def _problem(self, reply: Reply) -> str | None:
         """Why a reply with no tool call is not an answer."""
@@ -143,7 +173,7 @@ class _Loop:
             self._count_mistake(text)
             return text
         self._mistakes = 0
-        result = await run_tool(self._work, tool, call.id, call.arguments)
+        result = await self._result(call, tool)
         if not result.failed and tool is teamwork.split_task:
             parts = tool.validate(json.loads(call.arguments))["tasks"]
             raise Stop(Split(tasks=tuple(part.spec() for part in parts)))
@@ -151,16 +181,27 @@ class _Loop:
             self._work.replan = tool.validate(json.loads(call.arguments))["reason"]
         return self._shown(call, result) + self._watch_for_loop(call, result)
 
+    async def _result(self, call: ToolCall, tool: Tool) -> ToolResult:
+        last, same = self._last_success, _identity(call)
+        if last and last[0] == same and self._work.guided and tool.effect == "once":
+            # A small model copies its last call out of habit, not to have the effect twice.
+            return last[1]
+        result = await run_tool(self._work, tool, call.id, call.arguments)
+        self._last_success = None if result.failed else (same, result)
+        self._must_read &= result.failed
+        return result
+
     def _shown(self, call: ToolCall, result: ToolResult) -> str:
         work = self._work
         whole = paragraphs(result.text, work.show(result.sources))
         text = excerpt(whole, min(work.room // 3, _MAX_RESULT_BYTES))
+        shortened = text != whole
         if not result.failed and not result.sources and call.name != teamwork.post_note.name:
             source = as_source(call.name, work.agent.redact(call.arguments), text)
             work.evidence.append(source)
             if work.agent.specialist.cites:
                 text = f"[{work.number(source)}] {text}"
-        if len(whole) > len(text):
+        if shortened:
             name = f"r{len(work.long_results) + 1}"
             work.long_results[name] = whole
             text += f'\n[Shortened from {len(whole)} characters: use read_more(result="{name}").]'
@@ -168,11 +209,7 @@ class _Loop:
 
     def _watch_for_loop(self, call: ToolCall, result: ToolResult) -> str:
         """A loop is a call that keeps giving the same result with nothing new in between."""
-        try:
-            arguments = json.dumps(json.loads(call.arguments), sort_keys=True)
-        except (ValueError, RecursionError):
-            arguments = call.arguments
-        seen = (call.name, arguments, result.text, result.sources)
+        seen = (_identity(call), result.text, result.sources)
         if seen not in self._seen:
             self._seen.add(seen)
             self._repeats.clear()
@@ -182,3 +219,10 @@ class _Loop:
         if self._repeats[seen] == _WARN_AT_REPEAT:
             return "\nWarning: you are repeating this call in a loop. Do something else, or answer."
         return ""
+
+
+def _identity(call: ToolCall) -> tuple[str, str]:
+    try:
+        return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return call.name, call.arguments

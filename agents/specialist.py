@@ -1,5 +1,6 @@
 """A specialist is data: what it offers, what it is told and what it may call."""
 
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
-from gavel.agents.tools.tool import Tool, explain
+from gavel.agents.tools.tool import Tool, ToolContext, explain
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Check
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gavel.agents.work import Work
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_Setup = AbstractAsyncContextManager[Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +26,11 @@ class Specialist:
     skills: Sequence[str]
     instructions: str
     tools: Sequence[Tool] = ()
-    checks: Sequence[Mapping[str, Any] | Callable[[Any], Any]] = ()
+    checks: Sequence[Mapping[str, Any] | Callable[..., Any]] = ()
     """A goal file's checks, or functions of the answer that return what is wrong, or None."""
     output: type[BaseModel] | None = None
     """The answer is then JSON of this type, and check functions get the parsed value."""
-    setup: Callable[[], AbstractAsyncContextManager[Any]] | None = None
+    setup: Callable[[], _Setup] | _Setup | None = None
     """Entered once per agent; tools get its value as `ToolContext.setup`."""
     secrets: Sequence[str] = ()
     """Environment variables that must be set, and whose values are redacted."""
@@ -65,10 +67,30 @@ class Specialist:
         output: object = self.output
         if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
             return "output must be a pydantic model class"
-        if self.setup is not None and not callable(self.setup):
-            return "setup must be a function that returns an async context manager"
+        if not all(isinstance(name, str) and name for name in self.secrets):
+            return "secrets must be the names of environment variables"
+        if self.setup is not None and not _can_enter(self.setup):
+            return "setup must be an async function that yields, under @asynccontextmanager"
         try:
             _ = self.declared_checks
         except ValidationError as error:
             return f"checks: {explain(error)}"
         return None
+
+
+def _can_enter(setup: object) -> bool:
+    if isinstance(setup, AbstractAsyncContextManager):
+        return True
+    if not callable(setup) or inspect.iscoroutinefunction(setup):
+        return False
+    return not inspect.isasyncgenfunction(setup) and not inspect.isgeneratorfunction(setup)
+
+
+def context_parameters(check: Callable[..., Any]) -> list[str]:
+    """The parameters of a check function that ask for a `ToolContext`."""
+    try:
+        parameters = inspect.signature(check).parameters.values()
+    except ValueError:
+        return []
+    spellings = (ToolContext, "ToolContext", "gavel.ToolContext")
+    return [parameter.name for parameter in parameters if parameter.annotation in spellings]

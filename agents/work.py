@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gavel.agents import notes
-from gavel.agents.models.model import Model
+from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.window import excerpt, fit
 from gavel.agents.recorder import Escrow, Recorder, Stop, digest
 from gavel.agents.tools.running import run_tool
@@ -128,12 +128,13 @@ class Work(Given):
         schema: dict[str, Any] | None = None,
         max_output_tokens: int | None = None,
         doing: str = "thinking",
+        choices: tuple[str, ...] | None = None,
     ) -> Reply:
         if recorded := self.recorder.replayed(step):
             return recorded
         self.desk.show(doing)
         model, redact = self.model, self.agent.redact
-        messages = [m.model_copy(update={"content": redact(m.content)}) for m in messages]
+        messages = [redact.message(message) for message in messages]
         schema_bytes = len(json.dumps(schema)) if schema else 0
         for _ in range(_MAX_ADAPTATIONS):
             if self.desk.is_resting(model.name):
@@ -142,6 +143,7 @@ class Work(Given):
                 step=step,
                 messages=tuple(fit(messages, tools, model.room - schema_bytes).messages),
                 tools=tuple(tools),
+                choices=choices,
                 answer_schema=schema,
                 max_output_tokens=max_output_tokens,
                 temperature=self._temperature(),
@@ -149,7 +151,7 @@ class Work(Given):
             try:
                 return await self._send(request)
             except ModelFaultError as fault:
-                reason = redact(str(fault))
+                reason = str(fault)
                 if fault.kind == "rejected":
                     raise Stop(Failed(reason=reason, blame=False)) from None
                 if fault.kind != "adapted" and fault.kind != "overflow":
@@ -159,18 +161,27 @@ class Work(Given):
         raise Stop(Failed(reason=reason, blame=False))
 
     async def _send(self, request: Request) -> Reply:
-        model = self.model
-        prepared = await model.prepare(request)
+        prepared = await self.model.prepare(request)
         reply = await self.recorder.model_call(
-            request, prepared.worst, lambda: model.send(prepared)
+            request, prepared.worst, lambda: self._redacted_reply(prepared)
         )
         self.desk.spent = self.recorder.spent
         return reply
+
+    async def _redacted_reply(self, prepared: Prepared) -> Reply:
+        """An endpoint may echo its key, in a reply as well as in an error."""
+        redact = self.agent.redact
+        try:
+            reply = await self.model.send(prepared)
+        except ModelFaultError as fault:
+            reason = redact(str(fault))
+            raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None
+        return reply.model_copy(update={"message": redact.message(reply.message)})
 
     def _temperature(self) -> float | None:
         """A small model is best at its likeliest words, but a second go must be able to differ."""
         if self.brief.candidate:
             return _SWARM_TEMPERATURE
-        if self.guided:
+        if self.guided or self.model.guided:
             return 0.0 if self.brief.attempt == 1 else 0.5
         return None

@@ -2,29 +2,37 @@
 
 import asyncio
 import os
+import resource
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
+from gavel.cluster import logs
 from gavel.cluster.connection import connect
 from gavel.cluster.step_logs import PatientJournal
 from gavel.protocols.deployment import Deployment
 
 # After start-up, so that a cold run does not have every agent import the SDK at once.
 _PRELOAD_AFTER_SECONDS = 5.0
+# macOS reports no hard limit, but may refuse more than the second of these.
+_OPEN_FILES = (65_536, 10_240)
 
 
 async def run_agent(
     deployment: Deployment, specialist: str, name: str, ready: asyncio.Event, drain: asyncio.Event
 ) -> None:
-    from gavel.agents.agent import open_agent
+    from gavel.agents.agent import open_agent, secret_values
     from gavel.agents.catalog import load_catalog
+    from gavel.agents.redaction import spellings
     from gavel.agents.resources import Resources
     from gavel.cluster.agent_node import AgentNode
 
     structlog.contextvars.bind_contextvars(agent=name)
+    allow_many_files()
     catalog = load_catalog(deployment.config, os.environ)
+    logs.hide(spellings(secret_values(deployment.config, os.environ, catalog.secrets)))
     async with connect(deployment.nats, name) as link:
         journal = PatientJournal(link.journal, link.bus)
         home, cache = Path(deployment.home), Path(deployment.cache)
@@ -37,6 +45,18 @@ async def run_agent(
                 await AgentNode(name, agent, link.bus).run(ready, drain)
             finally:
                 preloading.cancel()
+
+
+def allow_many_files() -> None:
+    """Each call in flight holds a socket, and the usual soft limit is 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in _OPEN_FILES:
+        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if soft == resource.RLIM_INFINITY or soft >= limit:
+            return
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            return
 
 
 async def _preload() -> None:

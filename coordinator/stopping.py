@@ -48,10 +48,10 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
             goal.starved_since = goal.now
         if goal.now - goal.starved_since < NO_AGENT_SECONDS:
             return None
-        reasons.append(
-            f"No agent offers the skill {', '.join(sorted(wanted))}. "
-            "Add or switch on a specialist that does, then resume."
-        )
+        withheld = (item for s in roster.seats.values() for item in s.profile.withheld.items())
+        fix = "Add or switch on a specialist that does, then resume."
+        fix = next((why for skill, why in withheld if skill in wanted), fix)
+        reasons.append(f"No agent offers the skill {', '.join(sorted(wanted))}. {fix}")
     return " ".join(reasons)
 
 

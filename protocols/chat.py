@@ -29,11 +29,17 @@ class ToolSchema(Wire):
     parameters: dict[str, Any]
 
 
+ANSWER = ""
+"""Among a request's `choices`, the reply that calls no tool."""
+
+
 class Request(Wire):
     step: str
     """Unique within an attempt and safe in an id. Tool calls in the reply are named after it."""
     messages: tuple[Message, ...]
     tools: tuple[ToolSchema, ...] = ()
+    choices: tuple[str, ...] | None = None
+    """In JSON mode, the only tools that the schema allows, and `ANSWER` if it allows that."""
     answer_schema: dict[str, Any] | None = None
     """A reply that calls no tool must be JSON of this shape."""
     max_output_tokens: int | None = None

@@ -20,6 +20,10 @@ class StorageFullError(UnavailableError):
     """The journal or the file store has no room. Nothing was written."""
 
 
+class OutcomeUnknownError(UnavailableError):
+    """A call was sent and no answer came, so it may or may not have taken effect."""
+
+
 class NewerFormatError(GavelError):
     """A stored record comes from a later version of Gavel, and is left untouched."""
 

@@ -30,6 +30,8 @@ class Profile(Wire):
     """What its instructions and tools add to a request."""
     has_effects: bool = False
     """It offers a `once` or an approval tool."""
+    withheld: dict[str, str] = {}
+    """The skills that it cannot offer on its machine, each with the reason."""
 
 
 class Heartbeat(Wire):

@@ -13,7 +13,7 @@ from gavel.agents.models.parsing import (
     object_of,
     parsed,
 )
-from gavel.protocols.chat import Message, Request, ToolSchema
+from gavel.protocols.chat import ANSWER, Message, Request, ToolSchema
 
 Schema = dict[str, Any]
 
@@ -22,11 +22,13 @@ def step_schema(request: Request) -> Schema:
     """One call or the answer. The name comes first, so the model chooses before it fills in."""
     definitions: Schema = {}
     choices = []
-    for tool in request.tools:
+    allowed = request.choices or (ANSWER, *(tool.name for tool in request.tools))
+    for tool in (tool for tool in request.tools if tool.name in allowed):
         arguments = _embed({"type": "object", **tool.parameters}, f"{tool.name}_", definitions)
         choices.append(_exactly({"tool": {"enum": [tool.name]}, "arguments": arguments}))
-    answer = _embed(request.answer_schema or {"type": "string"}, "answer_", definitions)
-    choices.append(_exactly({"answer": answer}))
+    if ANSWER in allowed:
+        answer = _embed(request.answer_schema or {"type": "string"}, "answer_", definitions)
+        choices.append(_exactly({"answer": answer}))
     return {"anyOf": choices, "$defs": definitions} if definitions else {"anyOf": choices}
 
 

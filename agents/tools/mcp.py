@@ -7,11 +7,6 @@ from contextlib import asynccontextmanager
 
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.config.mcp import McpConfig
-from gavel.protocols.errors import UnavailableError
-
-
-class OutcomeUnknownError(UnavailableError):
-    """A call was sent and its server went away, so it may or may not have taken effect."""
 
 
 @asynccontextmanager

@@ -8,10 +8,9 @@ import httpx2
 from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from gavel.agents.tools.mcp import OutcomeUnknownError
 from gavel.agents.tools.mcp_connection import Connection
 from gavel.protocols.config.mcp import McpConfig
-from gavel.protocols.errors import GavelError, InputError, UnavailableError
+from gavel.protocols.errors import GavelError, InputError, OutcomeUnknownError, UnavailableError
 
 MAX_TOOLS = 1000
 

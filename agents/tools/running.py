@@ -4,11 +4,11 @@ import asyncio
 import json
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from gavel.agents.recorder import digest
 from gavel.agents.tools.tool import Tool, ToolContext, invoke
-from gavel.protocols.errors import FencedError, GavelError
+from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
 from gavel.protocols.product import Source
 from gavel.protocols.steps import ToolResult
 
@@ -24,8 +24,9 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
         if not isinstance(parsed, dict):
             raise ValueError("they must be a JSON object")
         keywords = tool.validate(parsed)
-    except (ValueError, RecursionError) as error:
-        return ToolResult(text=f"Not run: bad arguments for {tool.name}: {error}", failed=True)
+    except Exception as error:
+        text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
+        return ToolResult(text=text, failed=True)
     # From the validated values, so that 5 and 5.0, or a default spelt out, are the same call.
     plain = json.loads(to_json(keywords, fallback=str))
     call = (tool.name, work.agent.redact(json.dumps(plain, sort_keys=True, ensure_ascii=False)))
@@ -45,6 +46,7 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
 
 
 async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult | None:
+    """None if a `once` call may or may not have taken effect."""
     redact = work.agent.redact
     deadline = asyncio.timeout(tool.timeout_seconds)
     try:
@@ -54,24 +56,33 @@ async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult
     except FencedError:
         raise
     except Exception as error:
+        if tool.effect == "once" and (deadline.expired() or isinstance(error, OutcomeUnknownError)):
+            return None
         if not deadline.expired():
             kind = "" if isinstance(error, GavelError) else f"{type(error).__name__}: "
             return ToolResult(text=redact(f"Error: {kind}{error}"), failed=True)
-        if tool.effect == "once":
-            return None
         text = f"Error: {tool.name} passed its timeout of {tool.timeout_seconds:g} s."
         return ToolResult(text=text, failed=True)
-    sources = tuple(s.model_copy(update={"text": redact(s.text)}) for s in result.sources)
+    sources = tuple(map(redact.source, result.sources))
     return ToolResult(text=redact(result.text), sources=sources, failed=result.failed)
 
 
 def _as_result(value: Any) -> ToolResult:
     if isinstance(value, ToolResult):
         return value
-    text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    try:
+        text = value if isinstance(value, str) else to_json(value, fallback=_plain).decode()
+    except (PydanticSerializationError, ValueError):
+        # The call did succeed, and a model that is told otherwise makes it again.
+        text = repr(value)
     if len(text) > MAX_RESULT_CHARS:
         raise ValueError(f"the result is over the limit of {MAX_RESULT_CHARS:,} characters")
     return ToolResult.model_construct(text=text)
+
+
+def _plain(value: Any) -> Any:
+    """Database rows are mappings in all but name, and print as an address."""
+    return dict(value) if hasattr(value, "keys") else str(value)
 
 
 def as_source(tool: str, arguments: str, text: str) -> Source:

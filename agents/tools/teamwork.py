@@ -1,5 +1,7 @@
 """Tools that the loop offers to every specialist when they apply."""
 
+import re
+
 from gavel.agents import notes
 from gavel.agents.tools.tool import tool
 from gavel.agents.work import Work
@@ -26,8 +28,10 @@ async def read_more(work: Work, result: str, offset: int = 0, find: str = "") ->
     if not find:
         end = min(offset + page_chars, len(text))
         return f"Characters {offset} to {end} of {len(text)}:\n{text[offset:end]}"
-    lowered, found = text.lower(), []
-    while (at := lowered.find(find.lower(), offset)) >= 0:
+    pattern = re.compile(re.escape(find), re.IGNORECASE)
+    found: list[str] = []
+    while match := pattern.search(text, offset):
+        at = match.start()
         if sum(map(len, found)) > page_chars:
             found.append(f"More matches follow from offset {at}.")
             break

@@ -4,8 +4,9 @@ import asyncio
 import inspect
 import re
 import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_type_hints, overload
@@ -13,6 +14,7 @@ from typing import Any, Literal, get_args, get_type_hints, overload
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from gavel.agents.recorder import Stop
 from gavel.protocols.chat import ToolSchema
 from gavel.protocols.errors import InputError
 
@@ -22,7 +24,7 @@ DEFAULT_TIMEOUT_SECONDS = 300.0
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Annotate a tool's parameter with this to be given it; the model never sees it."""
+    """Annotate a parameter of a tool or a check with this to be given it. No model sees it."""
 
     setup: Any
     """What the specialist's `setup` yielded."""
@@ -78,25 +80,43 @@ def explain(error: ValidationError) -> str:
     return "; ".join(f"{place}: {what}" if place else what for place, what in problems)
 
 
+@contextmanager
+def contained() -> Iterator[None]:
+    """Turn `sys.exit()` and its like into an ordinary error, which ends no agent."""
+    try:
+        yield
+    except (Exception, Stop, GeneratorExit):
+        raise
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        raise RuntimeError(f"it raised {error!r}") from error
+
+
 async def invoke(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     """Call a user's function without blocking the loop, which sends the heartbeats."""
     if inspect.iscoroutinefunction(function):
-        return await function(*args, **keywords)
+        with contained():
+            return await function(*args, **keywords)
     future: Future[Any] = Future()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(function(*args, **keywords))
-            except (SystemExit, StopIteration) as error:
-                future.set_exception(RuntimeError(f"it raised {error!r}"))
-            except Exception as error:
+            except BaseException as error:
+                # A future would swallow these, or raise them in the loop itself.
+                unfit = isinstance(error, StopIteration | CancelledError)
+                if unfit or not isinstance(error, Exception):
+                    error = RuntimeError(f"it raised {error!r}")
                 future.set_exception(error)
 
     # A thread of its own: in a pool, calls that never return would starve the others.
     threading.Thread(target=run, daemon=True).start()
     result = await asyncio.wrap_future(future)
-    return await result if isinstance(result, Awaitable) else result
+    with contained():
+        return await result if isinstance(result, Awaitable) else result
 
 
 def _signature(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, type]]:
@@ -119,6 +139,8 @@ def _signature(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, 
 def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout: float) -> Tool:
     name = getattr(function, "__name__", repr(function))
     try:
+        if not callable(function):
+            raise TypeError('give its options by name, as in @tool(effect="read")')
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise TypeError("its name must be at most 64 ASCII letters, digits and underscores")
         if effect not in get_args(Effect):

@@ -12,11 +12,11 @@ import pytest
 from mcp import types
 from pydantic import ValidationError
 
-from gavel.agents.tools.mcp import OutcomeUnknownError, mcp_tools
+from gavel.agents.tools.mcp import mcp_tools
 from gavel.agents.tools.mcp_catalog import as_tools
 from gavel.agents.tools.mcp_server import McpServer
 from gavel.protocols.config.mcp import McpConfig
-from gavel.protocols.errors import GavelError, InputError, UnavailableError
+from gavel.protocols.errors import GavelError, InputError, OutcomeUnknownError, UnavailableError
 from support import mcp_server
 
 SCRIPT = Path(mcp_server.__file__)
