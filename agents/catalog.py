@@ -59,7 +59,7 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     on = {name: s for name, s in specialists.items() if settings_of(config, name).replicas}
     files = tuple(Path(source) for source in sources if source)
     dormant = tuple(skill for s in specialists.values() if s.name not in on for skill in s.skills)
-    return Catalog(on, _secrets(config, on, environ), files, dormant)
+    return Catalog(on, required_secrets(config, on, environ), files, dormant)
 
 
 def _plugins(config: Config) -> Iterator[tuple[str, ModuleType, list[object]]]:
@@ -137,7 +137,7 @@ def _require(field: str, names: tuple[str, ...], known: Mapping[str, object]) ->
             )
 
 
-def _secrets(
+def required_secrets(
     config: Config, specialists: Mapping[str, Specialist], environ: Mapping[str, str]
 ) -> tuple[str, ...]:
     wanted = {name: f"specialist {s.name!r}" for s in specialists.values() for name in s.secrets}
