@@ -115,6 +115,11 @@ _MEMORY = (
     option("--goal", "forget what this goal verified", metavar="ID", type=filled),
     flag("--all", "forget the whole space"),
 )
+_CHAOS = (
+    option("--faults", "how many to inject (20)", metavar="N", type=number(int, 1, 1e4)),
+    option("--seed", "for their order and timing", metavar="S", type=number(int, 0, 1e18)),
+    option("--nats-nodes", "with 3, one node is killed at a time", type=int, choices=(1, 3)),
+)
 
 COMMANDS = {
     "run": Command("run a goal and print its answer", "running.run", (*_GOAL, _OUT)),
@@ -134,4 +139,5 @@ COMMANDS = {
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
     "down": Command("stop the local stack", "stack.down"),
     "doctor": Command("check this machine and the config", "doctor.doctor", (_MODEL,)),
+    "chaos": Command("kill and freeze a throwaway stack, and audit it", "chaos.chaos", _CHAOS),
 }

@@ -1,0 +1,68 @@
+"""What the drill's tasks do, and what was seen of them from outside Gavel."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+STEPS = ("model", "look", "model", "store", "model", "send", "model")
+"""Every task takes these steps: a `read`, an `idempotent` and a `once` tool, and an answer."""
+STORE, SEND = STEPS.index("store"), STEPS.index("send")
+NEEDS = {"a": (), "b": (), "c": ("a", "b")}
+FINAL_TASK = "c"
+URL_VARIABLE = "GAVEL_CHAOS_URL"
+
+_RECEIPT = re.compile(r"receipt (\d+)")
+
+
+class Call(NamedTuple):
+    """One request that reached the endpoint. Its place in the ledger is its receipt."""
+
+    goal: str
+    task: str
+    step: int
+    tokens: int = 0
+    key: str = ""
+    """A tool's idempotency key."""
+
+
+class Grant(NamedTuple):
+    """A goal's total budget, from a place in the ledger on."""
+
+    first_call: int
+    tokens: int
+
+
+class Strike(NamedTuple):
+    kind: str
+    victim: str
+    at: float
+
+
+@dataclass
+class Ledger:
+    calls: list[Call] = field(default_factory=list)
+    grants: dict[str, list[Grant]] = field(default_factory=lambda: defaultdict(list))
+    """Its keys are the goals that were submitted."""
+    strikes: list[Strike] = field(default_factory=list)
+    boards_damaged: int = 0
+
+    def enter(self, call: Call) -> str:
+        """Returns the words by which the call's answer can be found in a step log."""
+        self.calls.append(call)
+        return f"receipt {len(self.calls) - 1}"
+
+    def grant(self, goal: str, tokens: int) -> None:
+        self.grants[goal].append(Grant(len(self.calls), tokens))
+
+    def was_sent(self, goal: str, task: str) -> bool:
+        return any(call[:3] == (goal, task, SEND) for call in self.calls)
+
+
+def receipt_in(text: str) -> int | None:
+    found = _RECEIPT.search(text)
+    return int(found[1]) if found else None
+
+
+def file_of(task: str) -> str:
+    return f"{task}.txt"

@@ -1,0 +1,67 @@
+"""The drill's specialist. Its tools act on the endpoint, which counts their effects."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, cast
+
+import aiohttp
+
+from gavel.agents.specialist import Specialist
+from gavel.agents.tools.tool import ToolContext, tool
+from gavel.agents.work import Work
+from gavel.chaos.ledger import STEPS, URL_VARIABLE, Call, file_of
+from gavel.cluster.boards import Board
+
+# A strike in this time leaves a `once` call that began and had no effect.
+_BEFORE_SENDING_SECONDS = 0.3
+
+
+@asynccontextmanager
+async def _connect() -> AsyncIterator[aiohttp.ClientSession]:
+    # On a kept connection that broke, a request could be lost or sent twice behind our back.
+    connector = aiohttp.TCPConnector(force_close=True)
+    async with aiohttp.ClientSession(os.environ[URL_VARIABLE], connector=connector) as session:
+        yield session
+
+
+async def _call(name: str, work: Work, context: ToolContext, path: str = "/tool") -> dict[str, Any]:
+    call = Call(work.award.goal, work.brief.task, STEPS.index(name), key=context.idempotency_key)
+    async with context.setup.post(path, json=call, raise_for_status=True) as response:
+        return cast("dict[str, Any]", await response.json())
+
+
+@tool(effect="read")
+async def look(work: Work, context: ToolContext) -> str:
+    """Look something up."""
+    # Damage is done from inside the agent, so that the bus needs no message that asks for it.
+    answer = await _call("look", work, context, "/tool?board=1" if work.needs else "/tool")
+    store = cast("Board", work.board).replica.store
+    if "checkpoint" in answer and store.damage(checkpoint=answer["checkpoint"]):
+        (await context.setup.post("/damaged")).release()
+    return str(answer["receipt"])
+
+
+@tool(effect="idempotent")
+async def store(work: Work, context: ToolContext) -> str:
+    """Store a record, and keep its receipt in a file."""
+    receipt = str((await _call("store", work, context))["receipt"])
+    (context.folder / file_of(work.brief.task)).write_text(receipt)
+    return receipt
+
+
+@tool(effect="once")
+async def send(work: Work, context: ToolContext) -> str:
+    """Send a letter."""
+    await asyncio.sleep(_BEFORE_SENDING_SECONDS)
+    return str((await _call("send", work, context))["receipt"])
+
+
+drill = Specialist(
+    name="drill",
+    skills=["drill"],
+    instructions="Look, store, send, then answer.",
+    tools=[look, store, send],
+    setup=_connect,
+)

@@ -1,0 +1,126 @@
+"""The faults. Each waits for a victim that has work in flight, and heals in the background."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from random import Random
+
+import psutil
+
+from gavel.chaos.endpoint import Endpoint
+from gavel.chaos.ledger import Ledger, Strike
+from gavel.chaos.rig import Rig
+from gavel.chaos.user import User
+from gavel.cluster.embedded.family import is_running
+from gavel.cluster.embedded.nats_server import NatsServer
+from gavel.cluster.jobs import Process
+from gavel.cluster.lease import HOLDER
+from gavel.protocols import limits, subjects
+
+KINDS = ("agent_kill", "coordinator_kill", "nats_kill", "agent_freeze", "coordinator_freeze")
+_ROUND = (*KINDS, "agent_kill", "agent_freeze")
+_GAP_SECONDS = (0.5, 3.0)
+_FROZEN_SECONDS = (limits.LEASE_SECONDS + 0.5, limits.LEASE_SECONDS + 4)
+_LONE_DOWN_SECONDS = (0.2, 3.0)
+# A cluster should have to elect new leaders and work without the node.
+_NODE_DOWN_SECONDS = (2.0, 12.0)
+# Until a node has caught up, the loss of another would be the loss of two.
+_CATCH_UP_SECONDS = 5.0
+_STRIKES_PER_DAMAGE = 4
+STALL_SECONDS = 120
+
+
+class Striker:
+    def __init__(
+        self, rig: Rig, endpoint: Endpoint, user: User, ledger: Ledger, chance: Random
+    ) -> None:
+        self._rig = rig
+        self._endpoint = endpoint
+        self._user = user
+        self._ledger = ledger
+        self._chance = chance
+        self._nats_is_whole = True
+
+    async def run(self, faults: int, announce: Callable[[str], None]) -> None:
+        """Returns once all have healed, or early if no work has been in flight for too long."""
+        async with asyncio.TaskGroup() as self._healing:
+            for number, kind in enumerate(self._plan(faults)):
+                if number % _STRIKES_PER_DAMAGE == 0:
+                    self._endpoint.damage_due.append(number // _STRIKES_PER_DAMAGE % 2 == 0)
+                await asyncio.sleep(self._chance.uniform(*_GAP_SECONDS))
+                try:
+                    async with asyncio.timeout(STALL_SECONDS):
+                        while not (victim := await self._strike(kind)):
+                            await asyncio.sleep(0.1)
+                except TimeoutError:
+                    announce(f"No work in flight for {kind} to strike in {STALL_SECONDS} s.")
+                    return
+                self._ledger.strikes.append(Strike(kind, victim, time.time()))
+                announce(f"{number + 1}/{faults} {kind.replace('_', ' ')}: {victim}")
+
+    def _plan(self, faults: int) -> list[str]:
+        """Even a short run has each kind."""
+        kinds = [_ROUND[number % len(_ROUND)] for number in range(faults)]
+        self._chance.shuffle(kinds)
+        return kinds
+
+    async def _strike(self, kind: str) -> str | None:
+        """The victim's name, or None if there is none just now."""
+        role, _, harm = kind.partition("_")
+        if not (self._endpoint.in_flight and self._user.busy_agents):
+            return None
+        if role == "nats":
+            return self._kill_nats()
+        names = self._user.busy_agents if role == "agent" else await self._leader()
+        victim = self._choose(role, names)
+        if victim is None:
+            return None
+        try:
+            process = psutil.Process(victim.pid)
+            process.kill() if harm == "kill" else process.suspend()
+        except psutil.NoSuchProcess:
+            return None
+        if harm == "freeze":
+            self._user.frozen.add(victim.name)
+            self._healing.create_task(self._thaw(victim.name, process))
+        return victim.name
+
+    async def _leader(self) -> list[str]:
+        lease = await self._rig.link.journal.last(subjects.LEASE)
+        return [HOLDER.decode(lease.body)] if lease else []
+
+    def _choose(self, role: str, names: Collection[str]) -> Process | None:
+        victims = [
+            process
+            for process in self._rig.workforce.processes()
+            if process.role == role and process.name in names
+            if process.name not in self._user.frozen and is_running(process.pid)
+        ]
+        return self._chance.choice(victims) if victims else None
+
+    async def _thaw(self, name: str, process: psutil.Process) -> None:
+        try:
+            await asyncio.sleep(self._chance.uniform(*_FROZEN_SECONDS))
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+            self._user.frozen.discard(name)
+
+    def _kill_nats(self) -> str | None:
+        if not self._nats_is_whole:
+            return None
+        self._nats_is_whole = False
+        node = self._chance.choice(self._rig.nats)
+        node.kill()
+        self._healing.create_task(self._restart(node))
+        return node.name
+
+    async def _restart(self, node: NatsServer) -> None:
+        clustered = len(self._rig.nats) > 1
+        down_seconds = _NODE_DOWN_SECONDS if clustered else _LONE_DOWN_SECONDS
+        await asyncio.sleep(self._chance.uniform(*down_seconds))
+        # Not in a thread, which Ctrl-C could leave starting a server after the clean-up.
+        node.start()
+        await asyncio.sleep(_CATCH_UP_SECONDS if clustered else 0)
+        self._nats_is_whole = True
