@@ -3,14 +3,17 @@
 from pydantic import Field
 
 from gavel.protocols.codec import Written
+from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.config.market import MarketConfig
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.config.nats import NatsConfig
 from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.config.server import ServerConfig
 from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.config.tracing import TracingConfig
+from gavel.protocols.config.users import UserConfig, UserName
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.goal import Name
 
@@ -27,3 +30,6 @@ class Config(Written):
     web: WebConfig = Field(default_factory=WebConfig)
     nats: NatsConfig = Field(default_factory=NatsConfig)
     tracing: TracingConfig = Field(default_factory=TracingConfig)
+    server: ServerConfig = Field(default_factory=ServerConfig)
+    users: dict[UserName, UserConfig] = Field(default_factory=dict)
+    limits: LimitsConfig = Field(default_factory=LimitsConfig)
