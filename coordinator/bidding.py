@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log, sqrt
 from typing import NamedTuple
 
 from gavel.coordinator.briefs import prompt_bytes
+from gavel.coordinator.forecast import Forecast, forecast
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.record import TrackRecord
 from gavel.coordinator.roster import Roster, Seat
@@ -15,10 +15,10 @@ from gavel.protocols.cost import FREE, Cost, Price, cost_of
 from gavel.protocols.events import Terms
 from gavel.protocols.messages import Offer
 
-_BYTES_PER_TOKEN = 4
-_TYPICAL_OUTPUT_TOKENS = 300
 # When the best bidder is full, one that scores less than this below it takes the work instead.
 _WORTH_WAITING_FOR = 0.15
+# A bidder that failed a task does not yield to one with less than this share of its own chance.
+_HOPELESS = 0.4
 _NO_MODEL = Offer("", Price(0, 0), 0, 1_000_000)
 
 
@@ -64,13 +64,12 @@ class Bidding:
                 " ".join(dict.fromkeys(o for o in obstacles if o and o.strip()))
                 or f"No agent that may do task {attempt.task.id} is running."
             )
-        self._pass_over(goal, attempt, bidders)
-        bids = self._score(goal, attempt, bidders, size)
-        # Between equal scores price decides: the cheaper at first, the dearer after a failure.
-        sign = 1 if attempt.number > 1 else -1
+        forecasts = self._forecast(attempt, bidders, size)
+        self._pass_over(goal, attempt, bidders, forecasts)
+        bids = self._score(goal, attempt, bidders, forecasts)
         ranked = sorted(
             (pair for pair in zip(bids, bidders, strict=True) if not pair[1].passed_over),
-            key=lambda pair: (pair[0].score, sign * (pair[0].expected_nano_usd or 0)),
+            key=lambda pair: pair[0].score,
             reverse=True,
         )
         for terms, bidder in ranked:
@@ -119,54 +118,62 @@ class Bidding:
             return ""
         return fix
 
-    def _pass_over(self, goal: Goal, attempt: Attempt, bidders: list[Bidder]) -> None:
-        """Preferences, each of which gives way if it would leave no bidder."""
-        if len(bidders) == 1:
-            return
-        others = [other for other in attempt.task.attempts if other is not attempt]
-        tried = {
-            (other.specialist, other.model)
-            for other in others
-            if other.judged is None
-            or (other.phase == "rejected" and other.judged.success is not None)
-        }
-        for reason, applies in (
-            ("not answering", lambda b: self._roster.is_benched(b.offer.model, goal.now)),
-            ("not answering", lambda b: attempt.outages and b.offer.model == attempt.model),
-            ("has tried this task", lambda b: (b.seat.profile.specialist, b.offer.model) in tried),
-        ):
-            left = [bidder for bidder in bidders if not bidder.passed_over]
-            hit = [bidder for bidder in left if applies(bidder)]
-            for bidder in hit if len(hit) < len(left) else ():
-                bidder.passed_over = reason
-
-    def _score(self, goal: Goal, attempt: Attempt, bidders: list[Bidder], size: int) -> list[Terms]:
-        weights, retry = self._weights, attempt.number > 1
+    def _forecast(self, attempt: Attempt, bidders: list[Bidder], size: int) -> list[Forecast]:
         skill = attempt.task.skill
-        records = [
-            self._record.bidder(skill, b.seat.profile.specialist, b.offer.model) for b in bidders
+        return forecast(
+            [self._record.bidder(skill, b.seat.profile.specialist, b.offer.model) for b in bidders],
+            [bidder.offer.price for bidder in bidders],
+            [size + bidder.seat.profile.prompt_bytes for bidder in bidders],
+            retry=attempt.number > 1,
+        )
+
+    def _pass_over(
+        self, goal: Goal, attempt: Attempt, bidders: list[Bidder], forecasts: list[Forecast]
+    ) -> None:
+        """Preferences, each of which gives way if it would leave no bidder."""
+        left = [
+            (b, f.success) for b, f in zip(bidders, forecasts, strict=True) if not b.passed_over
         ]
-        costs = [_expected_nano_usd(bidder, size) for bidder in bidders]
-        times = [r.seconds / r.attempts if r.attempts else None for r in records]
-        running = [not bidder.passed_over for bidder in bidders]
-        outcomes = sum(record.recent(retry).count for record in records)
+        silent = attempt.model if attempt.outages else None
+        for is_out in (
+            lambda model: self._roster.is_benched(model, goal.now),
+            lambda model: model == silent,
+        ):
+            out = [bidder for bidder, _ in left if is_out(bidder.offer.model)]
+            if 0 < len(out) < len(left):
+                for bidder in out:
+                    bidder.passed_over = "not answering"
+                left = [pair for pair in left if not pair[0].passed_over]
+        if len(attempt.task.attempts) > 1:
+            _yield_to_untried(attempt, left)
+
+    def _score(
+        self, goal: Goal, attempt: Attempt, bidders: list[Bidder], forecasts: list[Forecast]
+    ) -> list[Terms]:
+        weights = self._weights
         # Price matters less with each attempt, and not at all in the last.
         thrift = max(1 - (attempt.number - 1) / max(goal.state.spec.attempts - 1, 1), 0.0)
-        return [
+        pairs = list(zip(bidders, forecasts, strict=True))
+        quickest = min(expected.seconds for bidder, expected in pairs if not bidder.passed_over)
+        bids = [
             Terms(
                 bidder.seat.profile.specialist,
                 bidder.offer.model,
-                cost,
+                expected.nano_usd,
                 weights.capability * bidder.seat.profile.capability,
-                weights.success * record.success(retry),
+                weights.success * expected.success,
                 weights.idleness * self._idleness(bidder),
-                weights.cheapness * thrift * _lowest_over(cost, costs, running),
-                weights.exploration
-                * sqrt(2 * log(outcomes + 1) / (record.recent(retry).count + 1)),
-                weights.quickness * _lowest_over(time, times, running),
+                0.0,
+                weights.exploration * expected.doubt,
+                weights.quickness * _over(quickest, expected.seconds),
                 bidder.passed_over,
             )
-            for bidder, record, cost, time in zip(bidders, records, costs, times, strict=True)
+            for bidder, expected in pairs
+        ]
+        weight = weights.cheapness * thrift
+        lowest = _lowest_that_counts(bids, weight)
+        return [
+            bid._replace(cheapness=weight * _over(lowest, bid.expected_nano_usd)) for bid in bids
         ]
 
     def _idleness(self, bidder: Bidder) -> float:
@@ -175,16 +182,44 @@ class Bidding:
         return max(1 - max(agent, model), 0.0)
 
 
-def _expected_nano_usd(bidder: Bidder, size: int) -> int | None:
-    offer = bidder.offer
-    input_tokens = (size + bidder.seat.profile.prompt_bytes) // _BYTES_PER_TOKEN
-    return offer.price and cost_of(offer.price, input_tokens, _TYPICAL_OUTPUT_TOKENS).nano_usd
+def _yield_to_untried(attempt: Attempt, chances: list[tuple[Bidder, float]]) -> None:
+    """Pass over those that have failed the task, or that are in its swarm already."""
+    tried = {
+        (other.specialist, other.model)
+        for other in attempt.task.attempts
+        if other is not attempt
+        and (
+            other.judged is None or (other.phase == "rejected" and other.judged.success is not None)
+        )
+    }
+    has_tried = [(b.seat.profile.specialist, b.offer.model) in tried for b, _ in chances]
+    pairs = list(zip(chances, has_tried, strict=True))
+    best_untried = max((chance for (_, chance), old in pairs if not old), default=0.0)
+    for (bidder, chance), old in pairs:
+        if old and best_untried > _HOPELESS * chance:
+            bidder.passed_over = "has tried this task"
 
 
-def _lowest_over(own: float | None, values: Sequence[float | None], running: list[bool]) -> float:
-    """The lowest value in the running over this one; 1 for the lowest, zero or unknown."""
-    known = [value for value, on in zip(values, running, strict=True) if on and value is not None]
-    return min(min(known) / own, 1.0) if own and known else 1.0
+def _lowest_that_counts(bids: list[Terms], weight: float) -> int:
+    """The lowest cost of a bid that beats all dearer ones when cheapness is measured by it.
+
+    By the very lowest, one free and useless model would make all others look equally dear.
+    """
+    running = sorted(
+        (bid.expected_nano_usd, bid.score)
+        for bid in bids
+        if not bid.passed_over and bid.expected_nano_usd is not None
+    )
+    for place, (lowest, merit) in enumerate(running):
+        dearer = running[place + 1 :]
+        if all(merit + weight >= other + weight * _over(lowest, cost) for cost, other in dearer):
+            return lowest
+    return 0
+
+
+def _over(lowest: float, own: float | None) -> float:
+    """1 for the lowest, zero or unknown."""
+    return min(lowest / own, 1.0) if own else 1.0
 
 
 def _over_budget(goal: Goal, needed: Cost) -> str:

@@ -11,8 +11,10 @@ from gavel.protocols.events import Arm
 # Each outcome in a skill fades all earlier ones, so a bidder that turns bad soon loses its work,
 # and one that has lost its work drifts back to a newcomer's standing and is tried again.
 FADE = 0.97
-_PRIOR_SUCCESS = 0.9
-_PRIOR_WEIGHT = 2.0
+# So many failures in a row are seldom bad luck, so from then on the past fades much faster.
+_TELLING_FAILURES = 5
+_TELLING_FADE = 0.7
+_FORGOTTEN = 1e-6
 
 
 class BidderScore(NamedTuple):
@@ -23,6 +25,8 @@ class BidderScore(NamedTuple):
     success: bool | None
     spent: Cost
     seconds: float
+    undisturbed: bool = True
+    """It took one award, so no outage or hand-over is in its cost and time."""
 
 
 class ArmScore(NamedTuple):
@@ -41,10 +45,32 @@ class _Mutable(BaseModel):
 
 
 class Recent(_Mutable):
-    """Verified outcomes, faded with age."""
+    """Sums that fade with age."""
 
     wins: float = 0.0
     count: float = 0.0
+    """Of verified outcomes."""
+    failures_in_a_row: int = 0
+    tokens: float = 0.0
+    seconds: float = 0.0
+    measured: float = 0.0
+    """How many attempts are in `tokens` and `seconds`."""
+
+    def rate(self, prior: float, weight: float) -> float:
+        """The share of wins, with `weight` imagined outcomes at the `prior` rate."""
+        return (self.wins + prior * weight) / (self.count + weight)
+
+    def fade_outcomes(self, factor: float) -> None:
+        if self.count:
+            self.wins *= factor
+            self.count *= factor
+
+    def fade_measures(self) -> None:
+        # Sums that faded on and on would underflow, and their ratios with them.
+        if self.measured > _FORGOTTEN:
+            self.tokens *= FADE
+            self.seconds *= FADE
+            self.measured *= FADE
 
 
 class BidderRecord(_Mutable):
@@ -59,10 +85,6 @@ class BidderRecord(_Mutable):
 
     def recent(self, retry: bool) -> Recent:
         return self.retry if retry else self.first
-
-    def success(self, retry: bool) -> float:
-        recent = self.recent(retry)
-        return (recent.wins + _PRIOR_SUCCESS * _PRIOR_WEIGHT) / (recent.count + _PRIOR_WEIGHT)
 
 
 class ArmRecord(_Mutable):
@@ -103,21 +125,32 @@ class TrackRecord(_Mutable):
 
     def _count_bidder(self, score: BidderScore) -> None:
         record = self.bidder(score.skill, score.specialist, score.model)
-        for models in self.bidders[score.skill].values():
-            for other in models.values():
-                recent = other.recent(score.retry)
-                if recent.count:
-                    recent.wins *= FADE
-                    recent.count *= FADE
         record.attempts += 1
         record.spent = record.spent.plus(score.spent)
         record.seconds += score.seconds
+        own = record.recent(score.retry)
+        everyone = [
+            other.recent(score.retry)
+            for models in self.bidders[score.skill].values()
+            for other in models.values()
+        ]
         if score.success is not None:
-            recent = record.recent(score.retry)
-            recent.wins += score.success
-            recent.count += 1
             record.passed += score.success
             record.failed += not score.success
+            for recent in everyone:
+                recent.fade_outcomes(FADE)
+            own.failures_in_a_row = 0 if score.success else own.failures_in_a_row + 1
+            # Retries often fail, so a run of those tells nothing.
+            if own.failures_in_a_row >= _TELLING_FAILURES and not score.retry:
+                own.fade_outcomes(_TELLING_FADE)
+            own.wins += score.success
+            own.count += 1
+        if score.undisturbed and score.spent.tokens:
+            for recent in everyone:
+                recent.fade_measures()
+            own.tokens += score.spent.tokens
+            own.seconds += score.seconds
+            own.measured += 1
 
 
 TRACK_RECORD: Codec[TrackRecord] = Codec(TrackRecord)

@@ -265,10 +265,9 @@ class GoalState:
         self.queued.pop(attempt, None)
         if attempt.specialist and attempt.model:
             bidder = (attempt.specialist, attempt.model, attempt.task.skill)
-            retry = attempt.number > 1
-            self.scores.append(
-                BidderScore(*bidder, retry, event.success, attempt.spent, attempt.seconds)
-            )
+            retry, undisturbed = attempt.number > 1, len(attempt.awards) == 1
+            measures = (attempt.spent, attempt.seconds, undisturbed)
+            self.scores.append(BidderScore(*bidder, retry, event.success, *measures))
 
     def _on_finished(self, event: ev.Finished) -> None:
         task = self.tasks[event.task]

@@ -17,8 +17,8 @@ class Weights(NamedTuple):
 
 
 _PRESETS = {
-    "cost": Weights(0.5, 1.0, 0.05, 0.5, 0.1, 0.0),
-    "quality": Weights(0.5, 1.0, 0.02, 0.02, 0.1, 0.0),
+    "cost": Weights(0.5, 1.0, 0.05, 0.6, 0.1, 0.0),
+    "quality": Weights(0.5, 1.0, 0.02, 0.005, 0.1, 0.0),
     "speed": Weights(0.5, 1.0, 0.3, 0.05, 0.1, 0.5),
 }
 
@@ -27,12 +27,12 @@ class MarketConfig(Written):
     """`prefer` picks the weights of a bid's score; any that is set here overrides it."""
 
     prefer: Literal["cost", "quality", "speed"] = "cost"
-    capability: float | None = Field(default=None, ge=0)
-    success: float | None = Field(default=None, ge=0)
-    idleness: float | None = Field(default=None, ge=0)
-    cheapness: float | None = Field(default=None, ge=0)
-    exploration: float | None = Field(default=None, ge=0)
-    quickness: float | None = Field(default=None, ge=0)
+    capability: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    success: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    idleness: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    cheapness: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    exploration: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    quickness: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
     @property
     def weights(self) -> Weights:
