@@ -1,0 +1,66 @@
+"""The routes, the page and the gate as one application."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI, Security
+from fastapi.security import HTTPBearer
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+from gavel.agents.resources import Resources
+from gavel.protocols.errors import UnavailableError
+from gavel.web import board, goals, market, memory, stream, work
+from gavel.web.desk import Desk
+from gavel.web.errors import Failure, explain_errors, failure
+from gavel.web.gate import Gate
+from gavel.web.uploads import NewGoal
+from gavel.web.users import Tokens
+
+_PAGE = Path(__file__).with_name("page")
+
+
+def make_app(desk: Desk, tokens: Tokens, resources: Resources) -> FastAPI:
+    app = FastAPI(
+        title="Gavel",
+        version=version("gavel-agents"),
+        # These two pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.desk, app.state.resources = desk, resources
+    # The gate checks the token; this only tells the schema so.
+    bearer = Security(HTTPBearer(auto_error=False))
+    api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
+    for module in (goals, stream, work, board, market, memory):
+        api.include_router(module.router)
+    app.include_router(api)
+
+    @app.get("/healthz", tags=["health"], response_class=Response)
+    async def alive() -> Response:
+        return Response("ok", media_type="text/plain")
+
+    @app.get("/readyz", tags=["health"], response_class=Response)
+    async def ready() -> Response:
+        """Whether NATS answers."""
+        try:
+            await desk.ping()
+        except UnavailableError:
+            return failure(503, "Not ready.")
+        return await alive()
+
+    app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
+    app.add_middleware(Gate, tokens=tokens, max_body_mb=desk.config.server.max_body_mb)
+    explain_errors(app)
+    _describe_new_goal(app)
+    return app
+
+
+def _describe_new_goal(app: FastAPI) -> None:
+    """Submit reads its own body, which may be a form, so FastAPI does not know its shape."""
+    schemas = app.openapi()["components"]["schemas"]
+    schema = NewGoal.model_json_schema(ref_template="#/components/schemas/{model}")
+    del schema["properties"]["inputs"]
+    schemas |= schema.pop("$defs") | {"NewGoal": schema}

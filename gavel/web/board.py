@@ -1,0 +1,110 @@
+"""A goal's board, rebuilt from its step logs, which outlast the replicas."""
+
+from fastapi import APIRouter
+
+from gavel.agents.notes import NOTES, TOPICS, topic_key
+from gavel.blackboard.kernel import Kernel
+from gavel.coordinator.tasks import Phase
+from gavel.protocols import steps
+from gavel.protocols.award import result_key
+from gavel.protocols.events import Awarded, Repaired
+from gavel.protocols.product import PRODUCT
+from gavel.web.desk import TheDesk, TheGoal
+from gavel.web.shapes import Shape
+
+router = APIRouter(prefix="/goals", tags=["work"])
+
+
+class Note(Shape):
+    text: str
+    award: str
+    task: str | None
+
+
+class Topic(Shape):
+    name: str
+    conflict: bool
+    """Whether its values were written unaware of each other."""
+    values: list[Note]
+
+
+class Finding(Shape):
+    claim: str
+    quote: str
+    source: str
+
+
+class PostedResult(Shape):
+    award: str
+    task: str | None
+    """Null for the deliverable that the goal was started from."""
+    phase: Phase
+    answer: str
+    files: list[str]
+    findings: list[Finding]
+
+
+class Board(Shape):
+    notes: list[Note]
+    topics: list[Topic]
+    results: list[PostedResult]
+    entries: int
+    repairs: int
+    """How often a damaged replica was rolled back and mended."""
+
+
+@router.get("/{id}/board")
+async def board(goal: TheGoal, desk: TheDesk) -> Board:
+    """The notes, topics and results that the goal's agents have shared."""
+    state = goal.state
+    logs = await desk.goals.step_logs(state.id)
+    events = [event for record in await desk.goals.history(state.id) for event in record.events]
+    kernel = Kernel(
+        e for log in logs.values() for delta in steps.deltas(log) for e in delta.entries
+    )
+    tasks = {seed.dot.writer: seed.task for seed in state.submit.seeds}
+    phases: dict[str, Phase] = dict.fromkeys(tasks, "accepted")
+    tasks |= {event.award: event.task for event in events if isinstance(event, Awarded)}
+    for task in state.tasks.values():
+        phases |= {award: attempt.phase for attempt in task.attempts for award in attempt.awards}
+
+    def notes(key: str) -> list[Note]:
+        return [
+            Note(
+                text=entry.value.decode(), award=entry.dot.writer, task=tasks.get(entry.dot.writer)
+            )
+            for entry in kernel.live(key)
+            if entry.value
+        ]
+
+    topics = {topic.text: notes(topic_key(topic.text)) for topic in notes(TOPICS)}
+    return Board(
+        notes=notes(NOTES),
+        topics=[
+            Topic(name=name, conflict=len({value.text for value in values}) > 1, values=values)
+            for name, values in topics.items()
+        ],
+        results=[
+            _result(award, task, phases.get(award, "running"), entry.value)
+            for award, task in tasks.items()
+            for entry in kernel.live(result_key(award))
+            if entry.value
+        ],
+        entries=len(kernel.entries),
+        repairs=sum(isinstance(event, Repaired) for event in events),
+    )
+
+
+def _result(award: str, task: str | None, phase: Phase, value: bytes) -> PostedResult:
+    product = PRODUCT.decode(value)
+    return PostedResult(
+        award=award,
+        task=task,
+        phase=phase,
+        answer=product.text,
+        files=list(product.files),
+        findings=[
+            Finding(claim=finding.claim, quote=finding.quote, source=finding.source.label)
+            for finding in product.findings
+        ],
+    )

@@ -1,0 +1,86 @@
+"""What the routes share, and the one way in which a route gets at a goal: as its user may."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Collection
+from typing import Annotated, NamedTuple
+
+from fastapi import Depends, Request
+
+from gavel.cluster.connection import Link
+from gavel.cluster.goals import Goals
+from gavel.coordinator.state import GoalState
+from gavel.protocols import subjects
+from gavel.protocols.commands import Command
+from gavel.protocols.config import Config
+from gavel.protocols.errors import InputError, UnavailableError
+from gavel.web.errors import RefusedError
+from gavel.web.users import User
+
+_ANSWER_SECONDS = 3.0
+
+
+class Loaded(NamedTuple):
+    state: GoalState
+    waiting: list[Command]
+
+
+class Desk:
+    def __init__(self, link: Link, config: Config, skills: Collection[str]) -> None:
+        self.link = link
+        self.config = config
+        self.skills = skills
+        self.goals = Goals(link.journal, link.files, time.time)
+        self.closing = asyncio.Event()
+        self.streams: Counter[str] = Counter()
+        """Open event streams, by user."""
+        self.arriving: dict[str, asyncio.Event] = {}
+        """The goals whose submission is being stored."""
+        self.deleting: dict[str, asyncio.Task[None]] = {}
+
+    async def load(self, user: User, id: str) -> Loaded:
+        """Another user's goal looks just like one that does not exist."""
+        try:
+            goal = Loaded(*await self.goals.load(id))
+        except InputError:
+            raise no_goal(id) from None
+        if not user.may_see(goal.state.submit.owner) or id in self.deleting:
+            raise no_goal(id)
+        return goal
+
+    async def ping(self) -> None:
+        """The link waits out an outage, and a request must not."""
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self.link.journal.last(subjects.LEASE)
+        except TimeoutError:
+            raise UnavailableError(
+                "NATS does not answer. Nothing is lost; try again shortly."
+            ) from None
+
+
+def no_goal(id: str) -> RefusedError:
+    return RefusedError(404, f"There is no goal {id!r} here. `gavel status` lists the goals.")
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    await desk.ping()
+    return desk
+
+
+async def _user(request: Request) -> User:
+    user: User = request.scope["user"]
+    return user
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]
+TheUser = Annotated[User, Depends(_user)]
+
+
+async def _goal(id: str, desk: TheDesk, user: TheUser) -> Loaded:
+    return await desk.load(user, id)
+
+
+TheGoal = Annotated[Loaded, Depends(_goal)]

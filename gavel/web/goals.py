@@ -1,0 +1,204 @@
+"""The routes that submit, read, steer and delete goals."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from gavel._result import result_of
+from gavel.coordinator.deliverable import deliverable
+from gavel.coordinator.state import GoalState
+from gavel.protocols import subjects
+from gavel.protocols.commands import Answer, Cancel, Command, Pause, Resume
+from gavel.protocols.errors import InputError
+from gavel.protocols.events import GoalStatus
+from gavel.web import intake
+from gavel.web.desk import Desk, Loaded, TheDesk, TheGoal, TheUser, no_goal
+from gavel.web.errors import RefusedError
+from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
+from gavel.web.uploads import read_upload
+
+router = APIRouter(prefix="/goals", tags=["goals"])
+
+_FILING_SECONDS = 3.0
+_TOMBSTONE_POLL_SECONDS = 0.02
+_NEW_GOAL = {"$ref": "#/components/schemas/NewGoal"}
+_FORM = {
+    "type": "object",
+    "required": ["goal"],
+    "properties": {
+        "goal": {"type": "string", "description": "A sentence, or a NewGoal as JSON."},
+        "files": {"type": "array", "items": {"type": "string", "format": "binary"}},
+    },
+}
+_SUBMISSION = {
+    "required": True,
+    "content": {
+        "application/json": {"schema": _NEW_GOAL},
+        "multipart/form-data": {"schema": _FORM},
+    },
+}
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": _SUBMISSION})
+async def submit(
+    request: Request,
+    response: Response,
+    desk: TheDesk,
+    user: TheUser,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> Goal:
+    """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
+    with TemporaryDirectory(prefix="gavel-upload-") as folder:
+        upload = await read_upload(request, Path(folder))
+        id, is_new = await intake.submit(desk, user, upload, idempotency_key)
+    response.status_code = 201 if is_new else 200
+    response.headers["location"] = f"/v1/goals/{id}"
+    return goal_of(*await desk.load(user, id))
+
+
+@router.get("")
+async def list_goals(
+    desk: TheDesk,
+    user: TheUser,
+    status: GoalStatus | None = None,
+    owner: str | None = None,
+    before: Annotated[float | None, Query(description="The previous page's `next`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> GoalList:
+    """The user's goals, or for an admin everyone's, the newest first."""
+    found = [
+        entry
+        for entry in reversed(await desk.goals.summaries())
+        if user.may_see(entry.owner)
+        and entry.id not in desk.deleting
+        and status in (None, entry.status)
+        and owner in (None, entry.owner)
+        and (before is None or entry.submitted_at < before)
+    ]
+    more = found[limit - 1].submitted_at if len(found) > limit else None
+    return GoalList(goals=[listed(entry) for entry in found[:limit]], next=more)
+
+
+@router.get("/{id}")
+async def status(
+    goal: TheGoal,
+    desk: TheDesk,
+    user: TheUser,
+    wait: Annotated[float, Query(ge=0, le=600, description="Seconds to wait for its end.")] = 0,
+) -> Goal:
+    """The goal as it stands; once it has ended, its result."""
+    if wait:
+        await _at_rest(desk, goal.state.id, wait)
+        goal = await desk.load(user, goal.state.id)
+    return goal_of(*goal)
+
+
+async def _at_rest(desk: Desk, id: str, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            async for _ in desk.goals.follow(GoalState(id)):
+                pass
+
+
+@router.get("/{id}/files/{name:path}", response_class=Response)
+async def file(goal: TheGoal, desk: TheDesk, name: str) -> Response:
+    """A delivered file, always as a download."""
+    blob = deliverable(goal.state).files.get(name)
+    if blob is None:
+        raise RefusedError(404, f"Goal {goal.state.id} has no file {name!r}. See its `files`.")
+    disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
+    content = await desk.link.files.get(goal.state.id, blob)
+    headers = {"content-disposition": disposition}
+    return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+async def _command(desk: Desk, goal: Loaded, command: Command) -> Goal:
+    """A goal that has ended is left as it is."""
+    state, waiting = goal
+    if state.status in ("running", "paused") and command not in waiting[-1:]:
+        await desk.goals.command(state.id, command)
+    return goal_of(*await desk.goals.load(state.id))
+
+
+@router.post("/{id}/cancel", status_code=202)
+async def cancel(goal: TheGoal, desk: TheDesk) -> Goal:
+    return await _command(desk, goal, Cancel())
+
+
+@router.post("/{id}/pause", status_code=202)
+async def pause(goal: TheGoal, desk: TheDesk) -> Goal:
+    """Stop the spending, and leave the goal resumable."""
+    return await _command(desk, goal, Pause())
+
+
+@router.post("/{id}/resume", status_code=202)
+async def resume(goal: TheGoal, desk: TheDesk, body: Totals | None = None) -> Goal:
+    """Go on with an unfinished goal. Each part of the budget is a new total."""
+    totals = (body or Totals()).budget
+    intake.check_budget(desk, totals)
+    return await _command(desk, goal, Resume(budget=totals))
+
+
+@router.post("/{id}/approve", status_code=202)
+async def approve(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
+    """Say yes to a question, by default the oldest."""
+    return await _command(desk, goal, Answer(question=_open(goal, body), approved=True))
+
+
+@router.post("/{id}/deny", status_code=202)
+async def deny(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
+    return await _command(desk, goal, Answer(question=_open(goal, body), approved=False))
+
+
+def _open(goal: Loaded, reply: Reply | None) -> str:
+    id, open_ids = goal.state.id, [question.id for question in result_of(*goal).questions]
+    if not open_ids:
+        raise RefusedError(409, f"Goal {id} has no question that waits for an answer.")
+    question = (reply and reply.question) or open_ids[0]
+    if question not in open_ids:
+        listing = ", ".join(open_ids)
+        raise RefusedError(409, f"Goal {id} has no open question {question!r}. It has: {listing}.")
+    return question
+
+
+@router.post("/{id}/fork", status_code=201)
+async def fork(goal: TheGoal, desk: TheDesk, user: TheUser, body: Fork) -> Goal:
+    """A new goal that reruns a task and what follows from it, and reuses the rest."""
+    changes = body.model_dump(include={"do", "model"}, exclude_none=True)
+    id = await intake.fork(desk, user, goal.state, body.task, changes, body.budget)
+    return goal_of(*await desk.load(user, id))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete(id: str, desk: TheDesk, user: TheUser) -> None:
+    """Remove a goal that has ended or paused, with its files."""
+    # Not `desk.load`, which hides a goal whose deletion was interrupted.
+    state, journal = GoalState(id), desk.link.journal
+    state.replay(await journal.read(subjects.events(id)) if subjects.is_token(id) else ())
+    if not state.deleted:
+        state = (await desk.load(user, id)).state
+        if state.status != "running" or state.stopping:
+            await _at_rest(desk, id, _FILING_SECONDS)
+        # Until its inbox is gone, the day's spending may not include the goal's.
+        if await journal.last(subjects.inbox(id)):
+            raise RefusedError(409, f"Goal {id} is still running. Stop it first: gavel cancel {id}")
+    if not state.opened or not user.may_see(state.submit.owner) or id in desk.deleting:
+        raise no_goal(id)
+    # The tombstone is written at once, but the step logs wait for their awards to expire.
+    purge = desk.deleting[id] = asyncio.create_task(desk.goals.delete(id, agents_alive=True))
+    purge.add_done_callback(lambda _: desk.deleting.pop(id))
+    while not purge.done() and await _exists(desk, id):
+        await asyncio.wait([purge], timeout=_TOMBSTONE_POLL_SECONDS)
+    if purge.done():
+        purge.result()
+
+
+async def _exists(desk: Desk, id: str) -> bool:
+    with suppress(InputError):
+        return bool(await desk.goals.load(id))
+    return False

@@ -1,0 +1,102 @@
+"""Serves the API and the page on the running loop."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import platformdirs
+import uvicorn
+
+from gavel.agents.catalog import load_catalog
+from gavel.agents.resources import Resources
+from gavel.cluster.connection import Link
+from gavel.protocols.config import Config
+from gavel.protocols.errors import InputError, UnavailableError
+from gavel.web.app import make_app
+from gavel.web.desk import Desk
+from gavel.web.users import Tokens
+
+_GRACE_SECONDS = 3
+_START_POLL_SECONDS = 0.01
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the program that this runs in."""
+        yield
+
+
+@asynccontextmanager
+async def serving(
+    link: Link, config: Config, environ: Mapping[str, str], *, host: str, port: int
+) -> AsyncIterator[str]:
+    """Yields the URL. Port 0 takes a free one. `config` has its models resolved."""
+    tokens = Tokens(config.users, environ)
+    _check_prices(config)
+    catalog = await asyncio.to_thread(load_catalog, config, environ)
+    skills = {skill for each in catalog.specialists.values() for skill in each.skills}
+    desk = Desk(link, config, skills | set(catalog.dormant_skills))
+    with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
+        resources = _resources(link, config, environ, Path(folder))
+        server = _Server(
+            uvicorn.Config(
+                await asyncio.to_thread(make_app, desk, tokens, resources),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=_GRACE_SECONDS,
+            )
+        )
+        running = asyncio.create_task(server.serve([listener]))
+        try:
+            while not server.started and not running.done():
+                await asyncio.sleep(_START_POLL_SECONDS)
+            if running.done():
+                running.result()
+            yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        finally:
+            desk.closing.set()
+            server.should_exit = True
+            await asyncio.wait([running])
+            for purge in list(desk.deleting.values()):
+                purge.cancel()
+            await resources.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise UnavailableError(
+            f"The API cannot listen on {host}, port {port}: {error.strerror}. "
+            "Choose another host or port in [server]."
+        ) from None
+    # Connections inherit this. Without it each small response waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _check_prices(config: Config) -> None:
+    for name, model in config.models.items():
+        if config.limits.needs_prices and model.input_usd_per_mtok is None:
+            raise InputError(
+                f"[limits] in dollars cannot be kept, because the model {name!r} has no known "
+                "price. Set its input_usd_per_mtok and output_usd_per_mtok, or limit tokens."
+            )
+
+
+def _resources(link: Link, config: Config, environ: Mapping[str, str], folder: Path) -> Resources:
+    """For searching memory: by keywords alone where embeddings would have to be paid for."""
+    if config.memory.embeddings == "endpoint":
+        memory = config.memory.model_copy(update={"embeddings": "none", "index": "embedded"})
+        config = config.model_copy(update={"memory": memory})
+    cache = Path(environ.get("GAVEL_CACHE") or platformdirs.user_cache_path("gavel")).expanduser()
+    return Resources(config, environ, folder, cache, link.journal, link.files, time.time)

@@ -1,0 +1,94 @@
+"""The JSON of requests and of goals. Times are seconds since the epoch."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict
+
+from gavel._result import Result, result_of
+from gavel.coordinator.state import GoalState
+from gavel.protocols.codec import Written
+from gavel.protocols.commands import Command
+from gavel.protocols.events import GoalStatus, Summary
+from gavel.protocols.goal import Budget, Name, Text
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+
+
+class Totals(Written):
+    budget: Budget = Budget()
+
+
+class Reply(Written):
+    question: Name | None = None
+
+
+class Fork(Totals):
+    task: Name
+    do: Text | None = None
+    model: Name | None = None
+
+
+class Allowed(Shape):
+    usd: float
+    tokens: int
+    minutes: float
+
+
+class Goal(Result):
+    """The fields of `gavel result --json`, and what was asked for."""
+
+    goal: str
+    owner: str
+    parent: str | None
+    submitted_at: float
+    updated_at: float
+    budget: Allowed
+    pending: list[str]
+    """Commands that are recorded, and that no coordinator has obeyed yet."""
+
+
+class ListedGoal(Shape):
+    id: str
+    goal: str
+    """Its first 300 characters."""
+    owner: str
+    status: GoalStatus
+    reason: str | None
+    submitted_at: float
+    updated_at: float
+    spent_usd: float | None
+    tokens: int
+    seconds: float
+
+
+class GoalList(Shape):
+    goals: list[ListedGoal]
+    next: float | None
+    """Pass it as `before` for older goals."""
+
+
+def allowed(budget: Budget) -> Allowed:
+    return Allowed(usd=budget.cost.usd, tokens=budget.cost.tokens, minutes=budget.seconds / 60)
+
+
+def goal_of(state: GoalState, waiting: Sequence[Command]) -> Goal:
+    return Goal(
+        **dict(result_of(state, waiting)),
+        goal=state.spec.goal,
+        owner=state.submit.owner,
+        parent=state.submit.parent,
+        submitted_at=state.submit.at,
+        updated_at=state.at,
+        budget=allowed(state.budget),
+        pending=[command.kind for command in waiting],
+    )
+
+
+def listed(entry: Summary) -> ListedGoal:
+    return ListedGoal(
+        **entry.model_dump(exclude={"spent", "priced", "scored"}),
+        spent_usd=entry.spent.usd if entry.priced else None,
+        tokens=entry.spent.tokens,
+    )

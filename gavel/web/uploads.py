@@ -1,0 +1,136 @@
+"""A submission as it arrives: JSON, or a form with files."""
+
+import asyncio
+import json
+import re
+import unicodedata
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import Field
+from starlette.datastructures import FormData, UploadFile
+from starlette.requests import Request
+
+from gavel._inputs import Gathered
+from gavel._mistakes import MAX_FILE_BYTES, validated
+from gavel.protocols import limits
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import is_safe_path
+from gavel.protocols.goal import GoalSpec, Name, Text
+from gavel.web.errors import RefusedError
+from gavel.web.gate import is_multipart
+
+_MAX_NAME_BYTES = 1024
+_MAX_PART_BYTES = 255
+_MAX_FIELDS = 8
+
+
+class NewGoal(GoalSpec):
+    """A goal file's fields. Inputs are uploaded, never named."""
+
+    parent: Name | None = Field(default=None, alias="from")
+    """A finished goal whose inputs, findings and deliverable this one starts with."""
+    skipped: dict[Text, Name] = Field(default_factory=dict, max_length=10 * limits.MAX_FILES)
+    """Files that the client left out, with the reason. The result repeats them."""
+
+
+class Upload(NamedTuple):
+    spec: GoalSpec
+    parent: str | None
+    gathered: Gathered
+    digest: str
+    """The same for the same goal and files, however they were encoded."""
+
+
+async def read_upload(request: Request, folder: Path) -> Upload:
+    """The files are kept in `folder`, under names of our own."""
+    if is_multipart(request.headers):
+        async with request.form(
+            max_files=limits.MAX_FILES + 1, max_fields=_MAX_FIELDS, max_part_size=MAX_FILE_BYTES
+        ) as form:
+            return await asyncio.to_thread(_from_form, form, folder)
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        raise RefusedError(415, "Send a goal as application/json, or as multipart/form-data.")
+    return await asyncio.to_thread(_upload, _parsed(await request.body()), [], folder)
+
+
+def _from_form(form: FormData, folder: Path) -> Upload:
+    files = form.getlist("files")
+    uploads = [file for file in files if isinstance(file, UploadFile)]
+    if set(form) - {"goal", "files"} or len(form.getlist("goal")) != 1 or uploads != files:
+        raise InputError(
+            "A form has one part `goal`, which is a sentence or a JSON object, and a part "
+            "`files` with a file name for each input."
+        )
+    goal = form["goal"]
+    if isinstance(goal, UploadFile):
+        return _upload(_parsed(goal.file.read(MAX_FILE_BYTES)), uploads, folder)
+    return _upload(_parsed(goal) if goal.lstrip()[:1] == "{" else {"goal": goal}, uploads, folder)
+
+
+def _parsed(body: str | bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f'goal: not valid JSON: {error}. Send {{"goal": "..."}}.') from None
+
+
+def _upload(fields: Any, uploads: list[UploadFile], folder: Path) -> Upload:
+    new = validated(NewGoal, fields, "goal")
+    if new.inputs:
+        raise InputError(
+            "goal: inputs: a submitted goal can name no path on the server. "
+            "Upload the files as the `files` parts of a multipart request."
+        )
+    try:
+        digest = sha256(json.dumps(new.model_dump(), sort_keys=True, ensure_ascii=False).encode())
+    except UnicodeEncodeError:
+        raise InputError("goal: some of it is not valid Unicode text.") from None
+    files: dict[str, Path] = {}
+    for name, upload in sorted(_named(uploads).items()):
+        content = upload.file.read()
+        files[name] = folder / str(len(files))
+        files[name].write_bytes(content)
+        digest.update(f"\0{name}\0".encode() + sha256(content).digest())
+    spec = GoalSpec.model_validate(new.model_dump(exclude={"parent", "skipped"}))
+    return Upload(spec, new.parent, Gathered(files, new.skipped), digest.hexdigest())
+
+
+def _named(uploads: list[UploadFile]) -> dict[str, UploadFile]:
+    total_bytes = sum(upload.size or 0 for upload in uploads)
+    if len(uploads) > limits.MAX_FILES or total_bytes > limits.MAX_FOLDER_BYTES:
+        raise RefusedError(
+            413,
+            f"The inputs are over the limit of {limits.MAX_FILES:,} files or "
+            f"{limits.MAX_FOLDER_BYTES >> 20:,} MiB. Send only what the goal needs.",
+        )
+    named: dict[str, UploadFile] = {}
+    for upload in uploads:
+        name = _name(upload)
+        if named.setdefault(name, upload) is not upload:
+            raise InputError(f"Two files are named {name!r}. Rename one, or put it in a folder.")
+    folders = {name[: slash.start()] for name in named for slash in re.finditer("/", name)}
+    if both := folders & named.keys():
+        raise InputError(f"{min(both)!r} is the name of a file and of a folder. Rename one.")
+    return named
+
+
+def _name(upload: UploadFile) -> str:
+    # Browsers and HTTP clients write a quotation mark in a file's name as %22.
+    name = unicodedata.normalize("NFC", upload.filename or "").replace("%22", '"')
+    raw = name.encode(errors="replace")
+    too_long = len(raw) > _MAX_NAME_BYTES or max(map(len, raw.split(b"/"))) > _MAX_PART_BYTES
+    if too_long or not is_safe_path(name) or re.search(r"[\x00-\x1f\x7f]", name):
+        raise InputError(
+            f"The file name {name[:100]!r} is refused. A name is a relative path like "
+            f"offers/a.pdf, with no '..', backslash or control character, of at most "
+            f"{_MAX_NAME_BYTES:,} bytes and {_MAX_PART_BYTES} between slashes."
+        )
+    if (upload.size or 0) > limits.MAX_FILE_BYTES:
+        raise RefusedError(
+            413,
+            f"{name} is over the limit of {limits.MAX_FILE_BYTES >> 20} MiB for a file. "
+            "Split it, or leave it out.",
+        )
+    return name
