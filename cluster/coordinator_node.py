@@ -29,7 +29,7 @@ from gavel.protocols.ports import Bus, Clock, Journal
 log = structlog.get_logger()
 
 _TICK_SECONDS = 0.25
-# A plan drawn before every agent has been heard would miss skills.
+# An auction held before every agent has been heard would miss bidders.
 _ROLL_CALL_SECONDS = 3.0
 
 
@@ -89,6 +89,12 @@ class Term:
         self._tasks = tasks
         weights = node.deployment.config.market.weights
         self.core = Coordinator(node.name, weights, record, node.clock())
+        settings = node.deployment.config.specialists
+        self.core.roster.expect(
+            name
+            for name in node.deployment.specialists
+            if name not in settings or settings[name].replicas
+        )
         self.boards = Boards(
             node.name, node.bus, node.clock, partial(read_deltas, node.journal), self._mended
         )

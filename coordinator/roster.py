@@ -1,6 +1,7 @@
 """The live agents, and how busy they and their models are."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gavel.protocols.award import CHECK_SKILL
@@ -9,6 +10,8 @@ from gavel.protocols.messages import Heartbeat, Profile
 _OWN_SKILLS = ("plan", "review", CHECK_SKILL)
 _OUTAGES_TO_BENCH = 3
 _BENCH_SECONDS = 10.0
+# For this long past its lease a missing specialist is taken to be restarting, and is planned for.
+_RESTART_SECONDS = 15.0
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +35,13 @@ class Roster:
         self.resting_until: dict[str, float] = {}
         self._outages: Counter[str] = Counter()
         self._benched_until: dict[str, float] = {}
+        self._awaited: set[str] = set()
+        self._last_seats: dict[str, Seat] = {}
+        """By specialist, one that was heard lately, even if it has since gone."""
+
+    def expect(self, specialists: Iterable[str]) -> None:
+        """Planning waits a while for these to be heard."""
+        self._awaited.update(specialists)
 
     def hear(self, heartbeat: Heartbeat, heard: float) -> bool:
         """Returns whether the market has changed."""
@@ -41,11 +51,18 @@ class Roster:
             seat = self.seats[heartbeat.agent] = Seat(heartbeat.agent, heartbeat.profile, heard)
         seat.heard, seat.silent = heard, False
         seat.draining |= heartbeat.draining
+        self._last_seats[seat.profile.specialist] = seat
+        self._awaited.discard(seat.profile.specialist)
         if changed:
             self._index()
         return changed
 
     def forget_unheard_since(self, heard: float) -> None:
+        long_ago = heard - _RESTART_SECONDS
+        self._last_seats = {name: s for name, s in self._last_seats.items() if s.heard >= long_ago}
+        if self._awaited and long_ago > 0:
+            self._awaited.clear()
+            self._index()
         if any(seat.heard < heard for seat in self.seats.values()):
             self.seats = {name: seat for name, seat in self.seats.items() if seat.heard >= heard}
             self._index()
@@ -56,14 +73,14 @@ class Roster:
             if not seat.draining:
                 for skill in (*seat.profile.skills, CHECK_SKILL):
                     self.by_skill.setdefault(skill, []).append(seat)
+        if self._awaited:
+            self.by_skill.pop("plan", None)
 
     def work_skills(self) -> dict[str, str]:
         """What a plan may use, with descriptions."""
-        return {
-            skill: seats[0].profile.description
-            for skill, seats in sorted(self.by_skill.items())
-            if skill not in _OWN_SKILLS
-        }
+        profiles = [seat.profile for _, seat in sorted(self._last_seats.items(), reverse=True)]
+        offered = {skill: profile.description for profile in profiles for skill in profile.skills}
+        return {skill: offered[skill] for skill in sorted(offered) if skill not in _OWN_SKILLS}
 
     def free_slots(self, seat: Seat) -> int:
         return 0 if seat.agent in self.alone else seat.profile.slots - self.agent_load[seat.agent]

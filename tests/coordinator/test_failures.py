@@ -151,3 +151,32 @@ async def test_a_goal_that_is_deleted_with_an_award_open_harms_no_other(world):
     other = submit(world, task("a"), goal="h")
     await rest(world, "h")
     assert other.status == "done"
+
+
+@story("coordinator", "thinker", "planner")
+async def test_a_plan_may_use_a_specialist_that_is_restarting(world):
+    world.restart_seconds = 10
+    await asyncio.sleep(1)
+    world.crash(next(process for process in world.nodes if "thinker" in process.name))
+    await asyncio.sleep(limits.LEASE_SECONDS + 2)
+    state = world.submit("g", plan=[task("a")], strategy="solo")
+    await rest(world)
+    assert (state.status, state.planner.attempts_used) == ("done", 1)
+
+
+@story("coordinator", "thinker", "planner")
+async def test_a_new_coordinator_does_not_plan_before_a_slow_specialist_is_back(world):
+    world.restart_seconds = 10
+    world.crash(next(process for process in world.nodes if "thinker" in process.name))
+    state = world.submit("g", plan=[task("a")], strategy="solo")
+    await rest(world)
+    assert (state.status, state.planner.attempts_used) == ("done", 1)
+
+
+@story("coordinator", "thinker", "clerk", "planner")
+async def test_planning_does_not_wait_for_ever_for_a_specialist(world):
+    world.restart_seconds = 1000
+    world.crash(next(process for process in world.nodes if "clerk" in process.name))
+    state = world.submit("g", plan=[task("a")], strategy="solo")
+    await rest(world)
+    assert state.status == "done"

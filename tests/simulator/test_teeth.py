@@ -19,24 +19,18 @@ def assert_breaks(promise):
     pytest.fail(f"No seed broke the promise {promise!r}.")
 
 
-def test_without_the_fence_a_sealed_holder_spends_on(monkeypatch):
+@pytest.mark.parametrize(
+    ("kinds", "promise"),
+    [({"steps"}, "a closed log stays closed"), ({"events", "lease", "record"}, "one history")],
+)
+def test_without_the_fence_the_presumed_dead_write_on(monkeypatch, kinds, promise):
     write = MemoryJournal.write
 
     def unfenced(self, subject, body, *, after):
-        return write(self, subject, body, after=None if ".steps." in subject else after)
+        return write(self, subject, body, after=None if subject.split(".")[2] in kinds else after)
 
     monkeypatch.setattr(MemoryJournal, "write", unfenced)
-    assert_breaks("the journal covers the bill")
-
-
-def test_without_the_fence_two_coordinators_decide_at_once(monkeypatch):
-    write = MemoryJournal.write
-
-    def unfenced(self, subject, body, *, after):
-        return write(self, subject, body, after=None if ".events." in subject else after)
-
-    monkeypatch.setattr(MemoryJournal, "write", unfenced)
-    assert_breaks("one history")
+    assert_breaks(promise)
 
 
 def test_without_the_reservation_the_budget_is_overspent(monkeypatch):

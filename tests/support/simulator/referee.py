@@ -91,7 +91,9 @@ class Referee:
         self._insist(committed.within(books.budget.cost), "within budget", f"{committed} promised")
 
     def _step(self, books, award, entry):
-        books.logs[award].append(entry)
+        log = books.logs[award]
+        self._insist(not log or log[-1].kind != "ended", "a closed log stays closed", award)
+        log.append(entry)
         if isinstance(entry, steps.Replied):
             call = books.turns[award, entry.step]
         elif isinstance(entry, steps.ToolEnded):
@@ -113,9 +115,7 @@ class Referee:
         books.billed = books.billed.plus(cost)
         billed = books.billed_to[award.id] = books.billed_to[award.id].plus(cost)
         self._insist(books.billed.within(books.budget.cost), "within budget", books.billed)
-        log = books.logs[award.id]
-        closed_at = next((n for n, entry in enumerate(log) if entry.kind == "ended"), len(log))
-        journalled = steps.charged(log[:closed_at])[0]
+        journalled = steps.charged(books.logs[award.id])[0]
         detail = f"{award.id} was billed {billed}, and its log says {journalled}"
         self._insist(billed.within(journalled), "the journal covers the bill", detail)
         for message in request.messages:

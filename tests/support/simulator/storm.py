@@ -11,7 +11,7 @@ from support.simulator.world import World
 _AGREE_SECONDS = 40
 _END_SECONDS = 300
 _TIDY_SECONDS = 15
-_HARMS = {"crash": 3, "freeze": 3, "cut": 3, "corrupt": 3, "retire": 1, "all": 0.5}
+_HARMS = {"crash": 3, "freeze": 2, "zombie": 2, "cut": 3, "corrupt": 3, "retire": 1, "all": 0.5}
 
 
 class SeedFailed(AssertionError):
@@ -42,17 +42,16 @@ async def _story(world):
     random = world.random
     world.weather = scenario.weather(random)
     world.restart_seconds = random.uniform(0.1, 3)
-    world.pace_seconds = random.choice([0.005, 0.1, 0.4])
+    world.pace_seconds = random.choice([0.005, 0.2, 0.5])
     users = [User(world, f"g{n}", scenario.goal(random)) for n in range(random.randint(1, 3))]
     attending = [asyncio.create_task(user.attend()) for user in users]
-    calm_at, mean_gap_seconds = random.uniform(2, 20), random.uniform(0.7, 8)
+    calm_at, mean_gap_seconds = random.uniform(1, 12), random.uniform(0.5, 4)
     while (gap := random.expovariate(1 / mean_gap_seconds)) < calm_at - world.loop.now:
         await asyncio.sleep(gap)
         if all(task.done() for task in attending):
             break
         _harm(world)
     await asyncio.wait(attending, timeout=calm_at - world.loop.now)
-    _corrupt(world)
     await _heal(world)
     await world.until(lambda: all(t.done() for t in attending), _END_SECONDS, "every goal ends")
     for task in attending:
@@ -65,14 +64,19 @@ def _harm(world):
     random, processes = world.random, list(world.nodes)
     if not processes:
         return
-    leader = world.leader()
-    victim = leader if leader and random.random() < 0.3 else random.choice(processes)
+    states = [books.state for books in world.referee.goals.values()]
+    holders = {holding.awarded.agent for state in states for holding in state.holdings.values()}
+    busy = [process for process in processes if process.name in holders]
+    leaders = [process for process in processes if process is world.leader()]
+    victim = random.choice(random.choice([processes, busy, leaders]) or processes)
     seconds = random.uniform(0.2, 9)
     match random.choices(list(_HARMS), list(_HARMS.values()))[0]:
         case "crash":
             world.crash(victim)
         case "freeze":
             world.freeze(victim, seconds)
+        case "zombie":
+            world.make_zombie(victim)
         case "cut":
             links = random.choice([["off_bus"], ["off_journal"], ["off_bus", "off_journal"]])
             for process in processes if random.random() < 0.15 else [victim]:
@@ -99,10 +103,9 @@ async def _heal(world):
     """The model is held still meanwhile, or the goals would end and take their boards along."""
     world.weather = Weather()
     world.tell("CALM", "", "")
-    for process in world.nodes:
-        process.wake()
-        process.off_bus = process.off_journal = False
+    await world.until(lambda: not any(p.frozen or p.off_bus or p.off_journal for p in world.nodes))
     world.model_gate.clear()
+    _corrupt(world)
     referee = world.referee
     await world.until(lambda: not referee.disagreement(), _AGREE_SECONDS, "replicas agree")
     world.compared = sum(

@@ -13,7 +13,7 @@ from gavel.agents.agent import Agent
 from gavel.agents.resources import Resources
 from gavel.cluster.agent_node import AgentNode
 from gavel.cluster.coordinator_node import CoordinatorNode
-from gavel.protocols import subjects
+from gavel.protocols import limits, subjects
 from gavel.protocols.commands import COMMAND, Submit
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -153,12 +153,19 @@ class World:
             setattr(process, link, True)
             self.later(seconds, setattr, process, link, False)
 
+    def make_zombie(self, process):
+        """Frozen for long enough to be given up, it hears nothing of that when it wakes."""
+        seconds = limits.LEASE_SECONDS + self.random.uniform(1, 3)
+        self.freeze(process, seconds)
+        self.cut_off(process, seconds + 1, ["off_bus"])
+
     def strike(self, process):
         """Harm a process within a moment, which may be in the middle of a write."""
         seconds = self.random.uniform(0.5, 9)
         harms = [
             partial(self.crash, process),
             partial(self.freeze, process, seconds),
+            partial(self.make_zombie, process),
             partial(self.cut_off, process, seconds, ["off_journal"]),
         ]
         self.later(self.random.uniform(0, 0.003), self.random.choice(harms))
