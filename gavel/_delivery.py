@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from gavel._mistakes import expanded
 from gavel._settings import PathLike
 from gavel._submission import each
 from gavel.cluster.goals import Goals
@@ -16,14 +17,14 @@ def check_folder(out: PathLike | None) -> None:
     """Refuse a folder that cannot be written to before anything is spent."""
     if out is None:
         return
-    folder = Path(out).expanduser().absolute()
+    folder = expanded(out).absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise InputError(f"--out {out}: {nearest} is not a folder that you can write to.")
 
 
 async def save(goals: Goals, state: GoalState, out: PathLike | None) -> Path:
-    folder = Path(out or Path("gavel-out", state.id)).expanduser()
+    folder = expanded(out or Path("gavel-out", state.id))
     files = deliverable(state).files
 
     async def write(name: str) -> None:

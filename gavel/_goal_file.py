@@ -3,19 +3,28 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
-from gavel._mistakes import read_text, validated
+from gavel._mistakes import expanded, read_text, validated
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.plan import defects
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_LISTS = ("inputs", "constraints", "needs", "criteria")
+_LISTS = ("inputs", "constraints", "needs", "criteria", "checks")
+_MAX_DEPTH = 100
+_YAML = "tag:yaml.org,2002:"
+_TEXT_TAG = f"{_YAML}str"
+_JSON_TAGS = tuple(f"{_YAML}{name}" for name in ("null", "bool", "int", "float"))
+
+
+class _DoubtfulError(Exception):
+    """Valid syntax that would silently mean something else than its writer did."""
 
 
 class Written(NamedTuple):
@@ -25,31 +34,46 @@ class Written(NamedTuple):
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Leaves every value as text for the schema to read, so `contains: no` and `1.10` survive."""
+    """Leaves values as text for the schema to read, so `contains: no` and `id: 1.10` survive."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, value in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value} is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-            if key.value in (
-                "goal",
-                "do",
-                "id",
-                "skill",
-                "contains",
-                "matches",
-                "file",
-                "run",
-                *_LISTS,
-            ):
-                for scalar in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    if isinstance(scalar, yaml.ScalarNode) and scalar.value:
-                        scalar.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        seen, pending = set(), [(node, False)]
+        for inner, in_schema in pending:
+            if inner in seen:
+                continue
+            seen.add(inner)
+            if isinstance(inner, yaml.MappingNode):
+                _check_fields(inner)
+                pending += [(v, in_schema or k.value == "schema") for k, v in inner.value]
+            elif isinstance(inner, yaml.SequenceNode):
+                pending += [(item, in_schema) for item in inner.value]
+            # A JSON Schema needs its numbers and booleans, but has no dates.
+            elif inner.tag not in (_JSON_TAGS if in_schema else _JSON_TAGS[:1]):
+                inner.tag = _TEXT_TAG if inner.tag.startswith(_YAML) else inner.tag
+        return super().construct_document(node)
+
+
+def _check_fields(mapping: yaml.MappingNode) -> None:
+    names = set()
+    for key, value in mapping.value:
+        if key.tag != f"{_YAML}merge" and isinstance(key, yaml.ScalarNode):
+            key.tag = _TEXT_TAG
+        if (name := str(key.value)) in names:
+            raise _DoubtfulError(
+                f"line {key.start_mark.line + 1}: {name} is given twice. Keep one."
+            )
+        names.add(name)
+        if name in ("tokens", "max_words") and re.fullmatch(r"\d+\.\d{3}", str(value.value)):
+            raise _DoubtfulError(
+                f"line {key.start_mark.line + 1}: {name}: write {value.value} without the point."
+            )
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise _DoubtfulError(f"{name} is given twice. Keep one.")
+    return dict(pairs)
 
 
 def read_goal(goal: str | os.PathLike[str], fields: Mapping[str, Any]) -> Written:
@@ -58,14 +82,14 @@ def read_goal(goal: str | os.PathLike[str], fields: Mapping[str, Any]) -> Writte
     data: dict[str, Any] = {"goal": goal}
     origin, base = "goal", Path.cwd()
     if _is_file(goal):
-        path = Path(goal).expanduser()
+        path = expanded(goal)
         data, origin, base = _parse(path), str(path), path.absolute().parent
     if isinstance(data.get("budget"), dict) and isinstance(fields.get("budget"), dict):
         fields["budget"] = data["budget"] | fields["budget"]
     more = validated(GoalSpec, {"goal": "-", "inputs": fields.pop("inputs", ())}, "goal").inputs
     spec = validated(GoalSpec, data | fields, origin)
-    inputs = [base / Path(path).expanduser() for path in spec.inputs]
-    inputs += [Path(path).expanduser().absolute() for path in more]
+    inputs = [base / expanded(path) for path in spec.inputs]
+    inputs += [expanded(path).absolute() for path in more]
     if found := defects(spec.tasks, None) if spec.tasks else None:
         raise InputError(f"{origin}: tasks: {'; '.join(found)}.")
     return Written(spec.model_copy(update={"inputs": tuple(map(str, inputs))}), origin)
@@ -92,6 +116,11 @@ def _is_file(goal: str | os.PathLike[str]) -> bool:
     if not isinstance(goal, str):
         return isinstance(goal, os.PathLike)
     if not goal.lower().endswith(_SUFFIXES):
+        if re.fullmatch(r"[^\s\0]*[./][^\s\0]*", goal) and os.access(goal, os.F_OK):
+            raise InputError(
+                f"{goal} is not a goal file, which ends in .yaml, .yml or .json. To work on it, "
+                f"give a sentence and --input {goal}"
+            )
         return False
     return not re.search(r"\s", goal) or os.path.isfile(goal)  # noqa: PTH113 (never raises)
 
@@ -100,7 +129,9 @@ def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, "goal file")
     try:
         is_json = path.suffix.lower() == ".json"
-        data = json.loads(text) if is_json else yaml.load(text, _Loader)
+        data = json.loads(text, object_pairs_hook=_json_object) if is_json else _yaml(text)
+    except _DoubtfulError as error:
+        raise InputError(f"{path}: {error}") from None
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
@@ -113,6 +144,17 @@ def _parse(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise InputError(f"{path}: a goal file holds named fields, at least `goal: ...`.")
     return _tidied(data)
+
+
+def _yaml(text: str) -> Any:
+    # libyaml's own composer recurses without a bound, and would crash the process.
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise _DoubtfulError(f"it is nested more than {_MAX_DEPTH} levels deep.")
+    return yaml.load(text, _Loader)
 
 
 def _tidied(fields: Mapping[str, Any]) -> dict[str, Any]:

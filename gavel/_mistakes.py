@@ -1,5 +1,6 @@
 """Turns pydantic's findings into sentences that name the file, the field and the fix."""
 
+import os
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -19,9 +20,19 @@ _PLAINER = {
     "tuple_type": "must be a list, like [a, b]",
     "model_type": "must hold named fields",
     "dict_type": "must hold named fields",
+    "int_parsing": "must be a whole number, in digits only",
+    "float_parsing": "must be a number like 0.50, with no unit",
+    "bool_parsing": "must be true or false",
     "string_type": "must be text; put it in quotes",
     "string_unicode": "is not valid Unicode text",
 }
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser` raises for a name such as `~notes.md`."""
+    if "\0" in os.fspath(path):
+        raise InputError(f"{os.fspath(path)!r} is not a path.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_text(path: Path, what: str) -> str:
@@ -54,9 +65,10 @@ def _sentence(model: type[BaseModel], detail: ErrorDetails) -> str:
     if detail["type"] == "extra_forbidden":
         names = _fields_at(model, detail["loc"][:-1])
         close = get_close_matches(str(detail["loc"][-1]), names, n=1)
-        what = "unknown field. " + (
-            f"Did you mean {close[0]!r}?" if close else f"The fields are: {', '.join(names)}"
-        )
+        hint = f"Did you mean {close[0]!r}?" if close else f"The fields are: {', '.join(names)}."
+        if detail["input"] is None and not close:
+            hint += " Inside { }, put a value that holds a comma in quotes."
+        what = f"unknown field. {hint}"
     return f"{place}: {what}" if place else what
 
 

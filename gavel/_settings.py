@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 
-from gavel._mistakes import read_text, validated
+from gavel._mistakes import expanded, read_text, validated
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Price
 from gavel.protocols.errors import InputError
@@ -40,7 +40,7 @@ class Settings:
 
     def _path(self, given: PathLike | None, variable: str) -> Path | None:
         chosen = given or self.environ.get(variable)
-        return Path(chosen).expanduser().absolute() if chosen else None
+        return expanded(chosen).absolute() if chosen else None
 
     @property
     def is_default(self) -> bool:
@@ -67,7 +67,7 @@ class Settings:
             return Config()
         try:
             data = tomllib.loads(read_text(path, "config file"))
-        except tomllib.TOMLDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not valid TOML: {error}.") from None
         return _anchored(validated(Config, data, str(path)), path.parent)
 
@@ -129,7 +129,7 @@ def check_priced(budget: Budget, prices: Mapping[str, Price | None]) -> None:
 
 def _anchored(config: Config, folder: Path) -> Config:
     def absolute(path: str) -> str:
-        return str(folder / Path(path).expanduser())
+        return str(folder / expanded(path))
 
     python = config.sandbox.python
     if python and ("/" in python or (folder / python).exists()):

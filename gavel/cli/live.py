@@ -61,7 +61,6 @@ class LiveView:
 
     def close(self) -> None:
         self._timer.cancel()
-        self._output.above_view = None
         # The terminal may have been closed.
         with suppress(OSError):
             self._draw()

@@ -34,11 +34,8 @@ async def _one(call: Call, id: str) -> None:
         for t in tasks
     ]
     if rows:
-        lines += [
-            "",
-            *table([("TASK", "STATUS", "SPECIALIST", "MODEL", "ATTEMPTS", ""), *rows]),
-            "",
-        ]
+        header = ("TASK", "STATUS", "SPECIALIST", "MODEL", "ATTEMPTS", "")
+        lines += ["", *table([header, *rows]), ""]
     if loaded.is_due and not has_workers:
         lines.append(f"No workers are running it. To go on: {command_line(call, f'resume {id}')}")
     else:

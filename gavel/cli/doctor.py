@@ -1,0 +1,162 @@
+"""`gavel doctor`. It downloads nothing, and starts no stack."""
+
+import asyncio
+import os
+import platform
+import shutil
+import subprocess
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gavel._settings import Settings
+from gavel.agents.models.choice import probe
+from gavel.agents.sandbox import find_sandbox
+from gavel.cli.call import Call
+from gavel.cli.figures import counted
+from gavel.cli.output import BAD_INPUT, FAILED
+from gavel.cluster.embedded.local_model import installed_local_model
+from gavel.cluster.embedded.local_model_catalog import WAY_OUT, readable_size
+from gavel.cluster.embedded.nats_binary import installed_nats_server
+from gavel.cluster.embedded.stack import is_up
+from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.errors import GavelError
+
+_LEAST_NATS = (2, 9, 10)
+_LOW_DISK_BYTES = 10**9
+_FULL_DISK_BYTES = 10**8
+_ANSWER_SECONDS = 10
+
+
+class Finding(NamedTuple):
+    name: str
+    status: Literal["ok", "note", "problem"]
+    """With a note, Gavel works, with less or after a download."""
+    detail: str
+
+
+async def doctor(call: Call) -> int:
+    settings = call.settings
+    setup = await asyncio.to_thread(_setup, settings)
+    sound = {finding.name for finding in setup if finding.status == "ok"}
+    sandbox = settings.written.sandbox if "config" in sound else SandboxConfig()
+    findings = [
+        Finding("python", "ok", f"{platform.python_version()} on {platform.platform(terse=True)}"),
+        await asyncio.to_thread(_nats, settings.cache),
+        _ray(),
+        await asyncio.to_thread(_sandbox, sandbox),
+        *setup,
+        *(await _models(settings) if "plugins" in {f.name for f in setup} else ()),
+        _folder("home", settings.home, "--home or GAVEL_HOME"),
+        _folder("cache", settings.cache, "GAVEL_CACHE"),
+        _disk(settings.home),
+        await _stack(call),
+    ]
+    problems = [finding for finding in findings if finding.status == "problem"]
+    width = max(len(finding.name) for finding in findings)
+    lines = [
+        f"{f.status:<8} {f.name:<{width}}  {f.detail}".replace("\n", "\n" + " " * (width + 11))
+        for f in findings
+    ]
+    lines += ["", f"{counted(len(problems), 'problem')} to fix." if problems else "Ready."]
+    checks = [finding._asdict() for finding in findings]
+    call.output.report({"ok": not problems, "checks": checks}, "\n".join(lines))
+    return BAD_INPUT if len(sound) < len(setup) else FAILED if problems else 0
+
+
+def _setup(settings: Settings) -> list[Finding]:
+    """Each part can be read only if the one before it could."""
+    found, part = [], "config"
+    try:
+        _ = settings.written
+        found.append(Finding(part, "ok", str(settings.config_file or "no gavel.toml; defaults")))
+        part = "models"
+        _ = settings.config
+        part = "plugins"
+        detail = f"{len(settings.config.plugins)} listed; specialists: "
+        found.append(Finding(part, "ok", detail + ", ".join(settings.catalog.specialists)))
+    except GavelError as error:
+        found.append(Finding(part, "problem", str(error)))
+    return found
+
+
+def _nats(cache: Path) -> Finding:
+    name, fix = "nats-server", "Put version 2.9.10 or later on your PATH."
+    if (binary := installed_nats_server(cache)) is None:
+        return Finding(name, "note", f"not installed. The first run downloads it into {cache}.")
+    try:
+        command = [str(binary), "--version"]
+        said = subprocess.run(command, capture_output=True, text=True, timeout=_ANSWER_SECONDS)
+        number = said.stdout.strip().rpartition("v")[2]
+        is_recent = tuple(map(int, number.partition("-")[0].split("."))) >= _LEAST_NATS
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return Finding(name, "problem", f"{binary} does not tell its version. {fix}")
+    if is_recent:
+        return Finding(name, "ok", f"{number} at {binary}")
+    return Finding(name, "problem", f"{binary} is version {number}. {fix}")
+
+
+def _ray() -> Finding:
+    try:
+        return Finding("ray", "ok", version("ray"))
+    except PackageNotFoundError:
+        return Finding("ray", "problem", "not installed. Reinstall gavel-agents with pip.")
+
+
+def _sandbox(config: SandboxConfig) -> Finding:
+    try:
+        return Finding("sandbox", "ok", find_sandbox(config).name)
+    except GavelError as error:
+        return Finding("sandbox", "note", f"The code skill is not offered. {error}")
+
+
+async def _models(settings: Settings) -> list[Finding]:
+    models, found = settings.config.models, []
+    faults = await asyncio.gather(*(probe(model, settings.environ) for model in models.values()))
+    for (name, model), fault in zip(models.items(), faults, strict=True):
+        price = "no known price, so no dollar budget"
+        if model.price:
+            price = "${:g} in and ${:g} out for a million tokens".format(*model.price)
+        detail = f"{model.model} at {model.base_url.partition('?')[0]}; {price}"
+        found.append(Finding(f"model {name}", "problem" if fault else "ok", fault or detail))
+    if path := installed_local_model(settings.cache):
+        local = Finding("local model", "ok", f"{path}{', not used' if models else ''}")
+    elif models:
+        local = Finding("local model", "ok", "not downloaded, and not needed")
+    else:
+        local = Finding("local model", "note", f"The first run downloads it. {WAY_OUT}")
+    return [*found, local]
+
+
+def _nearest(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if os.access(place, os.F_OK))
+
+
+def _folder(name: str, path: Path, setting: str) -> Finding:
+    nearest = _nearest(path)
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        detail = f"{nearest} is not a folder that you can write to. Choose another with {setting}."
+        return Finding(name, "problem", detail)
+    return Finding(name, "ok", f"{path}{'' if nearest == path else ' (made at first use)'}")
+
+
+def _disk(home: Path) -> Finding:
+    free_bytes = shutil.disk_usage(_nearest(home)).free
+    free = f"{readable_size(free_bytes)} free"
+    if free_bytes >= _LOW_DISK_BYTES:
+        return Finding("disk", "ok", free)
+    detail = f"only {free}. Make room, for example with: gavel delete --older-than 30"
+    return Finding("disk", "problem" if free_bytes < _FULL_DISK_BYTES else "note", detail)
+
+
+async def _stack(call: Call) -> Finding:
+    try:
+        if not is_up(call.settings.home):
+            return Finding("stack", "ok", "down. `gavel up` keeps one warm.")
+        async with asyncio.timeout(_ANSWER_SECONDS), call.session() as session:
+            live, has_workers = await session.roll_call(), session.has_workers
+    except (GavelError, OSError) as error:
+        return Finding("stack", "problem", f"{str(error) or 'No answer.'} Try: gavel down")
+    if has_workers and not live:
+        return Finding("stack", "problem", "up, but no agent answers. Run: gavel down; gavel up")
+    return Finding("stack", "ok", f"up, with {counted(len(live), 'agent')}")
