@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus, unquote
 
 from gavel.protocols.chat import Message
+from gavel.protocols.goal import GoalSpec, TaskSpec
 from gavel.protocols.product import Finding, Product, Source
 
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{4,})@")
@@ -43,6 +44,20 @@ class Redactor:
         )
         texts = {"content": self(message.content), "extra": self(message.extra)}
         return message.model_copy(update={**texts, "tool_calls": calls})
+
+    def goal(self, spec: GoalSpec) -> GoalSpec:
+        """A secret pasted into a goal would otherwise be journalled with it."""
+
+        def task(spec: TaskSpec) -> TaskSpec:
+            criteria = tuple(map(self, spec.criteria))
+            return spec.model_copy(update={"do": self(spec.do), "criteria": criteria})
+
+        if self._pattern is None:
+            return spec
+        words = {"goal": self(spec.goal), "constraints": tuple(map(self, spec.constraints))}
+        return spec.model_copy(
+            update={**words, "tasks": spec.tasks and tuple(map(task, spec.tasks))}
+        )
 
     def source(self, source: Source) -> Source:
         return source.model_copy(update={name: self(text) for name, text in source})

@@ -28,7 +28,7 @@ from gavel.protocols.errors import (
     UnavailableError,
 )
 from gavel.protocols.events import Commanded, Event
-from gavel.protocols.goal import Budget
+from gavel.protocols.goal import Budget, GoalSpec
 
 if TYPE_CHECKING:
     from gavel.cluster.connection import Link
@@ -64,15 +64,27 @@ def prepare(
     # With no config of its own, a command takes a running stack's, and is checked against that.
     if not (settings.is_default and is_up(settings.home)):
         _check_config(settings, written)
+        written = written._replace(spec=_without_secrets(settings, spec))
     return Prepared(written, gathered)
 
 
+def _without_secrets(settings: Settings, spec: GoalSpec) -> GoalSpec:
+    from gavel.agents.agent import secret_values
+    from gavel.agents.redaction import Redactor
+
+    secrets = secret_values(settings.config, settings.environ, settings.catalog.secrets)
+    return Redactor(secrets).goal(spec)
+
+
 def _check_config(settings: Settings, written: Written) -> None:
+    from gavel.agents.sandbox_need import require_sandbox
+
     skills = {skill for s in settings.catalog.specialists.values() for skill in s.skills}
     # A skill that is only switched off may come back, so its goal waits rather than fails.
     skills |= set(settings.catalog.dormant_skills)
     check_against(written, skills, list(settings.config.models) or ["local"])
     settings.check_budget(written.spec.budget)
+    require_sandbox(written.spec, settings.catalog.specialists.values(), settings.config.sandbox)
 
 
 class Session:
