@@ -117,8 +117,6 @@ class Reading(Wire):
 
     node: str
     age_seconds: float
-    scrape: int
-    """The scrape that it answers, or 0."""
     counts: tuple[Sample, ...]
     gauges: tuple[Sample, ...] = ()
     last: bool = False
@@ -126,7 +124,6 @@ class Reading(Wire):
 
 
 READING: Codec[Reading] = Codec(Reading)
-SCRAPE: Codec[int] = Codec(int)
 
 
 class Sheet:
