@@ -137,10 +137,10 @@ def _signature(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, 
 
 
 def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout: float) -> Tool:
+    if not callable(function):
+        raise InputError('@tool takes its options by name, as in @tool(effect="read").')
     name = getattr(function, "__name__", repr(function))
     try:
-        if not callable(function):
-            raise TypeError('give its options by name, as in @tool(effect="read")')
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise TypeError("its name must be at most 64 ASCII letters, digits and underscores")
         if effect not in get_args(Effect):
