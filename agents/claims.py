@@ -18,7 +18,7 @@ _CODE = re.compile(
 )
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _MARK = re.compile(r"\[(\?|\d{1,3}(?: ?[,;–-] ?\d{1,3})*)\](?!\()")
-_QUOTATION = re.compile(r'(?<![\w"])"([^"\n]+)"|“([^“”\n]+)”|„([^“”\n]+)[“”]|«([^»\n]+)»')
+_QUOTATION = re.compile(r'(?<![\w"])"([^"\n]+)"|“([^“”\n]+)”|„([^„“”\n]+)[“”]|«([^«»\n]+)»')
 _SHORT_FORM = r"(?<!\b[A-Za-z])(?<!\b(?:vs|No|no|Mr|Ms|Dr|St|Co|ca|pp))(?<!\b(?:Inc|Ltd|Mrs|Fig))"
 _END = re.compile(
     rf"(?:{_SHORT_FORM}(?<!approx)(?<!Corp)[.!?]|(?<=[.!?])[\"”])[\"”*)]*(?: ?\[[\d,;? –-]+\])*+"

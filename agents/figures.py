@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ _GAP = "[ '’\u00a0\u202f\u2009]"
 _NUMBER = re.compile(rf"\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*")
 _SCALE = re.compile(r"(?:k|K|m|M|bn|B)\b|[ -]?(?i:thousand|million|billion|trillion|mio|mn|bn)\b")
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "b": 1e9, "tr": 1e12}
+_MONEY = re.compile(r"[€$£]|[A-Z]{3}|eur")
 _PERCENT = re.compile(r" ?(?:%|per ?cent)")
 _HEDGE = re.compile(
     r"(?:~|≈|\b(?:about|around|roughly|approx\w*|nearly|almost|over|under|some|than))\W*\w{0,3}\W*$",
@@ -44,7 +45,9 @@ _CONVERSIONS = {
     "hour": (60, 1 / 24),
     "minute": (1 / 60,),
 }
-MAX_OPERANDS = 24
+_MAX_OPERANDS = 24
+_MAX_OPERANDS_OF_THREE = 9
+_LEAST_ROUNDED = 50
 
 
 class Reading(NamedTuple):
@@ -59,6 +62,7 @@ class Figure(NamedTuple):
     end: int
     readings: tuple[Reading, ...]
     """The likeliest first: "1.200" is 1.2 or 1200."""
+    is_percent: bool
 
     @property
     def value(self) -> float:
@@ -82,7 +86,11 @@ def _readings(match: re.Match[str]) -> Iterator[Reading]:
     if _PERCENT.match(text, match.end()):
         factors.append(0.01)
     hedged = _HEDGE.search(text[max(match.start() - 24, 0) : match.start()])
-    for spelling in _spellings(match[0]):
+    spellings = list(_spellings(match[0]))
+    near = text[max(match.start() - 4, 0) : match.end() + 4]
+    if "." in match[0] and not scale and _MONEY.search(near):
+        spellings.reverse()  # No price has three decimals.
+    for spelling in spellings:
         whole, fraction = spelling.split(".")
         zeros = len(whole) - len(whole.rstrip("0")) if hedged and not fraction else 0
         slack = 0.5 * 10.0 ** (zeros - len(fraction))
@@ -96,11 +104,12 @@ def figures(text: str) -> list[Figure]:
     for match in _NUMBER.finditer(text):
         named = _IN_A_NAME.search(text[max(match.start() - 4, 0) : match.start()])
         if not named and (readings := tuple(_readings(match))):
-            found.append(Figure(match[0], match.start(), match.end(), readings))
+            is_percent = bool(_PERCENT.match(text, match.end()))
+            found.append(Figure(match[0], match.start(), match.end(), readings, is_percent))
     return found
 
 
-def _values(text: str, cells: bool) -> Iterator[float]:
+def _values(text: str, cells: bool, worded: bool) -> Iterator[float]:
     found: list[tuple[float, int]] = []
     for match in _NUMBER.finditer(text):
         readings = list(_readings(match))
@@ -111,7 +120,9 @@ def _values(text: str, cells: bool) -> Iterator[float]:
         )
         if len(parts) > 1:
             yield from (float(spelling) for part in parts for spelling in _spellings(part))
-    for match in _NAME.finditer(text):
+    for match in _NAME.finditer(text) if worded else ():
+        if match[1] == "may":
+            continue
         value = _NAMED.get(match[1].lower(), 0)
         found.append((value, match.end()))
         found.append((value + _NAMED.get((match[2] or "").lower(), 0), match.end()))
@@ -131,9 +142,9 @@ class Values:
         self._sorted = sorted(set(values))
 
     @classmethod
-    def of(cls, text: str, *, cells: bool = False) -> "Values":
+    def of(cls, text: str, *, cells: bool = False, worded: bool = True) -> "Values":
         """Every way to read the text's numbers. With `cells`, a comma may separate two."""
-        return cls(_values(text, cells))
+        return cls(_values(text, cells, worded))
 
     def __contains__(self, figure: Figure) -> bool:
         for value, slack in figure.readings:
@@ -144,22 +155,31 @@ class Values:
         return False
 
 
-def computed(operands: Iterable[float]) -> Values:
-    """What a reader can work out from these: sums, differences, rates, shares and yearly totals."""
-    everything = list(operands)
-    return Values(_results(everything[:MAX_OPERANDS], sum(everything), len(everything)))
+def is_computed(figure: Figure, operands: Sequence[Figure]) -> bool:
+    """Whether a reader can work it out: a sum, difference, rate, share, mean or yearly total."""
+    values = [operand.value for operand in operands]
+    results = list(_results(figure, operands[-_MAX_OPERANDS:]))
+    if len(values) > 1:
+        results += [sum(values), sum(values) / len(values)]
+    if figure.value < _LEAST_ROUNDED and figure.text.isdecimal() and not figure.is_percent:
+        # Some quotient or other rounds to almost any small number.
+        results = [result for result in results if result % 1 == 0]
+    return figure in Values(results)
 
 
-def _results(values: list[float], total: float, count: int) -> Iterator[float]:
-    if count:
-        yield from (total, total / count)
-    for value in values:
-        yield from (value * 12, value / 12)
-    for a, b in permutations(values, 2):
-        yield from (a + b, abs(a - b), a * b, (a + b) / 2)
-        if b:
-            yield from (a / b, 100 * a / b, 100 * abs(a - b) / b)
-        if b < 100:
+def _results(figure: Figure, operands: Sequence[Figure]) -> Iterator[float]:
+    for first, second in permutations(operands, 2):
+        a, b = first.value, second.value
+        if first.is_percent == second.is_percent == figure.is_percent:
+            yield from (a + b, abs(a - b), (a + b) / 2)
+        if figure.is_percent:
+            yield from (100 * a / b, 100 * abs(a - b) / b) if b else ()
+        elif second.is_percent:
             yield from (a * b / 100, a * (1 + b / 100), a * (1 - b / 100))
-    for a, b, c in combinations(values, 3):
-        yield from (a + b + c, (a + b + c) / 3, a * b + c, a * c + b, b * c + a)
+        elif b:
+            yield from (a * b, a / b)
+    values = [] if figure.is_percent else [operand.value for operand in operands]
+    yield from (result for value in values for result in (value * 12, value / 12))
+    if len(values) <= _MAX_OPERANDS_OF_THREE and figure.value >= _LEAST_ROUNDED:
+        for a, b, c in combinations(values, 3):
+            yield from (a + b + c, (a + b + c) / 3, a * b + c, a * c + b, b * c + a)

@@ -6,25 +6,32 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gavel.agents.claims import URL, Claim, words
-from gavel.agents.figures import Figure, Values, computed, figures
+from gavel.agents.figures import Figure, Values, figures, is_computed
 from gavel.protocols.product import Finding, Source
 
 _REPORTS = r"says?|said|states?|stated|reads|reports?|shows?|confirms?|notes?|lists|according to"
 _REPORTING = re.compile(rf"\b(?:{_REPORTS}|fetched|visited)\b", re.IGNORECASE)
 _INTRODUCES = re.compile(rf"\b(?:{_REPORTS})(?: that)?[:,]? *\Z", re.IGNORECASE)
 _PAGE_SAYS = re.compile(rf"\bthe (?:web ?)?(?:page|site) (?:{_REPORTS})\b", re.IGNORECASE)
-_COMPARING = re.compile(
-    r"\b(?:than|vs|versus|compared?|against|whereas|while|but|unlike|above|below|beats?|only"
-    r"|\w{3,}est|best|most|least|wins?|recommend\w*)\b",
-    re.IGNORECASE,
-)
+_COMPARING = re.compile(r"\b(?:than|vs|versus|compared?|against|unlike|beats?)\b", re.IGNORECASE)
+_CONTRASTING = re.compile(r"\b(?:whereas|while|but|above|below|not|rather|instead)\b|;")
 _CALCULATING = re.compile(
     r"[=×+]|\b(?:total\w*|sum\w*|together|combined|overall|altogether|average|mean|differ\w*|gap"
     r"|more|less|fewer|than|cheaper|dearer|higher|lower|longer|shorter|sav(?:e|es|ing|ings)|extra"
-    r"|times|per|each|annual\w*|yearly|a year|including|with|after|over|comes? to|works? out"
-    r"|increas\w+|decreas\w+|rose|fell|grew|growth|drop\w*|up|down|by|share|margin|ratio)\b|% of",
+    r"|times|per|each|annual\w*|yearly|a year|including|after|over|comes? to|works? out|faster"
+    r"|sooner|later|earlier|increas\w+|decreas\w+|rose|fell|grew|growth|drop\w*|margin|ratio)\b"
+    r"| (?:by|up|down) (?:\w{3} |\W)?\d|% of",
     re.IGNORECASE,
 )
+_COUNTING = re.compile(r"\b(?:all|the|these|those|of|from|across|are|compar\w+) \Z|\A\Z", re.I)
+_REFERENCE = re.compile(
+    rf"{URL.pattern}|(?<![\w./-])[\w./-]+\.[a-z]{{2,4}}\b"
+    r"|\b(?:pages?|pp?\.|lines?|rows?|paragraphs?|sections?|slides?) ?\d+(?:[.–-]\d+)*",
+    re.IGNORECASE,
+)
+_MAX_PASSAGE_OPERANDS = 12
+_NEAR = 8
+_MAX_CLAIM_CHARS = 2000
 # Fewer words in quotation marks are as often a term or a title as a quotation.
 _MIN_QUOTED_WORDS = 5
 _MAX_SHOWN_CHARS = 160
@@ -49,7 +56,7 @@ def _address(url: str) -> str:
 
 def _values_in(source: Source) -> Values:
     cells = source.origin.endswith((".csv", ".json", ".jsonl", ")"))
-    return Values.of(f"{source.label}\n{source.text}", cells=cells)
+    return Values.of(f"{source.text}\n{source.recalled}", cells=cells)
 
 
 class Verifier:
@@ -65,18 +72,23 @@ class Verifier:
         self._sources = sources
         self._read = (*sources, *evidence)
         self._given = "\n".join((given, *(source.text for source in evidence)))
-        self._given_values = Values.of(self._given, cells=True)
+        self._given_values = Values.of(self._given, cells=True, worded=False)
         self._claims = claims
         cited = {n for claim in claims for n in claim.numbers if 1 <= n <= len(sources)}
         self._values = {n: _values_in(sources[n - 1]) for n in sorted(cited)}
         origins = {sources[n - 1].origin for n in cited}
         self._counts = Values([len(origins), len({source.origin for source in sources})])
         self._stated = [
-            figure.value
+            figure
             for claim in claims
             for figure in self._figures(claim)
             if self._holders(figure, claim.numbers)
         ]
+        self._has_totals = any(
+            "|" in claim.prose and not claim.numbers and _CALCULATING.search(claim.prose)
+            for claim in claims
+        )
+        self._derived: set[float] = set()
         self._report = Report()
 
     def run(self) -> Report:
@@ -116,13 +128,14 @@ class Verifier:
     def _quotes(self, claim: Claim, numbers: list[int], problems: list[str]) -> dict[int, str]:
         """The quotation that each cited passage holds."""
         found: dict[int, str] = {}
+        texts: dict[int, str] = {}
         for match in claim.quotations:
             quote = match[0][1:-1]
             parts = [_squeezed(part) for part in re.split(r"\.\.\.|…|\[[^\]]*\]", quote)]
-            texts = {n: _squeezed(self._sources[n - 1].text) for n in numbers}
+            texts = texts or {n: _squeezed(self._sources[n - 1].text) for n in numbers}
             holders = [n for n in numbers if all(part in texts[n] for part in parts)]
             found |= dict.fromkeys(holders, quote)
-            introduced = _INTRODUCES.search(claim.prose[: match.start()])
+            introduced = _INTRODUCES.search(claim.prose[max(match.start() - 40, 0) : match.start()])
             if holders or (len(words(quote)) < _MIN_QUOTED_WORDS and not introduced):
                 continue
             elsewhere = _squeezed(
@@ -138,14 +151,20 @@ class Verifier:
     def _check_figures(self, claim: Claim, numbers: list[int], problems: list[str]) -> bool:
         """Whether every figure is accounted for."""
         stated = self._figures(claim)
-        own = [figure for figure in stated if self._holders(figure, numbers)]
+        has_own = any(self._holders(figure, numbers) for figure in stated)
         confirmed = True
-        for figure in stated:
-            if figure in own or self._follows(figure, claim, numbers, stated):
+        for place, figure in enumerate(stated):
+            if self._holders(figure, numbers) or self._is_known(
+                figure, claim, numbers, has_own=has_own
+            ):
+                continue
+            if self._follows(figure, claim, numbers, stated[max(place - _NEAR, 0) : place + _NEAR]):
+                self._stated.append(figure)
+                self._derived.add(figure.value)
                 continue
             confirmed = False
-            misplaced = self._holders(figure, self._values)
-            if not numbers or (not misplaced and figure in computed(self._stated)):
+            # Drawn from several passages, it may be a calculation that is not in English.
+            if not numbers or (len(numbers) > 1 and is_computed(figure, self._stated)):
                 self._report.unsourced.append(figure.text)
             else:
                 problems.append(
@@ -154,38 +173,50 @@ class Verifier:
                 )
         return confirmed
 
-    def _follows(
-        self, figure: Figure, claim: Claim, numbers: list[int], near: list[Figure]
-    ) -> bool:
-        """Whether a figure that the claim's own passages lack stands on something else."""
-        if figure in self._given_values or figure in self._counts:
+    def _is_known(self, figure: Figure, claim: Claim, numbers: list[int], *, has_own: bool) -> bool:
+        """Whether a figure that the claim's own passages lack may stand there all the same."""
+        if figure in self._given_values or figure.value in self._derived:
+            return True
+        # "Site 12" may be what the model calls site12.pdf.
+        named = (re.findall(r"\d+", self._sources[n - 1].origin) for n in numbers or self._values)
+        if any(figure.text.lstrip("0") == digits.lstrip("0") for each in named for digits in each):
+            return True
+        if figure in self._counts and _COUNTING.search(
+            _REFERENCE.sub("", claim.prose)[: figure.start]
+        ):
             return True
         origins = {self._sources[n - 1].origin for n in numbers}
         holders = self._holders(figure, self._values)
         if any(self._sources[n - 1].origin in origins for n in holders):
             return True
         # A comparison may repeat a figure that has its citation elsewhere.
-        if holders and (not numbers or _COMPARING.search(claim.prose)):
-            return True
-        known = [
-            other.value
-            for other in near
-            if other is not figure
+        if not holders or not numbers or _COMPARING.search(claim.prose):
+            return bool(holders)
+        repeats = figure in Values(other.value for other in self._stated)
+        return bool(has_own and repeats and _CONTRASTING.search(claim.prose))
+
+    def _follows(
+        self, figure: Figure, claim: Claim, numbers: list[int], around: list[Figure]
+    ) -> bool:
+        near = [
+            other
+            for other in around
+            if other != figure
             and (self._holders(other, self._values) or other in self._given_values)
         ]
-        pools = [known]
-        if not numbers or _CALCULATING.search(claim.prose):
-            passages = [f.value for n in numbers for f in figures(self._sources[n - 1].text)]
-            pools += [self._stated, list(dict.fromkeys(known + self._stated))]
+        pools = [near]
+        # A table's heading, not its row, says that a column is a total.
+        in_a_total = "|" in claim.prose and self._has_totals
+        if not numbers or in_a_total or _CALCULATING.search(claim.prose[:_MAX_CLAIM_CHARS]):
+            read = [f for n in numbers for f in figures(self._sources[n - 1].text)]
+            once = {other.value: other for other in (*self._stated, *near)}
+            pools += [self._stated, list(once.values())]
             # Among very many numbers, some sum gives almost any figure.
-            pools += [passages + known] if len(passages) <= 12 else []
-        follows = any(figure in computed(pool) for pool in pools)
-        if follows:
-            self._stated.append(figure.value)
-        return follows
+            pools += [read + near] if len(read) <= _MAX_PASSAGE_OPERANDS else []
+        return any(is_computed(figure, pool) for pool in pools)
 
     def _figures(self, claim: Claim) -> list[Figure]:
-        return figures(URL.sub("", claim.prose))
+        return figures(_REFERENCE.sub("", claim.prose))
 
     def _holders(self, figure: Figure, numbers: Iterable[int]) -> list[int]:
         return [n for n in numbers if n in self._values and figure in self._values[n]]

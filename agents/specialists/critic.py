@@ -1,6 +1,8 @@
 """The critic: one call that judges another specialist's product."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import bullets, paragraphs, room_left, share
@@ -19,11 +21,9 @@ _MAX_FILES = 12
 _MAX_FILE_BYTES = 1_000_000
 _MAX_PROMPT_BYTES = 100_000
 _SMALL_WORK_BYTES = 2400
-_NONE = "none"
-_DEFECTS = {
-    "it is about something else": "The work is not about its task. Do what the task asks.",
-    "it is unfinished": "The work breaks off. Finish it.",
-}
+_WORD_LIMIT = re.compile(
+    r"(?:\w+ ){0,2}(?:at most|under|no more than|max\w*\.?) (\d{1,6}) words\.?", re.IGNORECASE
+)
 
 
 async def _review(work: Work) -> str:
@@ -59,30 +59,30 @@ async def _files(work: Work, product: Product) -> list[str]:
 
 
 async def _name_a_defect(work: Work, product: Product) -> str:
-    """A small model objects at random, so an objection counts only with the defect named."""
-    brief = work.brief
-    defects = _DEFECTS | {
-        f"it fails this: {term}": f"The work does not meet this: {term}"
-        for term in (*brief.criteria, *brief.constraints)
-    }
-    texts = [f"Answer:\n{product.answer}", *await _files(work, product)]
-    prompt = paragraphs(
-        f"Task: {reading.question(work)}",
-        bullets("It must meet", (*brief.criteria, *brief.constraints)),
-        *share(texts, _SMALL_WORK_BYTES),
-        "Does the answer do the task?",
-    )
-    fields = {
-        "approved": {"type": "boolean"},
-        "defect": {"type": "string", "enum": [_NONE, *defects]},
-    }
-    system = f'You review an answer. If it has no clear defect, approve it with defect "{_NONE}".'
-    reply = await fill(work, system, prompt, fields, "reviewing", 200)
-    if "reasons" in reply:
+    """Asked whether it approves, a small model answers at random. So it must pick the defect."""
+    terms = (*work.brief.criteria, *work.brief.constraints)
+    defects = {"off topic": "The work is not about its task. Do what the task asks."}
+    defects |= {f"fails: {term}": f"The work does not meet this: {term}" for term in terms}
+    texts = share([product.answer, *await _files(work, product)], _SMALL_WORK_BYTES)
+    must = "".join(f" Must: {term}" for term in terms)
+    prompt = f"Task: {reading.question(work)}{must} Answer: {paragraphs(*texts)}"
+    fields = {"defect": {"type": "string", "enum": ["none", *defects]}}
+    reply = await fill(work, instructions("critic_guided"), prompt, fields, "reviewing", 200)
+    if "approved" in reply:
         return json.dumps(reply)
-    reason = defects.get(str(reply.get("defect"))) if reply.get("approved") is False else None
-    verdict = Verdict(approved=not reason, reasons=(reason,) if reason else (), score=not reason)
-    return verdict.model_dump_json()
+    named = defects.get(str(reply.get("defect")))
+    reasons = (*_too_long(product.answer, terms), *([named] if named else []))
+    return Verdict(approved=not reasons, reasons=reasons, score=not reasons).model_dump_json()
+
+
+def _too_long(answer: str, terms: Sequence[str]) -> list[str]:
+    """No model counts well."""
+    count = len(re.sub(r"\[\d+\]", "", answer).split())
+    return [
+        f"The answer has {count} words, against this: {term}"
+        for term in terms
+        if (limit := _WORD_LIMIT.fullmatch(term)) and count > int(limit[1])
+    ]
 
 
 critic = Specialist(

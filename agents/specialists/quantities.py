@@ -45,8 +45,6 @@ def _quantity(text: str, figure: Figure) -> Quantity:
         word, end = "", len(text[: after.start("unit")].rstrip(" -"))
     unit = (word if negative else sign or word).lower().removesuffix("s")
     unit, value = _SIGNS.get(unit, unit), figure.value
-    if unit in _MONEY and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", figure.text):
-        value *= 1000
     if unit in _DAYS:
         unit, value = "day", value * _DAYS[unit]
     if rate := _RATE.match(text, end):

@@ -58,13 +58,22 @@ async def test_the_critic_sees_the_terms_the_passages_and_the_files(link, tmp_pa
     assert Verdict.model_validate_json(done.product.answer).reasons == ("The deposit is missing.",)
 
 
-@pytest.mark.parametrize(("defect", "approved"), [("none", True), ("it fails this: Rhymes", False)])
-async def test_a_small_critic_rejects_only_for_a_named_defect(link, tmp_path, defect, approved):
-    with Endpoint(in_turn("Rain falls.", {"approved": False, "defect": defect})) as endpoint:
+@pytest.mark.parametrize(
+    ("criterion", "defect", "reason"),
+    [
+        ("Rhymes", "none", None),
+        ("Rhymes", "I dislike it", None),
+        ("Rhymes", "fails: Rhymes", "Rhymes"),
+        ("At most 2 words", "none", "has 3 words"),
+    ],
+)
+async def test_a_small_critic_needs_a_named_defect(link, tmp_path, criterion, defect, reason):
+    with Endpoint(in_turn("Rain falls softly.", {"defect": defect})) as endpoint:
         async with open_team(link, tmp_path, config_for(endpoint, guided=True)) as team:
             poem = await team.do(writer, "Write a poem.")
             done = await team.do(
-                critic, "A poem.", role="review", previous=poem, criteria=("Rhymes",)
+                critic, "Poem", role="review", previous=poem, criteria=(criterion,)
             )
     verdict = Verdict.model_validate_json(done.product.answer)
-    assert (verdict.approved, bool(verdict.reasons)) == (approved, not approved)
+    assert verdict.approved == (reason is None)
+    assert [reason in given for given in verdict.reasons] == [True] * bool(reason)
