@@ -7,6 +7,7 @@ import asyncio
 import json
 import secrets
 from contextlib import suppress
+from itertools import pairwise
 
 from nats.aio.msg import Msg
 
@@ -52,10 +53,25 @@ class Cursor:
                 async with asyncio.timeout(_PULL_SECONDS + ANSWER_SECONDS):
                     await self._stirred.wait()
             self._broken = self._broken or not self._arrived
-        records = self._take()
+        after, records = self.after, self._take()
+        if self._stream.weeded and not await self._is_whole(after, records):
+            records = []
         if self._broken and not records:
             raise UnansweredError("the consumer was lost")
         return records
+
+    async def _is_whole(self, after: int, records: list[Record]) -> bool:
+        """On nats-server 2.9, purging one subject makes a wildcard's consumers skip others."""
+        seqs = [after, *(record.seq for record in records)]
+        gaps = [(low, high) for low, high in pairwise(seqs) if high > low + 1]
+        whole = False
+        try:
+            found = await asyncio.gather(*(self._stream.next(self._subject, g[0]) for g in gaps))
+            whole = all(not r or r.seq >= high for r, (_, high) in zip(found, gaps, strict=True))
+        finally:
+            if not whole:
+                self.skip_to(after)
+        return whole
 
     def skip_to(self, seq: int) -> None:
         """The consumer has fallen behind the leader, so go on with another."""

@@ -72,10 +72,11 @@ class NatsJournal:
 
         async def advance() -> list[Record]:
             records = await cursor.next()
-            # In a cluster the consumer may sit on a replica that has been cut off.
+            # In a cluster the consumer may sit on a replica that has been cut off, and
+            # a purge may have moved it past records.
             if (
                 not records
-                and stream.replicated
+                and (stream.replicated or stream.weeded)
                 and (missed := await stream.next(subject, cursor.after))
             ):
                 cursor.skip_to(missed.seq)

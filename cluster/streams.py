@@ -41,16 +41,22 @@ class Layout(NamedTuple):
     subjects: str
     last_only: bool
     reserve_bytes: int = _RESERVE_BYTES
+    weeded: bool = False
+    """One subject may be purged while a wildcard that covers it is being read."""
 
 
 # A stream for each kind, so that the bulky kinds do not slow down reading the others.
 LAYOUTS = (
-    Layout("GAVEL_INBOX", "gavel.log.inbox.>", last_only=False),
+    Layout("GAVEL_INBOX", "gavel.log.inbox.>", last_only=False, weeded=True),
     Layout("GAVEL_EVENTS", "gavel.log.events.>", last_only=False),
     Layout("GAVEL_STEPS", "gavel.log.steps.>", last_only=False, reserve_bytes=_WORK_RESERVE_BYTES),
-    Layout("GAVEL_SUMMARIES", "gavel.latest.summary.>", last_only=True),
+    Layout("GAVEL_SUMMARIES", "gavel.latest.summary.>", last_only=True, weeded=True),
     Layout(
-        "GAVEL_MEMORY", "gavel.latest.memory.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES
+        "GAVEL_MEMORY",
+        "gavel.latest.memory.>",
+        last_only=True,
+        reserve_bytes=_WORK_RESERVE_BYTES,
+        weeded=True,
     ),
     Layout("GAVEL_STATE", "gavel.latest.*", last_only=True),
     Layout("GAVEL_FILES", "gavel.chunks.file.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
@@ -71,6 +77,7 @@ class Stream:
     def __init__(self, channel: Channel, layout: Layout, access: NatsAccess) -> None:
         self.name = layout.name
         self.last_only = layout.last_only
+        self.weeded = layout.weeded
         self.replicated = access.replicas > 1
         self.channel = channel
         self.highest_seq = 0

@@ -110,3 +110,17 @@ async def test_a_record_whose_body_is_lost_is_an_error_and_not_a_gap(link, nats_
         await nc.jetstream().purge_stream("GAVEL_BODIES")
     with pytest.raises(UnavailableError, match="damaged"):
         await link.journal.read(LOG)
+
+
+@pytest.mark.parametrize("through_first", [True, False])
+async def test_purging_one_inbox_hides_nothing_in_another_from_a_follower(link, through_first):
+    journal, ours, theirs = link.journal, subjects.inbox("ours"), subjects.inbox("theirs")
+    first = await journal.append(theirs, b"obeyed", after=None)
+    async with aclosing(journal.follow(subjects.inbox(subjects.ANY))) as inbox:
+        await anext(inbox)
+        # The follower is busy until its request for more has run out.
+        await asyncio.sleep(1.2)
+        await journal.append(ours, b"submit", after=None)
+        await journal.append(theirs, b"resume", after=None)
+        await journal.purge(theirs, through=first if through_first else None)
+        assert (await asyncio.wait_for(anext(inbox), 20)).body == b"submit"
