@@ -24,7 +24,7 @@ from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps
 from gavel.protocols.award import Deferred, Sealed
-from gavel.protocols.events import Answered, Awarded, Closed, Record, Repaired, Stopped
+from gavel.protocols.events import Adopted, Answered, Awarded, Closed, Record, Repaired, Stopped
 
 _Step = tuple[str, int]
 """A task, and a place in `STEPS`."""
@@ -58,6 +58,8 @@ class Report(BaseModel):
     hand_overs: int
     median_hand_over_seconds: float
     longest_hand_over_seconds: float
+    median_take_over_seconds: float
+    longest_take_over_seconds: float
     broken: list[str] = []
     """Each broken promise, with its goal."""
 
@@ -71,6 +73,7 @@ def audit(ledger: Ledger, journal: Mapping[str, Journalled], faults_wanted: int)
     events = [e for goal in journal.values() for record in goal.records for e in record.events]
     answers = Counter(event.approved for event in events if isinstance(event, Answered))
     waits = [wait for goal in journal.values() for wait in _hand_overs(goal, ledger.strikes)]
+    gaps = list(_take_overs(journal, ledger.strikes))
     report = Report(
         faults_wanted=faults_wanted,
         faults_injected=len(ledger.strikes),
@@ -85,6 +88,8 @@ def audit(ledger: Ledger, journal: Mapping[str, Journalled], faults_wanted: int)
         hand_overs=len(waits),
         median_hand_over_seconds=round(median(waits or [0]), 1),
         longest_hand_over_seconds=round(max(waits, default=0), 1),
+        median_take_over_seconds=round(median(gaps or [0]), 1),
+        longest_take_over_seconds=round(max(gaps, default=0), 1),
     )
     if report.faults_injected < faults_wanted:
         report.broken.append(f"Work stalled after {report.faults_injected} faults.")
@@ -182,6 +187,16 @@ def _overspend(calls: Mapping[int, Call], grants: Sequence[Grant]) -> int:
         budget = max(grant.tokens for grant in grants if grant.first_call <= receipt)
         most = max(most, spent - budget)
     return most
+
+
+def _take_overs(journal: Mapping[str, Journalled], strikes: Sequence[Strike]) -> Iterator[float]:
+    """Seconds from each strike on the leading coordinator until a goal is next adopted."""
+    records = [record for goal in journal.values() for record in goal.records]
+    adopted = [r.at for r in records if any(isinstance(event, Adopted) for event in r.events)]
+    for strike in strikes:
+        later = [at for at in adopted if at > strike.at]
+        if later and strike.kind.startswith("coordinator"):
+            yield min(later) - strike.at
 
 
 def _hand_overs(goal: Journalled, strikes: Sequence[Strike]) -> Iterator[float]:

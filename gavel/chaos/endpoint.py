@@ -13,8 +13,8 @@ from aiohttp import web
 from gavel.chaos.ledger import STEPS, Call, Ledger
 
 MAX_OUTPUT_TOKENS = 200
-_MODEL_SECONDS = (0.4, 1.2)
-_TOOL_SECONDS = (0.2, 0.6)
+_MODEL_SECONDS = (0.2, 0.8)
+_TOOL_SECONDS = (0.1, 0.5)
 _JOB = re.compile(r"Your task: Do (\w+) of (\w+)\.")
 
 

@@ -72,7 +72,8 @@ class Striker:
             return None
         if role == "nats":
             return self._kill_nats()
-        names = self._user.busy_agents if role == "agent" else await self._leader()
+        at_work = self._user.busy_agents - self._user.spared_agents
+        names = at_work if role == "agent" else await self._leader()
         victim = self._choose(role, names)
         if victim is None:
             return None
@@ -91,12 +92,14 @@ class Striker:
         return [HOLDER.decode(lease.body)] if lease else []
 
     def _choose(self, role: str, names: Collection[str]) -> Process | None:
-        victims = [
+        well = [
             process
             for process in self._rig.workforce.processes()
-            if process.role == role and process.name in names
-            if process.name not in self._user.frozen and is_running(process.pid)
+            if process.role == role and process.name not in self._user.frozen
+            if is_running(process.pid)
         ]
+        # With nobody left to take over, the drill would mostly wait for Ray.
+        victims = [process for process in well if process.name in names and len(well) > 1]
         return self._chance.choice(victims) if victims else None
 
     async def _thaw(self, name: str, process: psutil.Process) -> None:

@@ -7,13 +7,14 @@ from gavel._submission import Submission, new_id
 from gavel.chaos.ledger import NEEDS, Ledger
 from gavel.chaos.rig import USD_PER_MTOK
 from gavel.cluster.goals import Goals
+from gavel.coordinator.auctions import LOSSES_TO_RUN_ALONE
 from gavel.coordinator.state import GoalState
 from gavel.protocols.commands import Answer, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import Awarded
 from gavel.protocols.goal import Budget, GoalSpec, TaskSpec
 
-GOALS_IN_FLIGHT = 6
+GOALS_IN_FLIGHT = 10
 # A goal needs about three of these, so its tasks compete for the last of each.
 _GRANT_TOKENS = 7000
 _LAST_EFFECT_SECONDS = 1.5
@@ -31,6 +32,16 @@ class User:
     @property
     def busy_agents(self) -> set[str]:
         return {h.awarded.agent for state in self._open.values() for h in state.holdings.values()}
+
+    @property
+    def spared_agents(self) -> set[str]:
+        """Those with a task that more strikes would make Gavel give up as a killer of agents."""
+        return {
+            holding.awarded.agent
+            for state in self._open.values()
+            for holding in state.holdings.values()
+            if holding.attempt.losses >= LOSSES_TO_RUN_ALONE
+        }
 
     async def run(self) -> None:
         """Returns when `submitting` is off and every goal has ended."""

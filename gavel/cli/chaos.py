@@ -37,6 +37,8 @@ def _described(report: Report) -> str:
         "Board replicas damaged": f"{report.boards_damaged} ({report.boards_repaired} repairs)",
         "Longest hand-over": f"{report.longest_hand_over_seconds} s, with faults overlapping "
         f"(median {report.median_hand_over_seconds} s of {report.hand_overs})",
+        "Longest take-over": f"{report.longest_take_over_seconds} s "
+        f"(median {report.median_take_over_seconds} s)",
     }
     tables = ("\n".join(f"{k:<28}{v}" for k, v in rows.items()) for rows in (promised, besides))
     return "\n\n".join((*tables, "\n".join(report.broken) or "Every promise held."))

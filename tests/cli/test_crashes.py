@@ -1,0 +1,129 @@
+"""Real processes and real signals. Ray takes seconds to start, so the stories are long."""
+
+import asyncio
+import os
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from gavel.cluster.connection import connect
+from gavel.cluster.goals import Goals
+from support.cli import Gavel, finished
+from support.endpoint import Endpoint
+from support.office import OTHERS_OFF, TASK, Office
+from support.stack import attached, eventually, everything, pid_of, survivors
+
+PLUGIN = '''
+from gavel import Specialist, ToolContext, tool
+
+@tool(effect="once")
+def send(to: str, context: ToolContext) -> str:
+    """Send."""
+    with open("sent.txt", "a") as sent:
+        print(to, file=sent)
+    (context.folder / f"{to}.txt").write_text("a copy")
+    return to
+
+clerk = Specialist(name="clerk", skills=["file"], instructions="File.", tools=[send])
+'''
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def gavel(tmp_path, endpoint):
+    gavel = Gavel(tmp_path)
+    gavel.write("clerk.py", PLUGIN)
+    gavel.write("goal.yaml", {"goal": "Paperwork", "strategy": "solo", "tasks": [TASK]})
+    gavel.write(
+        "gavel.toml",
+        f'plugins = ["clerk.py"]\n[models.m]\nbase_url = "{endpoint.url}"\nmodel = "fake"\n'
+        + "".join(f"[specialists.{name}]\nreplicas = 0\n" for name in OTHERS_OFF),
+    )
+    yield gavel
+    gavel("down")
+
+
+async def test_one_goal_outlives_the_death_of_each_process_and_then_of_all(gavel, endpoint):
+    names = ["Ann", "Bob", "Cy", "Di"]
+    office = Office(endpoint, *(f"send {name}" for name in names))
+    for turn in range(1, 5):
+        office.hold(f"turn {turn}")
+    run = gavel.start("run", "goal.yaml")
+    try:
+        await office.reached("turn 1")
+        async with attached(gavel.home) as stack:
+            # There is one agent and one coordinator, so only Ray's restart can go on.
+            os.kill(await pid_of(stack, "agent"), signal.SIGKILL)
+            await office.reached("turn 2")
+
+            os.kill(await pid_of(stack, "nats"), signal.SIGKILL)
+            office.release("turn 2")
+            await office.reached("turn 3")
+
+            # The new agent is woken only when its award has been sealed.
+            agent = psutil.Process(await eventually(lambda: pid_of(stack, "agent")))
+            os.kill(await pid_of(stack, "coordinator"), signal.SIGKILL)
+            agent.suspend()
+            office.release("turn 3")
+            async with connect(stack.access, "test") as link:
+                goals = Goals(link.journal, link.files, time.time)
+                (id,) = await goals.open_ids()
+
+                async def is_sealed():
+                    return not (await goals.load(id))[0].holdings
+
+                await eventually(is_sealed)
+            agent.resume()
+            await office.reached("turn 4")
+
+            processes = [psutil.Process(run.pid), *await everything(stack)]
+            # Stopped first, so that none of them can tidy up after another.
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for process in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        process.send_signal(number)
+            await eventually(lambda: not survivors(processes))
+    finally:
+        run.kill()
+        run.communicate()
+
+    resumed = await asyncio.to_thread(gavel, "resume", "--json")
+
+    assert (resumed.code, resumed.json["answer"]) == (0, " / ".join(names))
+    assert sorted(resumed.json["files"]) == [f"{name}.txt" for name in names]
+    assert (gavel.folder / "sent.txt").read_text().split() == names
+    # Only the calls in flight at a death or a freeze were made again.
+    assert office.done == [f"turn {turn}" for turn in (0, 1, 1, 2, 3, 3, 4, 4)]
+
+
+def test_chaos_passes_and_leaves_nothing(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    gavel = Gavel(tmp_path, TMPDIR=str(tmp_path / "tmp"))
+    ran = gavel("chaos", "--faults", 5, "--seed", 1, "--json")
+
+    assert (ran.code, ran.json["broken"]) == (0, [])
+    assert list(ran.json["faults_by_kind"].values()) == [1] * 5
+    assert ran.json["in_flight_calls_repeated"] and ran.json["budgets_raised"]
+    assert list(tmp_path.rglob("*")) == [tmp_path / "tmp"]
+
+
+def test_chaos_leaves_nothing_when_interrupted(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    chaos = Gavel(tmp_path, TMPDIR=str(tmp_path / "tmp")).start("chaos", "--seed", 1)
+    try:
+        assert any("freeze" in line for line in chaos.stderr)
+        family = psutil.Process(chaos.pid).children(recursive=True)
+    finally:
+        chaos.send_signal(signal.SIGINT)
+
+    assert finished(chaos).code == 130
+    assert survivors(family) == []
+    assert list(tmp_path.rglob("*")) == [tmp_path / "tmp"]

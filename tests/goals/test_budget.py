@@ -1,0 +1,165 @@
+"""Budgets, judged by the endpoint's own count."""
+
+import asyncio
+
+import psutil
+import pytest
+
+from gavel.protocols.commands import Cancel, Resume
+from gavel.protocols.goal import Budget
+from support.endpoint import Endpoint, Says, calls
+from support.market import market
+from support.office import OTHERS_OFF, Office, replace, shorten_leases, submit
+from support.stack import eventually, survivors
+
+CAP = 1000
+PRICED = {"max_output_tokens": CAP, "input_usd_per_mtok": 2.0, "output_usd_per_mtok": 10.0}
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint
+
+
+def usd(endpoint):
+    return (2 * endpoint.input_tokens + 10 * endpoint.output_tokens) / 1e6
+
+
+def many(count):
+    return [{"id": f"t{n}", "skill": "file", "do": f"File number {n}."} for n in range(count)]
+
+
+async def near_the_cap(request):
+    await asyncio.sleep(0.02)
+    return "word " * (CAP * 3 // 4)
+
+
+@pytest.mark.parametrize("unit", ["usd", "tokens"])
+async def test_200_parallel_tasks_on_a_budget_for_20(link, tmp_path, endpoint, unit):
+    office = Office(endpoint)
+    endpoint.handler = near_the_cap
+
+    def spent():
+        return usd(endpoint) if unit == "usd" else endpoint.tokens
+
+    model = PRICED | {"max_concurrency": 256}
+    async with office.market(link, tmp_path, model, replicas=2, slots=100) as gavel:
+        await gavel.result(await submit(gavel, tasks=many(2)))
+        budget = 10 * spent()
+        endpoint.input_tokens = endpoint.output_tokens = 0
+        endpoint.requests.clear()
+
+        id = await submit(gavel, tasks=many(200), budget={unit: budget})
+        paused = await gavel.result(id)
+        assert 0.7 * budget <= spent() <= budget
+        assert paused.status == "paused"
+        assert f"--budget-{unit}" in paused.reason
+
+        await gavel.goals.command(id, Resume(budget=Budget(**{unit: 11 * budget})))
+        result = await gavel.result(id)
+
+    assert (result.status, len(endpoint.requests)) == ("done", 200)
+    assert (result.tokens, result.spent_usd) == (endpoint.tokens, pytest.approx(usd(endpoint)))
+
+
+async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endpoint, monkeypatch):
+    shorten_leases(monkeypatch)
+    office, billed = Office(endpoint), []
+
+    async def bill_and_hang(request):
+        billed.append(request.size + CAP)
+        await asyncio.Event().wait()
+
+    endpoint.handler = bill_and_hang
+    async with office.market(link, tmp_path, PRICED) as gavel:
+        id = await submit(gavel, tasks=many(3), budget={"tokens": 10_000})
+        resting = asyncio.create_task(gavel.result(id))
+        while not resting.done():
+            seen = len(billed)
+            await replace(gavel, "clerk")
+            await replace(gavel, "coordinator")
+            await eventually(lambda seen=seen: len(billed) > seen or resting.done())
+
+    assert resting.result().status == "paused"
+    assert 7000 < sum(billed) <= resting.result().tokens <= 10_000
+
+
+async def test_a_growing_conversation_stops_at_the_budget_and_goes_on_from_there(
+    link, tmp_path, endpoint
+):
+    office = Office(endpoint, *(f"send {n}" for n in range(8)))
+
+    async def dearest(request):
+        reply = await office.reply(request)
+        says = reply if isinstance(reply, Says) else Says(reply)
+        says.usage = (request.size, CAP)
+        return says
+
+    endpoint.handler = dearest
+    async with office.market(link, tmp_path, PRICED) as gavel:
+        id = await submit(gavel, budget={"tokens": 10_000})
+        assert (await gavel.result(id)).status == "paused"
+        assert 7000 < endpoint.tokens <= 10_000
+        await gavel.goals.command(id, Resume(budget=Budget(tokens=100_000)))
+        result = await gavel.result(id)
+
+    assert (result.status, result.tasks[0].attempts) == ("done", 1)
+    assert len(office.done) == len(set(office.done)) == 17
+
+
+async def test_the_time_budget_interrupts_a_call_and_resume_goes_on(link, tmp_path, endpoint):
+    office = Office(endpoint, "look")
+    office.hold("turn 1")
+    async with office.market(link, tmp_path) as gavel:
+        # The first call of a process imports the SDK, which would use up the time.
+        office.script = ()
+        await gavel.result(await submit(gavel))
+        office.script, office.done = ("look",), []
+        id = await submit(gavel, budget={"minutes": 0.04})
+        paused = await gavel.result(id)
+        await gavel.goals.command(id, Resume(budget=Budget(minutes=5)))
+        result = await gavel.result(id)
+
+    assert paused.status == "paused"
+    assert "--budget-minutes" in paused.reason
+    assert result.status == "done"
+    assert office.done == ["turn 0", "look", "turn 1", "turn 1"]
+
+
+async def test_a_dollar_budget_spends_nothing_on_a_model_with_no_price(link, tmp_path, endpoint):
+    async with Office(endpoint).market(link, tmp_path) as gavel:
+        result = await gavel.result(await submit(gavel, budget={"usd": 1}))
+
+    assert (result.status, endpoint.requests) == ("paused", [])
+    assert "input_usd_per_mtok" in result.reason
+
+
+async def test_cancel_stops_the_spending_and_the_sandbox(link, tmp_path, endpoint):
+    async def handler(request):
+        if "Your task: Sleep." in request.text:
+            return calls(("run_command", {"command": "sleep 987"}))
+        return await near_the_cap(request)
+
+    def sleepers():
+        family = psutil.Process().children(recursive=True)
+        return [p for p in family if p.as_dict(["cmdline"])["cmdline"] == ["sleep", "987"]]
+
+    endpoint.handler = handler
+    runner = {"skills": ["file"], "instructions": "Run.", "tools": ["run_command"], "slots": 2}
+    tasks = [{"id": "sleep", "skill": "file", "do": "Sleep."}, *many(1000)]
+    async with market(link, tmp_path, endpoint, specialists=OTHERS_OFF | {"run": runner}) as gavel:
+        id = await submit(gavel, tasks=tasks)
+        sandboxed = await eventually(sleepers)
+        await gavel.goals.command(id, Cancel())
+        result = await gavel.result(id)
+        await eventually(lambda: not survivors(sandboxed))
+        await asyncio.sleep(0.5)
+        made = len(endpoint.requests)
+        await gavel.goals.command(id, Resume())
+        assert (await gavel.result(id)).status == "cancelled"
+        await asyncio.sleep(0.5)
+
+    assert result.status == "cancelled"
+    assert len(endpoint.requests) == made < 1000
+    assert result.tokens >= endpoint.tokens
