@@ -14,7 +14,8 @@ from gavel.agents.resources import Resources
 from gavel.agents.sandbox_need import needs_sandbox
 from gavel.agents.specialist import Specialist
 from gavel.agents.tools.tool import Tool, contained
-from gavel.protocols.config import Config, SpecialistConfig
+from gavel.protocols.config import Config
+from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.messages import Offer, Profile

@@ -57,7 +57,7 @@ class _Loop:
 
     async def run(self) -> str:
         work, max_steps = self._work, self._work.agent.settings.max_steps
-        schema = self._output and json_schema(self._output)
+        schema = json_schema(self._output) if self._output else None
         for turn in range(max_steps):
             offered = self._offered()
             schemas = [tool.schema for tool in offered.values()]

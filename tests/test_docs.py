@@ -29,7 +29,12 @@ def test_its_tests_pass(folder):
     assert b"2 passed" in ran.stdout, ran.stdout.decode()
 
 
-async def test_its_config_brings_the_specialists_to_the_market(link, folder, endpoint, **config) as gavel:
+async def test_its_config_brings_the_specialists_to_the_market(link, folder, monkeypatch):
+    monkeypatch.setenv("PANTRY_URL", "s3cret")
+    config = Settings(folder / "gavel.toml").written.model_dump(include={"plugins", "specialists"})
+    send = calls(("send_invoice", {"customer": "acme", "euros": 40}))
+    with Endpoint(in_turn("Bonjour.", send, "Sent.")) as endpoint:
+        async with market(link, folder, endpoint, **config) as gavel:
             translated = await gavel.run("Translate", **solo("translate"))
             paused = await gavel.run("Invoice", **solo("billing"))
             answer = Answer(question=paused.questions[0].id, approved=True)

@@ -41,6 +41,9 @@ class Capacity:
     def limit_output(self, tokens: int) -> None:
         self._output_tokens = min(self._output_tokens, tokens)
 
+    def limit_window(self, tokens: int) -> None:
+        self._context_tokens = min(self._context_tokens, tokens)
+
     def shrink(self, sent_bytes: int, sent_cap: int, stated_tokens: int | None) -> bool:
         """Learn from an overflow, and say whether a smaller request can follow.
 
@@ -70,3 +73,8 @@ class Capacity:
         texts = [message.content for message in messages]
         texts += [call.arguments for message in messages for call in message.tool_calls]
         return sum(len(_PADDING.sub("  ", text)) for text in texts) > most_chars
+
+
+def may_exceed(window_tokens: int, sent_bytes: int, usage: Usage) -> bool:
+    """A server that drops whole messages counts only the rest, which may be very little."""
+    return usage.input_tokens >= window_tokens or sent_bytes > window_tokens * _BYTES_PER_TOKEN

@@ -3,14 +3,15 @@
 import asyncio
 import importlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gavel.agents.models import chat_api, refusals, responses_api, window
-from gavel.agents.models.capacity import Capacity
+from gavel.agents.models.capacity import Capacity, may_exceed
 from gavel.agents.models.dialect import Incoming, Outgoing, first_dialect
 from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
 from gavel.agents.models.refusals import Refusal
+from gavel.agents.models.servers import Quirks, quirks_of
 from gavel.agents.models.translation import message_of, outgoing_of
 from gavel.agents.models.usage import Usage, estimate_tokens, usage_of
 from gavel.protocols.chat import FaultKind, Message, ModelFaultError, Reply, Request
@@ -67,6 +68,8 @@ class _EndpointModel:
         self._capacity = Capacity(config)
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
+        self._quirks: Quirks | None = None
+        self._asking = asyncio.Lock()
 
     @property
     def max_output_tokens(self) -> int:
@@ -106,7 +109,15 @@ class _EndpointModel:
         if not isinstance(value, dict):
             reason = f"sent something that is not a reply: {quote(text, self._key) or 'nothing'}."
             raise self._fault("outage", f"{reason} Check base_url.", None)
-        return self._reply(prepared, api.read(value), usage)
+        return self._reply(prepared, api.read(value), usage, await self._known_quirks(value))
+
+    async def _known_quirks(self, reply: dict[str, Any]) -> Quirks:
+        async with self._asking:
+            if self._quirks is None:
+                self._quirks = await quirks_of(reply, self._config.model, await self._connected())
+                if window_tokens := self._quirks.silent_window_tokens:
+                    self._capacity.limit_window(window_tokens)
+            return self._quirks
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -168,16 +179,21 @@ class _EndpointModel:
             return "overflow", "Gavel now sends less; set context_tokens to the real window."
         return "rejected", "The request cannot be made smaller: give the model a larger window."
 
-    def _reply(self, prepared: Prepared, incoming: Incoming, usage: Usage) -> Reply:
+    def _reply(self, prepared: Prepared, incoming: Incoming, usage: Usage, quirks: Quirks) -> Reply:
         body: _Body = prepared.body
         cost = self._charge(body, incoming, usage)
-        if self._capacity.was_truncated(body.outgoing.messages, len(body.data), usage):
-            kind, next_step = self._shrink(prepared, usage.input_tokens)
+        if window_tokens := self._cut_to(prepared, usage, quirks):
+            kind, next_step = self._shrink(prepared, window_tokens)
             reason = (
-                f"read only {usage.input_tokens} tokens of a longer prompt. Raise the server's "
+                f"read only {window_tokens} tokens of a longer prompt. Raise the server's "
                 "window (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size)."
             )
             raise self._fault(kind, f"{reason} {next_step}", cost)
+        unseen_tools = quirks.drops_tools and body.outgoing.tools and not incoming.calls
+        if unseen_tools and self._config.tool_mode == "auto":
+            self._dialect = self._dialect._replace(native_tools=False)
+            reason = "has a chat template that drops tools. Gavel now offers tools in JSON mode."
+            raise self._fault("adapted", reason, cost)
         if incoming.declined:
             reason = f"declined to answer: {quote(incoming.declined, self._key)}."
             raise self._fault("rejected", reason, cost)
@@ -190,6 +206,15 @@ class _EndpointModel:
                 raise self._fault("adapted", reason, cost)
         estimated = not (usage.input_tokens and usage.output_tokens)
         return Reply(message=message, cost=cost, estimated=estimated, cut_off=incoming.cut_off)
+
+    def _cut_to(self, prepared: Prepared, usage: Usage, quirks: Quirks) -> int | None:
+        """The server's window in tokens, if it has silently cut the prompt to that."""
+        body: _Body = prepared.body
+        if window_tokens := quirks.silent_window_tokens:
+            sent_bytes = window.size(prepared.request.messages, prepared.request.tools)
+            return window_tokens if may_exceed(window_tokens, sent_bytes, usage) else None
+        truncated = self._capacity.was_truncated(body.outgoing.messages, len(body.data), usage)
+        return usage.input_tokens if truncated else None
 
     def _charge(self, body: _Body, incoming: Incoming, usage: Usage) -> Cost:
         read = usage.input_tokens or estimate_tokens(len(body.data), body.most_input_tokens)

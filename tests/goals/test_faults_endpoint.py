@@ -175,6 +175,37 @@ async def test_silent_truncation(stage):
     assert "OLLAMA_CONTEXT_LENGTH" in " ".join(result.warnings)
 
 
+def signed(content, **fields):
+    choices = [{"message": {"content": content}, "finish_reason": "stop"}]
+    usage = {"prompt_tokens": 40, "completion_tokens": 3}
+    return Raw(200, {"choices": choices, "usage": usage, **fields})
+
+
+async def test_silent_truncation_of_whole_messages_as_by_ollama(stage):
+    def handler(request):
+        answer = "Half read." if request.size // 4 > 1024 else "All read."
+        return signed(answer, system_fingerprint="fp_ollama")
+
+    async with stage(handler, worker()) as (gavel, endpoint):
+        endpoint.pages["/api/ps"] = {"models": [{"name": "fake:latest", "context_length": 1024}]}
+        result = await gavel.run(LONG_GOAL, **solo(attempts=1))
+
+    assert (result.answer, len(endpoint.requests)) == ("All read.", 2)
+    assert "1024 tokens" in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize(("supported", "answer"), [(False, "FACT1"), (True, "A guess.")])
+async def test_tools_silently_dropped_as_by_llama_cpp(stage, supported, answer):
+    guess = signed("A guess.", timings={"predicted_n": 3})
+    handler = in_turn(guess, {"tool": "page", "arguments": {"number": 1}}, {"answer": "FACT1"})
+    async with stage(handler, worker(page)) as (gavel, endpoint):
+        endpoint.pages["/props"] = {"chat_template_caps": {"supports_tools": supported}}
+        result = await gavel.run("Read", **solo(attempts=1))
+
+    assert result.answer == answer
+    assert ("drops tools" in " ".join(result.warnings)) != supported
+
+
 async def test_repeated_effect(stage, tmp_path):
     ledger, failures = tmp_path / "ledger", []
 

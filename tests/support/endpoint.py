@@ -151,6 +151,8 @@ class Endpoint:
     def __init__(self, handler=None, *, models=("fake",)):
         self.handler = handler or in_turn("ok")
         self.models = models
+        self.pages = {}
+        """JSON by path, for other GET requests."""
         self.requests = []
         self.invalid = []
         """The defects of the requests that were refused before they reached the handler."""
@@ -187,6 +189,7 @@ class Endpoint:
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/responses", self._complete)
         app.router.add_get("/v1/models", self._list_models)
+        app.router.add_get("/{path:.*}", self._page)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=4096).start()
@@ -198,6 +201,10 @@ class Endpoint:
         if isinstance(self.models, Raw):
             return _response(self.models)
         return web.json_response({"data": [{"id": name} for name in self.models]})
+
+    async def _page(self, incoming):
+        page = self.pages.get(incoming.path)
+        return _response(Raw(404, "Not found") if page is None else Raw(200, page))
 
     async def _complete(self, incoming):
         data = await incoming.read()
