@@ -12,6 +12,8 @@ _TYPICAL_OUTPUT_TOKENS = 300
 # Prices that differ by less than this factor say that much less about strength.
 _TELLING_PRICE_RATIO = 10.0
 _IMAGINED_MEASURES = 0.5
+# More failures in a row are seldom bad luck: each halves the bidder's chance, until it next wins.
+_UNLUCKY_RUN = 4
 
 
 class _Prior(NamedTuple):
@@ -26,8 +28,8 @@ class _Prior(NamedTuple):
 
 
 _FIRST = _Prior(0.88, 0.9, 2.0)
-# What one model fails, its peers mostly fail too. Retries are few, so this prior weighs more.
-_RETRY = _Prior(0.4, 0.75, 4.0)
+# What one model fails, its peers mostly fail too, so here price says more.
+_RETRY = _Prior(0.55, 0.75, 3.0)
 
 
 class Forecast(NamedTuple):
@@ -71,6 +73,7 @@ def forecast(
 def _success(record: BidderRecord, strength: float, retry: bool) -> float:
     expected = _FIRST.at(strength)
     first = record.first.rate(expected, _FIRST.weight)
+    first /= 2 ** min(max(record.first.failures_in_a_row - _UNLUCKY_RUN, 0), 10)
     if not retry:
         return first
     # One that fails first attempts will not do better at the hard tasks.

@@ -11,10 +11,9 @@ from gavel.protocols.events import Arm
 # Each outcome in a skill fades all earlier ones, so a bidder that turns bad soon loses its work,
 # and one that has lost its work drifts back to a newcomer's standing and is tried again.
 FADE = 0.97
-# So many failures in a row are seldom bad luck, so from then on the past fades much faster.
-_TELLING_FAILURES = 5
-_TELLING_FADE = 0.7
 _FORGOTTEN = 1e-6
+# Trying a strategy again costs more than trying a bidder, so these are remembered for longer.
+_ARM_FADE = 0.99
 
 
 class BidderScore(NamedTuple):
@@ -50,7 +49,7 @@ class Recent(_Mutable):
     wins: float = 0.0
     count: float = 0.0
     """Of verified outcomes."""
-    failures_in_a_row: int = 0
+    failures_in_a_row: float = 0.0
     tokens: float = 0.0
     seconds: float = 0.0
     measured: float = 0.0
@@ -64,6 +63,7 @@ class Recent(_Mutable):
         if self.count:
             self.wins *= factor
             self.count *= factor
+            self.failures_in_a_row *= factor
 
     def fade_measures(self) -> None:
         # Sums that faded on and on would underflow, and their ratios with them.
@@ -93,6 +93,7 @@ class ArmRecord(_Mutable):
     wins: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    recent: Recent = Field(default_factory=Recent)
 
 
 class TrackRecord(_Mutable):
@@ -116,12 +117,19 @@ class TrackRecord(_Mutable):
             if isinstance(score, BidderScore):
                 self._count_bidder(score)
             else:
-                arm = self.arm(score.skill, score.arm)
-                arm.count += 1
-                arm.wins += score.success
-                arm.tokens += score.tokens
-                arm.seconds += score.seconds
+                self._count_arm(score)
         self.counted[goal] = len(scores)
+
+    def _count_arm(self, score: ArmScore) -> None:
+        arm = self.arm(score.skill, score.arm)
+        arm.count += 1
+        arm.wins += score.success
+        arm.tokens += score.tokens
+        arm.seconds += score.seconds
+        for other in self.arms[score.skill].values():
+            other.recent.fade_outcomes(_ARM_FADE)
+        arm.recent.wins += score.success
+        arm.recent.count += 1
 
     def _count_bidder(self, score: BidderScore) -> None:
         record = self.bidder(score.skill, score.specialist, score.model)
@@ -137,12 +145,10 @@ class TrackRecord(_Mutable):
         if score.success is not None:
             record.passed += score.success
             record.failed += not score.success
+            run = 0.0 if score.success else own.failures_in_a_row + 1
             for recent in everyone:
                 recent.fade_outcomes(FADE)
-            own.failures_in_a_row = 0 if score.success else own.failures_in_a_row + 1
-            # Retries often fail, so a run of those tells nothing.
-            if own.failures_in_a_row >= _TELLING_FAILURES and not score.retry:
-                own.fade_outcomes(_TELLING_FADE)
+            own.failures_in_a_row = run
             own.wins += score.success
             own.count += 1
         if score.undisturbed and score.spent.tokens:

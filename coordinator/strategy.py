@@ -8,8 +8,9 @@ from gavel.coordinator.record import ArmRecord, TrackRecord
 from gavel.protocols.events import Arm
 
 SWARM_SIZE = 3
-# One imagined outcome for each arm, so that the dear ones are not tried just for being new.
-_PRIOR_REWARD: dict[Arm, float] = {"solo": 0.9, "reviewed": 0.7, "swarm": 0.6}
+# Imagined outcomes, so that a dear arm is tried neither for being new nor after one unlucky task.
+_PRIOR_REWARD: dict[Arm, float] = {"solo": 0.9, "reviewed": 0.6, "swarm": 0.55}
+_PRIOR_WEIGHT = 4.0
 _EXPLORATION = 0.1
 _COST_WEIGHT = 0.05
 _TIME_WEIGHT = 0.02
@@ -20,14 +21,14 @@ def pick_arm(record: TrackRecord, skill: str, arms: Sequence[Arm]) -> Arm:
     """UCB1 over the share of tasks that came out right, less the arm's cost beyond the least."""
     records = {arm: record.arm(skill, arm) for arm in arms}
     tried = [arm for arm in records.values() if arm.count]
-    outcomes = sum(arm.count for arm in tried)
+    outcomes = sum(arm.recent.count for arm in tried)
 
     def bound(arm: Arm) -> float:
         own = records[arm]
-        rewards = own.wins - own.count * _penalty(own, tried) + _PRIOR_REWARD[arm]
-        # Picks rather than outcomes, or every task of a wide plan would explore the same arm.
-        bonus = sqrt(2 * log(outcomes + 1) / (max(own.picks, own.count) + 1))
-        return rewards / (own.count + 1) + _EXPLORATION * bonus
+        reward = own.recent.rate(_PRIOR_REWARD[arm], _PRIOR_WEIGHT) - _penalty(own, tried)
+        # Open picks count too, or every task of a wide plan would explore the same arm.
+        tries = own.recent.count + max(own.picks - own.count, 0)
+        return reward + _EXPLORATION * sqrt(2 * log(outcomes + 1) / (tries + 1))
 
     picked = max(arms, key=bound)
     records[picked].picks += 1
