@@ -1,5 +1,6 @@
 """Who wins the work, in the pure coordinator with the test as its one agent."""
 
+import cProfile
 import random
 from collections import Counter
 
@@ -143,6 +144,20 @@ def test_a_fault_of_the_endpoint_lowers_no_record(fault):
         assert not record.failed
         assert record.first.wins == record.first.count
         assert record.first.tokens == pytest.approx(400 * record.first.measured)
+
+
+def test_an_award_takes_no_more_work_after_a_thousand():
+    floor = Floor({f"m{n}": 2**n for n in range(6)})
+
+    def calls_in_a_task():
+        with cProfile.Profile() as profile:
+            floor.task()
+        return sum(entry.callcount for entry in profile.getstats())
+
+    floor.firsts(10)
+    early = calls_in_a_task()
+    floor.firsts(1000)
+    assert calls_in_a_task() < 1.1 * early
 
 
 def picks(record, tasks, works):
