@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gavel._mistakes import expanded, read_text, validated
+from gavel._mistakes import expanded, likely_cause, read_text, validated
 from gavel.protocols.errors import InputError
-from gavel.protocols.goal import GoalSpec
+from gavel.protocols.goal import GoalSpec, TaskSpec
 from gavel.protocols.plan import defects
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LISTS = ("inputs", "constraints", "needs", "criteria", "checks")
-_MAX_DEPTH = 100
 _YAML = "tag:yaml.org,2002:"
 _TEXT_TAG = f"{_YAML}str"
 _JSON_TAGS = tuple(f"{_YAML}{name}" for name in ("null", "bool", "int", "float"))
@@ -128,8 +127,10 @@ def _is_file(goal: str | os.PathLike[str]) -> bool:
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, "goal file")
     try:
-        is_json = path.suffix.lower() == ".json"
-        data = json.loads(text, object_pairs_hook=_json_object) if is_json else _yaml(text)
+        if path.suffix.lower() == ".json":
+            data = json.loads(text, object_pairs_hook=_json_object)
+        else:
+            data = yaml.load(text, _Loader)
     except _DoubtfulError as error:
         raise InputError(f"{path}: {error}") from None
     except json.JSONDecodeError as error:
@@ -138,28 +139,19 @@ def _parse(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(
-            f"{path}{line}: not valid YAML: {getattr(error, 'problem', None) or error}. "
-            "Indent with spaces, and put text that holds ': ' in quotes."
+            f"{path}{line}: not valid YAML: {getattr(error, 'problem', None) or error}."
+            + (likely_cause(text) or " Indent with spaces, and put text that holds ': ' in quotes.")
         ) from None
     if not isinstance(data, dict):
         raise InputError(f"{path}: a goal file holds named fields, at least `goal: ...`.")
     return _tidied(data)
 
 
-def _yaml(text: str) -> Any:
-    # libyaml's own composer recurses without a bound, and would crash the process.
-    depth = 0
-    for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > _MAX_DEPTH:
-            raise _DoubtfulError(f"it is nested more than {_MAX_DEPTH} levels deep.")
-    return yaml.load(text, _Loader)
-
-
 def _tidied(fields: Mapping[str, Any]) -> dict[str, Any]:
     """An empty field is an absent one, and one item stands for a list of it."""
-    tidied = {name: value for name, value in fields.items() if value is not None}
+    # An unknown one stays to be refused: `{do: Add a, b}` gives an empty field named `b`.
+    known = GoalSpec.model_fields.keys() | TaskSpec.model_fields.keys()
+    tidied = {k: value for k, value in fields.items() if value is not None or k not in known}
     for name in tidied.keys() & _LISTS:
         items = tidied[name] if isinstance(tidied[name], list | tuple) else [tidied[name]]
         tidied[name] = [os.fspath(i) if isinstance(i, os.PathLike) else i for i in items]

@@ -1,6 +1,7 @@
 """Turns pydantic's findings into sentences that name the file, the field and the fix."""
 
 import os
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -15,6 +16,11 @@ M = TypeVar("M", bound=BaseModel)
 
 MAX_FILE_BYTES = 20 * 1024 * 1024
 _MAX_SHOWN = 5
+_PASTED = {
+    "^```": "is a Markdown fence; remove it",
+    "(^ *|[:=-])\xa0": "has a no-break space; type a plain one",
+    "= *[“‘]": "has curly quotes; type straight ones",
+}
 _PLAINER = {
     "missing": "is missing",
     "tuple_type": "must be a list, like [a, b]",
@@ -46,6 +52,15 @@ def read_text(path: Path, what: str) -> str:
         raise InputError(f"{path}: cannot read this {what}: {error.strerror}.") from None
     except UnreadableError as error:
         raise InputError(f"{path}: a {what} must be text: {error}") from None
+
+
+def likely_cause(text: str) -> str:
+    """Of a syntax error in text that was pasted: what the parser's own words would not reveal."""
+    for pattern, cause in _PASTED.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f" Line {line} {cause}."
+    return ""
 
 
 def validated(model: type[M], data: object, origin: str) -> M:

@@ -258,7 +258,7 @@ class Session:
             await asyncio.sleep(0.1)
             if await self.goals.last_change(id) != before:
                 return True
-        return False
+        return not (await self.goals.load(id)).is_due
 
     async def pause(self, id: str) -> None:
         """Stop the spending on a goal that this session runs, and leave it resumable."""
@@ -345,7 +345,8 @@ class Session:
         )
         work, lost = asyncio.ensure_future(waiting), asyncio.create_task(self.stack.lost())
         try:
-            await asyncio.wait([work, lost, full], return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [work, lost, full]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             if work.done():
                 return work.result()
             if full.done():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 
-from gavel._mistakes import expanded, read_text, validated
+from gavel._mistakes import expanded, likely_cause, read_text, validated
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Price
 from gavel.protocols.errors import InputError
@@ -65,10 +65,11 @@ class Settings:
         path = self.config_file
         if path is None:
             return Config()
+        text = read_text(path, "config file")
         try:
-            data = tomllib.loads(read_text(path, "config file"))
+            data = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid TOML: {error}.") from None
+            raise InputError(f"{path}: not valid TOML: {error}.{likely_cause(text)}") from None
         return _anchored(validated(Config, data, str(path)), path.parent)
 
     @cached_property
@@ -134,8 +135,10 @@ def _anchored(config: Config, folder: Path) -> Config:
     python = config.sandbox.python
     if python and ("/" in python or (folder / python).exists()):
         python = absolute(python)
+    nats_files = {k: absolute(v) for k, v in config.nats if k.endswith("_file") and v}
     return config.model_copy(
         update={
+            "nats": config.nats.model_copy(update=nats_files),
             "plugins": tuple(absolute(p) if p.endswith(".py") else p for p in config.plugins),
             "sandbox": config.sandbox.model_copy(update={"python": python}),
             "mcp": {

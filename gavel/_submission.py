@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gavel._inputs import Gathered
 from gavel._mistakes import validated
-from gavel.blackboard.replica import Replica
+from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals import Goals
 from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
 from gavel.coordinator.state import GoalState
@@ -128,7 +128,7 @@ class Submission:
     async def _plant(self, seed: Seed) -> None:
         """Replicas fetch a seed like any delta that they lack: from its writer's step log."""
         write = Write("assign", result_key(seed.dot.writer), PRODUCT.encode(seed.product))
-        delta = Replica(seed.dot.writer, 0.0, catch_up=False).draft(seed.dot, [write])
+        delta = Kernel().draft(seed.dot, [write])
         body = steps.ENTRIES.encode((steps.Posted(delta=delta),))
         await self._goals.journal.append(subjects.steps(self.id, seed.dot.writer), body, after=None)
 

@@ -23,8 +23,8 @@ class Standing:
     attempts: int
     passed: int
     failed: int
-    success: float
-    """The estimate that the market uses for a first attempt."""
+    success: float | None
+    """The share of its verified attempts that passed."""
     tokens: int
     spent_usd: float | None
     seconds: float
@@ -94,7 +94,7 @@ def _standing(
         attempts=own.attempts,
         passed=own.passed,
         failed=own.failed,
-        success=round(own.success(retry=False), 4),
+        success=own.passed / (own.passed + own.failed) if own.passed or own.failed else None,
         tokens=own.spent.tokens,
         spent_usd=own.spent.usd if is_priced else None,
         seconds=round(own.seconds, 3),
@@ -108,7 +108,7 @@ def _row(standing: Standing) -> tuple[str, ...]:
         standing.skill,
         f"{standing.busy}/{standing.slots}" if standing.replicas else "off",
         *(f"{count:,}" for count in (standing.attempts, standing.passed, standing.failed)),
-        f"{standing.success:.0%}" if standing.passed or standing.failed else "-",
+        "-" if standing.success is None else f"{standing.success:.0%}",
         f"{standing.tokens:,}",
         "-" if standing.spent_usd is None else dollars(standing.spent_usd),
     )

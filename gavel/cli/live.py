@@ -19,15 +19,17 @@ from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
 from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.events import TaskStatus
 from gavel.protocols.messages import Activity
 
 _FRAME_SECONDS = 0.12
 _NEWS_LINES = 3
 _FRAME_LINES = 7 + _NEWS_LINES
+_IN_THE_TABLE = ("awarded", "finished", "planned", "resumed")
 _WIDE_COLUMNS = 100
 _SPINNER, _ASCII_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
 # A status's place when the screen is short, its mark, that mark in ASCII, and its colour.
-_LOOKS = {
+_LOOKS: dict[TaskStatus, tuple[int, str, str, str]] = {
     "running": (0, "", "", "cyan"),
     "failed": (1, "✗", "x", "red"),
     "waiting": (2, "·", ".", "dim"),
@@ -53,8 +55,9 @@ class LiveView:
         self._timer = asyncio.get_running_loop().call_later(_FRAME_SECONDS, self._tick)
 
     def tell(self, event: Event) -> None:
-        if event.kind not in ("awarded", "finished", "planned", "resumed"):
-            self._news.append(f"{event.task}: {event.text}" if event.task else event.text)
+        line = f"{event.task}: {event.text}" if event.task else event.text
+        if event.kind not in _IN_THE_TABLE and line not in self._news:
+            self._news.append(line)
 
     def show(self, activity: Activity) -> None:
         self._activities[activity.award] = activity
@@ -109,10 +112,10 @@ class LiveView:
             Text(),
         )
 
-    def _tasks(self, statuses: dict[Task, str]) -> Table:
+    def _tasks(self, statuses: dict[Task, TaskStatus]) -> Table:
         live = {self._state.holdings[k].attempt.task: a for k, a in self._activities.items()}
         is_wide = self._console.width >= _WIDE_COLUMNS
-        table = Table.grid(padding=(0, 1), expand=True)
+        table = Table.grid(padding=(0, 2), expand=True)
         table.add_column(width=1)
         table.add_column(max_width=24 if is_wide else 14, no_wrap=True)
         table.add_column(max_width=44 if is_wide else 24, no_wrap=True)
@@ -130,7 +133,7 @@ class LiveView:
             )
         return table
 
-    def _mark(self, status: str) -> Text:
+    def _mark(self, status: TaskStatus) -> Text:
         _, mark, ascii_mark, colour = _LOOKS[status]
         is_ascii = self._console.options.ascii_only
         frames = _ASCII_SPINNER if is_ascii else _SPINNER
