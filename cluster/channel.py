@@ -16,12 +16,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import nats.errors
-import structlog
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from gavel.cluster.dial import RefusedError, addresses, dial
+from gavel.cluster.logs import get_logger
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
@@ -34,7 +34,7 @@ _FIRST_PAUSE_SECONDS = 0.01
 _LONGEST_PAUSE_SECONDS = 0.2
 _CLOSE_SECONDS = 1.0
 
-log = structlog.get_logger()
+log = get_logger()
 
 
 class UnansweredError(Exception):
@@ -52,6 +52,7 @@ class Listener:
 class Channel:
     def __init__(self, access: NatsAccess, name: str, patience_seconds: float | None) -> None:
         self.max_payload_bytes = 0
+        self.server_version = (0, 0)
         self.unsent_bytes = 0
         self._access = access
         self._name = name
@@ -207,6 +208,8 @@ class Channel:
                 self._trouble = str(error) or "no greeting came in time"
             else:
                 self._client, self.max_payload_bytes = client, client.max_payload
+                version = client.connected_server_version
+                self.server_version = (version.major, version.minor)
                 return client, lost
         raise UnansweredError(self._trouble)
 

@@ -140,8 +140,18 @@ class Stream:
         return int((await self.ask("STREAM.INFO", {}))["state"]["last_seq"])
 
     async def purge(self, subject: str, through: int | None = None) -> None:
-        bound = {} if through is None else {"seq": through + 1}
-        await self.ask("STREAM.PURGE", {"filter": subject, **bound}, _PURGE_SECONDS)
+        if self.replicated and self.channel.server_version < (2, 10):
+            await self._delete_each(subject, min(through or math.inf, await self.end()))
+        else:
+            bound = {} if through is None else {"seq": through + 1}
+            await self.ask("STREAM.PURGE", {"filter": subject, **bound}, _PURGE_SECONDS)
+
+    async def _delete_each(self, subject: str, through: float) -> None:
+        """A 2.9 node that restarts replays the purge of a subject as that of its whole stream."""
+        after = 0
+        while (record := await self.next(subject, after)) and record.seq <= through:
+            await self.ask("STREAM.MSG.DELETE", {"seq": record.seq, "no_erase": True})
+            after = record.seq
 
     def _check_room(self) -> None:
         folder, now = self._access.store_folder, time.monotonic()

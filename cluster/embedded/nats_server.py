@@ -11,7 +11,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -19,6 +19,9 @@ from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
 _HOST = "127.0.0.1"
+# Below the ports of outgoing connections, one of which could take ours while the server is down.
+_PORTS = range(20_000, 32_000)
+_PORT_TRIES = 1000
 _START_SECONDS = 120
 _STOP_SECONDS = 5
 _LOG_BYTES = 4 * 1024 * 1024
@@ -215,6 +218,11 @@ class NatsCluster:
 
 
 def _free_ports(count: int) -> tuple[int, ...]:
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server((_HOST, 0))) for _ in range(count)]
-        return tuple(probe.getsockname()[1] for probe in probes)
+    ports: set[int] = set()
+    for _ in range(_PORT_TRIES):
+        port = secrets.choice(_PORTS)
+        with suppress(OSError), socket.create_server((_HOST, port)):
+            ports.add(port)
+        if len(ports) == count:
+            return tuple(ports)
+    raise UnavailableError(f"Found no free port on {_HOST} from {_PORTS[0]} to {_PORTS[-1]}.")

@@ -1,5 +1,6 @@
 import asyncio
 import random
+import re
 import shutil
 from contextlib import aclosing
 
@@ -90,6 +91,27 @@ async def test_a_cluster_that_loses_its_leader_loses_and_repeats_nothing(tmp_pat
             leader = (await stream_info(access, "GAVEL_STEPS")).cluster.leader
             next(node for node in cluster.nodes if node.name == leader).kill()
             await load.progress()
+
+
+async def test_a_node_that_restarts_after_a_purge_keeps_the_other_subjects(tmp_path):
+    kept, purged = subjects.inbox("kept"), subjects.inbox("purged")
+    with running_cluster(tmp_path) as cluster:
+        access = cluster.start()
+        async with connect(access, "test") as link:
+            seqs = [await link.journal.append(s, b"", after=None) for s in (kept, purged, purged)]
+            await link.journal.purge(purged, through=seqs[1])
+            leader = (await stream_info(access, "GAVEL_INBOX")).cluster.leader
+            number, node = next((n, x) for n, x in enumerate(cluster.nodes) if x.name != leader)
+            for _ in range(2):
+                await asyncio.sleep(2)
+                node.kill()
+                await asyncio.to_thread(node.start)
+            left = await link.journal.read(subjects.inbox(subjects.ANY))
+
+    assert [stored.seq for stored in left] == [seqs[0], seqs[2]]
+    # Only its log says what a follower holds. A marker may be there besides.
+    log = (tmp_path / str(number) / "nats.log").read_text()
+    assert int(re.findall(r"Restored (\d+) messages.*GAVEL_INBOX", log)[-1]) >= 2
 
 
 async def test_the_watchdog_replaces_a_connection_that_has_gone_silent(nats_server, monkeypatch):
