@@ -41,7 +41,7 @@ async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) ->
         Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
     )
     inputs = await agent.inputs(award.goal, award.brief.inputs)
-    workspace = Workspace(resources.files, award.goal, resources.home / "work", inputs)
+    workspace = Workspace(resources.files, award.goal, resources.work, inputs)
     try:
         recorder = Recorder(award, resources.journal, desk, board, workspace)
         work = Work(agent, award, desk, board, workspace, recorder, await recorder.open(terms))

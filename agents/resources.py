@@ -36,6 +36,8 @@ class Resources:
         self.config = config
         self.environ = environ
         self.home = home
+        self.work = home / "work"
+        """Where tasks' folders are made."""
         self.cache = cache
         self.journal = journal
         self.files = files

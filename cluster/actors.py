@@ -6,14 +6,16 @@ import secrets
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import ray
 import uvloop
 
-from gavel.cluster import boot, logs
+from gavel.cluster import boot, cargo, logs
 from gavel.cluster.jobs import Job, Status, Surroundings
+from gavel.cluster.ray_store import fetch_archive
+from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import GavelError
 
 ANSWER_SECONDS = 4.0
@@ -34,6 +36,7 @@ class NodeActor:
 
     def __init__(self, job: Job) -> None:
         self._name = f"{job.label}-{secrets.token_hex(4)}"
+        self._host = ray.get_runtime_context().get_node_id()
         self._loop = uvloop.new_event_loop()
         self._ready = asyncio.Event()
         self._drain = asyncio.Event()
@@ -54,6 +57,7 @@ class NodeActor:
             drained=self._drained,
             responsive=responsive,
             failure=self._failure,
+            host=self._host,
         )
 
     def status_after(self, seconds: float) -> Status:
@@ -99,19 +103,31 @@ class NodeActor:
 
 async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Event) -> None:
     # Not a method, since one coroutine method makes Ray run a second loop for the whole actor.
-    deployment = job.deployment
-    logs.log_to(Path(deployment.home) / "logs", job.label)
-    if job.surroundings is not None:
-        _adopt(job.surroundings)
-    logs.hide_keys(os.environ, (model.api_key_env for model in deployment.config.models.values()))
-    logs.hide([deployment.nats.token or ""])
-    log.info("node starting", node=name, pid=os.getpid())
-    if job.specialist is None:
-        await boot.run_coordinator(deployment, name, ready, drain)
-    else:
-        await boot.run_agent(deployment, job.specialist, name, ready, drain)
+    with ExitStack() as stack:
+        deployment, specialist = _settle_in(job, stack), job.id.specialist
+        keys = (model.api_key_env for model in deployment.config.models.values())
+        logs.hide_keys(os.environ, keys)
+        logs.hide([deployment.nats.token or "", deployment.nats.password or ""])
+        log.info("node starting", node=name, pid=os.getpid())
+        if specialist is None:
+            await boot.run_coordinator(deployment, name, ready, drain)
+        else:
+            await boot.run_agent(deployment, specialist, name, ready, drain)
     if not drain.is_set():
         raise RuntimeError("the node stopped without being asked to")
+
+
+def _settle_in(job: Job, stack: ExitStack) -> Deployment:
+    """Returns the deployment as this machine sees it."""
+    if job.cargo is None:
+        logs.log_to(Path(job.deployment.home) / "logs", job.label)
+        if job.surroundings is not None:
+            _adopt(job.surroundings)
+        return job.deployment
+    logs.log_to_stderr()
+    logs.hide(job.cargo.environ.values())
+    archive = fetch_archive(Path(job.cargo.archive).name)
+    return stack.enter_context(cargo.unpacked(job.cargo, archive, job.deployment))
 
 
 def _adopt(surroundings: Surroundings) -> None:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 import structlog
+from structlog.contextvars import bind_contextvars
 
 from gavel.agents.agent import Agent
 from gavel.agents.attempt import work_on
@@ -177,6 +178,7 @@ class AgentNode:
 
     async def _work(self, award: Award, desk: _Desk) -> None:
         """Without a report the award falls silent, and the coordinator seals and reauctions it."""
+        bind_contextvars(goal=award.goal, task=award.brief.task, award=award.id)
         try:
             with suppress(FencedError):
                 board = await self.boards.join(award.goal, catch_up=not award.first)

@@ -4,13 +4,17 @@ import asyncio
 import os
 import resource
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 import structlog
 
 from gavel.cluster import logs
-from gavel.cluster.connection import connect
+from gavel.cluster.connection import Link, connect
+from gavel.cluster.instruments import instrumented_agent, instrumented_coordinator
+from gavel.cluster.reporting import relaying_logs
+from gavel.cluster.scratch import scratch_folder
 from gavel.cluster.step_logs import PatientJournal
 from gavel.protocols.deployment import Deployment
 
@@ -33,18 +37,29 @@ async def run_agent(
     allow_many_files()
     catalog = load_catalog(deployment.config, os.environ)
     logs.hide(spellings(secret_values(deployment.config, os.environ, catalog.secrets)))
-    async with connect(deployment.nats, name) as link:
+    async with _joined(deployment, name) as link:
         journal = PatientJournal(link.journal, link.bus)
         home, cache = Path(deployment.home), Path(deployment.cache)
         resources = Resources(
             deployment.config, os.environ, home, cache, journal, link.files, time.time
         )
-        async with open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent:
-            preloading = asyncio.create_task(_preload())
-            try:
-                await AgentNode(name, agent, link.bus).run(ready, drain)
-            finally:
-                preloading.cancel()
+        with scratch_folder(resources.work) as resources.work:
+            async with (
+                open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
+                instrumented_agent(agent, name, link.bus),
+            ):
+                preloading = asyncio.create_task(_preload())
+                try:
+                    await AgentNode(name, agent, link.bus).run(ready, drain)
+                finally:
+                    preloading.cancel()
+
+
+@asynccontextmanager
+async def _joined(deployment: Deployment, name: str) -> AsyncIterator[Link]:
+    async with connect(deployment.nats, name) as link:
+        with relaying_logs(link.bus) if deployment.relay_logs else nullcontext():
+            yield link
 
 
 def allow_many_files() -> None:
@@ -71,9 +86,10 @@ async def run_coordinator(
 ) -> None:
     from gavel.cluster.coordinator_node import CoordinatorNode
 
-    async with connect(deployment.nats, name) as link, asyncio.TaskGroup() as tasks:
+    async with _joined(deployment, name) as link:
         journal = PatientJournal(link.journal, link.bus)
         node = CoordinatorNode(name, deployment, link.bus, journal, time.time)
-        running = tasks.create_task(node.run(ready))
-        await drain.wait()
-        running.cancel()
+        async with instrumented_coordinator(node, os.environ), asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(node.run(ready))
+            await drain.wait()
+            running.cancel()

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-import structlog
 from nats.aio.msg import Msg
 
 from gavel.cluster.channel import Channel, Listener
 from gavel.cluster.dial import HEADER_BYTES
+from gavel.cluster.logs import get_logger
 
 MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _MAX_UNSENT_BYTES = 64 * 1024 * 1024
@@ -18,7 +18,7 @@ _MAX_UNFINISHED = 64
 _UNFINISHED_SECONDS = 30
 _FRAGMENT = "Gavel-Fragment"
 
-log = structlog.get_logger()
+log = get_logger()
 
 
 class NatsBus:

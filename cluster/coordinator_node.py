@@ -43,6 +43,8 @@ class CoordinatorNode:
         self.journal = journal
         self.clock = clock
         self.term: Term | None = None
+        self.on_turn: Callable[[Coordinator, Turn], None] = lambda core, turn: None
+        """Sees each turn once its records are stored."""
 
     async def run(self, ready: asyncio.Event) -> None:
         """Lead whenever the lease can be had, until cancelled."""
@@ -197,6 +199,7 @@ class Term:
             self._post.send(subject, message)
         # Before the next turn's calls, or a bid would count the slots that these awards take.
         self._post.flush()
+        self._node.on_turn(self.core, turn)
         for order in turn.inspects:
             self._tasks.create_task(self._inspect(order))
         if turn.rested:

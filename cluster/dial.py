@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import nats.errors
-import structlog
 from nats.aio.client import Client
 
+from gavel.cluster.logs import get_logger
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError
 from gavel.protocols.limits import MAX_INLINE_BYTES
@@ -18,7 +18,7 @@ from gavel.protocols.limits import MAX_INLINE_BYTES
 HEADER_BYTES = 4096
 _CONNECT_SECONDS = 2
 
-log = structlog.get_logger()
+log = get_logger()
 
 
 class RefusedError(Exception):

@@ -1,12 +1,16 @@
 """What a supervisor asks of its actors, and what they answer. Nothing here needs Ray."""
 
+import json
+from hashlib import sha256
 from typing import NamedTuple
 
 from pydantic import Field
 
 from gavel.protocols.codec import Wire
-from gavel.protocols.config.specialists import SpecialistConfig
+from gavel.protocols.config.specialists import DEFAULT_CPUS, SpecialistConfig
 from gavel.protocols.deployment import Deployment
+
+_NOT_FOR_AGENTS = ("server", "users", "limits")
 
 
 class Surroundings(Wire):
@@ -15,6 +19,17 @@ class Surroundings(Wire):
     environ: dict[str, str] = Field(repr=False)
     cwd: str
     path: tuple[str, ...]
+
+
+class Cargo(Wire):
+    """What a node that shares no folder or environment with `gavel serve` needs from it."""
+
+    archive: str
+    """Its path on serve's machine. The file's name is the hash of its contents."""
+    folders: tuple[str, ...]
+    """The plugins' folders, by their paths on serve's machine, in the archive's order."""
+    cwd: str
+    environ: dict[str, str] = Field(repr=False)
 
 
 class Crew(Wire):
@@ -26,17 +41,48 @@ class Crew(Wire):
     standby: bool = False
     surroundings: Surroundings | None = None
     """Without them, actors keep those of their Ray node."""
+    cargo: Cargo | None = None
+    """With it, each node also uses its own home and cache."""
+
+    def settings(self, specialist: str) -> SpecialistConfig:
+        return self.deployment.config.specialists.get(specialist) or SpecialistConfig()
+
+    def sizes(self) -> dict[str | None, tuple[int, int]]:
+        """The fewest and the most actors of each specialist, and under None, of coordinators."""
+        sizes: dict[str | None, tuple[int, int]] = {}
+        for name in self.deployment.specialists:
+            settings = self.settings(name)
+            sizes[name] = (settings.replicas, settings.max_replicas or settings.replicas)
+        # Last, because a coordinator waits only briefly for its agents before it plans.
+        return sizes | {None: (2, 2) if self.standby else (1, 1)}
+
+    def job(self, specialist: str | None, replica: int) -> "Job":
+        deployment, cpus, memory_mb = self.deployment, DEFAULT_CPUS, 0
+        if specialist is not None:
+            # Only coordinators read `since`, so a new value need not replace the agents.
+            deployment = deployment.model_copy(update={"since": 0})
+            cpus, memory_mb = self.settings(specialist).cpus, self.settings(specialist).memory_mb
+        id = JobId(specialist, replica, self._version(specialist))
+        return Job(id, deployment, self.surroundings, self.cargo, cpus, memory_mb)
+
+    def _version(self, specialist: str | None) -> str:
+        """The same in every process. An agent's leaves out what concerns only the others."""
+        facts = self.deployment.model_dump(mode="json", exclude={"home", "cache"})
+        if specialist is not None:
+            own = self.settings(specialist).model_dump(exclude={"replicas", "max_replicas"})
+            facts |= {"since": 0, "specialists": ()}
+            facts["config"] |= dict.fromkeys(_NOT_FOR_AGENTS) | {"specialists": own}
+        around = self.surroundings and self.surroundings.model_dump()
+        return sha256(json.dumps([facts, self.fingerprint, around]).encode()).hexdigest()[:16]
 
 
-class Job(NamedTuple):
-    """One actor's part in a crew. An actor is replaced when its job changes."""
+class JobId(NamedTuple):
+    """An actor is replaced when this changes."""
 
     specialist: str | None
     """None for a coordinator."""
     replica: int
-    deployment: Deployment
-    fingerprint: str
-    surroundings: Surroundings | None
+    version: str
 
     @property
     def role(self) -> str:
@@ -47,6 +93,21 @@ class Job(NamedTuple):
         return f"{self.specialist or self.role}-{self.replica}"
 
 
+class Job(NamedTuple):
+    """One actor's part in a crew."""
+
+    id: JobId
+    deployment: Deployment
+    surroundings: Surroundings | None
+    cargo: Cargo | None
+    cpus: float
+    memory_mb: int
+
+    @property
+    def label(self) -> str:
+        return self.id.label
+
+
 class Status(NamedTuple):
     name: str
     pid: int
@@ -55,6 +116,8 @@ class Status(NamedTuple):
     drained: bool
     responsive: bool
     failure: str | None
+    host: str
+    """The id of its Ray node."""
 
 
 class Process(NamedTuple):
@@ -65,18 +128,6 @@ class Process(NamedTuple):
 
 
 def jobs_of(crew: Crew) -> list[Job]:
-    deployment = crew.deployment
-    jobs = []
-    # Only coordinators read `since`, so a new value need not replace the agents.
-    for_agents = deployment.model_copy(update={"since": 0})
-    for name in deployment.specialists:
-        replicas = deployment.config.specialists.get(name, SpecialistConfig()).replicas
-        jobs += [
-            Job(name, replica, for_agents, crew.fingerprint, crew.surroundings)
-            for replica in range(replicas)
-        ]
-    # Last, because a coordinator waits only briefly for its agents before it plans.
-    return jobs + [
-        Job(None, replica, deployment, crew.fingerprint, crew.surroundings)
-        for replica in range(2 if crew.standby else 1)
-    ]
+    """With every specialist at its fewest."""
+    sizes = crew.sizes().items()
+    return [crew.job(name, replica) for name, (fewest, _) in sizes for replica in range(fewest)]

@@ -17,16 +17,17 @@ _EXPIRY_SECONDS = 0.8 * limits.LEASE_SECONDS
 
 
 class Lease:
-    def __init__(self, name: str, journal: Journal) -> None:
+    def __init__(self, name: str, journal: Journal, subject: str = subjects.LEASE) -> None:
         self._name = name
         self._journal = journal
+        self._subject = subject
         self._seq = 0
 
     async def acquire(self, waiting: asyncio.Event) -> None:
         """Returns when the lease is ours. Sets `waiting` if another holds it first."""
         seen, polls = -1, 0
         while True:
-            last = await self._journal.last(subjects.LEASE)
+            last = await self._journal.last(self._subject)
             seq = last.seq if last else 0
             # Counted in answered polls, so that an outage is not taken for the leader's silence.
             seen, polls = seq, polls + 1 if seq == seen else 0
@@ -51,4 +52,4 @@ class Lease:
 
     async def _write(self, holder: str) -> None:
         body = HOLDER.encode(holder)
-        self._seq = await self._journal.append(subjects.LEASE, body, after=self._seq)
+        self._seq = await self._journal.append(self._subject, body, after=self._seq)

@@ -1,9 +1,10 @@
-"""Logs are JSON lines in bounded files. They never reach the user's terminal."""
+"""Logs are JSON lines: in bounded files, or under `gavel serve` on stderr."""
 
 import json
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
@@ -43,9 +44,31 @@ def log_to(folder: Path, name: str) -> None:
     file = RotatingFileHandler(
         folder / f"{name}.log", maxBytes=MAX_FILE_BYTES, backupCount=OLDER_FILES, encoding="utf-8"
     )
-    file.setFormatter(_JsonLines())
-    _sink.handlers = [file]
-    logging.basicConfig(handlers=[file], level=logging.WARNING, force=True)
+    _log_through(file)
+
+
+def log_to_stderr() -> None:
+    _log_through(logging.StreamHandler())
+
+
+@contextmanager
+def copied_to(send: Callable[[str], object]) -> Iterator[None]:
+    """Also hand each line to `send`, from whichever thread logs it."""
+    handler = _Copier(send)
+    handler.setFormatter(_JsonLines())
+    for logger in (_sink, logging.root):
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in (_sink, logging.root):
+            logger.removeHandler(handler)
+
+
+def _log_through(handler: logging.Handler) -> None:
+    handler.setFormatter(_JsonLines())
+    _sink.handlers = [handler]
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     structlog.configure(
         processors=_PROCESSORS,
@@ -73,11 +96,21 @@ def redact(text: str) -> str:
     return text
 
 
+class _Copier(logging.Handler):
+    def __init__(self, send: Callable[[str], object]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(self.format(record))
+
+
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = super().format(record)
         if record.name != _sink.name:
             level = record.levelname.lower()
             fields = {"event": redact(line), "logger": record.name, "level": level}
-            return json.dumps(fields | {"timestamp": self.formatTime(record)})
+            ids = structlog.contextvars.get_contextvars()
+            return json.dumps(ids | fields | {"timestamp": self.formatTime(record)}, default=str)
         return redact(line)

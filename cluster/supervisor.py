@@ -4,176 +4,143 @@ import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
-import ray
-from ray.exceptions import ActorDiedError, RayError
-
-from gavel.cluster.actors import NodeActor
-from gavel.cluster.jobs import Crew, Job, Process, Status, jobs_of
+from gavel.cluster.jobs import Crew, Job, Process
 from gavel.cluster.logs import get_logger
+from gavel.cluster.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
+from gavel.cluster.placement import Placement
 from gavel.protocols.errors import UnavailableError
 
-START_SECONDS = 120
-DYING_SECONDS = 8
-FROZEN_SECONDS = 20
-HAND_OVER_SECONDS = 5
-PROBE_SECONDS = 5
-EAGER_PROBE_SECONDS = 0.1
+# Time for an autoscaler to add a node, before an old actor gives up its place to the new one.
+MAKE_WAY_SECONDS = 120
 
 log = get_logger()
 
-_RemoteNode: Any = ray.remote(max_restarts=-1, num_cpus=0)(NodeActor)
-
-
-class _Member:
-    """One job, and the actor that does it. Ray restarts a dead actor; this replaces a stuck one."""
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.status: Status | None = None
-        self._actor = _RemoteNode.remote(job)
-        self._tending: asyncio.Task[None] | None = None
-
-    async def start(self) -> None:
-        """Return once the node is ready, and look after it from then on."""
-        first_death: float | None = None
-        while True:
-            try:
-                self.status = status = await self._actor.status.remote()
-            except ActorDiedError as error:
-                raise self._start_error(str(error)) from error
-            except RayError as error:
-                # Deaths cannot be counted: several may pass between two answers from Ray.
-                first_death = first_death or time.monotonic()
-                if time.monotonic() - first_death > DYING_SECONDS:
-                    cause = "its process keeps dying. A plugin may crash it, or memory be short."
-                    raise self._start_error(cause) from error
-                await asyncio.sleep(EAGER_PROBE_SECONDS)
-                continue
-            if status.failure is not None:
-                raise self._start_error(status.failure)
-            if status.ready:
-                self._tending = asyncio.create_task(self._tend())
-                return
-            await asyncio.sleep(EAGER_PROBE_SECONDS)
-
-    @property
-    def started(self) -> bool:
-        return self._tending is not None
-
-    async def stop_taking_work(self, *, at_once: bool) -> None:
-        """A node that cannot be told so is killed, and its work is handed over."""
-        if self._tending is not None:
-            self._tending.cancel()
-            with suppress(RayError, TimeoutError):
-                async with asyncio.timeout(HAND_OVER_SECONDS):
-                    if await self._actor.drain.remote(at_once):
-                        return
-        self.kill()
-
-    async def finish(self) -> None:
-        """Wait for a draining node's last work, then remove its actor."""
-        silent_seconds = 0
-        pause_seconds = EAGER_PROBE_SECONDS / 10
-        try:
-            while silent_seconds < FROZEN_SECONDS:
-                status = await self._probe(after_seconds=0)
-                # An actor that was restarted meanwhile has forgotten that it was draining.
-                if status and (status.drained or not status.draining):
-                    return
-                heard = status and status.responsive
-                silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
-                await asyncio.sleep(pause_seconds)
-                pause_seconds = min(2 * pause_seconds, 2 * EAGER_PROBE_SECONDS)
-        except RayError:
-            return
-        finally:
-            self.kill()
-
-    def kill(self) -> None:
-        if self._tending is not None:
-            self._tending.cancel()
-        ray.kill(self._actor, no_restart=True)
-
-    async def _tend(self) -> None:
-        # Silence is counted in probes, not by the clock, so a suspended machine kills nobody.
-        silent_seconds = 0.0
-        while True:
-            settled = self.status is not None and self.status.ready
-            try:
-                status = await self._probe(after_seconds=PROBE_SECONDS - 1 if settled else 0)
-                self.status = status or self.status
-                heard = status and status.responsive
-                silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
-            except RayError as error:
-                if settled:
-                    log.warning("an actor died", job=self.job.label, cause=type(error).__name__)
-                self.status = None
-                silent_seconds += EAGER_PROBE_SECONDS
-            if silent_seconds > FROZEN_SECONDS:
-                await self._replace()
-                silent_seconds = 0
-            elif not settled:
-                await asyncio.sleep(EAGER_PROBE_SECONDS)
-
-    async def _replace(self) -> None:
-        log.warning("replacing an actor that does not answer", job=self.job.label)
-        ray.kill(self._actor, no_restart=True)
-        self._actor, self.status = _RemoteNode.remote(self.job), None
-        # On a full cluster it waits for a place, which is not silence.
-        with suppress(RayError, TimeoutError):
-            await asyncio.wait_for(self._actor.status.remote(), START_SECONDS)
-
-    async def _probe(self, after_seconds: int) -> Status | None:
-        """None if the actor is silent. Raises RayError if it is dead or restarting."""
-        call = self._actor.status_after.remote(after_seconds)
-        try:
-            async with asyncio.timeout(PROBE_SECONDS):
-                status: Status = await call
-                return status
-        except TimeoutError:
-            ray.cancel(call, recursive=False)
-            return None
-        except asyncio.CancelledError:
-            ray.cancel(call, recursive=False)
-            raise
-
-    def _start_error(self, cause: str) -> UnavailableError:
-        who = f"specialist {self.job.specialist}" if self.job.specialist else "coordinator"
-        log_file = Path(self.job.deployment.home, "logs", f"{self.job.label}.log")
-        return UnavailableError(f"The {who} could not start: {cause}\nIts log is {log_file}.")
-
 
 class Supervisor:
-    def __init__(self) -> None:
-        self._members: list[_Member] = []
-        self._leaving: dict[_Member, asyncio.Task[None]] = {}
+    def __init__(self, placement: Placement | None = None) -> None:
+        self.crew: Crew | None = None
+        self._placement = placement or Placement()
+        self._members: list[Member] = []
+        self._outgoing: dict[Member, float] = {}
+        """Old actors that work on while their successors wait for room, and since when."""
+        self._leaving: dict[Member, asyncio.Task[None]] = {}
+        self._crowded: dict[str | None, set[str]] = {}
+        """By specialist, the hosts to which an actor could not be moved."""
         self._changing = asyncio.Lock()
+
+    async def adopt(self) -> None:
+        """Take on the actors that an earlier supervisor left running."""
+        found = [Member(id, None, actor, self._placement) for id, actor in self._placement.find()]
+        await asyncio.gather(*(member.greet(PROBE_SECONDS) for member in found))
+        for member in found:
+            member.watch()
+        self._members = sorted(found, key=lambda member: (not member.ready, member.id.replica))
+        await self._let_drainers_go()
 
     async def apply(self, crew: Crew) -> None:
         """Start the actors that the crew lacks, then drain those that it no longer has.
 
-        On return, only this crew takes work. If a new actor cannot start, the old crew goes on.
+        If a new actor cannot start, the old crew goes on. If it only lacks room, so does its
+        predecessor. Otherwise, on return, only this crew takes work.
         """
         async with self._changing:
-            jobs = jobs_of(crew)
-            kept = [member for member in self._members if member.job in jobs]
-            old = [member for member in self._members if member not in kept]
-            filled = [member.job for member in kept]
-            new = [_Member(job) for job in jobs if job not in filled]
+            jobs = [job for name in crew.sizes() for job in self._jobs(crew, name)]
+            present = [*self._members, *self._outgoing]
+            by_id = {member.id: member for member in reversed(present)}
+            new = [self._hire(job) for job in jobs if job.id not in by_id]
             try:
                 await _start_all(new)
             except BaseException:
-                await self._retire(new, at_once=False)
+                await self._retire(new)
                 raise
-            self._members = kept + new
-            await self._retire(old, at_once=False)
+            self.crew, self._members = crew, new
+            for job in jobs:
+                if kept := by_id.get(job.id):
+                    kept.job = job
+                    self._members.append(kept)
+            self._outgoing = {m: time.monotonic() for m in present if m not in self._members}
+            await self._hand_over()
+
+    def _jobs(self, crew: Crew, specialist: str | None) -> list[Job]:
+        """A specialist that has been scaled up stays so."""
+        fewest, most = crew.sizes()[specialist]
+        replicas = {member.id.replica for member in self._of(specialist)}
+        if self.crew and self.crew.sizes().get(specialist, (0, 0))[0] >= len(replicas):
+            replicas = set()
+        count = min(max(len(replicas), fewest), most)
+        return [crew.job(specialist, replica) for replica in range(count)]
+
+    def size(self, specialist: str) -> int:
+        return len(self._of(specialist))
+
+    async def scale(self, specialist: str, count: int) -> None:
+        """Have this many agents, within the specialist's bounds. Those that go drain first."""
+        async with self._changing:
+            if self.crew and specialist in (sizes := self.crew.sizes()):
+                fewest, most = sizes[specialist]
+                await self._resize(self.crew, specialist, min(max(count, fewest), most))
+
+    async def _resize(self, crew: Crew, specialist: str | None, count: int) -> None:
+        members = {member.id.replica: member for member in self._of(specialist)}
+        for replica in sorted(set(range(count)) - members.keys()):
+            self._members.append(member := self._hire(crew.job(specialist, replica)))
+            member.watch()
+        await self._retire([member for replica, member in members.items() if replica >= count])
+
+    async def settle(self) -> None:
+        """Do what had to wait for a shared cluster to have room, or more nodes."""
+        async with self._changing:
+            if self.crew is None:
+                return
+            await self._let_drainers_go()
+            for specialist, (fewest, _) in self.crew.sizes().items():
+                await self._resize(self.crew, specialist, max(len(self._of(specialist)), fewest))
+            await self._hand_over()
+            if not self.draining:
+                for specialist in self.crew.sizes():
+                    await self._spread(specialist)
+
+    async def _let_drainers_go(self) -> None:
+        """An earlier supervisor may have stopped while they drained."""
+        await self._retire([m for m in self._members if m.status and m.status.draining])
+
+    async def _hand_over(self) -> None:
+        relieved = []
+        for old, since in self._outgoing.items():
+            awaited = [member for member in self._of(old.id.specialist) if not member.ready]
+            overdue = time.monotonic() - since > MAKE_WAY_SECONDS
+            alone = not (relieved or self._leaving)
+            if not awaited or (overdue and alone and any(map(self._lacks_only_room, awaited))):
+                relieved.append(old)
+        await self._retire(relieved)
+
+    def _lacks_only_room(self, member: Member) -> bool:
+        return bool(not member.placed and member.job and self._placement.hosts_for(member.job))
+
+    async def _spread(self, specialist: str | None) -> None:
+        """If all of a kind share one node, move one, so that they do not die together."""
+        members = self._of(specialist)
+        hosts = {member.status.host if member.status and member.ready else "" for member in members}
+        if len(members) < 2 or len(hosts) > 1 or "" in hosts or not (job := members[-1].job):
+            return
+        others = self._placement.hosts_for(job) - hosts
+        if others <= self._crowded.get(specialist, set()):
+            return
+        moved = self._hire(job, avoid=min(hosts))
+        with suppress(UnavailableError):
+            await _start_all([moved])
+        if moved.ready and moved.status and moved.status.host not in hosts:
+            log.info("moved an actor to another node", job=job.label)
+            self._members.append(moved)
+            await self._retire(members[-1:])
+        else:
+            self._crowded[specialist] = others
+            await self._retire([moved])
 
     async def close(self, grace_seconds: float) -> None:
         """Cancel every node, and give it the grace to close what it has opened."""
-        members, self._members = self._members, []
+        members, self.crew = [*self._members, *self._outgoing], None
         for draining in self._leaving.values():
             draining.cancel()
         with suppress(TimeoutError):
@@ -185,44 +152,55 @@ class Supervisor:
 
     @property
     def draining(self) -> bool:
-        return bool(self._leaving)
+        return bool(self._leaving or self._outgoing)
 
     def processes(self) -> list[Process]:
         """The ready actors, as of their last probe."""
         return [
-            Process(member.job.role, member.status.name, member.status.pid)
-            for member in (*self._members, *self._leaving)
+            Process(member.id.role, member.status.name, member.status.pid)
+            for member in (*self._members, *self._outgoing, *self._leaving)
             if member.status and member.status.ready
         ]
 
-    async def _retire(self, members: Collection[_Member], *, at_once: bool) -> None:
+    def _of(self, specialist: str | None) -> list[Member]:
+        members = (member for member in self._members if member.id.specialist == specialist)
+        return sorted(members, key=lambda member: member.id.replica)
+
+    def _hire(self, job: Job, avoid: str | None = None) -> Member:
+        return Member(job.id, job, self._placement.create(job, avoid), self._placement)
+
+    async def _retire(self, members: Collection[Member], *, at_once: bool = False) -> None:
         """Agents finish their awards in the background; coordinators are gone on return."""
+        if not members:
+            return
+        self._members = [member for member in self._members if member not in members]
+        self._outgoing = {m: since for m, since in self._outgoing.items() if m not in members}
         await asyncio.gather(*(member.stop_taking_work(at_once=at_once) for member in members))
         coordinators = []
         for member in members:
             if member.started:
                 self._leaving[member] = asyncio.create_task(self._see_off(member))
-                if member.job.specialist is None:
+                if member.id.specialist is None:
                     coordinators.append(self._leaving[member])
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*coordinators), HAND_OVER_SECONDS)
 
-    async def _see_off(self, member: _Member) -> None:
+    async def _see_off(self, member: Member) -> None:
         try:
             await member.finish()
         finally:
             del self._leaving[member]
 
 
-async def _start_all(members: Collection[_Member]) -> None:
+async def _start_all(members: Collection[Member]) -> None:
     starts = [asyncio.create_task(member.start()) for member in members]
     try:
         await asyncio.wait_for(asyncio.gather(*starts), START_SECONDS)
     except TimeoutError:
-        late = ", ".join(member.job.label for member in members if not member.started)
+        late = ", ".join(member.id.label for member in members if not member.started)
         raise UnavailableError(
-            f"Not ready after {START_SECONDS} s: {late}. "
-            "Look for a plugin whose import or setup hangs, or a machine short of memory."
+            f"Not ready after {START_SECONDS} s: {late}. Look for a plugin whose import or setup "
+            "hangs, a node that cannot reach NATS, or a machine short of memory."
         ) from None
     finally:
         for start in starts:

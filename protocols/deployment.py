@@ -33,3 +33,5 @@ class Deployment(Wire):
     """This machine's folder for downloads."""
     since: int = 0
     """Goals with no command after this sequence of the inbox are left alone."""
+    relay_logs: bool = False
+    """Nodes copy their logs to the bus, for `gavel serve` to print."""

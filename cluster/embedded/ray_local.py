@@ -20,6 +20,7 @@ from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.family import is_running, kill_family
 from gavel.cluster.jobs import Crew, Process
+from gavel.cluster.scaling import follow_demand
 from gavel.cluster.supervisor import Supervisor
 from gavel.protocols.codec import Wire
 from gavel.protocols.errors import GavelError
@@ -85,6 +86,7 @@ class _Host:
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch())
+            tasks.create_task(follow_demand(self._supervisor))
             with suppress(ConnectionError):
                 while isinstance(request := await self._line.receive(), control.Apply):
                     tasks.create_task(self._apply(request.crew))

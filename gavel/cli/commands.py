@@ -120,6 +120,15 @@ _CHAOS = (
     option("--seed", "for their order and timing", metavar="S", type=number(int, 0, 1e18)),
     option("--nats-nodes", "with 3, one node is killed at a time", type=int, choices=(1, 3)),
 )
+_SERVE = (
+    option("--ray", "the Ray head's HOST:PORT (GAVEL_RAY)", metavar="ADDRESS"),
+    option("--nats", "NATS servers, with commas between (GAVEL_NATS)", metavar="URL"),
+    option("--host", "where the API and the metrics listen (127.0.0.1)", type=filled),
+    option("--port", "the API's port (8400)", metavar="P", type=number(int, 0, 65535)),
+    option("--metrics-port", "the port to scrape (9400)", metavar="P", type=number(int, 0, 65535)),
+    option("--namespace", "this Gavel's Ray namespace (gavel)", default="gavel", type=filled),
+    _MODEL,
+)
 
 COMMANDS = {
     "run": Command("run a goal and print its answer", "running.run", (*_GOAL, _OUT)),
@@ -138,6 +147,7 @@ COMMANDS = {
     "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
     "down": Command("stop the local stack", "stack.down"),
+    "serve": Command("run on an existing Ray cluster and NATS", "serve.serve", _SERVE),
     "doctor": Command("check this machine and the config", "doctor.doctor", (_MODEL,)),
     "chaos": Command("kill and freeze a throwaway stack, and audit it", "chaos.chaos", _CHAOS),
 }

@@ -145,7 +145,8 @@ def test_pinning_changes_only_the_coordinators_jobs():
             cache="cache",
             since=since,
         )
-        return jobs_of(Crew(deployment=deployment, fingerprint="", standby=standby))
+        crew = Crew(deployment=deployment, fingerprint="", standby=standby)
+        return [job.id for job in jobs_of(crew)]
 
     before, after = jobs(since=7, standby=False), jobs(since=0, standby=True)
     assert [job.label for job in after if job in before] == ["coder-0", "coder-1", "writer-0"]

@@ -1,0 +1,55 @@
+"""How many slots each specialist could fill, as the leading coordinator sees it."""
+
+from collections import Counter
+
+from gavel.coordinator.core import Coordinator
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.roster import Roster, Seat
+from gavel.protocols.codec import Codec
+
+DEMAND: Codec[dict[str, int]] = Codec(dict[str, int])
+"""Slots, by specialist."""
+
+
+def wanted_slots(core: Coordinator, now: float) -> dict[str, int]:
+    """Its busy slots, and one for each task that waits for nothing but a slot."""
+    by_specialist: dict[str, list[Seat]] = {}
+    for seat in core.roster.seats.values():
+        if not seat.draining:
+            by_specialist.setdefault(seat.profile.specialist, []).append(seat)
+    goals = [goal for goal in core.goals.values() if goal.queues and goal.is_active]
+    wanted = {}
+    for specialist, seats in by_specialist.items():
+        wanted[specialist] = sum(core.roster.agent_load[seat.agent] for seat in seats)
+        if all(core.roster.free_slots(seat) <= 0 or seat.silent for seat in seats):
+            wanted[specialist] += _runnable(core.roster, seats[0], goals, now)
+    return wanted
+
+
+def _runnable(roster: Roster, seat: Seat, goals: list[Goal], now: float) -> int:
+    room = Counter(
+        {
+            offer.model: max(offer.max_concurrency - roster.model_load[offer.model], 0)
+            for offer in seat.profile.offers
+            if roster.resting_until.get(offer.model, 0.0) <= now
+        }
+    )
+    before = room.total()
+    for goal in goals:
+        queues = [goal.queues[skill] for skill in seat.profile.skills if skill in goal.queues]
+        left = _affordable(goal, sum(map(len, queues)))
+        for queue in queues:
+            # The task at the head stands for its queue, which may hold thousands.
+            spec, waiting = queue[0][-1].task.spec, min(len(queue), left)
+            for model in [spec.model] if spec and spec.model else list(room):
+                taken = min(waiting, room[model])
+                room[model] -= taken
+                waiting, left = waiting - taken, left - taken
+    return before - room.total()
+
+
+def _affordable(goal: Goal, waiting: int) -> int:
+    """How many more awards the budget covers at once, going by those that are open."""
+    held = len(goal.state.holdings)
+    amounts = zip(goal.uncommitted, goal.state.escrow, strict=True)
+    return max(min([waiting, *(left * held // escrow for left, escrow in amounts if escrow)]), 0)

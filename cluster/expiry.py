@@ -1,0 +1,40 @@
+"""Deletes finished goals once they are older than `[server] expire_days`."""
+
+import asyncio
+from collections.abc import Callable
+
+from gavel.cluster.goals import Goals
+from gavel.cluster.logs import get_logger
+from gavel.protocols import subjects
+from gavel.protocols.errors import BadMessageError, GavelError
+from gavel.protocols.events import SUMMARY
+
+_DAY_SECONDS = 86_400
+_LONGEST_PAUSE_SECONDS = 600.0
+
+log = get_logger()
+
+
+async def expire(goals: Goals, days: float) -> None:
+    """One pass. A paused goal is unfinished, and stays."""
+    oldest = goals.clock() - days * _DAY_SECONDS
+    for stored in await goals.journal.read(subjects.summary(subjects.ANY)):
+        id = subjects.last_token(stored.subject)
+        try:
+            summary = SUMMARY.decode(stored.body)
+            if summary.status not in ("running", "paused") and summary.updated_at < oldest:
+                await goals.delete(id, agents_alive=True)
+                log.info("goal expired", goal=id)
+        except (GavelError, BadMessageError) as error:
+            log.warning("goal not expired", goal=id, cause=str(error)[:300])
+        # Decoding a long history in one go would hold up the API.
+        await asyncio.sleep(0)
+
+
+async def keep_expiring(goals: Goals, days: Callable[[], float | None]) -> None:
+    """Runs until cancelled. `days` gives the setting as it is now."""
+    while True:
+        if kept_days := days():
+            await expire(goals, kept_days)
+        pause_seconds = (kept_days or 0) * _DAY_SECONDS / 10
+        await asyncio.sleep(min(max(pause_seconds, 1.0), _LONGEST_PAUSE_SECONDS))

@@ -1,0 +1,52 @@
+"""`gavel serve`."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+
+from gavel.cli.call import Call
+from gavel.cluster import logs
+from gavel.cluster.remote_ray import check_address
+from gavel.protocols.errors import InputError
+
+
+async def serve(call: Call) -> int:
+    args, settings = call.args, call.settings
+    ray = (args.ray or os.environ.get("GAVEL_RAY", "")).strip()
+    urls = (args.nats or os.environ.get("GAVEL_NATS", "")).split(",")
+    servers = tuple(filter(None, map(str.strip, urls)))
+    if not (ray and servers):
+        raise InputError(
+            "gavel serve needs --ray HOST:PORT (GAVEL_RAY) and --nats URL (GAVEL_NATS). "
+            "To run everything on this machine instead: gavel up"
+        )
+    check_address(ray)
+    reload = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload.set)
+
+    from gavel._crew import Order
+    from gavel._serve import Addresses, Server
+    from gavel.cluster.boot import allow_many_files
+    from gavel.cluster.scratch import scratch_folder
+
+    def announce(url: str, metrics: str) -> None:
+        facts = {"url": url, "metrics": metrics}
+        call.output.report(facts, f"Gavel serves at {url}, with metrics at {metrics}")
+        call.output.flush()
+
+    logs.log_to_stderr()
+    logs.hide_keys(os.environ, ())
+    allow_many_files()
+    addresses = Addresses(ray, args.namespace, args.host, args.port, args.metrics_port)
+    with scratch_folder(settings.home / "cargo") as folder, suppress(asyncio.CancelledError):
+        order = Order(
+            config=settings.config_file and str(settings.config_file),
+            home=str(settings.home),
+            model=args.model,
+            servers=servers,
+            folder=str(folder),
+        )
+        await Server(order, addresses, reload).run(announce)
+    logs.get_logger().info("stopped; the coordinators and agents run on")
+    return 0
