@@ -95,9 +95,11 @@ class _Loop:
         """Left to itself, a small model answers from nothing, or never stops calling a tool."""
         if max(self._repeats.values(), default=0) > 1:
             return (ANSWER,)
-        reading = tuple(t.name for t in self._tools if t.effect == "read" and not t.approval)
-        if reading and self._must_read and turn < _MAX_FORCED_READS:
-            return reading
+        if self._must_read and turn < _MAX_FORCED_READS:
+            # With no files, Gavel's own tools may have nothing to read.
+            useful = (t for t in self._tools if self._work.workspace.files or not _is_built_in(t))
+            if reading := tuple(t.name for t in useful if t.effect == "read" and not t.approval):
+                return reading
         return (*(tool.name for tool in self._tools), teamwork.read_more.name, ANSWER)
 
     def _messages(self) -> list[Message]:
@@ -219,6 +221,10 @@ class _Loop:
         if self._repeats[seen] == _WARN_AT_REPEAT:
             return "\nWarning: you are repeating this call in a loop. Do something else, or answer."
         return ""
+
+
+def _is_built_in(tool: Tool) -> bool:
+    return Work in tool.given.values()
 
 
 def _identity(call: ToolCall) -> tuple[str, str]:
