@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 
 from gavel.agents.resources import Resources
 from gavel.protocols.errors import UnavailableError
-from gavel.web import board, goals, market, memory, stream, work
+from gavel.web import board, goals, journal, market, memory, stream, work
 from gavel.web.desk import Desk
 from gavel.web.errors import Failure, explain_errors, failure
 from gavel.web.gate import Gate
@@ -27,6 +27,7 @@ def make_app(desk: Desk, tokens: Tokens, resources: Resources) -> FastAPI:
         # These two pages load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -34,7 +35,7 @@ def make_app(desk: Desk, tokens: Tokens, resources: Resources) -> FastAPI:
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
-    for module in (goals, stream, work, board, market, memory):
+    for module in (goals, stream, work, board, market, memory, journal):
         api.include_router(module.router)
     app.include_router(api)
 

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from gavel._shape import Shape
 from gavel.agents.notes import NOTES, TOPICS, topic_key
 from gavel.blackboard.kernel import Kernel
 from gavel.coordinator.tasks import Phase
@@ -10,7 +11,6 @@ from gavel.protocols.award import result_key
 from gavel.protocols.events import Awarded, Repaired
 from gavel.protocols.product import PRODUCT
 from gavel.web.desk import TheDesk, TheGoal
-from gavel.web.shapes import Shape
 
 router = APIRouter(prefix="/goals", tags=["work"])
 

@@ -4,33 +4,33 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Collection
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from fastapi import Depends, Request
 
+from gavel._standings import roll_call
+from gavel.agents.redaction import Redactor
 from gavel.cluster.connection import Link
-from gavel.cluster.goals import Goals
-from gavel.coordinator.state import GoalState
+from gavel.cluster.goals import Goals, Loaded, unknown_goal
 from gavel.protocols import subjects
-from gavel.protocols.commands import Command
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.messages import Heartbeat
 from gavel.web.errors import RefusedError
 from gavel.web.users import User
 
 _ANSWER_SECONDS = 3.0
-
-
-class Loaded(NamedTuple):
-    state: GoalState
-    waiting: list[Command]
+_ROLL_CALL_SECONDS = 0.3
 
 
 class Desk:
-    def __init__(self, link: Link, config: Config, skills: Collection[str]) -> None:
+    def __init__(
+        self, link: Link, config: Config, skills: Collection[str], redactor: Redactor
+    ) -> None:
         self.link = link
         self.config = config
         self.skills = skills
+        self.redactor = redactor
         self.goals = Goals(link.journal, link.files, time.time)
         self.closing = asyncio.Event()
         self.streams: Counter[str] = Counter()
@@ -42,12 +42,15 @@ class Desk:
     async def load(self, user: User, id: str) -> Loaded:
         """Another user's goal looks just like one that does not exist."""
         try:
-            goal = Loaded(*await self.goals.load(id))
+            goal = await self.goals.load(id)
         except InputError:
             raise no_goal(id) from None
         if not user.may_see(goal.state.submit.owner) or id in self.deleting:
             raise no_goal(id)
         return goal
+
+    async def live_agents(self) -> list[Heartbeat]:
+        return await roll_call(self.link.bus, _ROLL_CALL_SECONDS)
 
     async def ping(self) -> None:
         """The link waits out an outage, and a request must not."""
@@ -61,7 +64,7 @@ class Desk:
 
 
 def no_goal(id: str) -> RefusedError:
-    return RefusedError(404, f"There is no goal {id!r} here. `gavel status` lists the goals.")
+    return RefusedError(404, str(unknown_goal(id)))
 
 
 async def _desk(request: Request) -> Desk:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from gavel._result import result_of
+from gavel.cluster.goals import Loaded
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
@@ -17,7 +18,7 @@ from gavel.protocols.commands import Answer, Cancel, Command, Pause, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus
 from gavel.web import intake
-from gavel.web.desk import Desk, Loaded, TheDesk, TheGoal, TheUser, no_goal
+from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
 from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
 from gavel.web.uploads import read_upload
@@ -99,10 +100,12 @@ async def status(
 
 
 async def _at_rest(desk: Desk, id: str, seconds: float) -> None:
-    with suppress(TimeoutError):
+    state = GoalState(id)
+    with suppress(TimeoutError, InputError):
         async with asyncio.timeout(seconds):
-            async for _ in desk.goals.follow(GoalState(id)):
+            async for _ in desk.goals.follow(state):
                 pass
+            await desk.goals.filed(state)
 
 
 @router.get("/{id}/files/{name:path}", response_class=Response)

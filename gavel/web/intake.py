@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from hashlib import sha256
 
 from gavel._goal_file import Written, check_against
+from gavel._keys import keyed_id
 from gavel._mistakes import validated
+from gavel._settings import check_priced
 from gavel._submission import Submission, new_id
 from gavel.agents.checks import validate_checks
 from gavel.coordinator.state import GoalState
@@ -15,7 +16,6 @@ from gavel.protocols.errors import FencedError, GavelError, InputError, StorageF
 from gavel.protocols.goal import Budget, GoalSpec
 from gavel.web.desk import Desk
 from gavel.web.errors import RefusedError
-from gavel.web.market import live_agents
 from gavel.web.uploads import Upload
 from gavel.web.users import User, given_space, stored_space
 
@@ -25,8 +25,7 @@ _CLAIM = "request"
 
 async def submit(desk: Desk, user: User, upload: Upload, key: str | None) -> tuple[str, bool]:
     """The goal's id, and whether it is new."""
-    # The same user and key give the same id on every server, so the journal settles a race.
-    id = "g" + sha256(f"{user.name}/{key}".encode()).hexdigest()[:20] if key else new_id()
+    id = keyed_id(user.name, key) if key else new_id()
     async with _turn(desk, id):
         if key and await _is_stored(desk, id):
             await _claim(desk, id, upload.digest)
@@ -60,12 +59,7 @@ async def fork(
 
 def check_budget(desk: Desk, budget: Budget) -> None:
     desk.config.limits.check(budget)
-    for name, model in desk.config.models.items():
-        if budget.usd is not None and model.input_usd_per_mtok is None:
-            raise InputError(
-                f"A dollar budget cannot be kept, because the model {name!r} has no known price. "
-                "Cap the goal in tokens instead, or have the price set in the server's gavel.toml."
-            )
+    check_priced(budget, {name: model.price for name, model in desk.config.models.items()})
 
 
 async def _admitted(desk: Desk, user: User, spec: GoalSpec) -> GoalSpec:
@@ -74,7 +68,7 @@ async def _admitted(desk: Desk, user: User, spec: GoalSpec) -> GoalSpec:
     tasks, skills = spec.tasks or (), set(desk.skills)
     if ({task.skill for task in tasks} or {"plan"}) - skills:
         # Agents may have been added since this server read its config.
-        skills |= {skill for beat in await live_agents(desk) for skill in beat.profile.skills}
+        skills |= {skill for beat in await desk.live_agents() for skill in beat.profile.skills}
 
     def check() -> GoalSpec:
         check_against(Written(spec, "goal"), skills, list(desk.config.models) or ["local"])
@@ -83,7 +77,7 @@ async def _admitted(desk: Desk, user: User, spec: GoalSpec) -> GoalSpec:
             "budget": desk.config.limits.lowered(spec.budget),
             "space": stored_space(user.name, spec.space),
         }
-        return validated(GoalSpec, spec.model_dump() | own, "goal")
+        return validated(GoalSpec, desk.redactor.goal(spec).model_dump() | own, "goal")
 
     return await asyncio.to_thread(check)
 

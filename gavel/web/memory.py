@@ -6,15 +6,15 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
+from gavel._shape import Shape
 from gavel.agents.memory import store
 from gavel.agents.resources import Resources
-from gavel.protocols.codec import Written
 from gavel.protocols.cost import Cost
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Name
 from gavel.web.desk import TheDesk, TheUser
 from gavel.web.errors import RefusedError
-from gavel.web.shapes import Shape
+from gavel.web.shapes import Body
 from gavel.web.users import stored_space
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Findings(Shape):
     warning: str | None
 
 
-class Forget(Written):
+class Forget(Body):
     ids: tuple[Name, ...] = Field(default=(), max_length=10_000)
     goal: Name | None = None
     everything: bool = False

@@ -11,8 +11,11 @@ from tempfile import TemporaryDirectory
 import platformdirs
 import uvicorn
 
+from gavel.agents.agent import secret_values
 from gavel.agents.catalog import load_catalog
+from gavel.agents.redaction import Redactor
 from gavel.agents.resources import Resources
+from gavel.cluster import logs
 from gavel.cluster.connection import Link
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, UnavailableError
@@ -40,7 +43,9 @@ async def serving(
     _check_prices(config)
     catalog = await asyncio.to_thread(load_catalog, config, environ)
     skills = {skill for each in catalog.specialists.values() for skill in each.skills}
-    desk = Desk(link, config, skills | set(catalog.dormant_skills))
+    secrets = secret_values(config, environ, [*catalog.secrets, *tokens.variables])
+    logs.hide(secrets)
+    desk = Desk(link, config, skills | set(catalog.dormant_skills), Redactor(secrets))
     with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
         resources = _resources(link, config, environ, Path(folder))
         server = _Server(
@@ -86,7 +91,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _check_prices(config: Config) -> None:
     for name, model in config.models.items():
-        if config.limits.needs_prices and model.input_usd_per_mtok is None:
+        if config.limits.needs_prices and model.price is None:
             raise InputError(
                 f"[limits] in dollars cannot be kept, because the model {name!r} has no known "
                 "price. Set its input_usd_per_mtok and output_usd_per_mtok, or limit tokens."

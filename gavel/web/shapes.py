@@ -2,25 +2,27 @@
 
 from collections.abc import Sequence
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from gavel._result import Result, result_of
+from gavel._shape import Shape
 from gavel.coordinator.state import GoalState
 from gavel.protocols.codec import Written
 from gavel.protocols.commands import Command
+from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.protocols.goal import Budget, Name, Text
 
 
-class Shape(BaseModel):
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+class Body(Written):
+    model_config = ConfigDict(defer_build=False)
 
 
-class Totals(Written):
+class Totals(Body):
     budget: Budget = Budget()
 
 
-class Reply(Written):
+class Reply(Body):
     question: Name | None = None
 
 
@@ -67,6 +69,15 @@ class GoalList(Shape):
     goals: list[ListedGoal]
     next: float | None
     """Pass it as `before` for older goals."""
+
+
+class Me(Shape):
+    name: str
+    admin: bool
+    limits: LimitsConfig
+    default_budget: Allowed
+    models: list[str]
+    max_body_mb: float
 
 
 def allowed(budget: Budget) -> Allowed:

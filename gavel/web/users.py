@@ -37,6 +37,7 @@ class Tokens:
             environ.get("GAVEL_TOKEN") and "GAVEL_TOKEN" not in variables.values()
         ):
             variables[User(OPERATOR, admin=True)] = "GAVEL_TOKEN"
+        self.variables = list(variables.values())
         self._users: dict[bytes, User] = {}
         for user, variable in variables.items():
             token = environ.get(variable, "").strip()

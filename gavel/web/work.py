@@ -4,6 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter
 
+from gavel._shape import Shape
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Phase, Task
@@ -13,7 +14,6 @@ from gavel.protocols.award import Deferred, Failed, Role
 from gavel.protocols.cost import Cost
 from gavel.web.desk import Desk, TheDesk, TheGoal
 from gavel.web.errors import RefusedError
-from gavel.web.shapes import Shape
 from gavel.web.step_list import Step, steps_of
 
 router = APIRouter(prefix="/goals", tags=["work"])
