@@ -45,13 +45,20 @@ async def take_small_steps(work: Work, documents: reading.Documents) -> str:
             found = _closest(query, hits + found) if found else hits
         return found
 
-    result = await follow(work, question, search)
+    result = await follow(work, _with_earlier_answers(work, question), search)
     if result is None:
         where = "documents" if documents else "sources"
         return paragraphs(f"The {where} do not say.", reading.unreadable(work))
     whole = paragraphs(result[0], "\n".join(result[1]))
     limit = word_limit(work)
     return result[0] if limit and len(whole.split()) > limit else whole
+
+
+def _with_earlier_answers(work: Work, question: str) -> str:
+    """A question about "that author" means nothing without what the task before it found."""
+    firsts = (re.sub(r" ?\[\d+\]", "", n.answer.partition("\n")[0]) for n in work.needs.values())
+    known = "; ".join(line for line in firsts if 0 < len(line) <= _MAX_QUERY_CHARS)
+    return f"Given {known[:_MAX_QUERY_CHARS].rstrip('.')}: {question}" if known else question
 
 
 def _question_in(text: str) -> str:
