@@ -13,8 +13,9 @@ from typing import Any
 from gavel._delivery import check_folder, save
 from gavel._events import Event, Narrator
 from gavel._mistakes import validated
+from gavel._preparation import prepare
 from gavel._result import Result, result_of
-from gavel._session import Session, open_session, prepare
+from gavel._session import Session, open_session
 from gavel._settings import PathLike, Settings
 from gavel.coordinator.state import GoalState
 from gavel.protocols.goal import Budget
@@ -104,7 +105,7 @@ class Client:
 
     async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
         """Start a goal: a sentence or a goal file, with any of a goal file's fields."""
-        prepared = await asyncio.to_thread(prepare, self._session.settings, goal, fields)
+        prepared = await self._session.prepare(goal, fields)
         return self.goal(await self._session.submit(prepared, from_goal, start=True))
 
     def goal(self, id: str) -> Goal:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from gavel.agents.documents.text import UnreadableError, decode
 from gavel.protocols.errors import InputError
 
 M = TypeVar("M", bound=BaseModel)
@@ -42,6 +41,8 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 def read_text(path: Path, what: str) -> str:
+    from gavel.agents.documents.text import UnreadableError, decode
+
     try:
         if path.is_dir() or path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: a {what} is a file of at most {MAX_FILE_BYTES >> 20} MiB.")

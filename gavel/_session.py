@@ -1,19 +1,17 @@
-"""A hold on a home's stack, and everything that must be checked before work starts on it."""
+"""A hold on a home's stack, and what can be done to goals through it."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from gavel._goal_file import Written, check_against, read_goal
-from gavel._inputs import Gathered, gather
+from gavel._goal_file import Written, check_against
+from gavel._preparation import Prepared, admitted, prepare
 from gavel._result import Question, result_of
-from gavel._settings import Settings, check_priced
+from gavel._settings import PathLike, Settings, check_priced
 from gavel._submission import Submission, each, new_id
-from gavel.cluster.embedded.stack import Stack, Workers, attach, is_up
+from gavel.cluster.embedded.stack import Stack, Workers, attach
 from gavel.cluster.goals import Goals
 from gavel.cluster.post import each_message
 from gavel.coordinator.state import GoalState
@@ -41,50 +39,6 @@ _ROLL_CALL_SECONDS = 2.0
 _QUIET_SECONDS = 10.0
 _MAX_LISTED = 20
 OWNER = "local"
-
-
-class Prepared(NamedTuple):
-    written: Written
-    gathered: Gathered
-
-
-def prepare(
-    settings: Settings, goal: str | os.PathLike[str], fields: Mapping[str, Any]
-) -> Prepared:
-    """Find every mistake that can be found with nothing running."""
-    from gavel.agents.checks import validate_checks
-
-    written = read_goal(goal, fields)
-    spec = written.spec
-    try:
-        validate_checks([*spec.checks, *(c for task in spec.tasks or () for c in task.checks)])
-        gathered = gather(spec.inputs, Path.cwd(), exclude=[settings.home])
-    except InputError as error:
-        raise InputError(f"{written.origin}: {error}") from None
-    # With no config of its own, a command takes a running stack's, and is checked against that.
-    if not (settings.is_default and is_up(settings.home)):
-        _check_config(settings, written)
-        written = written._replace(spec=_without_secrets(settings, spec))
-    return Prepared(written, gathered)
-
-
-def _without_secrets(settings: Settings, spec: GoalSpec) -> GoalSpec:
-    from gavel.agents.agent import secret_values
-    from gavel.agents.redaction import Redactor
-
-    secrets = secret_values(settings.config, settings.environ, settings.catalog.secrets)
-    return Redactor(secrets).goal(spec)
-
-
-def _check_config(settings: Settings, written: Written) -> None:
-    from gavel.agents.sandbox_need import require_sandbox
-
-    skills = {skill for s in settings.catalog.specialists.values() for skill in s.skills}
-    # A skill that is only switched off may come back, so its goal waits rather than fails.
-    skills |= set(settings.catalog.dormant_skills)
-    check_against(written, skills, list(settings.config.models) or ["local"])
-    settings.check_budget(written.spec.budget)
-    require_sandbox(written.spec, settings.catalog.specialists.values(), settings.config.sandbox)
 
 
 class Session:
@@ -173,22 +127,26 @@ class Session:
     async def _live_models(self) -> list[str]:
         return sorted({o.model for agent in await self.roll_call() for o in agent.profile.offers})
 
-    async def _check(self, written: Written) -> None:
+    async def _admit(self, written: Written) -> GoalSpec:
         """Against the config that will really run the goal."""
         if not self._borrows_config:
-            await asyncio.to_thread(_check_config, self.settings, written)
-        elif profiles := [agent.profile for agent in await self.roll_call()]:
+            return (await asyncio.to_thread(admitted, self.settings, written)).spec
+        if profiles := [agent.profile for agent in await self.roll_call()]:
             from gavel.agents.specialists.built_in import BUILT_IN
 
             offers = {offer.model: offer for profile in profiles for offer in profile.offers}
             skills = {skill for p in profiles for skill in p.skills if not skill.startswith("@")}
             check_against(written, skills.union(*(s.skills for s in BUILT_IN)), offers)
             check_priced(written.spec.budget, {name: o.price for name, o in offers.items()})
+        return written.spec
+
+    async def prepare(self, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
+        return await asyncio.to_thread(prepare, self.settings, goal, fields)
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         """With `start`, workers are running by the time that the goal is accepted."""
         if self.settings.is_default:
-            await self._check(prepared.written)
+            await self._admit(prepared.written)
         async with self._submission() as submission:
             if parent:
                 await submission.revise((await self.goals.load(parent)).state)
@@ -208,7 +166,7 @@ class Session:
         async with self._submission() as submission:
             spec = await submission.fork(state, task, changes)
             spec = spec.model_copy(update={"budget": spec.budget.updated(budget)})
-            await self._check(Written(spec, "fork"))
+            spec = await self._admit(Written(spec, "fork"))
             await self.start_workers()
             await submission.send(spec, state.submit.skipped)
         return submission.id
@@ -239,6 +197,7 @@ class Session:
         if state.status not in ("running", "paused"):
             return
         if not self._borrows_config and Cancel() not in waiting:
+            self.settings.config.limits.check(budget)
             self.settings.check_budget(state.budget.updated(budget))
         await self.start_workers()
         self._served.add(id)

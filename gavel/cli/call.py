@@ -1,7 +1,6 @@
 """One command in progress: its arguments, its way to the goals, and its signals."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -49,8 +48,6 @@ class Call:
 
 def execute(target: str, args: Namespace, output: Output) -> int:
     call = Call(args, output, Settings(args.config, args.home, getattr(args, "model", None)))
-    # Imports make many objects and no garbage.
-    gc.set_threshold(100_000)
     try:
         # What a plugin prints is no part of the answer.
         with redirect_stdout(output.stderr):

@@ -4,7 +4,7 @@ import asyncio
 from argparse import Namespace
 
 from gavel._mistakes import validated
-from gavel._session import Prepared, prepare
+from gavel._preparation import Prepared, prepare
 from gavel.cli.call import Call
 from gavel.cli.commands import text
 from gavel.cli.figures import counted, some

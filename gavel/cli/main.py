@@ -1,6 +1,7 @@
 """Reads the command line, runs one command, and turns whatever ends it into an exit status."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -66,6 +67,8 @@ def _dispatch(words: list[str], output: Output) -> int:
     if args.command is None:
         output.note(parser.format_help())
         raise InputError("name a command.")
+    # Imports make many objects and no garbage.
+    gc.set_threshold(100_000)
     from gavel.cli.call import execute
 
     return execute(COMMANDS[args.command].target, args, output)

@@ -16,6 +16,7 @@ import gavel as package
 from gavel.cluster.embedded.stack import is_up
 from support.cli import Gavel, finished
 from support.endpoint import Endpoint, calls
+from support.stack import survivors
 
 PLUGIN = '''
 from gavel import Specialist, tool
@@ -255,8 +256,23 @@ def test_with_no_stack_commands_are_recorded_and_resume_runs_cold(tmp_path, endp
     assert gavel("resume", unwanted, "--json").json["status"] == "cancelled"
     assert finished(process).json["answer"] == "2"
     assert not is_up(gavel.home)
-    assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(family) == []
 
     assert gavel("delete", "--older-than", 1, "--json").json == {"deleted": []}
     assert gavel("delete", unwanted).code == 0
     assert [listed["id"] for listed in gavel("status", "--json").json["goals"]] == [wanted]
+
+
+def test_ctrl_c_during_start_up_leaves_nothing(tmp_path, endpoint):
+    gavel = configured(tmp_path, endpoint)
+    process = gavel.start("run", goal(gavel, "SAY never"))
+    while "Starting" not in process.stderr.readline():
+        assert process.poll() is None
+    time.sleep(1)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    ran = finished(process)
+    assert (ran.code, "Nothing was spent" in ran.err) == (130, True)
+    assert family
+    assert survivors(family) == []
+    assert gavel("status", "--json").json["goals"] == []

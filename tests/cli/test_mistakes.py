@@ -25,6 +25,7 @@ UNPRICED = '[models.m]\nbase_url = "http://127.0.0.1:9/v1"\nmodel = "home-made"\
         ("run g.yaml", {"g.yaml": "goal: x\nbudgit: {}"}, "g.yaml: budgit: unknown field. Did"),
         ("submit hi", {"gavel.toml": "[market]\nprefer = 1"}, "gavel.toml: market.prefer"),
         ("run hi --budget-usd 1", {"gavel.toml": UNPRICED}, "no known price"),
+        ("run hi --budget-tokens 9", {"gavel.toml": "[limits]\ngoal_tokens = 8"}, "limit of 8"),
         ("up", {"gavel.toml": 'plugins = ["p.py"]', "p.py": "print(1)\n1/0"}, "p.py, line 2"),
         ("result g123", {}, "no goal 'g123'"),
         ("resume", {}, "no unfinished goal"),
@@ -62,7 +63,7 @@ def test_a_closed_pipe_is_no_error(tmp_path):
 
 def test_a_bug_is_one_line_and_a_log(tmp_path):
     gavel = Gavel(tmp_path, SOME_KEY="hunter2hunter2")
-    plugin = "import gavel._session as s\ns.check_against = lambda *a: {}['hunter2hunter2']\n"
+    plugin = "import gavel._preparation as s\ns.check_against = lambda *a: {}['hunter2hunter2']\n"
     gavel.write("p.py", plugin + "from gavel import tool\n@tool\ndef t() -> str:\n  'T.'\n")
     gavel.write("gavel.toml", 'plugins = ["p.py"]\n' + UNPRICED)
     ran = gavel("run", "hi")

@@ -1,0 +1,63 @@
+"""Everything about a goal that can be checked before any work starts on it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gavel._goal_file import Written, check_against, read_goal
+from gavel._inputs import Gathered, gather
+from gavel._settings import Settings
+from gavel.cluster.embedded.stack import is_up
+from gavel.protocols.errors import (
+    InputError,
+)
+from gavel.protocols.goal import GoalSpec
+
+
+class Prepared(NamedTuple):
+    written: Written
+    gathered: Gathered
+
+
+def prepare(
+    settings: Settings, goal: str | os.PathLike[str], fields: Mapping[str, Any]
+) -> Prepared:
+    """Find every mistake that can be found with nothing running."""
+    from gavel.agents.checks import validate_checks
+
+    written = read_goal(goal, fields)
+    spec = written.spec
+    try:
+        validate_checks([*spec.checks, *(c for task in spec.tasks or () for c in task.checks)])
+        gathered = gather(spec.inputs, Path.cwd(), exclude=[settings.home])
+    except InputError as error:
+        raise InputError(f"{written.origin}: {error}") from None
+    # With no config of its own, a command takes a running stack's, and is checked against that.
+    if not (settings.is_default and is_up(settings.home)):
+        written = admitted(settings, written)
+    return Prepared(written, gathered)
+
+
+def _without_secrets(settings: Settings, spec: GoalSpec) -> GoalSpec:
+    from gavel.agents.agent import secret_values
+    from gavel.agents.redaction import Redactor
+
+    secrets = secret_values(settings.config, settings.environ, settings.catalog.secrets)
+    return Redactor(secrets).goal(spec)
+
+
+def admitted(settings: Settings, written: Written) -> Written:
+    """The goal as this config lets it run: within its limits, and free of its secrets."""
+    from gavel.agents.sandbox_need import require_sandbox
+
+    skills = {skill for s in settings.catalog.specialists.values() for skill in s.skills}
+    # A skill that is only switched off may come back, so its goal waits rather than fails.
+    skills |= set(settings.catalog.dormant_skills)
+    check_against(written, skills, list(settings.config.models) or ["local"])
+    budget = settings.config.limits.lowered(written.spec.budget)
+    settings.config.limits.check(written.spec.budget)
+    settings.check_budget(budget)
+    require_sandbox(written.spec, settings.catalog.specialists.values(), settings.config.sandbox)
+    spec = written.spec.model_copy(update={"budget": budget})
+    return written._replace(spec=_without_secrets(settings, spec))
