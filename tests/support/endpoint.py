@@ -148,7 +148,8 @@ def defect_of(request):
 
 
 class Endpoint:
-    def __init__(self, handler=None, *, models=("fake",)):
+    def __init__(self, handler=None, *, models=("fake",), host="127.0.0.1"):
+        self._host = host
         self.handler = handler or in_turn("ok")
         self.models = models
         self.pages = {}
@@ -165,8 +166,8 @@ class Endpoint:
         return self.input_tokens + self.output_tokens
 
     def __enter__(self):
-        listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        listener = socket.create_server((self._host, 0))
+        self.url = f"http://{self._host}:{listener.getsockname()[1]}/v1"
         self._workers = ThreadPoolExecutor(256)
         ready = threading.Event()
         self._thread = threading.Thread(
