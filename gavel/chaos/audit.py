@@ -132,8 +132,8 @@ def _loss(id: str, goal: Journalled, calls: Mapping[int, Call]) -> str | None:
     if state.status != "done":
         return f"it is {state.status}. {state.reason or ''}".strip()
     product = deliverable(state)
-    receipt = receipt_in(product.answer)
-    if receipt not in calls or calls[receipt][1:3] != (FINAL_TASK, len(STEPS) - 1):
+    call = calls.get(receipt_in(product.answer))
+    if call is None or (call.task, call.step) != (FINAL_TASK, len(STEPS) - 1):
         return f"its answer is {product.answer!r}."
     for task in NEEDS:
         if file_of(task) not in product.files or not all(_effects(calls, task)):
@@ -175,8 +175,8 @@ def _read_logs(
 def _step_of(entry: steps.Entry, calls: Mapping[int, Call]) -> int | None:
     if isinstance(entry, steps.ToolEnded):
         return STEPS.index(entry.tool)
-    receipt = receipt_in(entry.reply.message.content) if isinstance(entry, steps.Replied) else None
-    return calls[receipt].step if receipt in calls else None
+    call = isinstance(entry, steps.Replied) and calls.get(receipt_in(entry.reply.message.content))
+    return call.step if call else None
 
 
 def _overspend(calls: Mapping[int, Call], grants: Sequence[Grant]) -> int:

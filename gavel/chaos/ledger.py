@@ -59,9 +59,10 @@ class Ledger:
         return any(call[:3] == (goal, task, SEND) for call in self.calls)
 
 
-def receipt_in(text: str) -> int | None:
+def receipt_in(text: str) -> int:
+    """-1 if it holds none."""
     found = _RECEIPT.search(text)
-    return int(found[1]) if found else None
+    return int(found[1]) if found else -1
 
 
 def file_of(task: str) -> str:

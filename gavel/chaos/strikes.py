@@ -28,6 +28,7 @@ _NODE_DOWN_SECONDS = (2.0, 12.0)
 # Until a node has caught up, the loss of another would be the loss of two.
 _CATCH_UP_SECONDS = 5.0
 _STRIKES_PER_DAMAGE = 4
+_LOOK_AHEAD = 4
 STALL_SECONDS = 120
 
 
@@ -44,26 +45,30 @@ class Striker:
 
     async def run(self, faults: int, announce: Callable[[str], None]) -> None:
         """Returns once all have healed, or early if no work has been in flight for too long."""
+        # Even a short run has each kind.
+        plan = [_ROUND[number % len(_ROUND)] for number in range(faults)]
+        self._chance.shuffle(plan)
         async with asyncio.TaskGroup() as self._healing:
-            for number, kind in enumerate(self._plan(faults)):
+            for number in range(faults):
                 if number % _STRIKES_PER_DAMAGE == 0:
                     self._endpoint.damage_due.append(number // _STRIKES_PER_DAMAGE % 2 == 0)
                 await asyncio.sleep(self._chance.uniform(*_GAP_SECONDS))
                 try:
-                    async with asyncio.timeout(STALL_SECONDS):
-                        while not (victim := await self._strike(kind)):
-                            await asyncio.sleep(0.1)
+                    strike = await asyncio.wait_for(self._strike_next(plan), STALL_SECONDS)
                 except TimeoutError:
-                    announce(f"No work in flight for {kind} to strike in {STALL_SECONDS} s.")
+                    announce(f"There has been no work to strike for {STALL_SECONDS} s.")
                     return
-                self._ledger.strikes.append(Strike(kind, victim, time.time()))
-                announce(f"{number + 1}/{faults} {kind.replace('_', ' ')}: {victim}")
+                self._ledger.strikes.append(strike)
+                announce(f"{number + 1}/{faults} {strike.kind.replace('_', ' ')}: {strike.victim}")
 
-    def _plan(self, faults: int) -> list[str]:
-        """Even a short run has each kind."""
-        kinds = [_ROUND[number % len(_ROUND)] for number in range(faults)]
-        self._chance.shuffle(kinds)
-        return kinds
+    async def _strike_next(self, plan: list[str]) -> Strike:
+        """A fault that has no victim yet lets those just behind it go first."""
+        while True:
+            for kind in dict.fromkeys(plan[:_LOOK_AHEAD]):
+                if victim := await self._strike(kind):
+                    plan.remove(kind)
+                    return Strike(kind, victim, time.time())
+            await asyncio.sleep(0.1)
 
     async def _strike(self, kind: str) -> str | None:
         """The victim's name, or None if there is none just now."""

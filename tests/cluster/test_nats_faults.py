@@ -102,16 +102,17 @@ async def test_a_node_that_restarts_after_a_purge_keeps_the_other_subjects(tmp_p
             await link.journal.purge(purged, through=seqs[1])
             leader = (await stream_info(access, "GAVEL_INBOX")).cluster.leader
             number, node = next((n, x) for n, x in enumerate(cluster.nodes) if x.name != leader)
-            for _ in range(2):
-                await asyncio.sleep(2)
-                node.kill()
+            seqs.append(await link.journal.append(kept, b"", after=None))
+            for end in (node.kill, node.stop):
+                await asyncio.sleep(3)
+                await asyncio.to_thread(end)
                 await asyncio.to_thread(node.start)
             left = await link.journal.read(subjects.inbox(subjects.ANY))
 
-    assert [stored.seq for stored in left] == [seqs[0], seqs[2]]
+    assert [stored.seq for stored in left] == [seqs[0], *seqs[2:]]
     # Only its log says what a follower holds. A marker may be there besides.
     log = (tmp_path / str(number) / "nats.log").read_text()
-    assert int(re.findall(r"Restored (\d+) messages.*GAVEL_INBOX", log)[-1]) >= 2
+    assert int(re.findall(r"Restored (\d+) messages.*GAVEL_INBOX", log)[-1]) >= 3
 
 
 async def test_the_watchdog_replaces_a_connection_that_has_gone_silent(nats_server, monkeypatch):
