@@ -30,6 +30,11 @@ def is_money(unit: str) -> bool:
     return unit.partition("/")[0] in _MONEY
 
 
+def is_measure(quantity: Quantity) -> bool:
+    """Whether its unit is surely one, and not just the word after a number."""
+    return is_money(quantity.unit) or quantity.unit.partition("/")[0] in ("day", "%")
+
+
 def quantities(text: str) -> list[Quantity]:
     return [_quantity(text, figure) for figure in figures(text)]
 

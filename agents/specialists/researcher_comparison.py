@@ -4,20 +4,30 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gavel.agents.claims import words
 from gavel.agents.figures import Values
-from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import paragraphs
 from gavel.agents.specialists import reading
-from gavel.agents.specialists.extraction import TEXT, Located, about, fill, locate, short_answer
+from gavel.agents.specialists.extraction import (
+    TEXT,
+    Located,
+    about,
+    every_sentence,
+    fill,
+    locate,
+    short_answer,
+)
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.quantities import Quantity, quantities
+from gavel.agents.specialists.quantities import Quantity, is_measure, quantities
 from gavel.agents.specialists.ranking import Aim, Columns, aims, limits
+from gavel.agents.specialists.researcher_summary import summarise
 from gavel.agents.specialists.wording import stems
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
 
 _MAX_ASPECTS = 4
+_SAMPLED = 8
 _WHOLE_BYTES = 1600
 _QUOTED_WHOLE_CHARS = 200
 _TITLE = re.compile(r"#+ +([^\d\n\[\]]{3,60})\n")
@@ -41,6 +51,8 @@ Table = dict[str, dict[str, Fact]]
 
 async def compare(work: Work, documents: reading.Documents) -> str:
     aspects = await _aspects(work, documents)
+    if not aspects:
+        return await summarise(work, documents)
     table: Table = {}
     rows = []
     for path, subject in _subjects(documents).items():
@@ -56,21 +68,33 @@ async def compare(work: Work, documents: reading.Documents) -> str:
 
 
 async def _aspects(work: Work, documents: reading.Documents) -> list[str]:
-    """What to look up. A task that names nothing gets what the first document is about."""
+    """What to look up. A task that names nothing gets what the documents have in common."""
     task = f"Task: {reading.question(work)}"
+    named = (await fill(work, _LOOK_UP, task, {"look_up": _LIST}, "planning")).get("look_up")
+    tidy = (
+        re.sub(r"[\W_]+", " ", str(name)).strip() for name in named or () if type(named) is list
+    )
+    aspects = [n for n in dict.fromkeys(tidy) if stems(n) and not _is_object(n, task)]
+    return (aspects or _common_terms(documents))[:_MAX_ASPECTS]
 
-    async def ask(system: str, prompt: str) -> list[str]:
-        named = (await fill(work, system, prompt, {"look_up": _LIST}, "planning")).get("look_up")
-        tidy = (re.sub(r"[\W_]+", " ", str(n)).strip() for n in named or () if type(named) is list)
-        return [name for name in dict.fromkeys(tidy) if stems(name) and not _is_object(name, task)]
 
-    aspects = await ask(_LOOK_UP, task)
-    if not aspects:
-        sample = excerpt(next(iter(documents.values()))[0].text, _WHOLE_BYTES)
-        aspects = await ask(
-            _LOOK_UP, f"{sample}\n\nTask: Compare such documents by their main terms."
-        )
-    return aspects[:_MAX_ASPECTS] or ["main fact"]
+def _common_terms(documents: reading.Documents) -> list[str]:
+    """The words that most documents put beside a price, a period or a share."""
+    holders: dict[tuple[str, str], dict[str, str]] = {}
+    spelling: dict[str, str] = {}
+    sample = list(documents.items())[:_SAMPLED]
+    for path, sources in sample:
+        for sentence, _ in every_sentence(sources[:_SAMPLED]):
+            for quantity in filter(is_measure, quantities(sentence)):
+                for word in words(sentence.replace(quantity.text, " ")):
+                    for stem in stems(word) if word.isalpha() else ():
+                        holders.setdefault((stem, quantity.unit), {}).setdefault(path, sentence)
+                        spelling[stem] = max(spelling.get(stem, ""), word, key=len)
+    terms: dict[tuple[str, ...], str] = {}
+    for (stem, _), found in sorted(holders.items(), key=lambda item: -len(item[1])):
+        if len(found) > max(len(sample) * 2 // 3, 1):
+            terms.setdefault(tuple(found.values()), spelling[stem])
+    return list(dict.fromkeys(terms.values()))
 
 
 def _is_object(name: str, task: str) -> bool:
@@ -115,7 +139,8 @@ async def _fact(work: Work, subject: str, aspect: str, sources: Sequence[Source]
     if not named:
         return None
     located = (with_figures or named)[0]
-    return Fact(located, _meant(located.sentence, located.sentence))
+    quantity = _meant(located.sentence, located.sentence)
+    return Fact(located, quantity if quantity and is_measure(quantity) else None)
 
 
 def _meant(sentence: str, value: str) -> Quantity | None:

@@ -244,6 +244,13 @@ async def test_the_tasks_own_words_decide_who_wins(team, task, winner):
     assert (done.product.answer.split()[0], done.failures) == (winner, ())
 
 
+async def test_a_bare_comparison_looks_up_what_the_documents_share(team):
+    inputs = {path.name: path.read_text() for path in OFFERS.iterdir()}
+    async with team(inputs, in_turn({"look_up": ["offer"]}, {"answer": "x"}), guided=True) as team:
+        answer = (await team.do(researcher, "Compare these three offers")).product.answer
+    assert "Alder Workspace: price EUR 12,400 [1]; delivery 3 weeks [1]; warranty 5 years" in answer
+
+
 async def test_prices_in_different_units_are_not_ranked(team):
     inputs = {"a.txt": "The price is EUR 90 per month.", "b.txt": "The price is EUR 800 per year."}
     async with team(inputs, small_model, guided=True) as team:
