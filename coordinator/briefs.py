@@ -4,10 +4,9 @@ from gavel.coordinator.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
-from gavel.protocols.award import Brief
+from gavel.protocols.award import INHERITED, Brief
 from gavel.protocols.board import Dot
 
-_INHERITED = "the earlier version of this deliverable"
 _FRAME_BYTES = 500
 _MAX_NEEDS_BYTES = 20_000
 
@@ -64,7 +63,7 @@ def _needs(state: GoalState, task: Task) -> dict[str, Dot]:
     dots = {need.id: need.delivered.dot for need in needs if need.delivered}
     seeds = state.submit.seeds
     if seeds and seeds[0].task is None and task.role != "check":
-        return {_INHERITED: seeds[0].dot} | dots
+        return {INHERITED: seeds[0].dot} | dots
     return dots
 
 

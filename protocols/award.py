@@ -16,6 +16,9 @@ Role = Literal["work", "plan", "review", "check"]
 CHECK_SKILL = "@check"
 """Running the goal's checks over several final tasks. Every agent offers it, with no model."""
 
+INHERITED = "the earlier version of this deliverable"
+"""The name, among a task's needs, of the deliverable that the goal revises."""
+
 
 def result_key(award: str) -> str:
     """Where an award's product stands on the board."""

@@ -16,6 +16,7 @@ from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
 from gavel.agents.work import Work
 from gavel.protocols import steps, subjects
+from gavel.protocols.award import INHERITED
 from gavel.protocols.product import Coverage, Finding, Source
 
 AFFORDABLE_BYTES = 200_000
@@ -61,7 +62,7 @@ def question(work: Work) -> str:
 
 def revises(work: Work) -> bool:
     """Whether the goal starts from an earlier one's deliverable, which is then among the needs."""
-    return any(name.startswith("the earlier version") for name in work.needs)
+    return INHERITED in work.needs
 
 
 def size_bytes(source: Source) -> int:
