@@ -17,7 +17,12 @@ from support.office import OTHERS_OFF, TASK, Office
 from support.stack import attached, eventually, everything, pid_of, survivors
 
 PLUGIN = '''
+import os, shutil
 from gavel import Specialist, ToolContext, tool
+
+if os.path.exists("disk is full"):
+    usage = shutil.disk_usage(".")._replace(free=2**23)
+    shutil.disk_usage = lambda path: usage
 
 @tool(effect="once")
 def send(to: str, context: ToolContext) -> str:
@@ -51,7 +56,8 @@ def gavel(tmp_path, endpoint):
     gavel("down")
 
 
-async def test_one_goal_outlives_the_death_of_each_process_and_then_of_all(gavel, endpoint):
+@pytest.mark.timeout(400)
+async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, endpoint):
     names = ["Ann", "Bob", "Cy", "Di"]
     office = Office(endpoint, *(f"send {name}" for name in names))
     for turn in range(1, 5):
@@ -94,6 +100,12 @@ async def test_one_goal_outlives_the_death_of_each_process_and_then_of_all(gavel
     finally:
         run.kill()
         run.communicate()
+
+    full = gavel.write("disk is full", "")
+    refused = await asyncio.to_thread(gavel, "resume")
+    assert refused.code == 1
+    assert "Free some disk space" in refused.err
+    full.unlink()
 
     resumed = await asyncio.to_thread(gavel, "resume", "--json")
 
