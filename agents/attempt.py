@@ -5,11 +5,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import structlog
-
 from gavel.agents.agent import Agent
 from gavel.agents.checks import claimed_files, run_checks
 from gavel.agents.citations import cite
+from gavel.agents.logs import QuietLogger
 from gavel.agents.loop import converse
 from gavel.agents.models.window import excerpt
 from gavel.agents.recorder import Recorder, Stop, digest
@@ -26,7 +25,7 @@ from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Product, join, join_coverage
 from gavel.protocols.steps import Claimed
 
-log = structlog.get_logger()
+log = QuietLogger()
 
 _MAX_EVIDENCE = 20
 _MAX_PROBLEM_BYTES = 4000

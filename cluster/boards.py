@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-import structlog
-
+from gavel.agents.logs import QuietLogger
 from gavel.blackboard.replica import CATCH_UP_SECONDS, Replica
 from gavel.protocols import subjects
 from gavel.protocols.board import Delta, Dot, Entry, Incident, Write
@@ -25,7 +24,7 @@ LOG_READ_SECONDS = 30.0
 # Past this many writers, one read of all the goal's step logs is cheaper than one each.
 MAX_SINGLE_LOG_READS = 16
 
-log = structlog.get_logger()
+log = QuietLogger()
 
 
 class Board:

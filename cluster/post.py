@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-import structlog
-
+from gavel.agents.logs import QuietLogger
 from gavel.protocols.codec import Codec
 from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.ports import Bus
 
-log = structlog.get_logger()
+log = QuietLogger()
 
 T = TypeVar("T")
 

@@ -11,14 +11,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import structlog
-
+from gavel.agents.logs import QuietLogger
 from gavel.agents.memory.ranking import keywords, spaced
 from gavel.protocols.errors import UnavailableError
 
 T = TypeVar("T")
 
-log = structlog.get_logger()
+log = QuietLogger()
 
 _SCHEMA = """
 BEGIN IMMEDIATE;

@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 
-import structlog
-
+from gavel.agents.logs import QuietLogger
 from gavel.protocols import subjects
 from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.config.memory import MemoryConfig
@@ -15,7 +14,7 @@ from gavel.protocols.errors import BadMessageError, FencedError, InputError
 from gavel.protocols.ports import Journal, Stored
 from gavel.protocols.product import Finding
 
-log = structlog.get_logger()
+log = QuietLogger()
 
 _WRITE_TRIES = 8
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-import structlog
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
@@ -14,11 +13,12 @@ from mcp import types
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from gavel.agents.logs import QuietLogger
 from gavel.agents.tools.mcp_server import McpServer
 from gavel.agents.tools.tool import Effect, Tool
 from gavel.protocols.errors import GavelError, InputError
 
-log = structlog.get_logger()
+log = QuietLogger()
 
 MAX_NAME_CHARS = 64
 
