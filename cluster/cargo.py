@@ -33,7 +33,8 @@ def plugin_folders(config: Config) -> list[Path]:
 def listing(config: Config, left_out: list[Path]) -> dict[str, Path]:
     """The plugins' files, by their names in the archive. Raises `InputError` past the limits."""
     # Serve's own output may well be redirected to a file beside a plugin.
-    seen = {identity for source in (*left_out, 1, 2) if (identity := _identity(source))}
+    sources: list[Path | int] = [*left_out, 1, 2]
+    seen = {identity for source in sources if (identity := _identity(source))}
     files: dict[str, Path] = {}
     size_bytes = 0
     for index, folder in enumerate(plugin_folders(config)):

@@ -69,7 +69,7 @@ class ClusterPlacement(Placement):
     def hosts_for(self, job: Job) -> set[str]:
         return {
             node["NodeID"]
-            for node in ray.nodes()
+            for node in ray.nodes()  # type: ignore[no-untyped-call]
             if node["Alive"]
             and node["Resources"].get("CPU", 0) >= job.cpus
             and node["Resources"].get("memory", 0) >= job.memory_mb * 2**20

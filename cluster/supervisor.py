@@ -13,6 +13,7 @@ from gavel.protocols.errors import UnavailableError
 
 # Time for an autoscaler to add a node, before an old actor gives up its place to the new one.
 MAKE_WAY_SECONDS = 120
+_MOVE_AGAIN_SECONDS = 300
 
 log = get_logger()
 
@@ -25,8 +26,8 @@ class Supervisor:
         self._outgoing: dict[Member, float] = {}
         """Old actors that work on while their successors wait for room, and since when."""
         self._leaving: dict[Member, asyncio.Task[None]] = {}
-        self._crowded: dict[str | None, set[str]] = {}
-        """By specialist, the hosts to which an actor could not be moved."""
+        self._crowded: dict[str, float] = {}
+        """The nodes to which an actor could not be moved, and when to try them again."""
         self._changing = asyncio.Lock()
 
     async def adopt(self) -> None:
@@ -106,7 +107,7 @@ class Supervisor:
         await self._retire([m for m in self._members if m.status and m.status.draining])
 
     async def _hand_over(self) -> None:
-        relieved = []
+        relieved: list[Member] = []
         for old, since in self._outgoing.items():
             awaited = [member for member in self._of(old.id.specialist) if not member.ready]
             overdue = time.monotonic() - since > MAKE_WAY_SECONDS
@@ -125,7 +126,7 @@ class Supervisor:
         if len(members) < 2 or len(hosts) > 1 or "" in hosts or not (job := members[-1].job):
             return
         others = self._placement.hosts_for(job) - hosts
-        if others <= self._crowded.get(specialist, set()):
+        if all(self._crowded.get(host, 0.0) > time.monotonic() for host in others):
             return
         moved = self._hire(job, avoid=min(hosts))
         with suppress(UnavailableError):
@@ -135,7 +136,7 @@ class Supervisor:
             self._members.append(moved)
             await self._retire(members[-1:])
         else:
-            self._crowded[specialist] = others
+            self._crowded = dict.fromkeys(others, time.monotonic() + _MOVE_AGAIN_SECONDS)
             await self._retire([moved])
 
     async def close(self, grace_seconds: float) -> None:
