@@ -9,6 +9,7 @@ import structlog
 
 from gavel.agents.memory.store import remember
 from gavel.cluster.boards import Boards
+from gavel.cluster.goals import open_goals
 from gavel.cluster.lease import Lease
 from gavel.cluster.post import Post, each_message
 from gavel.cluster.step_logs import inspect, read_deltas
@@ -21,6 +22,7 @@ from gavel.protocols import limits, steps, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.board import Incident
 from gavel.protocols.commands import COMMAND
+from gavel.protocols.cost import FREE
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import BadMessageError, FencedError, NewerFormatError
 from gavel.protocols.events import RECORD, SUMMARY
@@ -89,8 +91,7 @@ class Term:
         self._journal = node.journal
         self._clock = node.clock
         self._tasks = tasks
-        weights = node.deployment.config.market.weights
-        self.core = Coordinator(node.name, weights, record, node.clock())
+        self.core = Coordinator(node.name, node.deployment.config, record, node.clock())
         settings = node.deployment.config.specialists
         self.core.roster.expect(
             name
@@ -149,6 +150,8 @@ class Term:
             async with asyncio.timeout(_ROLL_CALL_SECONDS):
                 while expected - {s.profile.specialist for s in self.core.roster.seats.values()}:
                     await asyncio.sleep(_TICK_SECONDS / 5)
+        if self.core.ledger.limits.is_daily:
+            await self._fill_ledger()
         inbox = self._journal.follow(
             subjects.inbox(subjects.ANY), after=self._node.deployment.since
         )
@@ -162,6 +165,14 @@ class Term:
             except (BadMessageError, NewerFormatError) as error:
                 log.error("goal left untouched", goal=goal, error=str(error)[:300])
             self._due.set()
+
+    async def _fill_ledger(self) -> None:
+        """Goals are adopted one by one, but the first award must already know of them all."""
+        ledger = self.core.ledger
+        async for state, filed, commanded_at in open_goals(self._journal):
+            ledger.take_up(state, filed.spent if filed else FREE, self._clock())
+            if commanded_at <= self._node.deployment.since:
+                ledger.write_off(state, self._clock())
 
     async def _adopt(self, goal: str) -> None:
         if filing := self._filing.get(goal):
@@ -179,7 +190,7 @@ class Term:
         await self.boards.join(goal, catch_up=False)
         self._fences[subjects.events(goal)] = records[-1].seq if records else 0
         self._fences[subjects.summary(goal)] = filed.seq if filed else 0
-        self.core.adopt(state, SUMMARY.decode(filed.body).scored if filed else 0, self._clock())
+        self.core.adopt(state, SUMMARY.decode(filed.body) if filed else None, self._clock())
         for seq, command in commands:
             self.core.command(goal, seq, command, self._clock())
 
@@ -233,4 +244,5 @@ class Term:
         await journal.purge(subjects.inbox(state.id), through=state.commanded)
         del self._fences[subjects.events(state.id)], self._fences[subjects.summary(state.id)]
         del self.core.record.counted[state.id]
+        self.core.ledger.forget(state)
         self._filing.pop(state.id).set()

@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import NamedTuple, cast
 
 from gavel.coordinator.deliverable import summary
+from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols.commands import COMMAND, Command, Submit
-from gavel.protocols.errors import InputError, NewerFormatError
+from gavel.protocols.config.limits import LimitsConfig
+from gavel.protocols.cost import FREE, day_of
+from gavel.protocols.errors import BadMessageError, FencedError, InputError, NewerFormatError
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
 
@@ -30,6 +33,17 @@ class Loaded(NamedTuple):
         return status == "running" or (status == "paused" and bool(self.waiting))
 
 
+def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
+    state = GoalState(id)
+    state.replay(records)
+    waiting = [COMMAND.decode(stored.body) for stored in inbox if stored.seq > state.commanded]
+    if not state.opened and waiting and isinstance(submit := waiting[0], Submit):
+        state.apply(Opened(submit=submit), submit.at)
+    if state.deleted or not state.opened:
+        raise unknown_goal(id)
+    return Loaded(state, waiting)
+
+
 class Goals:
     def __init__(self, journal: Journal, files: FileStore, clock: Clock) -> None:
         self.journal = journal
@@ -40,7 +54,8 @@ class Goals:
         """Once this returns the command is accepted, with or without a coordinator."""
         return await self.journal.append(subjects.inbox(id), COMMAND.encode(command), after=None)
 
-    async def _read(self, id: str) -> tuple[list[Stored], list[Stored]]:
+    async def read(self, id: str) -> tuple[list[Stored], list[Stored]]:
+        """A goal's inbox and records."""
         if subjects.is_token(id):
             # The inbox first: a command leaves it only after its effect is in the events.
             inbox = await self.journal.read(subjects.inbox(id))
@@ -50,22 +65,14 @@ class Goals:
         raise unknown_goal(id)
 
     async def load(self, id: str) -> Loaded:
-        inbox, records = await self._read(id)
-        state = GoalState(id)
-        state.replay(records)
-        waiting = [COMMAND.decode(stored.body) for stored in inbox if stored.seq > state.commanded]
-        if not state.opened and waiting and isinstance(submit := waiting[0], Submit):
-            state.apply(Opened(submit=submit), submit.at)
-        if state.deleted or not state.opened:
-            raise unknown_goal(id)
-        return Loaded(state, waiting)
+        return loaded(id, *await self.read(id))
 
     async def last_change(self, id: str) -> int:
         last = await self.journal.last(subjects.events(id))
         return last.seq if last else 0
 
     async def history(self, id: str) -> list[Record]:
-        return [RECORD.decode(stored.body) for stored in (await self._read(id))[1]]
+        return [RECORD.decode(stored.body) for stored in (await self.read(id))[1]]
 
     async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
         logs: dict[str, list[steps.Entry]] = {}
@@ -75,7 +82,7 @@ class Goals:
 
     async def follow(self, state: GoalState) -> AsyncGenerator[Event]:
         """Fold the goal's events into a new `state`, yielding each, until the goal is at rest."""
-        inbox, records = await self._read(state.id)
+        inbox, records = await self.read(state.id)
         wanted = inbox[-1].seq if inbox else 0
 
         def at_rest() -> bool:
@@ -130,19 +137,32 @@ class Goals:
 
     async def track_record(self) -> TrackRecord:
         """The last snapshot, brought up to date from the open goals."""
+        return (await self._track_record())[0]
+
+    async def _track_record(self, abandoned: str | None = None) -> tuple[TrackRecord, int]:
         stored = await self.journal.last(subjects.RECORD)
         record = TRACK_RECORD.decode(stored.body) if stored else TrackRecord()
-        for id in await self.open_ids():
-            state = GoalState(id)
-            state.replay(await self.journal.read(subjects.events(id)))
-            filed = await self.journal.last(subjects.summary(id))
-            scored = SUMMARY.decode(filed.body).scored if filed else 0
-            record.counted[id] = max(record.counted.get(id, 0), scored)
-            record.count(id, state.scores)
-        return record
+        record.spending.turn_to(day_of(self.clock()))
+        ledger = Ledger(LimitsConfig(), record.spending)
+        async for state, filed, _ in open_goals(self.journal):
+            scored = filed.scored if filed else 0
+            record.counted[state.id] = max(record.counted.get(state.id, 0), scored)
+            record.count(state.id, state.scores)
+            ledger.take_up(state, filed.spent if filed else FREE, self.clock())
+            if state.id == abandoned:
+                ledger.write_off(state, self.clock())
+        return record, stored.seq if stored else 0
+
+    async def _keep_spending(self, id: str) -> None:
+        """With no coordinator to file an open goal, the day's spending would go with it."""
+        while await self.journal.last(subjects.inbox(id)):
+            record, seq = await self._track_record(abandoned=id)
+            with suppress(FencedError):
+                await self.journal.append(subjects.RECORD, TRACK_RECORD.encode(record), after=seq)
+                return
 
     async def check_deletable(self, id: str, *, agents_alive: bool) -> GoalState:
-        inbox, records = await self._read(id)
+        inbox, records = await self.read(id)
         state = GoalState(id)
         state.replay(records)
         unobeyed = inbox and inbox[-1].seq > state.commanded
@@ -153,6 +173,8 @@ class Goals:
     async def delete(self, id: str, *, agents_alive: bool) -> None:
         """Safe to run again if it is interrupted: the tombstone comes first and goes last."""
         state = await self.check_deletable(id, agents_alive=agents_alive)
+        if not agents_alive:
+            await self._keep_spending(id)
         tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
         await self.journal.append(subjects.events(id), tombstone, after=None)
         await self.journal.purge(subjects.inbox(id))
@@ -166,6 +188,20 @@ class Goals:
             subjects.events(id),
         ):
             await self.journal.purge(subject)
+
+
+async def open_goals(journal: Journal) -> AsyncGenerator[tuple[GoalState, Summary | None, int]]:
+    """Each that can be read, with its last summary and the sequence of its last command."""
+    inbox = await journal.read(subjects.inbox(subjects.ANY))
+    for id, seq in {subjects.last_token(stored.subject): stored.seq for stored in inbox}.items():
+        state = GoalState(id)
+        filed = await journal.last(subjects.summary(id))
+        try:
+            state.replay(await journal.read(subjects.events(id)))
+            summarised = SUMMARY.decode(filed.body) if filed else None
+        except (BadMessageError, NewerFormatError):
+            continue
+        yield state, summarised, seq
 
 
 def unknown_goal(id: str) -> InputError:

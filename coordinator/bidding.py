@@ -102,7 +102,9 @@ class Bidding:
             bidder.passed_over, fix = "its tools have effects", " "
         elif offer.model in state.denied:
             bidder.passed_over, fix = "refused by its endpoint", state.denied[offer.model]
-        elif offer.price is None and state.budget.usd is not None:
+        elif offer.price is None and (
+            state.budget.usd is not None or goal.ledger.limits.needs_prices
+        ):
             bidder.passed_over = "no known price"
             fix = (
                 f"The dollar budget cannot be kept: the model {offer.model} has no known price. "
@@ -223,6 +225,8 @@ def _over(lowest: float, own: float | None) -> float:
 
 
 def _over_budget(goal: Goal, needed: Cost) -> str:
+    if refusal := goal.ledger.refusal(needed, goal.state.submit.owner, goal.now):
+        return refusal
     budget, spent = goal.state.budget.cost, goal.state.spent
     if needed.nano_usd > goal.unspent.nano_usd:
         used, flag = f"${spent.usd:.4f} of ${budget.usd:.4f}", "--budget-usd"

@@ -8,6 +8,7 @@ from gavel.coordinator.auctions import Auctions
 from gavel.coordinator.bidding import Bidding, Winner
 from gavel.coordinator.briefs import brief
 from gavel.coordinator.goal import Goal
+from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.record import TrackRecord
 from gavel.coordinator.roster import Roster
 from gavel.coordinator.state import GoalState
@@ -17,8 +18,9 @@ from gavel.protocols import events as ev
 from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred, Tally
-from gavel.protocols.config.market import Weights
+from gavel.protocols.config import Config
 from gavel.protocols.cost import Cost
+from gavel.protocols.goal import Budget
 
 _TICKED_SECONDS = 2.0
 _MAX_REST_SECONDS = 3600.0
@@ -46,12 +48,14 @@ class Turn:
 
 
 class Coordinator:
-    def __init__(self, name: str, weights: Weights, record: TrackRecord, now: float) -> None:
+    def __init__(self, name: str, config: Config, record: TrackRecord, now: float) -> None:
         self.name = name
         self.record = record
+        self.ledger = Ledger(config.limits, record.spending)
         self.roster = Roster()
         self.goals: dict[str, Goal] = {}
-        self._auctions = Auctions(self.roster, Bidding(self.roster, record, weights), self._award)
+        bidding = Bidding(self.roster, record, config.market.weights)
+        self._auctions = Auctions(self.roster, bidding, self._award)
         self._turn = Turn()
         self._now = now
         self._pulse_at = now
@@ -60,11 +64,12 @@ class Coordinator:
         self._held: dict[tuple[str, str], float] = {}
         """When each open award was last heard of, until it is being sealed."""
 
-    def adopt(self, state: GoalState, scored: int, now: float) -> None:
-        """Take up a goal from its journal, which may be empty."""
-        goal = self.goals[state.id] = Goal(state, now)
+    def adopt(self, state: GoalState, filed: ev.Summary | None, now: float) -> None:
+        """Take up a goal from its journal, which may be empty, and its last summary."""
+        goal = self.goals[state.id] = Goal(state, self.ledger, now)
         counted = self.record.counted
-        counted[state.id] = max(counted.get(state.id, 0), scored)
+        counted[state.id] = max(counted.get(state.id, 0), filed.scored if filed else 0)
+        self.ledger.take_up(state, filed.spent if filed else Cost(), now)
         if not state.opened or state.status != "running" or state.deleted:
             return
         goal.emit(ev.Adopted(coordinator=self.name))
@@ -83,7 +88,8 @@ class Coordinator:
             state.commanded = seq
             return
         if not state.opened and isinstance(command, cmd.Submit):
-            planning.begin(goal, command)
+            spec = command.spec.model_copy(update={"budget": self._capped(command.spec.budget)})
+            planning.begin(goal, command.model_copy(update={"spec": spec}))
         elif state.status in ("running", "paused"):
             self._obey(goal, command)
         goal.emit(ev.Commanded(seq=seq))
@@ -98,7 +104,7 @@ class Coordinator:
             case cmd.Pause() if goal.is_active:
                 goal.emit(ev.Stopping(status="paused", reason="Interrupted by the user."))
             case cmd.Resume(budget=totals):
-                goal.emit(ev.Resumed(budget=state.budget.updated(totals)))
+                goal.emit(ev.Resumed(budget=self._capped(state.budget.updated(totals))))
                 goal.unblock()
             case cmd.Answer(question=id, approved=approved) if id in state.questions:
                 about_plan = state.questions[id].attempt is None
@@ -107,6 +113,10 @@ class Coordinator:
                     self._cancel(goal, "The user denied the plan.")
                 elif state.status == "paused":
                     goal.emit(ev.Resumed(budget=state.budget))
+
+    def _capped(self, budget: Budget) -> Budget:
+        """A client refuses a budget over the limits, but it may have read another config."""
+        return self.ledger.limits.lowered(budget)
 
     def _cancel(self, goal: Goal, reason: str) -> None:
         kind = ev.Stopping if goal.state.holdings else ev.Stopped

@@ -3,15 +3,17 @@
 from heapq import heappop, heappush
 from itertools import count
 
+from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
 from gavel.protocols.cost import Cost
-from gavel.protocols.events import Event, Noticed
+from gavel.protocols.events import Awarded, Closed, Event, Noticed, ToppedUp
 
 
 class Goal:
-    def __init__(self, state: GoalState, now: float) -> None:
+    def __init__(self, state: GoalState, ledger: Ledger, now: float) -> None:
         self.state = state
+        self.ledger = ledger
         self.now = now
         self.pending: list[Event] = []
         self.queues: dict[str, list[tuple[bool, int, int, Attempt]]] = {}
@@ -25,6 +27,8 @@ class Goal:
     def emit(self, event: Event) -> None:
         self.state.apply(event, self.now)
         self.pending.append(event)
+        if isinstance(event, Awarded | ToppedUp | Closed):
+            self.ledger.count(self.state, self.now)
 
     def notice(self, text: str) -> None:
         if text not in self.state.notices:
@@ -36,11 +40,13 @@ class Goal:
 
     @property
     def unspent(self) -> Cost:
-        return self.state.budget.cost.minus(self.state.spent)
+        own = self.state.budget.cost.minus(self.state.spent)
+        return self.ledger.unspent(own, self.state.submit.owner, self.now)
 
     @property
     def uncommitted(self) -> Cost:
-        return self.unspent.minus(self.state.escrow)
+        own = self.state.budget.cost.minus(self.state.spent).minus(self.state.escrow)
+        return self.ledger.uncommitted(own, self.state.submit.owner, self.now)
 
     def push(self, attempt: Attempt) -> None:
         """Work that is begun goes first, so that a tight budget finishes tasks, not starts them."""

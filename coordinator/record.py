@@ -96,12 +96,27 @@ class ArmRecord(_Mutable):
     recent: Recent = Field(default_factory=Recent)
 
 
+class DaySpending(_Mutable):
+    """What the awards that closed on one UTC day have cost. `Ledger` keeps it."""
+
+    day: int = 0
+    total: Cost = FREE
+    by_owner: dict[str, Cost] = Field(default_factory=dict)
+    counted: dict[str, Cost] = Field(default_factory=dict)
+    """For each open goal, how much of all that it has ever spent is accounted for."""
+
+    def turn_to(self, day: int) -> None:
+        if day > self.day:
+            self.day, self.total, self.by_owner, self.counted = day, FREE, {}, {}
+
+
 class TrackRecord(_Mutable):
     bidders: dict[str, dict[str, dict[str, BidderRecord]]] = Field(default_factory=dict)
     """By skill, specialist and model."""
     arms: dict[str, dict[Arm, ArmRecord]] = Field(default_factory=dict)
     counted: dict[str, int] = Field(default_factory=dict)
     """For each open goal, how many of its scores are in here."""
+    spending: DaySpending = Field(default_factory=DaySpending)
 
     def bidder(self, skill: str, specialist: str, model: str) -> BidderRecord:
         models = self.bidders.setdefault(skill, {}).setdefault(specialist, {})

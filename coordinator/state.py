@@ -18,7 +18,7 @@ from gavel.protocols.award import (
     Tally,
 )
 from gavel.protocols.commands import Submit
-from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.cost import FREE, Cost, day_of
 from gavel.protocols.goal import Budget, Check, GoalSpec, TaskSpec
 from gavel.protocols.ports import Stored
 
@@ -43,6 +43,7 @@ class GoalState:
         self.stopping: ev.Stopping | None = None
         self.budget = Budget()
         self.spent = FREE
+        self._spent_by_day: dict[int, Cost] = {}
         self.escrow = FREE
         """The allowances of the open awards."""
         self.priced = True
@@ -87,6 +88,9 @@ class GoalState:
         """Running time: from the first award, less pauses and time with no coordinator."""
         since = self._running_since
         return self._seconds + (0.0 if since is None else max(now - since, 0.0))
+
+    def spent_on(self, day: int) -> Cost:
+        return self._spent_by_day.get(day, FREE)
 
     def checks(self, task: Task) -> tuple[Check, ...]:
         """A sole final task carries the goal's checks, so that failing them brings a revision."""
@@ -222,6 +226,7 @@ class GoalState:
 
     def _charge(self, attempt: Attempt, cost: Cost, seconds: float) -> None:
         self.spent = self.spent.plus(cost)
+        self._spent_by_day[day_of(self.at)] = self.spent_on(day_of(self.at)).plus(cost)
         subject = attempt.task.subject
         payers: list[Attempt | Task] = [attempt, attempt.task, *([subject.task] if subject else ())]
         for payer in payers:

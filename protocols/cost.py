@@ -5,6 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 NANO = 1_000_000_000
+_DAY_SECONDS = 86_400
 
 
 class Cost(NamedTuple):
@@ -34,6 +35,11 @@ FREE = Cost()
 class Price(NamedTuple):
     input_usd_per_mtok: float
     output_usd_per_mtok: float
+
+
+def day_of(at: float) -> int:
+    """The UTC day, counted from the epoch."""
+    return int(at // _DAY_SECONDS)
 
 
 def nano_usd(usd: float) -> int:

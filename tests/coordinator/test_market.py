@@ -14,7 +14,7 @@ from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred, Delivered, Tally
 from gavel.protocols.board import Dot
 from gavel.protocols.commands import Submit
-from gavel.protocols.config.market import MarketConfig
+from gavel.protocols.config import Config
 from gavel.protocols.cost import Cost, Price
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.product import Product
@@ -25,7 +25,7 @@ class Floor:
 
     def __init__(self, prices, **market):
         self.now, self.rng = 0.0, random.Random(1)
-        self.core = Coordinator("c", MarketConfig(**market).weights, TrackRecord(), self.now)
+        self.core = Coordinator("c", Config(market=market), TrackRecord(), self.now)
         self.skill, self.tokens, self.seconds, self.faults = {}, {}, {}, {}
         self.offers = {}
         for model, usd in prices.items():
@@ -43,7 +43,7 @@ class Floor:
         id, models = f"g{len(self.core.record.counted)}", []
         task = {"id": "t", "skill": "k", "do": "Do.", "checks": [{"contains": "x"}]}
         spec = GoalSpec.model_validate({"goal": "Go.", "strategy": "solo", "tasks": [task]})
-        self.core.adopt(GoalState(id), 0, self.now)
+        self.core.adopt(GoalState(id), None, self.now)
         self.core.command(id, 1, Submit(spec=spec, owner="o", at=self.now), self.now)
         for _ in range(200):
             turn = self.core.turn(self.now)

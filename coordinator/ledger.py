@@ -1,0 +1,124 @@
+"""The daily limits: a second escrow, across goals, for each user and for the deployment."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gavel.coordinator.record import DaySpending
+from gavel.coordinator.state import GoalState
+from gavel.protocols.config.limits import LimitsConfig
+from gavel.protocols.cost import FREE, Cost, day_of, nano_usd
+
+_NO_LIMIT = 10**30
+
+
+class _Account(NamedTuple):
+    whose: str
+    setting: str
+    cap: Cost
+    spent: Cost
+    held: Cost
+
+
+class Ledger:
+    """An award is charged to the UTC day on which it closes, and is held against every day until
+    then. So a day's charges and the open allowances together never pass a cap."""
+
+    def __init__(self, limits: LimitsConfig, spending: DaySpending) -> None:
+        self.limits = limits
+        self._spending = spending
+        self._is_daily = limits.is_daily
+        self._user_cap = _cap(limits.user_day_usd, limits.user_day_tokens)
+        self._cap = _cap(limits.day_usd, limits.day_tokens)
+        self._escrows: dict[str, Cost] = {}
+        self._held_by: dict[str, Cost] = {}
+        self._held = FREE
+
+    def take_up(self, state: GoalState, filed: Cost, now: float) -> None:
+        """Take in an open goal from its journal. `filed` is what its summary says it has spent."""
+        self._spending.turn_to(day_of(now))
+        if state.opened:
+            counted = self._spending.counted
+            counted[_key(state)] = Cost(*map(max, counted.get(_key(state), FREE), filed))
+            self.count(state, now)
+
+    def count(self, state: GoalState, now: float) -> None:
+        """Follow a change in a goal's spending or escrow."""
+        self._charge(state, FREE, now)
+        self._hold(state, state.escrow)
+
+    def write_off(self, state: GoalState, now: float) -> None:
+        """Nobody is going to close this goal's awards, so they cost their whole allowances."""
+        if state.opened:
+            self._charge(state, state.escrow, now)
+            self._hold(state, FREE)
+
+    def forget(self, state: GoalState) -> None:
+        """Once a goal is filed, its summary says how much of it is counted."""
+        if state.opened:
+            self._hold(state, FREE)
+            self._spending.counted.pop(_key(state), None)
+
+    def _charge(self, state: GoalState, more: Cost, now: float) -> None:
+        spending, key, owner = self._spending, _key(state), state.submit.owner
+        spending.turn_to(day_of(now))
+        total, counted = state.spent.plus(more), spending.counted.get(key, FREE)
+        spending.counted[key] = Cost(*map(max, total, counted))
+        # What is new is the latest, so it is today's as far as the goal has spent today.
+        today = state.spent_on(spending.day).plus(more)
+        new = Cost(*map(min, spending.counted[key].minus(counted), today))
+        spending.by_owner[owner] = spending.by_owner.get(owner, FREE).plus(new)
+        spending.total = spending.total.plus(new)
+
+    def _hold(self, state: GoalState, escrow: Cost) -> None:
+        change, owner = escrow.minus(self._escrows.pop(state.id, FREE)), state.submit.owner
+        if any(escrow):
+            self._escrows[state.id] = escrow
+        self._held_by[owner] = self._held_by.get(owner, FREE).plus(change)
+        self._held = self._held.plus(change)
+
+    def _accounts(self, owner: str, now: float) -> Iterator[_Account]:
+        if self._is_daily:
+            spending = self._spending
+            spending.turn_to(day_of(now))
+            spent, held = spending.by_owner.get(owner, FREE), self._held_by.get(owner, FREE)
+            yield _Account(f"the user {owner}", "user_day", self._user_cap, spent, held)
+            yield _Account("this Gavel", "day", self._cap, spending.total, self._held)
+
+    def unspent(self, own: Cost, owner: str, now: float) -> Cost:
+        """What a goal has left of its `own`, as far as the day's limits allow."""
+        for account in self._accounts(owner, now):
+            own = Cost(*map(min, own, account.cap.minus(account.spent)))
+        return Cost(max(own.nano_usd, 0), max(own.tokens, 0))
+
+    def uncommitted(self, own: Cost, owner: str, now: float) -> Cost:
+        for account in self._accounts(owner, now):
+            own = Cost(*map(min, own, account.cap.minus(account.spent).minus(account.held)))
+        return Cost(max(own.nano_usd, 0), max(own.tokens, 0))
+
+    def refusal(self, needed: Cost, owner: str, now: float) -> str | None:
+        """Why a daily limit does not cover a call, if one does not."""
+        for whose, setting, cap, spent, _ in self._accounts(owner, now):
+            left = cap.minus(spent)
+            if needed.nano_usd > max(left.nano_usd, 0):
+                used, unit = f"${spent.usd:.4f} of ${cap.usd:.4f}", "usd"
+            elif needed.tokens > max(left.tokens, 0):
+                used, unit = f"{spent.tokens:,} of {cap.tokens:,} tokens", "tokens"
+            else:
+                continue
+            return (
+                f"The daily limit of {whose} does not cover the worst case of the next call, with "
+                f"{used} spent today. Resume after 00:00 UTC, or have {setting}_{unit} raised in "
+                "[limits]."
+            )
+        return None
+
+
+def _cap(usd: float | None, tokens: int | None) -> Cost:
+    return Cost(
+        _NO_LIMIT if usd is None else nano_usd(usd), _NO_LIMIT if tokens is None else tokens
+    )
+
+
+def _key(state: GoalState) -> str:
+    # An idempotency key that is used again after a deletion gives the same id again.
+    return f"{state.id}@{state.submit.at}"
