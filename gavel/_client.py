@@ -15,7 +15,7 @@ from gavel._events import Event, Narrator
 from gavel._mistakes import validated
 from gavel._preparation import prepare
 from gavel._result import Result, result_of
-from gavel._session import Session, open_session
+from gavel._service import Service, open_service
 from gavel._settings import PathLike, Settings
 from gavel.coordinator.state import GoalState
 from gavel.protocols.goal import Budget
@@ -24,7 +24,7 @@ from gavel.protocols.goal import Budget
 class Goal:
     """A submitted goal. It lives in the journal, so any client can pick it up by its id."""
 
-    def __init__(self, session: Session, id: str) -> None:
+    def __init__(self, session: Service, id: str) -> None:
         self._session = session
         self._goals = session.goals
         self.id = id
@@ -81,13 +81,11 @@ class Goal:
 
     async def _answer(self, question: str | None, *, approved: bool) -> None:
         asked = await self._session.questions(self.id, question)
-        if self._session.has_workers:
-            await self._session.start_workers()
         await self._session.answer(self.id, [asked[0].id], approved=approved)
 
     async def save(self, out: PathLike | None = None) -> Path:
         """Write the delivered files to a folder, by default ./gavel-out/ID/, and return it."""
-        return await save(self._goals, (await self._goals.load(self.id)).state, out)
+        return await save(self._session, (await self._goals.load(self.id)).state, out)
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
         """A new goal that reruns `task` and what follows from it, and reuses the rest."""
@@ -100,7 +98,7 @@ class Goal:
 
 
 class Client:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Service) -> None:
         self._session = session
 
     async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
@@ -118,10 +116,18 @@ def _announce(line: str) -> None:
 
 @asynccontextmanager
 async def connect(
-    *, config: PathLike | None = None, home: PathLike | None = None, model: str | None = None
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    config: PathLike | None = None,
+    home: PathLike | None = None,
+    model: str | None = None,
 ) -> AsyncIterator[Client]:
-    """Use the home's stack. If none is up, one runs for as long as the block does."""
-    async with open_session(Settings(config, home, model), _announce) as session:
+    """Use the Gavel at `url` (GAVEL_URL, with GAVEL_TOKEN), or else the home's stack.
+
+    If the home has none up, one runs for as long as the block does.
+    """
+    async with open_service(Settings(config, home, model, url, token), _announce) as session:
         yield Client(session)
 
 
@@ -133,6 +139,8 @@ def run(
     config: PathLike | None = None,
     home: PathLike | None = None,
     model: str | None = None,
+    url: str | None = None,
+    token: str | None = None,
     **fields: Any,
 ) -> Result:
     """Run a goal to its end or a pause, and save its files to `out` (default ./gavel-out/ID/).
@@ -140,20 +148,21 @@ def run(
     `goal` is a sentence or a goal file, and `fields` are a goal file's. Bad input raises
     `InputError`; a goal that fails or pauses returns.
     """
-    settings = Settings(config, home, model)
+    settings = Settings(config, home, model, url, token)
     check_folder(out)
     prepared = prepare(settings, goal, fields)
 
     async def work() -> Result:
-        async with open_session(settings, _announce) as session:
+        async with open_service(settings, _announce) as session:
             id = await session.submit(prepared, from_goal, start=True)
             try:
                 state = await session.at_rest(id)
             except asyncio.CancelledError:
                 await session.pause(id)
-                _announce(f"Interrupted. To go on: gavel resume {id}")
+                where = f" --url {settings.url}" if settings.url else ""
+                _announce(f"Interrupted. To go on: gavel resume {id}{where}")
                 raise
-            await save(session.goals, state, out)
+            await save(session, state, out)
             return result_of(state)
 
     # In a thread with a loop of its own, so that the caller's loop and signals are untouched.

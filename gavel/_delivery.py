@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from gavel._mistakes import expanded
+from gavel._service import Service
 from gavel._settings import PathLike
 from gavel._submission import each
-from gavel.cluster.goals import Goals
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols.errors import InputError
@@ -23,12 +23,12 @@ def check_folder(out: PathLike | None) -> None:
         raise InputError(f"--out {out}: {nearest} is not a folder that you can write to.")
 
 
-async def save(goals: Goals, state: GoalState, out: PathLike | None) -> Path:
+async def save(service: Service, state: GoalState, out: PathLike | None) -> Path:
     folder = expanded(out or Path("gavel-out", state.id))
     files = deliverable(state).files
 
     async def write(name: str) -> None:
-        content, path = await goals.files.get(state.id, files[name]), folder / name
+        content, path = await service.file(state, name, files[name]), folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             # A model chose the name, so a link of that name must not lead the write elsewhere.

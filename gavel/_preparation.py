@@ -34,7 +34,7 @@ def prepare(
     except InputError as error:
         raise InputError(f"{written.origin}: {error}") from None
     # With no config of its own, a command takes a running stack's, and is checked against that.
-    if not (settings.is_default and is_up(settings.home)):
+    if not (settings.url or (settings.is_default and is_up(settings.home))):
         written = admitted(settings, written)
     return Prepared(written, gathered)
 

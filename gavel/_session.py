@@ -2,22 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gavel._goal_file import Written, check_against
-from gavel._preparation import Prepared, admitted, prepare
-from gavel._result import Question, result_of
-from gavel._settings import PathLike, Settings, check_priced
+from gavel._preparation import Prepared, admitted
+from gavel._service import Service
+from gavel._settings import Settings, check_priced
+from gavel._standings import Market, market_of, roll_call
 from gavel._submission import Submission, each, new_id
 from gavel.cluster.embedded.stack import Stack, Workers, attach
 from gavel.cluster.goals import Goals
-from gavel.cluster.post import each_message
 from gavel.coordinator.state import GoalState
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
 from gavel.protocols.commands import Answer, Cancel, Pause, Resume
+from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import (
     BadMessageError,
     GavelError,
@@ -26,9 +27,11 @@ from gavel.protocols.errors import (
     UnavailableError,
 )
 from gavel.protocols.events import Commanded, Event
+from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget, GoalSpec
 
 if TYPE_CHECKING:
+    from gavel._findings import Findings, Forget
     from gavel.cluster.connection import Link
 
 T = TypeVar("T")
@@ -37,12 +40,12 @@ _PATIENCE_SECONDS = 60.0
 _PAUSE_SECONDS = 5.0
 _ROLL_CALL_SECONDS = 2.0
 _QUIET_SECONDS = 10.0
-_MAX_LISTED = 20
-OWNER = "local"
 
 
-class Session:
-    """Everything that a command or a client does to goals goes through here or `goals`."""
+class Session(Service):
+    """The home's own Gavel, reached over NATS."""
+
+    user = OPERATOR
 
     def __init__(
         self, settings: Settings, stack: Stack, link: "Link", announce: Callable[[str], None]
@@ -51,10 +54,14 @@ class Session:
         self.stack = stack
         self.link = link
         self.announce = announce
-        self.goals = Goals(link.journal, link.files, time.time)
+        self._goals = Goals(link.journal, link.files, time.time)
         self._starting = asyncio.Lock()
         self._working = False
         self._served: set[str] = set()
+
+    @property
+    def goals(self) -> Goals:
+        return self._goals
 
     @property
     def has_workers(self) -> bool:
@@ -62,7 +69,6 @@ class Session:
 
     @property
     def stays_up(self) -> bool:
-        """Whether the workers outlive the commands that hold them, and take up every open goal."""
         return self.stack.pinned
 
     @property
@@ -81,6 +87,8 @@ class Session:
                 workers = await self._workers()
                 if not self.has_workers:
                     self.announce("Starting the agents.")
+                if pin:
+                    await self.stack.open_front(workers)
                 await self.stack.start_workers(workers, pin=pin)
             self._working = True
 
@@ -105,24 +113,32 @@ class Session:
         if not self.has_workers:
             return []
         expected = sum(process.role == "agent" for process in await self.stack.processes())
-        heard: dict[str, msg.Heartbeat] = {}
-        complete = asyncio.Event()
+        return await roll_call(self.link.bus, _ROLL_CALL_SECONDS, expected)
 
-        def hear(message: msg.ToCoordinator) -> None:
-            if isinstance(message, msg.Heartbeat):
-                heard[message.agent] = message
-                if len(heard) >= expected:
-                    complete.set()
+    async def market(self) -> Market:
+        return market_of(await self.goals.track_record(), await self.roll_call())
 
-        bus = self.link.bus
-        stop = await bus.subscribe(subjects.COORDINATOR, each_message(msg.TO_COORDINATOR, hear))
-        try:
-            bus.publish(subjects.ALL_AGENTS, msg.TO_AGENT.encode([msg.RollCall()]))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(complete.wait(), _ROLL_CALL_SECONDS)
-        finally:
-            await stop()
-        return list(heard.values())
+    async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
+        return await self.link.files.get(state.id, blob)
+
+    async def findings(self, space: str | None, query: str, limit: int) -> "Findings":
+        from gavel._findings import newest
+        from gavel._home_memory import open_index, search
+
+        if not query:
+            return await newest(self.link.journal, space or OPERATOR, limit)
+        async with open_index(self.settings, self.link.journal) as index:
+            return await search(index, space or OPERATOR, query, limit, self.announce)
+
+    async def forget(self, space: str | None, which: "Forget") -> int:
+        from gavel._findings import forget
+        from gavel._home_memory import open_index
+
+        async with open_index(self.settings, self.link.journal) as index:
+            done = await forget(self.link.journal, index, space or OPERATOR, which)
+        if done.warning:
+            self.announce(f"Warning: {done.warning}")
+        return done.forgotten
 
     async def _live_models(self) -> list[str]:
         return sorted({o.model for agent in await self.roll_call() for o in agent.profile.offers})
@@ -140,11 +156,7 @@ class Session:
             check_priced(written.spec.budget, {name: o.price for name, o in offers.items()})
         return written.spec
 
-    async def prepare(self, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
-        return await asyncio.to_thread(prepare, self.settings, goal, fields)
-
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
-        """With `start`, workers are running by the time that the goal is accepted."""
         if self.settings.is_default:
             await self._admit(prepared.written)
         async with self._submission() as submission:
@@ -175,7 +187,7 @@ class Session:
     async def _submission(self) -> AsyncIterator[Submission]:
         id = new_id()
         try:
-            yield Submission(self.goals, id, OWNER)
+            yield Submission(self.goals, id, OPERATOR)
         except (GavelError, asyncio.CancelledError):
             with suppress(GavelError, TimeoutError):
                 await asyncio.wait_for(self._withdraw(id), _PAUSE_SECONDS)
@@ -192,7 +204,6 @@ class Session:
             await self.link.journal.purge(subjects.steps(id, subjects.ANY))
 
     async def resume(self, id: str, budget: Budget) -> None:
-        """Run the goal if it is unfinished. The totals in `budget` replace the goal's own."""
         state, waiting = await self.goals.load(id)
         if state.status not in ("running", "paused"):
             return
@@ -204,7 +215,6 @@ class Session:
         await self.goals.command(id, Resume(budget=budget))
 
     async def serve(self, id: str) -> None:
-        """See that a goal which should be running has a coordinator. A paused one stays paused."""
         if id not in self._served and not self.stays_up and (await self.goals.load(id)).is_due:
             await self.resume(id, Budget())
 
@@ -220,7 +230,6 @@ class Session:
         return not (await self.goals.load(id)).is_due
 
     async def pause(self, id: str) -> None:
-        """Stop the spending on a goal that this session runs, and leave it resumable."""
         if id in self._served:
             with suppress(GavelError, TimeoutError):
                 async with asyncio.timeout(_PAUSE_SECONDS):
@@ -228,7 +237,6 @@ class Session:
                     await self.at_rest(id)
 
     async def cancel(self, id: str) -> bool:
-        """With workers, returns once the goal has stopped. False if it had ended before."""
         if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return False
         await self.goals.command(id, Cancel())
@@ -236,18 +244,9 @@ class Session:
             await self.at_rest(id)
         return True
 
-    async def questions(self, id: str, only: str | None = None) -> list[Question]:
-        """The open questions, oldest first. It is a mistake to look for one where there is none."""
-        asked = result_of(*await self.goals.load(id)).questions
-        if not asked:
-            raise InputError(f"Goal {id} has no question that waits for an answer.")
-        if found := [question for question in asked if only in (None, question.id)]:
-            return found
-        ids = ", ".join(question.id for question in asked[:_MAX_LISTED])
-        raise InputError(f"Goal {id} has no open question {only!r}. It has: {ids}.")
-
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        """With workers, returns once the goal is under way again."""
+        if self.has_workers:
+            await self.start_workers()
         seq = 0
         for question in questions:
             seq = await self.goals.command(id, Answer(question=question, approved=approved))
@@ -262,15 +261,9 @@ class Session:
             await self.watched(obeyed())
 
     async def delete(self, ids: Sequence[str]) -> None:
-        """All of them, or none if one is unknown or running."""
         for id in ids:
             await self.goals.check_deletable(id, agents_alive=self.has_workers)
         await each(ids, lambda id: self.goals.delete(id, agents_alive=self.has_workers))
-
-    async def at_rest(self, id: str) -> GoalState:
-        state = GoalState(id)
-        await self.follow(state, lambda event: None)
-        return state
 
     async def follow(
         self,
@@ -278,7 +271,6 @@ class Session:
         hear: Callable[[Event], None],
         show: Callable[[msg.Activity], None] = lambda activity: None,
     ) -> None:
-        """Fold a goal's events into a new `state`, from its start until it ends or pauses."""
 
         def receive(body: bytes) -> None:
             with suppress(BadMessageError):

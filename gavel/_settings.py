@@ -1,12 +1,14 @@
 """Where Gavel keeps things, and the config, plugins and models that a command runs with."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import platformdirs
 
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     from gavel.agents.catalog import Catalog
 
 PathLike = str | os.PathLike[str]
+_URL = re.compile(
+    r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w./~-]*)?", re.ASCII
+)
 _MODEL_VARIABLES = ("GAVEL_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 
 
@@ -27,10 +32,17 @@ class Settings:
     """Each part is read at its first use, so `gavel status` needs no valid config or key."""
 
     def __init__(
-        self, config: PathLike | None = None, home: PathLike | None = None, model: str | None = None
+        self,
+        config: PathLike | None = None,
+        home: PathLike | None = None,
+        model: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
     ) -> None:
         self.environ = dict(os.environ)
         self._model = model
+        self._url = url or self.environ.get("GAVEL_URL", "").strip()
+        self._token = token
         self.home = self._path(home, "GAVEL_HOME") or platformdirs.user_data_path("gavel")
         self.cache = self._path(None, "GAVEL_CACHE") or platformdirs.user_cache_path("gavel")
         default = Path("gavel.toml").absolute()
@@ -42,6 +54,39 @@ class Settings:
         chosen = given or self.environ.get(variable)
         return expanded(chosen).absolute() if chosen else None
 
+    @cached_property
+    def url(self) -> str | None:
+        """The remote Gavel's, if there is one. Its own config then decides everything."""
+        if not self._url:
+            return None
+        url = self._url.partition("#")[0].rstrip("/").removesuffix("/v1")
+        found = _URL.fullmatch(url)
+        if not found or int(found["port"] or 0) > 65535:
+            # The text is not repeated, since the mistake may be a token in it.
+            raise InputError(
+                "--url (GAVEL_URL) must look like https://gavel.example.com or "
+                "http://127.0.0.1:8400, with no user or query. The token goes in GAVEL_TOKEN."
+            )
+        if self._model:
+            raise InputError(
+                "--model does not go with --url: the server's config names the models."
+            )
+        return url
+
+    @property
+    def token(self) -> str:
+        """A link from `gavel up` has it in its fragment."""
+        linked = unquote(self._url.partition("#token=")[2])
+        token = (self._token or linked or self.environ.get("GAVEL_TOKEN", "")).strip()
+        if not re.fullmatch(r"[!-~]+", token):
+            raise InputError(f"{self.url} needs a token, in ASCII with no spaces. Set GAVEL_TOKEN.")
+        return token
+
+    def ignore_url(self) -> bool:
+        """Act on this machine. Returns whether there was a URL."""
+        had, self._url = bool(self._url), ""
+        return had
+
     @property
     def is_default(self) -> bool:
         """Whether the user has said nothing about config or models."""
@@ -49,11 +94,13 @@ class Settings:
 
     @property
     def is_used(self) -> bool:
-        """Whether a stack has ever run in the home. If not, it holds no goals and no memory."""
-        return os.path.exists(self.home / "nats")  # noqa: PTH110 (never raises)
+        """Whether there can be goals or memory: on a server, or where a stack has ever run."""
+        return bool(self.url) or os.path.exists(self.home / "nats")  # noqa: PTH110 (never raises)
 
     def offer(self, model: str) -> None:
         """Have a model on the market that a task is pinned to. Call it before `config` is read."""
+        if self.url:
+            return
         if self.written.models:
             self.environ.pop("GAVEL_MODEL", None)
         elif self.environ.get("OPENAI_BASE_URL"):

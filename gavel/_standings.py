@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from gavel._shape import Shape
 from gavel.cluster.post import each_message
-from gavel.coordinator.forecast import forecast
 from gavel.coordinator.record import BidderRecord, TrackRecord
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
@@ -36,8 +35,8 @@ class Standing(Shape):
     attempts: int
     passed: int
     failed: int
-    success: float
-    """The estimate that the market uses for a first attempt."""
+    success: float | None
+    """The share of its verified attempts that passed."""
     tokens: int
     spent_usd: float | None
     seconds: float
@@ -129,7 +128,7 @@ def _standing(
         attempts=own.attempts,
         passed=own.passed,
         failed=own.failed,
-        success=round(forecast([own], [None], [0], retry=False)[0].success, 4),
+        success=own.passed / (own.passed + own.failed) if own.passed or own.failed else None,
         tokens=own.spent.tokens,
         spent_usd=own.spent.usd if is_priced else None,
         seconds=round(own.seconds, 3),

@@ -62,7 +62,7 @@ class Submission:
 
     async def upload(self, gathered: Gathered) -> None:
         async def put(name: str) -> Blob:
-            return await self._goals.files.put(self.id, await _read(gathered.files[name]))
+            return await self._goals.files.put(self.id, await read_input(gathered.files[name]))
 
         self._inputs |= await each(gathered.files, put)
 
@@ -147,7 +147,7 @@ class Submission:
         await goals.command(self.id, submit)
 
 
-async def _read(path: Path) -> bytes:
+async def read_input(path: Path) -> bytes:
     try:
         return await asyncio.to_thread(path.read_bytes)
     except OSError as error:

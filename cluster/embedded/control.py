@@ -55,6 +55,17 @@ class StartWorkers(Wire):
     pin: bool
 
 
+class OpenFront(Wire):
+    """Serve the API, the page and the metrics."""
+
+    workers: StartWorkers
+
+
+class FrontOpen(Wire):
+    url: str
+    metrics_url: str
+
+
 class Apply(Wire):
     crew: Crew
 

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import secrets
 import shutil
 import tempfile
 import zlib
@@ -25,6 +26,7 @@ class Home:
         self.logs = self.path / "logs"
         self.stderr = self.logs / "stderr.log"
         """What the stack's processes print outside their logs, since the stack last started."""
+        self.token_file = self.path / "token"
         self._lock = self.path / "keeper.lock"
         self._address = self.path / "keeper.json"
         self._scratch_prefix = f"gavel-{zlib.crc32(bytes(self.path)):08x}-"
@@ -71,6 +73,14 @@ class Home:
 
     def withdraw_address(self) -> None:
         self._address.unlink(missing_ok=True)
+
+    def token(self) -> str:
+        """The admin's token for the API. It is made once, so that links outlast a restart."""
+        with os.fdopen(os.open(self.token_file, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+            os.fchmod(file.fileno(), 0o600)
+            if not (token := file.read().strip()):
+                file.write((token := secrets.token_hex(32).encode()) + b"\n")
+        return token.decode(errors="replace")
 
     def make_scratch(self) -> Path:
         return Path(tempfile.mkdtemp(prefix=self._scratch_prefix, dir=_short_temp()))

@@ -12,6 +12,7 @@ from pathlib import Path
 from gavel.cluster import logs
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
+from gavel.cluster.embedded.front import Front
 from gavel.cluster.embedded.home import Address, Home
 from gavel.cluster.embedded.nats_server import NatsServer
 from gavel.cluster.embedded.workforce import Workforce
@@ -30,6 +31,7 @@ class Keeper:
         self._home = home
         self._nats = nats
         self._workforce = Workforce(home, cache, nats.access)
+        self._front = Front(home, cache, nats.access)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._address = Address(self._listener.getsockname()[1], secrets.token_hex(24))
         self._guard_pid = os.getppid()
@@ -51,6 +53,7 @@ class Keeper:
         self._spawn(self._answer(first_holder))
         self._spawn(self._keep(self._mend_nats))
         self._spawn(self._keep(self._workforce.mend))
+        self._spawn(self._keep(self._front.mend))
         server = await asyncio.start_server(self._accept, sock=self._listener)
         await self._stopping.wait()
         self._home.withdraw_address()
@@ -58,7 +61,7 @@ class Keeper:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._workforce.stop()
+        await asyncio.gather(self._front.stop(), self._workforce.stop())
 
     def _stop(self, cause: str) -> None:
         if not self._stopping.is_set():
@@ -98,7 +101,11 @@ class Keeper:
                 await self._hold(line)
             case control.StartWorkers() as request:
                 await self._workforce.start(request, lambda t: line.send(control.Notice(text=t)))
+                await self._front.reload(request)
                 line.send(self._state())
+            case control.OpenFront(workers=request):
+                await self._front.open(request)
+                line.send(control.FrontOpen(**self._front.outcome.model_dump(exclude={"failure"})))
             case control.ListProcesses():
                 line.send(control.Processes(processes=tuple(self._processes())))
             case control.Stop():
@@ -133,7 +140,8 @@ class Keeper:
 
     def _processes(self) -> list[Process]:
         nats = [Process("nats", "nats-server", pid)] if (pid := self._nats.pid) else []
-        return [Process("keeper", "keeper", os.getpid()), *nats, *self._workforce.processes()]
+        others = [*nats, *self._front.processes(), *self._workforce.processes()]
+        return [Process("keeper", "keeper", os.getpid()), *others]
 
     async def _mend_nats(self) -> None:
         if self._nats.pid is None:

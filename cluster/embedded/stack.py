@@ -42,6 +42,22 @@ class Workers(NamedTuple):
     """From `fetch_local_model`. Needed if the config names no model."""
 
 
+def _request(workers: Workers, *, pin: bool) -> control.StartWorkers:
+    surroundings = Surroundings(
+        environ=dict(workers.environ),
+        cwd=str(Path.cwd()),
+        path=tuple(str(Path(folder).absolute()) for folder in sys.path),
+    )
+    return control.StartWorkers(
+        config=workers.config,
+        specialists=workers.specialists,
+        surroundings=surroundings,
+        fingerprint=workers.fingerprint,
+        local_model=str(workers.local_model.absolute()) if workers.local_model else None,
+        pin=pin,
+    )
+
+
 class Stack:
     def __init__(
         self, home: Home, hold: Line, state: control.State, announce: Callable[[str], None]
@@ -50,6 +66,8 @@ class Stack:
         self._hold = hold
         self._state = state
         self._announce = announce
+        self.front: control.FrontOpen | None = None
+        """Where `open_front` has the API and the metrics listen."""
         self._farewell = asyncio.create_task(self._await_farewell())
 
     @property
@@ -67,25 +85,17 @@ class Stack:
 
     async def start_workers(self, workers: Workers, *, pin: bool = False) -> None:
         """Return once a coordinator and every agent are ready, with this very fingerprint."""
-        surroundings = Surroundings(
-            environ=dict(workers.environ),
-            cwd=str(Path.cwd()),
-            path=tuple(str(Path(folder).absolute()) for folder in sys.path),
-        )
-        request = control.StartWorkers(
-            config=workers.config,
-            specialists=workers.specialists,
-            surroundings=surroundings,
-            fingerprint=workers.fingerprint,
-            local_model=str(workers.local_model.absolute()) if workers.local_model else None,
-            pin=pin,
-        )
         async with self._call() as line:
-            line.send(request)
+            line.send(_request(workers, pin=pin))
             while not isinstance(answer := await line.receive(), control.State):
                 assert isinstance(answer, control.Notice)
                 self._announce(answer.text)
             self._state = answer
+
+    async def open_front(self, workers: Workers) -> None:
+        async with self._call() as line:
+            line.send(control.OpenFront(workers=_request(workers, pin=True)))
+            self.front = await line.expect(control.FrontOpen)
 
     async def processes(self) -> list[Process]:
         """Each as (role, name, pid). An actor is listed once it is ready."""

@@ -8,17 +8,19 @@ import time
 import traceback
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, redirect_stdout
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gavel._settings import Settings
+from gavel.cli.commands import LOCAL_ONLY
 from gavel.cli.output import INTERRUPTED, Output, one_line
 from gavel.protocols.errors import GavelError
 
 if TYPE_CHECKING:
+    from gavel._service import Service
     from gavel._session import Session
 
 _MAX_BUG_LOG_BYTES = 2**20
@@ -34,20 +36,31 @@ class Call:
     parting: str = "interrupted."
 
     @asynccontextmanager
-    async def session(self, about: str | None = None) -> AsyncIterator["Session"]:
+    async def session(self, about: str | None = None) -> AsyncIterator["Service"]:
         """`about` names a goal that must exist, which an unused home is not started to find."""
-        from gavel._session import open_session
+        from gavel._service import open_service
         from gavel.cluster.goals import unknown_goal
 
         if about is not None and not self.settings.is_used:
             raise unknown_goal(about)
-        _import_without("nats", "aiohttp")
-        async with open_session(self.settings, self.output.note) as session:
+        if not self.settings.url:
+            _import_without("nats", "aiohttp")
+        async with open_service(self.settings, self.output.note) as session:
             yield session
+
+    def home_session(self) -> AbstractAsyncContextManager["Session"]:
+        """For the commands that are about this machine's stack."""
+        from gavel._session import open_session
+
+        _import_without("nats", "aiohttp")
+        return open_session(self.settings, self.output.note)
 
 
 def execute(target: str, args: Namespace, output: Output) -> int:
-    call = Call(args, output, Settings(args.config, args.home, getattr(args, "model", None)))
+    settings = Settings(args.config, args.home, getattr(args, "model", None), args.url)
+    if args.command in LOCAL_ONLY and settings.ignore_url():
+        output.note(f"`gavel {args.command}` acts on this machine, and does not use GAVEL_URL.")
+    call = Call(args, output, settings)
     try:
         # What a plugin prints is no part of the answer.
         with redirect_stdout(output.stderr):

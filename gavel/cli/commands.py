@@ -53,6 +53,7 @@ def filled(given: str) -> str:
 EVERYWHERE = (
     option("--config", "the config (GAVEL_CONFIG; ./gavel.toml)", metavar="FILE", type=filled),
     option("--home", "where goals, memory and logs live (GAVEL_HOME)", metavar="DIR", type=filled),
+    option("--url", "a remote Gavel (GAVEL_URL, with GAVEL_TOKEN)", metavar="URL", type=filled),
     flag("--json", "print one JSON object on stdout"),
 )
 
@@ -129,6 +130,9 @@ _SERVE = (
     option("--namespace", "this Gavel's Ray namespace (gavel)", default="gavel", type=filled),
     _MODEL,
 )
+
+LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos")
+"""The commands that act on this machine, whatever GAVEL_URL says."""
 
 COMMANDS = {
     "run": Command("run a goal and print its answer", "running.run", (*_GOAL, _OUT)),

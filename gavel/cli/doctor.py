@@ -153,7 +153,7 @@ async def _stack(call: Call) -> Finding:
     try:
         if not is_up(call.settings.home):
             return Finding("stack", "ok", "down. `gavel up` keeps one warm.")
-        async with asyncio.timeout(_ANSWER_SECONDS), call.session() as session:
+        async with asyncio.timeout(_ANSWER_SECONDS), call.home_session() as session:
             live, has_workers = await session.roll_call(), session.has_workers
     except (GavelError, OSError) as error:
         return Finding("stack", "problem", f"{str(error) or 'No answer.'} Try: gavel down")

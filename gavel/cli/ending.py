@@ -15,6 +15,7 @@ _EXIT_STATUS = {"done": 0, "paused": PAUSED, "running": PAUSED}
 def command_line(call: Call, words: str) -> str:
     """A command to copy, which finds the same home and config as this one did."""
     given = {name: getattr(call.args, name, None) for name in ("home", "config")}
+    given["url"] = call.args.url and call.settings.url
     if words.startswith(("resume", "up")):
         given["model"] = getattr(call.args, "model", None)
     if words.startswith(("resume", "result")):

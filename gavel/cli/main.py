@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from gavel.cli.commands import COMMANDS, EVERYWHERE
+from gavel.cli.commands import COMMANDS, EVERYWHERE, LOCAL_ONLY
 from gavel.cli.output import BAD_INPUT, FAILED, INTERRUPTED, Output
 from gavel.protocols.errors import GavelError, InputError
 
@@ -50,7 +50,9 @@ def _parser(words: list[str]) -> _Parser:
 
 def _dispatch(words: list[str], output: Output) -> int:
     parser = _parser(words)
-    args, extra = parser.parse_known_args(words, argparse.Namespace(config=None, home=None))
+    args, extra = parser.parse_known_args(
+        words, argparse.Namespace(config=None, home=None, url=None)
+    )
     # argparse cannot take up a list of words again after an option has interrupted it.
     if extra and hasattr(args, "words") and not any(word.startswith("-") for word in extra):
         args.words += extra
@@ -69,6 +71,11 @@ def _dispatch(words: list[str], output: Output) -> int:
         raise InputError("name a command.")
     # Imports make many objects and no garbage.
     gc.set_threshold(100_000)
+    if args.url and args.command in LOCAL_ONLY:
+        raise InputError(
+            f"`gavel {args.command}` acts on this machine, so it takes no --url. "
+            "To see how a server is doing: gavel agents --url URL"
+        )
     from gavel.cli.call import execute
 
     return execute(COMMANDS[args.command].target, args, output)

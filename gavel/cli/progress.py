@@ -4,7 +4,7 @@ import time
 from typing import Protocol
 
 from gavel._events import Event, Narrator
-from gavel._session import Session
+from gavel._service import Service
 from gavel.cli.figures import spending
 from gavel.cli.output import Output, one_line
 from gavel.coordinator.deliverable import work_tasks
@@ -66,7 +66,7 @@ class Lines:
         self._output.note(f"[{self._state.seconds(time.time()):6.1f}s] {one_line(text)}")
 
 
-async def follow(session: Session, id: str, output: Output, told_until: float = 0.0) -> GoalState:
+async def follow(session: Service, id: str, output: Output, told_until: float = 0.0) -> GoalState:
     """Show the goal until it is at rest. Events up to the time `told_until` are not told again."""
     state = GoalState(id)
     narrate = Narrator(state)

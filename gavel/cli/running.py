@@ -6,7 +6,7 @@ import sys
 
 from gavel._delivery import check_folder, save
 from gavel._result import Result, result_of
-from gavel._session import Session
+from gavel._service import Service
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line, conclude
 from gavel.cli.figures import allowed
@@ -26,8 +26,7 @@ async def run(call: Call) -> int:
     prepared = await prepared_goal(call)
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=True)
-        call.output.note(f"Goal {id}. Budget: {allowed(prepared.written.spec.budget)}")
-        return await _see_through(call, session, id)
+        return await _see_through(call, session, id, named=f"Goal {id}")
 
 
 async def fork(call: Call) -> int:
@@ -38,9 +37,7 @@ async def fork(call: Call) -> int:
         call.settings.offer(args.pin)
     async with call.session(args.id) as session:
         id = await session.fork(args.id, args.task, do=args.do, model=args.pin, budget=budget)
-        state, _ = await session.goals.load(id)
-        call.output.note(f"Goal {id}, a fork of {args.id}. Budget: {allowed(state.budget)}")
-        return await _see_through(call, session, id)
+        return await _see_through(call, session, id, named=f"Goal {id}, a fork of {args.id}")
 
 
 async def resume(call: Call) -> int:
@@ -75,7 +72,7 @@ async def result(call: Call) -> int:
         return await _deliver(call, session, state, result_of(state, waiting))
 
 
-async def _look_on(call: Call, session: Session, *, show: bool) -> Loaded:
+async def _look_on(call: Call, session: Service, *, show: bool) -> Loaded:
     """Wait for a goal that others are running, and leave it running if interrupted."""
     id = call.goal = call.args.id
     call.parting = f"the goal goes on. To stop it: {command_line(call, f'cancel {id}')}"
@@ -99,9 +96,14 @@ def _hold(call: Call, id: str) -> None:
     call.parting = f"interrupted. Nothing is lost. To go on: {command_line(call, f'resume {id}')}"
 
 
-async def _see_through(call: Call, session: Session, id: str, told_until: float = 0.0) -> int:
+async def _see_through(
+    call: Call, session: Service, id: str, told_until: float = 0.0, named: str = ""
+) -> int:
     _hold(call, id)
     try:
+        if named:
+            budget = (await session.goals.load(id)).state.budget
+            call.output.note(f"{named}. Budget: {allowed(budget)}")
         state = await follow(session, id, call.output, told_until)
         while state.questions and call.output.can_ask and await _ask(call.output, session, state):
             state = await follow(session, id, call.output, state.at)
@@ -111,7 +113,7 @@ async def _see_through(call: Call, session: Session, id: str, told_until: float 
     return await _deliver(call, session, state)
 
 
-async def _ask(output: Output, session: Session, state: GoalState) -> bool:
+async def _ask(output: Output, session: Service, state: GoalState) -> bool:
     """Put the goal's questions. Returns whether any was answered."""
     answered = False
     for question in result_of(state).questions:
@@ -141,11 +143,11 @@ async def _typed_line() -> str:
 
 
 async def _deliver(
-    call: Call, session: Session, state: GoalState, result: Result | None = None
+    call: Call, session: Service, state: GoalState, result: Result | None = None
 ) -> int:
     result = result or result_of(state)
     try:
-        folder = await save(session.goals, state, call.args.out)
+        folder = await save(session, state, call.args.out)
     except InputError as error:
         conclude(call, result, None)
         call.output.error(str(error))
@@ -153,9 +155,9 @@ async def _deliver(
     return conclude(call, result, folder)
 
 
-async def _latest_unfinished(session: Session) -> str:
+async def _latest_unfinished(session: Service) -> str:
     for summary in reversed(await session.goals.summaries()):
-        if summary.status in ("running", "paused"):
+        if summary.status in ("running", "paused") and summary.owner == session.user:
             return summary.id
     raise _nothing_to_resume()
 

@@ -1,29 +1,46 @@
 """`gavel up` and `gavel down`."""
 
 import asyncio
+from urllib.parse import quote
 
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line
 from gavel.cli.figures import counted
+from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import stop
 
 
 async def up(call: Call) -> int:
     settings = call.settings
     catalog = await asyncio.to_thread(lambda: settings.catalog)
-    async with call.session() as session:
+    async with call.home_session() as session:
         waiting = await session.goals.open_ids()
         await session.start_workers(pin=True)
+        front = session.stack.front
+    assert front
+    home = Home(settings.home)
+    given = settings.environ.get("GAVEL_TOKEN", "").strip()
+    link = f"{front.url}/#token={quote(given or home.token(), safe='')}"
     facts = {
         "up": True,
         "home": str(settings.home),
         "specialists": list(catalog.specialists),
         "models": list(settings.config.models) or ["local"],
+        "url": front.url,
+        "link": link,
+        "token_file": None if given else str(home.token_file),
+        "metrics": front.metrics_url,
     }
     said = f"Gavel is up, with {', '.join(catalog.specialists)}."
     if waiting:
         said += f" It has taken up {counted(len(waiting), 'open goal')}."
-    call.output.report(facts, f"{said} To stop it: {command_line(call, 'down')}")
+    lines = (
+        f"{said} To stop it: {command_line(call, 'down')}",
+        f"Page:    {link}",
+        f"API:     {front.url}/v1, with the token in {'GAVEL_TOKEN' if given else home.token_file}",
+        f"Metrics: {front.metrics_url}",
+    )
+    call.output.report(facts, "\n".join(lines))
     return 0
 
 

@@ -3,7 +3,7 @@
 import time
 
 from gavel._result import result_of
-from gavel._session import Session
+from gavel._service import Service
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line
 from gavel.cli.figures import allowed, counted
@@ -13,7 +13,7 @@ from gavel.protocols.errors import InputError
 _DAY_SECONDS = 86_400
 
 
-def _takes_effect(call: Call, session: Session, id: str) -> str:
+def _takes_effect(call: Call, session: Service, id: str) -> str:
     resume = command_line(call, f"resume {id}")
     if session.stays_up:
         return f"To follow it: {command_line(call, f'watch {id}')}"
@@ -28,7 +28,7 @@ async def submit(call: Call) -> int:
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
         call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
-        call.output.note(f"Budget: {allowed(prepared.written.spec.budget)}")
+        call.output.note(f"Budget: {allowed((await session.goals.load(id)).state.budget)}")
         call.output.note(_takes_effect(call, session, id))
     return 0
 
@@ -61,8 +61,6 @@ async def _answer(call: Call, *, approved: bool) -> int:
     async with call.session(args.id) as session:
         waiting = await session.questions(args.id, args.question)
         chosen = waiting if args.all else waiting[:1]
-        if session.has_workers:
-            await session.start_workers()
         await session.answer(args.id, [question.id for question in chosen], approved=approved)
         lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in chosen]
         result = result_of(*await session.goals.load(args.id))

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from gavel._result import result_of
+from gavel._story import Spell, Story, as_json, story_of, task_fields
 from gavel.cli.call import Call
 from gavel.cli.ending import verdict
 from gavel.cli.figures import allowed, dollars, some, spending, table
 from gavel.cli.output import one_line
-from gavel.cli.story import Spell, Story, as_json, story_of, task_fields
 from gavel.coordinator.deliverable import shown_status, work_tasks
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import award, steps

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from gavel._result import result_of
+from gavel._service import open_questions
 from gavel.cluster.goals import Loaded
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
@@ -159,14 +159,10 @@ async def deny(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
 
 
 def _open(goal: Loaded, reply: Reply | None) -> str:
-    id, open_ids = goal.state.id, [question.id for question in result_of(*goal).questions]
-    if not open_ids:
-        raise RefusedError(409, f"Goal {id} has no question that waits for an answer.")
-    question = (reply and reply.question) or open_ids[0]
-    if question not in open_ids:
-        listing = ", ".join(open_ids)
-        raise RefusedError(409, f"Goal {id} has no open question {question!r}. It has: {listing}.")
-    return question
+    try:
+        return open_questions(goal, reply.question if reply else None)[0].id
+    except InputError as error:
+        raise RefusedError(409, str(error)) from None
 
 
 @router.post("/{id}/fork", status_code=201)

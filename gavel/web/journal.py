@@ -11,7 +11,6 @@ from fastapi import APIRouter, Header, Response
 from starlette.responses import StreamingResponse
 
 from gavel.coordinator.state import GoalState
-from gavel.protocols import subjects
 from gavel.protocols.events import RECORD, Record
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.web.desk import TheDesk, TheGoal, TheUser
@@ -22,13 +21,9 @@ router = APIRouter(prefix="/goals/{id}/journal", include_in_schema=False)
 
 @router.get("")
 async def transcript(goal: TheGoal, desk: TheDesk, steps: bool = False) -> Response:
-    id, journal = goal.state.id, desk.link.journal
-    # The inbox first: a command leaves it only after its effect is in the events.
-    whole = Transcript(
-        inbox=await journal.read(subjects.inbox(id)),
-        records=await journal.read(subjects.events(id)),
-        steps=await desk.goals.step_logs(id) if steps else {},
-    )
+    inbox, records = await desk.goals.read(goal.state.id)
+    logs = await desk.goals.step_logs(goal.state.id) if steps else {}
+    whole = Transcript(inbox=inbox, records=records, steps=logs)
     return Response(TRANSCRIPT.encode(whole), media_type="application/msgpack")
 
 

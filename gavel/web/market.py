@@ -5,9 +5,10 @@ import asyncio
 from fastapi import APIRouter
 
 from gavel._standings import Market, market_of
+from gavel.protocols.cost import FREE
 from gavel.protocols.goal import Budget
 from gavel.web.desk import TheDesk, TheUser
-from gavel.web.shapes import Me, allowed
+from gavel.web.shapes import Me, Spent, allowed
 
 router = APIRouter(tags=["market"])
 
@@ -22,11 +23,13 @@ async def agents(desk: TheDesk) -> Market:
 async def me(desk: TheDesk, user: TheUser) -> Me:
     """Whose token this is, and what they may spend."""
     config = desk.config
+    today = (await desk.goals.track_record()).spending.by_owner.get(user.name, FREE)
     return Me(
         name=user.name,
         admin=user.admin,
         limits=config.limits,
         default_budget=allowed(config.limits.lowered(Budget())),
+        today=Spent(usd=today.usd, tokens=today.tokens),
         models=list(config.models) or ["local"],
         max_body_mb=config.server.max_body_mb,
     )

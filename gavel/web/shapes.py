@@ -71,11 +71,18 @@ class GoalList(Shape):
     """Pass it as `before` for older goals."""
 
 
+class Spent(Shape):
+    usd: float
+    tokens: int
+
+
 class Me(Shape):
     name: str
     admin: bool
     limits: LimitsConfig
     default_budget: Allowed
+    today: Spent
+    """The user's spending since 00:00 UTC, without calls that are under way."""
     models: list[str]
     max_body_mb: float
 

@@ -5,6 +5,7 @@ from typing import Literal
 from fastapi import APIRouter
 
 from gavel._shape import Shape
+from gavel._story import Spell, Story, story_of
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Phase, Task
@@ -79,6 +80,8 @@ class Bid(Shape):
 
 
 class FullAward(Award):
+    why: str
+    """Why the winner won."""
     bids: list[Bid]
     steps: list[Step]
 
@@ -116,25 +119,27 @@ class FullTask(TaskNode):
 @router.get("/{id}/tasks")
 async def graph(goal: TheGoal, desk: TheDesk) -> Graph:
     """Every task, planning and reviews too, and every award with its times."""
-    state, awards, _ = await _replayed(desk, goal.state)
-    tasks = [_node(state, task) for task in state.tasks.values()]
-    return Graph(tasks=tasks, awards=list(awards.values()), now=desk.goals.clock())
+    story = await _story(desk, goal.state)
+    awards = [_award(attempt, spell) for attempt, own in story.spells.items() for spell in own]
+    return Graph(
+        tasks=[_node(story.state, task) for task in story.state.tasks.values()],
+        awards=sorted(awards, key=lambda award: award.started_at),
+        now=desk.goals.clock(),
+    )
 
 
 @router.get("/{id}/tasks/{task:path}")
 async def task(goal: TheGoal, desk: TheDesk, task: str) -> FullTask:
     """A task's attempts, each with its bids, steps, checks and cost."""
-    state, awards, auctions = await _replayed(desk, goal.state)
+    story = await _story(desk, goal.state)
+    state = story.state
     found = state.tasks.get(task)
     if found is None:
         raise RefusedError(404, f"Goal {state.id} has no task {task!r}. See its /tasks.")
-    full = []
-    for award in awards.values():
-        if award.task == task:
-            log = steps.entries(await desk.link.journal.read(subjects.steps(state.id, award.id)))
-            awarded = auctions[award.id]
-            shown = steps_of(log, priced=awarded.priced)
-            full.append(FullAward(**dict(award), bids=_bids(awarded), steps=shown))
+    for attempt in found.attempts:
+        for spell in story.spells.get(attempt, ()):
+            subject = subjects.steps(state.id, spell.awarded.award)
+            spell.log = steps.entries(await desk.link.journal.read(subject))
     return FullTask(
         **dict(_node(state, found)),
         strategy=found.arm,
@@ -142,40 +147,27 @@ async def task(goal: TheGoal, desk: TheDesk, task: str) -> FullTask:
         checks=[str(check) for check in state.checks(found)],
         answer=found.delivered.product.text if found.delivered else None,
         objections=list(found.objections),
-        history=[_attempt(state, attempt, full) for attempt in found.attempts],
+        history=[_attempt(story, attempt) for attempt in found.attempts],
     )
 
 
-async def _replayed(
-    desk: Desk, loaded: GoalState
-) -> tuple[GoalState, dict[str, Award], dict[str, ev.Awarded]]:
-    """The state and the awards from one reading of the journal, so that they agree."""
-    state = GoalState(loaded.id)
-    opened: dict[str, tuple[float, ev.Awarded]] = {}
-    closed: dict[str, tuple[float, ev.Closed]] = {}
-    for record in await desk.goals.history(loaded.id):
-        for event in record.events:
-            state.apply(event, record.at)
-            if isinstance(event, ev.Awarded):
-                opened[event.award] = record.at, event
-            elif isinstance(event, ev.Closed):
-                closed[event.award] = record.at, event
-    awards = {id: _award(state, *start, closed.get(id)) for id, start in opened.items()}
-    return state if state.opened else loaded, awards, {id: e for id, (_, e) in opened.items()}
+async def _story(desk: Desk, loaded: GoalState) -> Story:
+    """The tasks and the awards from one reading of the journal, so that they agree."""
+    story = story_of(loaded.id, await desk.goals.history(loaded.id), {})
+    return story if story.state.opened else Story(loaded)
 
 
-def _award(
-    state: GoalState, at: float, awarded: ev.Awarded, end: tuple[float, ev.Closed] | None
-) -> Award:
-    spent, outcome = (end[1].tally.spent, end[1].tally.outcome) if end else (Cost(), None)
+def _award(attempt: Attempt, spell: Spell) -> Award:
+    awarded, tally = spell.awarded, spell.tally
+    spent, outcome = (tally.spent, tally.outcome) if tally else (Cost(), None)
     return Award(
         **awarded.model_dump(include={"task", "attempt", "agent", "specialist", "model"}),
         id=awarded.award,
-        started_at=at,
-        ended_at=end[0] if end else None,
+        started_at=spell.at,
+        ended_at=spell.ended_at,
         outcome=outcome.kind if outcome else None,
         reason=outcome.reason if isinstance(outcome, Failed | Deferred) else None,
-        phase=state.tasks[awarded.task].attempts[awarded.attempt].phase,
+        phase=attempt.phase,
         spent_usd=spent.usd if awarded.priced else None,
         tokens=spent.tokens,
     )
@@ -203,8 +195,8 @@ def _node(state: GoalState, task: Task) -> TaskNode:
     )
 
 
-def _attempt(state: GoalState, attempt: Attempt, awards: list[FullAward]) -> FullAttempt:
-    delivered, judged = attempt.delivered, attempt.judged
+def _attempt(story: Story, attempt: Attempt) -> FullAttempt:
+    state, delivered, judged = story.state, attempt.delivered, attempt.judged
     return FullAttempt(
         number=attempt.number,
         phase=attempt.phase,
@@ -217,7 +209,15 @@ def _attempt(state: GoalState, attempt: Attempt, awards: list[FullAward]) -> Ful
         files=list(delivered.product.files) if delivered else [],
         failures=list(delivered.failures) if delivered else [],
         verdict=Verdict.model_validate(judged, from_attributes=True) if judged else None,
-        awards=[award for award in awards if award.attempt == attempt.index],
+        awards=[
+            FullAward(
+                **dict(_award(attempt, spell)),
+                why=spell.why,
+                bids=_bids(spell.awarded),
+                steps=steps_of(spell.log, priced=spell.awarded.priced),
+            )
+            for spell in story.spells.get(attempt, ())
+        ],
     )
 
 

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from gavel._session import OWNER, open_session
+from gavel._session import open_session
 from gavel._settings import Settings
 from gavel.agents.memory.store import remember
 from gavel.protocols.config.memory import MemoryConfig
@@ -19,7 +19,7 @@ async def test_findings_are_listed_searched_and_forgotten(tmp_path):
         return (await asyncio.to_thread(gavel, "memory", "--json", *words)).json
 
     async with open_session(Settings(home=gavel.home)) as session:
-        await remember(session.link.journal, MemoryConfig(), OWNER, findings, "g1", time.time())
+        await remember(session.link.journal, MemoryConfig(), "local", findings, "g1", time.time())
         (found,) = (await memory("search", "--limit", 5, "Zanzibar", "depot"))["findings"]
         assert (found["claim"], found["source"]) == (claims[0], "notes.md")
         assert "error" in await memory("forget")

@@ -33,6 +33,7 @@ class Spell:
     at: float
     log: list[steps.Entry]
     tally: Tally | None = None
+    ended_at: float | None = None
 
     @property
     def winning_bid(self) -> ev.Terms | None:
@@ -88,7 +89,8 @@ def story_of(id: str, records: Iterable[ev.Record], logs: dict[str, list[steps.E
                 attempt = state.tasks[event.task].attempts[event.attempt]
                 story.spells.setdefault(attempt, []).append(spell)
             elif isinstance(event, ev.Closed):
-                by_award[event.award].tally = event.tally
+                spell = by_award[event.award]
+                spell.tally, spell.ended_at = event.tally, record.at
             elif isinstance(event, ev.Repaired):
                 story.repairs.append(event)
     return story

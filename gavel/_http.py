@@ -1,0 +1,130 @@
+"""Requests to a remote Gavel, with its errors raised as they would be here."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
+
+import httpx2
+
+from gavel.protocols.errors import GavelError, InputError, StorageFullError, UnavailableError
+
+PATIENCE_SECONDS = 60.0
+_RETRY_SECONDS = 0.5
+_TIMEOUT = httpx2.Timeout(300, connect=10)
+# Several of the server's keep-alives.
+_STREAM_TIMEOUT = httpx2.Timeout(35, connect=10)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Frame(NamedTuple):
+    name: str
+    data: Any
+
+
+class _OutageError(UnavailableError):
+    """The server, or something in front of it or behind it, is away. It may come back."""
+
+
+class Api:
+    def __init__(self, url: str, client: httpx2.AsyncClient, announce: Callable[[str], None]):
+        self.url = url
+        self._client = client
+        self._announce = announce
+
+    async def once(self, method: str, path: str, **parts: Any) -> httpx2.Response:
+        try:
+            return self._checked(await self._client.request(method, path, **parts))
+        except httpx2.RequestError as error:
+            raise self._unreachable(error) from None
+
+    async def patiently(self, method: str, path: str, **parts: Any) -> httpx2.Response:
+        """For a request that is safe to repeat: waits out a restart of the server."""
+        since = None
+        while True:
+            try:
+                return await self.once(method, path, **parts)
+            except _OutageError as error:
+                since = await self._wait(error, since)
+
+    async def frames(self, path: str) -> AsyncGenerator[Frame]:
+        """A stream of server-sent events up to its `end`, with no gap or repeat."""
+        last_id, since = "0", None
+        while True:
+            try:
+                async with self._stream(path, last_id) as lines:
+                    fields: dict[str, str] = {}
+                    async for line in lines:
+                        if line:
+                            name, _, value = line.partition(": ")
+                            fields[name] = value
+                            continue
+                        if fields.get("event") == "end":
+                            return
+                        if "data" in fields:
+                            last_id, since = fields.get("id", last_id), None
+                            yield Frame(fields["event"], json.loads(fields["data"]))
+                        since = None if fields.get("") == "keep-alive" else since
+                        fields = {}
+                raise _OutageError(f"Gavel at {self.url} ended the stream. The goal goes on.")
+            except _OutageError as error:
+                since = await self._wait(error, since)
+
+    @asynccontextmanager
+    async def _stream(self, path: str, last_id: str) -> AsyncIterator[AsyncIterator[str]]:
+        headers = {"last-event-id": last_id}
+        try:
+            async with self._client.stream(
+                "GET", path, headers=headers, timeout=_STREAM_TIMEOUT
+            ) as response:
+                if not response.is_success:
+                    await response.aread()
+                yield self._checked(response).aiter_lines()
+        except httpx2.RequestError as error:
+            raise self._unreachable(error) from None
+
+    async def _wait(self, error: _OutageError, since: float | None) -> float:
+        if since is None:
+            since = time.monotonic()
+            self._announce(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
+        elif time.monotonic() > since + PATIENCE_SECONDS:
+            raise error
+        await asyncio.sleep(_RETRY_SECONDS)
+        return since
+
+    def _unreachable(self, error: httpx2.RequestError) -> _OutageError:
+        return _OutageError(
+            f"Gavel at {self.url} does not answer ({str(error) or type(error).__name__}). "
+            "Check the URL, and that the server is up."
+        )
+
+    def _checked(self, response: httpx2.Response) -> httpx2.Response:
+        status = response.status_code
+        if response.is_success:
+            return response
+        try:
+            message = str(response.json()["error"]["message"])
+        except (ValueError, LookupError, TypeError):
+            message = (
+                f"{self.url} answered with HTTP {status}, and not as Gavel does. Check the URL."
+            )
+        if status in (502, 503, 504):
+            raise _OutageError(message)
+        if status == 507:
+            raise StorageFullError(message)
+        raise (GavelError if status == 429 or status >= 500 else InputError)(message)
+
+
+@asynccontextmanager
+async def open_api(url: str, token: str, announce: Callable[[str], None]) -> AsyncIterator[Api]:
+    async with httpx2.AsyncClient(
+        base_url=f"{url}/v1",
+        headers={"authorization": f"Bearer {token}"},
+        timeout=_TIMEOUT,
+        # A proxy's loopback is not ours, and it has no business seeing the token.
+        trust_env=httpx2.URL(url).host not in _LOOPBACK,
+        limits=httpx2.Limits(max_connections=None),
+    ) as client:
+        yield Api(url, client, announce)

@@ -1,0 +1,58 @@
+"""The process in which `gavel up` serves the API, the page and the metrics.
+
+Its order arrives on stdin, and it answers with one line on stdout.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TextIO
+
+from gavel.cluster import logs
+from gavel.cluster.connection import connect
+from gavel.cluster.embedded.front import Order, Outcome
+from gavel.cluster.embedded.local_model_catalog import die_with
+from gavel.cluster.metrics_server import serving_metrics
+from gavel.protocols.errors import GavelError
+from gavel.web.server import serving
+
+_NATS_PATIENCE_SECONDS = 60.0
+
+
+async def _serve(order: Order, keeper: TextIO) -> None:
+    stopping, server = asyncio.Event(), order.config.server
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        try:
+            link = await enter(connect(order.nats, "api", patience_seconds=_NATS_PATIENCE_SECONDS))
+            api = serving(link, order.config, os.environ, host=server.host, port=order.port)
+            metrics = serving_metrics(link.bus, host=server.host, port=order.metrics_port)
+            outcome = Outcome(url=await enter(api), metrics_url=await enter(metrics))
+        except GavelError as error:
+            outcome = Outcome(failure=str(error))
+            stopping.set()
+        with keeper:
+            print(outcome.model_dump_json(), file=keeper)
+        await stopping.wait()
+
+
+def main() -> None:
+    die_with(int(sys.argv[1]))
+    # What a plugin prints is no part of the answer.
+    keeper = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    order = Order.model_validate(json.load(sys.stdin))
+    sys.path[:] = order.path
+    logs.log_to(Path(order.logs), "api")
+    logs.hide_keys(os.environ, ())
+    asyncio.run(_serve(order, keeper))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
