@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gavel.cluster.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
+from gavel.cluster.logs import get_logger
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import StorageFullError, UnavailableError
 
@@ -30,6 +31,8 @@ _PURGE_SECONDS = 10.0
 _RESERVE_BYTES = 4 * 1024 * 1024
 _WORK_RESERVE_BYTES = 16 * 1024 * 1024
 _DISK_CHECK_SECONDS = 0.01
+
+log = get_logger()
 
 
 class ConflictError(UnansweredError):
@@ -178,6 +181,7 @@ class Stream:
 class Streams:
     def __init__(self, channel: Channel, access: NatsAccess) -> None:
         self._channel = channel
+        self._replicated = access.replicas > 1
         self._by_subjects = {each.subjects: Stream(channel, each, access) for each in LAYOUTS}
 
     def holding(self, subject: str) -> Stream:
@@ -189,6 +193,8 @@ class Streams:
             raise ValueError(f"No stream in LAYOUTS holds {subject!r}") from None
 
     async def create_missing(self) -> None:
+        if self._replicated and self._channel.server_version < (2, 10):
+            log.warning("a cluster of nats-server 2.9 can lose records; use 2.10 or later")
         answer = await self._channel.request("$JS.API.STREAM.NAMES", b'{"subject":"gavel.>"}')
         present = _parse(answer.data).get("streams") or ()
         missing = [stream for stream in self._by_subjects.values() if stream.name not in present]

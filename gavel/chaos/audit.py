@@ -126,9 +126,12 @@ def _audit_goal(
 def _loss(id: str, goal: Journalled, calls: Mapping[int, Call]) -> str | None:
     """A goal counts as kept only with its own answer, all its files and all its effects."""
     state = GoalState(id)
-    for record in goal.records:
-        for event in record.events:
-            state.apply(event, record.at)
+    try:
+        for record in goal.records:
+            for event in record.events:
+                state.apply(event, record.at)
+    except KeyError:
+        return "a record of its journal is missing, or is there twice."
     if state.status != "done":
         return f"it is {state.status}. {state.reason or ''}".strip()
     product = deliverable(state)
@@ -210,7 +213,8 @@ def _hand_overs(goal: Journalled, strikes: Sequence[Strike]) -> Iterator[float]:
                 if event.task in orphaned:
                     yield record.at - orphaned.pop(event.task)
             elif isinstance(event, Closed) and isinstance(event.tally.outcome, Sealed):
-                award = awarded[event.award]
+                if (award := awarded.get(event.award)) is None:
+                    continue
                 if struck := [
                     s.at for s in strikes if s.victim == award.agent and s.at < record.at
                 ]:

@@ -18,7 +18,7 @@ from gavel.chaos.user import User
 from gavel.cluster import logs
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.goals import Goals
-from gavel.protocols.errors import GavelError, InputError, UnavailableError
+from gavel.protocols.errors import InputError, UnavailableError
 
 
 async def run_drill(
@@ -44,7 +44,7 @@ async def run_drill(
             report = audit(ledger, {id: await _read(goals, id) for id in ledger.grants}, faults)
         keep = not report.passed
         return report
-    except GavelError:
+    except Exception:
         keep = True
         raise
     finally:

@@ -48,8 +48,8 @@ class User:
 
         async def one_after_another() -> None:
             while self.submitting:
-                # A goal that has vanished is for the audit to count.
-                with suppress(InputError):
+                # A goal that has vanished, or whose events do not add up, is for the audit.
+                with suppress(InputError, KeyError):
                     await self._see_through(new_id(), in_usd=len(self._ledger.grants) % 2 == 0)
 
         async with asyncio.TaskGroup() as tasks:

@@ -112,5 +112,7 @@ def test_a_goal_that_vanished_did_not_end_or_lacks_an_effect(run):
     ledger, id, goal = run
     assert broken(ledger, id, Journalled((), {}))["goals_lost"] == 1
     assert broken(ledger, id, goal._replace(records=goal.records[:-1])) == {"goals_lost": 1}
+    holed = [r for r in goal.records if all(event.kind != "awarded" for event in r.events)]
+    assert broken(ledger, id, goal._replace(records=holed))["goals_lost"] == 1
     ledger.calls = [c._replace(goal="other") if c[1:3] == ("b", SEND) else c for c in ledger.calls]
     assert broken(ledger, id, goal) == {"goals_lost": 1}
