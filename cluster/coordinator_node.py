@@ -92,6 +92,7 @@ class Term:
         self._clock = node.clock
         self._tasks = tasks
         self.core = Coordinator(node.name, node.deployment.config, record, node.clock())
+        self.core.roster.replacement_seconds = node.deployment.replacement_seconds
         settings = node.deployment.config.specialists
         self.core.roster.expect(
             name

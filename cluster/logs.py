@@ -107,10 +107,11 @@ class _Copier(logging.Handler):
 
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = super().format(record)
         if record.name != _sink.name:
+            line = super().format(record)
             level = record.levelname.lower()
             fields = {"event": redact(line), "logger": record.name, "level": level}
             ids = structlog.contextvars.get_contextvars()
             return json.dumps(ids | fields | {"timestamp": self.formatTime(record)}, default=str)
-        return redact(line)
+        # The traceback is in the JSON already, and the base class would add it as plain lines.
+        return redact(record.getMessage())

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import ray
+from ray.exceptions import RayError
 
 from gavel.cluster import logs
 from gavel.cluster.embedded import control
@@ -90,7 +91,9 @@ def main(address: str, namespace: str, descriptor: str) -> None:
     logs.hide_keys(os.environ, ())
     try:
         asyncio.run(_serve(socket.socket(fileno=int(descriptor)), address, namespace))
-    except Exception:
+    except* RayError as errors:
+        log.warning("lost Ray", cause=str(errors.exceptions[0])[:300])
+    except* Exception:
         log.exception("the supervisor stopped")
     finally:
         # The actors are detached, and Ray's own shutdown would wait for a head that may be gone.

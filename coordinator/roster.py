@@ -35,6 +35,8 @@ class Roster:
         self.resting_until: dict[str, float] = {}
         self._outages: Counter[str] = Counter()
         self._benched_until: dict[str, float] = {}
+        self.replacement_seconds = 0.0
+        """How much longer than on one machine a missing agent is worth waiting for."""
         self._awaited: set[str] = set()
         self._last_seats: dict[str, Seat] = {}
         """By specialist, one that was heard lately, even if it has since gone."""

@@ -46,7 +46,7 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     if wanted:
         if goal.starved_since is None:
             goal.starved_since = goal.now
-        if goal.now - goal.starved_since < NO_AGENT_SECONDS:
+        if goal.now - goal.starved_since < NO_AGENT_SECONDS + roster.replacement_seconds:
             return None
         withheld = (item for s in roster.seats.values() for item in s.profile.withheld.items())
         fix = "Add or switch on a specialist that does, then resume."

@@ -22,6 +22,8 @@ from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import GavelError, InputError
 
 READ_SECONDS = 120
+# Time for a new machine to boot and pull its image.
+_REPLACEMENT_SECONDS = 600.0
 _PACKAGES = ("protocols", "blackboard", "coordinator", "agents", "cluster")
 
 
@@ -111,6 +113,7 @@ def _staff(order: Order) -> Staffing:
         home="",
         cache="",
         relay_logs=True,
+        replacement_seconds=_REPLACEMENT_SECONDS,
     )
     keys = _keys(settings)
     packed = cargo.pack(deployment, keys, order.left_out(settings), Path(order.folder))

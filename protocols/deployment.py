@@ -35,3 +35,5 @@ class Deployment(Wire):
     """Goals with no command after this sequence of the inbox are left alone."""
     relay_logs: bool = False
     """Nodes copy their logs to the bus, for `gavel serve` to print."""
+    replacement_seconds: float = 0.0
+    """How long a lost machine may take to be replaced. Goals wait that much longer for an agent."""

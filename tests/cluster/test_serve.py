@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from gavel.cluster import cargo
 from gavel.cluster.expiry import expire
 from gavel.cluster.goals import Goals
 from gavel.cluster.scratch import scratch_folder
+from gavel.coordinator import stopping
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import InputError
@@ -129,3 +131,25 @@ def test_a_library_callers_output_holds_no_logs():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert (done.stdout, done.stderr) == (b"", b"")
+
+
+def test_a_logged_exception_is_one_json_line_with_the_tasks_ids():
+    code = (
+        "import logging, structlog; from gavel.cluster import logs; logs.log_to_stderr()\n"
+        "structlog.contextvars.bind_contextvars(goal='g')\n"
+        "try: 1 / 0\n"
+        "except Exception: logs.get_logger().exception('ours'); logging.exception('theirs')"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    lines = [json.loads(line) for line in done.stderr.splitlines()]
+    assert [(line["goal"], "ZeroDivision" in str(line)) for line in lines] == [("g", True)] * 2
+
+
+async def test_on_a_cluster_a_goal_waits_for_a_lost_machine(stage, monkeypatch):
+    monkeypatch.setattr(stopping, "NO_AGENT_SECONDS", 0)
+    async with stage(in_turn("Done."), worker()) as (gavel, _):
+        roster = list(gavel.nodes.values())[-1].term.core.roster
+        roster.replacement_seconds = 1
+        began = time.monotonic()
+        assert (await gavel.run("Goal", **solo("absent"))).status == "paused"
+        assert time.monotonic() - began > 1
