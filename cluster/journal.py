@@ -19,8 +19,9 @@ from gavel.protocols.files import Blob
 from gavel.protocols.limits import MAX_INLINE_BYTES
 from gavel.protocols.ports import Stored
 
-# The server also drops a repeat of this header, but only for two minutes.
-_WRITE_ID = "Nats-Msg-Id"
+_WRITE_ID = "Gavel-Write"
+# The server drops a repeat of this header, but only for two minutes.
+_ONLY_ONCE = "Nats-Msg-Id"
 _BODY = "Gavel-Body"
 # Up to this many records, asking for each is quicker than making a consumer.
 _FEW = 8
@@ -39,6 +40,10 @@ class NatsJournal:
             raise ValueError(f"Cannot append to the wildcard {subject!r}")
         stream = self._streams.holding(subject)
         headers = {_WRITE_ID: f"{self._writer}-{next(self._write_numbers)}"}
+        # A 2.9 cluster lets simultaneous writes pass the same fence, unless that is 0. Under one
+        # name, it drops all but the first as repeats.
+        leaky = after and stream.is_old_cluster
+        headers[_ONLY_ONCE] = f"{subject}@{after}" if leaky else headers[_WRITE_ID]
         if after is not None:
             headers[FENCE] = str(after)
         replaced = await self._last(stream, subject) if stream.last_only else None

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gavel.cluster.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
-from gavel.cluster.logs import get_logger
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import StorageFullError, UnavailableError
 
@@ -31,8 +30,6 @@ _PURGE_SECONDS = 10.0
 _RESERVE_BYTES = 4 * 1024 * 1024
 _WORK_RESERVE_BYTES = 16 * 1024 * 1024
 _DISK_CHECK_SECONDS = 0.01
-
-log = get_logger()
 
 
 class ConflictError(UnansweredError):
@@ -91,6 +88,10 @@ class Stream:
         self._had_room_at = -math.inf
         self._marker = f"gavel.marker.{layout.name}"
 
+    @property
+    def is_old_cluster(self) -> bool:
+        return self.replicated and self.channel.server_version < (2, 10)
+
     async def create(self) -> None:
         config = {
             "name": self.name,
@@ -113,7 +114,10 @@ class Stream:
     async def write(self, subject: str, body: bytes, headers: Headers | None = None) -> int:
         self._check_room()
         answer = await self.channel.request(subject, body, headers)
-        seq: int = _parse(answer.data).get("seq", 0)
+        receipt = _parse(answer.data)
+        if receipt.get("duplicate") and headers and FENCE in headers:
+            raise ConflictError("an earlier write has passed this fence")
+        seq: int = receipt.get("seq", 0)
         if not seq:
             raise UnansweredError("an earlier try is still being replicated")
         self.highest_seq = max(self.highest_seq, seq)
@@ -143,7 +147,7 @@ class Stream:
         return int((await self.ask("STREAM.INFO", {}))["state"]["last_seq"])
 
     async def purge(self, subject: str, through: int | None = None) -> None:
-        if self.replicated and self.channel.server_version < (2, 10):
+        if self.is_old_cluster:
             await self._delete_each(subject, min(through or math.inf, await self.end()))
         else:
             bound = {} if through is None else {"seq": through + 1}
@@ -181,7 +185,6 @@ class Stream:
 class Streams:
     def __init__(self, channel: Channel, access: NatsAccess) -> None:
         self._channel = channel
-        self._replicated = access.replicas > 1
         self._by_subjects = {each.subjects: Stream(channel, each, access) for each in LAYOUTS}
 
     def holding(self, subject: str) -> Stream:
@@ -193,8 +196,6 @@ class Streams:
             raise ValueError(f"No stream in LAYOUTS holds {subject!r}") from None
 
     async def create_missing(self) -> None:
-        if self._replicated and self._channel.server_version < (2, 10):
-            log.warning("a cluster of nats-server 2.9 can lose records; use 2.10 or later")
         answer = await self._channel.request("$JS.API.STREAM.NAMES", b'{"subject":"gavel.>"}')
         present = _parse(answer.data).get("streams") or ()
         missing = [stream for stream in self._by_subjects.values() if stream.name not in present]

@@ -119,7 +119,7 @@ _MEMORY = (
 _CHAOS = (
     option("--faults", "how many to inject (20)", metavar="N", type=number(int, 1, 1e4)),
     option("--seed", "for their order and timing", metavar="S", type=number(int, 0, 1e18)),
-    option("--nats-nodes", "3 wants nats-server 2.10 or later", type=int, choices=(1, 3)),
+    option("--nats-nodes", "with 3, one node is killed at a time", type=int, choices=(1, 3)),
 )
 _SERVE = (
     option("--ray", "the Ray head's HOST:PORT (GAVEL_RAY)", metavar="ADDRESS"),

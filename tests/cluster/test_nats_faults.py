@@ -8,7 +8,7 @@ import pytest
 
 from gavel.cluster.connection import connect
 from gavel.protocols import subjects
-from gavel.protocols.errors import StorageFullError, UnavailableError
+from gavel.protocols.errors import FencedError, StorageFullError, UnavailableError
 from support.nats import Relay, running_cluster, running_server, stream_info, until
 
 STEPS = subjects.steps("g", subjects.ANY)
@@ -91,6 +91,20 @@ async def test_a_cluster_that_loses_its_leader_loses_and_repeats_nothing(tmp_pat
             leader = (await stream_info(access, "GAVEL_STEPS")).cluster.leader
             next(node for node in cluster.nodes if node.name == leader).kill()
             await load.progress()
+
+
+async def test_in_a_cluster_one_of_several_simultaneous_writes_passes_a_fence(tmp_path):
+    log, accepted = subjects.events("g"), []
+    with running_cluster(tmp_path) as cluster:
+        async with connect(cluster.start(), "test") as link:
+            for _ in range(20):
+                after = accepted[-1][1] if accepted else 0
+                writes = (link.journal.append(log, bytes([n]), after=after) for n in range(3))
+                ends = await asyncio.gather(*writes, return_exceptions=True)
+                won = [(log, e, bytes([n])) for n, e in enumerate(ends) if isinstance(e, int)]
+                assert (len(won), sum(isinstance(e, FencedError) for e in ends)) == (1, 2)
+                accepted += won
+            assert await link.journal.read(log) == accepted
 
 
 async def test_a_node_that_restarts_after_a_purge_keeps_the_other_subjects(tmp_path):
