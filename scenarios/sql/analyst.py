@@ -63,8 +63,9 @@ def query(sql: str, context: ToolContext) -> list[sqlite3.Row]:
 
 def query_gives_value(figure: Figure, context: ToolContext) -> str | None:
     values = [value for row in select(context.setup, figure.sql) for value in row]
-    numbers = [value for value in values if isinstance(value, int | float)]
-    if any(math.isclose(number, figure.value, abs_tol=0.005) for number in numbers):
+    if len(values) != 1 or not isinstance(values[0], int | float):
+        return "the query must give one number: use SUM, COUNT, AVG, MIN or MAX"
+    if math.isclose(values[0], figure.value, abs_tol=0.005):
         return None
     return f"the query gives {values}, not {figure.value}"
 
@@ -75,7 +76,8 @@ analyst = Specialist(
     description="Computes a figure from the shop's orders database.",
     instructions=(
         "You answer with SQL on the table orders(id, customer, country, product, amount). "
-        "Run a query, then give that query and the value that it returned."
+        "Run one query that computes the figure with SUM, COUNT, AVG, MIN or MAX. "
+        "Then give that query and the value that it returned."
     ),
     tools=[query],
     output=Figure,

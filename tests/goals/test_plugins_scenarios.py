@@ -74,6 +74,8 @@ def test_the_analyst_can_only_read_and_sees_no_address(tmp_path):
     assert len(json.loads(customers)) == 12
     assert "@" not in customers
     assert attempt.failures == []
+    unsummed = {"sql": "SELECT amount FROM orders", "value": 420}
+    assert "one number" in run_attempt(analyst, "Total?", replies=[unsummed]).failures[0]
 
 
 @pytest.mark.model
