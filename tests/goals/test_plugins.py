@@ -11,7 +11,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from gavel import GavelError, InputError, ToolContext, tool
-from gavel._session import prepare
+from gavel._preparation import prepare
 from gavel._settings import Settings
 from gavel.agents import attempt
 from gavel.agents.tools.code import run_python
