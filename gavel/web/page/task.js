@@ -1,0 +1,105 @@
+// One task in full: its attempts, each with its bids, steps, checks and cost.
+
+import { h } from "./dom.js";
+import { cost, count, duration, joined, percent, usd } from "./format.js";
+import { markdown } from "./markdown.js";
+import { empty, list, model, status, table } from "./parts.js";
+
+const TERMS = ["capability", "success", "idleness", "cheapness", "exploration", "quickness"];
+const MAX_LINKS = 50;
+
+export function taskView(task, page) {
+  const reviews = (page.graph.data?.tasks ?? []).filter((other) => other.reviews === task.id);
+  const links = (title, ids) =>
+    ids.length > 0 &&
+    h(
+      "p.facts",
+      title,
+      ids.slice(0, MAX_LINKS).map((id) => h("button.link", { onclick: () => page.openTask(id) }, id)),
+      ids.length > MAX_LINKS && `and ${ids.length - MAX_LINKS} more`,
+    );
+  return [
+    h("p.facts", status(task.status), joined(task.skill, task.strategy, cost(task))),
+    h("h2", task.id),
+    h("p.verbatim", task.do),
+    links("Needs", task.needs),
+    links("Judges", task.reviews ? [task.reviews] : []),
+    links("Reviews", reviews.map((review) => review.id)),
+    task.reason && h(task.status === "failed" ? "p.notice.bad" : "p.notice", task.reason),
+    list("Checks", task.checks.map((check) => h("code", check))),
+    list("Criteria", task.criteria),
+    list("The critic still objects", task.objections),
+    task.history.length
+      ? task.history.map(attemptView)
+      : task.answer
+        ? h("div.prose", markdown(task.answer))
+        : empty("No attempt", "Bids are called once the tasks that it needs are done."),
+  ];
+}
+
+function attemptView(attempt) {
+  const { verdict } = attempt;
+  const reasons = [...new Set([...attempt.failures, ...(verdict?.reasons ?? [])])];
+  const outcome = verdict && `${verdict.verdict} by the ${verdict.by}`;
+  return h(
+    "section.attempt",
+    { "data-status": attempt.phase },
+    h("header.spread", h("h3", `Attempt ${attempt.number}`), status(attempt.phase)),
+    h("p.facts", attempt.specialist, model(attempt.model), joined(cost(attempt), duration(attempt.seconds))),
+    (verdict || reasons.length > 0) &&
+      h("div.verdict", h("strong", outcome ?? "The checks found"), reasons.map((reason) => h("p", reason))),
+    attempt.awards.map((award, index) => [
+      index > 0 && h("p.facts", `Continued by ${award.agent}`),
+      award.reason && !reasons.includes(award.reason) && h("p.notice", award.reason),
+      bidsView(award),
+      h("details", h("summary", count(award.steps.length, "step")), award.steps.map(stepView)),
+    ]),
+    attempt.answer &&
+      h("details", h("summary", "Answer"), h("div.prose", markdown(attempt.answer)), list("Files", attempt.files)),
+  );
+}
+
+function bidsView({ bids, why }) {
+  if (!bids.length) return null;
+  const best = Math.max(...bids.map((bid) => bid.score)) || 1;
+  const term = (name, bid) =>
+    h("span", {
+      "data-term": name,
+      title: `${name} ${bid.terms[name].toFixed(3)}`,
+      style: { width: percent(Math.max(bid.terms[name], 0) / best) },
+    });
+  const row = (bid) =>
+    h(
+      bid.won ? "div.bid.won" : "div.bid",
+      h(
+        "div.spread",
+        h("span", `${bid.specialist} on ${bid.model} `, h("small", bid.won ? "won" : bid.passed_over)),
+        h("span", bid.score.toFixed(3)),
+      ),
+      h("div.terms", TERMS.map((name) => term(name, bid))),
+    );
+  const numbers = [
+    ...TERMS.map((name) => [h("span.model", { "data-term": name }, name), ...bids.map((bid) => bid.terms[name].toFixed(3))]),
+    ["expected cost", ...bids.map((bid) => usd(bid.expected_usd))],
+  ];
+  return [
+    h("div.bids", bids.map(row), h("small", `Why: ${why}.`)),
+    h("details", h("summary", "Terms of the bids"), table(["Term", ...bids.map((bid) => bid.model)], numbers)),
+  ];
+}
+
+function stepView(step) {
+  if (step.kind === "notice") return h("p.quiet.step", step.output);
+  const isModel = step.kind === "model";
+  return h(
+    "details.step",
+    h(
+      "summary",
+      isModel ? "Model call " : h("code", step.name),
+      h("small", " ", isModel && cost(step), " "),
+      step.failed ? status("failed") : step.open && status("unfinished"),
+    ),
+    step.input && [h("h4", isModel ? "Prompt" : "Arguments"), h("pre", step.input)],
+    step.output && [h("h4", isModel ? "Reply" : "Result"), h("pre", step.output)],
+  );
+}
