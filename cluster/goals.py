@@ -18,6 +18,7 @@ from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Reco
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
 
 _FILING_POLL_SECONDS = 0.005
+_SNAPSHOT_TRIES = 3
 _FILING_POLLS = 1000
 
 
@@ -137,7 +138,13 @@ class Goals:
 
     async def track_record(self) -> TrackRecord:
         """The last snapshot, brought up to date from the open goals."""
-        return (await self._track_record())[0]
+        for _ in range(_SNAPSHOT_TRIES):
+            record, seq = await self._track_record()
+            # A goal that was filed meanwhile is in neither that snapshot nor the open goals.
+            latest = await self.journal.last(subjects.RECORD)
+            if latest is None or latest.seq == seq:
+                break
+        return record
 
     async def _track_record(self, abandoned: str | None = None) -> tuple[TrackRecord, int]:
         stored = await self.journal.last(subjects.RECORD)
