@@ -63,6 +63,20 @@ async def test_200_parallel_tasks_on_a_budget_for_20(link, tmp_path, endpoint, u
     assert (result.tokens, result.spent_usd) == (endpoint.tokens, pytest.approx(usd(endpoint)))
 
 
+async def test_short_replies_leave_less_than_one_worst_case_unspent(link, tmp_path, endpoint):
+    office = Office(endpoint)
+    endpoint.handler = lambda request: "word " * 16
+    async with office.market(link, tmp_path) as gavel:
+        await gavel.result(await submit(gavel, tasks=many(2)))
+        budget = 10 * endpoint.tokens
+        endpoint.input_tokens = endpoint.output_tokens = 0
+        result = await gavel.result(await submit(gavel, tasks=many(200), budget={"tokens": budget}))
+
+    worst = endpoint.requests[-1].size + endpoint.requests[-1].cap
+    assert result.status == "paused"
+    assert budget - worst <= endpoint.tokens <= budget
+
+
 async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endpoint, monkeypatch):
     shorten_leases(monkeypatch)
     office, billed = Office(endpoint), []
