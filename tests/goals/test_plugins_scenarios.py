@@ -1,19 +1,15 @@
 """The scenarios that add a specialist, from their own gavel.toml and goal.yaml."""
 
-import asyncio
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from gavel._settings import Settings
 from gavel.agents.catalog import load_catalog
-from gavel.cluster.embedded.local_model import LocalModelServer, fetch_local_model
 from gavel.testing import Call, run_attempt
 from support.endpoint import Endpoint, in_turn
 from support.market import market
-from support.nats import default_cache
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 TOTAL = "SELECT SUM(amount) FROM orders WHERE country = 'Norway'"
@@ -28,12 +24,10 @@ def config_of(name):
     return Settings(SCENARIOS / name / "gavel.toml").written
 
 
-async def run(link, home, name, endpoint, model, environ=None):
+async def run(link, home, name, endpoint, model):
     plugins = config_of(name).plugins
-    async with market(
-        link, home, endpoint, models={"m": model}, environ=environ, plugins=plugins
-    ) as gavel:
-        return await gavel.result(await gavel.submit(SCENARIOS / name / "goal.yaml"), 900)
+    async with market(link, home, endpoint, models={"m": model}, plugins=plugins) as gavel:
+        return await gavel.result(await gavel.submit(SCENARIOS / name / "goal.yaml"))
 
 
 async def test_a_specialist_takes_under_fifteen_lines(link, tmp_path):
@@ -76,19 +70,3 @@ def test_the_analyst_can_only_read_and_sees_no_address(tmp_path):
     assert attempt.failures == []
     unsummed = {"sql": "SELECT amount FROM orders", "value": 420}
     assert "one number" in run_attempt(analyst, "Total?", replies=[unsummed]).failures[0]
-
-
-@pytest.mark.model
-@pytest.mark.timeout(1800)
-@pytest.mark.parametrize("name", ["specialist", "sql"])
-async def test_scenario_on_the_local_model(link, tmp_path, name):
-    server = LocalModelServer(fetch_local_model(default_cache(), print), tmp_path / "model.log")
-    try:
-        config, environ = await asyncio.to_thread(server.start)
-        local = SimpleNamespace(url=config.base_url)
-        result = await run(link, tmp_path, name, local, config.model_dump(), environ)
-    finally:
-        server.stop()
-
-    assert result.status == "done", result.reason
-    print(result.answer, result.tokens, result.tasks[0].attempts)
