@@ -12,6 +12,8 @@ from gavel.protocols.files import is_safe_path
 
 Strategy = Literal["solo", "reviewed", "swarm", "auto"]
 
+_MAX_SCHEMA_DEPTH = 64
+
 
 def _not_blank(text: str) -> str:
     if not text.strip():
@@ -23,6 +25,19 @@ def _task_id(text: str) -> str:
     if text.startswith("@"):
         raise ValueError("must not start with '@', which marks Gavel's own tasks")
     return text
+
+
+def _storable(schema: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [schema]
+    for _ in range(_MAX_SCHEMA_DEPTH):
+        if any(isinstance(value, int) and not -(2**63) <= value < 2**64 for value in level):
+            raise ValueError("a whole number in it must fit 64 bits; write a larger one like 1e30")
+        holders = (
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        )
+        if not (level := [value for holder in holders for value in holder]):
+            return schema
+    raise ValueError(f"must be nested at most {_MAX_SCHEMA_DEPTH} levels deep")
 
 
 Text = Annotated[
@@ -38,7 +53,9 @@ class Check(Written):
     contains: Text | None = None
     matches: Text | None = None
     max_words: int | None = Field(default=None, gt=0)
-    json_schema: dict[str, Any] | None = Field(default=None, alias="schema")
+    json_schema: Annotated[dict[str, Any], AfterValidator(_storable)] | None = Field(
+        default=None, alias="schema"
+    )
     run: Text | None = None
 
     @model_validator(mode="after")

@@ -64,7 +64,7 @@ class Gate:
                 if received <= limit:
                     return message
             raise RefusedError(
-                413, f"The request is over the limit of {limit / 2**20:g} MiB. {fix}"
+                413, f"The request is over the limit of {limit / 2**20:.4g} MiB. {fix}"
             )
 
         return counted

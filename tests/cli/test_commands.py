@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 
+import httpx2
 import psutil
 import pytest
 
@@ -16,7 +17,7 @@ import gavel as package
 from gavel.cluster.embedded.stack import is_up
 from support.cli import Gavel, finished
 from support.endpoint import Endpoint, calls
-from support.stack import survivors
+from support.stack import attached, pid_of, survivors
 
 PLUGIN = '''
 from gavel import Specialist, tool
@@ -103,6 +104,28 @@ def chain(*steps):
 
 def goal(gavel, *steps, **fields):
     return gavel.write("goal.yaml", {"goal": "Try", "tasks": chain(*steps)} | fields)
+
+
+def test_up_serves_the_api_and_the_metrics_and_restarts_them(gavel):
+    up = gavel("up", "--json").json
+    token = gavel.home / "token"
+    assert (up["link"], token.stat().st_mode & 0o777) == (
+        f"{up['url']}/#token={token.read_text().strip()}",
+        0o600,
+    )
+    assert "gavel_" in httpx2.get(up["metrics"], trust_env=False).text
+    keeper = psutil.Process(asyncio.run(keeper_pid(gavel.home)))
+    (server,) = (child for child in keeper.children() if "gavel.web.process" in child.cmdline())
+    server.kill()
+    deadline = time.monotonic() + 60
+    while (ran := gavel("run", goal(gavel, "SAY Oslo"), "--url", up["link"])).code:
+        assert time.monotonic() < deadline, ran.err
+    assert ran.out == "Oslo\n"
+
+
+async def keeper_pid(home):
+    async with attached(home) as stack:
+        return await pid_of(stack, "keeper")
 
 
 def test_a_run_delivers_and_can_be_looked_into(gavel):

@@ -1,8 +1,10 @@
 """`[limits]`, on real nodes and in the ledger alone."""
 
 import asyncio
+import threading
 
 from gavel._submission import Submission, new_id
+from gavel.cluster.coordinator_node import Term
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.record import DaySpending
 from gavel.coordinator.state import GoalState
@@ -104,6 +106,31 @@ async def test_an_abandoned_award_still_counts_once_its_goal_is_deleted(link, tm
         await market.start()
         assert "daily limit" in (await market.result(second)).reason
         assert (await today(web.ann), len(endpoint.requests)) == (0.1, 1)
+
+
+async def test_a_successor_counts_goals_that_it_has_not_adopted_yet(
+    link, tmp_path, endpoint, monkeypatch
+):
+    release, adopt = threading.Event(), Term._adopt
+    endpoint.handler = lambda request: release.wait(60) and dime(request)
+    async with api(link, tmp_path, endpoint, models=MODELS, limits={"day_usd": 0.25}) as web:
+        market = web.market
+        spender = await market.submit("Greet.", strategy="solo", tasks=one_task()["tasks"])
+        while not endpoint.requests:
+            await asyncio.sleep(0.01)
+
+        async def all_but_the_spender(term, goal):
+            if goal != spender:
+                await adopt(term, goal)
+
+        monkeypatch.setattr(Term, "_adopt", all_but_the_spender)
+        await restart_coordinator(market)
+        wide = [{"id": name, "skill": "write", "do": "Hi."} for name in "abc"]
+        other = await market.submit("Greet.", strategy="solo", tasks=wide)
+        while not (awards := await market.events(other, "awarded")):
+            await asyncio.sleep(0.01)
+        release.set()
+        assert len(awards) == 1
 
 
 def test_an_award_is_held_over_midnight_and_charged_to_the_day_of_its_close():
