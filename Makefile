@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TOOLS ?= $(CURDIR)/.venv/tools
+APT_INSTALL := $$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install --yes --quiet
 LIBRARY := protocols blackboard coordinator agents cluster
 
-.PHONY: setup demo test test-model lint tree pins
+.PHONY: setup demo test test-model test-deploy lint tree pins
 
 setup: .venv/ready
 
@@ -20,6 +22,16 @@ test: setup
 
 test-model: setup
 	$(BIN)/pytest -m model $(if $(SCENARIOS),-k "scenario and ($(SCENARIOS))")
+
+test-deploy: setup $(TOOLS)/bin/helm
+	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium
+	@command -v ip >/dev/null || $(APT_INSTALL) iproute2
+	PATH="$(TOOLS)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
+
+$(TOOLS)/bin/helm:
+	@command -v micromamba >/dev/null || { echo "make test-deploy needs micromamba." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(TOOLS) --channel conda-forge \
+		kubernetes-helm kubernetes-server kubernetes-client etcd prometheus docker-compose
 
 lint: setup tree
 	$(BIN)/ruff check .

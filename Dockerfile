@@ -1,0 +1,25 @@
+FROM python:3.11-slim AS build
+COPY . /source
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
+
+FROM python:3.11-slim
+# As constraints, the pins leave out the development tools. There is no bubblewrap: a container
+# denies the user namespaces that it needs, so the sandbox is Landlock.
+RUN --mount=from=build,source=/wheel,target=/wheel \
+    --mount=source=requirements.txt,target=/requirements.txt \
+    pip install --no-cache-dir --constraint /requirements.txt "$(echo /wheel/*.whl)[otel,weaviate]"
+
+# Without this file in its home, Ray asks cloud metadata addresses where it is running. It also
+# posts one usage report after opting out, which the address below keeps in the container.
+RUN useradd --uid 1000 --user-group --create-home gavel \
+    && echo '{}' > /home/gavel/ray_bootstrap_config.yaml \
+    && install -d -o gavel -g gavel /home/gavel/.cache
+ENV HOME=/home/gavel \
+    PYTHONUNBUFFERED=1 \
+    RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
+
+USER 1000:1000
+WORKDIR /home/gavel
+EXPOSE 8400 9400
+CMD ["gavel", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: gavel
+    type: file
+    options: {path: /etc/dashboards}
