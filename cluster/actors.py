@@ -1,6 +1,7 @@
 """The Ray actor that hosts one coordinator or agent."""
 
 import asyncio
+import json
 import os
 import secrets
 import sys
@@ -34,7 +35,8 @@ class NodeActor:
     The node has a thread and a loop of its own, which Ray's calls never hold up.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job_text: str) -> None:
+        job = Job.model_validate(json.loads(job_text))
         self._name = f"{job.label}-{secrets.token_hex(4)}"
         self._host = ray.get_runtime_context().get_node_id()
         self._loop = uvloop.new_event_loop()

@@ -63,7 +63,14 @@ class Crew(Wire):
             deployment = deployment.model_copy(update={"since": 0})
             cpus, memory_mb = self.settings(specialist).cpus, self.settings(specialist).memory_mb
         id = JobId(specialist, replica, self._version(specialist))
-        return Job(id, deployment, self.surroundings, self.cargo, cpus, memory_mb)
+        return Job(
+            id=id,
+            deployment=deployment,
+            surroundings=self.surroundings,
+            cargo=self.cargo,
+            cpus=cpus,
+            memory_mb=memory_mb,
+        )
 
     def _version(self, specialist: str | None) -> str:
         """The same in every process. An agent's leaves out what concerns only the others."""
@@ -93,7 +100,7 @@ class JobId(NamedTuple):
         return f"{self.specialist or self.role}-{self.replica}"
 
 
-class Job(NamedTuple):
+class Job(Wire):
     """One actor's part in a crew."""
 
     id: JobId
@@ -106,6 +113,10 @@ class Job(NamedTuple):
     @property
     def label(self) -> str:
         return self.id.label
+
+    def as_text(self) -> str:
+        """Not pickled, so that during an upgrade a node of another version can still read it."""
+        return json.dumps(self.model_dump(exclude_unset=True))
 
 
 class Status(NamedTuple):

@@ -23,7 +23,7 @@ class Placement:
     """After this long, an actor that has not come up is taken to be waiting for room."""
 
     def create(self, job: Job, avoid: str | None = None) -> Any:
-        return _RemoteNode.remote(job)
+        return _RemoteNode.remote(job.as_text())
 
     def find(self) -> list[tuple[JobId, Any]]:
         """The actors that are there already."""
@@ -53,7 +53,7 @@ class ClusterPlacement(Placement):
         if avoid:
             options["label_selector"] = {"ray.io/node-id": f"!{avoid}"}
             options["fallback_strategy"] = [{"label_selector": {}}]
-        return _RemoteNode.options(**options).remote(job)
+        return _RemoteNode.options(**options).remote(job.as_text())
 
     def find(self) -> list[tuple[JobId, Any]]:
         found = []
