@@ -23,15 +23,20 @@ test: setup
 test-model: setup
 	$(BIN)/pytest -m model $(if $(SCENARIOS),-k "scenario and ($(SCENARIOS))")
 
-test-deploy: setup $(TOOLS)/bin/helm
+test-deploy: setup $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium
 	@command -v ip >/dev/null || $(APT_INSTALL) iproute2
-	PATH="$(TOOLS)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
+	PATH="$(TOOLS)/usr/bin:$(TOOLS)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
 
 $(TOOLS)/bin/helm:
 	@command -v micromamba >/dev/null || { echo "make test-deploy needs micromamba." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix $(TOOLS) --channel conda-forge \
-		kubernetes-helm kubernetes-server kubernetes-client etcd prometheus docker-compose
+		kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
+
+# Unpacked, since installing it would start a service. Debian 13 packs promtool apart.
+$(TOOLS)/usr/bin/promtool: | $(TOOLS)/bin/helm
+	cd $(TOOLS) && apt-get download prometheus $$(apt-cache pkgnames promtool) \
+		&& for package in *.deb; do dpkg --extract $$package .; done
 
 lint: setup tree
 	$(BIN)/ruff check .
