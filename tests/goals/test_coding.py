@@ -1,0 +1,98 @@
+"""The coder through whole goals, with a model that only calls the tools it is offered."""
+
+import pytest
+
+from gavel.coordinator.deliverable import deliverable
+from support.endpoint import calls
+from support.goals import task_of
+
+BROKEN = "def add(a, b):\n    return a - b\n"
+FIXED = "def add(a, b):\n    return a + b\n"
+TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    folder = tmp_path / "repo"
+    folder.mkdir()
+    (folder / "calc.py").write_text(BROKEN)
+    (folder / "test_calc.py").write_text(TEST)
+    return folder
+
+
+def code(id, *needs):
+    return {"id": id, "skill": "code", "do": id, "needs": needs}
+
+
+def write(path, content):
+    return "write_file", {"path": path, "content": content}
+
+
+def acting(**steps):
+    """Makes a task's calls, and then answers with the last result."""
+
+    def handler(request):
+        if request.tool_results:
+            return f"Result: {request.tool_results[-1]}"
+        return calls(*steps[task_of(request)])
+
+    return handler
+
+
+async def delivered(gavel, result):
+    files = deliverable(await gavel.state(result.id)).files
+    return {p: (await gavel.link.files.get(result.id, blob)).decode() for p, blob in files.items()}
+
+
+async def test_files_pass_between_tasks_and_the_originals_stay(stage, repo):
+    model = acting(
+        fix=[write("calc.py", FIXED)],
+        use=[("run_command", {"command": "python -c 'import calc; print(calc.add(40, 2))' > out"})],
+    )
+    async with stage(model, "coder") as (gavel, _):
+        result = await gavel.run(
+            "Mend add.",
+            inputs=[repo],
+            strategy="solo",
+            tasks=[code("fix"), code("use", "fix")],
+            checks=[{"run": "python -m pytest -q"}, {"file": "out"}],
+        )
+        assert result.status == "done", result.reason
+        assert await delivered(gavel, result) == {"calc.py": FIXED, "out": "42\n"}
+    assert {p.name: p.read_text() for p in repo.iterdir()} == {
+        "calc.py": BROKEN,
+        "test_calc.py": TEST,
+    }
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        write("test_calc.py", "def test_add():\n    pass\n"),
+        ("run_command", {"command": "mv test_calc.py old; echo 'def test_a(): pass' > test_a.py"}),
+    ],
+)
+async def test_a_run_check_uses_the_users_own_tests(stage, repo, step):
+    async with stage(acting(fix=[step]), "coder") as (gavel, _):
+        result = await gavel.run(
+            "Mend add.",
+            inputs=[repo],
+            strategy="solo",
+            attempts=1,
+            tasks=[code("fix")],
+            checks=[{"run": "python -m pytest -q"}],
+        )
+    assert result.status == "partial"
+    assert "without your changes to test_calc.py" in result.reason
+
+
+@pytest.mark.parametrize("last", [[], [code("c", "a", "b")]], ids=["final", "joined"])
+async def test_two_edits_of_one_file_are_both_kept(stage, repo, last):
+    model = acting(
+        a=[write("calc.py", FIXED)], b=[write("calc.py", "# b\n")], c=[("list_files", {})]
+    )
+    async with stage(model, "coder") as (gavel, _):
+        tasks = [code("a"), code("b"), *last]
+        result = await gavel.run("Edit.", inputs=[repo], strategy="solo", tasks=tasks)
+        assert sorted((await delivered(gavel, result)).values()) == ["# b\n", FIXED]
+    assert any("two tasks changed calc.py" in warning for warning in result.warnings)
