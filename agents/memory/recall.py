@@ -29,6 +29,7 @@ _RETRY_SECONDS = 30
 _TEXT_CHARS = 1000
 _STEM_CHARS = 6
 _KEYWORD_SHARE = 0.6
+_MIN_LINE_KEYWORDS = 3
 
 
 class Recalled(NamedTuple):
@@ -227,9 +228,11 @@ def _text(record: Record) -> str:
 
 def _has_words(record: Record, query: str) -> bool:
     """BM25 ranks whatever shares one word, so relevance asks for most of them."""
-    wanted = {_stem(word) for word in keywords(query)}
-    present = wanted.intersection(map(_stem, words_of(_text(record))))
-    return bool(present) and len(present) >= _KEYWORD_SHARE * len(wanted)
+    present = set(map(_stem, words_of(_text(record))))
+    whole, *lines = (set(map(_stem, keywords(text))) for text in (query, *query.splitlines()))
+    # A task and its goal come as two lines, and either may be the one that names the subject.
+    asked = [whole, *(line for line in lines if len(line) >= _MIN_LINE_KEYWORDS)]
+    return any(words and len(words & present) >= _KEYWORD_SHARE * len(words) for words in asked)
 
 
 def _stem(word: str) -> str:
