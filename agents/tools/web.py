@@ -14,9 +14,11 @@ from gavel.protocols.product import Source
 from gavel.protocols.steps import ToolResult
 
 _PASSAGES_AT_ONCE = 100
+_GOSSIP_SECONDS = 0.1
+_PATIENCE_SECONDS = 20
 _PAGE: Codec[tuple[Source, ...]] = Codec(tuple[Source, ...])
 _BLOB: Codec[Blob] = Codec(Blob)
-# The board cannot tell of a fetch that is still under way.
+# Tasks in one process need not race through the board.
 _fetching: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
 
@@ -52,11 +54,13 @@ async def fetch_page(work: Work, url: str, start: int = 1) -> ToolResult:
 
 
 async def _shared_page(work: Work, url: str) -> tuple[Source, ...]:
-    goal, resources, key = work.award.goal, work.agent.resources, f"page/{digest(url)}"
+    goal, resources = work.award.goal, work.agent.resources
+    key, fetchers = f"page/{digest(url)}", f"fetching/{digest(url)}"
     async with _fetching.setdefault((goal, url), asyncio.Lock()):
-        if known := work.board.read(key):
-            passages = _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
-        else:
+        try:
+            await _wait_for_turn(work, key, fetchers)
+            if known := work.board.read(key):
+                return _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
             page = await resources.web.fetch(url)
             passages = tuple(
                 source.model_copy(update={"text": work.agent.redact(source.text)})
@@ -64,5 +68,29 @@ async def _shared_page(work: Work, url: str) -> tuple[Source, ...]:
             )
             blob = await resources.files.put(goal, _PAGE.encode(passages))
             work.recorder.post([Write("add", key, _BLOB.encode(blob))])
-            await work.recorder.flush()
+        finally:
+            if (own := work.award.id.encode()) in work.board.read(fetchers):
+                work.recorder.post([Write("remove", fetchers, own)])
+        await work.recorder.flush()
     return passages
+
+
+async def _wait_for_turn(work: Work, key: str, fetchers: str) -> None:
+    """Return once the page is on the board, or no other agent is known to be fetching it."""
+    board, own = work.board, work.award.id.encode()
+    gone = {award.encode() for award in (*work.brief.resumes, work.award.id)}
+    if board.read(key):
+        return
+    ahead = set(board.read(fetchers)) - gone
+    if not ahead:
+        work.recorder.post([Write("add", fetchers, own)])
+        await work.recorder.flush()
+        await asyncio.sleep(_GOSSIP_SECONDS)
+        # Of those that began at the same moment, the first by name goes ahead.
+        ahead = {other for other in board.read(fetchers) if other < own} - gone
+    # An agent that died never withdraws its name.
+    seconds = min(work.agent.resources.config.web.timeout_seconds, _PATIENCE_SECONDS)
+    for _ in range(int(seconds / _GOSSIP_SECONDS)):
+        if board.read(key) or ahead.isdisjoint(board.read(fetchers)):
+            return
+        await asyncio.sleep(_GOSSIP_SECONDS)

@@ -39,7 +39,12 @@ def _passages(download: Download) -> list[Source]:
 
 def _main_text(html: str) -> list[Source]:
     main = trafilatura.extract(
-        html, output_format="markdown", include_comments=False, favor_recall=True
+        html,
+        output_format="markdown",
+        include_comments=False,
+        favor_recall=True,
+        # On a short page it would fall back to all the text, menus included.
+        prune_xpath=["//nav", "//body/footer"],
     )
     # It finds no main text in a very short page, where all that is visible is the point.
     return read_passages("page.md" if main else "page.html", (main or html).encode())
