@@ -176,6 +176,11 @@ class Recorder:
             self._settle(settled, worst, fault.cost)
             raise
         self._settle(Replied(step=request.step, reply=reply), worst, reply.cost)
+        if not reply.cost.within(worst):
+            self.note(
+                f"The model {self._award.model} billed a call at more than its worst case, so the "
+                "budget may not hold. Its endpoint ignores the output cap, or adds to the prompt."
+            )
         return reply
 
     async def pay(self, what: str, worst: Cost, call: Callable[[], Awaitable[tuple[T, Cost]]]) -> T:
@@ -224,8 +229,10 @@ class Recorder:
         """None if the call may run; otherwise what stands in for its result."""
         name, arguments = call
         key = f"{self._award.brief.attempt}-{digest(step, call)}"
-        if once and call in self._unknown:
-            if self._answer(self._unknown_question(call)):
+        again = self._unknown_question(call)
+        # A no stands, however often the model asks for the same call.
+        if once and (call in self._unknown or self._award.brief.answers.get(again.key) is False):
+            if self._answer(again):
                 return None
             return ToolResult(
                 text="This call was interrupted and may or may not have taken effect. "

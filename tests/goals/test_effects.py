@@ -76,6 +76,16 @@ async def test_an_approval_to_run_again_covers_one_run(link, tmp_path, endpoint)
     assert (result.status, office.done.count("send Ann")) == ("done", 2)
 
 
+async def test_a_model_cannot_make_again_the_call_that_the_user_would_not(link, tmp_path, endpoint):
+    office = Office(endpoint, "send Ann", "send Ann")
+    async with office.market(link, tmp_path) as gavel:
+        id = await crash_during(gavel, office, "send Ann")
+        await answer(gavel, id, approved=False)
+        result = await gavel.result(id)
+
+    assert (result.status, office.done.count("send Ann")) == ("done", 1)
+
+
 def second_attempt_sends_to(name):
     def handler(request):
         is_second = "FILED" in request.text
