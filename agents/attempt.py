@@ -70,6 +70,9 @@ async def _outcome(work: Work) -> Outcome:
 
 async def _deliver(work: Work) -> Delivered:
     brief, specialist = work.brief, work.agent.specialist
+    if specialist.routine:
+        # It may die of a document before its first call, and only a claimed award's death counts.
+        await work.recorder.flush()
     versions = await _gather(work)
     failures: list[str] = []
     if brief.role == "check":

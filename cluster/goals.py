@@ -131,7 +131,7 @@ class Goals:
         for id in open_ids:
             try:
                 state, _ = await self.load(id)
-            except (InputError, NewerFormatError):
+            except (InputError, BadMessageError, NewerFormatError):
                 continue
             found[id] = summary(state, state.at)
         return sorted(found.values(), key=lambda entry: entry.submitted_at)

@@ -55,10 +55,12 @@ def read_plan(goal: Goal, answer: str, roster: Roster) -> tuple[list[TaskSpec], 
 
 
 def _free_id(goal: Goal, wanted: str, taken: set[str]) -> str:
-    id, suffix = wanted[:190], 1
+    # An id is stripped when it is read back from the journal, and must come back the same.
+    stem = wanted[:190].rstrip()
+    id, suffix = stem, 1
     while id in goal.state.tasks or id in taken:
         suffix += 1
-        id = f"{wanted[:190]}-{suffix}"
+        id = f"{stem}-{suffix}"
     taken.add(id)
     return id
 

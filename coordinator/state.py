@@ -19,6 +19,7 @@ from gavel.protocols.award import (
 )
 from gavel.protocols.commands import Submit
 from gavel.protocols.cost import FREE, Cost, day_of
+from gavel.protocols.errors import BadMessageError
 from gavel.protocols.goal import Budget, Check, GoalSpec, TaskSpec
 from gavel.protocols.ports import Stored
 
@@ -101,8 +102,13 @@ class GoalState:
     def replay(self, records: Iterable[Stored]) -> None:
         for stored in records:
             record = ev.RECORD.decode(stored.body)
-            for event in record.events:
-                self.apply(event, record.at)
+            try:
+                for event in record.events:
+                    self.apply(event, record.at)
+            except (LookupError, AssertionError) as error:
+                raise BadMessageError(
+                    f"Record {stored.seq} of goal {self.id} does not fit those before it: {error!r}"
+                ) from error
 
     def apply(self, event: ev.Event, at: float) -> None:
         if isinstance(event, ev.Adopted):
