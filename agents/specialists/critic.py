@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from gavel.agents.models.window import excerpt
-from gavel.agents.prompt import bullets, paragraphs, room_left, share
+from gavel.agents.prompt import bullets, paragraphs, room_left, share, task_prompt
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.extraction import fill
@@ -13,7 +13,6 @@ from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.files import load_text
 from gavel.agents.tools.tool import json_schema
 from gavel.agents.work import Work
-from gavel.protocols.errors import InputError
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
 
@@ -28,8 +27,8 @@ _WORD_LIMIT = re.compile(
 
 async def _review(work: Work) -> str:
     brief, product = work.brief, work.previous
-    if product is None:
-        raise InputError("A review task judges another task's work, and this one was given none.")
+    if brief.role == "work" or product is None:
+        return await _comment(work)
     if work.guided:
         return await _name_a_defect(work, product)
     terms = paragraphs(
@@ -47,6 +46,15 @@ async def _review(work: Work) -> str:
     cited = excerpt(paragraphs(*share(passages, room)), room)
     prompt = paragraphs(terms, cited and f"The cited passages:\n{cited}", *own)
     reply = await work.ask(prompt, schema=json_schema(Verdict), doing="reviewing")
+    return reply.message.content
+
+
+async def _comment(work: Work) -> str:
+    """As a task in the user's own plan, a review is for a reader, and decides nothing."""
+    files = [text for need in work.needs.values() for text in await _files(work, need)]
+    shown = paragraphs(*share(files, room_left(work, task_prompt(work))))
+    system = instructions("critic_comment")
+    reply = await work.ask(task_prompt(work, shown), system=system, doing="reviewing")
     return reply.message.content
 
 

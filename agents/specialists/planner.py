@@ -3,7 +3,7 @@
 import json
 import re
 
-from gavel.agents.prompt import bullets, file_list, paragraphs, requirements
+from gavel.agents.prompt import bullets, file_list, paragraphs, requirements, task_prompt
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists.coder_reading import CODE, DATA, named_files
 from gavel.agents.specialists.extraction import fill
@@ -27,6 +27,10 @@ _OWN_WORK = ("plan", "review")
 
 async def _plan(work: Work) -> str:
     brief = work.brief
+    if brief.role == "work":
+        # As a task in the user's own plan, a plan is for a reader, and is not run.
+        system = instructions("planner_outline")
+        return (await work.ask(task_prompt(work), system=system, doing="planning")).message.content
     skills = {name: what for name, what in brief.skills.items() if name not in _OWN_WORK}
     if work.guided and skills and not brief.do:
         return await _choose(work, skills)

@@ -141,3 +141,15 @@ async def test_a_critic_that_rejects_all_destroys_nothing(link, tmp_path, endpoi
     assert (result.status, result.answer) == (status, "right and good")
     assert result.tasks[0].objections == ["I dislike it."]
     assert "I dislike it." in result.reason
+
+
+@pytest.mark.parametrize("skill", ["plan", "review"])
+async def test_a_written_plan_may_use_gavels_own_skills(link, tmp_path, endpoint, skill):
+    endpoint.handler = lambda request: "Seen." if "The draft." in request.text else "The draft."
+    async with staffed(link, tmp_path, endpoint) as gavel:
+        tasks = [task("a"), task("b", "a", skill=skill)]
+        result = await gavel.run("Go", strategy="solo", tasks=tasks)
+
+    assert (result.status, result.answer, len(endpoint.requests)) == ("done", "Seen.", 2)
+    assert task_of(endpoint.requests[1]) == "b"
+    assert "JSON" not in endpoint.requests[1].text
