@@ -73,6 +73,8 @@ def closed(goal: Goal, attempt: Attempt, tally: Tally, roster: Roster) -> None:
         case Sealed() if attempt.losses >= MAX_LOSSES:
             reason = f"Its agent died {MAX_LOSSES} times in a row at the same step."
             _reject(goal, attempt, (reason,), success=None)
+        case Sealed() if goal.state.stopping and tally.estimated:
+            goal.notice("Calls that were in flight when the goal stopped cost their worst case.")
         case Deferred() as deferred:
             _defer(goal, attempt, deferred, reached_endpoint=tally.spent.tokens > 0)
     _settle(goal, task, roster)

@@ -93,7 +93,10 @@ async def _look_on(call: Call, session: Service, *, show: bool) -> Loaded:
 
 def _hold(call: Call, id: str) -> None:
     call.goal = id
-    call.parting = f"interrupted. Nothing is lost. To go on: {command_line(call, f'resume {id}')}"
+    call.parting = (
+        "interrupted. Finished steps are kept; calls in flight cost their worst case and are made "
+        f"again. To go on: {command_line(call, f'resume {id}')}"
+    )
 
 
 async def _see_through(

@@ -137,8 +137,20 @@ async def test_the_time_budget_interrupts_a_call_and_resume_goes_on(link, tmp_pa
 
     assert paused.status == "paused"
     assert "--budget-minutes" in paused.reason
+    assert any("in flight" in warning for warning in paused.warnings)
     assert result.status == "done"
     assert office.done == ["turn 0", "look", "turn 1", "turn 1"]
+
+
+async def test_an_endpoint_that_bills_past_the_worst_case_is_named(link, tmp_path, endpoint):
+    office = Office(endpoint)
+    async with office.market(link, tmp_path, PRICED) as gavel:
+        honest = await gavel.result(await submit(gavel))
+        endpoint.handler = lambda request: Says("Done.", usage=(100, 5 * CAP))
+        dear = await gavel.result(await submit(gavel))
+
+    assert honest.warnings == []
+    assert "more than its worst case" in dear.warnings[0]
 
 
 async def test_a_dollar_budget_spends_nothing_on_a_model_with_no_price(link, tmp_path, endpoint):
