@@ -25,10 +25,17 @@ _OPEN_FILES = (65_536, 10_240)
 
 
 async def run_agent(
-    deployment: Deployment, specialist: str, name: str, ready: asyncio.Event, drain: asyncio.Event
+    deployment: Deployment,
+    specialist: str,
+    name: str,
+    ready: asyncio.Event,
+    drain: asyncio.Event,
+    *,
+    warm: bool,
 ) -> None:
     from gavel.agents.agent import open_agent, secret_values
     from gavel.agents.catalog import load_catalog
+    from gavel.agents.models.endpoint import preload
     from gavel.agents.redaction import spellings
     from gavel.agents.resources import Resources
     from gavel.cluster.agent_node import AgentNode
@@ -37,6 +44,8 @@ async def run_agent(
     allow_many_files()
     catalog = load_catalog(deployment.config, os.environ)
     logs.hide(spellings(secret_values(deployment.config, os.environ, catalog.secrets)))
+    if warm:
+        await preload()
     async with _joined(deployment, name) as link:
         journal = PatientJournal(link.journal, link.bus)
         home, cache = Path(deployment.home), Path(deployment.cache)

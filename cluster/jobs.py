@@ -70,6 +70,7 @@ class Crew(Wire):
             cargo=self.cargo,
             cpus=cpus,
             memory_mb=memory_mb,
+            warm=self.standby,
         )
 
     def _version(self, specialist: str | None) -> str:
@@ -109,6 +110,8 @@ class Job(Wire):
     cargo: Cargo | None
     cpus: float
     memory_mb: int
+    warm: bool = False
+    """The crew stays up, so a quick first task counts for more than a quick start."""
 
     @property
     def label(self) -> str:
