@@ -17,6 +17,7 @@ from gavel._preparation import prepare
 from gavel._result import Result, result_of
 from gavel._service import Service, open_service
 from gavel._settings import PathLike, Settings
+from gavel._story import read_story, trace_fields
 from gavel.coordinator.state import GoalState
 from gavel.protocols.goal import Budget
 
@@ -57,6 +58,11 @@ class Goal:
             following.result()
         finally:
             following.cancel()
+
+    async def trace(self) -> dict[str, Any]:
+        """What `gavel trace --json` prints: every bid, step, prompt and verdict."""
+        story, result = await read_story(self._goals, self.id)
+        return trace_fields(story, result, story.state.tasks.values())
 
     async def resume(
         self,

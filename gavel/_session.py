@@ -245,7 +245,8 @@ class Session(Service):
         return True
 
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        if self.has_workers:
+        # From another folder, a key in the environment is no wish to drop the stack's plugins.
+        if self.has_workers and self.settings.config_file:
             await self.start_workers()
         seq = 0
         for question in questions:

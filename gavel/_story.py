@@ -1,11 +1,13 @@
 """A goal's journal and step logs, sorted by task and attempt."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from pydantic import BaseModel
 
 from gavel._events import Event, Narrator
+from gavel._result import Result, result_of
+from gavel._service import Archive
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
@@ -94,6 +96,25 @@ def story_of(id: str, records: Iterable[ev.Record], logs: dict[str, list[steps.E
             elif isinstance(event, ev.Repaired):
                 story.repairs.append(event)
     return story
+
+
+async def read_story(goals: Archive, id: str) -> tuple[Story, Result]:
+    loaded = await goals.load(id)
+    story = story_of(id, await goals.history(id), await goals.step_logs(id))
+    if not story.state.opened:
+        story = Story(loaded.state)
+    return story, result_of(story.state, loaded.waiting)
+
+
+def trace_fields(story: Story, result: Result, tasks: Iterable[Task]) -> dict[str, object]:
+    fields = result.model_dump() | {
+        "goal": story.state.spec.goal,
+        "parent": story.state.submit.parent,
+        "tasks": [task_fields(story, task) for task in tasks],
+        "repairs": [repair.incident for repair in story.repairs],
+        "events": [asdict(event) for event in story.timeline],
+    }
+    return {name: as_json(value) for name, value in fields.items()}
 
 
 def task_fields(story: Story, task: Task) -> dict[str, object]:

@@ -1,10 +1,8 @@
 """`gavel trace`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 
-from gavel._result import result_of
-from gavel._story import Spell, Story, as_json, story_of, task_fields
+from gavel._story import Spell, Story, read_story, trace_fields
 from gavel.cli.call import Call
 from gavel.cli.ending import verdict
 from gavel.cli.figures import allowed, dollars, some, spending, table
@@ -23,10 +21,7 @@ _TERMS = ("capability", "success", "idleness", "cheapness", "exploration", "quic
 async def trace(call: Call) -> int:
     id, only = call.args.id, call.args.task
     async with call.session(id) as session:
-        loaded = await session.goals.load(id)
-        story = story_of(id, await session.goals.history(id), await session.goals.step_logs(id))
-    if not story.state.opened:
-        story = Story(loaded.state)
+        story, result = await read_story(session.goals, id)
     state = story.state
     if only is not None and only not in state.tasks:
         raise InputError(f"Goal {id} has no task {only!r}. It has: {some(list(state.tasks), 20)}.")
@@ -35,16 +30,8 @@ async def trace(call: Call) -> int:
         for task in state.tasks.values()
         if only in (None, task.id, task.subject.task.id if task.subject else None)
     ]
-    result = result_of(state, loaded.waiting)
     if call.output.as_json:
-        fields = result.model_dump() | {
-            "goal": state.spec.goal,
-            "parent": state.submit.parent,
-            "tasks": [task_fields(story, task) for task in tasks],
-            "repairs": [repair.incident for repair in story.repairs],
-            "events": [asdict(event) for event in story.timeline],
-        }
-        call.output.report(as_json(fields), "")
+        call.output.report(trace_fields(story, result, tasks), "")
         return 0
     telling = _Telling(story, full=call.args.full)
     lines = [*(telling.overview() if only is None else ())]

@@ -175,13 +175,17 @@ def test_a_fork_reuses_what_came_before_and_a_revision_sees_the_deliverable(gave
     assert gavel("run", goal(gavel, "SEEN"), "--from", first["id"]).out == "word2\n"
 
 
-def test_a_question_without_a_terminal_is_answered_later(gavel):
+def test_a_question_without_a_terminal_is_answered_later(gavel, endpoint):
     ran = gavel("run", goal(gavel, "SEND bob"), "--json")
     id = ran.json["id"]
     assert (ran.code, f"gavel approve {id}" in ran.err) == (3, True)
     assert gavel("watch", id).code == 3
     assert gavel("approve", id, "--question", "a99").code == 2
-    assert gavel("approve", id, "--json").json["status"] != "paused"
+    # As from another terminal: a model is named, and this folder's config is not in sight.
+    elsewhere = Gavel(gavel.folder / "elsewhere", GAVEL_HOME=str(gavel.home), GAVEL_MODEL="other")
+    elsewhere.folder.mkdir()
+    approved = elsewhere("approve", id, "--json", environ={"OPENAI_BASE_URL": endpoint.url})
+    assert (approved.json["status"] != "paused", "reloaded" in approved.err) == (True, False)
     assert gavel("result", id).out == "sent to bob\n"
 
 
@@ -256,6 +260,7 @@ async def test_python_runs_a_goal_inside_a_loop_and_reattaches(gavel, monkeypatc
         again = client.goal(started.id)
         await again.deny()
         denied = await asyncio.wait_for(again.result(), 60)
+        assert await again.trace() == gavel("trace", again.id, "--json").json
     assert (denied.status, "sent to" in denied.answer) == ("done", False)
 
 
