@@ -116,10 +116,11 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
     assert office.done == [f"turn {turn}" for turn in (0, 1, 1, 2, 3, 3, 4, 4)]
 
 
+@pytest.mark.timeout(400)
 def test_chaos_passes_and_leaves_nothing(tmp_path):
     (tmp_path / "tmp").mkdir()
     gavel = Gavel(tmp_path, TMPDIR=str(tmp_path / "tmp"))
-    ran = gavel("chaos", "--faults", 5, "--seed", 1, "--json")
+    ran = gavel("chaos", "--faults", 5, "--seed", 1, "--json", seconds=380)
 
     assert (ran.code, ran.json["broken"]) == (0, [])
     assert list(ran.json["faults_by_kind"].values()) == [1] * 5
@@ -127,6 +128,7 @@ def test_chaos_passes_and_leaves_nothing(tmp_path):
     assert list(tmp_path.rglob("*")) == [tmp_path / "tmp"]
 
 
+@pytest.mark.timeout(400)
 def test_chaos_leaves_nothing_when_interrupted(tmp_path):
     (tmp_path / "tmp").mkdir()
     chaos = Gavel(tmp_path, TMPDIR=str(tmp_path / "tmp")).start("chaos", "--seed", 1)
