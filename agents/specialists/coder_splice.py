@@ -1,6 +1,8 @@
 """Puts a reply into a Python file. A small model shows what it changed and forgets the rest."""
 
 import ast
+import re
+from collections.abc import Collection
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Edit = tuple[tuple[int, int], list[str]]
@@ -36,6 +38,19 @@ def splice(old: str, reply: str) -> str:
     for (start, end), text in sorted(edits, key=lambda edit: edit[0])[::-1]:
         lines[start:end] = text
     return "\n".join(lines)
+
+
+def without(code: str, names: Collection[str]) -> str:
+    """The code less these functions and methods, and less any class that they leave empty."""
+    try:
+        known = _definitions(ast.parse(code))
+    except (SyntaxError, ValueError):
+        return code
+    gone = [node for name, node in known.items() if name in names]
+    gone += [node for node in known.values() if all(part in gone for part in node.body)]
+    numbers = {number for node in gone for number in range(*_span(node))}
+    kept = "\n".join(line for n, line in enumerate(code.split("\n")) if n not in numbers)
+    return re.sub(r"\n{4,}", "\n\n\n", kept).lstrip("\n")
 
 
 def _definitions(parent: ast.Module | _Definition | None) -> dict[str, _Definition]:

@@ -24,7 +24,7 @@ from gavel.agents.specialists.coder_reading import (
     named_files,
     preview,
 )
-from gavel.agents.specialists.coder_splice import splice
+from gavel.agents.specialists.coder_splice import splice, without
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
@@ -51,7 +51,7 @@ _REPAIRS = (
     "Write the failing function of {path} again, from the start and in a different way.",
 )
 _GO_ON = "Write only the lines that follow: first select the rows that count, then compute."
-_DROP_TEST = "Write {path} again, without the wrong test."
+_MEND_TESTS = "Write {path} again, without the mistake."
 _ASKS_FOR_CODE = r"(?i)\b(fix|implement|refactor|repair|write|add|create|make)\b"
 _NAMES_CODE = r"(?i)\b(function|class|module|program|script|bugs?|tests?|code)\b"
 
@@ -89,6 +89,8 @@ class _Steps:
         # A check of the answer cannot pass before there is one.
         runs = (check.run for check in work.brief.checks if check.run)
         self._commands = [command for command in runs if ANSWER_FILE not in command]
+        self._vouched = False
+        """Whether a check of the user's passed before the one that failed."""
 
     def wants_code(self) -> bool:
         """Whether code is the product, and not just the way to a figure."""
@@ -148,7 +150,9 @@ class _Steps:
     async def _repair(self, targets: list[str], before: ToolResult, go: int) -> ToolResult:
         """One go at the failure. A change that makes more tests fail is taken back."""
         path = _suspect(targets, before.text, go)
-        request = _DROP_TEST if is_test(path) else _REPAIRS[go]
+        if is_test(path) and self._vouched and await self._drop_failing(path, before.text):
+            return await self._verify(targets)
+        request = _MEND_TESTS if is_test(path) else _REPAIRS[go]
         old = await self._text(path)
         failure = f"It fails:\n{gist(before.text)}"
         await self._write(path, targets, paragraphs(failure, request.format(path=path)))
@@ -157,6 +161,20 @@ class _Steps:
             await self._call("write_file", path=path, content=old)
             return before
         return after
+
+    async def _drop_failing(self, path: str, output: str) -> bool:
+        """Asked to remove a wrong test of its own, a small model writes it again."""
+        failing = re.findall(rf"(?m)^FAILED {re.escape(path)}::([\w:]+)", output)
+        names = [name.replace("::", ".") for name in failing]
+        old = await self._text(path)
+        new = without(old, names)
+        if not names or new == old or "def test" not in new:
+            return False
+        await self._call("write_file", path=path, content=new)
+        self._work.warnings.append(
+            f"The coder removed tests of its own that failed, from {path}: {', '.join(names)}."
+        )
+        return True
 
     async def _targets(self) -> list[str]:
         """The files to write, with tests last."""
@@ -213,8 +231,13 @@ class _Steps:
         )
         code = await self._ask(prompt, f"writing {path}")
         if path.endswith(".py") and not re.search(_REMOVES, self._brief.do):
-            is_own_test = is_test(path) and path not in work.workspace.inputs
-            code = code if is_own_test else splice(old, code)
+            if is_test(path) and path not in work.workspace.inputs:
+                # A copy of the code under test would be tested in its place.
+                names = [name for other in others for name in await self._definitions(other)]
+                imported = [n for n in names if re.search(rf"(?m)^from .* import .*\b{n}\b", code)]
+                code = without(code, imported)
+            else:
+                code = splice(old, code)
         if (result := await self._call("write_file", path=path, content=code)).failed:
             raise Stop(Failed(reason=result.text))
 
@@ -239,7 +262,8 @@ class _Steps:
                 return ToolResult(text=unsaved, failed=True)
             printed = result.text and f" and prints:\n{self._printed(command, result.text)}"
             said.append(f"`{command}` runs{printed or '.'}")
-        for command in self._commands:
+        for passed, command in enumerate(self._commands):
+            self._vouched = passed > 0
             if (result := await self._work.call(run_check, command=command)).failed:
                 return result
         if self._commands:

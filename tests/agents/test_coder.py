@@ -122,6 +122,23 @@ async def test_a_small_model_is_led_to_a_fix(bench, endpoint):
     assert "assert 5 == 10" in endpoint.requests[2].text
 
 
+async def test_a_small_models_wrong_test_goes_once_the_users_check_has_passed(bench, endpoint):
+    right = "from calc import double\ndef test_right(): assert double(2) == 4\n"
+    tests = f"{right}def test_wrong(): assert double(2) == 5\n{FIXED}"
+    checks = [
+        Check(run="python -c 'import calc; assert calc.double(4) == 8'"),
+        Check(run="python -m pytest"),
+    ]
+    do = "Write double in calc.py, and its tests in test_calc.py."
+    async with bench({}, block(FIXED), block(tests), mode="json").work(
+        coder, do, checks=checks
+    ) as work:
+        assert "checks pass" in await coder.routine(work)
+        assert (await work.workspace.read("test_calc.py")).decode() == right
+        assert "test_wrong" in work.warnings[0]
+    assert len(endpoint.requests) == 2
+
+
 async def test_a_small_models_figure_comes_from_the_run(bench, endpoint):
     table = ("name;€\r\n" + "a;1,5\r\n" * 99 + "last;2,0\r\n").encode("cp1252")
     script = "print('Total:', sum(row['€'] for row in rows))"
