@@ -13,6 +13,7 @@ from gavel.protocols.errors import UnavailableError
 
 # Time for an autoscaler to add a node, before an old actor gives up its place to the new one.
 MAKE_WAY_SECONDS = 120
+_TAKE_PLACE_SECONDS = 30
 _MOVE_AGAIN_SECONDS = 300
 
 log = get_logger()
@@ -23,8 +24,9 @@ class Supervisor:
         self.crew: Crew | None = None
         self._placement = placement or Placement()
         self._members: list[Member] = []
-        self._outgoing: dict[Member, float] = {}
-        """Old actors that work on while their successors wait for room, and since when."""
+        self._outgoing: list[Member] = []
+        """Old actors that work on while their successors wait for room."""
+        self._make_way_at = 0.0
         self._leaving: dict[Member, asyncio.Task[None]] = {}
         self._crowded: dict[str, float] = {}
         """The nodes to which an actor could not be moved, and when to try them again."""
@@ -60,7 +62,8 @@ class Supervisor:
                 if kept := by_id.get(job.id):
                     kept.job = job
                     self._members.append(kept)
-            self._outgoing = {m: time.monotonic() for m in present if m not in self._members}
+            self._outgoing = [member for member in present if member not in self._members]
+            self._make_way_at = time.monotonic() + MAKE_WAY_SECONDS
             await self._hand_over()
 
     def _jobs(self, crew: Crew, specialist: str | None) -> list[Job]:
@@ -107,14 +110,20 @@ class Supervisor:
         await self._retire([m for m in self._members if m.status and m.status.draining])
 
     async def _hand_over(self) -> None:
-        relieved: list[Member] = []
-        for old, since in self._outgoing.items():
-            awaited = [member for member in self._of(old.id.specialist) if not member.ready]
-            overdue = time.monotonic() - since > MAKE_WAY_SECONDS
-            alone = not (relieved or self._leaving)
-            if not awaited or (overdue and alone and any(map(self._lacks_only_room, awaited))):
-                relieved.append(old)
-        await self._retire(relieved)
+        awaited = {
+            old: [member for member in self._of(old.id.specialist) if not member.ready]
+            for old in self._outgoing
+        }
+        await self._retire([old for old, successors in awaited.items() if not successors])
+        if self._leaving:
+            # One at a time, and the last one's successor gets time to take the freed place.
+            self._make_way_at = max(self._make_way_at, time.monotonic() + _TAKE_PLACE_SECONDS)
+        elif time.monotonic() > self._make_way_at:
+            blocking = [old for old in awaited if any(map(self._lacks_only_room, awaited[old]))]
+            for old in blocking[:1]:
+                log.warning("draining an actor to make way", job=old.id.label)
+                self._make_way_at = time.monotonic() + _TAKE_PLACE_SECONDS
+                await self._retire([old])
 
     def _lacks_only_room(self, member: Member) -> bool:
         return bool(not member.placed and member.job and self._placement.hosts_for(member.job))
@@ -175,7 +184,7 @@ class Supervisor:
         if not members:
             return
         self._members = [member for member in self._members if member not in members]
-        self._outgoing = {m: since for m, since in self._outgoing.items() if m not in members}
+        self._outgoing = [member for member in self._outgoing if member not in members]
         await asyncio.gather(*(member.stop_taking_work(at_once=at_once) for member in members))
         coordinators = []
         for member in members:

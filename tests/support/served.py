@@ -83,12 +83,16 @@ class Served:
         text = CONFIG.format(url=self.endpoint.url, off=off, clerk=clerk)
         (self.root / "gavel.toml").write_text(text + more)
 
-    def start(self):
+    def spawn(self, *options):
         command = [str(Path(sys.executable).with_name("gavel")), "serve", "--host", HUB]
         command += ["--ray", RAY, "--nats", f"tls://{HUB}:4222"]
-        with self.logging("the crew is in place"), self.log.open("ab") as log:
-            environ = self.cluster.environ | SECRETS
-            self.process = subprocess.Popen(command, stderr=log, cwd=self.root, env=environ)
+        environ = self.cluster.environ | SECRETS
+        with self.log.open("ab") as log:
+            return subprocess.Popen([*command, *options], stderr=log, cwd=self.root, env=environ)
+
+    def start(self):
+        with self.logging("the crew is in place"):
+            self.process = self.spawn()
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

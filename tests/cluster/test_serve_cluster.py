@@ -1,0 +1,168 @@
+"""`gavel serve` on a real Ray cluster of a head and two workers, and scaling anywhere."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from support.endpoint import Endpoint
+from support.ray_cluster import eventually, in_own_network, listens
+from support.served import served
+from support.solo import BUILT_IN
+
+pytestmark = [pytest.mark.deploy, pytest.mark.timeout(1500)]
+
+
+def hosts(actors, kind):
+    return {host for name, host in actors.items() if name.startswith(f"{kind}/")}
+
+
+def until_spread(gavel):
+    def spread():
+        actors = gavel.actors()
+        return len(actors) == 4 and all(
+            len(hosts(actors, k)) == 2 for k in ("clerk", "@coordinator")
+        )
+
+    eventually(spread)
+    gavel.until_agents(2)
+
+
+@in_own_network
+def test_a_goal_outlives_a_dead_worker_a_cut_and_the_head():
+    with served() as gavel:
+        cluster = gavel.cluster
+        until_spread(gavel)
+        answers = gavel.finish(gavel.hold())
+        assert set(answers) == {"Hello Graz desk one", "Hello Graz desk two"}
+
+        id = gavel.hold()
+        with gavel.logging("task handed over"):
+            cluster.kill("one")
+        assert len(gavel.finish(id)) == 4
+        assert gavel.metric("gavel_handovers_total") >= 1
+        cluster.start_worker("three")
+        until_spread(gavel)
+
+        id = gavel.hold()
+        assert set(gavel.model.held) == {"two", "three"}
+        with gavel.logging("task handed over"):
+            cluster.connect("three", up=False)
+        cluster.connect("three", up=True)
+        gavel.until_agents(2)
+        assert len(gavel.finish(id)) == 4
+
+        id, wins = gavel.hold(), gavel.metric("gavel_wins_total")
+        with gavel.logging("the crew is in place"):
+            for node in ("head", "two", "three"):
+                cluster.kill(node)
+            cluster.start_head()
+            cluster.start_worker("four")
+        assert len(gavel.finish(id)) == 4
+        assert gavel.metric("gavel_wins_total") >= wins + 4
+        assert gavel.metric("gavel_goals", status="done") == 4
+
+
+@in_own_network
+def test_scaling_a_restart_and_new_config_disturb_no_goal():
+    with served(clerk="cpus = 0.9, max_replicas = 5") as gavel:
+        until_spread(gavel)
+        with gavel.logging("scaling"):
+            id = gavel.hold(tasks=20)
+        # Two workers have room for four agents, so the autoscaler is asked for the fifth.
+        gavel.until_agents(4)
+        status = "ray.autoscaler.v2.sdk.get_cluster_status(ray.get_runtime_context().gcs_address)"
+        demand = f"[d.bundle for r in {status}.resource_demands.ray_task_actor_demand"
+        demand = f"__import__('ray.autoscaler.v2.sdk') and {demand} for d in r.bundles_by_count]"
+        eventually(lambda: {"CPU": 0.9} in gavel.cluster.ask(demand))
+
+        before = gavel.actors()
+        gavel.stop()
+        gavel.start()
+        assert gavel.actors() == before
+        with gavel.logging("scaling"):
+            assert len(gavel.finish(id)) == 20
+        gavel.until_agents(2)
+        until_spread(gavel)
+
+        id, clerks = gavel.hold(), {name for name in gavel.actors() if name.startswith("clerk/")}
+        with gavel.logging("the new config is refused"):
+            gavel.configure("cpus = 'many'")
+        with gavel.logging("the new config is refused"):
+            mute = "mute = {skills = ['x'], instructions = 'X.', mcp = ['m'], approve = ['none']}"
+            server = "[mcp.m]\ncommand = 'no-such-program'"
+            gavel.configure("cpus = 0.9, max_replicas = 2", f"{mute}\n{server}")
+        assert "specialist mute could not start" in gavel.log.read_text()
+        with gavel.logging("the new config is loaded"):
+            porter = "porter = {skills = ['carry'], instructions = 'Carry.'}"
+            gavel.configure("cpus = 0.9, max_replicas = 2", porter)
+            gavel.process.send_signal(signal.SIGHUP)
+        assert clerks < gavel.actors().keys()
+        with gavel.logging("the new config is loaded"):
+            (gavel.root / "plugins" / "wording.py").write_text("GREETING = 'Servus'")
+        assert all(answer.startswith("Hello") for answer in gavel.finish(id))
+        assert all(answer.startswith("Servus") for answer in gavel.finish(gavel.submit(2)))
+        assert gavel.finish(gavel.submit(1, skill="carry")) == ["No tool."]
+        eventually(lambda: clerks.isdisjoint(gavel.actors()))
+        # Two calls for each clerk's task and one for the porter's: none was made again.
+        assert len(gavel.endpoint.requests) == 2 * (20 + 4 + 2) + 1
+
+
+@in_own_network
+def test_a_second_serve_takes_over_and_upgrades_a_full_cluster():
+    with served(clerk="cpus = 1", more="[server]\nexpire_days = 0.0001") as gavel:
+        until_spread(gavel)
+        id, first, before = gavel.hold(), gavel.process, gavel.actors()
+        gavel.process = gavel.spawn("--port", "8401", "--metrics-port", "9401")
+        eventually(lambda: listens(8401))
+        assert sum(line["event"] == "supervising" for line in gavel.lines()) == 1
+        with gavel.logging("the crew is in place"):
+            first.kill()
+        gavel.http.base_url = gavel.http.base_url.copy_with(port=8401)
+        assert gavel.actors() == before
+        with gavel.logging("goal expired"):
+            gavel.finish(id)
+        assert gavel.http.get(f"/v1/goals/{id}").status_code == 404
+
+        with gavel.logging("draining an actor to make way"):
+            (gavel.root / "plugins" / "data" / "city.txt").write_text("Linz")
+        eventually(lambda: before.keys().isdisjoint(gavel.actors()))
+        assert all("Linz" in answer for answer in gavel.finish(gavel.submit(2)))
+
+
+def test_gavel_up_scales_too(tmp_path):
+    def gavel(*words):
+        command = [Path(sys.executable).with_name("gavel"), *words, "--home", "home", "--json"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def until_agents(count):
+        line = f'gavel_agents{{specialist="clerk"}} {count}.0'
+        eventually(lambda: line in httpx2.get(metrics, timeout=60, trust_env=False).text)
+
+    gate = threading.Event()
+    with Endpoint(lambda request: "Done." if gate.wait(300) else "Late.") as endpoint:
+        (tmp_path / "gavel.toml").write_text(
+            f"models.fake = {{base_url = '{endpoint.url}', model = 'fake'}}\n[specialists]\n"
+            + "".join(f"{name}.replicas = 0\n" for name in BUILT_IN)
+            + "clerk = {skills = ['desk'], instructions = 'Answer.', slots = 1, max_replicas = 3}"
+        )
+        tasks = [{"id": f"t{n}", "skill": "desk", "do": "Do it."} for n in range(6)]
+        goal = {"goal": "Goal", "strategy": "solo", "tasks": tasks}
+        (tmp_path / "goal.json").write_text(json.dumps(goal))
+        try:
+            metrics, id = gavel("up")["metrics"], gavel("submit", "goal.json")["id"]
+            until_agents(3)
+            eventually(lambda: len(endpoint.requests) == 3)
+            gate.set()
+            until_agents(1)
+            assert gavel("result", id)["status"] == "done"
+        finally:
+            gate.set()
+            gavel("down")
