@@ -41,11 +41,11 @@ object-store-memory: "100000000"
 disable-usage-stats: "true"
 {{- end }}
 
-{{/* KubeRay's own probes need Ray's dashboard agent, which the image leaves out. Takes a port. */}}
+{{/* KubeRay's own probes need Ray's dashboard agent, which the image leaves out. */}}
 {{- define "gavel.rayProbes" -}}
-startupProbe: {tcpSocket: {port: {{ . }}}, periodSeconds: 2, failureThreshold: 150}
-readinessProbe: {tcpSocket: {port: {{ . }}}, periodSeconds: 5}
-livenessProbe: {tcpSocket: {port: {{ . }}}, periodSeconds: 10, failureThreshold: 6}
+startupProbe: {tcpSocket: {port: 6380}, periodSeconds: 2, failureThreshold: 150}
+readinessProbe: {tcpSocket: {port: 6380}, periodSeconds: 5}
+livenessProbe: {tcpSocket: {port: 6380}, periodSeconds: 10, failureThreshold: 6}
 {{- end }}
 
 {{- define "gavel.serve" -}}

@@ -52,7 +52,7 @@ spec:
         containers:
           - name: ray
             {{- include "gavel.container" . | nindent 12 }}
-            {{- include "gavel.rayProbes" 6379 | nindent 12 }}
+            {{- include "gavel.rayProbes" . | nindent 12 }}
             ports: [{name: gcs-server, containerPort: 6379}]
             resources: {{ toJson $ray.head.resources }}
             volumeMounts: {{- include "gavel.rayMounts" . | nindent 14 }}
@@ -88,7 +88,7 @@ spec:
                 {{- toYaml . | nindent 16 }}
                 {{- end }}
               envFrom: {{ toJson $.Values.envFrom }}
-              {{- include "gavel.rayProbes" 6380 | nindent 14 }}
+              {{- include "gavel.rayProbes" $ | nindent 14 }}
               resources: {{ toJson $workers.resources }}
               volumeMounts: {{- include "gavel.rayMounts" $ | nindent 16 }}
           volumes: {{- include "gavel.rayVolumes" $ | nindent 12 }}
