@@ -16,7 +16,7 @@ from gavel.agents.recorder import Escrow, Recorder, Stop, digest
 from gavel.agents.tools.running import run_tool
 from gavel.agents.tools.tool import Given, Tool
 from gavel.agents.workspace import Workspace
-from gavel.protocols.award import Award, Deferred, Failed
+from gavel.protocols.award import Award, Deferred, Failed, Short
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
 from gavel.protocols.cost import Cost
 from gavel.protocols.ports import SharedBoard
@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
+
+
+class _CutShortError(ModelFaultError):
+    """A reply that the budget cut off is paid for, but neither kept nor held against the model."""
 
 
 class Desk(Escrow, Protocol):
@@ -161,14 +165,21 @@ class Work(Given):
         raise Stop(Failed(reason=reason, blame=False))
 
     async def _send(self, request: Request) -> Reply:
+        cap = self.award.output_cap
+        lowered = cap is not None and cap < (request.max_output_tokens or cap + 1)
+        if lowered:
+            request = request.model_copy(update={"max_output_tokens": cap})
         prepared = await self.model.prepare(request)
-        reply = await self.recorder.model_call(
-            request, prepared.worst, lambda: self._redacted_reply(prepared)
-        )
+        try:
+            reply = await self.recorder.model_call(
+                request, prepared.worst, lambda: self._redacted_reply(prepared, lowered)
+            )
+        except _CutShortError:
+            raise Stop(Short(needs=prepared.worst)) from None
         self.desk.spent = self.recorder.spent
         return reply
 
-    async def _redacted_reply(self, prepared: Prepared) -> Reply:
+    async def _redacted_reply(self, prepared: Prepared, lowered: bool) -> Reply:
         """An endpoint may echo its key, in a reply as well as in an error."""
         redact = self.agent.redact
         try:
@@ -176,6 +187,8 @@ class Work(Given):
         except ModelFaultError as fault:
             reason = redact(str(fault))
             raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None
+        if lowered and reply.cut_off:
+            raise _CutShortError("rejected", "The budget's output cap cut it off.", reply.cost)
         return reply.model_copy(update={"message": redact.message(reply.message)})
 
     def _temperature(self) -> float | None:

@@ -19,6 +19,7 @@ from gavel.protocols.messages import Offer
 _WORTH_WAITING_FOR = 0.15
 # A bidder that failed a task does not yield to one with less than this share of its own chance.
 _HOPELESS = 0.4
+_UNTRIED_OUTPUT_CAP = 1024
 _NO_MODEL = Offer("", Price(0, 0), 0, 1_000_000)
 
 
@@ -28,6 +29,7 @@ class Bidder:
     offer: Offer
     free: bool
     allowance: Cost = FREE
+    output_cap: int | None = None
     passed_over: str = ""
 
 
@@ -91,8 +93,14 @@ class Bidding:
         state, task = goal.state, attempt.task
         offer, profile = bidder.offer, bidder.seat.profile
         pinned = task.spec and task.spec.model
-        least = attempt.short.get(offer.model) or cost_of(offer.price, 0, offer.max_output_tokens)
-        unspent = goal.unspent
+        cap, unspent = offer.max_output_tokens, goal.unspent
+        least = attempt.short.get(offer.model) or cost_of(offer.price, 0, cap)
+        if not least.within(unspent) and not attempt.outgrew_cap:
+            # Rather than leave a whole worst case unspent, ask for no more than has sufficed.
+            longest = state.longest_attempt_tokens.get(offer.model)
+            cap = min(cap, longest * 5 // 4 if longest else _UNTRIED_OUTPUT_CAP)
+            if cap < offer.max_output_tokens:
+                bidder.output_cap, least = cap, cost_of(offer.price, 0, cap)
         if pinned and offer.model != pinned:
             bidder.passed_over, fix = "another model was asked for", " "
         elif task.subject and task.subject.specialist == profile.specialist:
@@ -115,7 +123,7 @@ class Bidding:
         elif not least.within(unspent):
             bidder.passed_over, fix = "over budget", _over_budget(goal, least)
         else:
-            first = cost_of(offer.price, size + profile.prompt_bytes, offer.max_output_tokens)
+            first = cost_of(offer.price, size + profile.prompt_bytes, cap)
             bidder.allowance = Cost(*map(min, map(max, first, least), unspent))
             return ""
         return fix

@@ -212,6 +212,7 @@ class Coordinator:
             id=f"a{state.awards_made + 1}",
             model=model,
             allowance=bidder.allowance,
+            output_cap=bidder.output_cap,
             expires_at=goal.now + limits.AWARD_EXPIRY_SECONDS,
             first=state.awards_made == len(state.holdings),
             brief=brief(state, attempt, self.roster),
@@ -226,6 +227,7 @@ class Coordinator:
                 model=model,
                 priced=bidder.offer.price is not None,
                 allowance=award.allowance,
+                output_cap=award.output_cap,
                 bids=winner.bids,
             )
         )

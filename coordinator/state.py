@@ -65,6 +65,8 @@ class GoalState:
         """Attempts that want an award. The coordinator moves them to its queues."""
         self.holdings: dict[str, Holding] = {}
         self.awards_made = 0
+        self.longest_attempt_tokens: dict[str, int] = {}
+        """By model."""
         self.last_award_at = 0.0
         self.questions: dict[str, Pending] = {}
         self.denied: dict[str, str] = {}
@@ -227,6 +229,11 @@ class GoalState:
             attempt.awards.append(event.award)
         if tally.effects:
             attempt.task.effects.append(event.award)
+        if isinstance(tally.outcome, Short):
+            attempt.outgrew_cap |= holding.awarded.output_cap is not None
+        elif isinstance(tally.outcome, Delivered):
+            longest, model = self.longest_attempt_tokens, holding.awarded.model
+            longest[model] = max(longest.get(model, 0), attempt.spent.tokens)
         self._count_stall(attempt, tally)
         self._move_on(attempt, event.award, tally.outcome)
 
@@ -335,6 +342,7 @@ class GoalState:
         for task in self.tasks.values():
             for attempt in task.attempts:
                 attempt.outages = attempt.throttles = 0
+                attempt.outgrew_cap = False
 
     def _on_commanded(self, event: ev.Commanded) -> None:
         self.commanded = event.seq

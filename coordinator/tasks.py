@@ -43,6 +43,8 @@ class Attempt:
     """Hand-overs since its last new step; `outages` and `throttles` count likewise."""
     outages: int = 0
     throttles: int = 0
+    outgrew_cap: bool = False
+    """It fell short even with a lowered output cap, so it waits for a larger budget."""
     short: dict[str, Cost] = field(default_factory=dict)
     """By model, the worst case of the call that it last could not afford."""
 

@@ -69,6 +69,8 @@ class Award(Wire):
     id: str
     model: str
     allowance: Cost
+    output_cap: int | None = None
+    """Lowers the model's own, when the rest of the budget does not cover that."""
     expires_at: float
     first: bool = False
     """The goal's board is still empty."""

@@ -110,6 +110,7 @@ class Awarded(Wire):
     model: str
     priced: bool
     allowance: Cost
+    output_cap: int | None = None
     bids: tuple[Terms, ...]
 
 

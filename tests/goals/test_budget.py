@@ -63,18 +63,31 @@ async def test_200_parallel_tasks_on_a_budget_for_20(link, tmp_path, endpoint, u
     assert (result.tokens, result.spent_usd) == (endpoint.tokens, pytest.approx(usd(endpoint)))
 
 
-async def test_short_replies_leave_less_than_one_worst_case_unspent(link, tmp_path, endpoint):
+async def test_the_output_cap_is_lowered_to_use_the_end_of_a_budget(link, tmp_path, endpoint):
     office = Office(endpoint)
-    endpoint.handler = lambda request: "word " * 16
-    async with office.market(link, tmp_path) as gavel:
+    endpoint.handler = lambda request: "word " * 240
+    async with office.market(link, tmp_path, {"max_output_tokens": 4096}) as gavel:
         await gavel.result(await submit(gavel, tasks=many(2)))
-        budget = 10 * endpoint.tokens
-        endpoint.input_tokens = endpoint.output_tokens = 0
-        result = await gavel.result(await submit(gavel, tasks=many(200), budget={"tokens": budget}))
+        budget, endpoint.input_tokens, endpoint.output_tokens = 10 * endpoint.tokens, 0, 0
+        await gavel.result(await submit(gavel, tasks=many(40), budget={"tokens": budget}))
 
-    worst = endpoint.requests[-1].size + endpoint.requests[-1].cap
-    assert result.status == "paused"
-    assert budget - worst <= endpoint.tokens <= budget
+    assert 0.7 * budget <= endpoint.tokens <= budget
+
+
+async def test_a_reply_that_the_budget_cut_off_pauses_and_is_not_kept(link, tmp_path, endpoint):
+    office = Office(endpoint)
+    endpoint.handler = lambda request: (
+        "whole" if request.cap == 4096 else Says("half", cut_off=True)
+    )
+    async with office.market(link, tmp_path, {"max_output_tokens": 4096}) as gavel:
+        id = await submit(gavel, tasks=many(1), budget={"tokens": 4000})
+        assert (await gavel.result(id)).status == "paused"
+        await gavel.goals.command(id, Resume(budget=Budget(tokens=20_000)))
+        result = await gavel.result(id)
+
+    assert (result.answer, result.tasks[0].attempts) == ("whole", 1)
+    assert result.tokens == endpoint.tokens
+    assert "cut off" not in endpoint.requests[-1].text
 
 
 async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endpoint, monkeypatch):

@@ -32,9 +32,10 @@ class Model:
 
     async def prepare(self, request):
         size_bytes = 100 * len(request.tools) + sum(len(m.content) + 30 for m in request.messages)
-        return Prepared(
-            request, size_bytes, cost_of(self.price, size_bytes, self.max_output_tokens)
-        )
+        return Prepared(request, size_bytes, cost_of(self.price, size_bytes, self._cap(request)))
+
+    def _cap(self, request):
+        return min(request.max_output_tokens or self.max_output_tokens, self.max_output_tokens)
 
     async def send(self, prepared):
         world, award, request = self._world, AWARD.get(), prepared.request
@@ -47,7 +48,7 @@ class Model:
         turn = sum(message.role == "assistant" for message in request.messages)
         # Often the very worst case, so that no slack hides an overspend.
         share = min(world.random.uniform(0.3, 1.5), 1.0)
-        cost = cost_of(self.price, int(prepared.body * share), int(self.max_output_tokens * share))
+        cost = cost_of(self.price, int(prepared.body * share), int(self._cap(request) * share))
         if fault in ("adapted", "rate_limited", "denied", "rejected"):
             cost = FREE
         world.referee.model_called(award, request, turn, cost)
