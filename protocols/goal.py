@@ -52,7 +52,7 @@ class Check(Written):
     file: Text | None = None
     contains: Text | None = None
     matches: Text | None = None
-    max_words: int | None = Field(default=None, gt=0)
+    max_words: int | None = Field(default=None, gt=0, le=10**9)
     json_schema: Annotated[dict[str, Any], AfterValidator(_storable)] | None = Field(
         default=None, alias="schema"
     )

@@ -16,10 +16,10 @@ class ModelConfig(Written):
     api_key_env: str | None = None
     input_usd_per_mtok: float | None = Field(default=None, ge=0)
     output_usd_per_mtok: float | None = Field(default=None, ge=0)
-    context_tokens: int | None = Field(default=None, ge=512)
+    context_tokens: int | None = Field(default=None, ge=512, le=10**9)
     """None if nobody knows it. A large window is then assumed until the endpoint says otherwise."""
-    max_output_tokens: int = Field(default=4096, ge=1)
-    max_concurrency: int = Field(default=64, ge=1)
+    max_output_tokens: int = Field(default=4096, ge=1, le=10**9)
+    max_concurrency: int = Field(default=64, ge=1, le=10**9)
     tool_mode: Literal["native", "json", "auto"] = "auto"
     api: Literal["auto", "chat", "responses"] = "auto"
     timeout_seconds: float = Field(default=300, gt=0)

@@ -23,6 +23,8 @@ UNPRICED = '[models.m]\nbase_url = "http://127.0.0.1:9/v1"\nmodel = "home-made"\
         ("run hi --input nowhere", {}, "nowhere"),
         ("run hi --out taken/in", {"taken": ""}, "not a folder"),
         ("run g.yaml", {"g.yaml": "goal: x\nbudgit: {}"}, "g.yaml: budgit: unknown field. Did"),
+        ("run g.yaml", {"g.yaml": f"goal: x\nchecks: {{max_words: {2**64}}}"}, "max_words"),
+        ("run hi", {"gavel.toml": f"{UNPRICED}\nmax_concurrency = {2**64}"}, "max_concurrency"),
         ("submit hi", {"gavel.toml": "[market]\nprefer = 1"}, "gavel.toml: market.prefer"),
         ("run hi --budget-usd 1", {"gavel.toml": UNPRICED}, "no known price"),
         ("run hi --budget-tokens 9", {"gavel.toml": "[limits]\ngoal_tokens = 8"}, "limit of 8"),
