@@ -65,9 +65,9 @@ class NodeActor:
     def status_after(self, seconds: float) -> Status:
         """Between calls Ray wakes this thread 100 times a second, so it idles in here instead."""
         context = ray.get_runtime_context()
-        for _ in range(round(seconds / CANCEL_CHECK_SECONDS)):
-            if context.is_canceled():
-                break
+        # By the clock, since on a busy machine each sleep overruns.
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not context.is_canceled():
             time.sleep(CANCEL_CHECK_SECONDS)
         return self.status()
 

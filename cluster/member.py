@@ -126,7 +126,9 @@ class Member:
         while True:
             settled, before = self.ready, self.status
             try:
-                status = await self._probe(after_seconds=PROBE_SECONDS - 1 if settled else 0)
+                # One that was late gets the whole of the next probe's time to answer in.
+                idle = settled and not silent_seconds
+                status = await self._probe(after_seconds=PROBE_SECONDS - 1 if idle else 0)
                 self.status = status or self.status
                 heard = status and status.responsive
                 silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
