@@ -27,6 +27,10 @@ _SUMMARISE = (
 )
 
 
+class CutOff(Stop):
+    """The answer was too long for the output limit, again and again."""
+
+
 async def converse(
     work: Work,
     prompt: str | None = None,
@@ -70,7 +74,7 @@ class _Loop:
                 said = excerpt(reply.message.content, 2000) or "(cut off)"
                 self._history.append(Message(role="assistant", content=said))
                 self._history.append(Message(role="user", content=problem))
-                self._count_mistake(problem)
+                self._count_mistake(problem, CutOff if reply.cut_off else Stop)
                 continue
             self._history.append(reply.message)
             for call in reply.message.tool_calls:
@@ -163,10 +167,10 @@ class _Loop:
             return f"Your answer must be JSON of the given schema: {explain(error)}"
         return None
 
-    def _count_mistake(self, problem: str) -> None:
+    def _count_mistake(self, problem: str, stop: type[Stop] = Stop) -> None:
         self._mistakes += 1
         if self._mistakes >= _MAX_MISTAKES:
-            raise Stop(Failed(reason=f"{_MAX_MISTAKES} unusable replies in a row. {problem}"))
+            raise stop(Failed(reason=f"{_MAX_MISTAKES} unusable replies in a row. {problem}"))
 
     async def _observe(self, call: ToolCall, offered: dict[str, Tool]) -> str:
         tool = offered.get(call.name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gavel.agents.checks import claimed_files
 from gavel.agents.citations import TEXT_SUFFIXES
-from gavel.agents.loop import converse
+from gavel.agents.loop import CutOff, converse
 from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import batches, file_list, framed, paragraphs, room_left, word_limit
 from gavel.agents.specialist import Specialist
@@ -56,12 +56,22 @@ async def _write(work: Work) -> str:
     if sources := await reading.gather(work, documents):
         fits = len(in_batches(work, sources, max(room - _bytes(material), 1))) == 1
         material.append(work.show(sources) if fits else "\n".join(await take_notes(work, sources)))
+    return await _from_material(work, material, room)
+
+
+async def _from_material(work: Work, material: list[str], room: int) -> str:
+    may_be_long = not word_limit(work) and not any(c.json_schema for c in work.brief.checks)
     if _bytes(material) > room:
         text = await _in_sections(work, material, room)
-        if not word_limit(work) and not any(check.json_schema for check in work.brief.checks):
+        if may_be_long:
             return await _saved(work, text, surely=True)
         material = await _condensed(work, text, room)
-    return await _saved(work, await _in_one(work, material, room), surely=False)
+    try:
+        return await _saved(work, await _in_one(work, material, room), surely=False)
+    except CutOff:
+        if not may_be_long or len(_parts(work, material, room)) < 2:
+            raise
+    return await _saved(work, await _in_sections(work, material, room), surely=True)
 
 
 def _bytes(texts: Sequence[str]) -> int:

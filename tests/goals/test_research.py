@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from support.documents import SCANNED, pdf
-from support.endpoint import calls
+from support.endpoint import Says, calls
 
 FACT = r"The code of depot \w+ is ZQ\d+X"
 ZANZIBAR = "The code of depot Zanzibar is ZQ77X"
@@ -25,7 +25,8 @@ def repeating(request):
     text, facts = request.text, {}
     for match in re.finditer(rf"({FACT})(?: (\[\d+\]))?", text):
         facts[match[1]] = match[2] or re.findall(r"^\[\d+\]", text[: match.start()], re.M)[-1]
-    return "\n".join(f"{fact} {number}." for fact, number in facts.items()) or "NONE"
+    reply = "\n".join(f"{fact} {number}." for fact, number in facts.items()) or "NONE"
+    return Says(reply[: 4 * request.cap], cut_off=len(reply) > 4 * request.cap)
 
 
 @pytest.fixture
@@ -36,18 +37,20 @@ def depot(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("window_tokens", [128_000, 4096])
-async def test_a_fact_from_each_of_60_pdfs_reaches_the_writer(stage, tmp_path, window_tokens):
+@pytest.mark.parametrize(
+    "model", [{}, {"context_tokens": 4096}, {"max_output_tokens": 256}], ids=str
+)
+async def test_a_fact_from_each_of_60_pdfs_reaches_the_writer(stage, tmp_path, model):
     folder = tmp_path / "depots"
     folder.mkdir()
     facts = [f"The code of depot n{n} is ZQ{1000 + n}X" for n in range(60)]
     for n, fact in enumerate(facts):
         (folder / f"{n:02}.pdf").write_bytes(pdf("The yard was swept as usual. " * 40, f"{fact}."))
-    models = {"m": {"context_tokens": window_tokens}}
-    async with stage(repeating, *CAST, models=models) as (gavel, endpoint):
+    async with stage(repeating, *CAST, models={"m": model}) as (gavel, endpoint):
         result = await gavel.run("Report the code of every depot.", inputs=[folder], **PLAN)
     shown = "\n".join(request.text for request in endpoint.requests if WRITE["do"] in request.text)
-    assert re.findall(FACT, shown) == re.findall(FACT, result.answer) == facts
+    assert set(re.findall(FACT, shown)) == set(facts)
+    assert re.findall(FACT, result.answer) == facts
     assert [(s.source, s.place) for s in result.sources] == [
         (f"{n:02}.pdf", "page 2") for n in range(60)
     ]
