@@ -39,12 +39,16 @@ async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) ->
     terms = (
         Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
     )
-    inputs = await agent.inputs(award.goal, award.brief.inputs)
+    inputs, obstacle = {}, None
+    try:
+        inputs = await agent.inputs(award.goal, award.brief.inputs)
+    except UnavailableError as error:
+        obstacle = Deferred(why="unavailable", reason=str(error))
     workspace = Workspace(resources.files, award.goal, resources.work, inputs)
     try:
         recorder = Recorder(award, resources.journal, desk, board, workspace)
         work = Work(agent, award, desk, board, workspace, recorder, await recorder.open(terms))
-        return await recorder.close(await _outcome(work))
+        return await recorder.close(obstacle or await _outcome(work))
     finally:
         await workspace.close()
 

@@ -24,7 +24,7 @@ from gavel.protocols.board import Incident
 from gavel.protocols.commands import COMMAND
 from gavel.protocols.cost import FREE
 from gavel.protocols.deployment import Deployment
-from gavel.protocols.errors import BadMessageError, FencedError, NewerFormatError
+from gavel.protocols.errors import BadMessageError, FencedError, NewerFormatError, UnavailableError
 from gavel.protocols.events import RECORD, SUMMARY
 from gavel.protocols.ports import Bus, Clock, Journal
 
@@ -225,7 +225,12 @@ class Term:
         self._fences[subject] = await self._journal.append(subject, body, after=after)
 
     async def _inspect(self, order: Inspect) -> None:
-        entries = await inspect(self._journal, order.goal, order.award, seal=order.seal)
+        try:
+            entries = await inspect(self._journal, order.goal, order.award, seal=order.seal)
+        except (BadMessageError, NewerFormatError, UnavailableError) as error:
+            # What it spent and did is unknown, so the award stays open; other goals go on.
+            log.error("step log left untouched", goal=order.goal, error=str(error)[:300])
+            return
         if board := self.boards.get(order.goal):
             for delta in steps.deltas(entries):
                 board.merge(delta)

@@ -3,11 +3,15 @@
 import asyncio
 import threading
 
+import msgpack
 import pytest
 
 from gavel import Specialist, tool
+from gavel.protocols import subjects
+from gavel.protocols.codec import FORMAT_VERSION
 from support.endpoint import Endpoint, calls
 from support.market import market
+from support.nats import until
 
 PLAN = {
     "tasks": [
@@ -140,3 +144,39 @@ async def test_the_goals_checks_see_all_final_answers(link, tmp_path, endpoint, 
         result = await gavel.run("Two", strategy="solo", tasks=tasks, checks=[{"matches": pattern}])
 
     assert result.status == status
+
+
+async def test_a_goal_whose_files_are_gone_pauses_and_says_so(link, tmp_path, endpoint):
+    (tmp_path / "a.txt").write_text("text")
+    tasks = [{"id": "a", "skill": "write", "do": "a"}]
+    async with market(link, tmp_path, endpoint) as gavel:
+        await gavel.stop(next(name for name in gavel.nodes if name.startswith("coordinator")))
+        id = await gavel.submit("Read", strategy="solo", tasks=tasks, inputs=[tmp_path / "a.txt"])
+        await link.files.drop(id)
+        await gavel.start()
+        result = await gavel.result(id)
+
+    assert result.status == "paused"
+    assert "file" in result.reason.lower()
+    assert not endpoint.requests
+
+
+async def test_a_step_log_of_a_newer_format_holds_up_no_other_goal(link, tmp_path, endpoint):
+    release, newer = threading.Event(), msgpack.packb([FORMAT_VERSION + 1, []])
+    endpoint.handler = lambda request: str("slow" in request.text and release.wait(30))
+    async with market(link, tmp_path, endpoint) as gavel:
+
+        async def submit(do):
+            tasks = [{"id": "a", "skill": "write", "do": do}]
+            return await gavel.submit("Go", strategy="solo", tasks=tasks)
+
+        stuck = await submit("slow")
+        await until(lambda: endpoint.requests)
+        await link.journal.append(subjects.steps(stuck, "a1"), newer, after=None)
+        await gavel.stop(next(name for name in gavel.nodes if name.startswith("coordinator")))
+        await gavel.start()
+        result = await gavel.result(await submit("quick"))
+        release.set()
+
+    assert result.status == "done"
+    assert (await link.journal.last(subjects.steps(stuck, "a1"))).body == newer
