@@ -45,7 +45,7 @@ spec:
       spec:
         {{- include "gavel.pod" (list . "head" $ray.head.scheduling) | nindent 8 }}
         automountServiceAccountToken: {{ $ray.autoscaler.enabled }}
-        {{- /* A Ray driver and its raylet know each other by process id. */}}
+        {{- /* A Ray driver finds its node by looking for a raylet among the processes. */}}
         shareProcessNamespace: true
         initContainers:
           - {{ include "gavel.serve" . | indent 12 | trim }}
