@@ -21,19 +21,27 @@ export function boardView({ topics, notes, results, repairs }, page) {
     h(
       conflict ? "article.card.topic.conflict" : "article.card.topic",
       h("header.spread", h("h3", name), conflict && status("conflict")),
-      conflict && h("p.quiet", "These were written unaware of each other. Agents are shown all of them."),
+      conflict &&
+        h("p.quiet", "These were written unaware of each other. Agents are shown all of them."),
       h("div.cards", values.map(note)),
     );
   return [
-    repairs > 0 && h("p.notice", `A damaged copy of this board was repaired ${count(repairs, "time")}.`),
-    part("Topics", "div.stack", topics.toSorted((a, b) => b.conflict - a.conflict), topic),
+    repairs > 0 &&
+      h("p.notice", `A damaged copy of this board was repaired ${count(repairs, "time")}.`),
+    part(
+      "Topics",
+      "div.stack",
+      topics.toSorted((a, b) => b.conflict - a.conflict),
+      topic,
+    ),
     part("Notes", "div.cards", notes, note),
     part("Results", "div.card.results", results, result),
   ];
 }
 
 function part(title, container, items, view) {
-  const cut = items.length > MAX_SHOWN && h("small", `the first ${MAX_SHOWN} of ${whole(items.length)}`);
+  const cut =
+    items.length > MAX_SHOWN && h("small", `the first ${MAX_SHOWN} of ${whole(items.length)}`);
   return items.length > 0 && section(title, cut, h(container, items.slice(0, MAX_SHOWN).map(view)));
 }
 
@@ -41,9 +49,18 @@ function result({ award, task, phase, answer, files, findings }) {
   return h(
     "details",
     { "data-key": award },
-    h("summary", h("strong", task ?? "The earlier goal"), " ", status(phase), h("span.quiet", " ", answer.slice(0, 160))),
+    h(
+      "summary",
+      h("strong", task ?? "The earlier goal"),
+      " ",
+      status(phase),
+      h("span.quiet", " ", answer.slice(0, 160)),
+    ),
     h("div.prose", markdown(answer)),
     list("Files", files),
-    list("Checked findings", findings.map(({ claim, source }) => [claim, " ", h("small", source)])),
+    list(
+      "Checked findings",
+      findings.map(({ claim, source }) => [claim, " ", h("small", source)]),
+    ),
   );
 }

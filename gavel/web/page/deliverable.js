@@ -13,7 +13,10 @@ export function deliverableView(goal, page) {
   const { answer, sources, files } = goal;
   if (!answer && !files.length) {
     return isOpen(goal)
-      ? empty("Nothing is delivered yet", "The deliverable appears here once it has passed its checks.")
+      ? empty(
+          "Nothing is delivered yet",
+          "The deliverable appears here once it has passed its checks.",
+        )
       : empty("Nothing was delivered", "The tasks under Work show how far it came.");
   }
   const opening = (source, claim) => ({
@@ -22,13 +25,28 @@ export function deliverableView(goal, page) {
   });
   const cite = (number, claim) => {
     const source = sources[number - 1];
-    return source && h("button.cite", { ...opening(source, claim), "aria-label": `Source ${number}`, title: label(source) }, number);
+    return (
+      source &&
+      h(
+        "button.cite",
+        { ...opening(source, claim), "aria-label": `Source ${number}`, title: label(source) },
+        number,
+      )
+    );
   };
-  const sourceRow = (source) => h("button.source", opening(source, ""), h("span.cite", source.number), label(source));
-  const file = (name) => h("button", { "aria-label": `Download ${name}`, onclick: () => page.download(name) }, `↓ ${name}`);
+  const sourceRow = (source) =>
+    h("button.source", opening(source, ""), h("span.cite", source.number), label(source));
+  const file = (name) =>
+    h(
+      "button",
+      { "aria-label": `Download ${name}`, onclick: () => page.download(name) },
+      `↓ ${name}`,
+    );
   const cautions = [
     ...goal.warnings,
-    ...goal.tasks.flatMap((task) => task.objections.map((text) => `The critic objects to ${task.id}: ${text}`)),
+    ...goal.tasks.flatMap((task) =>
+      task.objections.map((text) => `The critic objects to ${task.id}: ${text}`),
+    ),
   ];
   return [
     cautions.length > 0 && h("div.notice.warn", list("Before you rely on it", cautions)),
@@ -50,7 +68,9 @@ function body({ answer, sources }, cite) {
 
 function documents({ unused, unreadable, skipped }) {
   const lines = [
-    ...[...Object.entries(unreadable), ...Object.entries(skipped)].map(([name, why]) => `${name}: ${why}`),
+    ...[...Object.entries(unreadable), ...Object.entries(skipped)].map(
+      ([name, why]) => `${name}: ${why}`,
+    ),
     ...unused.map((name) => `${name}: not cited`),
   ];
   const more = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
@@ -59,12 +79,25 @@ function documents({ unused, unreadable, skipped }) {
 
 /** Figures that the citing text shares with the passage are marked. */
 export function passageView({ number, source, place, passage, recalled }, claim) {
-  const figures = new Set(claim.replace(/\[[\d, ]+\]/g, "").split(FIGURE).filter((_, index) => index % 2));
+  const figures = new Set(
+    claim
+      .replace(/\[[\d, ]+\]/g, "")
+      .split(FIGURE)
+      .filter((_, index) => index % 2),
+  );
   const isLink = /^https?:\/\/\S+$/i.test(source);
   return [
     h("p.facts", joined(`Source ${number}`, place, recalled && `from memory, read on ${recalled}`)),
-    h("h2", isLink ? h("a", { href: source, target: "_blank", rel: "noopener noreferrer" }, source) : source),
-    h("blockquote.passage", passage.split(FIGURE).map((piece) => (figures.has(piece) ? h("mark", piece) : piece))),
+    h(
+      "h2",
+      isLink
+        ? h("a", { href: source, target: "_blank", rel: "noopener noreferrer" }, source)
+        : source,
+    ),
+    h(
+      "blockquote.passage",
+      passage.split(FIGURE).map((piece) => (figures.has(piece) ? h("mark", piece) : piece)),
+    ),
     h("p.quiet", "The passage as the agent read it."),
   ];
 }

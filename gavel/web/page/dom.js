@@ -13,7 +13,8 @@ export function h(selector, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = value;
-    else if (name === "style") for (const pair of Object.entries(value)) node.style.setProperty(...pair);
+    else if (name === "style")
+      for (const pair of Object.entries(value)) node.style.setProperty(...pair);
     else if (name.startsWith("aria-") && value != null) node.setAttribute(name, value);
     else if (value != null && value !== false) node.setAttribute(name, value === true ? "" : value);
   }
@@ -25,7 +26,9 @@ export function h(selector, ...children) {
 function nodes(children) {
   return children
     .flat(Infinity)
-    .map((child) => (child instanceof Node ? child : new Text(child === false ? "" : (child ?? ""))));
+    .map((child) =>
+      child instanceof Node ? child : new Text(child === false ? "" : (child ?? "")),
+    );
 }
 
 /** Makes `parent` hold these children, and keeps focus, scrolling, selection and typed text. */

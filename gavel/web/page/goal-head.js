@@ -17,7 +17,8 @@ export function goalHead(goal, page) {
       h(
         "p.facts",
         h("span", { role: "status" }, status(goal.status)),
-        joined(goal.id, goal.owner, when(goal.submitted_at)),
+        h("span", joined(goal.owner, when(goal.submitted_at))),
+        h("code", goal.id),
         goal.parent && h("a", { href: `#/goals/${goal.parent}` }, `from ${goal.parent}`),
       ),
       isOpen(goal) && controls(goal, page),
@@ -25,7 +26,12 @@ export function goalHead(goal, page) {
     h("h1", long ? `${goal.goal.slice(0, TITLE_CHARS)}…` : goal.goal),
     long && h("details", h("summary", "The whole goal"), h("p.verbatim", goal.goal)),
     gauges(goal, page),
-    h("div.asks", { "aria-live": "polite" }, goal.questions.map((question) => asking(question, page)), standing(goal, page)),
+    h(
+      "div.asks",
+      { "aria-live": "polite" },
+      goal.questions.map((question) => asking(question, page)),
+      standing(goal, page),
+    ),
   );
 }
 
@@ -39,7 +45,9 @@ function controls(goal, page) {
 }
 
 function gauges(goal, page) {
-  const { budget, tasks, spent_usd, tokens } = goal;
+  const { budget, spent_usd, tokens } = goal;
+  // The graph is read apart from the goal, and this count must agree with it.
+  const tasks = page.graph.data?.tasks.filter((task) => task.role === "work") ?? goal.tasks;
   const done = tasks.filter((task) => task.status === "done").length;
   const ticking = goal.status === "running" && page.graph.data;
   const seconds = goal.seconds + (ticking ? Math.max(page.now - goal.updated_at, 0) : 0);
@@ -48,20 +56,37 @@ function gauges(goal, page) {
   return h(
     "dl.gauges",
     gauge("Tasks done", whole(done), whole(tasks.length), done / tasks.length),
-    gauge(goal.estimated ? "Spent, estimated" : "Spent", usd(spent_usd), spent_usd !== null && usd(budget.usd), spent_usd / budget.usd),
+    gauge(
+      goal.estimated ? "Spent, estimated" : "Spent",
+      usd(spent_usd),
+      spent_usd !== null && usd(budget.usd),
+      spent_usd / budget.usd,
+    ),
     gauge("Tokens", compact(tokens), compact(budget.tokens), tokens / budget.tokens),
-    gauge("Time", duration(seconds), duration(60 * budget.minutes), seconds / (60 * budget.minutes)),
+    gauge(
+      "Time",
+      duration(seconds),
+      duration(60 * budget.minutes),
+      seconds / (60 * budget.minutes),
+    ),
   );
 }
 
 function asking({ id, task, text }, page) {
-  const answer = (name) => ({ "aria-disabled": page.sending, onclick: () => page.command(name, { question: id }) });
+  const answer = (name) => ({
+    "aria-disabled": page.sending,
+    onclick: () => page.command(name, { question: id }),
+  });
   return h(
     "div.notice.warn",
     { "data-key": id },
     h("h3", task ? `Task ${task} needs your approval` : "The plan needs your approval"),
     h("pre", text),
-    h("div.buttons", h("button.primary", answer("approve"), "Approve"), h("button", answer("deny"), "Deny")),
+    h(
+      "div.buttons",
+      h("button.primary", answer("approve"), "Approve"),
+      h("button", answer("deny"), "Deny"),
+    ),
   );
 }
 

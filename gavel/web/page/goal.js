@@ -15,6 +15,8 @@ import { timelineView } from "./timeline.js";
 const TABS = ["Work", "Deliverable", "Board", "Events"];
 const MAX_EVENTS = 500;
 const TICK_MS = 1000;
+// News of a large goal must leave the browser time for its user.
+const REST_PER_PAINT = 8;
 
 export function showGoal(root, id, context) {
   const page = new GoalPage(root, id, context);
@@ -40,6 +42,7 @@ class GoalPage {
   sending = false;
   #status = null;
   #drawing = false;
+  #paintMs = 0;
 
   constructor(root, id, context) {
     Object.assign(this, { root, id }, context);
@@ -85,7 +88,8 @@ class GoalPage {
       this.eventCount += 1;
       if (this.events.push(data) > MAX_EVENTS) this.events.shift();
     }
-    const settled = name === "end" && data.status === this.#status && !this.goal.data.pending.length;
+    const settled =
+      name === "end" && data.status === this.#status && !this.goal.data.pending.length;
     if (!settled) this.refresh();
   }
 
@@ -113,7 +117,10 @@ class GoalPage {
   }
 
   async #reporting(action) {
-    const message = await action().then(() => null, (error) => error.message);
+    const message = await action().then(
+      () => null,
+      (error) => error.message,
+    );
     this.set({ message });
   }
 
@@ -136,21 +143,33 @@ class GoalPage {
   draw() {
     if (this.#drawing) return;
     this.#drawing = true;
-    requestAnimationFrame(() => {
+    const paint = () => {
       this.#drawing = false;
       this.#paint();
-    });
+    };
+    setTimeout(() => requestAnimationFrame(paint), REST_PER_PAINT * this.#paintMs);
   }
 
   #paint() {
-    const body = (goal) => [goalHead(goal, this), problem(this.message), tabs(this), tabBody(goal, this)];
+    const began = performance.now();
+    const body = (goal) => [
+      goalHead(goal, this),
+      problem(this.message),
+      tabs(this),
+      tabBody(goal, this),
+    ];
     patch(this.root, h("div.page", loaded(this.goal, body)), this.panel && panel(this));
+    this.#paintMs = performance.now() - began;
   }
 }
 
 function tabs(page) {
   const tab = (name) =>
-    h("button", { "aria-pressed": name === (page.tab ?? "Work"), onclick: () => page.set({ tab: name }) }, name);
+    h(
+      "button",
+      { "aria-pressed": name === (page.tab ?? "Work"), onclick: () => page.set({ tab: name }) },
+      name,
+    );
   return h("div.tabs", { role: "group", "aria-label": "Views of the goal" }, TABS.map(tab));
 }
 
@@ -174,7 +193,10 @@ function eventList(page) {
   return [
     h("div.card.events", table(["Time", "Task", "Event"], page.events.toReversed().map(row))),
     page.eventCount > MAX_EVENTS &&
-      h("p.quiet", `The last ${MAX_EVENTS} of ${whole(page.eventCount)} events. gavel trace shows them all.`),
+      h(
+        "p.quiet",
+        `The last ${MAX_EVENTS} of ${whole(page.eventCount)} events. gavel trace shows them all.`,
+      ),
   ];
 }
 

@@ -1,7 +1,7 @@
 // The task graph: cards with edges while it is small, and a tile for each task once it is large.
 
 import { h } from "./dom.js";
-import { count, joined, whole } from "./format.js";
+import { count, joined, usd, whole } from "./format.js";
 import { isOpen } from "./goal-head.js";
 import { layOut } from "./layout.js";
 import { empty, model, section, status } from "./parts.js";
@@ -16,10 +16,17 @@ export function graphView(graph, page) {
   const { stages, edges } = layOut(graph.tasks);
   const tasks = stages.flat();
   if (!tasks.length) {
-    const hint = isOpen(page.goal.data) ? "They appear once a coordinator takes the goal up." : "The goal ended before it had any.";
+    const hint = isOpen(page.goal.data)
+      ? "They appear once a coordinator takes the goal up."
+      : "The goal ended before it had any.";
     return empty("No tasks", hint);
   }
-  const tally = [...Map.groupBy(tasks, (task) => task.status)]
+  const tally = [
+    ...Map.groupBy(
+      tasks.filter((task) => task.role === "work"),
+      (task) => task.status,
+    ),
+  ]
     .sort(([a], [b]) => a.localeCompare(b))
     .map(([name, own]) => h("span", status(name), ` ${whole(own.length)}`));
   const body = tasks.length > MAX_CARDS ? tiles(stages, page) : cards(stages, edges, graph, page);
@@ -31,7 +38,10 @@ function cards(stages, edges, graph, page) {
   const width = stages.length - 1 + CARD_SHARE;
   const places = new Map(
     stages.flatMap((stage, x) =>
-      stage.map((task, row) => [task.id, { task, x, y: height / 2 + ROW_PX * (row + 0.5 - stage.length / 2) }]),
+      stage.map((task, row) => [
+        task.id,
+        { task, x, y: height / 2 + ROW_PX * (row + 0.5 - stage.length / 2) },
+      ]),
     ),
   );
   const edge = ([from, to]) => {
@@ -42,10 +52,19 @@ function cards(stages, edges, graph, page) {
     return h([from, to].includes(page.panel?.task) ? "path.near" : "path", { d });
   };
   const style = { height: `${height}px`, "--width": width, "--card": CARD_SHARE };
-  const lines = { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": true };
+  const lines = {
+    viewBox: `0 0 ${width} ${height}`,
+    preserveAspectRatio: "none",
+    "aria-hidden": true,
+  };
   return h(
     "div.card.canvas.scroll",
-    h("div.graph", { style }, h("svg", lines, edges.map(edge)), [...places.values()].map((place) => card(place, graph, page))),
+    h(
+      "div.graph",
+      { style },
+      h("svg", lines, edges.map(edge)),
+      [...places.values()].map((place) => card(place, graph, page)),
+    ),
   );
 }
 
@@ -53,24 +72,34 @@ function card({ task, x, y }, graph, page) {
   return h(
     "button.node",
     { ...opening(task, page), style: { "--x": x, top: `${y}px` } },
-    h("span.spread", h("strong", task.id), task.attempts > 1 && h("small.retry", `try ${task.attempts}`)),
+    h(
+      "span.spread",
+      h("strong", task.id),
+      task.attempts > 1 && h("small.retry", `try ${task.attempts}`),
+    ),
     h("small", task.specialist ?? task.skill, " ", model(task.model)),
     h("small.doing", doing(task, graph, page)),
   );
 }
 
+const isAsking = (task, page) =>
+  page.goal.data.questions.some((question) => question.task === task.id);
+
 function doing(task, graph, page) {
-  if (page.goal.data.questions.some((question) => question.task === task.id)) return "needs approval";
+  if (isAsking(task, page)) return "needs approval";
+  if (task.status === "done") return joined("done", task.spent_usd && usd(task.spent_usd));
   if (task.status !== "running") return joined(task.status, task.reason);
   const award = graph.awards.findLast((award) => award.task === task.id && award.ended_at === null);
   const said = page.activity.get(award?.id);
   if (said) return joined(said.text, said.total > 0 && `${said.done} of ${said.total}`);
-  return graph.tasks.some((other) => other.reviews === task.id && other.status === "running") ? "in review" : "running";
+  return graph.tasks.some((other) => other.reviews === task.id && other.status === "running")
+    ? "in review"
+    : "running";
 }
 
 function opening(task, page) {
   return {
-    "data-status": task.status,
+    "data-status": isAsking(task, page) ? "asking" : task.status,
     "aria-current": page.panel?.task === task.id,
     title: `${task.id}: ${task.status}\n${task.do.slice(0, 200)}`,
     onclick: () => page.openTask(task.id),
@@ -79,15 +108,24 @@ function opening(task, page) {
 
 function tiles(stages, page) {
   const wanted = page.filter.trim().toLowerCase();
-  const matches = (task) => joined(task.id, task.status, task.specialist, task.model, task.do).toLowerCase().includes(wanted);
+  const matches = (task) =>
+    joined(task.id, task.status, task.specialist, task.model, task.do)
+      .toLowerCase()
+      .includes(wanted);
   const found = stages.flat().filter(matches);
   const shown = new Set(found.slice(0, MAX_TILES));
   // One stop for the Tab key; the arrow keys move among the tiles.
   const tile = (task) =>
-    h("button.tile", { ...opening(task, page), "aria-label": `${task.id}: ${task.status}`, tabindex: task === found[0] ? 0 : -1 });
+    h("button.tile", {
+      ...opening(task, page),
+      "aria-label": `${task.id}: ${task.status}`,
+      tabindex: task === found[0] ? 0 : -1,
+    });
   const group = (stage, index) => {
     const own = stage.filter((task) => shown.has(task));
-    return own.length > 0 && h("div.stage", h("small", `Stage ${index + 1}`), h("div", own.map(tile)));
+    return (
+      own.length > 0 && h("div.stage", h("small", `Stage ${index + 1}`), h("div", own.map(tile)))
+    );
   };
   return h(
     "div.card.mosaic",
@@ -100,7 +138,13 @@ function tiles(stages, page) {
         placeholder: "Find by name, status, model or text",
         oninput: ({ target }) => page.set({ filter: target.value }),
       }),
-      h("small", joined(count(found.length, "task"), found.length > MAX_TILES && `the first ${whole(MAX_TILES)} are shown`)),
+      h(
+        "small",
+        joined(
+          count(found.length, "task"),
+          found.length > MAX_TILES && `the first ${whole(MAX_TILES)} are shown`,
+        ),
+      ),
     ),
     h("div.stages", { onkeydown: moveFocus }, stages.map(group)),
   );

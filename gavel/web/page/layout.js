@@ -10,7 +10,8 @@ export function layOut(tasks) {
   const stages = inStages(work);
   const edges = work.flatMap((task) => task.needs.map((need) => [need, task.id]));
   if (plans.length) for (const task of stages[0] ?? []) edges.push([plans[0].id, task.id]);
-  for (const check of checks) for (const task of work) if (task.final) edges.push([task.id, check.id]);
+  for (const check of checks)
+    for (const task of work) if (task.final) edges.push([task.id, check.id]);
   return { stages: [plans, ...stages, checks].filter((stage) => stage.length), edges };
 }
 

@@ -4,6 +4,7 @@ import { get, goalPath, mayPass, request } from "./api.js";
 
 const RETRY_MS = 2000;
 const MIN_GAP_MS = 250;
+const MAX_GAP_MS = 8000;
 // The server sends a keep-alive every 10 seconds.
 const SILENCE_MS = 35_000;
 
@@ -11,7 +12,9 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function visible() {
   while (document.hidden) {
-    await new Promise((seen) => document.addEventListener("visibilitychange", seen, { once: true }));
+    await new Promise((seen) =>
+      document.addEventListener("visibilitychange", seen, { once: true }),
+    );
   }
 }
 
@@ -51,7 +54,7 @@ export class Resource {
       }
       if (!this.signal.aborted) this.changed();
       // A large goal is slow to read and to draw, so it is read less often.
-      const gap = Math.min(Math.max(MIN_GAP_MS, 2 * (performance.now() - began)), 2 * RETRY_MS);
+      const gap = Math.min(Math.max(MIN_GAP_MS, 2 * (performance.now() - began)), MAX_GAP_MS);
       await sleep(this.error ? RETRY_MS : gap);
     }
     this.#reading = false;
@@ -87,10 +90,13 @@ async function* frames(path, last, signal) {
   let silence = setTimeout(hangUp, SILENCE_MS);
   try {
     const headers = { "last-event-id": last };
-    const response = await request(path, { headers, signal: AbortSignal.any([signal, own.signal]) });
+    const response = await request(path, {
+      headers,
+      signal: AbortSignal.any([signal, own.signal]),
+    });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let rest = "";
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(silence);
       silence = setTimeout(hangUp, SILENCE_MS);
       const blocks = (rest + chunk.value).split("\n\n");

@@ -4,7 +4,8 @@ import { h } from "./dom.js";
 import { table } from "./parts.js";
 
 // Each span is bounded, so that no text takes long to read.
-const INLINE = /(`[^`\n]{1,500}`|\*\*[^*\n]{1,500}\*\*|\B\*[^*\s][^*\n]{0,500}\*\B|\[\d{1,4}(?:, ?\d{1,4}){0,50}\](?!\())/;
+const INLINE =
+  /(`[^`\n]{1,500}`|\*\*[^*\n]{1,500}\*\*|\B\*[^*\s][^*\n]{0,500}\*\B|\[\d{1,4}(?:, ?\d{1,4}){0,50}\](?!\())/;
 const FENCE = /^\s*```/;
 const HEADING = /^(#{1,6}) +(.*)/;
 const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +(.*)/;
@@ -23,7 +24,10 @@ export function markdown(text, cite = () => null) {
     return lines.slice(from, at);
   };
   const startsTable = () => lines[at].includes("|") && isDivider(lines[at + 1]);
-  const isPlain = (line) => line.trim() && !startsTable() && ![FENCE, HEADING, ITEM, QUOTE, RULE].some((kind) => kind.test(line));
+  const isPlain = (line) =>
+    line.trim() &&
+    !startsTable() &&
+    ![FENCE, HEADING, ITEM, QUOTE, RULE].some((kind) => kind.test(line));
   const spans = (text) => inline(text, cite);
 
   while (at < lines.length) {
@@ -38,7 +42,12 @@ export function markdown(text, cite = () => null) {
       const [head, , ...rows] = take((line) => line.includes("|")).map((line) => cells(line, cite));
       blocks.push(table(head, rows));
     } else if (ITEM.test(line)) {
-      blocks.push(items(take((line) => ITEM.test(line)), spans));
+      blocks.push(
+        items(
+          take((line) => ITEM.test(line)),
+          spans,
+        ),
+      );
     } else if (QUOTE.test(line)) {
       const quoted = take((line) => QUOTE.test(line)).map((line) => line.replace(QUOTE, ""));
       blocks.push(h("blockquote", spans(quoted.join("\n"))));
@@ -53,23 +62,35 @@ export function markdown(text, cite = () => null) {
 }
 
 function cells(line, cite) {
-  const texts = line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
+  const texts = line
+    .trim()
+    .replace(/^\||\|$/g, "")
+    .split(/(?<!\\)\|/);
   return texts.map((text) => inline(text.trim().replaceAll("\\|", "|"), cite, line));
 }
 
 function items(lines, spans) {
   const item = ([, indent, number, text]) =>
-    h(number ? "li.numbered" : "li", { value: number, style: { "--depth": Math.min(indent.length >> 1, 6) } }, spans(text));
-  return h(ITEM.exec(lines[0])[2] ? "ol" : "ul", lines.map((line) => item(ITEM.exec(line))));
+    h(
+      number ? "li.numbered" : "li",
+      { value: number, style: { "--depth": Math.min(indent.length >> 1, 6) } },
+      spans(text),
+    );
+  return h(
+    ITEM.exec(lines[0])[2] ? "ol" : "ul",
+    lines.map((line) => item(ITEM.exec(line))),
+  );
 }
 
 function inline(text, cite, around = text) {
-  return text.split(INLINE).map((piece, index) => {
-    if (index % 2 === 0) return piece;
+  return text.split(INLINE).map((piece, index, pieces) => {
+    // A citation stays on the line of the word before it.
+    if (index % 2 === 0)
+      return pieces[index + 1]?.startsWith("[") ? piece.replace(/ $/, "\u00a0") : piece;
     if (piece.startsWith("`")) return h("code", piece.slice(1, -1));
     if (piece.startsWith("**")) return h("strong", inline(piece.slice(2, -2), cite, around));
     if (piece.startsWith("*")) return h("em", inline(piece.slice(1, -1), cite, around));
     const citations = piece.match(/\d+/g).map((number) => cite(Number(number), around));
-    return citations.every(Boolean) ? citations : piece;
+    return citations.every(Boolean) ? h("span.cites", "\u2060", citations) : piece;
   });
 }

@@ -6,7 +6,16 @@ import { Resource } from "./live.js";
 import { empty, loaded, meter, model, section, status, table } from "./parts.js";
 
 const EVERY_MS = 5000;
-const HEADS = ["Skill", "Specialist", "Model", "Attempts", "Passed checks", "Cost each", "Time each", "Tokens"];
+const HEADS = [
+  "Skill",
+  "Specialist",
+  "Model",
+  "Attempts",
+  "Passed, of those verified",
+  "Cost each",
+  "Time each",
+  "Tokens",
+];
 
 export function showMarket(root, { signal }) {
   const draw = () =>
@@ -15,7 +24,10 @@ export function showMarket(root, { signal }) {
       h(
         "div.page",
         h("h1", "The market"),
-        h("p.lead", "A bidder is a specialist with one model. Its record counts in every later bid."),
+        h(
+          "p.lead",
+          "A bidder is a specialist with one model. Its record counts in every later bid.",
+        ),
         loaded(market, ({ agents, bidders }) => [bidderTable(bidders), agentCards(agents)]),
       ),
     );
@@ -37,7 +49,9 @@ function row({ skill, specialist, live, attempts, passed, failed, success, ...bi
     [h("strong", specialist), !live && h("span.quiet", " (not running)")],
     model(bidder.model),
     whole(attempts),
-    success === null ? none() : h("span.share", meter(success), `${whole(passed)} of ${whole(passed + failed)}`),
+    success === null
+      ? none()
+      : h("span.share", meter(success), `${whole(passed)} of ${whole(passed + failed)}`),
     attempts ? usd(bidder.spent_usd === null ? null : bidder.spent_usd / attempts) : none(),
     attempts ? duration(bidder.seconds / attempts) : none(),
     attempts ? compact(bidder.tokens) : none(),
@@ -48,11 +62,18 @@ function agentCards(agents) {
   const card = (agent) =>
     h(
       "article.card",
-      h("header.spread", h("h3", agent.name), status(agent.draining ? "draining" : agent.busy ? "running" : "idle")),
+      h(
+        "header.spread",
+        h("h3", agent.name),
+        status(agent.draining ? "draining" : agent.busy ? "running" : "idle"),
+      ),
       h("p.quiet.clamp", agent.description),
       meter(agent.busy / agent.slots),
       h("small", `${agent.busy} of ${count(agent.slots, "slot")} busy`),
     );
-  const none = empty("No agent is running", "Goals wait until one starts. gavel doctor may say why.");
+  const none = empty(
+    "No agent is running",
+    "Goals wait until one starts. gavel doctor may say why.",
+  );
   return section("Agents", null, agents.length ? h("div.cards", agents.map(card)) : none);
 }

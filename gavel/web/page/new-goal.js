@@ -39,7 +39,8 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
     change(() => {
       for (const item of [...event.dataTransfer.items].filter(({ kind }) => kind === "file")) {
         const file = item.getAsFile();
-        if (item.webkitGetAsEntry()?.isDirectory) message = `${file.name} is a folder. Drop its files instead.`;
+        if (item.webkitGetAsEntry()?.isDirectory)
+          message = `${file.name} is a folder. Drop its files instead.`;
         else files.set(file.name, file);
       }
     });
@@ -66,7 +67,15 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
       "span.chip",
       name,
       h("small", size(bytes)),
-      h("button.link", { type: "button", "aria-label": `Remove ${name}`, onclick: () => change(() => files.delete(name)) }, "×"),
+      h(
+        "button.link",
+        {
+          type: "button",
+          "aria-label": `Remove ${name}`,
+          onclick: () => change(() => files.delete(name)),
+        },
+        "×",
+      ),
     );
 
   const draw = () =>
@@ -76,7 +85,10 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
         "form.page.compose",
         { onsubmit, oninput: () => (key = newKey()) },
         h("h1", "What should be done?"),
-        h("p.lead", "Gavel plans the tasks, specialists bid for each, and the work is checked before you get it."),
+        h(
+          "p.lead",
+          "Gavel plans the tasks, specialists bid for each, and the work is checked before you get it.",
+        ),
         h(
           "div.card.sheet",
           h("textarea", {
@@ -88,7 +100,11 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
           }),
           h(
             "div.chips",
-            h("label.button", "Add files", h("input.unseen", { type: "file", multiple: true, oninput: pick })),
+            h(
+              "label.button",
+              "Add files",
+              h("input.unseen", { type: "file", multiple: true, oninput: pick }),
+            ),
             files.size ? [...files.values()].map(chip) : h("span.quiet", "or drop them here"),
           ),
         ),
@@ -106,9 +122,15 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
 
 function options(me) {
   const tick = (name, label) => h("label.tick", h("input", { type: "checkbox", name }), label);
-  const strategies = Object.entries(STRATEGIES).map(([value, label]) => h("option", { value }, label));
+  const strategies = Object.entries(STRATEGIES).map(([value, label]) =>
+    h("option", { value }, label),
+  );
   return [
-    h("fieldset", h("legend", "Budget"), h("div.fields", budgetFields(me.default_budget, me.limits))),
+    h(
+      "fieldset",
+      h("legend", "Budget"),
+      h("div.fields", budgetFields(me.default_budget, me.limits)),
+    ),
     h(
       "fieldset",
       h("legend", "Way of working"),
@@ -125,7 +147,9 @@ function options(me) {
 async function send(form, files, key, me) {
   const bytes = files.reduce((sum, file) => sum + file.size, 0);
   if (bytes > me.max_body_mb * 2 ** 20) {
-    throw new Error(`The files come to ${size(bytes)}, over the limit of ${me.max_body_mb} MiB. Remove some.`);
+    throw new Error(
+      `The files come to ${size(bytes)}, over the limit of ${me.max_body_mb} MiB. Remove some.`,
+    );
   }
   const { goal, strategy, approve_plan, web } = form.elements;
   const fields = {
@@ -138,5 +162,7 @@ async function send(form, files, key, me) {
   const body = new FormData();
   body.append("goal", JSON.stringify(fields));
   for (const file of files) body.append("files", file);
-  return (await request("goals", { method: "POST", body, headers: { "idempotency-key": key } })).json();
+  return (
+    await request("goals", { method: "POST", body, headers: { "idempotency-key": key } })
+  ).json();
 }

@@ -15,10 +15,19 @@ export const model = (name) => name && h("span.model", { "data-hue": hue(name) }
 export const status = (name) => h("span.status", { "data-status": name }, name);
 export const problem = (message) => message && h("p.notice.bad", { role: "alert" }, message);
 export const empty = (title, hint) => h("div.empty", h("h3", title), h("p", hint));
-export const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "mark.svg", alt: "" }), "Gavel");
+export const brand = () =>
+  h("a.brand", { href: "#/" }, h("img", { src: "mark.svg", alt: "" }), "Gavel");
 
 export const list = (title, items) =>
-  items.length > 0 && h("div.listing", h("h4", title), h("ul", items.map((item) => h("li", item))));
+  items.length > 0 &&
+  h(
+    "div.listing",
+    h("h4", title),
+    h(
+      "ul",
+      items.map((item) => h("li", item)),
+    ),
+  );
 
 export const meter = (share) =>
   h("span.meter", h("span", { style: { width: percent(Math.min(share || 0, 1)) } }));
@@ -31,8 +40,22 @@ export const table = (heads, rows) =>
     "div.scroll",
     h(
       "table",
-      h("thead", h("tr", heads.map((head) => h("th", { scope: "col" }, head)))),
-      h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", cell))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          heads.map((head) => h("th", { scope: "col" }, head)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((cells) =>
+          h(
+            "tr",
+            cells.map((cell) => h("td", cell)),
+          ),
+        ),
+      ),
     ),
   );
 
@@ -48,9 +71,20 @@ export function budgetFields(current, limits) {
     h(
       "label.field",
       label,
-      h("input", { name, type: "number", min, step, max: limits[`goal_${name}`], placeholder: current[name] }),
+      h("input", {
+        name,
+        type: "number",
+        min,
+        step,
+        max: limits[`goal_${name}`],
+        placeholder: current[name],
+      }),
     );
-  return [field("usd", "Dollars", 0, "any"), field("tokens", "Tokens", 1, 1), field("minutes", "Minutes", 0, "any")];
+  return [
+    field("usd", "Dollars", 0, "any"),
+    field("tokens", "Tokens", 1, 1),
+    field("minutes", "Minutes", 0, "any"),
+  ];
 }
 
 export function budgetOf(form) {

@@ -39,7 +39,9 @@ export function showSidebar(nav, me, signal, signOut) {
         "div.goals",
         h("h2", "Goals"),
         loaded(goals, ({ goals: found, next }) => [
-          found.length ? found.map((goal) => entry(goal, admin)) : h("p.quiet", "None yet. Your first will be listed here."),
+          found.length
+            ? found.map((goal) => entry(goal, admin))
+            : h("p.quiet", "None yet. Your first will be listed here."),
           next !== null &&
             (found.length < MAX_GOALS
               ? h("button.link", { onclick: showOlder }, "Show older goals")
@@ -63,10 +65,18 @@ export function showSidebar(nav, me, signal, signOut) {
 }
 
 function link(href, ...body) {
-  return h("a.entry", { href, "aria-current": (location.hash || "#/") === href ? "page" : null }, body);
+  return h(
+    "a.entry",
+    { href, "aria-current": (location.hash || "#/") === href ? "page" : null },
+    body,
+  );
 }
 
 function entry(goal, admin) {
   const facts = joined(when(goal.submitted_at), admin && goal.owner);
-  return link(`#/goals/${goal.id}`, h("span.clamp", goal.goal), h("small", status(goal.status), facts));
+  return link(
+    `#/goals/${goal.id}`,
+    h("span.clamp", goal.goal),
+    h("small", status(goal.status), facts),
+  );
 }

@@ -24,7 +24,11 @@ export function signInForm(message, signIn) {
       h("label.field", "Token", input),
       problem(message),
       h("button.primary", "Sign in"),
-      h("p.quiet", h("code", "gavel up"), " prints a link that signs you in. On a team's server, ask its admin for a token."),
+      h(
+        "p.quiet",
+        h("code", "gavel up"),
+        " prints a link that signs you in. On a team's server, ask its admin for a token.",
+      ),
     ),
   );
 }

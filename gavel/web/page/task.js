@@ -15,7 +15,9 @@ export function taskView(task, page) {
     h(
       "p.facts",
       title,
-      ids.slice(0, MAX_LINKS).map((id) => h("button.link", { onclick: () => page.openTask(id) }, id)),
+      ids
+        .slice(0, MAX_LINKS)
+        .map((id) => h("button.link", { onclick: () => page.openTask(id) }, id)),
       ids.length > MAX_LINKS && `and ${ids.length - MAX_LINKS} more`,
     );
   return [
@@ -24,9 +26,15 @@ export function taskView(task, page) {
     h("p.verbatim", task.do),
     links("Needs", task.needs),
     links("Judges", task.reviews ? [task.reviews] : []),
-    links("Reviews", reviews.map((review) => review.id)),
+    links(
+      "Reviews",
+      reviews.map((review) => review.id),
+    ),
     task.reason && h(task.status === "failed" ? "p.notice.bad" : "p.notice", task.reason),
-    list("Checks", task.checks.map((check) => h("code", check))),
+    list(
+      "Checks",
+      task.checks.map((check) => h("code", check)),
+    ),
     list("Criteria", task.criteria),
     list("The critic still objects", task.objections),
     task.history.length
@@ -45,9 +53,18 @@ function attemptView(attempt) {
     "section.attempt",
     { "data-status": attempt.phase },
     h("header.spread", h("h3", `Attempt ${attempt.number}`), status(attempt.phase)),
-    h("p.facts", attempt.specialist, model(attempt.model), joined(cost(attempt), duration(attempt.seconds))),
+    h(
+      "p.facts",
+      attempt.specialist,
+      model(attempt.model),
+      joined(cost(attempt), duration(attempt.seconds)),
+    ),
     (verdict || reasons.length > 0) &&
-      h("div.verdict", h("strong", outcome ?? "The checks found"), reasons.map((reason) => h("p", reason))),
+      h(
+        "div.verdict",
+        h("strong", outcome ?? "The checks found"),
+        reasons.map((reason) => h("p", reason)),
+      ),
     attempt.awards.map((award, index) => [
       index > 0 && h("p.facts", `Continued by ${award.agent}`),
       award.reason && !reasons.includes(award.reason) && h("p.notice", award.reason),
@@ -55,7 +72,12 @@ function attemptView(attempt) {
       h("details", h("summary", count(award.steps.length, "step")), award.steps.map(stepView)),
     ]),
     attempt.answer &&
-      h("details", h("summary", "Answer"), h("div.prose", markdown(attempt.answer)), list("Files", attempt.files)),
+      h(
+        "details",
+        h("summary", "Answer"),
+        h("div.prose", markdown(attempt.answer)),
+        list("Files", attempt.files),
+      ),
   );
 }
 
@@ -73,18 +95,31 @@ function bidsView({ bids, why }) {
       bid.won ? "div.bid.won" : "div.bid",
       h(
         "div.spread",
-        h("span", `${bid.specialist} on ${bid.model} `, h("small", bid.won ? "won" : bid.passed_over)),
+        h(
+          "span",
+          `${bid.specialist} on ${bid.model} `,
+          h("small", bid.won ? "won" : bid.passed_over),
+        ),
         h("span", bid.score.toFixed(3)),
       ),
-      h("div.terms", TERMS.map((name) => term(name, bid))),
+      h(
+        "div.terms",
+        TERMS.map((name) => term(name, bid)),
+      ),
     );
+  const key = (name) => h("span.model", { "data-term": name }, name);
+  const counted = TERMS.filter((name) => bids.some((bid) => bid.terms[name] > 0));
   const numbers = [
-    ...TERMS.map((name) => [h("span.model", { "data-term": name }, name), ...bids.map((bid) => bid.terms[name].toFixed(3))]),
+    ...TERMS.map((name) => [key(name), ...bids.map((bid) => bid.terms[name].toFixed(3))]),
     ["expected cost", ...bids.map((bid) => usd(bid.expected_usd))],
   ];
   return [
-    h("div.bids", bids.map(row), h("small", `Why: ${why}.`)),
-    h("details", h("summary", "Terms of the bids"), table(["Term", ...bids.map((bid) => bid.model)], numbers)),
+    h("div.bids", bids.map(row), h("div.legend", counted.map(key)), h("small", `Why: ${why}.`)),
+    h(
+      "details",
+      h("summary", "Terms of the bids"),
+      table(["Term", ...bids.map((bid) => bid.model)], numbers),
+    ),
   ];
 }
 

@@ -10,27 +10,40 @@ const MAX_IDLE_SECONDS = 0.5;
 const LANE_PX = 24;
 const MIN_LANE_PX = 3;
 const ROW_PX = 144;
-const TICK_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600];
+const TICK_SECONDS = [
+  0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600,
+];
 const MAX_TICKS = 6;
 
 export function timelineView({ awards }, page) {
   if (!awards.length) return null;
   const { bars, seconds } = placed(awards.slice(-MAX_BARS), page.now);
   const step = TICK_SECONDS.find((step) => seconds / step <= MAX_TICKS) ?? seconds / MAX_TICKS;
-  const ticks = Array.from({ length: Math.ceil((0.95 * seconds) / step) }, (_, index) => index * step);
+  const ticks = Array.from(
+    { length: Math.ceil((0.95 * seconds) / step) },
+    (_, index) => index * step,
+  );
   const models = [...new Set(awards.map((award) => award.model))].sort();
   const rows = [...Map.groupBy(bars, ({ award }) => award.agent)];
   return section(
     "Timeline",
-    h("div.legend", models.map(model), awards.some(isRejected) && h("span.model.rejected", "rejected")),
+    h(
+      "div.legend",
+      models.map(model),
+      awards.some(isRejected) && h("span.model.rejected", "rejected"),
+    ),
     h(
       "div.card.timeline",
       { style: { "--tick": percent(step / seconds) } },
       rows.map(([agent, own]) => row(agent, own, seconds, page)),
       h("small", "working time"),
-      h("div.axis", ticks.map((at) => h("small", { style: { left: percent(at / seconds) } }, duration(at)))),
+      h(
+        "div.axis",
+        ticks.map((at) => h("small", { style: { left: percent(at / seconds) } }, duration(at))),
+      ),
     ),
-    awards.length > MAX_BARS && h("p.quiet", `The last ${whole(MAX_BARS)} of ${whole(awards.length)} awards.`),
+    awards.length > MAX_BARS &&
+      h("p.quiet", `The last ${whole(MAX_BARS)} of ${whole(awards.length)} awards.`),
   );
 }
 
@@ -59,20 +72,32 @@ function row(agent, bars, seconds, page) {
   const lanePx = Math.max(Math.min(LANE_PX, Math.floor(ROW_PX / ends.length)), MIN_LANE_PX);
   const bar = ({ award, start, end }, index) =>
     h(
-      isRejected(award) ? "button.bar.rejected" : award.ended_at === null ? "button.bar.open" : "button.bar",
+      isRejected(award)
+        ? "button.bar.rejected"
+        : award.ended_at === null
+          ? "button.bar.open"
+          : "button.bar",
       {
         // The keyboard reaches the same tasks through the graph.
         tabindex: -1,
         "data-hue": hue(award.model),
         "aria-current": page.panel?.task === award.task,
         title: joined(award.task, award.model, award.phase, duration(end - start), cost(award)),
-        style: { left: percent(start / seconds), width: percent((end - start) / seconds), "--lane": lanes[index] },
+        style: {
+          left: percent(start / seconds),
+          width: percent((end - start) / seconds),
+          "--lane": lanes[index],
+        },
         onclick: () => page.openTask(award.task),
       },
       lanePx === LANE_PX && end - start > seconds / 20 && award.task,
     );
   return [
     h("span.agent", { title: agent }, agent),
-    h("div.track", { style: { "--lanes": ends.length, "--lane-height": `${lanePx}px` } }, bars.map(bar)),
+    h(
+      "div.track",
+      { style: { "--lanes": ends.length, "--lane-height": `${lanePx}px` } },
+      bars.map(bar),
+    ),
   ];
 }

@@ -1,0 +1,211 @@
+"""The page in real Chromium, in front of the real API and nodes."""
+
+import json
+import threading
+
+import pytest
+from playwright.async_api import expect
+
+from gavel.agents import notes
+from gavel.blackboard.kernel import Kernel
+from gavel.protocols import steps, subjects
+from gavel.protocols.board import Dot
+from gavel.web.server import serving
+from support import desk_offers
+from support.api import TOKENS, api, finished, one_task
+from support.browser import open_tab
+from support.endpoint import Endpoint
+
+pytestmark = [pytest.mark.deploy, pytest.mark.timeout(400)]
+
+HOSTILE = (
+    '<img src="/planted" onerror="document.title=1"><script>document.title=1</script> '
+    "![a](/planted) [b](javascript:document.title=1)"
+)
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+async def tab():
+    async with open_tab() as tab:
+        yield tab
+
+
+async def open_goal(tab, url, id):
+    await tab.page.goto(f"{url}/#token={TOKENS['ann']}")
+    await tab.page.locator(f'a[href="#/goals/{id}"]').click()
+
+
+async def post_unaware(link, goal, topic, text):
+    """As an agent would whose copy of the board is still empty."""
+    delta = Kernel().draft(Dot("a99", 1), notes.writes("warranty", text, topic))
+    body = steps.ENTRIES.encode((steps.Posted(delta=delta),))
+    await link.journal.append(subjects.steps(goal, "a99"), body, after=0)
+
+
+async def test_a_goal_from_the_form_to_its_cited_passage(link, tmp_path, endpoint, tab):
+    script = endpoint.handler = desk_offers.Script()
+    page = tab.page
+    async with api(link, tmp_path, endpoint, desk_offers.BUYER, models=desk_offers.MODELS) as web:
+        await page.goto(f"{web.url}/#token={TOKENS['ann']}")
+        await tab.shows(".goals", "None yet")
+        assert page.url == f"{web.url}/"
+        await page.get_by_role("textbox", name="Goal").fill(desk_offers.GOAL)
+        await page.get_by_label("Add files").set_input_files(desk_offers.FILES)
+        await page.get_by_label("Dollars").fill("0.25")
+        await tab.photograph("new")
+        assert await tab.fits_a_phone("new")
+        await tab.button("Submit goal").click()
+
+        await tab.shows(".node[data-status=running]", "prices")
+        await tab.shows(".node[data-status=waiting]", "report")
+        script.watched.set()
+        await tab.shows(".asks", 'request_sample({"supplier"')
+        await tab.shows(".gauges", "of $0.25")
+        await tab.photograph("approval")
+        assert await tab.fits_a_phone("approval")
+        await tab.button("Approve").click()
+
+        await tab.shows(".paper h2", "Choose Alder Workspace")
+        row = page.get_by_role("row").filter(has_text="Birchline")
+        await row.get_by_role("button").press("Enter")
+        await tab.shows(".panel h2", "birchline.md")
+        await tab.shows(".passage mark", "10,950")
+        await tab.photograph("deliverable")
+        await page.keyboard.press("Escape")
+        await expect(row.get_by_role("button")).to_be_focused()
+        assert await tab.fits_a_phone("deliverable")
+        async with page.expect_download() as saved:
+            await tab.button("Download report.md").click()
+        assert (await (await saved.value).path()).read_text().startswith("# Choose Alder")
+
+        await tab.button("Work").click()
+        await tab.shows(".bar.rejected", "prices")
+        await page.locator(".node", has_text="prices").click()
+        await tab.shows(".attempt[data-status=rejected] .verdict", "9,150")
+        await expect(page.locator(".bid.won")).to_contain_text(["on small", "on large"])
+        await tab.photograph("work")
+        await page.get_by_text("Terms of the bids").first.click()
+        await tab.shows(".attempt tr", "cheapness")
+        await page.locator("summary", has_text="step").first.click()
+        await page.get_by_text("Model call").first.click()
+        await tab.shows(".step pre", "EUR 9,150")
+        await tab.shows(".panel > .verbatim", "total price")
+        await tab.photograph("steps")
+        await tab.button("Close").click()
+
+        await post_unaware(link, page.url.rpartition("/")[2], "front-runner", "Cedar: it lasts.")
+        await tab.button("Board").click()
+        await expect(page.locator(".conflict .note")).to_contain_text(["Alder", "Cedar"])
+        await tab.photograph("board")
+        await page.get_by_role("link", name="Market").click()
+        await tab.shows(".bidders tr:has-text('researcher'):has-text('small')", "0 of 1")
+        await tab.photograph("market")
+        assert await tab.fits_a_phone("market")
+        assert tab.errors == []
+    assert all(url.removeprefix("blob:").startswith(f"{web.url}/") for url in tab.urls)
+    assert not any(TOKENS["ann"] in url.partition("#")[0] for url in tab.urls)
+
+
+async def test_hostile_text_stays_text(link, tmp_path, endpoint, tab):
+    blocks = ("# {0}", "- {0}", "> **{0}**", "| a |\n| - |\n| {0} |", "```\n{0}\n```", "{0} [1]")
+    endpoint.handler = lambda request: "\n\n".join(blocks).format(HOSTILE)
+    name, page = "<img src=planted>?#%/x", tab.page
+    goal = {"goal": HOSTILE, "strategy": "solo", "tasks": [{"id": name, "skill": "research"}]}
+    goal["tasks"][0]["do"] = HOSTILE
+
+    async def shows_as_text(selector):
+        await tab.shows(selector, HOSTILE)
+        planted = page.locator("#app :is(img:not(.brand img), script, a:not([href^='#/']))")
+        assert await planted.count() == 0
+
+    async with api(link, tmp_path, endpoint) as web:
+        files = [("files", ("<img src=planted>.txt", HOSTILE.encode()))]
+        sent = await web.ann.post("/goals", data={"goal": json.dumps(goal)}, files=files)
+        await open_goal(tab, web.url, (await finished(web.ann, sent.json()["id"]))["id"])
+        for block in ("h2", "li", "blockquote strong", "td", "pre", "p"):
+            await shows_as_text(f".paper {block}")
+        await tab.button("Source 1").click()
+        await shows_as_text(".passage")
+        await tab.button("Board").click()
+        await page.locator(".results summary").click()
+        await shows_as_text(".results .prose")
+        await tab.button("Events").click()
+        await tab.button(name).first.click()
+        await shows_as_text(".panel .verbatim")
+        assert tab.errors == []
+    assert not any(url.endswith("/planted") for url in tab.urls)
+
+
+async def test_mistakes_an_outage_and_steering(link, tmp_path, endpoint, tab):
+    release, page = threading.Event(), tab.page
+    endpoint.handler = lambda request: release.wait(200) and "Hello."
+    async with api(link, tmp_path, endpoint) as web:
+
+        def server(port):
+            return serving(link, web.market.config, web.market.environ, host="127.0.0.1", port=port)
+
+        first, second = [(await web.ann.post("/goals", json=one_task())).json()["id"] for _ in "12"]
+        async with server(0) as url:
+            await page.goto(f"{url}/#token=wrong")
+            await tab.shows("[role=alert]", "not accepted")
+            await tab.photograph("sign-in")
+            await page.get_by_label("Token").fill(TOKENS["ann"])
+            await page.keyboard.press("Enter")
+            await page.get_by_role("textbox", name="Goal").fill("Greet.")
+            await page.get_by_label("Dollars").fill("1")
+            await tab.button("Submit goal").click()
+            await tab.shows("[role=alert]", "no known price")
+            await expect(page.get_by_role("textbox", name="Goal")).to_have_value("Greet.")
+            await page.goto(f"{url}/#/goals/g404")
+            await tab.shows("[role=alert]", "g404")
+
+            await page.goto(f"{url}/#/goals/{first}")
+            page.once("dialog", lambda dialog: dialog.accept())
+            await tab.button("Cancel").click()
+            await tab.shows(".goal .status", "cancelled")
+            await page.goto(f"{url}/#/goals/{second}")
+            await tab.button("Pause").click()
+            await page.get_by_label("Tokens").fill("70000")
+            await tab.photograph("paused")
+            await tab.button("Resume").click()
+            await tab.shows(".gauges", "of 70K")
+            await tab.shows(".node[data-status=running]", "writer")
+        await expect(page.locator("#offline")).to_be_visible()
+        release.set()
+        await finished(web.ann, second)
+        async with server(int(url.rpartition(":")[2])):
+            await tab.shows(".paper", "Hello.")
+            await expect(page.locator("#offline")).to_be_hidden()
+            await tab.button("Events").click()
+            await tab.shows(".events td", "goal done")
+            await expect(page.get_by_text("goal accepted")).to_have_count(1)
+    assert [error for error in tab.errors if "Failed to load resource" not in error] == []
+
+
+async def test_one_of_a_thousand_tasks_is_found_and_opened(link, tmp_path, endpoint, tab):
+    release, page = threading.Event(), tab.page
+    endpoint.handler = lambda request: release.wait(200) and "Hello."
+    tasks = [
+        {"id": f"t{n}", "skill": "write", "do": "Greet.", "needs": [f"t{n - 250}"] * (n >= 250)}
+        for n in range(1000)
+    ]
+    async with api(link, tmp_path, endpoint) as web:
+        id = (await web.ann.post("/goals", json=one_task() | {"tasks": tasks})).json()["id"]
+        await open_goal(tab, web.url, id)
+        await expect(page.locator(".tile")).to_have_count(1000)
+        await page.get_by_label("Find tasks").fill("t99")
+        await expect(page.locator(".tile")).to_have_count(11)
+        for key in ("Tab", "ArrowRight", "Enter"):
+            await page.keyboard.press(key)
+        await tab.shows(".panel h2", "t990")
+        await page.get_by_label("Find tasks").fill("")
+        release.set()
+        await expect(page.locator(".tile[data-status=done]").first).to_be_visible()
+        await tab.photograph("thousand")
+        assert tab.errors == []
