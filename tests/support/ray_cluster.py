@@ -91,6 +91,7 @@ class RayCluster:
             "RAY_AUTH_TOKEN": "the-token-of-this-cluster",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_raylet_start_wait_time_s": "120",
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
         }
