@@ -104,7 +104,7 @@ async def test_a_goal_from_the_form_to_its_cited_passage(link, tmp_path, endpoin
         await expect(page.locator(".conflict .note")).to_contain_text(["Alder", "Cedar"])
         await tab.photograph("board")
         await page.get_by_role("link", name="Market").click()
-        await tab.shows(".bidders tr:has-text('researcher'):has-text('small')", "0 of 1")
+        await tab.shows(".bidders tr:has-text('writer'):has-text('small')", "1 of 1")
         await tab.photograph("market")
         assert await tab.fits_a_phone("market")
         assert tab.errors == []

@@ -61,7 +61,7 @@ function row({ skill, specialist, live, attempts, passed, failed, success, ...bi
 function agentCards(agents) {
   const card = (agent) =>
     h(
-      "article.card",
+      "article.card.seat",
       h(
         "header.spread",
         h("h3", agent.name),
