@@ -45,7 +45,7 @@ export function showSidebar(nav, me, signal, signOut) {
           next !== null &&
             (found.length < MAX_GOALS
               ? h("button.link", { onclick: showOlder }, "Show older goals")
-              : h("p.quiet", "gavel list shows the older ones.")),
+              : h("p.quiet", "The API lists the older ones.")),
         ]),
       ),
       h(
