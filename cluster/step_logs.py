@@ -20,7 +20,7 @@ async def read_deltas(journal: Journal, goal: str, writer: str) -> list[Delta]:
 
 async def is_sealed(journal: Journal, goal: str, award: str) -> bool:
     last = await journal.last(subjects.steps(goal, award))
-    return last is not None and steps.ENTRIES.decode(last.body) == _SEAL
+    return last is not None and last.body == steps.ENTRIES.encode(_SEAL)
 
 
 async def inspect(journal: Journal, goal: str, award: str, *, seal: bool) -> list[steps.Entry]:

@@ -139,7 +139,8 @@ def _settle(goal: Goal, task: Task, roster: Roster) -> None:
         name = f"@review {task.id} #{winner.index + 1}"
         goal.emit(Added(task=name, role="review", subject=(task.id, winner.index)))
         return
-    verified = passed[winner].checked or task.role != "work"
+    # Citations that fail count against a bidder, so those that hold must count for it.
+    verified = passed[winner].checked or bool(passed[winner].product.sources) or task.role != "work"
     _judge(goal, winner, verdict="accepted", by="checks", success=verified or None)
     _finish(goal, Finished(task=task.id, status="done", attempt=winner.index), roster)
 

@@ -59,8 +59,9 @@ async def test_a_sentence_is_planned_researched_written_reviewed_and_revised(
     endpoint.handler = handler
     async with market(link, tmp_path, endpoint) as gavel:
         result = await gavel.run("What is the rent?", inputs=[tmp_path / "lease.txt"])
+        record = await gavel.goals.track_record()
 
-    assert result.status == "done"
+    assert (record.bidders["research"]["researcher"]["fake"].passed, result.status) == (1, "done")
     assert result.answer.startswith("Rent: 950 EUR a month [1].\n\nSources:\n[1] lease.txt")
     assert [(t.specialist, t.attempts) for t in result.tasks] == [("researcher", 1), ("writer", 2)]
     assert result.tokens == endpoint.tokens
