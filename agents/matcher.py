@@ -24,11 +24,16 @@ def schema_defect(schema: dict[str, Any]) -> str | None:
         validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         return f"at {error.json_path}, {error.message}"
+    except (OverflowError, RecursionError) as error:
+        return f"a pattern in it is not a regular expression: {error}"
     except (TypeError, ValueError, AttributeError) as error:
         return f"{error}. Put dates and the like in quotes."
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
-    for reference in _dangling(root, Registry().resolver_with_root(root)):
-        return f"$ref {reference} is not inside the schema, and Gavel fetches none."
+    try:
+        for reference in _dangling(root, Registry().resolver_with_root(root)):
+            return f"$ref {reference} is not inside the schema, and Gavel fetches none."
+    except (TypeError, ValueError, AttributeError) as error:
+        return f"an $id or a $ref in it cannot be followed: {error}"
     return None
 
 

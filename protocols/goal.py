@@ -68,7 +68,7 @@ class Check(Written):
             raise ValueError("file must be a relative path inside the deliverable, like report.md")
         try:
             re.compile(self.matches or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"matches is not a regular expression: {error}") from None
         return self
 

@@ -171,6 +171,11 @@ async def test_mistakes_are_refused_at_once_and_leave_nothing(
                 one_task(checks=[{"schema": json.loads('{"not":' * 300 + "{}" + "}" * 300)}]),
                 "nested",
             ),
+            (one_task(checks=[{"matches": "a{99999999999}"}]), "regular expression"),
+            (one_task(checks=[{"matches": "(" * 3000 + ")" * 3000}]), "regular expression"),
+            (one_task(checks=[{"schema": {"pattern": "a{99999999999}"}}]), "regular expression"),
+            (one_task(checks=[{"schema": {"$id": "http://[", "$ref": "a"}}]), "be followed"),
+            (one_task(checks=[{"schema": {"allOf": [{}], "$ref": "#/allOf/x"}}]), "$ref"),
             (one_task(budgte={}), "Did you mean 'budget'"),
             (
                 {"goal": "x", "tasks": [{"id": "a", "skill": "write", "do": "x", "needs": ["a"]}]},
