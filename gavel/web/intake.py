@@ -45,12 +45,13 @@ async def submit(desk: Desk, user: User, upload: Upload, key: str | None) -> tup
 async def fork(
     desk: Desk, user: User, parent: GoalState, task: str, changes: Mapping[str, str], totals: Budget
 ) -> str:
-    id = new_id()
+    id, is_own = new_id(), parent.submit.owner == user.name
     async with _turn(desk, id), _submission(desk, user, id) as submission:
         spec = await submission.fork(parent, task, changes)
         own = {
             "budget": desk.config.limits.lowered(spec.budget).updated(totals),
-            "space": given_space(parent.submit.owner, spec.space),
+            # In the operator's hands, a name that another user chose could be anyone's space.
+            "space": given_space(user.name, spec.space) if is_own else None,
         }
         spec = await _admitted(desk, user, spec.model_copy(update=own))
         await submission.send(spec, parent.submit.skipped)

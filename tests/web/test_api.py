@@ -283,7 +283,7 @@ async def test_no_space_reaches_another_users_memory(link, tmp_path, endpoint):
             for user in (web.bob, web.admin)
         ]
         spaces = [(await web.market.state(g["id"])).spec.space for g in (goal, *forks)]
-        assert spaces == ["bob/ann", "bob/ann", "ann"]
+        assert spaces == ["bob/ann", "bob/ann", None]
         forgotten = await web.ann.post("/memory/forget", json={"goal": "g1"})
         assert (forgotten.json()["forgotten"], await claims(web.ann, q="rent")) == (1, [])
 
