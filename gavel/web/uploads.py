@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import Field
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
+from starlette.types import Message
 
 from gavel._inputs import Gathered
 from gavel._mistakes import MAX_FILE_BYTES, validated
@@ -24,6 +26,7 @@ from gavel.web.gate import is_multipart
 _MAX_NAME_BYTES = 1024
 _MAX_PART_BYTES = 255
 _MAX_FIELDS = 8
+_TAIL_BYTES = 1024
 
 
 class NewGoal(GoalSpec):
@@ -46,13 +49,30 @@ class Upload(NamedTuple):
 async def read_upload(request: Request, folder: Path) -> Upload:
     """The files are kept in `folder`, under names of our own."""
     if is_multipart(request.headers):
-        async with request.form(
+        async with _whole_form(request).form(
             max_files=limits.MAX_FILES + 1, max_fields=_MAX_FIELDS, max_part_size=MAX_FILE_BYTES
         ) as form:
             return await asyncio.to_thread(_from_form, form, folder)
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise RefusedError(415, "Send a goal as application/json, or as multipart/form-data.")
     return await asyncio.to_thread(_upload, _parsed(await request.body()), [], folder)
+
+
+def _whole_form(request: Request) -> Request:
+    """The parser would drop a last part that is cut short, and say nothing."""
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
+    tail = b""
+
+    async def receive() -> Message:
+        nonlocal tail
+        message = await request.receive()
+        tail = (tail + message.get("body", b""))[-_TAIL_BYTES:]
+        is_last = message["type"] == "http.request" and not message.get("more_body")
+        if is_last and b"--" + boundary + b"--" not in tail:
+            raise InputError("The form does not end with its closing boundary. Send it whole.")
+        return message
+
+    return Request(request.scope, receive)
 
 
 def _from_form(form: FormData, folder: Path) -> Upload:

@@ -188,6 +188,10 @@ async def test_mistakes_are_refused_at_once_and_leave_nothing(
             assert said in message(sent, 400)
         for names in (["../a"], ["/a"], ["a/./b"], ["a", "a"], ["a", "a/b"], ["x" * 300]):
             assert names[0][:50] in message(await with_files(web.ann, *names), 400)
+        form = web.ann.build_request("POST", "/goals", data={"goal": "x"}, files={"files": b"text"})
+        as_form = {"content-type": form.headers["content-type"]}
+        cut = await web.ann.post("/goals", content=form.read()[:-20], headers=as_form)
+        assert "closing boundary" in message(cut, 400)
         assert "JSON" in message(await web.ann.post("/goals", content="{", headers=as_json), 400)
         assert "application/json" in message(await web.ann.post("/goals", content="x"), 415)
         assert "limit" in message(await web.ann.get("/goals?limit=0"), 400)
