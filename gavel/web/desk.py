@@ -9,9 +9,11 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from gavel._standings import roll_call
+from gavel._story import Story, story_of
 from gavel.agents.redaction import Redactor
 from gavel.cluster.connection import Link
 from gavel.cluster.goals import Goals, Loaded, unknown_goal
+from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, UnavailableError
@@ -45,9 +47,23 @@ class Desk:
             goal = await self.goals.load(id)
         except InputError:
             raise no_goal(id) from None
-        if not user.may_see(goal.state.submit.owner) or id in self.deleting:
-            raise no_goal(id)
+        self._admit(user, goal.state)
         return goal
+
+    async def story(self, user: User, id: str) -> Story:
+        """Like `load`, with the awards from the same reading of the journal, so that they agree."""
+        try:
+            story = story_of(id, await self.goals.history(id), {})
+        except InputError:
+            raise no_goal(id) from None
+        if not story.state.opened:
+            return Story((await self.load(user, id)).state)
+        self._admit(user, story.state)
+        return story
+
+    def _admit(self, user: User, state: GoalState) -> None:
+        if state.deleted or not user.may_see(state.submit.owner) or state.id in self.deleting:
+            raise no_goal(state.id)
 
     async def live_agents(self) -> list[Heartbeat]:
         return await roll_call(self.link.bus, _ROLL_CALL_SECONDS)

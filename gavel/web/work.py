@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter
 
 from gavel._shape import Shape
-from gavel._story import Spell, Story, story_of
+from gavel._story import Spell, Story
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Phase, Task
@@ -13,7 +13,7 @@ from gavel.protocols import events as ev
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Deferred, Failed, Role
 from gavel.protocols.cost import Cost
-from gavel.web.desk import Desk, TheDesk, TheGoal
+from gavel.web.desk import TheDesk, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.step_list import Step, steps_of
 
@@ -117,9 +117,9 @@ class FullTask(TaskNode):
 
 
 @router.get("/{id}/tasks")
-async def graph(goal: TheGoal, desk: TheDesk) -> Graph:
+async def graph(id: str, desk: TheDesk, user: TheUser) -> Graph:
     """Every task, planning and reviews too, and every award with its times."""
-    story = await _story(desk, goal.state)
+    story = await desk.story(user, id)
     awards = [_award(attempt, spell) for attempt, own in story.spells.items() for spell in own]
     return Graph(
         tasks=[_node(story.state, task) for task in story.state.tasks.values()],
@@ -129,9 +129,9 @@ async def graph(goal: TheGoal, desk: TheDesk) -> Graph:
 
 
 @router.get("/{id}/tasks/{task:path}")
-async def task(goal: TheGoal, desk: TheDesk, task: str) -> FullTask:
+async def task(id: str, desk: TheDesk, user: TheUser, task: str) -> FullTask:
     """A task's attempts, each with its bids, steps, checks and cost."""
-    story = await _story(desk, goal.state)
+    story = await desk.story(user, id)
     state = story.state
     found = state.tasks.get(task)
     if found is None:
@@ -149,12 +149,6 @@ async def task(goal: TheGoal, desk: TheDesk, task: str) -> FullTask:
         objections=list(found.objections),
         history=[_attempt(story, attempt) for attempt in found.attempts],
     )
-
-
-async def _story(desk: Desk, loaded: GoalState) -> Story:
-    """The tasks and the awards from one reading of the journal, so that they agree."""
-    story = story_of(loaded.id, await desk.goals.history(loaded.id), {})
-    return story if story.state.opened else Story(loaded)
 
 
 def _award(attempt: Attempt, spell: Spell) -> Award:

@@ -121,7 +121,8 @@ async def test_every_route_needs_a_token_and_hides_another_users_goal(link, tmp_
         assert (await web.ann.post(f"/goals/{id}/approve")).status_code == 202
         assert (await finished(web.ann, id))["answer"] == "Paid."
         assert (await web.ann.delete(f"/goals/{id}")).status_code == 204
-        assert (await web.admin.get(f"/goals/{id}")).status_code == 404
+        for path in (f"/goals/{id}", f"/goals/{id}/tasks"):
+            assert (await web.admin.get(path)).status_code == 404
         assert (await web.admin.get("/goals")).json()["goals"] == []
 
 
