@@ -9,7 +9,8 @@ from support.simulator.user import User
 from support.simulator.world import World
 
 _AGREE_SECONDS = 40
-_END_SECONDS = 300
+# The longest honest end: a swarm of 3 that kills its agents 5 times each, in each of 3 plans.
+_END_SECONDS = 600
 _TIDY_SECONDS = 15
 _HARMS = {"crash": 3, "freeze": 2, "zombie": 2, "cut": 3, "corrupt": 3, "retire": 1, "all": 0.5}
 
