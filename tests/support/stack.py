@@ -21,6 +21,8 @@ async def pid_of(stack, role):
 async def everything(stack):
     """Every process of the stack, listed by it or not."""
     guard = psutil.Process(await pid_of(stack, "keeper")).parent()
+    # An orphaned keeper's parent is not ours, and callers signal what they are given.
+    assert "gavel.cluster.embedded.guard" in guard.cmdline()
     return [guard, *guard.children(recursive=True)]
 
 
