@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from gavel.cluster.goals import Goals
 from gavel.cluster.logs import get_logger
-from gavel.protocols import subjects
-from gavel.protocols.errors import BadMessageError, GavelError
+from gavel.protocols import limits, subjects
+from gavel.protocols.errors import BadMessageError, GavelError, UnavailableError
 from gavel.protocols.events import SUMMARY
 
 _DAY_SECONDS = 86_400
@@ -17,7 +17,8 @@ log = get_logger()
 
 async def expire(goals: Goals, days: float) -> None:
     """One pass. A paused goal is unfinished, and stays."""
-    oldest = goals.clock() - days * _DAY_SECONDS
+    # A younger goal's deletion would wait for its awards to expire, and hold up the others.
+    oldest = goals.clock() - max(days * _DAY_SECONDS, limits.AWARD_EXPIRY_SECONDS)
     for stored in await goals.journal.read(subjects.summary(subjects.ANY)):
         id = subjects.last_token(stored.subject)
         try:
@@ -35,6 +36,9 @@ async def keep_expiring(goals: Goals, days: Callable[[], float | None]) -> None:
     """Runs until cancelled. `days` gives the setting as it is now."""
     while True:
         if kept_days := days():
-            await expire(goals, kept_days)
+            try:
+                await expire(goals, kept_days)
+            except UnavailableError as error:
+                log.warning("goals not expired", cause=str(error)[:300])
         pause_seconds = (kept_days or 0) * _DAY_SECONDS / 10
         await asyncio.sleep(min(max(pause_seconds, 1.0), _LONGEST_PAUSE_SECONDS))

@@ -1,4 +1,4 @@
-"""The process in which `gavel up` serves the API, the page and the metrics.
+"""The process in which `gavel up` serves the API, the page and the metrics, and expires goals.
 
 Its order arrives on stdin, and it answers with one line on stdout.
 """
@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import sys
+import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TextIO
@@ -16,6 +17,8 @@ from gavel.cluster import logs
 from gavel.cluster.connection import connect
 from gavel.cluster.embedded.front import Order, Outcome
 from gavel.cluster.embedded.local_model_catalog import die_with
+from gavel.cluster.expiry import keep_expiring
+from gavel.cluster.goals import Goals
 from gavel.cluster.metrics_server import serving_metrics
 from gavel.protocols.errors import GavelError
 from gavel.web.server import serving
@@ -33,6 +36,9 @@ async def _serve(order: Order, keeper: TextIO) -> None:
             api = serving(link, order.config, os.environ, host=server.host, port=order.port)
             metrics = serving_metrics(link.bus, host=server.host, port=order.metrics_port)
             outcome = Outcome(url=await enter(api), metrics_url=await enter(metrics))
+            goals = Goals(link.journal, link.files, time.time)
+            expiring = asyncio.create_task(keep_expiring(goals, lambda: server.expire_days))
+            stack.callback(expiring.cancel)
         except GavelError as error:
             outcome = Outcome(failure=str(error))
             stopping.set()
