@@ -1,6 +1,7 @@
 """A client's side of the journal: submit, command, read, follow and delete goals."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import NamedTuple, cast
@@ -20,6 +21,9 @@ from gavel.protocols.ports import Clock, FileStore, Journal, Stored
 _FILING_POLL_SECONDS = 0.005
 _SNAPSHOT_TRIES = 3
 _FILING_POLLS = 1000
+_FIRST_LISTED = 400
+# Between the clocks of a submitter and the coordinator.
+_SKEW_SECONDS = 2.0
 
 
 class Loaded(NamedTuple):
@@ -123,18 +127,26 @@ class Goals:
         inbox = await self.journal.read(subjects.inbox(subjects.ANY))
         return list(dict.fromkeys(subjects.last_token(stored.subject) for stored in inbox))
 
-    async def summaries(self) -> list[Summary]:
-        """Oldest first. Only the open goals' journals are read."""
-        open_ids = await self.open_ids()
-        filed = await self.journal.read(subjects.summary(subjects.ANY))
-        found = {entry.id: entry for entry in (SUMMARY.decode(stored.body) for stored in filed)}
-        for id in open_ids:
-            try:
+    async def summaries(self) -> AsyncGenerator[Summary]:
+        """Newest first, reading only as far back as the caller goes, and only open journals."""
+        found: dict[str, Summary] = {}
+        for id in await self.open_ids():
+            with suppress(InputError, BadMessageError, NewerFormatError):
                 state, _ = await self.load(id)
-            except (InputError, BadMessageError, NewerFormatError):
-                continue
-            found[id] = summary(state, state.at)
-        return sorted(found.values(), key=lambda entry: entry.submitted_at)
+                found[id] = summary(state, state.at)
+        every, told = subjects.summary(subjects.ANY), set()
+        last = await self.journal.last(every)
+        end, span, after = last.seq if last else 0, _FIRST_LISTED, -1
+        while after:
+            after, span = max(end - span, 0), 4 * span
+            filed = [SUMMARY.decode(s.body) for s in await self.journal.read(every, after=after)]
+            found = {entry.id: entry for entry in filed} | found
+            # Whatever was filed before these was also submitted before they came to rest.
+            unread = min((entry.updated_at for entry in filed), default=math.inf) + _SKEW_SECONDS
+            for entry in sorted(found.values(), key=lambda entry: -entry.submitted_at):
+                if entry.id not in told and (not after or entry.submitted_at > unread):
+                    told.add(entry.id)
+                    yield entry
 
     async def track_record(self) -> TrackRecord:
         """The last snapshot, brought up to date from the open goals."""

@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from base64 import b64decode
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -80,15 +80,15 @@ class _Archive:
     async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
         return (await self._transcript(id, steps=True)).steps
 
-    async def summaries(self) -> list[Summary]:
-        found: list[ListedGoal] = []
-        query: dict[str, float] = {"limit": 1000}
+    async def summaries(self) -> AsyncGenerator[Summary]:
+        query: dict[str, float] = {"limit": 300}
         while True:
             response = await self._api.patiently("GET", "/goals", params=query)
             page = _parsed(self._api, GoalList, response.content)
-            found += page.goals
+            for goal in page.goals:
+                yield _summary(goal)
             if page.next is None:
-                return [_summary(goal) for goal in reversed(found)]
+                return
             query["before"] = page.next
 
 

@@ -1,7 +1,7 @@
 """All that commands and clients need of a Gavel, whether it is this home's or behind a URL."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -33,8 +33,8 @@ class Archive(Protocol):
 
     async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]: ...
 
-    async def summaries(self) -> list[Summary]:
-        """Oldest first."""
+    def summaries(self) -> AsyncGenerator[Summary]:
+        """Newest first."""
 
 
 class Service(Protocol):

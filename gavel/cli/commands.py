@@ -98,7 +98,10 @@ _ANSWER = (
     flag("--all", "answer every open question"),
     _MODEL,
 )
-_STATUS = (option("id", "by default all goals", metavar="ID", nargs="?", type=filled),)
+_STATUS = (
+    option("id", "by default the newest goals", metavar="ID", nargs="?", type=filled),
+    flag("--all", "list every goal, however old"),
+)
 _TRACE = (
     _ID,
     option("--task", "only this task and its reviews", metavar="TASK", type=text),

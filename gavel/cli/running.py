@@ -159,7 +159,7 @@ async def _deliver(
 
 
 async def _latest_unfinished(session: Service) -> str:
-    for summary in reversed(await session.goals.summaries()):
+    async for summary in session.goals.summaries():
         if summary.status in ("running", "paused") and summary.owner == session.user:
             return summary.id
     raise _nothing_to_resume()

@@ -11,6 +11,7 @@ from gavel.cli.output import one_line
 from gavel.protocols.events import Summary
 
 _MAX_ROWS = 40
+_MAX_GOALS = 250
 _URGENCY = ("running", "failed", "waiting", "done", "skipped")
 
 
@@ -48,7 +49,13 @@ async def _all(call: Call) -> None:
     has_workers = False
     if call.settings.is_used:
         async with call.session() as session:
-            summaries, has_workers = await session.goals.summaries(), session.has_workers
+            has_workers = session.has_workers
+            async for summary in session.goals.summaries():
+                if len(summaries) == _MAX_GOALS and not call.args.all:
+                    call.output.note(f"These are the newest {_MAX_GOALS} goals; --all lists all.")
+                    break
+                summaries.append(summary)
+    summaries.reverse()
     header = ("ID", "STATUS", "SUBMITTED", "COST", "TOKENS", "TIME", "GOAL")
     lines = table([header, *map(_row, summaries)]) if summaries else ["There are no goals yet."]
     listed = {"goals": [_fields(summary) for summary in summaries], "up": has_workers}

@@ -79,7 +79,7 @@ async def delete(call: Call) -> int:
         async with call.session(ids[0] if ids else None) as session:
             ids = ids or [
                 summary.id
-                for summary in await session.goals.summaries()
+                async for summary in session.goals.summaries()
                 if summary.status not in ("running", "paused")
                 and summary.updated_at <= time.time() - days * _DAY_SECONDS
             ]

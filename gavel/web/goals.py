@@ -16,7 +16,7 @@ from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.commands import Answer, Cancel, Command, Pause, Resume
 from gavel.protocols.errors import InputError
-from gavel.protocols.events import GoalStatus
+from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
 from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
@@ -72,15 +72,18 @@ async def list_goals(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> GoalList:
     """The user's goals, or for an admin everyone's, the newest first."""
-    found = [
-        entry
-        for entry in reversed(await desk.goals.summaries())
-        if user.may_see(entry.owner)
-        and entry.id not in desk.deleting
-        and status in (None, entry.status)
-        and owner in (None, entry.owner)
-        and (before is None or entry.submitted_at < before)
-    ]
+    found: list[Summary] = []
+    async for entry in desk.goals.summaries():
+        if (
+            user.may_see(entry.owner)
+            and entry.id not in desk.deleting
+            and status in (None, entry.status)
+            and owner in (None, entry.owner)
+            and (before is None or entry.submitted_at < before)
+        ):
+            found.append(entry)
+        if len(found) > limit:
+            break
     more = found[limit - 1].submitted_at if len(found) > limit else None
     return GoalList(goals=[listed(entry) for entry in found[:limit]], next=more)
 

@@ -116,9 +116,9 @@ async def test_finished_goals_expire_and_paused_ones_stay(stage, link):
     async def left_after(days):
         goals = Goals(link.journal, link.files, lambda: time.time() + days * 86_400)
         await expire(goals, days=7)
-        return [summary.id for summary in await goals.summaries()]
+        return [summary.id async for summary in goals.summaries()]
 
-    assert await left_after(6) == [done.id, paused.id]
+    assert await left_after(6) == [paused.id, done.id]
     assert await left_after(8) == [paused.id]
     assert not await gavel.goals.step_logs(done.id)
 

@@ -44,10 +44,10 @@ async def test_a_journal_that_does_not_add_up_stops_no_other_goal(link, tmp_path
         await link.journal.append(subjects.events(broken.id), RECORD.encode(stray), after=None)
         await gavel.goals.command(broken.id, Resume())
         result = await gavel.result(await submit(gavel))
-        listed = await gavel.goals.summaries()
+        listed = [summary.id async for summary in gavel.goals.summaries()]
 
     assert result.status == "done"
-    assert [summary.id for summary in listed] == [broken.id, result.id]
+    assert listed == [result.id, broken.id]
 
 
 async def test_a_task_that_kills_its_agent_before_any_call_fails(
