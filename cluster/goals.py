@@ -14,7 +14,13 @@ from gavel.protocols import limits, steps, subjects
 from gavel.protocols.commands import COMMAND, Command, Submit
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.cost import FREE, day_of
-from gavel.protocols.errors import BadMessageError, FencedError, InputError, NewerFormatError
+from gavel.protocols.errors import (
+    BadMessageError,
+    FencedError,
+    GavelError,
+    InputError,
+    NewerFormatError,
+)
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
 
@@ -24,6 +30,17 @@ _FILING_POLLS = 1000
 _FIRST_LISTED = 400
 # Between the clocks of a submitter and the coordinator.
 _SKEW_SECONDS = 2.0
+
+
+class DamagedError(GavelError, BadMessageError):
+    """A goal's journal cannot be replayed. `state` is as far as it could be."""
+
+    def __init__(self, state: GoalState) -> None:
+        super().__init__(
+            f"Goal {state.id} cannot be read, because a record in its journal is damaged. "
+            f"Restore a backup, or remove the goal: gavel delete {state.id}"
+        )
+        self.state = state
 
 
 class Loaded(NamedTuple):
@@ -40,8 +57,11 @@ class Loaded(NamedTuple):
 
 def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
     state = GoalState(id)
-    state.replay(records)
-    waiting = [COMMAND.decode(stored.body) for stored in inbox if stored.seq > state.commanded]
+    try:
+        state.replay(records)
+        waiting = [COMMAND.decode(stored.body) for stored in inbox if stored.seq > state.commanded]
+    except BadMessageError as error:
+        raise DamagedError(state) from error
     if not state.opened and waiting and isinstance(submit := waiting[0], Submit):
         state.apply(Opened(submit=submit), submit.at)
     if state.deleted or not state.opened:
@@ -183,10 +203,15 @@ class Goals:
     async def check_deletable(self, id: str, *, agents_alive: bool) -> GoalState:
         inbox, records = await self.read(id)
         state = GoalState(id)
-        state.replay(records)
+        try:
+            state.replay(records)
+        except BadMessageError:
+            # No coordinator takes it up, and when its last award was made cannot be told.
+            state.last_award_at = self.clock()
+            return state
         unobeyed = inbox and inbox[-1].seq > state.commanded
         if agents_alive and not state.deleted and (state.status == "running" or unobeyed):
-            raise InputError(f"Goal {id} is still running. Stop it first: gavel cancel {id}")
+            raise still_running(id)
         return state
 
     async def delete(self, id: str, *, agents_alive: bool) -> None:
@@ -221,6 +246,10 @@ async def open_goals(journal: Journal) -> AsyncGenerator[tuple[GoalState, Summar
         except (BadMessageError, NewerFormatError):
             continue
         yield state, summarised, seq
+
+
+def still_running(id: str) -> InputError:
+    return InputError(f"Goal {id} is still running. Stop it first: gavel cancel {id}")
 
 
 def unknown_goal(id: str) -> InputError:
