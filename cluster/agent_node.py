@@ -91,7 +91,8 @@ class AgentNode:
 
     async def run(self, ready: asyncio.Event, drain: asyncio.Event) -> None:
         """Returns once `drain` is set and the awards held have ended."""
-        async with AsyncExitStack() as stack, asyncio.TaskGroup() as self._tasks:
+        # The subscriptions end first, since a group that is shutting down takes no new task.
+        async with asyncio.TaskGroup() as self._tasks, AsyncExitStack() as stack:
             receive = each_message(msg.TO_AGENT, self._receive)
             for subject in (subjects.agent(self.name), subjects.ALL_AGENTS):
                 stack.push_async_callback(await self.bus.subscribe(subject, receive))
