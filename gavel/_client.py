@@ -17,7 +17,8 @@ from gavel._preparation import prepare
 from gavel._result import Result, result_of
 from gavel._service import Service, open_service
 from gavel._settings import PathLike, Settings
-from gavel._story import read_story, trace_fields
+from gavel._story import read_story
+from gavel._trace import trace_fields
 from gavel.coordinator.state import GoalState
 from gavel.protocols.goal import Budget
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from gavel._batches import each
 from gavel._mistakes import expanded
 from gavel._service import Service
 from gavel._settings import PathLike
-from gavel._submission import each
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols.errors import InputError

@@ -9,9 +9,7 @@ from gavel._goal_file import Written, check_against, read_goal
 from gavel._inputs import Gathered, gather
 from gavel._settings import Settings
 from gavel.cluster.embedded.stack import is_up
-from gavel.protocols.errors import (
-    InputError,
-)
+from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec
 
 

@@ -12,15 +12,15 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
+from gavel._batches import each
 from gavel._findings import Findings, Forget, Forgotten
 from gavel._http import Api, open_api
-from gavel._keys import keyed_id
 from gavel._preparation import Prepared
 from gavel._service import Service
 from gavel._settings import Settings
 from gavel._standings import Market
-from gavel._submission import each, read_input
-from gavel.cluster.goals import Loaded, loaded, unknown_goal
+from gavel._submission import keyed_id, read_input
+from gavel.cluster.goals import Loaded, loaded, still_running, unknown_goal
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps, subjects
 from gavel.protocols.cost import Cost
@@ -134,23 +134,23 @@ class Remote(Service):
         goal = json.dumps(spec | {"from": parent, "skipped": skipped})
         contents = await each(files, lambda name: read_input(files[name]))
         parts = [("goal", (None, goal)), *(("files", file) for file in contents.items())]
-        key = secrets.token_hex(16)
-        try:
-            sent = await self._ask(
-                Goal, "POST", "/goals", files=parts, headers={"idempotency-key": key}
-            )
-        except asyncio.CancelledError:
-            # It may have arrived, and nobody has been told its id.
-            await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
-            raise
-        return self._began(sent.id)
+        return await self._create("/goals", files=parts)
 
     async def fork(
         self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
     ) -> str:
         body = {"task": task, "do": do, "model": model, "budget": budget.model_dump()}
-        response = await self._api.once("POST", f"{_path(parent)}/fork", json=body)
-        return self._began(_parsed(self._api, Goal, response.content).id)
+        return await self._create(f"{_path(parent)}/fork", json=body)
+
+    async def _create(self, path: str, **parts: Any) -> str:
+        key = secrets.token_hex(16)
+        try:
+            sent = await self._ask(Goal, "POST", path, headers={"idempotency-key": key}, **parts)
+        except asyncio.CancelledError:
+            # It may have arrived, and nobody has been told its id.
+            await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
+            raise
+        return self._began(sent.id)
 
     def _began(self, id: str) -> str:
         if not self._started:
@@ -196,9 +196,10 @@ class Remote(Service):
             await asyncio.sleep(_POLL_SECONDS)
 
     async def delete(self, ids: Sequence[str]) -> None:
-        for id, goal in (await each(ids, self.goals.load)).items():
+        # A lone goal is not read first, so that one whose journal is damaged can go too.
+        for id, goal in (await each(ids if len(ids) > 1 else (), self.goals.load)).items():
             if goal.is_due:
-                raise InputError(f"Goal {id} is still running. Stop it first: gavel cancel {id}")
+                raise still_running(id)
         await each(ids, lambda id: self._api.once("DELETE", _path(id)))
 
     async def follow(

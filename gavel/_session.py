@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gavel._batches import each
 from gavel._goal_file import Written, check_against
 from gavel._preparation import Prepared, admitted
 from gavel._service import Service
 from gavel._settings import Settings, check_priced
 from gavel._standings import Market, market_of, roll_call
-from gavel._submission import Submission, each, new_id
+from gavel._submission import Submission, new_id
 from gavel.cluster.embedded.stack import Stack, Workers, attach
 from gavel.cluster.goals import Goals
 from gavel.coordinator.state import GoalState
@@ -172,11 +173,8 @@ class Session(Service):
         self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
     ) -> str:
         state, _ = await self.goals.load(parent)
-        changes = {
-            name: value for name, value in (("do", do), ("model", model)) if value is not None
-        }
         async with self._submission() as submission:
-            spec = await submission.fork(state, task, changes)
+            spec = await submission.fork(state, task, do=do, model=model)
             spec = spec.model_copy(update={"budget": spec.budget.updated(budget)})
             spec = await self._admit(Written(spec, "fork"))
             await self.start_workers()
@@ -185,23 +183,22 @@ class Session(Service):
 
     @asynccontextmanager
     async def _submission(self) -> AsyncIterator[Submission]:
-        id = new_id()
+        submission = Submission(self.goals, new_id(), OPERATOR)
         try:
-            yield Submission(self.goals, id, OPERATOR)
+            yield submission
         except (GavelError, asyncio.CancelledError):
             with suppress(GavelError, TimeoutError):
-                await asyncio.wait_for(self._withdraw(id), _PAUSE_SECONDS)
+                await asyncio.wait_for(self._withdraw(submission), _PAUSE_SECONDS)
             raise
         if self._working:
-            self._served.add(id)
+            self._served.add(submission.id)
 
-    async def _withdraw(self, id: str) -> None:
+    async def _withdraw(self, submission: Submission) -> None:
         """Nobody has been told this id, so nothing may be left to run or to take up room."""
         try:
-            await self.cancel(id)
+            await self.cancel(submission.id)
         except InputError:
-            await self.link.files.drop(id)
-            await self.link.journal.purge(subjects.steps(id, subjects.ANY))
+            await submission.discard()
 
     async def resume(self, id: str, budget: Budget) -> None:
         state, waiting = await self.goals.load(id)

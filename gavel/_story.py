@@ -1,23 +1,19 @@
 """A goal's journal and step logs, sorted by task and attempt."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-
-from pydantic import BaseModel
+from dataclasses import dataclass, field
 
 from gavel._events import Event, Narrator
 from gavel._result import Result, result_of
 from gavel._service import Archive
-from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
-from gavel.coordinator.tasks import Attempt, Task
+from gavel.coordinator.tasks import Attempt
 from gavel.protocols import events as ev
 from gavel.protocols import steps
 from gavel.protocols.award import Tally
 from gavel.protocols.chat import Message
-from gavel.protocols.cost import Cost
 
-_TERMS = {
+TERMS = {
     "capability": "stated capability",
     "success": "track record",
     "idleness": "free capacity",
@@ -56,8 +52,8 @@ class Spell:
         name = f"{second.specialist} on {second.model}"
         if won.score <= second.score:
             return f"level with {name}; a tie goes by price, then by order"
-        term = max(_TERMS, key=lambda term: getattr(won, term) - getattr(second, term))
-        return f"{won.score - second.score:.3f} ahead of {name}, mostly on {_TERMS[term]}"
+        term = max(TERMS, key=lambda term: getattr(won, term) - getattr(second, term))
+        return f"{won.score - second.score:.3f} ahead of {name}, mostly on {TERMS[term]}"
 
     def entries(self) -> Iterator[steps.Entry]:
         """With every prompt whole. A log stores only what a prompt adds to the one before."""
@@ -104,74 +100,3 @@ async def read_story(goals: Archive, id: str) -> tuple[Story, Result]:
     if not story.state.opened:
         story = Story(loaded.state)
     return story, result_of(story.state, loaded.waiting)
-
-
-def trace_fields(story: Story, result: Result, tasks: Iterable[Task]) -> dict[str, object]:
-    fields = result.model_dump() | {
-        "goal": story.state.spec.goal,
-        "parent": story.state.submit.parent,
-        "tasks": [task_fields(story, task) for task in tasks],
-        "repairs": [repair.incident for repair in story.repairs],
-        "events": [asdict(event) for event in story.timeline],
-    }
-    return {name: as_json(value) for name, value in fields.items()}
-
-
-def task_fields(story: Story, task: Task) -> dict[str, object]:
-    return {
-        "id": task.id,
-        "role": task.role,
-        "skill": task.skill,
-        "do": task.do,
-        "needs": [need.id for need in task.needs],
-        "reviews": task.subject.task.id if task.subject else None,
-        "status": shown_status(story.state, task),
-        "strategy": task.arm,
-        "checks": [str(check) for check in story.state.checks(task)],
-        "reason": task.reason or None,
-        "objections": task.objections,
-        "answer": task.delivered.product.text if task.delivered else None,
-        "spent": task.spent,
-        "attempts": [
-            {
-                "number": attempt.number,
-                "candidate": attempt.candidate,
-                "phase": attempt.phase,
-                "verdict": attempt.judged,
-                "awards": [_spell_fields(spell) for spell in story.spells.get(attempt, ())],
-            }
-            for attempt in task.attempts
-        ],
-    }
-
-
-def _spell_fields(spell: Spell) -> dict[str, object]:
-    return dict(spell.awarded) | {
-        "at": spell.at,
-        "bids": [
-            bid._asdict() | {"score": bid.score, "won": bid is spell.winning_bid}
-            for bid in spell.awarded.bids
-        ],
-        "why": spell.why,
-        "steps": [
-            {"kind": "posted", "keys": [written.key for written in entry.delta.entries]}
-            if isinstance(entry, steps.Posted)
-            else entry
-            for entry in spell.entries()
-            if not isinstance(entry, steps.Ended)
-        ],
-        "end": spell.tally,
-    }
-
-
-def as_json(value: object) -> object:
-    """On the wire a named tuple is a bare list, which would tell a reader nothing."""
-    if isinstance(value, Cost):
-        return {"usd": value.usd, "tokens": value.tokens}
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {name: as_json(item) for name, item in value.items()}
-    return [as_json(item) for item in value] if isinstance(value, list | tuple) else value

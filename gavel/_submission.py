@@ -2,10 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
 
+from gavel._batches import each
 from gavel._inputs import Gathered
 from gavel._mistakes import validated
 from gavel.blackboard.kernel import Kernel
@@ -22,33 +23,15 @@ from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.product import PRODUCT, Product
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-_AT_ONCE = 16
-
 
 def new_id() -> str:
     # The letter keeps an id from being read as a number in YAML or a spreadsheet.
     return f"g{secrets.token_hex(5)}"
 
 
-async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T, R]:
-    """Call for every item, a few at a time, keeping their order."""
-    order, results = list(dict.fromkeys(items)), {}
-    pending = iter(order)
-
-    async def drain() -> None:
-        for item in pending:
-            results[item] = await call(item)
-
-    workers = [asyncio.create_task(drain()) for _ in range(min(_AT_ONCE, len(order)))]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-    return {item: results[item] for item in order}
+def keyed_id(owner: str, key: str) -> str:
+    """For an idempotency key: the same on every server, so the journal settles a race."""
+    return "g" + sha256(f"{owner}/{key}".encode()).hexdigest()[:24]
 
 
 class Submission:
@@ -76,7 +59,9 @@ class Submission:
         findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
         await self._inherit(parent, [(None, product.model_copy(update={"findings": findings}))])
 
-    async def fork(self, parent: GoalState, task: str, changes: Mapping[str, str]) -> GoalSpec:
+    async def fork(
+        self, parent: GoalState, task: str, *, do: str | None, model: str | None
+    ) -> GoalSpec:
         """The parent's plan, with all that does not follow from `task` already done."""
         plan = _reachable(parent.finals.values(), lambda t: t.needs)
         tasks = [t for t in work_tasks(parent) if t in plan]
@@ -93,10 +78,11 @@ class Submission:
             if t.status == "done" and t.delivered and t not in redone
         ]
         await self._inherit(parent, kept)
+        changes = {k: value for k, value in (("do", do), ("model", model)) if value is not None}
         specs = [
             t.spec.model_dump()
             | {"needs": [need.id for need in t.needs]}
-            | (dict(changes) if t.id == task else {})
+            | (changes if t.id == task else {})
             for t in tasks
             if t.spec
         ]
@@ -145,6 +131,11 @@ class Submission:
             seeds=tuple(self._seeds),
         )
         await goals.command(self.id, submit)
+
+    async def discard(self) -> None:
+        """Remove what was put in place for a goal that was never sent."""
+        await self._goals.files.drop(self.id)
+        await self._goals.journal.purge(subjects.steps(self.id, subjects.ANY))
 
 
 async def read_input(path: Path) -> bytes:

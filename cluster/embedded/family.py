@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -22,6 +23,18 @@ def is_running(pid: int) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.Error:
         return False
+
+
+def die_with(parent_pid: int) -> None:
+    """End this process when its parent ends, however that happens."""
+
+    # Linux's parent-death signal follows the starting thread, and a pipe stays open in a fork.
+    def watch() -> None:
+        while os.getppid() == parent_pid:
+            time.sleep(0.25)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def kill_family(leader_pid: int) -> None:

@@ -1,8 +1,5 @@
 """The local models, and what the processes that fetch and serve them have in common."""
 
-import os
-import threading
-import time
 from dataclasses import dataclass
 
 from gavel.protocols.codec import Wire
@@ -45,15 +42,3 @@ class DownloadNews(Wire):
 
 def readable_size(size_bytes: int) -> str:
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
-
-
-def die_with(parent_pid: int) -> None:
-    """End this process when its parent ends, however that happens."""
-
-    # Linux's parent-death signal follows the starting thread, and a pipe stays open in a fork.
-    def watch() -> None:
-        while os.getppid() == parent_pid:
-            time.sleep(0.25)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

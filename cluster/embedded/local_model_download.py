@@ -12,12 +12,12 @@ import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm
 
+from gavel.cluster.embedded.family import die_with
 from gavel.cluster.embedded.local_model_catalog import (
     MODELS,
     WAY_OUT,
     DownloadNews,
     HubModel,
-    die_with,
     readable_size,
 )
 from gavel.protocols.errors import UnavailableError

@@ -8,7 +8,8 @@ from typing import Any
 
 import psutil
 
-from gavel.cluster.embedded.local_model_catalog import CONTEXT_TOKENS, die_with
+from gavel.cluster.embedded.family import die_with
+from gavel.cluster.embedded.local_model_catalog import CONTEXT_TOKENS
 
 NICENESS = 5
 """Enough for heartbeats to go first, without starving the model on a busy machine."""

@@ -9,6 +9,7 @@ from gavel.cli.ending import command_line, next_steps, verdict
 from gavel.cli.figures import allowed, dollars, duration, table
 from gavel.cli.output import one_line
 from gavel.protocols.events import Summary
+from gavel.web.shapes import listed
 
 _MAX_ROWS = 40
 _MAX_GOALS = 250
@@ -58,8 +59,8 @@ async def _all(call: Call) -> None:
     summaries.reverse()
     header = ("ID", "STATUS", "SUBMITTED", "COST", "TOKENS", "TIME", "GOAL")
     lines = table([header, *map(_row, summaries)]) if summaries else ["There are no goals yet."]
-    listed = {"goals": [_fields(summary) for summary in summaries], "up": has_workers}
-    call.output.report(listed, "\n".join(lines))
+    facts = {"goals": [listed(summary).model_dump() for summary in summaries], "up": has_workers}
+    call.output.report(facts, "\n".join(lines))
     if not has_workers and any(summary.status == "running" for summary in summaries):
         call.output.note(f"No stack is up. To run the open goals: {command_line(call, 'up')}")
 
@@ -74,10 +75,3 @@ def _row(summary: Summary) -> tuple[str, ...]:
         duration(summary.seconds),
         one_line(summary.goal, 50),
     )
-
-
-def _fields(summary: Summary) -> dict[str, object]:
-    return summary.model_dump(exclude={"spent", "priced", "scored"}) | {
-        "spent_usd": summary.spent.usd if summary.priced else None,
-        "tokens": summary.spent.tokens,
-    }

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from gavel._story import Spell, Story, read_story, trace_fields
+from gavel._story import TERMS, Spell, Story, read_story
+from gavel._trace import trace_fields
 from gavel.cli.call import Call
 from gavel.cli.ending import verdict
 from gavel.cli.figures import allowed, dollars, some, spending, table
@@ -15,7 +16,6 @@ from gavel.protocols.cost import NANO
 from gavel.protocols.errors import InputError
 
 _BRIEF_CHARS = 160
-_TERMS = ("capability", "success", "idleness", "cheapness", "exploration", "quickness")
 
 
 async def trace(call: Call) -> int:
@@ -118,13 +118,13 @@ class _Telling:
             (
                 "won" if bid is spell.winning_bid else "bid",
                 f"{bid.specialist}/{bid.model}",
-                *(f"{getattr(bid, term):.3f}" for term in ("score", *_TERMS)),
+                *(f"{getattr(bid, term):.3f}" for term in ("score", *TERMS)),
                 "?" if bid.expected_nano_usd is None else dollars(bid.expected_nano_usd / NANO),
                 bid.passed_over and f"passed over: {bid.passed_over}",
             )
             for bid in sorted(awarded.bids, key=lambda bid: -bid.score)
         ]
-        yield from _under(table([("", "bidder", "score", *_TERMS, "expected", ""), *rows]))
+        yield from _under(table([("", "bidder", "score", *TERMS, "expected", ""), *rows]))
         for entry in spell.entries():
             yield from _under(self._step(entry, priced=awarded.priced))
         yield from _under(self._end(spell.tally.outcome) if spell.tally else ["still open"])

@@ -12,7 +12,7 @@ from gavel.protocols.events import Awarded, Repaired
 from gavel.protocols.product import PRODUCT
 from gavel.web.desk import TheDesk, TheGoal
 
-router = APIRouter(prefix="/goals", tags=["work"])
+router = APIRouter(prefix="/goals", include_in_schema=False)
 
 
 class Note(Shape):

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -12,15 +13,17 @@ from gavel._standings import roll_call
 from gavel._story import Story, story_of
 from gavel.agents.redaction import Redactor
 from gavel.cluster.connection import Link
-from gavel.cluster.goals import Goals, Loaded, unknown_goal
+from gavel.cluster.goals import DamagedError, Goals, Loaded, unknown_goal
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
-from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
 from gavel.protocols.messages import Heartbeat
 from gavel.web.errors import RefusedError
 from gavel.web.users import User
 
+MAX_WATCHERS_PER_USER = 256
+RETRY_LATER = {"retry-after": "10"}
 _ANSWER_SECONDS = 3.0
 _ROLL_CALL_SECONDS = 0.3
 
@@ -35,11 +38,12 @@ class Desk:
         self.redactor = redactor
         self.goals = Goals(link.journal, link.files, time.time)
         self.closing = asyncio.Event()
-        self.streams: Counter[str] = Counter()
-        """Open event streams, by user."""
-        self.arriving: dict[str, asyncio.Event] = {}
-        """The goals whose submission is being stored."""
+        self.arriving: dict[str, tuple[str, asyncio.Event]] = {}
+        """The goals whose submission is being stored, each with its owner."""
         self.deleting: dict[str, asyncio.Task[None]] = {}
+        self._watchers: Counter[str] = Counter()
+        self._owners: dict[str, str | None] = {}
+        """Of the open goals, as of the last look."""
 
     async def load(self, user: User, id: str) -> Loaded:
         """Another user's goal looks just like one that does not exist."""
@@ -47,6 +51,9 @@ class Desk:
             goal = await self.goals.load(id)
         except InputError:
             raise no_goal(id) from None
+        except DamagedError as error:
+            is_shown = user.may_see(owner_of(error.state)) and id not in self.deleting
+            raise RefusedError(409, str(error)) if is_shown else no_goal(id) from None
         self._admit(user, goal.state)
         return goal
 
@@ -65,6 +72,35 @@ class Desk:
         if state.deleted or not user.may_see(state.submit.owner) or state.id in self.deleting:
             raise no_goal(state.id)
 
+    async def owned(self, owner: str, open_ids: Collection[str]) -> set[str]:
+        """Those of the open goals that are this user's. Each is read only once."""
+        known, owners = self._owners, {}
+        for id in open_ids:
+            try:
+                owners[id] = known[id] if id in known else owner_of((await self.goals.load(id))[0])
+            except (InputError, DamagedError, NewerFormatError):
+                owners[id] = None
+        self._owners = owners
+        return {id for id in owners if owners[id] == owner}
+
+    def check_watchers(self, user: User) -> None:
+        if self._watchers[user.name] >= MAX_WATCHERS_PER_USER:
+            raise RefusedError(
+                429,
+                f"The limit of {MAX_WATCHERS_PER_USER} event streams and waiting requests for "
+                "each user is reached. Close one.",
+                RETRY_LATER,
+            )
+
+    @contextmanager
+    def watching(self, user: User) -> Iterator[None]:
+        """Around a request that stays open to follow a goal."""
+        self._watchers[user.name] += 1
+        try:
+            yield
+        finally:
+            self._watchers[user.name] -= 1
+
     async def live_agents(self) -> list[Heartbeat]:
         return await roll_call(self.link.bus, _ROLL_CALL_SECONDS)
 
@@ -77,6 +113,11 @@ class Desk:
             raise UnavailableError(
                 "NATS does not answer. Nothing is lost; try again shortly."
             ) from None
+
+
+def owner_of(state: GoalState) -> str | None:
+    """None if not even its first record could be read."""
+    return state.submit.owner if state.opened else None
 
 
 def no_goal(id: str) -> RefusedError:

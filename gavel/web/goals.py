@@ -1,6 +1,7 @@
 """The routes that submit, read, steer and delete goals."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,18 +11,19 @@ from urllib.parse import quote
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from gavel._service import open_questions
-from gavel.cluster.goals import Loaded
+from gavel.cluster.goals import Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.commands import Answer, Cancel, Command, Pause, Resume
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import BadMessageError, InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
-from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser, no_goal
+from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser, no_goal, owner_of
 from gavel.web.errors import RefusedError
 from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
 from gavel.web.uploads import read_upload
+from gavel.web.users import User
 
 router = APIRouter(prefix="/goals", tags=["goals"])
 
@@ -43,6 +45,7 @@ _SUBMISSION = {
         "multipart/form-data": {"schema": _FORM},
     },
 }
+_Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": _SUBMISSION})
@@ -51,12 +54,16 @@ async def submit(
     response: Response,
     desk: TheDesk,
     user: TheUser,
-    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    idempotency_key: _Key = None,
 ) -> Goal:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
     with TemporaryDirectory(prefix="gavel-upload-") as folder:
         upload = await read_upload(request, Path(folder))
         id, is_new = await intake.submit(desk, user, upload, idempotency_key)
+    return await _created(desk, user, response, id, is_new)
+
+
+async def _created(desk: Desk, user: User, response: Response, id: str, is_new: bool) -> Goal:
     response.status_code = 201 if is_new else 200
     response.headers["location"] = f"/v1/goals/{id}"
     return goal_of(*await desk.load(user, id))
@@ -90,6 +97,7 @@ async def list_goals(
 
 @router.get("/{id}")
 async def status(
+    request: Request,
     goal: TheGoal,
     desk: TheDesk,
     user: TheUser,
@@ -97,9 +105,27 @@ async def status(
 ) -> Goal:
     """The goal as it stands; once it has ended, its result."""
     if wait:
-        await _at_rest(desk, goal.state.id, wait)
+        desk.check_watchers(user)
+        with desk.watching(user):
+            await _while_connected(request, _at_rest(desk, goal.state.id, wait))
         goal = await desk.load(user, goal.state.id)
     return goal_of(*goal)
+
+
+async def _while_connected(request: Request, waiting: Awaitable[None]) -> None:
+    """A client that has given up must not keep its place among the watchers."""
+
+    async def hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    ends = [asyncio.ensure_future(end) for end in (waiting, hung_up())]
+    try:
+        done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.gather(*done)
+    finally:
+        for end in ends:
+            end.cancel()
 
 
 async def _at_rest(desk: Desk, id: str, seconds: float) -> None:
@@ -169,27 +195,23 @@ def _open(goal: Loaded, reply: Reply | None) -> str:
 
 
 @router.post("/{id}/fork", status_code=201)
-async def fork(goal: TheGoal, desk: TheDesk, user: TheUser, body: Fork) -> Goal:
+async def fork(
+    goal: TheGoal,
+    response: Response,
+    desk: TheDesk,
+    user: TheUser,
+    body: Fork,
+    idempotency_key: _Key = None,
+) -> Goal:
     """A new goal that reruns a task and what follows from it, and reuses the rest."""
-    changes = body.model_dump(include={"do", "model"}, exclude_none=True)
-    id = await intake.fork(desk, user, goal.state, body.task, changes, body.budget)
-    return goal_of(*await desk.load(user, id))
+    id, is_new = await intake.fork(desk, user, goal.state, body, idempotency_key)
+    return await _created(desk, user, response, id, is_new)
 
 
 @router.delete("/{id}", status_code=204)
 async def delete(id: str, desk: TheDesk, user: TheUser) -> None:
     """Remove a goal that has ended or paused, with its files."""
-    # Not `desk.load`, which hides a goal whose deletion was interrupted.
-    state, journal = GoalState(id), desk.link.journal
-    state.replay(await journal.read(subjects.events(id)) if subjects.is_token(id) else ())
-    if not state.deleted:
-        state = (await desk.load(user, id)).state
-        if state.status != "running" or state.stopping:
-            await _at_rest(desk, id, _FILING_SECONDS)
-        # Until its inbox is gone, the day's spending may not include the goal's.
-        if await journal.last(subjects.inbox(id)):
-            raise RefusedError(409, f"Goal {id} is still running. Stop it first: gavel cancel {id}")
-    if not state.opened or not user.may_see(state.submit.owner) or id in desk.deleting:
+    if not user.may_see(owner_of(await _deletable(desk, user, id))) or id in desk.deleting:
         raise no_goal(id)
     # The tombstone is written at once, but the step logs wait for their awards to expire.
     purge = desk.deleting[id] = asyncio.create_task(desk.goals.delete(id, agents_alive=True))
@@ -200,7 +222,24 @@ async def delete(id: str, desk: TheDesk, user: TheUser) -> None:
         purge.result()
 
 
+async def _deletable(desk: Desk, user: User, id: str) -> GoalState:
+    # Not `desk.load` at first: it hides a goal that is damaged, or whose deletion was interrupted.
+    state, journal = GoalState(id), desk.link.journal
+    try:
+        state.replay(await journal.read(subjects.events(id)) if subjects.is_token(id) else ())
+    except BadMessageError:
+        return state
+    if not state.deleted:
+        state = (await desk.load(user, id)).state
+        if state.status != "running" or state.stopping:
+            await _at_rest(desk, id, _FILING_SECONDS)
+        # Until its inbox is gone, the day's spending may not include the goal's.
+        if await journal.last(subjects.inbox(id)):
+            raise RefusedError(409, str(still_running(id)))
+    return state
+
+
 async def _exists(desk: Desk, id: str) -> bool:
-    with suppress(InputError):
+    with suppress(InputError, BadMessageError):
         return bool(await desk.goals.load(id))
     return False

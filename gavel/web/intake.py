@@ -1,21 +1,22 @@
 """Accepting a goal: its checks, its place in the queue, and its idempotency key."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from hashlib import sha256
 
 from gavel._goal_file import Written, check_against
-from gavel._keys import keyed_id
 from gavel._mistakes import validated
 from gavel._settings import check_priced
-from gavel._submission import Submission, new_id
+from gavel._submission import Submission, keyed_id, new_id
 from gavel.agents.checks import validate_checks
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError
 from gavel.protocols.goal import Budget, GoalSpec
-from gavel.web.desk import Desk
+from gavel.web.desk import RETRY_LATER, Desk
 from gavel.web.errors import RefusedError
+from gavel.web.shapes import Fork
 from gavel.web.uploads import Upload
 from gavel.web.users import User, given_space, stored_space
 
@@ -25,37 +26,35 @@ _CLAIM = "request"
 
 async def submit(desk: Desk, user: User, upload: Upload, key: str | None) -> tuple[str, bool]:
     """The goal's id, and whether it is new."""
-    id = keyed_id(user.name, key) if key else new_id()
-    async with _turn(desk, id):
-        if key and await _is_stored(desk, id):
-            await _claim(desk, id, upload.digest)
-            return id, False
-        parent = await desk.load(user, upload.parent) if upload.parent else None
-        spec = await _admitted(desk, user, upload.spec)
-        async with _submission(desk, user, id) as submission:
-            if key:
-                await _claim(desk, id, upload.digest)
-            if parent:
-                await submission.revise(parent.state)
-            await submission.upload(upload.gathered)
-            await submission.send(spec, upload.gathered.skipped)
-    return id, True
+    async with _turn(desk, user, key, upload.digest) as (id, is_new):
+        if is_new:
+            parent = await desk.load(user, upload.parent) if upload.parent else None
+            spec = await _admitted(desk, user, upload.spec)
+            async with _submission(desk, user, id, key and upload.digest) as submission:
+                if parent:
+                    await submission.revise(parent.state)
+                await submission.upload(upload.gathered)
+                await submission.send(spec, upload.gathered.skipped)
+    return id, is_new
 
 
 async def fork(
-    desk: Desk, user: User, parent: GoalState, task: str, changes: Mapping[str, str], totals: Budget
-) -> str:
-    id, is_own = new_id(), parent.submit.owner == user.name
-    async with _turn(desk, id), _submission(desk, user, id) as submission:
-        spec = await submission.fork(parent, task, changes)
-        own = {
-            "budget": desk.config.limits.lowered(spec.budget).updated(totals),
-            # In the operator's hands, a name that another user chose could be anyone's space.
-            "space": given_space(user.name, spec.space) if is_own else None,
-        }
-        spec = await _admitted(desk, user, spec.model_copy(update=own))
-        await submission.send(spec, parent.submit.skipped)
-    return id
+    desk: Desk, user: User, parent: GoalState, asked: Fork, key: str | None
+) -> tuple[str, bool]:
+    digest = sha256(f"{parent.id} {asked.model_dump_json(exclude_none=True)}".encode()).hexdigest()
+    is_own = parent.submit.owner == user.name
+    async with _turn(desk, user, key, digest) as (id, is_new):
+        if is_new:
+            async with _submission(desk, user, id, key and digest) as submission:
+                spec = await submission.fork(parent, asked.task, do=asked.do, model=asked.model)
+                own = {
+                    "budget": desk.config.limits.lowered(spec.budget).updated(asked.budget),
+                    # In the operator's hands, a name that another user chose could be anyone's.
+                    "space": given_space(user.name, spec.space) if is_own else None,
+                }
+                spec = await _admitted(desk, user, spec.model_copy(update=own))
+                await submission.send(spec, parent.submit.skipped)
+    return id, is_new
 
 
 def check_budget(desk: Desk, budget: Budget) -> None:
@@ -84,35 +83,54 @@ async def _admitted(desk: Desk, user: User, spec: GoalSpec) -> GoalSpec:
 
 
 @asynccontextmanager
-async def _turn(desk: Desk, id: str) -> AsyncIterator[None]:
+async def _turn(
+    desk: Desk, user: User, key: str | None, digest: str
+) -> AsyncIterator[tuple[str, bool]]:
+    """Yields the request's goal, and whether it is still to be stored."""
+    id = keyed_id(user.name, key) if key else new_id()
     while other := desk.arriving.get(id):
-        await other.wait()
-    desk.arriving[id] = asyncio.Event()
+        await other[1].wait()
+    desk.arriving[id] = (user.name, asyncio.Event())
     try:
-        yield
+        if is_repeat := bool(key) and await _is_stored(desk, id):
+            await _claim(desk, id, digest)
+        yield id, not is_repeat
     finally:
-        desk.arriving.pop(id).set()
+        desk.arriving.pop(id)[1].set()
 
 
 @asynccontextmanager
-async def _submission(desk: Desk, user: User, id: str) -> AsyncIterator[Submission]:
-    # Those that came earlier and are still being stored have their places already.
-    order, limit = list(desk.arriving), desk.config.server.max_queued_goals
-    if len({*order[: order.index(id)], *await desk.goals.open_ids()} - {id}) >= limit:
-        raise RefusedError(
-            429,
-            f"The limit of {limit:,} queued goals is reached. Try again when some have ended, "
-            "or have max_queued_goals raised in [server].",
-            {"retry-after": "10"},
-        )
+async def _submission(
+    desk: Desk, user: User, id: str, digest: str | None
+) -> AsyncIterator[Submission]:
+    """`digest` is that of a request with a key."""
+    await _check_queue(desk, user, id)
+    submission = Submission(desk.goals, id, user.name)
     try:
-        yield Submission(desk.goals, id, user.name)
+        if digest:
+            await _claim(desk, id, digest)
+        yield submission
     except (InputError, StorageFullError):
         with suppress(GavelError):
             if not await _is_stored(desk, id):
-                await desk.link.files.drop(id)
-                await desk.link.journal.purge(subjects.steps(id, subjects.ANY))
+                await submission.discard()
         raise
+
+
+async def _check_queue(desk: Desk, user: User, id: str) -> None:
+    # Those that came earlier and are still being stored have their places already.
+    order = [other for other, (owner, _) in desk.arriving.items() if owner == user.name]
+    earlier, limit = set(order[: order.index(id)]), desk.config.server.max_queued_goals
+    open_ids = set(await desk.goals.open_ids()) - {id}
+    if len(earlier | open_ids) < limit:
+        return
+    if len(earlier | await desk.owned(user.name, open_ids)) >= limit:
+        raise RefusedError(
+            429,
+            f"The limit of {limit:,} queued goals for each user is reached. Try again when some "
+            "of yours have ended, or have max_queued_goals raised in [server].",
+            RETRY_LATER,
+        )
 
 
 async def _is_stored(desk: Desk, id: str) -> bool:

@@ -45,4 +45,4 @@ async def follow(
     def active(body: bytes) -> str:
         return frame("activity", b64encode(body).decode())
 
-    return respond(desk, user.name, state, records(), active)
+    return respond(desk, user, state, records(), active)

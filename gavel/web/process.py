@@ -15,8 +15,8 @@ from typing import TextIO
 
 from gavel.cluster import logs
 from gavel.cluster.connection import connect
+from gavel.cluster.embedded.family import die_with
 from gavel.cluster.embedded.front import Order, Outcome
-from gavel.cluster.embedded.local_model_catalog import die_with
 from gavel.cluster.expiry import keep_expiring
 from gavel.cluster.goals import Goals
 from gavel.cluster.metrics_server import serving_metrics

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import platformdirs
 import uvicorn
 
 from gavel.agents.agent import secret_values
@@ -17,6 +16,7 @@ from gavel.agents.redaction import Redactor
 from gavel.agents.resources import Resources
 from gavel.cluster import logs
 from gavel.cluster.connection import Link
+from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.web.app import make_app
@@ -103,5 +103,4 @@ def _resources(link: Link, config: Config, environ: Mapping[str, str], folder: P
     if config.memory.embeddings == "endpoint":
         memory = config.memory.model_copy(update={"embeddings": "none", "index": "embedded"})
         config = config.model_copy(update={"memory": memory})
-    cache = Path(environ.get("GAVEL_CACHE") or platformdirs.user_cache_path("gavel")).expanduser()
-    return Resources(config, environ, folder, cache, link.journal, link.files, time.time)
+    return Resources(config, environ, folder, default_cache(), link.journal, link.files, time.time)

@@ -16,12 +16,11 @@ from gavel.protocols import subjects
 from gavel.protocols.errors import BadMessageError, GavelError
 from gavel.protocols.messages import ACTIVITY
 from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser
-from gavel.web.errors import RefusedError
+from gavel.web.users import User
 
 router = APIRouter(prefix="/goals", tags=["goals"])
 
 KEEP_ALIVE_SECONDS = 10.0
-MAX_STREAMS_PER_USER = 256
 _BACKLOG = 256
 
 
@@ -60,20 +59,18 @@ async def events(
         }
         return frame("activity", fields)
 
-    return respond(desk, user.name, state, told(), active)
+    return respond(desk, user, state, told(), active)
 
 
 def respond(
     desk: Desk,
-    user: str,
+    user: User,
     state: GoalState,
     frames: AsyncIterator[str],
     active: Callable[[bytes], str | None],
 ) -> StreamingResponse:
     """`frames` follow the goal into `state`, and `active` makes a frame of an agent's activity."""
-    if desk.streams[user] >= MAX_STREAMS_PER_USER:
-        message = f"The limit of {MAX_STREAMS_PER_USER} event streams a user is reached. Close one."
-        raise RefusedError(429, message, {"retry-after": "10"})
+    desk.check_watchers(user)
     return StreamingResponse(
         _merged(desk, user, state, frames, active),
         media_type="text/event-stream",
@@ -83,7 +80,7 @@ def respond(
 
 async def _merged(
     desk: Desk,
-    user: str,
+    user: User,
     state: GoalState,
     frames: AsyncIterator[str],
     active: Callable[[bytes], str | None],
@@ -112,21 +109,23 @@ async def _merged(
         await desk.closing.wait()
         await queue.put(None)
 
-    desk.streams[user] += 1
     feeding, closing = asyncio.create_task(feed()), asyncio.create_task(close())
     try:
-        yield ": open\n\n"
-        while not (feeding.done() and queue.empty()):
-            try:
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    text = await queue.get()
-            except TimeoutError:
-                text = ": keep-alive\n\n"
-            if text is None:
-                return
-            yield text
+        with desk.watching(user):
+            yield ": open\n\n"
+            while not (feeding.done() and queue.empty()):
+                if (text := await _next_frame(queue)) is None:
+                    return
+                yield text
         feeding.result()
     finally:
-        desk.streams[user] -= 1
         feeding.cancel()
         closing.cancel()
+
+
+async def _next_frame(queue: asyncio.Queue[str | None]) -> str | None:
+    try:
+        async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+            return await queue.get()
+    except TimeoutError:
+        return ": keep-alive\n\n"

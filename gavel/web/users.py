@@ -17,7 +17,7 @@ class User(NamedTuple):
     name: str
     admin: bool
 
-    def may_see(self, owner: str) -> bool:
+    def may_see(self, owner: str | None) -> bool:
         return self.admin or owner == self.name
 
 

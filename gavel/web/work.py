@@ -17,7 +17,7 @@ from gavel.web.desk import TheDesk, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.step_list import Step, steps_of
 
-router = APIRouter(prefix="/goals", tags=["work"])
+router = APIRouter(prefix="/goals", include_in_schema=False)
 
 
 class Spending(Shape):

@@ -12,6 +12,6 @@ class ServerConfig(Written):
     max_body_mb: float = Field(default=256, gt=0, le=2048)
     """Of one request, uploaded files included."""
     max_queued_goals: int = Field(default=1000, ge=1)
-    """Goals that are running or wait for a coordinator. Paused ones do not count."""
+    """Of one user's goals, those that run or wait to. Paused ones do not count."""
     expire_days: float | None = Field(default=None, gt=0)
     """How long `gavel serve` keeps a finished goal; by default for ever."""

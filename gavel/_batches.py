@@ -1,0 +1,28 @@
+"""Many small calls, a few at a time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 16
+
+
+async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T, R]:
+    """Call for every item, a few at a time, keeping their order."""
+    order, results = list(dict.fromkeys(items)), {}
+    pending = iter(order)
+
+    async def drain() -> None:
+        for item in pending:
+            results[item] = await call(item)
+
+    workers = [asyncio.create_task(drain()) for _ in range(min(_AT_ONCE, len(order)))]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+    return {item: results[item] for item in order}
