@@ -93,6 +93,8 @@ class Resources:
         await self.web.close()
         if self._memory is not None:
             await self._memory.close()
+        if (self._memory or self._library) and self._embedder:
+            await self._embedder.close()
 
 
 async def _load(module: str) -> None:

@@ -19,6 +19,8 @@ async def open_index(settings: Settings, journal: Journal) -> AsyncIterator[Memo
         yield index
     finally:
         await index.close()
+        if embedder:
+            await embedder.close()
 
 
 async def search(

@@ -36,6 +36,8 @@ class Embedder(Protocol):
     async def embed(self, texts: Sequence[str], meter: Meter, progress: Progress) -> Vectors:
         """A row for each text. Raises `NoEmbeddingsError`, and whatever the meter raises."""
 
+    async def close(self) -> None: ...
+
 
 def make_embedder(config: MemoryConfig, cache: Path, environ: Mapping[str, str]) -> Embedder | None:
     """Loads and contacts nothing. None means keywords only."""
@@ -63,6 +65,9 @@ class LocalEmbedder:
             return await asyncio.to_thread(
                 lambda: unit(list(self._model.embed(texts, batch_size=1)))
             )
+
+    async def close(self) -> None:
+        """It holds no connection."""
 
     async def _load(self, progress: Progress) -> None:
         if time.monotonic() < self._retry_at:
@@ -157,6 +162,10 @@ class EndpointEmbedder:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             raise NoEmbeddingsError(self._failure)
         return outcome
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.close()
 
     def _prepare(self) -> None:
         import genai_prices

@@ -14,6 +14,7 @@ from gavel.protocols.errors import UnavailableError
 from gavel.protocols.files import Blob
 from support.documents import SCANNED, pdf
 from support.embeddings import Tab, WordEmbedder
+from support.waiting import until
 
 FILES = {
     "lease.pdf": pdf("The monthly rent is 900 euros.", "Cats are allowed in the flat.", SCANNED),
@@ -132,7 +133,7 @@ async def test_the_real_model_finds_a_paraphrase_and_is_downloaded_once(tmp_path
 @pytest.fixture
 async def endpoint(tmp_path):
     """Gives an embedder whose endpoint answers with this status and body."""
-    runners = []
+    runners, embedders = [], []
 
     async def start(status, body):
         async def answer(request):
@@ -150,9 +151,12 @@ async def endpoint(tmp_path):
             embedding_url=f"http://127.0.0.1:{runners[0].addresses[0][1]}/v1",
             embedding_usd_per_mtok=1,
         )
-        return make_embedder(config, tmp_path, {"OPENAI_API_KEY": "not for this host"})
+        embedders.append(make_embedder(config, tmp_path, {"OPENAI_API_KEY": "not for this host"}))
+        return embedders[0]
 
     yield start
+    await embedders[0].close()
+    await until(lambda: not runners[0].server.connections)
     await runners[0].cleanup()
 
 
