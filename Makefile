@@ -18,7 +18,7 @@ demo: setup
 	$(BIN)/gavel run scenarios/offers/goal.yaml
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-model: setup
 	$(BIN)/pytest -m model $(if $(SCENARIOS),-k "scenario and ($(SCENARIOS))")
