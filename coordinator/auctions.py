@@ -12,6 +12,9 @@ from gavel.protocols.award import CHECK_SKILL
 from gavel.protocols.messages import Bid, CallForBids
 
 DEADLINE_SECONDS = 0.5
+# Work that follows at once needs no new call. An agent that dies meanwhile can still win, so its
+# tasks wait for a hand-over; that keeps this short.
+BIDS_STAND_SECONDS = 0.1
 # Keeps the messages of an auction from growing with the cluster.
 MAX_ASKED_PER_SPECIALIST = 8
 LOSSES_TO_RUN_ALONE = 2
@@ -24,7 +27,9 @@ class _Auction:
     deadline: float
     asked: dict[str, Seat]
     awaited: set[str]
-    free_slots: dict[str, int] = field(default_factory=dict)
+    most_load: dict[str, int] = field(default_factory=dict)
+    """By agent: the awards that it held when it bid, plus the slots that it offered."""
+    closed_at: float = 0.0
 
 
 class Auctions:
@@ -35,6 +40,8 @@ class Auctions:
         self._bidding = bidding
         self._award = award
         self._open: dict[int, _Auction] = {}
+        self._standing: dict[str, _Auction] = {}
+        """By skill, the last auction, while its bids stand."""
         self._count = 0
         self._settled: set[str] = set()
         """Skills for which nothing has changed since their last call."""
@@ -42,6 +49,11 @@ class Auctions:
     def stir(self) -> None:
         """There may be new work, or new room for it."""
         self._settled.clear()
+
+    def reopen(self) -> None:
+        """Agents have come or gone, so the bids that stand are not all that there are."""
+        self._standing.clear()
+        self.stir()
 
     def call(self, skills: Iterable[str], now: float) -> list[tuple[str, CallForBids]]:
         """Open an auction for each skill that has work waiting and room for it."""
@@ -53,6 +65,7 @@ class Auctions:
             self._settled.add(skill)
             asked = self._idlest(skill)
             if any(self._has_room(seat, skill) for seat in asked.values()):
+                self._standing.pop(skill, None)
                 self._count += 1
                 awaited = {name for name, seat in asked.items() if not seat.silent} or set(asked)
                 self._open[self._count] = _Auction(skill, now + DEADLINE_SECONDS, asked, awaited)
@@ -78,20 +91,31 @@ class Auctions:
         if auction and bid.agent in auction.asked:
             auction.asked[bid.agent].silent = False
             auction.awaited.discard(bid.agent)
-            auction.free_slots[bid.agent] = bid.free_slots
+            auction.most_load[bid.agent] = self._roster.agent_load[bid.agent] + bid.free_slots
 
     def close(self, goals: Iterable[Goal], now: float) -> None:
-        """Award the work of each auction in which all have answered, or whose time is up."""
+        """Award work on the bids that stand, and where all have answered or the time is up."""
+        for skill, auction in list(self._standing.items()):
+            if not 0 <= now - auction.closed_at < BIDS_STAND_SECONDS:
+                del self._standing[skill]
+            elif skill not in self._settled:
+                self._share_out(auction, goals)
         for id, auction in list(self._open.items()):
             if not auction.awaited or now >= auction.deadline:
                 del self._open[id]
                 for agent in auction.awaited:
                     auction.asked[agent].silent = True
-                self._share_out(auction, [g for g in goals if auction.skill in g.queues])
+                if auction.asked.keys() <= auction.most_load.keys():
+                    auction.closed_at, self._standing[auction.skill] = now, auction
+                self._share_out(auction, goals)
 
-    def _share_out(self, auction: _Auction, goals: list[Goal]) -> None:
+    def _share_out(self, auction: _Auction, goals: Iterable[Goal]) -> None:
         """The goal with the fewest open awards is served next, so a big one starves nobody."""
-        turns = [(len(g.state.holdings), g.state.last_award_at, n, g) for n, g in enumerate(goals)]
+        turns = [
+            (len(goal.state.holdings), goal.state.last_award_at, n, goal)
+            for n, goal in enumerate(goals)
+            if auction.skill in goal.queues
+        ]
         heapify(turns)
         while turns and any(self._is_free(auction, seat) for seat in auction.asked.values()):
             *_, n, goal = heappop(turns)
@@ -99,8 +123,8 @@ class Auctions:
                 heappush(turns, (len(goal.state.holdings), goal.now, n, goal))
 
     def _is_free(self, auction: _Auction, seat: Seat) -> bool:
-        offered = auction.free_slots.get(seat.agent, 0) > 0 and not seat.draining
-        return offered and self._has_room(seat, auction.skill)
+        offered = self._roster.agent_load[seat.agent] < auction.most_load.get(seat.agent, 0)
+        return offered and not seat.draining and self._has_room(seat, auction.skill)
 
     def _serve(self, auction: _Auction, goal: Goal) -> bool:
         """Award the goal's best attempt that can run now. Returns whether there was one."""
@@ -114,17 +138,15 @@ class Auctions:
             if isinstance(choice, Blocked):
                 goal.blocked[attempt] = choice.reason
             elif choice and choice.bidder.allowance.within(goal.uncommitted):
-                agent = choice.bidder.seat.agent
-                auction.free_slots[agent] -= 1
                 self._award(goal, attempt, choice)
                 if alone:
-                    self._roster.alone.add(agent)
+                    self._roster.alone.add(choice.bidder.seat.agent)
                 served = True
             else:
                 passed_by.append(attempt)
                 for seat, _ in seats if alone else ():
                     # Give it nothing more, so that it empties for the repeat offender.
-                    auction.free_slots[seat.agent] = 0
+                    auction.most_load[seat.agent] = 0
                 if choice:
                     # It waits for allowances to return, which smaller tasks must not snatch.
                     break

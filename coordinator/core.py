@@ -144,7 +144,7 @@ class Coordinator:
 
     def _heartbeat(self, heartbeat: msg.Heartbeat) -> None:
         if self.roster.hear(heartbeat, self._heard):
-            self._auctions.stir()
+            self._auctions.reopen()
         for id, award in heartbeat.awards:
             goal = self.goals.get(id)
             if (id, award) in self._held:

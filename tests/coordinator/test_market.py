@@ -27,7 +27,7 @@ class Floor:
         self.now, self.rng = 0.0, random.Random(1)
         self.core = Coordinator("c", Config(market=market), TrackRecord(), self.now)
         self.skill, self.tokens, self.seconds, self.faults = {}, {}, {}, {}
-        self.offers = {}
+        self.offers, self.calls = {}, 0
         for model, usd in prices.items():
             self.join(model, usd)
 
@@ -49,6 +49,7 @@ class Floor:
             turn = self.core.turn(self.now)
             if turn.rested:
                 return models
+            self.calls += len(turn.calls)
             for _, call in turn.calls:
                 self.core.receive(msg.Bid(auction=call.auction, agent="a", free_slots=8), self.now)
             for award in (sent for _, sent in turn.sends if isinstance(sent, Award)):
@@ -180,3 +181,19 @@ def test_auto_follows_the_arm_that_works_and_returns_to_the_cheapest():
     assert picks(record, 60, lambda arm, n: arm == "swarm")["swarm"] > 45
     picks(record, 300, lambda arm, n: True)
     assert picks(record, 50, lambda arm, n: True)["solo"] > 45
+
+
+@pytest.mark.parametrize(("seconds", "calls"), [(0.03, 3), (1, 12)])
+def test_bids_stand_for_work_that_follows_at_once(seconds, calls):
+    floor = Floor({"m": 1})
+    floor.seconds["m"] = seconds
+    assert [floor.task() for _ in range(12)] == [["m"]] * 12
+    assert floor.calls == calls
+
+
+def test_bids_that_stand_do_not_shut_out_a_newcomer():
+    floor = Floor({"dear": 100})
+    floor.seconds["dear"] = 0.001
+    assert floor.task() == ["dear"]
+    floor.join("cheap", 1)
+    assert floor.task() == ["cheap"]
