@@ -240,7 +240,8 @@ class Term:
     async def _file(self, state: GoalState) -> None:
         """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
         journal, now = self._journal, self._clock()
-        self._post.send(subjects.ALL_AGENTS, msg.Release(goal=state.id))
+        for agent in state.agents:
+            self._post.send(subjects.agent(agent), msg.Release(goal=state.id))
         await self.boards.leave(state.id)
         if state.opened and not state.deleted:
             if state.status != "paused" and (findings := verified_findings(state)):

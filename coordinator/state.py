@@ -65,6 +65,8 @@ class GoalState:
         """Attempts that want an award. The coordinator moves them to its queues."""
         self.holdings: dict[str, Holding] = {}
         self.awards_made = 0
+        self.agents: dict[str, None] = {}
+        """Those that have won an award, and so may hold the board."""
         self.longest_attempt_tokens: dict[str, int] = {}
         """By model."""
         self.last_award_at = 0.0
@@ -208,6 +210,7 @@ class GoalState:
         self.holdings[event.award] = Holding(event, attempt, event.allowance, self.at)
         self.escrow = self.escrow.plus(event.allowance)
         self.awards_made += 1
+        self.agents[event.agent] = None
         self.last_award_at = self.at
         if self._running_since is None:
             self._running_since = self.at

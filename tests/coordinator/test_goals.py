@@ -1,5 +1,7 @@
 """Goals that meet no fault, through the real nodes in memory."""
 
+import asyncio
+
 from gavel.coordinator.deliverable import deliverable
 from gavel.protocols.commands import Resume
 from gavel.protocols.goal import Budget
@@ -67,3 +69,15 @@ async def test_tasks_that_form_no_graph_fail_their_goal_and_no_other(world):
     await rest(world)
     assert (bad.status, good.status) == ("failed", "done")
     assert "'missing', which is not a task" in bad.reason
+
+
+@story("coordinator", *["thinker"] * 20)
+async def test_a_goals_end_is_not_news_for_every_agent(world):
+    await asyncio.sleep(1.5)
+    world.delivered.clear()
+    world.submit("g", tasks=[task("a")], strategy="solo")
+    await rest(world)
+    await asyncio.sleep(0.1)
+    assert world.delivered["agents"] + world.delivered["agent"] < 20
+    agents = [node for node in world.nodes.values() if hasattr(node, "boards")]
+    assert [node.boards.goals for node in agents] == [[]] * 20
