@@ -17,7 +17,9 @@ from gavel.protocols.gossip import GOSSIP, Fetch, Goodbye, Gossip, Push
 from gavel.protocols.ports import Bus, Clock
 
 TICK_SECONDS = 0.25
-IN_FLIGHT_SECONDS = 0.02
+# A push wakes every replica, so a busy writer gathers them. Whoever needs an entry sooner asks.
+PUSH_GAP_SECONDS = 0.05
+IN_FLIGHT_SECONDS = 0.002
 FIRST_FETCH_SECONDS = 0.1
 LONGEST_FETCH_SECONDS = 2.0
 LOG_READ_SECONDS = 30.0
@@ -47,6 +49,7 @@ class Board:
         self._on_incident = on_incident
         self._everyone = subjects.board(goal)
         self._unsent: list[Entry] = []
+        self._pushed_at = -PUSH_GAP_SECONDS
         self._last_sent = b""
         self._waiters: dict[asyncio.Event, Callable[[], bool]] = {}
         self._log_reads: dict[tuple[str, int | None], asyncio.Task[None]] = {}
@@ -77,7 +80,8 @@ class Board:
     def publish(self, delta: Delta) -> None:
         self.merge(delta)
         if not self._unsent:
-            asyncio.get_running_loop().call_soon(self._broadcast)
+            loop = asyncio.get_running_loop()
+            loop.call_at(max(self._pushed_at + PUSH_GAP_SECONDS, loop.time()), self._broadcast)
         self._unsent += delta.entries
 
     async def wait_for(self, dots: Sequence[Dot]) -> None:
@@ -145,6 +149,7 @@ class Board:
     def _broadcast(self) -> None:
         entries, self._unsent = tuple(self._unsent), []
         if entries:
+            self._pushed_at = asyncio.get_running_loop().time()
             self._send(None, Push(sender=self.replica.holder, entries=entries))
 
     def _send(self, to: str | None, message: Gossip) -> None:

@@ -6,6 +6,7 @@ nats-py's ordered consumer takes 10 to 20 s to notice that a restarted server ha
 import asyncio
 import json
 import secrets
+import time
 from contextlib import suppress
 from itertools import pairwise
 
@@ -20,7 +21,13 @@ _PULL_SECONDS = 1.0
 _LONGEST_CREATE_SECONDS = 30.0
 # The server removes the consumer of a process that died.
 _ABANDONED_SECONDS = 10
-_PULL = json.dumps({"batch": _BATCH, "expires": int(_PULL_SECONDS * 1e9)}).encode()
+# Past this rate a reader fetches what has gathered, rather than being woken for each record.
+_BUSY_RECORDS_A_SECOND = 40
+_GATHER_SECONDS = 0.05
+_WAITING_PULL, _QUICK_PULL = (
+    json.dumps({"batch": _BATCH, "expires": int(seconds * 1e9)}).encode()
+    for seconds in (_PULL_SECONDS, 0.001)
+)
 
 
 class Cursor:
@@ -38,15 +45,15 @@ class Cursor:
         self._broken = False
         self._delivered = 0
         self._owed = 0
+        self._last_pull = (0.0, 0)
+        """When it was made, and how many records had been delivered by then."""
 
     async def next(self) -> list[Record]:
-        """The next records, or none after a quiet second. May raise `UnansweredError`."""
+        """The next records, or none when a pull has ended. May raise `UnansweredError`."""
         if self._broken or not self._listener:
             await self._replace_consumer()
         if not self._owed:
-            self._owed = _BATCH
-            pull = f"$JS.API.CONSUMER.MSG.NEXT.{self._stream.name}.{self._consumer}"
-            self._channel.send(pull, _PULL, f"_INBOX.{self._consumer}")
+            await self._pull()
         if not self._arrived and not self._broken:
             self._stirred.clear()
             with suppress(TimeoutError):
@@ -59,6 +66,17 @@ class Cursor:
         if self._broken and not records:
             raise UnansweredError("the consumer was lost")
         return records
+
+    async def _pull(self) -> None:
+        now = time.monotonic()
+        (then, before), self._last_pull = self._last_pull, (now, self._delivered)
+        busy = self.caught_up and self._delivered - before > _BUSY_RECORDS_A_SECOND * (now - then)
+        if busy:
+            await asyncio.sleep(_GATHER_SECONDS)
+        self._owed = _BATCH
+        subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._stream.name}.{self._consumer}"
+        pull = _QUICK_PULL if busy else _WAITING_PULL
+        self._channel.send(subject, pull, f"_INBOX.{self._consumer}")
 
     async def _is_whole(self, after: int, records: list[Record]) -> bool:
         """On nats-server 2.9, purging one subject makes a wildcard's consumers skip others."""

@@ -124,3 +124,15 @@ async def test_purging_one_inbox_hides_nothing_in_another_from_a_follower(link, 
         await journal.append(theirs, b"resume", after=None)
         await journal.purge(theirs, through=first if through_first else None)
         assert (await asyncio.wait_for(anext(inbox), 20)).body == b"submit"
+
+
+async def test_a_busy_subject_is_followed_without_gap_or_repeat(link):
+    async def write():
+        for number in range(500):
+            await link.journal.append(LOG, b"%d" % number, after=None)
+            await asyncio.sleep(0.001)
+
+    writing = asyncio.create_task(write())
+    async with aclosing(link.journal.follow(LOG)) as news:
+        assert [int((await anext(news)).body) for _ in range(500)] == list(range(500))
+    await writing
