@@ -38,6 +38,8 @@ class Redactor:
         return self._pattern.sub("[redacted]", text) if self._pattern else text
 
     def message(self, message: Message) -> Message:
+        if not (message.tool_calls or message.extra) and self(message.content) == message.content:
+            return message
         calls = tuple(
             call.model_copy(update={"name": self(call.name), "arguments": self(call.arguments)})
             for call in message.tool_calls

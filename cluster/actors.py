@@ -1,6 +1,7 @@
 """The Ray actor that hosts one coordinator or agent."""
 
 import asyncio
+import gc
 import json
 import os
 import secrets
@@ -25,6 +26,8 @@ CANCEL_CHECK_SECONDS = 0.2
 EXIT_PAUSE_SECONDS = 1.0
 CRASH_LOOP_PAUSE_SECONDS = 5.0
 STEADY_AFTER_SECONDS = 30.0
+# At Python's default of 700, the collector keeps walking the tasks in flight.
+ALLOCATIONS_PER_COLLECTION = 30_000
 
 log = logs.get_logger()
 
@@ -111,6 +114,7 @@ async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Ev
         logs.hide_keys(os.environ, keys)
         logs.hide([deployment.nats.token or "", deployment.nats.password or ""])
         log.info("node starting", node=name, pid=os.getpid())
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         if specialist is None:
             await boot.run_coordinator(deployment, name, ready, drain)
         else:

@@ -7,7 +7,8 @@ dropped connection as one never made, which would make a paid call look free.
 import ipaddress
 import urllib.request
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -41,11 +42,11 @@ class Connection:
     def __init__(self, config: ModelConfig, key: str, environ: Mapping[str, str]) -> None:
         self._base = urlsplit(config.base_url)
         transport = _Transport(config, _headers(config, key, environ), _proxy(config, environ))
-        self._client = openai.AsyncOpenAI(
+        self._client = _Sdk(
             api_key="set by the transport",
             base_url=config.base_url,
             max_retries=0,
-            http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
+            http_client=_Direct(transport),
         )
 
     async def request(self, path: str, body: bytes | None = None) -> Answer:
@@ -62,6 +63,29 @@ class Connection:
 
     async def close(self) -> None:
         await self._client.close()
+
+
+class _Sdk(openai.AsyncOpenAI):
+    """Should a later SDK rename this hook, calls are only slower."""
+
+    def _build_request(self, options: Any, **_: Any) -> httpx2.Request:
+        # The SDK's own spends a tenth of a task on headers, which the transport would drop.
+        body = httpx2.ByteStream(options.content or b"")
+        return httpx2.Request(options.method, _parsed_url(options.url), stream=body)
+
+
+_parsed_url = lru_cache(httpx2.URL)
+
+
+class _Direct(httpx2.AsyncClient):
+    """Goes straight to the transport, with no cookies, redirects or hooks."""
+
+    def __init__(self, transport: "_Transport") -> None:
+        super().__init__(transport=transport, trust_env=False)
+        self._handle = transport.handle_async_request
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        return await self._handle(request)
 
 
 class _Transport(httpx2.AsyncBaseTransport):
@@ -93,7 +117,7 @@ class _Transport(httpx2.AsyncBaseTransport):
             async with self._session.request(
                 request.method,
                 str(request.url),
-                data=request.content or None,
+                data=request.read() or None,
                 proxy=self._proxy,
                 allow_redirects=False,
             ) as response:
@@ -113,7 +137,7 @@ class _Transport(httpx2.AsyncBaseTransport):
             reason = f"broke off the connection ({type(error).__name__})"
             raise NoAnswerError(reason, sent=True) from None
         waits = [pair for pair in response.raw_headers if pair[0].lower().startswith(b"retry-")]
-        return httpx2.Response(response.status, headers=waits, content=body)
+        return httpx2.Response(response.status, headers=waits, content=body, request=request)
 
     async def aclose(self) -> None:
         if self._session is not None:

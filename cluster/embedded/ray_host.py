@@ -31,6 +31,8 @@ _RAY_SETTINGS = {
     "RAY_ROTATION_BACKUP_COUNT": "1",
     "RAY_enable_metrics_collection": "0",
     "RAY_event_stats": "0",
+    # Ray would run its workers at a low priority, behind every other program.
+    "RAY_worker_niceness": "0",
     "RAY_task_events_report_interval_ms": "0",
     # The kernel's own killer is enough; Ray's would kill agents for another program's appetite.
     "RAY_memory_monitor_refresh_ms": "0",
