@@ -57,8 +57,12 @@ class _Connection(asyncio.Protocol):
         self._seen["calls"] += 1
         self._seen["largest_bytes"] = max(self._seen["largest_bytes"], len(body))
         if self._seconds:
-            asyncio.get_running_loop().call_later(self._seconds, self._transport.write, _REPLY)
+            asyncio.get_running_loop().call_later(self._seconds, self._reply)
         else:
+            self._reply()
+
+    def _reply(self):
+        if not self._transport.is_closing():
             self._transport.write(_REPLY)
 
 

@@ -5,6 +5,7 @@ import operator
 import os
 import sys
 import time
+from functools import partial
 from typing import Annotated, TypedDict
 
 from openai import AsyncOpenAI
@@ -55,7 +56,8 @@ async def sdk(ask, shape, tasks, folder):
     return await timed(lambda count: plainly(ask, shape, count), tasks)
 
 
-async def langgraph(ask, shape, tasks, folder):
+async def langgraph(ask, shape, tasks, folder, keep_answers=True):
+    """Like Gavel it ends with every task's answer, or else with a chain's last one only."""
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
     from langgraph.graph import END, START, StateGraph
     from langgraph.types import Send
@@ -67,10 +69,9 @@ async def langgraph(ask, shape, tasks, folder):
         answers: Annotated[list, operator.add]
 
     async def link(state):
-        return {
-            "number": state["number"] + 1,
-            "answer": await ask(state["number"], state["answer"]),
-        }
+        answer = await ask(state["number"], state["answer"])
+        kept = {"answers": [answer]} if keep_answers else {}
+        return {"number": state["number"] + 1, "answer": answer, **kept}
 
     async def branch(state):
         return {"answers": [await ask(state["number"])]}
@@ -121,5 +122,6 @@ async def dbos(ask, shape, tasks, folder):
 
 if __name__ == "__main__":
     peer, url, shape, tasks, folder = sys.argv[1:]
-    run = {"SDK": sdk, "LangGraph": langgraph, "DBOS": dbos}[peer]
+    lean = partial(langgraph, keep_answers=False)
+    run = {"SDK": sdk, "LangGraph": langgraph, "LangGraph-lean": lean, "DBOS": dbos}[peer]
     print(asyncio.run(run(asker(url), shape, int(tasks), folder)))

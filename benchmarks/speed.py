@@ -20,7 +20,10 @@ from instant import instant
 from stack import load_line, plan, processor_seconds, product, run_plan
 
 SHAPES = {"wide": 1000, "chain": 2000}
-PEERS = ("SDK", "LangGraph", "DBOS")
+PEERS = {
+    "wide": ("SDK", "LangGraph", "DBOS"),
+    "chain": ("SDK", "LangGraph", "LangGraph-lean", "DBOS"),
+}
 _WARM_UP_TASKS = 200
 
 
@@ -56,7 +59,7 @@ def main():
         for shape in options.shape:
             tasks, each_ms = SHAPES[shape], defaultdict(list)
             work = (endpoint, shape, tasks, options.store)
-            for name in ("Gavel", *(PEERS if options.peers else ())) * options.rounds:
+            for name in ("Gavel", *(PEERS[shape] if options.peers else ())) * options.rounds:
                 if name == "Gavel":
                     seconds = asyncio.run(gavel(*work))
                 else:
@@ -67,7 +70,7 @@ def main():
             print(f"{shape}, {tasks:,} tasks; {load_line()}")
             for name, ms in each_ms.items():
                 print(
-                    f"{name:>10} {median(ms):.2f} ms ({min(ms):.2f} to {max(ms):.2f})", flush=True
+                    f"{name:>15} {median(ms):.2f} ms ({min(ms):.2f} to {max(ms):.2f})", flush=True
                 )
 
 
