@@ -11,6 +11,7 @@ from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
 from gavel.agents.recorder import Stop
 from gavel.agents.run_check import ANSWER_FILE, is_test
+from gavel.agents.specialists.coder_examples import Example, examples_in, script
 from gavel.agents.specialists.coder_reading import (
     CODE,
     DATA,
@@ -25,6 +26,7 @@ from gavel.agents.specialists.coder_reading import (
     preview,
 )
 from gavel.agents.specialists.coder_splice import splice, without
+from gavel.agents.specialists.coder_stub import Stub, stub_in
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
@@ -49,6 +51,13 @@ _REPAIRS = (
     "Find the mistake, and write the corrected {path} in full.",
     "Correct the function in {path} that is wrong. Keep the lines that are right.",
     "Write the failing function of {path} again, from the start and in a different way.",
+)
+# Shown a wrong function it copies it, so each draft starts from nothing.
+_DRAFTS = (
+    "Write only the code, with no docstring and no tests.",
+    "Write it with plain loops, with no docstring and no tests.",
+    "Write it as briefly as you can, with Python's built-in functions and no docstring.",
+    "Begin with a comment that works out why {call} is {value}. Then write the function.",
 )
 _GO_ON = "Write only the lines that follow: first select the rows that count, then compute."
 _MEND_TESTS = "Write {path} again, without the mistake."
@@ -89,6 +98,8 @@ class _Steps:
         # A check of the answer cannot pass before there is one.
         runs = (check.run for check in work.brief.checks if check.run)
         self._commands = [command for command in runs if ANSWER_FILE not in command]
+        self._met: list[Example] = []
+        """The task's examples, once a draft has met them. A repair must keep to them."""
         self._vouched = False
         """Whether a check of the user's passed before the one that failed."""
 
@@ -137,7 +148,8 @@ class _Steps:
         goes = 1 + MAX_REPAIRS
         if not (result and result.failed):
             for path in targets:
-                await self._write(path, targets, await self._first_request(path, targets))
+                if not (path == targets[0] and await self._draft(path, targets)):
+                    await self._write(path, targets, await self._first_request(path, targets))
             result, goes = await self._verify(targets), MAX_REPAIRS
         for go in range(goes):
             if result.failed:
@@ -146,6 +158,51 @@ class _Steps:
             reason = f"The code still fails after {MAX_REPAIRS} repairs: {gist(result.text)}"
             raise Stop(Failed(reason=reason))
         return await self._report(targets, result)
+
+    async def _draft(self, path: str, targets: list[str]) -> bool:
+        """Writes a new function until it meets the task's examples. False if it has none."""
+        work, do = self._work, self._brief.do
+        if not path.endswith(".py") or is_test(path) or path in work.workspace.files:
+            return False
+        stub = stub_in(do)
+        examples = await self._examples(stub)
+        if not examples:
+            return False
+        tried: dict[str, ToolResult] = {}
+        example = examples[0]
+        for wording in _DRAFTS:
+            request = wording.format(**example._asdict())
+            if stub:
+                words = stub.in_words()
+                task = self._task(do.replace(fenced(path, stub.block), f"\n\n{words}\n\n"))
+                code = stub.completed(await self._ask(paragraphs(task, request), f"writing {path}"))
+                await self._save(path, code)
+            else:
+                first = await self._first_request(path, targets)
+                code = await self._write(path, targets, paragraphs(first, request), anew=True)
+            if code not in tried:
+                tried[code] = await self._call("run_python", code=script(path, examples))
+            if not tried[code].failed:
+                self._met = examples
+                return True
+            example = next((e for e in examples if f"E {e.call} " in tried[code].text), example)
+        code, result = min(tried.items(), key=lambda draft: failed_tests(draft[1].text))
+        if not self._commands and not self._given_tests:
+            reason = f"None of {len(_DRAFTS)} drafts meets the task's examples: {gist(result.text)}"
+            raise Stop(Failed(reason=reason))
+        # An example may be wrong, or misread. The user's checks outrank it.
+        await self._save(path, code)
+        return True
+
+    async def _examples(self, stub: Stub | None) -> list[Example]:
+        """Of new functions only: "double(5) returns 7" about an old one may describe its bug."""
+        do = self._brief.do
+        if stub:
+            return examples_in(do, {stub.function.name: stub.parameters})
+        old = {name for path in self._sources for name in await self._definitions(path)}
+        old.update(re.findall(r"(?m)^def (\w+)", do))
+        asked = re.findall(r"\bfunction (?:called |named )?`?(\w+)", do)
+        return examples_in(do, dict.fromkeys(name for name in asked if name not in old))
 
     async def _repair(self, targets: list[str], before: ToolResult, go: int) -> ToolResult:
         """One go at the failure. A change that makes more tests fail is taken back."""
@@ -209,7 +266,7 @@ class _Steps:
         )
         return next((p for p in choices if json.dumps(p) in reply.message.content), choices[0])
 
-    async def _write(self, path: str, targets: list[str], request: str) -> None:
+    async def _write(self, path: str, targets: list[str], request: str, anew: bool = False) -> str:
         work, files = self._work, self._work.workspace.files
         stem = PurePosixPath(path).stem
         tests = sorted(self._given_tests, key=lambda test: stem not in test)[:1]
@@ -218,7 +275,7 @@ class _Steps:
         related = related[:_MAX_SHOWN_FILES]
         texts = share([await self._text(p) for p in related], min(work.room // 4, _MAX_SHOWN_BYTES))
         shown = [f"{p}:\n{fenced(p, text)}" for p, text in zip(related, texts, strict=True)]
-        old = await self._text(path)
+        old = "" if anew else await self._text(path)
         if len(old.encode()) > work.room // 3:
             reason = f"{path} is too long for this model to rewrite. Use a stronger model."
             raise Stop(Failed(reason=reason))
@@ -238,6 +295,10 @@ class _Steps:
                 code = without(code, imported)
             else:
                 code = splice(old, code)
+        await self._save(path, code)
+        return code
+
+    async def _save(self, path: str, code: str) -> None:
         if (result := await self._call("write_file", path=path, content=code)).failed:
             raise Stop(Failed(reason=result.text))
 
@@ -254,6 +315,12 @@ class _Steps:
         scripts = [path for path in targets if path.endswith(".py") and not is_test(path)]
         has_tests = any(p.endswith(".py") and is_test(p) for p in (*targets, *self._given_tests))
         said = []
+        if self._met and not self._commands and not self._given_tests:
+            if (
+                result := await self._call("run_python", code=script(targets[0], self._met))
+            ).failed:
+                return result
+            said.append("It meets the task's examples.")
         if scripts and (self._unsaved() or not (self._commands or has_tests)):
             command = f"python {shlex.quote(scripts[-1])}"
             if (result := await self._call("run_command", command=command)).failed:
@@ -287,12 +354,12 @@ class _Steps:
         # Outside a fence, a printed list would read as a citation.
         return fenced("", text) if re.search(r"\[\d", text) else text
 
-    def _task(self) -> str:
+    def _task(self, reworded: str = "") -> str:
         brief = self._brief
         return paragraphs(
             "" if brief.goal in brief.do else f"Goal: {brief.goal}",
             needed_answers(self._work),
-            f"Task: {brief.do}",
+            f"Task: {reworded or brief.do}",
             bullets("Constraints", brief.constraints),
             bullets("An earlier attempt was rejected", map(gist, brief.feedback)),
         )

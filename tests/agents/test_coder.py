@@ -4,6 +4,7 @@ import pytest
 
 from gavel.agents.recorder import Stop
 from gavel.agents.specialists.coder import coder
+from gavel.agents.specialists.coder_examples import examples_in
 from gavel.agents.specialists.coder_splice import splice
 from gavel.agents.tools.code import run_command, run_python
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
@@ -175,3 +176,75 @@ def test_a_reply_with_only_what_changed_loses_nothing():
     thing = names["C"]()
     assert (names["a"](), thing.m(), thing.n(), thing.o()) == (1, 1, 3, 5)
     assert names["__doc__"] == "Doc."
+
+
+STUB = """\
+from math import pi
+
+
+def helper():
+    return 2
+
+
+def double(n: int):
+    '''Twice n.
+    >>> double(2)
+    4
+    >>> double(5)
+    10
+    '''
+"""
+COMPLETE = f"Complete this in calc.py.\n\n```python\n{STUB}```"
+
+
+async def test_a_small_model_drafts_anew_until_the_tasks_examples_hold(bench, endpoint):
+    right = "def double(n):\n    return n * helper() + int(pi) - 3\nassert double(1) == 7"
+    replies = block(PROJECT["calc.py"]), block("def double(:"), block(right)
+    async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
+        assert "meets the task's examples" in await coder.routine(work)
+        names = {}
+        exec(await work.workspace.read("calc.py"), names)
+    assert names["double"](21) == 42
+    assert names["double"].__doc__.startswith("Twice n.")
+    assert len({request.text for request in endpoint.requests}) == 3
+    assert not any("n + 2" in request.text for request in endpoint.requests)
+
+
+@pytest.mark.parametrize("do", [COMPLETE, "Write a function double in calc.py: double(5) is 10."])
+async def test_code_that_misses_an_example_is_no_answer(bench, do):
+    async with bench({}, block(PROJECT["calc.py"]), mode="json").work(coder, do) as work:
+        with pytest.raises(Stop) as stop:
+            await coder.routine(work)
+    assert "double(5) gives 7, but must give 10" in stop.value.outcome.reason
+
+
+async def test_the_users_check_outranks_a_wrong_example(bench):
+    do = "Write a function double in calc.py: double(2) == 4, and double(5) == 11."
+    checks = (Check(run="python -c 'import calc; assert calc.double(4) == 8'"),)
+    replies = block(FIXED), block("def double(n): return 0")
+    async with bench({}, *replies, mode="json").work(coder, do, checks=checks) as work:
+        assert "checks pass" in await coder.routine(work)
+        assert await work.workspace.read("calc.py") == FIXED.encode()
+
+
+async def test_a_report_of_a_bug_is_not_an_example(bench, endpoint):
+    do = f"Fix the function double, as calc.py: double(5) returns 7.\n{block(PROJECT['calc.py'])}"
+    async with bench({}, block(FIXED), mode="json").work(coder, do) as work:
+        await coder.routine(work)
+        assert await work.workspace.read("calc.py") == FIXED.encode()
+    assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (">>> f([1,\n 2])\n(3, 4)", [("f([1, 2])", "(3, 4)")]),
+        ('`f(")")` returns `true`, and f(n=-1) -> 0.5.', [("f(')')", "True"), ("f(n=-1)", "0.5")]),
+        ("Input: n = 2\nOutput: [1]  # one", [("f(n=2)", "[1]")]),
+        ("Input: n = 2, m = 3\nOutput: 1", []),
+        ("f(2) == 2 * 3\nf(3) returns 3 rows\nf(4)\n5\nf(5) == [1, ...]", []),
+        ("f(n) == 1\ng.f(1) == 1\nlen(f(1)) == 1\nnot f(1) == 2\nf(exit()) == 1", []),
+    ],
+)
+def test_only_a_plain_call_and_result_make_an_example(text, found):
+    assert examples_in(text, {"f": ["n"]}) == found
