@@ -47,10 +47,13 @@ async def fill(
     return value if isinstance(value, dict) else {}
 
 
-async def short_answer(work: Work, question: str, sources: Sequence[Source], doing: str) -> str:
+async def short_answer(
+    work: Work, question: str, sources: Sequence[Source], doing: str, among: Sequence[str] = ()
+) -> str:
     """Empty if the model finds none. The text comes first, so that a server can reuse its work."""
     prompt = paragraphs(*(source.text for source in sources), f"Question: {question}")
-    reply = await fill(work, _READ, prompt, {"answer": TEXT}, doing)
+    field = {**TEXT, "enum": [*among, "unknown"]} if among else TEXT
+    reply = await fill(work, _READ, prompt, {"answer": field}, doing)
     answer = " ".join(re.sub(r'[][{}"]', "", str(reply.get("answer", ""))).split()).rstrip(".")
     return "" if answer.lower() == "unknown" else answer
 

@@ -36,6 +36,10 @@ _DESCRIPTIONS = tuple(
         rf"({NAME.pattern}(?<=[’']s) (?:(?:main|first|last|home) )?[a-z]+)",
     )
 )
+_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
+_DATE = re.compile(rf"\b(?:(?:\d\d? )?{_MONTH}(?: \d\d?)?,? )?[12]\d{{3}}\b")
+_ASKS_DATE = re.compile(r"(?i)\Awhen\b|, when\b|\bwhen\?|\b(?:what|which) (?:year|date)\b")
+_MAX_CANDIDATES = 60
 
 
 class Hop(NamedTuple):
@@ -61,10 +65,12 @@ async def follow(work: Work, question: str, search: Search) -> tuple[str, list[s
         inner = f"What is {phrase}?"
         hop = await _hop(work, inner, (await search(inner))[:2])
         # Only a new name can stand in for the description.
-        if hop is None or not any(stems(name) - stems(asked) for name in names(hop.answer)):
+        new = [name for name in names(hop.answer) if stems(name) - stems(asked)] if hop else []
+        if hop is None or not new:
             break
         chain.append(hop)
-        asked = asked.replace(phrase, hop.answer)
+        is_sentence = stems(phrase) <= stems(hop.answer)
+        asked = asked.replace(phrase, new[0] if is_sentence else hop.answer)
     hits = await search(asked)
     last = await _hop(work, asked, await _widened(asked, hits, search))
     if last is None and chain:
@@ -104,6 +110,9 @@ async def _hop(work: Work, question: str, sources: Sequence[Source]) -> Hop | No
     if not shown:
         return None
     answer = await short_answer(work, question, shown, "reading")
+    if _only_repeats(answer, question) and (among := _candidates(question, shown)):
+        # The prompt is the same, so a server that keeps its work answers at once.
+        answer = await short_answer(work, question, shown, "reading", among)
     if answer.lower() in ("yes", "no"):
         located = next(iter(about(question, shown)), None)
     else:
@@ -113,6 +122,24 @@ async def _hop(work: Work, question: str, sources: Sequence[Source]) -> Hop | No
     ):
         return None
     return Hop(answer, located)
+
+
+def _only_repeats(answer: str, question: str) -> bool:
+    """A small model often answers with what it was asked about. "A or B?" may be answered so."""
+    said = stems(answer)
+    return bool(said) and said <= stems(question) and " or " not in question
+
+
+def _candidates(question: str, sources: Sequence[Source]) -> list[str]:
+    """The dates, or else the names and quantities, that the question does not have itself."""
+    found: list[str] = []
+    for line in (line for source in sources for line in source.text.splitlines()):
+        if _ASKS_DATE.search(question):
+            found += _DATE.findall(line)
+        else:
+            found += [*names(line), *(quantity.text for quantity in quantities(line))]
+    new = (each for each in dict.fromkeys(found) if stems(each) - stems(question))
+    return list(new)[:_MAX_CANDIDATES]
 
 
 def _rivals(question: str, hop: Hop, hits: Sequence[Source]) -> list[Hop]:

@@ -7,6 +7,7 @@ from gavel.agents.claims import URL
 from gavel.agents.loop import converse
 from gavel.agents.prompt import paragraphs, task_prompt, word_limit
 from gavel.agents.specialists import reading
+from gavel.agents.specialists.quantities import is_money
 from gavel.agents.specialists.researcher_comparison import compare
 from gavel.agents.specialists.researcher_hops import follow
 from gavel.agents.specialists.researcher_summary import summarise
@@ -80,7 +81,7 @@ def _concerns_each(work: Work, documents: reading.Documents) -> bool:
     wanted = stems(question)
     present = [wanted & stems(f"{path} {sources[0].text}") for path, sources in documents.items()]
     alike = any(sum(stem in each for each in present) >= 0.9 * len(present) for stem in wanted)
-    named = re.search(r"(?<=[a-z] )[A-Z][a-z]", question)
+    named = any(not is_money(name.lower()) for name in re.findall(r"(?<=[a-z] )[A-Z]\w+", question))
     return bool(_PLURAL.search(question) or CHOOSING.search(question)) and (alike or not named)
 
 

@@ -277,6 +277,33 @@ async def test_a_small_model_is_led_from_hop_to_hop(team, endpoint):
     assert (done.product.coverage.used, done.failures) == (("a.txt", "b.txt"), ())
 
 
+DRACULA = {
+    "a.txt": "Dracula is by Bram Stoker.",
+    "b.txt": "Bram Stoker was born in Clontarf on 8 November 1847.",
+}
+
+
+@pytest.mark.parametrize(("word", "answer"), [("Where", "Clontarf"), ("When", "8 November 1847")])
+async def test_an_answer_that_repeats_the_question_becomes_a_choice(team, endpoint, word, answer):
+    said = "The author of Dracula is Bram Stoker", "Bram Stoker", answer
+    async with team(DRACULA, in_turn(*({"answer": each} for each in said)), guided=True) as team:
+        done = await team.do(researcher, f"{word} was the author of Dracula born?")
+    last = endpoint.requests[-1]
+    assert last.text.endswith(f"{word} was Bram Stoker born?")
+    choices = last.schema["properties"]["answer"]["enum"]
+    assert {answer, "unknown"} <= set(choices)
+    assert "Bram Stoker" not in choices
+    assert done.product.answer.startswith(f"{answer} [1]")
+
+
+async def test_a_superlative_about_an_acronym_is_one_question_and_no_comparison(team, endpoint):
+    inputs = {**DRACULA, "c.txt": "The best known probe of NASA is Voyager."}
+    async with team(inputs, in_turn({"answer": "Voyager"}), guided=True) as team:
+        done = await team.do(researcher, "What is the best known probe of NASA?")
+    assert done.product.answer.startswith("Voyager [1]")
+    assert len(endpoint.requests) == 1
+
+
 @pytest.mark.parametrize(
     ("reply", "answer"),
     [
