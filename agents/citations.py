@@ -86,12 +86,14 @@ def _check(work: Work, texts: Sequence[_Text]) -> tuple[Product, list[str], dict
     results = {}
     for text in texts:
         content = claims.without_source_list(text.content, shown)
+        if shown:
+            content = claims.respelt(content, _own_prose(content, text.theirs))
         prose = _own_prose(content, text.theirs)
         marks = claims.marks(prose, shown)
         found += claims.claims(content, prose, marks)
         results[text.path] = _renumbered(content, marks, shown, number, listed=bool(text.path))
     evidence = [*work.evidence, *(s for need in work.needs.values() for s in need.evidence)]
-    report = Verifier(found, shown, evidence, _given(work)).run()
+    report = Verifier(found, shown, evidence, _given(work), work.workspace.files).run()
     failures = list(dict.fromkeys(report.failures))[:_MAX_FAILURES]
     if not number.sources and _dropped_citations(work, found):
         failures.append(
@@ -173,4 +175,8 @@ def _warnings(work: Work, report: Report, *, sourced: bool) -> list[str]:
         more = f" and {len(flagged) - _MAX_FLAGGED} more" if len(flagged) > _MAX_FLAGGED else ""
         listed = "; ".join(flagged[:_MAX_FLAGGED]) + more
         warnings.append(f"{subject} has figures with no source or computation: {listed}.")
+    warnings += [
+        f"{subject} has a quotation that is in no source: {quote!r}."
+        for quote in list(dict.fromkeys(report.unfound))[:_MAX_FAILURES]
+    ]
     return warnings

@@ -17,8 +17,19 @@ _CODE = re.compile(
     re.DOTALL,
 )
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_MARK = re.compile(r"\[(\?|\d{1,3}(?: ?[,;–-] ?\d{1,3})*)\](?!\()")
-_QUOTATION = re.compile(r'(?<![\w"])"([^"\n]+)"|“([^“”\n]+)”|„([^„“”\n]+)[“”]|«([^«»\n]+)»')
+_NUMBERS = r"\d{1,5}(?: ?[,;–-] ?\d{1,5})*"
+_MARK = re.compile(rf"\[(\?|{_NUMBERS})\](?!\()")
+_OTHER_MARK = re.compile(
+    rf"[\[【](?:\^|(?:source|passage)s?:? ?)?({_NUMBERS})"
+    r"(?:†[^】\]\n]{0,40}|[,:;]? (?:pp?\.|pages?|lines?|rows?) ?[\d–-]{1,12})?[\]】](?!\()",
+    re.IGNORECASE,
+)
+_QUOTATION = re.compile(
+    r'(?<![\w"])"([^"\n]+)"|“([^“”\n]+)”|„([^„“”\n]+)[“”]|«([^«»\n]+)»'
+    r"|(?<![^\s(])['‘]([^\W\d](?:[^'‘’\n]|(?<=\w)['’](?=\w))+)['’](?!\w)"
+)
+# A larger number in brackets is a year or the like, unless there are that many sources.
+_MAX_USUAL_NUMBER = 999
 _SHORT_FORM = r"(?<!\b[A-Za-z])(?<!\b(?:vs|No|no|Mr|Ms|Dr|St|Co|ca|pp))(?<!\b(?:Inc|Ltd|Mrs|Fig))"
 _END = re.compile(
     rf"(?:{_SHORT_FORM}(?<!approx)(?<!Corp)[.!?]|(?<=[.!?])[\"”])[\"”*)]*(?: ?\[[\d,;? –-]+\])*+"
@@ -77,9 +88,23 @@ def prose_of(text: str) -> str:
     return "".join(shown)
 
 
+def respelt(text: str, prose: str) -> str:
+    """With `[^1]`, `【1】`, `[Source 1]`, `[1, p. 3]` and their like as `[1]`."""
+    pieces, start = [], 0
+    for match in _OTHER_MARK.finditer(prose):
+        # A footnote that the text defines has a numbering of its own.
+        if not (match[0].startswith("[^") and f"{match[0]}:" in text):
+            pieces += [text[start : match.start()], f"[{match[1]}]"]
+            start = match.end()
+    return "".join(pieces) + text[start:]
+
+
 def marks(prose: str, sources: Sequence[Source]) -> list[Mark]:
     found: list[Mark] = []
+    most = max(len(sources), _MAX_USUAL_NUMBER)
     for match in _MARK.finditer(prose):
+        if any(int(number) > most for number in re.findall(r"\d+", match[1])):
+            continue
         numbers = _numbers(match[1])
         follows = bool(found) and found[-1].end == match.start()
         if match[0] == UNKNOWN or (follows and numbers) or _cites(match, numbers, sources):

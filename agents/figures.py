@@ -38,13 +38,25 @@ _NAMED = {
 _NAME = re.compile(rf"\b({'|'.join(_NAMED)})\b(?:[ -]({_WORDS.replace(' ', '|')})\b)?", re.I)
 _PERIOD = re.compile(r"[ -]?(year|month|week|day|hour|minute)", re.IGNORECASE)
 _CONVERSIONS = {
-    "year": (12,),
-    "month": (1 / 12,),
-    "week": (7,),
-    "day": (1 / 7, 24),
-    "hour": (60, 1 / 24),
-    "minute": (1 / 60,),
+    "year": {"month": 12.0},
+    "month": {"year": 1 / 12},
+    "week": {"day": 7.0},
+    "day": {"week": 1 / 7, "hour": 24.0},
+    "hour": {"minute": 60.0, "day": 1 / 24},
+    "minute": {"hour": 1 / 60},
 }
+_CURRENCIES = {"€": "EUR", "euro": "EUR", "$": "USD", "dollar": "USD", "£": "GBP"}
+_CODES = "EUR|USD|GBP|JPY|CHF"
+# Between two numbers, a currency may belong to either.
+_UNIT_BEFORE = re.compile(rf"(?<!\d)(?<!\d )([€$£]|\b(?:{_CODES})) ?\Z")
+_UNIT_AFTER = re.compile(
+    rf" ?([€$£]|(?:{_CODES}|euro|dollar)(?=s?\b))(?! ?\d)|[ -]?({'|'.join(_CONVERSIONS)})s?\b"
+)
+_CARDINAL = re.compile(
+    rf"(?<![\w-])(?<!hundred )(?<!and )({_WORDS.replace(' ', '|')}|{_TENS.replace(' ', '|')})"
+    rf"(?:[ -]({_WORDS.replace(' ', '|')}))?\b",
+    re.IGNORECASE,
+)
 _MAX_OPERANDS = 24
 _MAX_OPERANDS_OF_THREE = 9
 _LEAST_ROUNDED = 50
@@ -54,6 +66,14 @@ class Reading(NamedTuple):
     value: float
     slack: float
     """How far an exact value may be from it and still round to it."""
+    unit: str = ""
+    """A currency, a period or "%", where the text leaves no doubt."""
+    scale: float = 0
+    """The factor that this reading leaves out, since a table's heading may state it."""
+
+    def contradicts(self, other: "Reading") -> bool:
+        pairs = ((self.unit, other.unit), (self.scale, other.scale))
+        return any(own and theirs and own != theirs for own, theirs in pairs)
 
 
 class Figure(NamedTuple):
@@ -68,6 +88,13 @@ class Figure(NamedTuple):
     def value(self) -> float:
         return self.readings[0].value
 
+    @property
+    def measured(self) -> str:
+        """With its unit and scale, either of which may be all that is wrong with it."""
+        unit, scale = self.readings[0].unit, max(reading.scale for reading in self.readings)
+        details = [f"times {scale:,.0f}"] * bool(scale) + [f"unit: {unit}"] * bool(unit)
+        return f"{self.text} ({', '.join(details)})" if details else self.text
+
 
 def _spellings(text: str) -> Iterator[str]:
     digits = re.sub(_GAP, "", text)
@@ -78,11 +105,27 @@ def _spellings(text: str) -> Iterator[str]:
             yield f"{whole.replace(group, '')}.{fraction}"
 
 
+def _scale(text: str, end: int) -> float:
+    """The factor that is named after a number, or 0."""
+    word = found[0].strip(" -").lower() if (found := _SCALE.match(text, end)) else ""
+    return (_SCALES.get(word[:2]) or _SCALES[word[0]]) if word else 0
+
+
+def _unit(text: str, start: int, end: int) -> str:
+    if _PERCENT.match(text, end):
+        return "%"
+    scale = _SCALE.match(text, end)
+    before = _UNIT_BEFORE.search(text, max(start - 4, 0), start)
+    after = _UNIT_AFTER.match(text, scale.end() if scale else end)
+    named = [found[found.lastindex or 0] for found in (before, after) if found]
+    units = {_CURRENCIES.get(name, name) for name in named}
+    return units.pop() if len(units) == 1 else ""
+
+
 def _readings(match: re.Match[str]) -> Iterator[Reading]:
-    text, factors = match.string, [1.0]
-    if scale := _SCALE.match(text, match.end()):
-        word = scale[0].strip(" -").lower()
-        factors.insert(0, _SCALES.get(word[:2]) or _SCALES[word[0]])
+    text = match.string
+    scale, unit = _scale(text, match.end()), _unit(text, *match.span())
+    factors = [scale, 1.0] if scale else [1.0]
     if _PERCENT.match(text, match.end()):
         factors.append(0.01)
     hedged = _HEDGE.search(text[max(match.start() - 24, 0) : match.start()])
@@ -95,7 +138,7 @@ def _readings(match: re.Match[str]) -> Iterator[Reading]:
         zeros = len(whole) - len(whole.rstrip("0")) if hedged and not fraction else 0
         slack = 0.5 * 10.0 ** (zeros - len(fraction))
         for factor in factors:
-            yield Reading(float(spelling) * factor, slack * factor)
+            yield Reading(float(spelling) * factor, slack * factor, unit, scale * (factor == 1))
 
 
 def figures(text: str) -> list[Figure]:
@@ -109,11 +152,20 @@ def figures(text: str) -> list[Figure]:
     return found
 
 
-def _values(text: str, cells: bool, worded: bool) -> Iterator[float]:
-    found: list[tuple[float, int]] = []
+def worded_figures(text: str) -> Iterator[Figure]:
+    """Small numbers in words that have a unit. "One day" is too often no figure."""
+    for match in _CARDINAL.finditer(text):
+        value = sum(_NAMED.get(word.lower(), 0) for word in match.groups(""))
+        if value > 1 and (unit := _unit(text, *match.span())):
+            readings = (Reading(value * (_scale(text, match.end()) or 1), 0, unit),)
+            yield Figure(match[0], match.start(), match.end(), readings, unit == "%")
+
+
+def _values(text: str, cells: bool, worded: bool) -> Iterator[float | Reading]:
+    found: list[tuple[Reading, int]] = []
     for match in _NUMBER.finditer(text):
         readings = list(_readings(match))
-        found += [(reading.value, match.end()) for reading in readings]
+        found += [(reading, match.end()) for reading in readings]
         # Neighbours can look like one number: the cells "12,450", or "in 2021 300 left".
         parts = (
             re.split("[ ,]" if cells else " ", match[0]) if readings else re.split(r"\D", match[0])
@@ -124,22 +176,28 @@ def _values(text: str, cells: bool, worded: bool) -> Iterator[float]:
         if match[1] == "may":
             continue
         value = _NAMED.get(match[1].lower(), 0)
-        found.append((value, match.end()))
-        found.append((value + _NAMED.get((match[2] or "").lower(), 0), match.end()))
-        if scale := _SCALE.match(text, match.end()):
-            word = scale[0].strip(" -").lower()
-            yield value * (_SCALES.get(word[:2]) or _SCALES[word[0]])
-    for number, end in found:
-        yield number
+        # "March" is no amount, and "half a year" none of years.
+        unit = _unit(text, *match.span()) if _CARDINAL.fullmatch(match[0]) else ""
+        scale = _scale(text, match.end())
+        for number in (value, value + _NAMED.get((match[2] or "").lower(), 0)):
+            found.append((Reading(number, 0, unit, scale), match.end()))
+            if scale:
+                yield Reading(number * scale, 0, unit)
+    for reading, end in found:
+        yield reading
         if period := _PERIOD.match(text, end):
-            yield from (number * factor for factor in _CONVERSIONS.get(period[1].lower(), ()))
+            for unit, factor in _CONVERSIONS.get(period[1].lower(), {}).items():
+                yield Reading(reading.value * factor, 0, unit)
 
 
 class Values:
     """Numbers to look figures up in."""
 
-    def __init__(self, values: Iterable[float]) -> None:
-        self._sorted = sorted(set(values))
+    def __init__(self, values: Iterable[float | Reading]) -> None:
+        self._sorted = sorted(
+            {v._replace(slack=0) if isinstance(v, Reading) else Reading(v, 0) for v in values}
+        )
+        self.units = {reading.unit for reading in self._sorted}
 
     @classmethod
     def of(cls, text: str, *, cells: bool = False, worded: bool = True) -> "Values":
@@ -147,11 +205,13 @@ class Values:
         return cls(_values(text, cells, worded))
 
     def __contains__(self, figure: Figure) -> bool:
-        for value, slack in figure.readings:
-            slack *= 1.000001
-            index = bisect_left(self._sorted, value - slack)
-            if index < len(self._sorted) and self._sorted[index] <= value + slack:
-                return True
+        for reading in figure.readings:
+            slack = reading.slack * 1.000001 or 1e-9
+            index = bisect_left(self._sorted, (reading.value - slack,))
+            while index < len(self._sorted) and self._sorted[index].value <= reading.value + slack:
+                if not reading.contradicts(self._sorted[index]):
+                    return True
+                index += 1
         return False
 
 
@@ -164,7 +224,9 @@ def is_computed(figure: Figure, operands: Sequence[Figure]) -> bool:
     if figure.value < _LEAST_ROUNDED and figure.text.isdecimal() and not figure.is_percent:
         # Some quotient or other rounds to almost any small number.
         results = [result for result in results if result % 1 == 0]
-    return figure in Values(results)
+    most = max(reading.value + 2 * reading.slack for reading in figure.readings)
+    least = min(reading.value - 2 * reading.slack for reading in figure.readings)
+    return figure in Values(result for result in results if least <= result <= most)
 
 
 def _results(figure: Figure, operands: Sequence[Figure]) -> Iterator[float]:

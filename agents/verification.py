@@ -2,17 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
 
 from gavel.agents.claims import URL, Claim, words
-from gavel.agents.figures import Figure, Values, figures, is_computed
+from gavel.agents.figures import Figure, Values, figures, is_computed, worded_figures
 from gavel.protocols.product import Finding, Source
 
 _REPORTS = r"says?|said|states?|stated|reads|reports?|shows?|confirms?|notes?|lists|according to"
 _REPORTING = re.compile(rf"\b(?:{_REPORTS}|fetched|visited)\b", re.IGNORECASE)
 _INTRODUCES = re.compile(rf"\b(?:{_REPORTS})(?: that)?[:,]? *\Z", re.IGNORECASE)
 _PAGE_SAYS = re.compile(rf"\bthe (?:web ?)?(?:page|site) (?:{_REPORTS})\b", re.IGNORECASE)
+_DOCUMENT = r"[\w-]+\.(?:pdf|docx|xlsx)\b"
+_DOCUMENT_SAYS = re.compile(
+    rf"\baccording to [`*]*({_DOCUMENT})|(?<![\w-])({_DOCUMENT})[`*]* (?:{_REPORTS})\b",
+    re.IGNORECASE,
+)
+_PAGE = re.compile(r"\b(?:page|p\.) ?(\d{1,4})\b(?![.,–-]\d)", re.IGNORECASE)
 _COMPARING = re.compile(r"\b(?:than|vs|versus|compared?|against|unlike|beats?)\b", re.IGNORECASE)
 _CONTRASTING = re.compile(r"\b(?:whereas|while|but|above|below|not|rather|instead)\b|;")
 _CALCULATING = re.compile(
@@ -35,6 +43,9 @@ _MAX_CLAIM_CHARS = 2000
 # Fewer words in quotation marks are as often a term or a title as a quotation.
 _MIN_QUOTED_WORDS = 5
 _MAX_SHOWN_CHARS = 160
+# The search for an explanation is slow, and past so many vain ones it changes no verdict.
+_MAX_UNEXPLAINED = 200
+_MAX_PROBLEMS = 8
 
 
 @dataclass
@@ -43,11 +54,17 @@ class Report:
     failures: list[str] = field(default_factory=list)
     unsourced: list[str] = field(default_factory=list)
     """Figures with no source or computation."""
+    unfound: list[str] = field(default_factory=list)
+    """Quotations that cite nothing, and are in nothing that was read."""
 
 
 def _squeezed(text: str) -> str:
     """Only the letters and digits, since extraction breaks lines, words and punctuation."""
     return "".join(words(unicodedata.normalize("NFKC", text)))
+
+
+def _parts(quote: str) -> list[str]:
+    return [_squeezed(part) for part in re.split(r"\.\.\.|…|\[[^\]]*\]", quote)]
 
 
 def _address(url: str) -> str:
@@ -68,8 +85,10 @@ class Verifier:
         sources: Sequence[Source],
         evidence: Sequence[Source],
         given: str,
+        files: Collection[str],
     ) -> None:
         self._sources = sources
+        self._files = files
         self._read = (*sources, *evidence)
         self._given = "\n".join((given, *(source.text for source in evidence)))
         self._given_values = Values.of(self._given, cells=True, worded=False)
@@ -89,13 +108,17 @@ class Verifier:
             for claim in claims
         )
         self._derived: set[float] = set()
+        self._unexplained = 0
         self._report = Report()
 
     def run(self) -> Report:
         for claim in self._claims:
             numbers = [n for n in claim.numbers if n in self._values]
             problems = [*self._invented(claim), *self._unread_pages(claim, numbers)]
+            problems += [*self._unread_documents(claim), *self._wrong_pages(claim, numbers)]
             quotes = self._quotes(claim, numbers, problems) if numbers else {}
+            if not claim.numbers:
+                self._report.unfound += self._unfound(claim)
             confirmed = self._check_figures(claim, numbers, problems)
             shown = claim.text[:_MAX_SHOWN_CHARS]
             self._report.failures += [f"{problem} In: {shown!r}" for problem in problems]
@@ -125,13 +148,42 @@ class Verifier:
             if _address(url) not in read:
                 yield f"The page {url} was never fetched, so do not report what it says."
 
+    def _unread_documents(self, claim: Claim) -> Iterable[str]:
+        for match in _DOCUMENT_SAYS.finditer(claim.prose):
+            name = match[1] or match[2]
+            is_a_file = any(path.casefold().endswith(name.casefold()) for path in self._files)
+            if not is_a_file and _squeezed(name) not in self._everything:
+                yield f"No document {name} was read, so do not report what it says."
+
+    def _wrong_pages(self, claim: Claim, numbers: list[int]) -> Iterable[str]:
+        cited = [self._sources[n - 1] for n in numbers]
+        if not cited or not all(_PAGE.match(source.place) for source in cited):
+            return
+        # A passage may itself refer to a page, or bear a printed number.
+        known = {n for s in cited for n in re.findall(r"\d+", f"{s.place} {s.text}")}
+        named = _PAGE.findall(claim.prose)
+        if named and known.isdisjoint(named):
+            yield f"Page {named[0]} is not the page of {self._named(numbers)}. Correct it."
+
+    @cached_property
+    def _everything(self) -> str:
+        return _squeezed("".join((self._given, *(s.label + s.text for s in self._read))))
+
+    def _unfound(self, claim: Claim) -> Iterable[str]:
+        if not self._sources or not _REPORTING.search(claim.prose):
+            return
+        for quote in (match[0][1:-1] for match in claim.quotations):
+            is_long = len(words(quote)) >= _MIN_QUOTED_WORDS
+            if is_long and not all(part in self._everything for part in _parts(quote)):
+                yield quote[:_MAX_SHOWN_CHARS]
+
     def _quotes(self, claim: Claim, numbers: list[int], problems: list[str]) -> dict[int, str]:
         """The quotation that each cited passage holds."""
         found: dict[int, str] = {}
         texts: dict[int, str] = {}
         for match in claim.quotations:
             quote = match[0][1:-1]
-            parts = [_squeezed(part) for part in re.split(r"\.\.\.|…|\[[^\]]*\]", quote)]
+            parts = _parts(quote)
             texts = texts or {n: _squeezed(self._sources[n - 1].text) for n in numbers}
             holders = [n for n in numbers if all(part in texts[n] for part in parts)]
             found |= dict.fromkeys(holders, quote)
@@ -154,24 +206,34 @@ class Verifier:
         has_own = any(self._holders(figure, numbers) for figure in stated)
         confirmed = True
         for place, figure in enumerate(stated):
-            if self._holders(figure, numbers) or self._is_known(
-                figure, claim, numbers, has_own=has_own
-            ):
+            if self._holders(figure, numbers):
+                continue
+            if not numbers and self._unexplained > _MAX_UNEXPLAINED:
+                confirmed = False
+                self._report.unsourced += [] if self._is_read(figure) else [figure.text]
+                continue
+            if self._is_known(figure, claim, numbers, has_own=has_own):
                 continue
             if self._follows(figure, claim, numbers, stated[max(place - _NEAR, 0) : place + _NEAR]):
                 self._stated.append(figure)
                 self._derived.add(figure.value)
                 continue
             confirmed = False
+            self._unexplained += 1
             # Drawn from several passages, it may be a calculation that is not in English.
             if not numbers or (len(numbers) > 1 and is_computed(figure, self._stated)):
                 self._report.unsourced.append(figure.text)
             else:
                 problems.append(
-                    f"The figure {figure.text} is not in {self._named(numbers)}. "
+                    f"The figure {figure.measured} is not in {self._named(numbers)}. "
                     "Correct it, cite the passage that has it, or show the calculation."
                 )
+                if len(problems) > _MAX_PROBLEMS:
+                    break
         return confirmed
+
+    def _is_read(self, figure: Figure) -> bool:
+        return figure in self._given_values or bool(self._holders(figure, self._values))
 
     def _is_known(self, figure: Figure, claim: Claim, numbers: list[int], *, has_own: bool) -> bool:
         """Whether a figure that the claim's own passages lack may stand there all the same."""
@@ -185,14 +247,18 @@ class Verifier:
             _REFERENCE.sub("", claim.prose)[: figure.start]
         ):
             return True
-        origins = {self._sources[n - 1].origin for n in numbers}
         holders = self._holders(figure, self._values)
-        if any(self._sources[n - 1].origin in origins for n in holders):
-            return True
+        repeats = bool(holders) and figure in Values(other.value for other in self._stated)
+        # Another part of the same document may give a figure's context, but not the figure.
+        for own, other in product(numbers, holders):
+            cited, holder = self._sources[own - 1], self._sources[other - 1]
+            if cited.origin == holder.origin and (
+                has_own or repeats or cited.place == holder.place
+            ):
+                return True
         # A comparison may repeat a figure that has its citation elsewhere.
         if not holders or not numbers or _COMPARING.search(claim.prose):
             return bool(holders)
-        repeats = figure in Values(other.value for other in self._stated)
         return bool(has_own and repeats and _CONTRASTING.search(claim.prose))
 
     def _follows(
@@ -216,7 +282,11 @@ class Verifier:
         return any(is_computed(figure, pool) for pool in pools)
 
     def _figures(self, claim: Claim) -> list[Figure]:
-        return figures(_REFERENCE.sub("", claim.prose))
+        prose = _REFERENCE.sub("", claim.prose)
+        # Words are held only against a passage that speaks of the same unit, so in English.
+        units = {unit for n in claim.numbers if n in self._values for unit in self._values[n].units}
+        worded = [f for f in worded_figures(prose) if f.readings[0].unit in units]
+        return sorted(figures(prose) + worded, key=lambda figure: figure.start)
 
     def _holders(self, figure: Figure, numbers: Iterable[int]) -> list[int]:
         return [n for n in numbers if n in self._values and figure in self._values[n]]

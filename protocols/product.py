@@ -7,7 +7,7 @@ from hashlib import sha256
 from gavel.protocols import files
 from gavel.protocols.codec import Codec, Wire
 
-_NUMBERS = r"\[(\d{1,4}(?:\s*,\s*\d{1,4})*)\]"
+_NUMBERS = r"\[(\d{1,5}(?:\s*,\s*\d{1,5})*)\]"
 # Code is matched first, so that `rows[1]` in backticks is never taken for a citation.
 _CITATION = re.compile(rf"```.*?```|`[^`\n]*`|{_NUMBERS}(?!\()", re.DOTALL)
 

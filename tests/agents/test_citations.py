@@ -46,6 +46,9 @@ async def work(tmp_path):
         'It is the "best value" choice, approx. 14 days vs. Birch [1, 2].',
         '{"price": "1200 [1]", "sizes": [9], "rows": [[7, 8]]}',
         "Delivery takes 14 days[1].\n\nSources:\n[1] alder.pdf, 2019",
+        "Alder comes in two weeks, and one day it will cover twenty-four months [1].",
+        "According to alder.pdf, p. 3, it's Alder's 'covered in full for two years' deal [1].",
+        'Alder says "we deliver in 14 days". It is quick [1].',
     ],
 )
 async def test_a_correct_answer_passes_with_no_warning(work, answer):
@@ -74,11 +77,72 @@ async def test_a_correct_answer_passes_with_no_warning(work, answer):
         ('Birch offers "covered in full for two years" [2].', "birch.md"),
         ("The page at https://cedar.test/b says that it is shut.", "never fetched"),
         ('{"price": "1,250 [1]"}', "1,250"),
+        ("Alder delivers in 14 weeks [1].", "14 (unit: week)"),
+        ("Alder delivers in three weeks [1].", "three"),
+        ("Alder costs $1,200 [1].", "USD"),
+        ("Alder gives 14% off [1].", "14"),
+        ("Alder says 'covered for as long as you live' [1].", "as long as you live"),
+        ("Alder costs 1,200 (alder.pdf, page 9) [1].", "Page 9"),
+        ("According to dogwood.pdf, desks are dear.", "dogwood.pdf"),
     ],
 )
 async def test_an_invention_fails(work, answer, named):
     _, failures = await cite(work, answer)
     assert named in failures[0]
+
+
+@pytest.mark.parametrize(
+    ("passage", "claim", "passes"),
+    [
+        ("Sales were 4.2 million.", "4.2 billion", False),
+        ("Sales were 4.2 million.", "4.2m", True),
+        ("Sales, in millions: EUR 4.2", "4.2 million euros", True),
+        ("Sales were four million dollars.", "$4,000,000", True),
+        ("Desk 120 € 5 days", "120 EUR, in 5 days", True),
+        ("100 EUR 120 USD", "€100 or $120", True),
+        ("Lieferung in drei Wochen.", "three weeks", True),
+        ("It lasts one hundred and twenty days.", "one hundred and twenty days", True),
+    ],
+)
+async def test_a_figure_keeps_its_unit_and_scale(work, passage, claim, passes):
+    number = work.number(Source(origin="a.txt", text=passage))
+    _, failures = await cite(work, f"It is {claim} [{number}].")
+    assert (not failures) == passes
+
+
+async def test_a_figure_on_another_page_does_not_bear_a_claim_out(work):
+    number = work.number(Source(origin="alder.pdf", place="page 7", text="The deposit is 350."))
+    _, failures = await cite(work, f"The price is 1,200 [{number}]. The deposit is 350 [1].")
+    assert len(failures) == 2
+    _, failures = await cite(work, f"The price is 1,200 [1]. Of 1,200, 350 is due now [{number}].")
+    assert failures == []
+
+
+@pytest.mark.parametrize("mark", ["[^2]", "【2】", "【2†L1-L2】", "[Source 2]", "[2, p. 1]"])
+async def test_a_citation_in_another_spelling_is_checked_too(work, mark):
+    product, failures = await cite(work, f"Set-up is 950. {mark} It is dear.")
+    assert (product.answer, product.sources) == ("Set-up is 950. [1] It is dear.", (BIRCH,))
+    assert "950" in failures[0]
+
+
+async def test_the_thousandth_passage_can_be_cited(work):
+    work.show([Source(origin=f"{n}.txt", text=f"Lot {n}") for n in range(4, 1300)])
+    product, failures = await cite(work, "It is lot 1043 [1043]. See [2024].")
+    assert (product.answer, failures) == ("It is lot 1043 [1]. See [2024].", [])
+    assert [source.origin for source in product.sources] == ["1043.txt"]
+
+
+async def test_a_flood_of_figures_is_flagged_without_a_search_for_each(work, monkeypatch):
+    searches = []
+    monkeypatch.setattr("gavel.agents.verification.is_computed", lambda *_: searches.append(1))
+    product, _ = await cite(work, "; ".join(map(str, range(10_001, 12_001))))
+    assert "and 1988 more" in product.warnings[1]
+    assert len(searches) < 1000
+
+
+async def test_an_uncited_quotation_of_nothing_is_flagged(work):
+    product, _ = await cite(work, 'Alder says "we never refund anything at all". It is quick [1].')
+    assert "we never refund" in product.warnings[0]
 
 
 async def test_sources_are_renumbered_and_code_is_left_alone(work):
