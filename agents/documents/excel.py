@@ -30,6 +30,12 @@ def read_excel(content: bytes, warn: Callable[[str], None]) -> Iterator[Passage]
 
 
 def _rows(sheet: Any, warn: Callable[[str], None]) -> list[Row]:
+    with sheet._get_source() as source:
+        xml = source.read()
+    too_large = UnreadableError(f"sheet {sheet.title} has over {MAX_CELLS:,} cells, the limit")
+    # Parsing up to the limit would take many seconds.
+    if xml.count(b"<c ") > MAX_CELLS:
+        raise too_large
     # Many programs write a wrong size, at which openpyxl would stop.
     sheet.reset_dimensions()
     rows: dict[int, list[str]] = {}
@@ -37,12 +43,10 @@ def _rows(sheet: Any, warn: Callable[[str], None]) -> list[Row]:
     for number, cells in enumerate(sheet.iter_rows(), 1):
         count += len(cells) or 1
         if count > MAX_CELLS:
-            raise UnreadableError(f"sheet {sheet.title} has over {MAX_CELLS:,} cells, the limit")
+            raise too_large
         if any(cell.value is not None for cell in cells):
             rows[number] = [_shown(cell.value, cell.number_format or "") for cell in cells]
     # The streaming reader, the only one with bounded memory, reports neither of these.
-    with sheet._get_source() as source:
-        xml = source.read()
     if _UNCALCULATED.search(xml):
         warn(f"sheet {sheet.title} has formulas with no saved result; open it in Excel and save it")
     for merged in _MERGED.findall(xml):

@@ -14,7 +14,7 @@ from gavel.agents.documents.tables import read_csv
 from gavel.agents.documents.text import UnreadableError, decode
 from gavel.protocols.product import Source
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it when a file would give other passages, so that stored ones are read again."""
 
 MAX_DOCUMENT_CHARS = 20_000_000

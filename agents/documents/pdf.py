@@ -1,9 +1,11 @@
 """A PDF's text, page by page."""
 
+import ctypes
 import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 
 import pypdfium2
 from pypdfium2 import raw
@@ -23,6 +25,11 @@ _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 def read_pdf(content: bytes, warn: Callable[[str], None]) -> Iterator[Passage]:
     try:
         with _PDFIUM, closing(pypdfium2.PdfDocument(content)) as document:
+            # XFA's scripts need a build of pdfium that has JavaScript.
+            if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
+                document.init_forms()
+            elif document.get_formtype() != raw.FORMTYPE_NONE:
+                warn("the entries of its XFA form were not read; print it to a new PDF")
             if len(document) > MAX_PAGES:
                 raise UnreadableError(f"it has over {MAX_PAGES:,} pages, the limit; split it")
             pages = [_page_text(document, index) for index in range(len(document))]
@@ -48,12 +55,37 @@ def _page_text(document: pypdfium2.PdfDocument, index: int) -> str | None:
             text: str = layer.get_text_range().strip()
             if len(text) < _STAMP_CHARS and _is_picture(page, has_text=bool(text)):
                 return None
+            text = "\n".join(filter(None, (text, *dict.fromkeys(_entries(document, page)))))
     except pypdfium2.PdfiumError:
         return None
     # pdfium joins the halves of a word that a line end broke, and marks the hyphen.
     text = re.sub("(?<=[a-zß-ÿ])[\x02\ufffe](?=[a-zß-ÿ])", "", text)
     text = re.sub("[\x02\ufffe]", "-", text).replace("\r\n", "\n").translate(_LIGATURES)
     return None if len(_UNMAPPED.findall(text)) > len(text) / 3 else text
+
+
+def _entries(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Iterator[str]:
+    """What was filled in or typed over the page, none of which is in its text."""
+    form = document.formenv
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        note = raw.FPDFPage_GetAnnot(page, index)
+        kind, name, value = raw.FPDFAnnot_GetSubtype(note), "Note", ""
+        if kind == raw.FPDF_ANNOT_WIDGET and form:
+            name = _string(partial(raw.FPDFAnnot_GetFormFieldAlternateName, form, note))
+            name = name or _string(partial(raw.FPDFAnnot_GetFormFieldName, form, note))
+            value = _string(partial(raw.FPDFAnnot_GetFormFieldValue, form, note))
+        elif kind in (raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_TEXT):
+            value = _string(partial(raw.FPDFAnnot_GetStringValue, note, b"Contents"))
+        raw.FPDFPage_CloseAnnot(note)
+        if value:
+            yield f"{name}: {value}"
+
+
+def _string(fill: Callable[[object, int], int]) -> str:
+    """Called with no buffer, pdfium gives the size that it needs."""
+    buffer = ctypes.create_string_buffer(fill(None, 0))
+    fill(ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), len(buffer))
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
 
 
 def _is_picture(page: pypdfium2.PdfPage, *, has_text: bool) -> bool:

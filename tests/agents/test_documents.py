@@ -125,6 +125,44 @@ def test_pdf_passages_name_their_page_and_scanned_pages_are_reported():
     assert gaps == ["scanned or damaged pages were not read (2); run OCR on it"]
 
 
+def test_a_pdfs_form_entries_and_notes_are_read():
+    notes = (
+        b"/Annots [<< /Subtype /Widget /FT /Tx /T (f1) /TU (Tenant) /V (M\\374ller) >> "
+        b"<< /Subtype /Widget /FT /Tx /T (empty) >> << /Subtype /Link >> "
+        b"<< /Subtype /Widget /FT /Tx /T (rent) /V (900) >> "
+        b"<< /Subtype /FreeText /Contents (Paid in May) >>] /MediaBox"
+    )
+    form = pdf("Lease").replace(b"/MediaBox", notes)
+    form = form.replace(b"/Type /Catalog", b"/Type /Catalog /AcroForm << /Fields [] >>")
+    assert read("a.pdf", form) == [
+        ("page 1", "Lease\nTenant: Müller\nrent: 900\nNote: Paid in May")
+    ]
+
+
+def test_words_automatic_numbers_are_read():
+    document = docx.Document()
+    levels = (("decimal", "%1."), ("decimal", "%1.%2"), ("lowerRoman", "(%3)"))
+    rules = "".join(
+        f'<w:lvl w:ilvl="{n}"><w:start w:val="1"/><w:numFmt w:val="{form}"/>'
+        f'<w:lvlText w:val="{text}"/></w:lvl>'
+        for n, (form, text) in enumerate(levels)
+    )
+    numbering = document.part.numbering_part.element
+    scheme = f'<w:abstractNum {nsdecls("w")} w:abstractNumId="99">{rules}</w:abstractNum>'
+    numbering.insert(0, parse_xml(scheme))
+    clauses, annex = numbering.add_num(99), numbering.add_num(99)
+    annex.add_lvlOverride(0).add_startOverride(1)
+    for num, depth in [*((clauses, n) for n in (0, 1, 1, 2, 2, 0, 1)), (annex, 0), (annex, 0)]:
+        place = document.add_paragraph("x")._p.get_or_add_pPr().get_or_add_numPr()
+        place.get_or_add_numId().val, place.get_or_add_ilvl().val = num.numId, depth
+    for style in ("List Bullet", "List Number", "List Number"):
+        document.add_paragraph("y", style)
+    assert text_of("a.docx", saved(document)).split("\n") == [
+        *(f"{n} x" for n in ("1.", "1.1", "1.2", "(i)", "(ii)", "2.", "2.1", "1.", "2.")),
+        *("y", "1. y", "2. y"),
+    ]
+
+
 def test_pdfs_can_be_read_from_many_threads():
     with ThreadPoolExecutor(8) as pool:
         texts = pool.map(lambda n: text_of("a.pdf", pdf(f"Fact {n}", PROSE)), range(64))
