@@ -22,6 +22,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+_BINARY_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".zip")
 _LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 
 
@@ -133,6 +134,11 @@ def _part(whole: str, first_line: int, lines: int) -> str:
 async def write_file(work: Work, path: str, content: str) -> str:
     """Create or replace a text file."""
     path = _relative(path)
+    if path.lower().endswith(_BINARY_SUFFIXES):
+        raise InputError(
+            f"{path} would not open, because this tool writes only text. Make it by running code, "
+            "or write Markdown, HTML or CSV and say so."
+        )
     old = await load_text(work, path) if path in work.workspace.files else None
     saved = old or SavedText("")
     await work.workspace.write(path, saved.encode(saved.with_line_ends(content)))
