@@ -127,14 +127,17 @@ def _is_file(goal: str | os.PathLike[str]) -> bool:
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, "goal file")
     try:
-        if path.suffix.lower() == ".json":
+        if path.suffix.lower() == ".json" and text.strip():
             data = json.loads(text, object_pairs_hook=_json_object)
         else:
             data = yaml.load(text, _Loader)
     except _DoubtfulError as error:
         raise InputError(f"{path}: {error}") from None
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON: {error.msg}."
+            + (likely_cause(text) or " JSON takes no comments and no comma after the last item.")
+        ) from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""

@@ -113,6 +113,9 @@ tasks: [{id: 1.10, skill: write, do: Café, model: 4.10, checks: {contains: 007}
     [
         ("g.yaml", "goal: a\ngoal: b", "line 2: goal is given twice"),
         ("g.json", '{"goal": "a", "goal": "b"}', "goal is given twice"),
+        ("g.json", '{"goal": "a",}', "no comma after the last"),
+        ("g.json", '```json\n{"goal": "a"}\n```', "Line 1 is a Markdown fence"),
+        ("g.json", "", "holds named fields"),
         ("g.yaml", "goal: a\nbudget: {tokens: 200.000}", "without the point"),
         ("g.yaml", "goal: a\nbudget: {minutes: 1:30}", "budget.minutes: must be a number"),
         ("g.yaml", "goal: a\ntasks: [{id: a, skill: write, do: x, y}]", "holds a comma"),
