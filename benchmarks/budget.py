@@ -19,9 +19,10 @@ from gavel.protocols.commands import Cancel, Resume
 from gavel.protocols.goal import Budget
 from support.endpoint import Endpoint, calls
 from support.market import market
-from support.nats import running_server, until
+from support.nats import running_server
 from support.office import OTHERS_OFF, Office, submit
-from support.stack import eventually, survivors
+from support.stack import survivors
+from support.waiting import until
 
 TASKS, COVERED, CANCELS = 200, 20, 5
 # The output cap, and the tokens in each reply.
@@ -76,7 +77,7 @@ async def cancel(link, home):
         async with market(link, home, endpoint, specialists=OTHERS_OFF | {"run": runner}) as gavel:
             sleep = {"id": "sleep", "skill": "file", "do": "Sleep."}
             id = await submit(gavel, tasks=[sleep, *tasks(2000)])
-            sandboxed = await eventually(sleepers)
+            sandboxed = await until(sleepers)
             began = time.monotonic()
             await gavel.goals.command(id, Cancel())
             await until(lambda: not survivors(sandboxed))

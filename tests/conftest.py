@@ -1,6 +1,17 @@
 import pytest
 
+from gavel.cluster.connection import connect
+from support.endpoint import Endpoint
 from support.nats import empty_streams, running_server
+from support.solo import quick_leases, stage
+
+__all__ = ["quick_leases", "stage"]
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint
 
 
 @pytest.fixture(scope="session")
@@ -13,8 +24,6 @@ def nats_server(tmp_path_factory):
 @pytest.fixture
 async def link(nats_server):
     """A connection to empty streams. Their sequences go on from earlier tests'."""
-    from gavel.cluster.connection import connect
-
     await empty_streams(nats_server.access)
     async with connect(nats_server.access, "test") as link:
         yield link

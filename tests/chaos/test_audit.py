@@ -15,8 +15,9 @@ from gavel.chaos.user import User
 from gavel.cluster.connection import connect
 from gavel.protocols.steps import Replied
 from support.market import market
-from support.nats import running_server, until
+from support.nats import running_server
 from support.office import OTHERS_OFF, named, replace, shorten_leases
+from support.waiting import until
 
 COUNTERS = ("goals_lost", "recorded_calls_repeated", "effects_repeated", "overspend_tokens")
 

@@ -17,6 +17,7 @@ import gavel as package
 from gavel.cluster.embedded.stack import is_up
 from support.cli import Gavel, finished
 from support.endpoint import Endpoint, calls
+from support.solo import BUILT_IN
 from support.stack import attached, pid_of, survivors
 
 PLUGIN = '''
@@ -78,8 +79,7 @@ def configured(folder, endpoint):
         f"input_usd_per_mtok = {price}\noutput_usd_per_mtok = {price}\n"
         for name, price in (("cheap", 1), ("strong", 50))
     )
-    off = ("planner", "researcher", "coder", "writer", "critic")
-    others = "".join(f"[specialists.{name}]\nreplicas = 0\n" for name in off)
+    others = "".join(f"[specialists.{name}]\nreplicas = 0\n" for name in BUILT_IN)
     gavel.write("gavel.toml", f'plugins = ["echo.py"]\n{models}{others}')
     gavel.write("echo.py", PLUGIN)
     return gavel

@@ -12,9 +12,9 @@ import pytest
 from gavel.cluster.connection import connect
 from gavel.cluster.goals import Goals
 from support.cli import Gavel, finished
-from support.endpoint import Endpoint
 from support.office import OTHERS_OFF, TASK, Office
-from support.stack import attached, eventually, everything, pid_of, survivors
+from support.stack import attached, everything, pid_of, survivors
+from support.waiting import until
 
 PLUGIN = '''
 import os, shutil
@@ -34,12 +34,6 @@ def send(to: str, context: ToolContext) -> str:
 
 clerk = Specialist(name="clerk", skills=["file"], instructions="File.", tools=[send])
 '''
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 @pytest.fixture
@@ -75,7 +69,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
             await office.reached("turn 3")
 
             # The new agent is woken only when its award has been sealed.
-            agent = psutil.Process(await eventually(lambda: pid_of(stack, "agent")))
+            agent = psutil.Process(await until(lambda: pid_of(stack, "agent")))
             os.kill(await pid_of(stack, "coordinator"), signal.SIGKILL)
             agent.suspend()
             office.release("turn 3")
@@ -86,7 +80,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
                 async def is_sealed():
                     return not (await goals.load(id))[0].holdings
 
-                await eventually(is_sealed)
+                await until(is_sealed)
             agent.resume()
             await office.reached("turn 4")
 
@@ -96,7 +90,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
                 for process in processes:
                     with suppress(psutil.NoSuchProcess):
                         process.send_signal(number)
-            await eventually(lambda: not survivors(processes))
+            await until(lambda: not survivors(processes))
     finally:
         run.kill()
         run.communicate()

@@ -2,7 +2,7 @@ import random
 
 from gavel.cluster.bus import _MAX_UNFINISHED, _Fragments
 from gavel.protocols import subjects
-from support.nats import until
+from support.waiting import until
 
 SUBJECT = subjects.live("g")
 

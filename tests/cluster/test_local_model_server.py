@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ from gavel.cluster.embedded.local_model import LocalModelServer, fetch_local_mod
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.errors import UnavailableError
 from support.checkpoint import checkpoint_files, random_weights
+from support.waiting import blocking_until
 
 
 @pytest.fixture
@@ -50,13 +50,6 @@ def ask(*arguments, **options):
         return json.load(connection.getresponse())
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def test_conversion_keeps_the_weights_and_pairs_the_rotary_rows(tiny):
     read = {t.name: gguf.dequantize(t.data, t.tensor_type) for t in gguf.GGUFReader(tiny).tensors}
     weights = random_weights()
@@ -78,7 +71,7 @@ def test_it_answers_only_with_its_key_and_restarts_as_the_same_endpoint(server, 
     assert key not in " ".join(process.cmdline()) + (tmp_path / "logs/model.log").read_text()
     assert process.nice() > os.nice(0)
     process.kill()
-    wait_until(lambda: server.pid is None)
+    blocking_until(lambda: server.pid is None)
     assert server.start() == (config, variables)
     assert "choices" in ask(config, key)
     pid = server.pid
@@ -98,7 +91,7 @@ def test_it_dies_with_a_killed_parent(tiny, tmp_path):
         child = psutil.Process(int(parent.stdout.readline()))
         parent.kill()
     with suppress(psutil.NoSuchProcess):
-        wait_until(lambda: child.status() == psutil.STATUS_ZOMBIE)
+        blocking_until(lambda: child.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_damaged_file_is_named(server, tiny):
@@ -116,8 +109,8 @@ def test_the_real_model_answers_and_drops_an_abandoned_request(tmp_path):
     key = variables[config.api_key_env]
     try:
         with send(config, key, max_tokens=4000, ignore_eos=True):
-            wait_until(lambda: "processing task" in log.read_text())
-        wait_until(lambda: "stop processing" in log.read_text())
+            blocking_until(lambda: "processing task" in log.read_text())
+        blocking_until(lambda: "stop processing" in log.read_text())
         reply = ask(config, key, "What is the capital of France?", max_tokens=20, temperature=0)
     finally:
         server.stop()

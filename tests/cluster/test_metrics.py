@@ -18,10 +18,8 @@ from gavel.cluster.metrics_server import MAX_SERIES, Totals, serving_metrics
 from gavel.cluster.tracing import trace_id
 from gavel.protocols.errors import UnavailableError
 from support.endpoint import error, in_turn
-from support.nats import until
-from support.solo import quick_leases, solo, stage, worker  # noqa: F401
-
-# ruff: noqa: F811
+from support.solo import solo, worker
+from support.waiting import until
 
 MODELS = {
     "cheap": {"input_usd_per_mtok": 1, "output_usd_per_mtok": 1},

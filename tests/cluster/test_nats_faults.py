@@ -9,7 +9,8 @@ import pytest
 from gavel.cluster.connection import connect
 from gavel.protocols import subjects
 from gavel.protocols.errors import FencedError, StorageFullError, UnavailableError
-from support.nats import Relay, running_cluster, running_server, stream_info, until
+from support.nats import Relay, running_cluster, running_server, stream_info
+from support.waiting import until
 
 STEPS = subjects.steps("g", subjects.ANY)
 

@@ -7,7 +7,8 @@ import pytest
 
 from gavel.cluster.embedded.nats_server import NatsServer
 from gavel.protocols.errors import UnavailableError
-from support.nats import nats_binary, running_server, until
+from support.nats import nats_binary, running_server
+from support.waiting import until
 
 PARENT = """
 import pathlib, sys, threading

@@ -8,8 +8,8 @@ from gavel.cluster.jobs import Crew, jobs_of
 from gavel.cluster.scaling import Need
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
-from support.nats import until
 from support.solo import stage, worker  # noqa: F401
+from support.waiting import until
 
 # ruff: noqa: F811
 

@@ -11,9 +11,10 @@ import httpx2
 import pytest
 
 from support.endpoint import Endpoint
-from support.ray_cluster import eventually, in_own_network, listens
+from support.ray_cluster import in_own_network, listens
 from support.served import served
 from support.solo import BUILT_IN
+from support.waiting import blocking_until
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(1500)]
 
@@ -29,7 +30,7 @@ def until_spread(gavel):
             len(hosts(actors, k)) == 2 for k in ("clerk", "@coordinator")
         )
 
-    eventually(spread)
+    blocking_until(spread)
     gavel.until_agents(2)
 
 
@@ -79,7 +80,7 @@ def test_scaling_a_restart_and_new_config_disturb_no_goal():
         status = "ray.autoscaler.v2.sdk.get_cluster_status(ray.get_runtime_context().gcs_address)"
         demand = f"[d.bundle for r in {status}.resource_demands.ray_task_actor_demand"
         demand = f"__import__('ray.autoscaler.v2.sdk') and {demand} for d in r.bundles_by_count]"
-        eventually(lambda: {"CPU": 0.9} in gavel.cluster.ask(demand))
+        blocking_until(lambda: {"CPU": 0.9} in gavel.cluster.ask(demand))
 
         before = gavel.actors()
         gavel.stop()
@@ -108,7 +109,7 @@ def test_scaling_a_restart_and_new_config_disturb_no_goal():
         assert all(answer.startswith("Hello") for answer in gavel.finish(id))
         assert all(answer.startswith("Servus") for answer in gavel.finish(gavel.submit(2)))
         assert gavel.finish(gavel.submit(1, skill="carry")) == ["No tool."]
-        eventually(lambda: clerks.isdisjoint(gavel.actors()))
+        blocking_until(lambda: clerks.isdisjoint(gavel.actors()))
         # Two calls for each clerk's task and one for the porter's: none was made again.
         assert len(gavel.endpoint.requests) == 2 * (20 + 4 + 2) + 1
 
@@ -119,7 +120,7 @@ def test_a_second_serve_takes_over_and_upgrades_a_full_cluster():
         until_spread(gavel)
         id, first, before = gavel.hold(), gavel.process, gavel.actors()
         gavel.process = gavel.spawn("--port", "8401", "--metrics-port", "9401")
-        eventually(lambda: listens(8401))
+        blocking_until(lambda: listens(8401))
         assert sum(line["event"] == "supervising" for line in gavel.lines()) == 1
         with gavel.logging("the crew is in place"):
             first.kill()
@@ -131,7 +132,7 @@ def test_a_second_serve_takes_over_and_upgrades_a_full_cluster():
 
         with gavel.logging("draining an actor to make way"):
             (gavel.root / "plugins" / "data" / "city.txt").write_text("Linz")
-        eventually(lambda: before.keys().isdisjoint(gavel.actors()))
+        blocking_until(lambda: before.keys().isdisjoint(gavel.actors()))
         assert all("Linz" in answer for answer in gavel.finish(gavel.submit(2)))
 
 
@@ -144,7 +145,7 @@ def test_gavel_up_scales_too(tmp_path):
 
     def until_agents(count):
         line = f'gavel_agents{{specialist="clerk"}} {count}.0'
-        eventually(lambda: line in httpx2.get(metrics, timeout=60, trust_env=False).text)
+        blocking_until(lambda: line in httpx2.get(metrics, timeout=60, trust_env=False).text)
 
     gate = threading.Event()
     with Endpoint(lambda request: "Done." if gate.wait(300) else "Late.") as endpoint:
@@ -159,7 +160,7 @@ def test_gavel_up_scales_too(tmp_path):
         try:
             metrics, id = gavel("up")["metrics"], gavel("submit", "goal.json")["id"]
             until_agents(3)
-            eventually(lambda: len(endpoint.requests) == 3)
+            blocking_until(lambda: len(endpoint.requests) == 3)
             gate.set()
             until_agents(1)
             assert gavel("result", id)["status"] == "done"

@@ -16,7 +16,8 @@ from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import is_up, stop
 from gavel.protocols import subjects
 from gavel.protocols.errors import InputError, UnavailableError
-from support.stack import attached, eventually, everything, pid_of, survivors
+from support.stack import attached, everything, pid_of, survivors
+from support.waiting import until
 
 HOLD_FOR_EVER = """
 import asyncio, logging, pathlib, sys, structlog
@@ -75,7 +76,7 @@ async def test_a_killed_command_leaves_nothing(tmp_path):
         command.kill()
         await command.wait()
     assert len(started) >= 3
-    await eventually(lambda: not survivors(started))
+    await until(lambda: not survivors(started))
 
 
 @pytest.mark.parametrize("victim", ["keeper", "guard"])

@@ -17,7 +17,8 @@ from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import GavelError
-from support.stack import attached, eventually, everything, pid_of, survivors
+from support.stack import attached, everything, pid_of, survivors
+from support.waiting import until
 
 PLUGIN = """
 import contextlib, json, os, pathlib, subprocess
@@ -99,9 +100,9 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         assert len(coordinators) == 2
         assert await leader(stack) in coordinators - {process.name for process in first}
         assert await pid_of(stack, "ray") in {process.pid for process in first}
-        await eventually(earlier_goal_read)
+        await until(earlier_goal_read)
         old_agent = next(process.pid for process in first if process.role == "agent")
-        await eventually(lambda: not psutil.pid_exists(old_agent))
+        await until(lambda: not psutil.pid_exists(old_agent))
 
     async with attached(home) as stack:
         assert stack.pinned and stack.has_workers
@@ -124,14 +125,14 @@ async def test_what_is_killed_comes_back_until_the_keeper_is(home):
             async def replaced(before=before):
                 return await names(stack, "agent") - before
 
-            await eventually(replaced)
+            await until(replaced)
             started += await everything(stack)
 
         scratch = Path(psutil.Process(await pid_of(stack, "supervisor")).cwd())
         assert "sleep" in {process.name() for process in survivors(started)}
         os.kill(await pid_of(stack, "keeper"), signal.SIGKILL)
         await stack.lost()
-        await eventually(lambda: not survivors(started))
+        await until(lambda: not survivors(started))
         assert not scratch.exists()
 
 

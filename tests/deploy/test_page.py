@@ -14,7 +14,6 @@ from gavel.web.server import serving
 from support import desk_offers
 from support.api import TOKENS, api, finished, one_task
 from support.browser import open_tab
-from support.endpoint import Endpoint
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(400)]
 
@@ -22,12 +21,6 @@ HOSTILE = (
     '<img src="/planted" onerror="document.title=1"><script>document.title=1</script> '
     "![a](/planted) [b](javascript:document.title=1)"
 )
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 @pytest.fixture

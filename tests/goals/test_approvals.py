@@ -8,12 +8,6 @@ from support.market import market
 from support.office import OTHERS_OFF, TASK, Office, answer, submit
 
 
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
-
-
 @pytest.mark.parametrize(("approved", "told"), [(True, "send Ann ok"), (False, "denied")])
 async def test_a_tools_approval_outlives_every_node(link, tmp_path, endpoint, approved, told):
     office = Office(endpoint, "look", "send Ann")

@@ -7,19 +7,14 @@ import pytest
 
 from gavel.protocols.commands import Cancel, Resume
 from gavel.protocols.goal import Budget
-from support.endpoint import Endpoint, Says, calls
+from support.endpoint import Says, calls
 from support.market import market
 from support.office import OTHERS_OFF, Office, replace, shorten_leases, submit
-from support.stack import eventually, survivors
+from support.stack import survivors
+from support.waiting import until
 
 CAP = 1000
 PRICED = {"max_output_tokens": CAP, "input_usd_per_mtok": 2.0, "output_usd_per_mtok": 10.0}
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 def usd(endpoint):
@@ -106,7 +101,7 @@ async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endp
             seen = len(billed)
             await replace(gavel, "clerk")
             await replace(gavel, "coordinator")
-            await eventually(lambda seen=seen: len(billed) > seen or resting.done())
+            await until(lambda seen=seen: len(billed) > seen or resting.done())
 
     assert resting.result().status == "paused"
     assert 7000 < sum(billed) <= resting.result().tokens <= 10_000
@@ -189,10 +184,10 @@ async def test_cancel_stops_the_spending_and_the_sandbox(link, tmp_path, endpoin
     tasks = [{"id": "sleep", "skill": "file", "do": "Sleep."}, *many(1000)]
     async with market(link, tmp_path, endpoint, specialists=OTHERS_OFF | {"run": runner}) as gavel:
         id = await submit(gavel, tasks=tasks)
-        sandboxed = await eventually(sleepers)
+        sandboxed = await until(sleepers)
         await gavel.goals.command(id, Cancel())
         result = await gavel.result(id)
-        await eventually(lambda: not survivors(sandboxed))
+        await until(lambda: not survivors(sandboxed))
         await asyncio.sleep(0.5)
         made = len(endpoint.requests)
         await gavel.goals.command(id, Resume())

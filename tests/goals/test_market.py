@@ -1,18 +1,10 @@
 """Escalation and the track record, on real NATS."""
 
-import pytest
-
-from support.endpoint import Endpoint, error, in_turn
+from support.endpoint import error, in_turn
 from support.goals import priced, staffed, task
 
 MODELS = priced(cheap=1, strong=40)
 CHECKED = {"strategy": "solo", "tasks": [task("a", checks=[{"contains": "right"}])]}
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 async def tallies(gavel, result):

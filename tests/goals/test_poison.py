@@ -2,22 +2,14 @@
 
 import asyncio
 
-import pytest
-
 from gavel import Specialist
 from gavel.protocols import subjects
 from gavel.protocols.commands import Resume
 from gavel.protocols.events import RECORD, Finished, Record
-from support.endpoint import Endpoint, calls
+from support.endpoint import calls
 from support.goals import staffed, task, task_of
 from support.market import market
 from support.office import OTHERS_OFF, Office, replace, shorten_leases, submit
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 async def test_a_part_whose_long_id_is_cut_at_a_space_can_be_read_back(link, tmp_path, endpoint):

@@ -13,9 +13,9 @@ from gavel.protocols import limits, subjects
 from gavel.protocols.commands import Cancel
 from gavel.protocols.errors import InputError, StorageFullError
 from support.endpoint import Endpoint
-from support.nats import running_server, until
+from support.nats import running_server
 from support.office import TASK, Office, named, replace, shorten_leases, submit
-from support.stack import eventually
+from support.waiting import until
 
 TWO_TASKS = [{"id": "first", "skill": "file", "do": "Begin."}, {**TASK, "needs": ["first"]}]
 
@@ -141,7 +141,7 @@ async def test_a_damaged_replica_and_checkpoint_are_repaired(
             monkeypatch.setattr(board, "_read_deltas", lambda _: asyncio.Event().wait())
         assert victim.boards.damage(id, checkpoint=True)
         assert not board.verify()
-        (repaired,) = await eventually(lambda: gavel.events(id, "repaired"))
+        (repaired,) = await until(lambda: gavel.events(id, "repaired"))
         assert (board.verify(), board.digest) == (True, digest)
         office.release("turn 0")
         assert (await gavel.result(id)).status == "done"

@@ -3,19 +3,11 @@
 import asyncio
 from dataclasses import replace
 
-import pytest
-
 from gavel.protocols import limits
-from support.endpoint import Endpoint, calls
+from support.endpoint import calls
 from support.goals import staffed, task, task_of, worker
 
 picky = replace(worker, checks=[lambda answer: "It is stuck." if answer == "stuck" else None])
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 def script(plans, **answers):

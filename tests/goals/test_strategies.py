@@ -6,17 +6,11 @@ from dataclasses import replace
 import pytest
 
 from gavel import tool
-from support.endpoint import Endpoint, calls
+from support.endpoint import calls
 from support.goals import priced, staffed, task, task_of, worker
 
 MODELS = priced(cheap=1, middle=5, strong=40)
 RIGHT = [{"contains": "right"}]
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 async def test_checks_settle_a_swarm(link, tmp_path, endpoint):

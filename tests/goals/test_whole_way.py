@@ -9,9 +9,9 @@ import pytest
 from gavel import Specialist, tool
 from gavel.protocols import subjects
 from gavel.protocols.codec import FORMAT_VERSION
-from support.endpoint import Endpoint, calls
+from support.endpoint import calls
 from support.market import market
-from support.nats import until
+from support.waiting import until
 
 PLAN = {
     "tasks": [
@@ -27,12 +27,6 @@ def is_planning(request):
 
 def is_review(request):
     return "approved" in (request.schema or {}).get("properties", {})
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 async def test_a_sentence_is_planned_researched_written_reviewed_and_revised(

@@ -15,7 +15,7 @@ import yaml
 
 from gavel.cluster.embedded.family import kill_family
 from support.nats import nats_binary
-from support.ray_cluster import eventually
+from support.waiting import blocking_until
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm/gavel"
@@ -92,7 +92,7 @@ class Programs:
             assert [p.args for p in self._started if p.poll() is not None] == []
             return condition()
 
-        return eventually(met)
+        return blocking_until(met)
 
     def log(self, name):
         return (self.root / f"{name}.log").read_text()

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, suppress
 
 from gavel.cluster.embedded.nats_binary import default_cache, find_nats_server
 from gavel.cluster.embedded.nats_server import NatsCluster, NatsServer
+from support.waiting import until
 
 
 @functools.cache
@@ -58,20 +59,14 @@ async def stream_info(access, name):
         await client.close()
 
 
-async def until(condition, seconds=20):
-    async with asyncio.timeout(seconds):
-        while not condition():
-            await asyncio.sleep(0.005)
-
-
 async def until_state(access, stream, **wanted):
     """Wait for a stream's `messages` or `consumer_count`, which clean-ups change a little later."""
-    async with asyncio.timeout(8):
-        while True:
-            state = (await stream_info(access, stream)).state
-            if all(getattr(state, name) == value for name, value in wanted.items()):
-                return
-            await asyncio.sleep(0.02)
+
+    async def is_so():
+        state = (await stream_info(access, stream)).state
+        return all(getattr(state, name) == value for name, value in wanted.items())
+
+    await until(is_so, 8)
 
 
 class Relay:

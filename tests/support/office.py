@@ -8,11 +8,10 @@ from gavel.protocols import limits
 from gavel.protocols.commands import Answer
 from support.endpoint import calls
 from support.market import market
+from support.solo import BUILT_IN
 
 TASK = {"id": "a", "skill": "file", "do": "File it."}
-OTHERS_OFF = {
-    name: {"replicas": 0} for name in ("planner", "researcher", "coder", "writer", "critic")
-}
+OTHERS_OFF = {name: {"replicas": 0} for name in BUILT_IN}
 
 
 def shorten_leases(monkeypatch):

@@ -12,12 +12,12 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from gavel.cluster.embedded.family import kill_family
+from support.waiting import blocking_until
 
 HUB = "10.77.0.1"
 RAY = f"{HUB}:6379"
@@ -61,14 +61,6 @@ def _ip(*commands):
         subprocess.run(["ip", *command.split()], check=True)
 
 
-def eventually(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.3)
-    return value
-
-
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex((HUB, port)) == 0
@@ -100,7 +92,7 @@ class RayCluster:
         options = ("--head", "--num-cpus=0", "--include-dashboard=false")
         self._spawn("head", *_RAY_START, *options, f"--node-ip-address={HUB}")
         log = self.root / "head.log"
-        eventually(lambda: "Ray runtime started" in log.read_text())
+        blocking_until(lambda: "Ray runtime started" in log.read_text())
 
     def start_worker(self, name, cpus=2):
         self._made += 1
@@ -113,13 +105,13 @@ class RayCluster:
         options = (f"--address={RAY}", f"--num-cpus={cpus}", f"--node-ip-address={address}")
         node = self._spawn(name, *_UNSHARE, "sh", "-c", script, "sh", *_RAY_START, *options)
         ours = Path("/proc/self/ns/net").readlink()
-        eventually(lambda: Path(f"/proc/{node.pid}/ns/net").readlink() != ours)
+        blocking_until(lambda: Path(f"/proc/{node.pid}/ns/net").readlink() != ours)
         _ip(f"link add name {link} type veth peer name eth0 netns {node.pid}")
         _ip(f"link set {link} master hub up")
         self._links[name] = link
         node.stdin.write(b"\n")
         node.stdin.close()
-        eventually(lambda: "Ray runtime started" in (self.root / f"{name}.log").read_text())
+        blocking_until(lambda: "Ray runtime started" in (self.root / f"{name}.log").read_text())
 
     def _spawn(self, name, *command):
         with (self.root / f"{name}.log").open("wb") as log:

@@ -16,8 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.endpoint import Endpoint, calls
 from support.nats import nats_binary
-from support.ray_cluster import HUB, RAY, RayCluster, eventually, listens
+from support.ray_cluster import HUB, RAY, RayCluster, listens
 from support.solo import BUILT_IN
+from support.waiting import blocking_until
 
 SECRETS = {
     "GAVEL_TOKEN": "the-token-of-the-admin",
@@ -107,7 +108,7 @@ class Served:
         """Wait, after the block, for the event to be logged once more."""
         start, began = len(self.lines()), time.monotonic()
         yield
-        eventually(
+        blocking_until(
             lambda: (
                 self.process.poll() is not None
                 or any(line["event"].startswith(event) for line in self.lines()[start:])
@@ -124,7 +125,7 @@ class Served:
         )
 
     def until_agents(self, count, specialist="clerk"):
-        eventually(lambda: self.metric("gavel_agents", specialist=specialist) == count)
+        blocking_until(lambda: self.metric("gavel_agents", specialist=specialist) == count)
 
     def submit(self, tasks, skill="desk"):
         plan = [{"id": f"t{n}", "skill": skill, "do": f"Greet {n}."} for n in range(tasks)]
@@ -136,7 +137,7 @@ class Served:
         self.model.gate.clear()
         self.model.held.clear()
         id = self.submit(tasks)
-        eventually(lambda: len(self.model.held) >= 4)
+        blocking_until(lambda: len(self.model.held) >= 4)
         return id
 
     def finish(self, id):
@@ -163,7 +164,7 @@ def _start_nats(root):
     options = f"-js -sd nats -a {HUB} -l nats.log --tls --tlscert cert.pem --tlskey key.pem"
     login = ("--user", "gavel", "--pass", SECRETS["NATS_PASSWORD"])
     server = subprocess.Popen([nats_binary(), *options.split(), *login], cwd=root)
-    eventually(lambda: listens(4222))
+    blocking_until(lambda: listens(4222))
     return server
 
 

@@ -1,8 +1,5 @@
 """Looking at a real embedded stack from a test."""
 
-import asyncio
-import inspect
-
 import psutil
 
 from gavel.cluster.embedded.family import is_running
@@ -28,12 +25,3 @@ async def everything(stack):
 
 def survivors(processes):
     return [process for process in processes if process.is_running() and is_running(process.pid)]
-
-
-async def eventually(condition, seconds=90):
-    async with asyncio.timeout(seconds):
-        while True:
-            value = condition()
-            if value := await value if inspect.isawaitable(value) else value:
-                return value
-            await asyncio.sleep(0.05)

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from gavel import Specialist, tool
+from gavel import Specialist, connect, tool
 from gavel.agents import notes
 from gavel.agents.memory.store import remember
 from gavel.blackboard.kernel import Kernel
@@ -19,6 +19,7 @@ from gavel.web import stream
 from gavel.web.server import serving
 from support.api import TOKENS, api, finished, one_task
 from support.endpoint import calls
+from support.waiting import until
 
 PAGE = "<script>alert(1)</script>"
 
@@ -98,10 +99,11 @@ async def test_every_route_needs_a_token_and_hides_another_users_goal(link, tmp_
         id, absent = goal["id"], "g0000000000"
         schema = (await web.nobody.get(f"{web.url}/openapi.json")).json()
         routes = [(m, p[3:]) for p, ms in schema["paths"].items() for m in ms if p[:3] == "/v1"]
-        routes += [("get", "/goals/{id}/journal"), ("get", "/goals/{id}/journal/events")]
+        private = ("journal", "journal/events", "tasks", "tasks/a", "board")
+        routes += [("get", f"/goals/{{id}}/{part}") for part in private]
         assert len(routes) > 15
         for method, route in routes:
-            path = route.format(id=id, name="x", task="a")
+            path = route.format(id=id, name="x")
             for shown in ("", "Bearer wrong", f"Basic {TOKENS['ann']}", f"Bearer {TOKENS['ann']}x"):
                 query, headers = {"token": TOKENS["ann"]}, {"authorization": shown}
                 refused = await web.nobody.request(method, path, params=query, headers=headers)
@@ -152,6 +154,13 @@ async def test_a_key_makes_one_goal_under_a_race_between_servers(link, tmp_path,
         assert (bobs.status_code, bobs.json()["owner"]) == (201, "bob")
         assert (await with_files(web.bob, "a.txt", headers=key)).status_code == 200
         changed = await with_files(web.bob, "a.txt", content=b"other", headers=key)
+        assert "different request" in message(changed, 409)
+
+        fork, key = f"/goals/{id}/fork", {"idempotency-key": "tuesday"}
+        forks = [await web.ann.post(fork, json={"task": "a"}, headers=key) for _ in range(2)]
+        assert [reply.status_code for reply in forks] == [201, 200]
+        assert forks[0].json()["id"] == forks[1].json()["id"] != id
+        changed = await web.ann.post(fork, json={"task": "a", "do": "Three."}, headers=key)
         assert "different request" in message(changed, 409)
 
 
@@ -249,6 +258,58 @@ async def test_a_running_goal_is_live_holds_its_place_and_can_be_steered(
         await web.ann.post(f"{path}/resume", json={"budget": {"tokens": 50_000}})
         result = (await web.ann.get(f"{path}?wait=30")).json()
         assert (result["status"], result["budget"]["tokens"]) == ("done", 50_000)
+
+
+async def test_a_user_who_fills_their_queue_and_watchers_holds_up_no_other(
+    link, tmp_path, endpoint, monkeypatch
+):
+    monkeypatch.setattr("gavel.web.desk.MAX_WATCHERS_PER_USER", 1)
+    release = threading.Event()
+    endpoint.handler = lambda request: release.wait(30) and "Done."
+    async with api(link, tmp_path, endpoint, server={"max_queued_goals": 1}) as web:
+        anns, bobs = [
+            f"/goals/{(await user.post('/goals', json=one_task())).json()['id']}"
+            for user in (web.ann, web.bob)
+        ]
+        assert "queued goals" in message(await web.ann.post("/goals", json=one_task()), 429)
+
+        async def may_wait(user, path):
+            return (await user.get(f"{path}?wait=0.001")).is_success
+
+        async def is_refused():
+            return not await may_wait(web.ann, anns)
+
+        async def wait_long():
+            while not (await web.ann.get(f"{anns}?wait=600")).is_success:
+                pass
+
+        waiting = asyncio.create_task(wait_long())
+        await until(is_refused)
+        assert "waiting requests" in message(await web.ann.get(f"{anns}/events"), 429)
+        assert await may_wait(web.bob, bobs)
+        waiting.cancel()
+        await until(lambda: may_wait(web.ann, anns), 20)
+        release.set()
+
+
+async def test_a_damaged_goal_is_named_and_can_be_deleted(link, tmp_path, endpoint, monkeypatch):
+    await link.journal.append(subjects.events("g1"), b"noise", after=None)
+    async with api(link, tmp_path, endpoint) as web:
+        id = (await finished(web.ann, one_task()))["id"]
+        monkeypatch.setattr("gavel.protocols.limits.AWARD_EXPIRY_SECONDS", 0)
+        await link.journal.append(subjects.events(id), b"noise", after=None)
+        assert f"gavel delete {id}" in message(await web.ann.get(f"/goals/{id}"), 409)
+        for path in (f"/goals/{id}", "/goals/g1"):
+            assert message(await web.bob.get(path), 404) == message(await web.bob.delete(path), 404)
+        for name, owner in ((id, "ann"), ("g1", "admin")):
+            async with connect(web.url, token=TOKENS[owner]) as client:
+                await client.goal(name).delete()
+
+        async def is_purged():
+            return not await link.journal.read(subjects.events(subjects.ANY))
+
+        await until(is_purged)
+        assert (await web.admin.get("/goals")).json()["goals"] == []
 
 
 async def test_the_board_shows_both_sides_of_a_conflict(link, tmp_path, endpoint):

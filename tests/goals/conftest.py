@@ -1,3 +1,0 @@
-from support.solo import quick_leases, stage
-
-__all__ = ["quick_leases", "stage"]
