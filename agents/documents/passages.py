@@ -20,6 +20,8 @@ READER_VERSION = 2
 MAX_DOCUMENT_CHARS = 20_000_000
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
 
+_SAMPLE_CHARS = 100_000
+_SAMPLE_MARGIN = 1.25
 _HTML = (".html", ".htm", ".xhtml")
 _TEXT_READERS: dict[str, Callable[[str], Iterable[Passage]]] = {
     ".md": read_markdown,
@@ -86,7 +88,20 @@ def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[
 
         return read_html(content)
     text = decode(_without_stray_nuls(content))
+    if _is_too_long(suffix, text):
+        raise UnreadableError(_TOO_LONG)
     return _TEXT_READERS[suffix](text) if suffix in _TEXT_READERS else by_lines(plain(text))
+
+
+def _is_too_long(suffix: str, text: str) -> bool:
+    """Known before the slow reading. A table grows by its column names, as its start shows."""
+    if len(text) > MAX_DOCUMENT_CHARS:
+        return True
+    if _TEXT_READERS.get(suffix) is not read_csv or len(text) < 10 * _SAMPLE_CHARS:
+        return False
+    sample = text[:_SAMPLE_CHARS].rpartition("\n")[0]
+    growth = sum(len(passage.text) for passage in read_csv(sample)) / _SAMPLE_CHARS
+    return growth * len(text) > _SAMPLE_MARGIN * MAX_DOCUMENT_CHARS
 
 
 def _without_stray_nuls(content: bytes) -> bytes:

@@ -12,7 +12,7 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
-from gavel.agents.documents import UnreadableError, decode, read_passages
+from gavel.agents.documents import UnreadableError, decode, read_passages, tables
 from support.documents import SCANNED, excel, pdf, saved, word
 
 WESTERN = "Café Müller charges “12 €”.\nÇa va?\n"
@@ -231,6 +231,16 @@ def test_an_unreadable_file_gives_its_reason(path, make, reason, monkeypatch):
     monkeypatch.setattr("gavel.agents.documents.passages.MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(UnreadableError, match=reason):
         read_passages(path, make())
+
+
+@pytest.mark.parametrize(("path", "rows"), [("a.txt", 1_400_000), ("a.csv", 1_000_000)])
+def test_too_long_a_text_is_refused_before_it_is_cut(path, rows, monkeypatch):
+    parsed = []
+    monkeypatch.setattr("gavel.agents.documents.passages.plain", parsed.append)
+    monkeypatch.setattr(tables, "Row", lambda *row, real=tables.Row: parsed.append(1) or real(*row))
+    with pytest.raises(UnreadableError, match="over 20,000,000 characters"):
+        read_passages(path, b"name,units,price\n" + b"tea,12345,67.5\n" * rows)
+    assert len(parsed) < 20_000
 
 
 def test_damage_anywhere_gives_text_or_a_reason():
