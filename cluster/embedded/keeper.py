@@ -14,6 +14,7 @@ from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.front import Front
 from gavel.cluster.embedded.home import Address, Home
+from gavel.cluster.embedded.launcher import Launcher
 from gavel.cluster.embedded.nats_server import NatsServer
 from gavel.cluster.embedded.workforce import Workforce
 from gavel.cluster.jobs import Process
@@ -32,6 +33,7 @@ class Keeper:
         self._nats = nats
         self._workforce = Workforce(home, cache, nats.access)
         self._front = Front(home, cache, nats.access)
+        self._launcher = Launcher(home)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._address = Address(self._listener.getsockname()[1], secrets.token_hex(24))
         self._guard_pid = os.getppid()
@@ -104,6 +106,7 @@ class Keeper:
                 await self._front.reload(request)
                 line.send(self._state())
             case control.OpenFront(workers=request):
+                self._launcher.start()
                 await self._front.open(request)
                 line.send(control.FrontOpen(**self._front.outcome.model_dump(exclude={"failure"})))
             case control.ListProcesses():
