@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gavel.agents.agent import settings_of
 from gavel.agents.recorder import digest
 from gavel.agents.specialist import Specialist
-from gavel.agents.specialists.built_in import BUILT_IN, OPTIONAL_TOOLS
+from gavel.agents.specialists.built_in import BUILT_IN
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
@@ -35,7 +35,7 @@ class Catalog(NamedTuple):
 def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     """Import the plugins and apply the config. Raises `InputError`, naming the file or field."""
     specialists = {specialist.name: specialist for specialist in BUILT_IN}
-    tools = {tool.name: tool for s in BUILT_IN for tool in (*s.tools, *OPTIONAL_TOOLS)}
+    tools = {tool.name: tool for s in BUILT_IN for tool in s.tools}
     origins: dict[str, str] = {}
     sources = []
     for origin, module, values in _plugins(config):

@@ -29,7 +29,6 @@ class Team:
         self._link, self._home, self._config, self._environ = link, home, config, environ
         self._goal, self._board, self._manifest = goal, board, manifest
         self._awards = 0
-        self.last_award = None
 
     async def do(self, specialist, do, *, needs=(), previous=None, **brief):
         """The outcome. `needs` and `previous` are earlier ones."""
@@ -50,7 +49,6 @@ class Team:
                 **fields,
             ),
         )
-        self.last_award = award.id
         resources = Resources(
             self._config, self._environ, self._home, default_cache(), link.journal, link.files, time
         )
