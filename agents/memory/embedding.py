@@ -5,6 +5,7 @@ import importlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,6 +19,7 @@ Progress = Callable[[str, int, int], None]
 """What is being done, how much of it is done, and of how much. Called on the event loop."""
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_THREADS = min(os.cpu_count() or 1, 8)
 _RETRY_SECONDS = 60
 _LOAD_SECONDS = 300
 _CALL_SECONDS = 60
@@ -61,10 +63,12 @@ class LocalEmbedder:
         async with self._busy:
             if self._model is None:
                 await self._load(progress)
-            # In a quantised model a text's vector would depend on the others in its batch.
-            return await asyncio.to_thread(
-                lambda: unit(list(self._model.embed(texts, batch_size=1)))
-            )
+            return await asyncio.to_thread(self._vectors, texts)
+
+    def _vectors(self, texts: Sequence[str]) -> Vectors:
+        # One by one: in a quantised model a text's vector would depend on the others in its batch.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return unit(list(pool.map(lambda text: next(iter(self._model.embed([text]))), texts)))
 
     async def close(self) -> None:
         """It holds no connection."""
@@ -107,7 +111,10 @@ class LocalEmbedder:
                     force_download=download,
                 )
             folder = str(Path(path).parent)
-            return TextEmbedding(self.name, str(self._folder), specific_model_path=folder)
+            # The runtime's own threads spin as they wait for one another on a busy machine.
+            return TextEmbedding(
+                self.name, str(self._folder), threads=1, specific_model_path=folder
+            )
         except Exception:
             if download:
                 raise
