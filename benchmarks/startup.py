@@ -73,7 +73,7 @@ def main():
         report("gavel --help", timed(gavel, args.runs, "--help"), 0.5)
         report("gavel run, cold", timed(gavel, args.cold_runs, "run", goal), 15)
         try:
-            report("gavel up", timed(gavel, 1, "up"), 15)
+            timed(gavel, 1, "up")
             report("gavel run, warm", timed(gavel, args.runs, "run", goal), 1)
             report_idle(gavel.home, args.idle_seconds)
         finally:

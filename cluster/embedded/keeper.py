@@ -20,7 +20,7 @@ from gavel.cluster.embedded.workforce import Workforce
 from gavel.cluster.jobs import Process
 from gavel.protocols.errors import GavelError
 
-WATCH_SECONDS = 0.2
+WATCH_SECONDS = 0.5
 HELLO_SECONDS = 10
 MAX_FAILED_RESTARTS = 5
 

@@ -75,7 +75,7 @@ def main(home: str, folder: str) -> None:
         import_module(module)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    with socket.create_server(address, family=socket.AF_UNIX) as listener:  # type: ignore[arg-type]
+    with socket.create_server(address, family=socket.AF_UNIX) as listener:
         Path(home, ADDRESS_FILE).write_text(address)
         while interpreter() == own_interpreter:
             with listener.accept()[0] as line:

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +28,14 @@ _START_POLL_SECONDS = 0.01
 
 
 class _Server(uvicorn.Server):
+    closing: asyncio.Event
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second; the Date header needs one."""
+        while not (self.closing.is_set() or await self.on_tick(0)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.closing.wait(), 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the program that this runs in."""
@@ -59,6 +67,7 @@ async def serving(
                 timeout_graceful_shutdown=_GRACE_SECONDS,
             )
         )
+        server.closing = desk.closing
         running = asyncio.create_task(server.serve([listener]))
         try:
             while not server.started and not running.done():
