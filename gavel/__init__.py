@@ -4,7 +4,14 @@ The names in `__all__` and `gavel.testing` are the public interface; everything 
 They load at first use, because this module is imported by every actor and every `--help`.
 """
 
+import os
 from importlib import import_module
+
+# Python that is started in a clone finds this folder before the installed package, and here the
+# five library folders lie beside it.
+_CLONE = os.path.dirname(__path__[0])  # noqa: PTH120 (pathlib is slow to import)
+if os.access(f"{_CLONE}/blackboard/replica.py", os.F_OK):
+    __path__.append(_CLONE)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
