@@ -50,7 +50,7 @@ async def http_server(port):
                 with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 await asyncio.sleep(0.05)
-            yield
+            yield process
         finally:
             process.kill()
 
@@ -114,13 +114,15 @@ async def test_an_http_server_takes_a_token_and_may_restart():
     config = McpConfig(url=f"http://127.0.0.1:{port}/mcp", token_env="KEY")
     with pytest.raises(UnavailableError, match=r"'shop' did not start.*`url`"):
         await shop(config, KEY="any").__aenter__()
-    async with http_server(port):
+    async with http_server(port) as first:
         with pytest.raises(UnavailableError, match=r"HTTP 401.*`token_env`"):
             await shop(config, KEY="wrong").__aenter__()
         async with shop(config, KEY=mcp_server.TOKEN) as tools:
             assert len(tools) == 10
             with pytest.raises(OutcomeUnknownError, match="may or may not"):
                 await tools["crash"]()
+            # A dying process still accepts connections for a moment.
+            await asyncio.to_thread(first.wait)
             with pytest.raises(UnavailableError, match="nothing ran"):
                 await tools["add"](a=1, b=1)
             async with http_server(port):

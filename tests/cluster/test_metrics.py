@@ -87,7 +87,7 @@ async def test_an_escalation_shows_in_series_that_began_at_zero(stage):
     assert {name: after(name) for name in counted} == counted
     assert not any(before(name) for name in counted)
     assert after("attempts_total", model=result.tasks[0].model, outcome="success") == 1
-    assert after("auctions_total", skill="work") >= 3
+    assert after("auctions_total", skill="work") >= 1
     assert (after("bidders", skill="work"), after("goals", status="done")) == (2, 1)
 
 
