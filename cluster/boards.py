@@ -226,6 +226,7 @@ class Boards:
         self._read_deltas = read_deltas
         self._on_incident = on_incident
         self._boards: dict[str, tuple[Board, asyncio.Task[None]]] = {}
+        self._joined = asyncio.Event()
 
     @property
     def goals(self) -> list[str]:
@@ -241,6 +242,7 @@ class Boards:
             read, report = partial(self._read_deltas, goal), partial(self._on_incident, goal)
             board = Board(goal, replica, self._bus, self._clock, read, report)
             self._boards[goal] = board, asyncio.create_task(self._open(goal, board))
+            self._joined.set()
         board, opening = self._boards[goal]
         # One caller's cancellation must not undo a join that others share.
         await asyncio.shield(opening)
@@ -264,6 +266,9 @@ class Boards:
 
     async def run(self) -> None:
         while True:
+            if not self._boards:
+                self._joined.clear()
+                await self._joined.wait()
             await asyncio.sleep(TICK_SECONDS)
             now = self._clock()
             for board, _ in list(self._boards.values()):

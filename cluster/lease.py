@@ -11,7 +11,7 @@ from gavel.protocols.ports import Journal
 HOLDER: Codec[str] = Codec(str)
 """The leader's name; empty once it has stepped down."""
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
 # Shorter than an award's lease, so that the goals are taken over within ten seconds.
 _EXPIRY_SECONDS = 0.8 * limits.LEASE_SECONDS
 

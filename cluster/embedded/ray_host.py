@@ -39,6 +39,7 @@ _RAY_SETTINGS = {
     # On one node a late answer means a busy machine, and a dead process is seen at once.
     "RAY_health_check_failure_threshold": "30",
     # Timers that serve a large cluster or the object store, and only cost an idle laptop power.
+    "RAY_core_worker_internal_heartbeat_ms": "5000",
     "RAY_free_objects_period_milliseconds": "10000",
     "RAY_gcs_pull_resource_loads_period_milliseconds": "10000",
     "RAY_io_context_event_loop_lag_collection_interval_ms": "60000",
