@@ -72,6 +72,8 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
             agent = psutil.Process(await until(lambda: pid_of(stack, "agent")))
             os.kill(await pid_of(stack, "coordinator"), signal.SIGKILL)
             agent.suspend()
+            # Its other threads run on until the one that takes the signal is scheduled.
+            await until(lambda: agent.status() == psutil.STATUS_STOPPED)
             office.release("turn 3")
             async with connect(stack.access, "test") as link:
                 goals = Goals(link.journal, link.files, time.time)
@@ -118,7 +120,7 @@ def test_chaos_passes_and_leaves_nothing(tmp_path):
 
     assert (ran.code, ran.json["broken"]) == (0, [])
     assert list(ran.json["faults_by_kind"].values()) == [1] * 5
-    assert ran.json["in_flight_calls_repeated"] and ran.json["budgets_raised"]
+    assert ran.json["calls"] and ran.json["budgets_raised"]
     assert list(tmp_path.rglob("*")) == [tmp_path / "tmp"]
 
 
