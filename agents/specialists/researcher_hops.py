@@ -4,42 +4,23 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from gavel.agents.specialists.descriptions import descriptions
 from gavel.agents.specialists.extraction import Located, about, locate, short_answer
 from gavel.agents.specialists.quantities import quantities
-from gavel.agents.specialists.wording import NAME, names, stems
+from gavel.agents.specialists.relevance import heading, likeliest
+from gavel.agents.specialists.wording import ASKS_DATE, DATE, mentions, names, stems
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
 
 Search = Callable[[str], Awaitable[list[Source]]]
 
 MAX_HOPS = 4
+_SHOWN, _COMPARED = 3, 5
 _SHOWN_BYTES = 2400
-_MAX_CHARS = 500
-_NOUN = r"\b[Tt]he (?:(?!(?:the|of|in|is|was|first|that|which|who) )[a-z-]+ ){1,2}?"
-_TITLE = rf"{NAME.pattern}(?:[,.]? (?:(?:and|the|of|a|with|on) )*{NAME.pattern})*"
-_NAMED = rf"(?:the (?:(?!the )[a-z\d]+ ){{0,3}}?)?{_TITLE}"
-_PREPOSITION = r"(?:in|into|on|of|to|for|from|at|by|with|after)\b"
-_VERB = (
-    rf"(?:(?:is|was|are|were) (?:an? )?[a-z]+|took place|[a-z]+(?: (?:his|her|its) [a-z]+)?)"
-    rf"(?: {_PREPOSITION}(?=[?,]|\Z)| of\b| to [a-z]+(?=\?))?"
-)
-_DESCRIPTIONS = tuple(
-    re.compile(pattern)
-    for pattern in (
-        # the city where Ada was born
-        rf"(?=({_NOUN}(?:(?:{_PREPOSITION} )?(?:which|whom|where|that) )?{_NAMED} {_VERB}))",
-        # the firm that built Concorde
-        rf"(?=({_NOUN}(?:which|that|who|[a-z]+ing) (?:[a-z]+ ){{0,5}}{_NAMED}))",
-        # the author of Dracula
-        rf"(?=({_NOUN}(?:of|behind) {_NAMED}))",
-        # Ada's birthplace
-        rf"({NAME.pattern}(?<=[’']s) (?:(?:main|first|last|home) )?[a-z]+)",
-    )
-)
-_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
-_DATE = re.compile(rf"\b(?:(?:\d\d? )?{_MONTH}(?: \d\d?)?,? )?[12]\d{{3}}\b")
-_ASKS_DATE = re.compile(r"(?i)\Awhen\b|, when\b|\bwhen\?|\b(?:what|which) (?:year|date)\b")
 _MAX_CANDIDATES = 60
+_MAX_LEADS = 6
+_MAX_SPACES = 7
+_ASKS_AMOUNT = re.compile(r"(?i)\bhow (?:many|much|long)\b")
 
 
 class Hop(NamedTuple):
@@ -47,57 +28,69 @@ class Hop(NamedTuple):
     located: Located
 
 
-def inner_phrase(question: str) -> str | None:
-    """The innermost description of something unnamed: "the author of Dracula"."""
-    found = [m for pattern in _DESCRIPTIONS for m in pattern.finditer(question[:_MAX_CHARS])]
-    nested = [m for m in found if names(m[1]) and stems(question.replace(m[1], ""))]
-    # Where two patterns fit at one place, the earlier one is the fuller reading.
-    phrases = list({match.start(): match[1] for match in reversed(nested)}.values())
-    innermost = [p for p in phrases if not any(other != p and other in p for other in phrases)]
-    return max(innermost, key=question.index, default=None)
-
-
 async def follow(work: Work, question: str, search: Search) -> tuple[str, list[str]] | None:
     """The cited answer and the lines that support it, or None if the sources do not say."""
-    chain: list[Hop] = []
-    asked = question
-    while len(chain) < MAX_HOPS - 1 and (phrase := inner_phrase(asked)):
-        inner = f"What is {phrase}?"
-        hop = await _hop(work, inner, (await search(inner))[:2])
-        # Only a new name can stand in for the description.
-        new = [name for name in names(hop.answer) if stems(name) - stems(asked)] if hop else []
-        if hop is None or not new:
-            break
-        chain.append(hop)
-        is_sentence = stems(phrase) <= stems(hop.answer)
-        asked = asked.replace(phrase, new[0] if is_sentence else hop.answer)
-    hits = await search(asked)
-    last = await _hop(work, asked, await _widened(asked, hits, search))
+    first_hits = await search(question)
+    titles = [title for hit in first_hits if (title := heading(hit))]
+    asked, chain = await _resolved(work, question, titles, search)
+    hits = await search(asked) if chain else first_hits
+    last = await _answer(work, asked, hits, chain, search)
     if last is None and chain:
-        hits = await search(question)
-        last = await _hop(work, question, await _widened(question, hits, search))
+        # A hop may have gone astray.
+        asked, chain, hits = question, [], first_hits
+        last = await _hop(work, asked, likeliest(asked, hits)[:_SHOWN])
     if last is None:
         return None
     support = [f"- {hop.located.quoted(work)}" for hop in (*chain, last)]
     answer = f"{last.answer} [{work.number(last.located.source)}]"
-    if rivals := _rivals(asked, last, hits):
+    if rivals := _rivals(asked, last, hits[:_COMPARED]):
         others = " and ".join(f"{r.answer} [{work.number(r.located.source)}]" for r in rivals)
         answer = f"The sources disagree: {answer} against {others}."
         support += [f"- {rival.located.quoted(work)}" for rival in rivals]
     return answer, list(dict.fromkeys(support))
 
 
-async def _widened(question: str, hits: Sequence[Source], search: Search) -> list[Source]:
-    """The best hits and, if the first leaves much of the question open, where its names lead."""
-    if not hits:
-        return []
-    wanted = stems(question)
-    open_words = [word for word in question.split() if stems(word) - stems(hits[0].text)]
-    leads = [name for name in dict.fromkeys(names(hits[0].text)) if stems(name) - wanted]
-    if len(open_words) < 2 or not leads:
-        return list(hits[:3])
-    further = [s for s in await search(" ".join(open_words + leads[:6])) if s not in hits[:2]]
-    return [*hits[:2], *further[:1]]
+async def _resolved(
+    work: Work, question: str, titles: Sequence[str], search: Search
+) -> tuple[str, list[Hop]]:
+    """The question with names in place of its descriptions, and the hops that found them."""
+    chain: list[Hop] = []
+    tried: list[str] = []
+    while len(tried) < MAX_HOPS - 1:
+        phrase = next((p for p in descriptions(question, titles) if p not in tried), None)
+        if phrase is None:
+            break
+        tried.append(phrase)
+        inner = f"What is {phrase}?"
+        hop = await _hop(work, inner, _best(inner, await search(inner), chain)[:2])
+        # Only a new name can stand in for the description.
+        new = [name for name in names(hop.answer) if stems(name) - stems(question)] if hop else []
+        if hop and new:
+            is_sentence = stems(phrase) <= stems(hop.answer) or hop.answer.count(" ") > _MAX_SPACES
+            chain.append(hop._replace(answer=new[0]) if is_sentence else hop)
+            question = question.replace(phrase, chain[-1].answer)
+    return question, chain
+
+
+async def _answer(
+    work: Work, question: str, hits: Sequence[Source], chain: Sequence[Hop], search: Search
+) -> Hop | None:
+    """From the best passages, or else from the next ones and those that the first one leads to."""
+    shown = _best(question, hits, chain)[:_SHOWN]
+    if (hop := await _hop(work, question, shown)) or not shown:
+        return hop
+    read = shown[0].text
+    open_words = [word for word in question.split() if stems(word) - stems(read)]
+    leads = [n for n in dict.fromkeys(names(read)) if stems(n) - stems(question)][:_MAX_LEADS]
+    found = await search(" ".join(open_words + leads)) if open_words and leads else []
+    linked = [source for source in found if any(mentions(source.text, lead) for lead in leads)]
+    rest = [source for source in dict.fromkeys((*linked, *hits[:_SHOWN])) if source not in shown]
+    return await _hop(work, question, _best(question, rest, chain)[:2])
+
+
+def _best(question: str, hits: Sequence[Source], chain: Sequence[Hop]) -> list[Source]:
+    lead = chain[-1].answer if chain else ""
+    return likeliest(question, hits, lead, [hop.located.source for hop in chain])
 
 
 async def _hop(work: Work, question: str, sources: Sequence[Source]) -> Hop | None:
@@ -131,13 +124,14 @@ def _only_repeats(answer: str, question: str) -> bool:
 
 
 def _candidates(question: str, sources: Sequence[Source]) -> list[str]:
-    """The dates, or else the names and quantities, that the question does not have itself."""
+    """The dates, quantities or names that could answer, less those in the question itself."""
     found: list[str] = []
     for line in (line for source in sources for line in source.text.splitlines()):
-        if _ASKS_DATE.search(question):
-            found += _DATE.findall(line)
+        if ASKS_DATE.search(question):
+            found += DATE.findall(line)
         else:
-            found += [*names(line), *(quantity.text for quantity in quantities(line))]
+            found += () if _ASKS_AMOUNT.search(question) else names(line)
+            found += (quantity.text for quantity in quantities(line))
     new = (each for each in dict.fromkeys(found) if stems(each) - stems(question))
     return list(new)[:_MAX_CANDIDATES]
 

@@ -17,7 +17,7 @@ from gavel.agents.tools.web import fetch_page, search_web
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
 
-_HITS = 5
+_HITS = 20
 _PAGES = 3
 _MAX_QUERY_CHARS = 300
 _QUESTION = re.compile(r"(?:\A|(?<=[a-z)]{2}[.:!] )|(?<=\n))(?:(?![a-z)]{2}[.:!] [A-Z])[^?\n])+\?")

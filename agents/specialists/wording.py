@@ -24,17 +24,28 @@ CHOOSING = re.compile(
     r"|winner|better|cheaper)\b",
     re.IGNORECASE,
 )
+_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
+DATE = re.compile(rf"\b(?:(?:\d\d? )?{_MONTH}(?: \d\d?)?,? )?[12]\d{{3}}\b")
+ASKS_DATE = re.compile(r"(?i)\Awhen\b|, when\b|\bwhen\?|\b(?:what|which) (?:year|date)\b")
 _STEM_CHARS = 5
 
 
 def stems(text: str) -> set[str]:
     """The beginnings of the words that carry meaning, without accents."""
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     return {
         word.removesuffix("s")[:_STEM_CHARS] if word.isalpha() else word
-        for word in words(plain)
+        for word in _plain_words(text)
         if word not in _COMMON
     }
+
+
+def mentions(text: str, phrase: str) -> bool:
+    """Case, accents and punctuation do not count."""
+    return f" {' '.join(_plain_words(phrase))} " in f" {' '.join(_plain_words(text))} "
+
+
+def _plain_words(text: str) -> list[str]:
+    return words(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)))
 
 
 def asks_for_all(text: str) -> bool:

@@ -11,7 +11,6 @@ from aiohttp.test_utils import TestServer as Server
 
 from gavel.agents.memory import store
 from gavel.agents.specialists.built_in import researcher, writer
-from gavel.agents.specialists.researcher_hops import inner_phrase
 from gavel.protocols.goal import Check
 from support.documents import pdf
 from support.endpoint import Endpoint, Says, calls, in_turn
@@ -296,6 +295,41 @@ async def test_an_answer_that_repeats_the_question_becomes_a_choice(team, endpoi
     assert done.product.answer.startswith(f"{answer} [1]")
 
 
+async def test_a_hop_reads_what_names_its_lead_and_no_near_miss(team, endpoint):
+    inputs = {
+        "a.txt": "# Wend\n\nThe Wend is a river in Arland, near the border of a larger country.",
+        "b.txt": "# Waterfall\n\nThe name of a waterfall often holds the name of its country.",
+        "c.txt": "# Grey Veil\n\nGrey Veil is a waterfall in Arland.",
+    }
+    replies = in_turn({"answer": "Arland"}, {"answer": "Grey Veil"})
+    async with team(inputs, replies, guided=True) as team:
+        question = "What is the name of the waterfall in the country where the Wend is found?"
+        done = await team.do(researcher, question)
+    shown = [[text in r.text for text in inputs.values()] for r in endpoint.requests]
+    assert shown == [[True, False, False], [False, False, True]]
+    assert done.product.answer.startswith("Grey Veil [1]")
+
+
+async def test_a_passage_that_does_not_say_leads_on_by_its_names(team, endpoint):
+    inputs = {
+        "a.txt": "Ines Moll keeps goal for Harbour Rovers.",
+        "b.txt": "Harbour Rovers meet at Pier Park.",
+    }
+    replies = in_turn({"answer": "unknown"}, {"answer": "Pier Park"})
+    async with team(inputs, replies, guided=True) as team:
+        done = await team.do(researcher, "Where does Ines Moll meet her side?")
+    assert inputs["b.txt"] not in endpoint.requests[0].text
+    assert done.product.answer.startswith("Pier Park [1]")
+
+
+async def test_how_many_becomes_a_choice_among_quantities_alone(team, endpoint):
+    inputs = {"a.txt": "Arland has 35 shops, most of them in Port Wend."}
+    replies = in_turn({"answer": "Arland"}, {"answer": "35 shops"})
+    async with team(inputs, replies, guided=True) as team:
+        await team.do(researcher, "How many shops has Arland?")
+    assert endpoint.requests[1].schema["properties"]["answer"]["enum"] == ["35 shops", "unknown"]
+
+
 async def test_a_superlative_about_an_acronym_is_one_question_and_no_comparison(team, endpoint):
     inputs = {**DRACULA, "c.txt": "The best known probe of NASA is Voyager."}
     async with team(inputs, in_turn({"answer": "Voyager"}), guided=True) as team:
@@ -316,15 +350,3 @@ async def test_a_small_models_answer_is_held_against_the_documents(team, reply, 
     async with team(inputs, in_turn({"answer": reply}), guided=True) as team:
         done = await team.do(researcher, "How long is the notice period?")
     assert done.product.answer.partition("\n")[0] == answer
-
-
-def test_the_innermost_description_is_resolved_first():
-    for question, phrase in {
-        "Who leads the land where the author of Emma was born?": "the author of Emma",
-        "When did the city where Ada Lovelace was born get a port?": (
-            "the city where Ada Lovelace was born"
-        ),
-        "Who founded the firm that built Concorde?": "the firm that built Concorde",
-        "Who is the author of Emma?": None,
-    }.items():
-        assert inner_phrase(question) == phrase
