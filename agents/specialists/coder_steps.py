@@ -11,7 +11,9 @@ from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
 from gavel.agents.recorder import Stop
 from gavel.agents.run_check import ANSWER_FILE, is_test
+from gavel.agents.specialists.coder_drafts import Draft, drafts
 from gavel.agents.specialists.coder_examples import Example, examples_in, script
+from gavel.agents.specialists.coder_imports import with_imports
 from gavel.agents.specialists.coder_reading import (
     CODE,
     DATA,
@@ -34,6 +36,7 @@ from gavel.agents.tools.running import as_source
 from gavel.agents.tools.tool import Tool, tool
 from gavel.agents.work import Work
 from gavel.protocols.award import Failed
+from gavel.protocols.chat import Reply
 from gavel.protocols.files import revise
 from gavel.protocols.goal import Check
 from gavel.protocols.product import Product
@@ -43,6 +46,7 @@ TOOLS_NEEDED = {"write_file", "run_command", "run_python", "run_tests"}
 MAX_REPAIRS = 3
 _MAX_SHOWN_FILES, _MAX_CHOICES = 4, 30
 _MAX_LIST_BYTES, _MAX_SHOWN_BYTES, _MAX_ANSWER_BYTES = 700, 3000, 8000
+_MIN_DRAFT_TOKENS = 300
 _SYSTEM = instructions("coder_guided")
 _REMOVES = r"(?i)\b(remove|delete|rename|move)\b"
 # A small model repeats itself, so each go at a repair is put to it differently.
@@ -52,14 +56,8 @@ _REPAIRS = (
     "Correct the function in {path} that is wrong. Keep the lines that are right.",
     "Write the failing function of {path} again, from the start and in a different way.",
 )
-# Shown a wrong function it copies it, so each draft starts from nothing.
-_DRAFTS = (
-    "Write only the code, with no docstring and no tests.",
-    "Write it with plain loops, with no docstring and no tests.",
-    "Write it as briefly as you can, with Python's built-in functions and no docstring.",
-    "Begin with a comment that works out why {call} is {value}. Then write the function.",
-)
 _GO_ON = "Write only the lines that follow: first select the rows that count, then compute."
+_CUT_OFF = "The code was cut off at the limit (max_output_tokens)."
 _MEND_TESTS = "Write {path} again, without the mistake."
 _ASKS_FOR_CODE = r"(?i)\b(fix|implement|refactor|repair|write|add|create|make)\b"
 _NAMES_CODE = r"(?i)\b(function|class|module|program|script|bugs?|tests?|code)\b"
@@ -169,30 +167,42 @@ class _Steps:
         if not examples:
             return False
         tried: dict[str, ToolResult] = {}
-        example = examples[0]
-        for wording in _DRAFTS:
-            request = wording.format(**example._asdict())
+        ways = drafts(self._task(), can_rename=stub is not None)
+        for draft in ways:
             if stub:
-                words = stub.in_words()
-                task = self._task(do.replace(fenced(path, stub.block), f"\n\n{words}\n\n"))
-                code = stub.completed(await self._ask(paragraphs(task, request), f"writing {path}"))
+                code = await self._complete(path, stub, draft, max(map(len, tried), default=0))
                 await self._save(path, code)
             else:
                 first = await self._first_request(path, targets)
-                code = await self._write(path, targets, paragraphs(first, request), anew=True)
-            if code not in tried:
+                code = await self._write(path, targets, paragraphs(first, draft.request), anew=True)
+            if not code:
+                tried[code] = ToolResult(text=_CUT_OFF, failed=True)
+            elif code not in tried:
                 tried[code] = await self._call("run_python", code=script(path, examples))
             if not tried[code].failed:
                 self._met = examples
                 return True
-            example = next((e for e in examples if f"E {e.call} " in tried[code].text), example)
         code, result = min(tried.items(), key=lambda draft: failed_tests(draft[1].text))
         if not self._commands and not self._given_tests:
-            reason = f"None of {len(_DRAFTS)} drafts meets the task's examples: {gist(result.text)}"
+            reason = f"None of {len(ways)} drafts meets the task's examples: {gist(result.text)}"
             raise Stop(Failed(reason=reason))
         # An example may be wrong, or misread. The user's checks outrank it.
         await self._save(path, code)
         return True
+
+    async def _complete(self, path: str, stub: Stub, draft: Draft, longest: int) -> str:
+        """Empty if it is cut off, as it is when it runs far past the `longest` draft so far."""
+        name, words = stub.function.name, f"\n\n{stub.in_words()}\n\n"
+        task = self._task(self._brief.do.replace(fenced(path, stub.block), words))
+        reply = await self._work.ask(
+            paragraphs(draft.asked(task, name), draft.request),
+            system="" if draft.plans else _SYSTEM,
+            max_output_tokens=max(_MIN_DRAFT_TOKENS, longest // 2) if longest else None,
+            doing=f"writing {path}",
+        )
+        if _is_unfinished(reply):
+            return ""
+        return stub.completed(draft.answered(code_in(reply.message.content), name))
 
     async def _examples(self, stub: Stub | None) -> list[Example]:
         """Of new functions only: "double(5) returns 7" about an old one may describe its bug."""
@@ -299,6 +309,9 @@ class _Steps:
         return code
 
     async def _save(self, path: str, code: str) -> None:
+        # In a test, an unknown name is more likely the tested code's.
+        if path.endswith(".py") and not is_test(path):
+            code = with_imports(code)
         if (result := await self._call("write_file", path=path, content=code)).failed:
             raise Stop(Failed(reason=result.text))
 
@@ -391,12 +404,16 @@ class _Steps:
 
     async def _ask(self, prompt: str, doing: str) -> str:
         reply = await self._work.ask(prompt, system=_SYSTEM, doing=doing)
-        if reply.cut_off and not code_blocks(reply.message.content):
-            raise Stop(Failed(reason="The code was cut off at the limit (max_output_tokens)."))
+        if _is_unfinished(reply):
+            raise Stop(Failed(reason=_CUT_OFF))
         return code_in(reply.message.content)
 
     async def _call(self, name: str, **arguments: str) -> ToolResult:
         return await self._work.call(self._tools[name], **arguments)
+
+
+def _is_unfinished(reply: Reply) -> bool:
+    return reply.cut_off and not code_blocks(reply.message.content)
 
 
 def _suspect(targets: list[str], output: str, go: int) -> str:

@@ -5,6 +5,7 @@ import pytest
 from gavel.agents.recorder import Stop
 from gavel.agents.specialists.coder import coder
 from gavel.agents.specialists.coder_examples import examples_in
+from gavel.agents.specialists.coder_imports import with_imports
 from gavel.agents.specialists.coder_splice import splice
 from gavel.agents.tools.code import run_command, run_python
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
@@ -12,7 +13,7 @@ from gavel.protocols.config import Config
 from gavel.protocols.goal import Check
 from support.bench import Bench
 from support.documents import pdf
-from support.endpoint import Endpoint, calls, in_turn
+from support.endpoint import Endpoint, Says, calls, in_turn
 
 PROJECT = {
     "calc.py": "def double(n):\n    return n + 2\n",
@@ -209,6 +210,44 @@ async def test_a_small_model_drafts_anew_until_the_tasks_examples_hold(bench, en
     assert names["double"].__doc__.startswith("Twice n.")
     assert len({request.text for request in endpoint.requests}) == 3
     assert not any("n + 2" in request.text for request in endpoint.requests)
+
+
+async def test_a_later_draft_is_asked_for_under_another_name(bench, endpoint):
+    right = "def solve(n):\n    return solve(n - 1) + 2 if n else 0"
+    replies = [block(PROJECT["calc.py"])] * 3 + [block(right)]
+    async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
+        assert "meets the task's examples" in await coder.routine(work)
+        assert b"solve" not in await work.workspace.read("calc.py")
+    assert ["double(" in request.text for request in endpoint.requests] == [True] * 3 + [False]
+
+
+async def test_a_draft_that_is_cut_off_or_lacks_an_import_does_not_end_the_task(bench, endpoint):
+    endless = Says("```python\ndef double(n):\n    return (n +", cut_off=True)
+    replies = endless, block("def double(n):\n    return math.floor(prod([n, 2]))")
+    async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
+        assert "meets the task's examples" in await coder.routine(work)
+    assert len(endpoint.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("code", "mended"),
+    [
+        ("x = re.escape('')", "import re\n\n\nx = re.escape('')"),
+        (
+            '"""Doc."""\nfrom __future__ import annotations\n\nx = Counter()',
+            '"""Doc."""\nfrom __future__ import annotations\nfrom collections import Counter\n'
+            "\nx = Counter()",
+        ),
+        ("#!/bin/python\n\nsqrt(4)", "#!/bin/python\nfrom math import sqrt\n\nsqrt(4)"),
+        ("def f(string, product):\n    return [string.lower() for _ in product]", None),
+        ("def f():\n    return chain()\ndef chain(): return pow(2, 2)", None),
+        ("from numpy import *\nsqrt(4)", None),
+        ("print(code, count, e)", None),
+        ("math.floor(", None),
+    ],
+)
+def test_only_an_unbound_name_of_the_library_is_imported(code, mended):
+    assert with_imports(code) == (mended or code)
 
 
 @pytest.mark.parametrize("do", [COMPLETE, "Write a function double in calc.py: double(5) is 10."])
