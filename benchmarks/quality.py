@@ -72,8 +72,9 @@ class Questions:
             (folder / name).write_bytes(content)
         inputs = [folder / name for name in files]
         _, result = await one_task(client, "research", item["question"], inputs=inputs)
-        # The quotations that follow the answer must earn nothing.
+        # Neither the quotations that follow the answer nor two rival answers may earn anything.
         answer = re.split(r"\[\d+\]|\n", result.answer)[0].strip()
+        answer = "" if answer.startswith("The sources disagree") else answer
         return {"answer": answer, **outcome(result), **audit(result, files)}
 
     async def score(self, item, answer, folder):

@@ -6,6 +6,7 @@ import collections
 import functools
 import itertools
 import math
+import re
 import symtable
 import sys
 import typing
@@ -15,8 +16,7 @@ _HOMES = {
     name: module.__name__
     for module in (typing, math, functools, itertools, collections)
     for name in getattr(module, "__all__", dir(module))
-    # An undefined `e` or `count` is a slip, not the library's.
-    if len(name) > 1 and name != "count"
+    if name not in ("e", "count", "log")  # more likely a slip than the library's
 }
 
 
@@ -33,14 +33,17 @@ def with_imports(code: str) -> str:
     unbound = {symbol.get_name() for symbol in outer} - bound - set(dir(builtins))
     owners = (node.value for node in nodes if isinstance(node, ast.Attribute))
     dotted = {owner.id for owner in owners if isinstance(owner, ast.Name)}
-    modules = unbound & dotted & sys.stdlib_module_names
+    modules = (unbound & dotted & sys.stdlib_module_names) - {"datetime"}  # the module or the class
     added = [f"import {name}" for name in sorted(modules)]
     added += [f"from {_HOMES[name]} import {name}" for name in sorted(unbound & _HOMES.keys())]
     if not added:
         return code
-    lines, start = code.split("\n"), int(code.startswith("#!"))
+    lines = code.split("\n")
+    start = len(list(itertools.takewhile(re.compile("#!|#.*coding[:=]").match, lines)))
     for node in itertools.takewhile(_belongs_on_top, tree.body):
         start = node.end_lineno or start
+    if any(node.lineno <= start < (node.end_lineno or 0) for node in tree.body):
+        return code
     gap = ["", ""] if lines[start:] and lines[start].strip() else []
     return "\n".join([*lines[:start], *added, *gap, *lines[start:]])
 

@@ -38,10 +38,14 @@ def code_blocks(reply: str) -> list[tuple[str, str]]:
 
 
 def code_in(reply: str) -> str:
-    """A small model may forget the fence, or follow its code with a short example."""
+    """A small model may forget the fence, or add an example or a list of steps."""
     if blocks := code_blocks(reply):
-        return max((code for _, code in blocks), key=len)
+        return max((code for _, code in blocks), key=lambda code: (_defines(code), len(code)))
     return re.split(r"(?m)^```.*\n", reply, maxsplit=1)[-1].strip("`\n") + "\n"
+
+
+def _defines(code: str) -> bool:
+    return bool(re.search(r"(?m)^(?:def|class) ", code))
 
 
 def fenced(path: str, text: str) -> str:

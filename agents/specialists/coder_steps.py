@@ -11,7 +11,7 @@ from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
 from gavel.agents.recorder import Stop
 from gavel.agents.run_check import ANSWER_FILE, is_test
-from gavel.agents.specialists.coder_drafts import Draft, drafts
+from gavel.agents.specialists.coder_drafts import PLAIN_DRAFTS, Draft, drafts
 from gavel.agents.specialists.coder_examples import Example, examples_in, script
 from gavel.agents.specialists.coder_imports import with_imports
 from gavel.agents.specialists.coder_reading import (
@@ -167,7 +167,7 @@ class _Steps:
         if not examples:
             return False
         tried: dict[str, ToolResult] = {}
-        ways = drafts(self._task(), can_rename=stub is not None)
+        ways = drafts(self._task()) if stub else PLAIN_DRAFTS
         for draft in ways:
             if stub:
                 code = await self._complete(path, stub, draft, max(map(len, tried), default=0))
@@ -182,7 +182,9 @@ class _Steps:
             if not tried[code].failed:
                 self._met = examples
                 return True
-        code, result = min(tried.items(), key=lambda draft: failed_tests(draft[1].text))
+        code, result = min(
+            tried.items(), key=lambda each: (not each[0], failed_tests(each[1].text))
+        )
         if not self._commands and not self._given_tests:
             reason = f"None of {len(ways)} drafts meets the task's examples: {gist(result.text)}"
             raise Stop(Failed(reason=reason))
@@ -202,7 +204,8 @@ class _Steps:
         )
         if _is_unfinished(reply):
             return ""
-        return stub.completed(draft.answered(code_in(reply.message.content), name))
+        code = draft.answered(code_in(reply.message.content), name)
+        return with_imports(stub.completed(code))
 
     async def _examples(self, stub: Stub | None) -> list[Example]:
         """Of new functions only: "double(5) returns 7" about an old one may describe its bug."""
@@ -304,14 +307,11 @@ class _Steps:
                 imported = [n for n in names if re.search(rf"(?m)^from .* import .*\b{n}\b", code)]
                 code = without(code, imported)
             else:
-                code = splice(old, code)
+                code = splice(old, code) if old else with_imports(code)
         await self._save(path, code)
         return code
 
     async def _save(self, path: str, code: str) -> None:
-        # In a test, an unknown name is more likely the tested code's.
-        if path.endswith(".py") and not is_test(path):
-            code = with_imports(code)
         if (result := await self._call("write_file", path=path, content=code)).failed:
             raise Stop(Failed(reason=result.text))
 

@@ -41,9 +41,10 @@ _POSSESSION = (
     r"(?: of (?:birth|death|origin|citizenship))?"
 )
 _SUBJECT = re.compile(
-    r"(?:\A|\b(?:did|does|do|when|where|which|that|whom)"
-    r"|(?<!\A[Ww]ho)(?<!\A[Ww]hat) (?:is|was|are|were))"
-    r"(?: ?[Tt]he (?:[a-z]+ ){1,2}(?:of|in|with))* ?\Z"
+    r"(?i)(?:\A|\b(?:did|does|do|has|have|had|will|would|can|could|should|must|may"
+    r"|when|where|which|that|whom|if|whether)|\A(?:is|was|are|were)"
+    r"|(?<!\Awho)(?<!\Awhat) (?:is|was|are|were))"
+    r"(?: ?the (?:[a-z]+ ){1,2}(?:of|in|with))* ?\Z"
 )
 """What stands before a subject, whose verb is yet to come."""
 
@@ -81,4 +82,4 @@ def _spans(question: str) -> Iterator[tuple[int, int]]:
             runs_on = rest and not _SUBJECT.search(question[:start])
             yield start, end + len(rest[1]) if rest and runs_on else end
     yield from found(_ROLE)
-    yield from (match.span() for match in re.finditer(_POSSESSION, question))
+    yield from (match.span() for match in re.finditer(_POSSESSION, question) if names(match[0]))

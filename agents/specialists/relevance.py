@@ -13,10 +13,11 @@ _MARGIN = 1.0
 
 
 def heading(source: Source) -> str:
-    """Its first line, if that is short and no sentence, less any remark in brackets."""
-    first, more, _ = source.text.partition("\n")
-    is_heading = more and len(first) <= _MAX_HEADING_CHARS and not first.endswith((".", ":", ","))
-    return first.partition(" (")[0].strip("# \r") if is_heading else ""
+    """Its first line, if that is short and stands alone, less any remark in brackets."""
+    first, _, rest = source.text.partition("\n")
+    stands_alone = first.startswith("#") or rest.startswith("\n")
+    is_heading = stands_alone and len(first) <= _MAX_HEADING_CHARS and not first.endswith(".")
+    return first.partition(" (")[0].strip("# ") if is_heading else ""
 
 
 def likeliest(

@@ -38,7 +38,7 @@ async def follow(work: Work, question: str, search: Search) -> tuple[str, list[s
     if last is None and chain:
         # A hop may have gone astray.
         asked, chain, hits = question, [], first_hits
-        last = await _hop(work, asked, likeliest(asked, hits)[:_SHOWN])
+        last = await _hop(work, asked, _first_look(asked, hits, chain))
     if last is None:
         return None
     support = [f"- {hop.located.quoted(work)}" for hop in (*chain, last)]
@@ -76,7 +76,7 @@ async def _answer(
     work: Work, question: str, hits: Sequence[Source], chain: Sequence[Hop], search: Search
 ) -> Hop | None:
     """From the best passages, or else from the next ones and those that the first one leads to."""
-    shown = _best(question, hits, chain)[:_SHOWN]
+    shown = _first_look(question, hits, chain)
     if (hop := await _hop(work, question, shown)) or not shown:
         return hop
     read = shown[0].text
@@ -86,6 +86,12 @@ async def _answer(
     linked = [source for source in found if any(mentions(source.text, lead) for lead in leads)]
     rest = [source for source in dict.fromkeys((*linked, *hits[:_SHOWN])) if source not in shown]
     return await _hop(work, question, _best(question, rest, chain)[:2])
+
+
+def _first_look(question: str, hits: Sequence[Source], chain: Sequence[Hop]) -> list[Source]:
+    """With no hop to go by, the search counts most: "the Tenant" may be the person asked about."""
+    best = _best(question, hits, chain)
+    return (best if chain else list(dict.fromkeys((*hits[:1], *best, *hits))))[:_SHOWN]
 
 
 def _best(question: str, hits: Sequence[Source], chain: Sequence[Hop]) -> list[Source]:

@@ -213,12 +213,20 @@ async def test_a_small_model_drafts_anew_until_the_tasks_examples_hold(bench, en
 
 
 async def test_a_later_draft_is_asked_for_under_another_name(bench, endpoint):
-    right = "def solve(n):\n    return solve(n - 1) + 2 if n else 0"
+    right = (
+        "def solve(n):\n    return len('é') + 1 + sum(map(solve, [n - 1])) if n else 0  # solve(0)"
+    )
     replies = [block(PROJECT["calc.py"])] * 3 + [block(right)]
     async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
         assert "meets the task's examples" in await coder.routine(work)
-        assert b"solve" not in await work.workspace.read("calc.py")
+        assert (await work.workspace.read("calc.py")).count(b"solve") == 1
     assert ["double(" in request.text for request in endpoint.requests] == [True] * 3 + [False]
+
+
+async def test_a_list_of_steps_is_not_taken_for_the_code(bench):
+    steps = "```\n1. Take the number that was given.\n2. Multiply it by two and return it.\n```\n"
+    async with bench({}, steps + block(FIXED), mode="json").work(coder, COMPLETE) as work:
+        assert "meets the task's examples" in await coder.routine(work)
 
 
 async def test_a_draft_that_is_cut_off_or_lacks_an_import_does_not_end_the_task(bench, endpoint):
@@ -242,7 +250,9 @@ async def test_a_draft_that_is_cut_off_or_lacks_an_import_does_not_end_the_task(
         ("def f(string, product):\n    return [string.lower() for _ in product]", None),
         ("def f():\n    return chain()\ndef chain(): return pow(2, 2)", None),
         ("from numpy import *\nsqrt(4)", None),
-        ("print(code, count, e)", None),
+        ("# coding: latin-1\n\nsqrt(4)", "# coding: latin-1\nfrom math import sqrt\n\nsqrt(4)"),
+        ("import os; x = (\n1)\nsqrt(4)", None),
+        ("log(code, count, e, datetime.now())", None),
         ("math.floor(", None),
     ],
 )

@@ -19,7 +19,11 @@ from gavel.agents.specialists.descriptions import descriptions
         "What is the capital of <the land where most coffee grows>?",
         "When did <Ada Lovelace's alma mater> open?",
         "Who rules <the country where the village of Ambridge is located>?",
+        "When will <the firm that built Concorde> deliver the pumps?",
+        "Does <the offer that Acme sent> include delivery?",
+        "What price has <the firm that built Concorde> offered?",
         "Who is the author of Emma?",
+        "What's included in the rent?",
         "What is the penalty for the tenant who pays late?",
     ],
 )

@@ -312,14 +312,27 @@ async def test_a_hop_reads_what_names_its_lead_and_no_near_miss(team, endpoint):
 
 async def test_a_passage_that_does_not_say_leads_on_by_its_names(team, endpoint):
     inputs = {
-        "a.txt": "Ines Moll keeps goal for Harbour Rovers.",
+        "a.txt": "Ines Moll went to meet her side, Harbour Rovers.",
         "b.txt": "Harbour Rovers meet at Pier Park.",
+        "c.txt": "Ines Moll will meet her side's fans.",
+        "d.txt": "Ines Moll likes to meet the other side.",
     }
     replies = in_turn({"answer": "unknown"}, {"answer": "Pier Park"})
     async with team(inputs, replies, guided=True) as team:
         done = await team.do(researcher, "Where does Ines Moll meet her side?")
     assert inputs["b.txt"] not in endpoint.requests[0].text
     assert done.product.answer.startswith("Pier Park [1]")
+
+
+async def test_the_searchs_first_hit_is_read_though_another_has_the_name(team, endpoint):
+    inputs = {
+        "a.txt": "The Tenant shall pay a deposit of 1,800 euros.",
+        "b.txt": "Maria Lopez is the Tenant. The rent is 900 euros.",
+    }
+    async with team(inputs, in_turn({"answer": "1,800 euros"}), guided=True) as team:
+        done = await team.do(researcher, "What deposit does Maria Lopez pay?")
+    assert len(endpoint.requests) == 1
+    assert done.product.answer.startswith("1,800 euros [1]")
 
 
 async def test_how_many_becomes_a_choice_among_quantities_alone(team, endpoint):
