@@ -75,14 +75,14 @@ async def _resolved(
 async def _answer(
     work: Work, question: str, hits: Sequence[Source], chain: Sequence[Hop], search: Search
 ) -> Hop | None:
-    """From the best passages, or else from the next ones and those that the first one leads to."""
+    """From the best passages, or else from the next ones and those that their names lead to."""
     shown = _first_look(question, hits, chain)
     if (hop := await _hop(work, question, shown)) or not shown:
         return hop
-    read = shown[0].text
-    open_words = [word for word in question.split() if stems(word) - stems(read)]
-    leads = [n for n in dict.fromkeys(names(read)) if stems(n) - stems(question)][:_MAX_LEADS]
-    found = await search(" ".join(open_words + leads)) if open_words and leads else []
+    open_words = [word for word in question.split() if stems(word) - stems(shown[0].text)]
+    named = dict.fromkeys(name for source in shown for name in names(source.text))
+    leads = [name for name in named if stems(name) - stems(question)][:_MAX_LEADS]
+    found = await search(" ".join(open_words + leads)) if leads else []
     linked = [source for source in found if any(mentions(source.text, lead) for lead in leads)]
     rest = [source for source in dict.fromkeys((*linked, *hits[:_SHOWN])) if source not in shown]
     return await _hop(work, question, _best(question, rest, chain)[:2])
