@@ -33,6 +33,8 @@ def likeliest(
     # The first word has a capital in any case.
     named = [re.sub(r"[’']s\Z", "", name) for name in names(question[1:])]
 
+    led = [hit for hit in hits if lead and stems(lead) <= stems(f"{hit.origin} {hit.text}")]
+
     def score(rank: int, hit: Source) -> float:
         text, title = f"{hit.origin} {hit.text}", stems(heading(hit))
         in_sentences = (title | stems(sentence) for sentence in sentences(hit.text))
@@ -45,11 +47,12 @@ def likeliest(
             + 1.7 * sum(mentions(text, name) for name in named) / max(len(named), 1)
             + 1.2 * covered / (sum(rarity.values()) or 1)
             + 1.2 * (bool(title) and title <= wanted)
-            + 1.1 * (bool(lead) and stems(lead) <= stems(text))
+            + 1.1 * (hit in led)
             - 1.1 * bool(ASKS_DATE.search(question) and not DATE.search(hit.text))
             - 3.0 * (hit in read)
         )
 
     scores = {hit: score(rank, hit) for rank, hit in enumerate(hits, 1)}
     ranked = sorted(scores, key=lambda hit: -scores[hit])
-    return [hit for hit in ranked if scores[hit] >= scores[ranked[0]] - _MARGIN]
+    close = [hit for hit in ranked if scores[hit] >= scores[ranked[0]] - _MARGIN]
+    return [hit for hit in close if hit in led or close[0] not in led]

@@ -19,6 +19,8 @@ _SHOWN, _COMPARED = 3, 5
 _SHOWN_BYTES = 2400
 _MAX_CANDIDATES = 60
 _MAX_LEADS = 6
+_OPENERS = "Since During However Although While Before Following Today Most Some Other"
+"""Words that pass for names at the start of a sentence."""
 _MAX_SPACES = 7
 _ASKS_AMOUNT = re.compile(r"(?i)\bhow (?:many|much|long)\b")
 
@@ -120,7 +122,14 @@ async def _hop(work: Work, question: str, sources: Sequence[Source]) -> Hop | No
         f"{located.source.label} {located.source.text}"
     ):
         return None
-    return Hop(answer, located)
+    return Hop(_whole_date(answer, question, located.sentence), located)
+
+
+def _whole_date(answer: str, question: str, sentence: str) -> str:
+    """Asked when, a small model gives the year alone."""
+    dates = {date for date in DATE.findall(sentence) if date.endswith(answer)}
+    is_bare = answer.isdigit() and ASKS_DATE.search(question) and "year" not in question
+    return str(dates.pop()) if is_bare and len(dates) == 1 else answer
 
 
 def _only_repeats(answer: str, question: str) -> bool:
@@ -138,7 +147,7 @@ def _candidates(question: str, sources: Sequence[Source]) -> list[str]:
         else:
             found += () if _ASKS_AMOUNT.search(question) else names(line)
             found += (quantity.text for quantity in quantities(line))
-    new = (each for each in dict.fromkeys(found) if stems(each) - stems(question))
+    new = (each for each in dict.fromkeys(found) if stems(each) - stems(f"{question} {_OPENERS}"))
     return list(new)[:_MAX_CANDIDATES]
 
 

@@ -278,7 +278,7 @@ async def test_a_small_model_is_led_from_hop_to_hop(team, endpoint):
 
 DRACULA = {
     "a.txt": "Dracula is by Bram Stoker.",
-    "b.txt": "Bram Stoker was born in Clontarf on 8 November 1847.",
+    "b.txt": "Bram Stoker was born in Clontarf on 8 November 1847. Since then he moved.",
 }
 
 
@@ -291,7 +291,7 @@ async def test_an_answer_that_repeats_the_question_becomes_a_choice(team, endpoi
     assert last.text.endswith(f"{word} was Bram Stoker born?")
     choices = last.schema["properties"]["answer"]["enum"]
     assert {answer, "unknown"} <= set(choices)
-    assert "Bram Stoker" not in choices
+    assert not {"Bram Stoker", "Since"} & set(choices)
     assert done.product.answer.startswith(f"{answer} [1]")
 
 
@@ -333,6 +333,13 @@ async def test_the_searchs_first_hit_is_read_though_another_has_the_name(team, e
         done = await team.do(researcher, "What deposit does Maria Lopez pay?")
     assert len(endpoint.requests) == 1
     assert done.product.answer.startswith("1,800 euros [1]")
+
+
+@pytest.mark.parametrize(("asks", "answer"), [("When", "8 November 1847"), ("What year", "1847")])
+async def test_a_year_is_widened_to_its_date_unless_it_was_asked_for(team, asks, answer):
+    async with team(DRACULA, in_turn({"answer": "1847"}), guided=True) as team:
+        done = await team.do(researcher, f"{asks} was Bram Stoker born?")
+    assert done.product.answer.startswith(f"{answer} [1]")
 
 
 async def test_how_many_becomes_a_choice_among_quantities_alone(team, endpoint):
