@@ -41,7 +41,7 @@ def likeliest(
         covered = max(
             (sum(v for s, v in rarity.items() if s in e) for e in in_sentences), default=0
         )
-        # The weights are a logistic fit to the hops of MuSiQue questions: see docs/quality.md.
+        # The weights are rounded from a logistic fit to multi-hop questions: see docs/quality.md.
         return (
             -0.6 * math.log(rank)
             + 1.7 * sum(mentions(text, name) for name in named) / max(len(named), 1)
