@@ -12,7 +12,7 @@ from pathlib import Path
 from gavel.agents.sandbox.warden import remove_tree
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, UnavailableError
-from gavel.protocols.files import Blob, Changes, is_safe_path
+from gavel.protocols.files import Blob, Changes, is_safe_path, runnable
 from gavel.protocols.ports import FileStore
 
 _CACHES = frozenset(
@@ -23,6 +23,7 @@ _CACHES = frozenset(
 _SETTLED_NS = 2_000_000_000
 _TRANSFERS_AT_ONCE = 8
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 900
+_PLAIN_MODE = 0o644
 
 _Stamp = tuple[int, int, int]
 
@@ -66,7 +67,8 @@ class Workspace:
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise InputError(f"{path} cannot be a file, because {other} is one.")
         _check_limits(path, len(content), len(others) + 1, sum(others.values()) + len(content))
-        blob = self._uncollected[path] = await self._store.put(self._goal, content)
+        stored = await self._store.put(self._goal, content)
+        blob = self._uncollected[path] = stored._replace(mode=self._mode(path))
         self.restore({path: blob})
 
     def restore(self, changes: Changes) -> None:
@@ -92,7 +94,8 @@ class Workspace:
             for path, blob in changes.items():
                 if blob is not None:
                     content = await asyncio.to_thread(_read_regular, self._folder / path)
-                    changes[path] = await self._store.put(self._goal, content)
+                    stored = await self._store.put(self._goal, content)
+                    changes[path] = stored._replace(mode=blob.mode)
             self._stamps = stamps
             self._note(changes)
             return written | changes
@@ -101,6 +104,11 @@ class Workspace:
         if self._folder is not None:
             folder, self._folder, self._stamps = self._folder, None, {}
             await asyncio.to_thread(remove_tree, folder)
+
+    def _mode(self, path: str) -> int | None:
+        """A file keeps its mode, however it is rewritten."""
+        old = self._files.get(path) or self.inputs.get(path)
+        return old.mode if old else None
 
     def _note(self, changes: Changes) -> None:
         if changes:
@@ -113,7 +121,7 @@ class Workspace:
         for start in range(0, len(pending), _TRANSFERS_AT_ONCE):
             batch = dict(pending[start : start + _TRANSFERS_AT_ONCE])
             contents = await asyncio.gather(*map(self._fetch, batch.values()))
-            await asyncio.to_thread(_write, folder, dict(zip(batch, contents, strict=True)))
+            await asyncio.to_thread(_write, folder, batch, dict(zip(batch, contents, strict=True)))
             for path, blob in batch.items():
                 if self._unwritten[path] == blob:
                     del self._unwritten[path]
@@ -130,9 +138,9 @@ class Workspace:
             stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
             if self._stamps.get(path) != stamp:
                 content = _read_regular(folder / path)
-                blob = Blob(sha256(content).hexdigest(), len(content))
+                blob = Blob(sha256(content).hexdigest(), len(content), self._mode(path))
                 if blob != self._files.get(path):
-                    changes[path] = blob
+                    changes[path] = blob._replace(mode=blob.mode or _chosen_mode(status))
             if status.st_ctime_ns < settled_ns:
                 stamps[path] = stamp
         return stamps, {p: changes[p] for p in sorted(changes) if p not in self._unwritten}
@@ -143,17 +151,23 @@ def _new_folder(root: Path) -> Path:
     return Path(tempfile.mkdtemp(prefix="task-", dir=root)).resolve()
 
 
-def _write(folder: Path, contents: Mapping[str, bytes | None]) -> None:
+def _chosen_mode(status: os.stat_result) -> int | None:
+    """What a command gave a file that it made, such as a program or a copy of a private file."""
+    mode = status.st_mode & 0o755 | 0o600
+    return None if mode == _PLAIN_MODE else mode
+
+
+def _write(folder: Path, blobs: Changes, contents: Mapping[str, bytes | None]) -> None:
     for path, content in contents.items():
         if not is_safe_path(path):
             raise InputError(f"{path!r} is not a path inside the task's folder.")
         target = folder / path
         try:
-            if content is not None:
+            if content is not None and (blob := blobs[path]):
                 _clear_way(folder, path)
                 target.write_bytes(content)
-                # The store keeps no modes, and a script should still run.
-                target.chmod(0o755 if content.startswith(b"#!") else 0o644)
+                # The copy is the task's to change, even if the original is read-only.
+                target.chmod(runnable((blob.mode or _PLAIN_MODE) | 0o600, content))
             elif os.path.realpath(target.parent) == str(target.parent) and target.is_file():
                 target.unlink()
         except OSError as error:

@@ -12,6 +12,8 @@ class Blob(NamedTuple):
 
     sha256: str
     size: int
+    mode: int | None = None
+    """The permissions of the file that holds it; None if any new file's will do."""
 
 
 Changes = dict[str, Blob | None]
@@ -33,6 +35,11 @@ def is_safe_path(path: str) -> bool:
     """Whether the path stays inside the folder that it is joined to."""
     parts = path.split("/")
     return "\0" not in path and "\\" not in path and not {"", ".", ".."}.intersection(parts)
+
+
+def runnable(mode: int, content: bytes) -> int:
+    """`mode`, with a script executable for all who may read it, since a model cannot ask for it."""
+    return mode | (mode & 0o444) >> 2 if content.startswith(b"#!") else mode
 
 
 def revise(files: Mapping[str, Version], changes: Changes, award: str) -> dict[str, Version]:

@@ -81,16 +81,16 @@ class MemoryJournal:
 
 class MemoryFileStore:
     def __init__(self) -> None:
-        self._goals: dict[str, dict[Blob, bytes]] = {}
+        self._goals: dict[str, dict[str, bytes]] = {}
 
     async def put(self, goal: str, content: bytes) -> Blob:
         blob = Blob(sha256(content).hexdigest(), len(content))
-        self._goals.setdefault(goal, {})[blob] = content
+        self._goals.setdefault(goal, {})[blob.sha256] = content
         return blob
 
     async def get(self, goal: str, blob: Blob) -> bytes:
         try:
-            return self._goals[goal][blob]
+            return self._goals[goal][blob.sha256]
         except KeyError:
             raise UnavailableError(f"Goal {goal} has no file {blob.sha256[:12]}.") from None
 

@@ -35,7 +35,7 @@ class Contents:
         return self.add({"": content})[""]
 
     async def get(self, goal, blob):
-        return self.by_blob[blob]
+        return self.by_blob[blob._replace(mode=None)]
 
 
 class Logs:
