@@ -27,6 +27,7 @@ from opentelemetry.trace import (
 )
 from structlog.contextvars import get_contextvars
 
+from gavel.agents import proxies
 from gavel.cluster.market_watch import OpenAward
 from gavel.coordinator.state import GoalState
 from gavel.protocols.award import Tally
@@ -76,6 +77,7 @@ class Tracer:
         self._provider = TracerProvider(
             ALWAYS_ON, Resource.create(resource), shutdown_on_exit=False, id_generator=self._ids
         )
+        proxies.exempt(settings.endpoint or "")
         exporter = OTLPSpanExporter(
             endpoint=(settings.endpoint or "").rstrip("/").removesuffix(_PATH) + _PATH,
             headers={header: environ[name] for header, name in settings.headers_env.items()},

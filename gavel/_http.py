@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
+from gavel.agents.proxies import transport_for
 from gavel.protocols.errors import GavelError, InputError, StorageFullError, UnavailableError
 
 PATIENCE_SECONDS = 60.0
@@ -16,7 +17,6 @@ _RETRY_SECONDS = 0.5
 _TIMEOUT = httpx2.Timeout(300, connect=10)
 # Several of the server's keep-alives.
 _STREAM_TIMEOUT = httpx2.Timeout(35, connect=10)
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Frame(NamedTuple):
@@ -123,8 +123,7 @@ async def open_api(url: str, token: str, announce: Callable[[str], None]) -> Asy
         base_url=f"{url}/v1",
         headers={"authorization": f"Bearer {token}"},
         timeout=_TIMEOUT,
-        # A proxy's loopback is not ours, and it has no business seeing the token.
-        trust_env=httpx2.URL(url).host not in _LOOPBACK,
+        transport=transport_for(url, connections=None),
         limits=httpx2.Limits(max_connections=None),
     ) as client:
         yield Api(url, client, announce)

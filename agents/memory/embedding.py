@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
+from gavel.agents import proxies
 from gavel.agents.memory.ranking import Vectors, unit
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
@@ -96,8 +97,9 @@ class LocalEmbedder:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         import onnxruntime
         from fastembed import TextEmbedding
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import constants, hf_hub_download
 
+        proxies.exempt(constants.ENDPOINT)
         onnxruntime.disable_telemetry_events()
         repository, weights = _locate(self.name)
         try:
@@ -189,11 +191,13 @@ class EndpointEmbedder:
             except LookupError:
                 usd = None
         self._price = None if usd is None else Price(usd, 0)
+        transport = proxies.transport_for(self._config.embedding_url)
         self._client = openai.AsyncOpenAI(
             base_url=self._config.embedding_url,
             api_key=self._key or "none",
             timeout=_CALL_SECONDS,
             max_retries=0,
+            http_client=openai.DefaultAsyncHttpxClient(transport=transport),
         )
 
     async def _call(self, texts: Sequence[str], worst: Cost) -> tuple[Vectors | str, Cost]:

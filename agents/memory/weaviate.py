@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from gavel.agents.memory.index import Entry
 from gavel.agents.memory.ranking import Vectors, keywords
+from gavel.agents.proxies import is_loopback
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.errors import UnavailableError
 
@@ -132,6 +133,9 @@ class WeaviateIndex:
         is_secure = self._url.scheme == "https"
         grpc = self._config.weaviate_grpc or f"{self._url.hostname}:{_GRPC_PORT}"
         grpc_host, _, grpc_port = grpc.rpartition(":")
+        # Its HTTP takes no proxy from the environment, but gRPC does.
+        options = [("grpc.enable_http_proxy", int(not is_loopback(f"//{grpc}")))]
+        settings = self._library.config
         self._client = self._library.use_async_with_custom(
             http_host=self._url.hostname,
             http_port=self._url.port or (443 if is_secure else 80),
@@ -140,6 +144,9 @@ class WeaviateIndex:
             grpc_port=int(grpc_port),
             grpc_secure=is_secure,
             auth_credentials=self._key or None,
+            additional_config=settings.AdditionalConfig(
+                grpc_config=settings.GrpcConfig(channel_options=options)
+            ),
             skip_init_checks=True,  # one of them asks a package index for the newest client
         )
         await self._client.connect()

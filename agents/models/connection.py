@@ -4,7 +4,6 @@ The SDK's default pool stalls under a thousand calls, and its own aiohttp transp
 dropped connection as one never made, which would make a paid call look free.
 """
 
-import ipaddress
 import urllib.request
 from collections.abc import Mapping
 from functools import lru_cache
@@ -15,6 +14,7 @@ import aiohttp
 import httpx2
 import openai
 
+from gavel.agents.proxies import is_loopback
 from gavel.protocols.config.models import ModelConfig
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -173,16 +173,8 @@ def _proxy(config: ModelConfig, environ: Mapping[str, str]) -> str | None:
         if (value := environ.get(f"{kind}_proxy") or environ.get(f"{kind.upper()}_PROXY"))
     }
     proxy = settings.get(url.scheme) or settings.get("all")
-    if proxy is None or _is_loopback(url.hostname or ""):
+    if proxy is None or is_loopback(config.base_url):
         return None
     if urllib.request.proxy_bypass_environment(url.netloc, settings):  # type: ignore[attr-defined]
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified

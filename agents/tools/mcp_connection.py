@@ -20,6 +20,7 @@ from mcp.client import Transport
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from gavel.agents.proxies import transport_for
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import UnavailableError
 
@@ -126,10 +127,12 @@ class Connection:
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise ValueError(f"one of {', '.join(config.secrets)} cannot be sent as a header")
         http = await asyncio.to_thread(  # loads the certificates
-            httpx2.AsyncClient,
-            headers=headers,
-            timeout=httpx2.Timeout(None, connect=10),
-            event_hooks={"response": [self._note_status]},
+            lambda: httpx2.AsyncClient(
+                headers=headers,
+                timeout=httpx2.Timeout(None, connect=10),
+                event_hooks={"response": [self._note_status]},
+                transport=transport_for(str(config.url)),
+            )
         )
         await stack.enter_async_context(http)
         return streamable_http_client(

@@ -12,6 +12,7 @@ import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm
 
+from gavel.agents import proxies
 from gavel.cluster.embedded.family import die_with
 from gavel.cluster.embedded.local_model_catalog import (
     MODELS,
@@ -110,6 +111,7 @@ def _fetch(folder: Path) -> None:
 
 def main() -> None:
     die_with(int(sys.argv[1]))
+    proxies.exempt(hub.constants.ENDPOINT)
     try:
         _fetch(Path(sys.argv[2]))
     except UnavailableError as error:
