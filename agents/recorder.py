@@ -212,6 +212,8 @@ class Recorder:
                 self._log.append(ToolBegan(step=step, tool=name, arguments=arguments))
                 self._begun[call] += 1
             await self.flush()
+            if once:
+                await self._journal.sync()
             result = await run()
             if result is None:
                 raise Stop(Asking(question=self._unknown_question(call)))

@@ -35,6 +35,7 @@ async def connect(
         await channel.open()
         streams = Streams(channel, access)
         await channel.persist(streams.create_missing)
-        yield Link(NatsBus(channel), NatsJournal(channel, streams), NatsFileStore(streams))
+        journal = NatsJournal(channel, streams, access.store_folder)
+        yield Link(NatsBus(channel), journal, NatsFileStore(streams))
     finally:
         await channel.close()

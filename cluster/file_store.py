@@ -2,7 +2,7 @@
 
 This stands in for nats-py's object store, which makes an ordered consumer for each read. For many
 small files that measured about ten times as slow, and such a consumer is slow to notice a restart.
-A chunk is immutable, so writing it again is harmless and any replica may serve it.
+A chunk is immutable, so putting it again is harmless and any replica may serve it.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from gavel.cluster.streams import Streams
+from gavel.cluster.streams import FENCE, ConflictError, Streams
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob
 from gavel.protocols.limits import MAX_FILE_BYTES, MAX_INLINE_BYTES
@@ -37,8 +37,8 @@ class Chunks:
     async def put(self, shelf: str, content: bytes) -> Blob:
         blob = Blob(await _sha256(content), len(content))
 
-        def write(subject: str, start: int) -> Awaitable[int]:
-            return self._stream.write(subject, content[start : start + _CHUNK_BYTES])
+        def write(subject: str, start: int) -> Awaitable[None]:
+            return self._write(subject, content[start : start + _CHUNK_BYTES])
 
         await self._for_each_chunk(shelf, blob, write)
         return blob
@@ -55,7 +55,7 @@ class Chunks:
     async def drop(self, shelf: str) -> None:
         # Draining first takes in the chunks of a cancelled `put` that are still on their way.
         await self._channel.persist(self._stream.drain)
-        await self._channel.persist(partial(self._stream.purge, f"{self._prefix}.{shelf}.*.*"))
+        await self._channel.persist(partial(self._stream.erase, f"{self._prefix}.{shelf}.*.*"))
 
     async def holds_any(self, shelf: str) -> bool:
         async def look() -> bool:
@@ -64,6 +64,19 @@ class Chunks:
             return bool((await self._stream.ask("STREAM.INFO", request))["state"].get("subjects"))
 
         return await self._channel.persist(look)
+
+    async def _write(self, subject: str, chunk: bytes) -> None:
+        """Never over an earlier copy, whose bytes would then be out of the reach of `drop`."""
+        try:
+            await self._stream.write(subject, chunk, {FENCE: "0"})
+        except ConflictError:
+            await self._stream.catch_up()
+            stored = await self._stream.last(subject)
+            if stored and stored.body == chunk:
+                return
+            if stored:
+                await self._stream.erase(subject, stored.seq)
+            raise
 
     async def _read(self, subject: str) -> bytes:
         direct = f"$JS.API.DIRECT.GET.{self._stream.name}.{subject}"

@@ -77,7 +77,12 @@ class Goals:
 
     async def command(self, id: str, command: Command) -> int:
         """Once this returns the command is accepted, with or without a coordinator."""
-        return await self.journal.append(subjects.inbox(id), COMMAND.encode(command), after=None)
+        if isinstance(command, Submit):
+            # Its files first, so that a power cut leaves no goal without them.
+            await self.journal.sync()
+        seq = await self.journal.append(subjects.inbox(id), COMMAND.encode(command), after=None)
+        await self.journal.sync()
+        return seq
 
     async def read(self, id: str) -> tuple[list[Stored], list[Stored]]:
         """A goal's inbox and records."""

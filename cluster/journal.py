@@ -12,6 +12,7 @@ from functools import partial
 
 from gavel.cluster.channel import Channel, Headers
 from gavel.cluster.cursor import Cursor
+from gavel.cluster.disk_sync import DiskSync
 from gavel.cluster.file_store import Chunks
 from gavel.cluster.streams import FENCE, Record, Stream, Streams
 from gavel.protocols.errors import FencedError, StorageFullError, UnavailableError
@@ -28,8 +29,9 @@ _FEW = 8
 
 
 class NatsJournal:
-    def __init__(self, channel: Channel, streams: Streams) -> None:
+    def __init__(self, channel: Channel, streams: Streams, store_folder: str | None) -> None:
         self._channel = channel
+        self._disk_sync = DiskSync(store_folder) if store_folder else None
         self._streams = streams
         self._chunks = Chunks(streams, "body")
         self._writer = secrets.token_hex(8)
@@ -47,20 +49,33 @@ class NatsJournal:
         if after is not None:
             headers[FENCE] = str(after)
         replaced = await self._last(stream, subject) if stream.last_only else None
+        if stream.erases_replaced:
+            await self._channel.persist(stream.keep_replaced)
         if len(body) <= MAX_INLINE_BYTES:
             seq = await self._write(stream, subject, body, headers, after)
         else:
             seq = await self._write_large(stream, subject, body, headers, after)
-        if replaced and _BODY in replaced.headers:
+        if replaced and stream.erases_replaced:
+            await self.purge(subject, through=seq - 1)
+        elif replaced and _BODY in replaced.headers:
             self._channel.tidy_later(
                 self._chunks.drop(_shelf(subject, replaced.headers[_WRITE_ID]))
             )
         return seq
 
+    async def sync(self) -> None:
+        """A server on another machine must be set to sync each write itself."""
+        if self._disk_sync:
+            await self._disk_sync()
+
     async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
         stream = self._streams.holding(subject)
         while True:
-            found = [await self._load(each) for each in await self._records(stream, subject, after)]
+            records = await self._records(stream, subject, after)
+            if stream.erases_replaced:
+                latest = {record.subject: record.seq for record in records}
+                records = [record for record in records if record.seq == latest[record.subject]]
+            found = [await self._load(record) for record in records]
             # A body that went while we read may have a successor that we have not seen.
             if None not in found:
                 return [stored for stored in found if stored]
@@ -110,7 +125,9 @@ class NatsJournal:
                 for record in await self._records(stream, subject, 0)
                 if record.seq <= through and _BODY in record.headers
             ]
-        await self._channel.persist(partial(stream.purge, subject, through))
+        # An erasure reaches the disk at once, so what takes the records' place must be there.
+        await self.sync()
+        await self._channel.persist(partial(stream.erase, subject, through))
         for shelf in shelves:
             await self._chunks.drop(shelf)
 

@@ -52,6 +52,9 @@ class PatientJournal:
                 self._bus.publish(subjects.TROUBLE, str(error).encode())
                 await asyncio.sleep(_FULL_RETRY_SECONDS)
 
+    async def sync(self) -> None:
+        await self._journal.sync()
+
     async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
         return await self._journal.read(subject, after=after)
 

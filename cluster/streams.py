@@ -24,7 +24,6 @@ _NOT_CLUSTERED = 10074
 _OFF_FOR_ACCOUNT = 10039
 _INVALID_STREAM = {10052, 10065}
 
-_PURGE_SECONDS = 10.0
 # On a disk that is really full, nats-server 2.9 hangs until it is restarted, so stop short of it.
 # Work stops first, which leaves room to record why and to delete goals.
 _RESERVE_BYTES = 4 * 1024 * 1024
@@ -43,6 +42,8 @@ class Layout(NamedTuple):
     reserve_bytes: int = _RESERVE_BYTES
     weeded: bool = False
     """One subject may be purged while a wildcard that covers it is being read."""
+    erases_replaced: bool = False
+    """The writer removes a subject's earlier record, since the server would leave its bytes."""
 
 
 # A stream for each kind, so that the bulky kinds do not slow down reading the others.
@@ -50,13 +51,20 @@ LAYOUTS = (
     Layout("GAVEL_INBOX", "gavel.log.inbox.>", last_only=False, weeded=True),
     Layout("GAVEL_EVENTS", "gavel.log.events.>", last_only=False),
     Layout("GAVEL_STEPS", "gavel.log.steps.>", last_only=False, reserve_bytes=_WORK_RESERVE_BYTES),
-    Layout("GAVEL_SUMMARIES", "gavel.latest.summary.>", last_only=True, weeded=True),
+    Layout(
+        "GAVEL_SUMMARIES",
+        "gavel.latest.summary.>",
+        last_only=True,
+        weeded=True,
+        erases_replaced=True,
+    ),
     Layout(
         "GAVEL_MEMORY",
         "gavel.latest.memory.>",
         last_only=True,
         reserve_bytes=_WORK_RESERVE_BYTES,
         weeded=True,
+        erases_replaced=True,
     ),
     Layout("GAVEL_STATE", "gavel.latest.*", last_only=True),
     Layout("GAVEL_FILES", "gavel.chunks.file.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
@@ -78,6 +86,7 @@ class Stream:
         self.name = layout.name
         self.last_only = layout.last_only
         self.weeded = layout.weeded
+        self.erases_replaced = layout.erases_replaced
         self.replicated = access.replicas > 1
         self.channel = channel
         self.highest_seq = 0
@@ -86,6 +95,7 @@ class Stream:
         self._reserve_bytes = layout.reserve_bytes
         self._access = access
         self._had_room_at = -math.inf
+        self._keeps_replaced = False
         self._marker = f"gavel.marker.{layout.name}"
 
     @property
@@ -98,11 +108,19 @@ class Stream:
             "subjects": [self._subjects, self._marker],
             "storage": "file",
             "num_replicas": self._access.replicas,
-            "max_msgs_per_subject": 1 if self.last_only else -1,
+            "max_msgs_per_subject": 1 if self.last_only and not self.erases_replaced else -1,
             "allow_direct": self.last_only,
             "allow_rollup_hdrs": True,
         }
         await self.ask("STREAM.CREATE", config)
+
+    async def keep_replaced(self) -> None:
+        """In the streams of version 0.1, the server drops a subject's earlier record itself."""
+        if not self._keeps_replaced:
+            config = (await self.ask("STREAM.INFO", {}))["config"]
+            if config["max_msgs_per_subject"] == 1:
+                await self.ask("STREAM.UPDATE", config | {"max_msgs_per_subject": -1})
+            self._keeps_replaced = True
 
     async def ask(
         self, what: str, request: dict[str, Any], seconds: float = ANSWER_SECONDS, suffix: str = ""
@@ -146,18 +164,11 @@ class Stream:
         await self.catch_up()
         return int((await self.ask("STREAM.INFO", {}))["state"]["last_seq"])
 
-    async def purge(self, subject: str, through: int | None = None) -> None:
-        if self.is_old_cluster:
-            await self._delete_each(subject, min(through or math.inf, await self.end()))
-        else:
-            bound = {} if through is None else {"seq": through + 1}
-            await self.ask("STREAM.PURGE", {"filter": subject, **bound}, _PURGE_SECONDS)
-
-    async def _delete_each(self, subject: str, through: float) -> None:
-        """A 2.9 node that restarts replays the purge of a subject as that of its whole stream."""
-        after = 0
-        while (record := await self.next(subject, after)) and record.seq <= through:
-            await self.ask("STREAM.MSG.DELETE", {"seq": record.seq, "no_erase": True})
+    async def erase(self, subject: str, through: int | None = None) -> None:
+        """One by one, which overwrites each record. NATS's own purge would leave the bytes."""
+        after, end = 0, through or await self.end()
+        while (record := await self.next(subject, after)) and record.seq <= end:
+            await self.ask("STREAM.MSG.DELETE", {"seq": record.seq})
             after = record.seq
 
     def _check_room(self) -> None:

@@ -42,6 +42,9 @@ class Journal(Protocol):
         or None for no fence. Raises `FencedError` or `StorageFullError` with nothing written.
         """
 
+    async def sync(self) -> None:
+        """Return once all that was acknowledged so far, files too, would outlast a power cut."""
+
     async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
         """Every record acknowledged so far, in order. The subject may hold wildcards."""
 
@@ -51,7 +54,7 @@ class Journal(Protocol):
         """Like `read`, then each new record, with no gap or repeat across reconnections."""
 
     async def purge(self, subject: str, *, through: int | None = None) -> None:
-        """Remove a subject's records, or only those up to and including a sequence."""
+        """Erase a subject's records, or only those up to and including a sequence."""
 
 
 class FileStore(Protocol):

@@ -1,7 +1,7 @@
 """A private nats-server on loopback that never outlives the process that started it.
 
-Its writes survive a killed process but not a power cut: syncing each one, which 2.9 cannot do,
-makes appends several times as slow.
+It does not sync each write, which 2.9 cannot do, and which makes appends several times as slow.
+Writers sync its files when it matters.
 """
 
 import fcntl

@@ -50,6 +50,9 @@ class MemoryJournal:
     async def append(self, subject: str, body: bytes, *, after: int | None) -> int:
         return self.write(subject, body, after=after)
 
+    async def sync(self) -> None:
+        """There is no disk."""
+
     async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
         return self.records(subject, after=after)
 

@@ -13,7 +13,8 @@ async def test_contents_come_back_by_hash(link):
     sizes = [0, 2**18, 2**18 + 1, 5 * 2**20, 7, *range(1, 300)]
     contents = [random.Random(size).randbytes(size) for size in sizes]
     blobs = await asyncio.gather(*(link.files.put("g", content) for content in contents))
-    assert blobs == [(hashlib.sha256(content).hexdigest(), len(content)) for content in contents]
+    hashed = [(hashlib.sha256(content).hexdigest(), len(content)) for content in contents]
+    assert [(blob.sha256, blob.size) for blob in blobs] == hashed
     assert await asyncio.gather(*(link.files.get("g", blob) for blob in blobs)) == contents
 
 

@@ -133,6 +133,9 @@ class Journal:
         await asyncio.sleep(self._hop_seconds())
         return result
 
+    async def sync(self):
+        await self._store.sync()
+
     async def read(self, subject, *, after=0):
         return await self._answer(self._store.read, subject, after=after)
 
