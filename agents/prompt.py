@@ -9,6 +9,10 @@ from gavel.agents.work import Work
 T = TypeVar("T")
 
 _MAX_LISTED_FILES = 40
+_GIVEN_ANEW = (
+    "The user has changed or added these files since the earlier version. Work from them as they "
+    "are now, and not from what the earlier version says of them:"
+)
 
 
 def bullets(title: str, items: Iterable[object]) -> str:
@@ -75,10 +79,17 @@ def requirements(work: Work) -> str:
 
 
 def file_list(work: Work) -> str:
-    paths = list(work.workspace.files)
+    files, given = list(work.workspace.files), [p for n in work.needs.values() for p in n.given]
+    return paragraphs(
+        f"Files: {_listed(work, files)}" if files else "",
+        f"{_GIVEN_ANEW} {_listed(work, given)}" if given else "",
+    )
+
+
+def _listed(work: Work, paths: list[str]) -> str:
     more = len(paths) - _MAX_LISTED_FILES
     listed = excerpt(", ".join(paths[:_MAX_LISTED_FILES]), max(work.room // 10, 100))
-    return f"Files: {listed}" + (f" and {more} more" if more > 0 else "") if paths else ""
+    return listed + (f" and {more} more" if more > 0 else "")
 
 
 def task_prompt(work: Work, context: str = "") -> str:

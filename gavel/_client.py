@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gavel._delivery import check_folder, save
+from gavel._delivery import Saved, check_folder, save
 from gavel._events import Event, Narrator
 from gavel._mistakes import validated
 from gavel._preparation import prepare
@@ -29,17 +29,18 @@ class Goal:
     def __init__(self, session: Service, id: str) -> None:
         self._session = session
         self._goals = session.goals
+        self._saved = Saved(Path(), {})
         self.id = id
 
     async def status(self) -> Result:
         """The goal as it stands now."""
-        return result_of(*await self._goals.load(self.id))
+        return self._saved.told(result_of(*await self._goals.load(self.id)))
 
     async def result(self) -> Result:
         """Wait until the goal ends or pauses."""
         await self._goals.load(self.id)
         await self._session.serve(self.id)
-        return result_of(await self._session.at_rest(self.id))
+        return self._saved.told(result_of(await self._session.at_rest(self.id)))
 
     async def events(self) -> AsyncIterator[Event]:
         """Everything from the goal's start until it ends or pauses."""
@@ -91,8 +92,12 @@ class Goal:
         await self._session.answer(self.id, [asked[0].id], approved=approved)
 
     async def save(self, out: PathLike | None = None) -> Path:
-        """Write the delivered files to a folder, by default ./gavel-out/ID/, and return it."""
-        return await save(self._session, (await self._goals.load(self.id)).state, out)
+        """Write the delivered files to a folder, by default ./gavel-out/ID/, and return it.
+
+        Afterwards the goal's `Result` says which of them went `beside` a file of yours.
+        """
+        self._saved = await _save(self._session, (await self._goals.load(self.id)).state, out)
+        return self._saved.folder
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
         """A new goal that reruns `task` and what follows from it, and reuses the rest."""
@@ -119,6 +124,13 @@ class Client:
 
 def _announce(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+async def _save(session: Service, state: GoalState, out: PathLike | None) -> Saved:
+    saved = await save(session, state, out)
+    for warning in saved.warnings:
+        _announce(f"Warning: {warning}")
+    return saved
 
 
 @asynccontextmanager
@@ -169,8 +181,7 @@ def run(
                 where = f" --url {settings.url}" if settings.url else ""
                 _announce(f"Interrupted. To go on: gavel resume {id}{where}")
                 raise
-            await save(session, state, out)
-            return result_of(state)
+            return (await _save(session, state, out)).told(result_of(state))
 
     # In a thread with a loop of its own, so that the caller's loop and signals are untouched.
     loop = asyncio.new_event_loop()

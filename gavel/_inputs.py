@@ -46,7 +46,7 @@ class Gathered(NamedTuple):
 
 def gather(paths: Sequence[str], base: Path, exclude: Sequence[Path] = ()) -> Gathered:
     """List the inputs without opening any. What the user names outright is never skipped."""
-    roots = _roots(paths, base)
+    roots = roots_of(paths, base)
     walk = _Walk({path.resolve() for path in exclude})
     try:
         for root, name in zip(roots, _root_names(roots), strict=True):
@@ -63,7 +63,7 @@ def _cannot_read(path: object, why: str | None) -> str:
     return f"The input {path} cannot be read ({why}). Put that right, or leave it out."
 
 
-def _roots(paths: Sequence[str], base: Path) -> list[Path]:
+def roots_of(paths: Sequence[str], base: Path) -> list[Path]:
     roots: dict[Path, Path] = {}
     for given in paths:
         if not given.strip():
@@ -94,7 +94,7 @@ def _locate(given: str, base: Path) -> Path:
     return next(found, base / home).absolute()
 
 
-def _safe(part: str) -> str:
+def safe_part(part: str) -> str:
     """One part of a name. Bytes that are not UTF-8 are most likely from Windows."""
     try:
         part.encode()
@@ -107,11 +107,11 @@ def _root_names(roots: Sequence[Path]) -> Iterator[str]:
     """Inputs of the same name are told apart by their folders, which say more than numbers."""
     namesakes: dict[str, list[Path]] = {}
     for root in roots:
-        namesakes.setdefault(_safe(root.name), []).append(root.parent.resolve())
+        namesakes.setdefault(safe_part(root.name), []).append(root.parent.resolve())
     common = {name: os.path.commonpath(parents) for name, parents in namesakes.items()}
     for root in roots:
-        folders = root.parent.resolve().relative_to(common[_safe(root.name)]).parts
-        yield "/".join(map(_safe, (*folders, root.name or "root")))
+        folders = root.parent.resolve().relative_to(common[safe_part(root.name)]).parts
+        yield "/".join(map(safe_part, (*folders, root.name or "root")))
 
 
 class _Walk:
@@ -131,7 +131,7 @@ class _Walk:
             folder, name, ancestors = pending.pop()
             for path in sorted(folder.iterdir()):
                 self._count_entry(root)
-                entry, target = name + _safe(path.name), Path(os.path.realpath(path))
+                entry, target = name + safe_part(path.name), Path(os.path.realpath(path))
                 if reason := self._reason(path, target, real, ancestors):
                     self.skipped[entry + "/" * os.path.isdir(path)] = reason  # noqa: PTH112
                 elif path.is_dir():

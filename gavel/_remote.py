@@ -26,7 +26,7 @@ from gavel.protocols import steps, subjects
 from gavel.protocols.cost import Cost
 from gavel.protocols.errors import BadMessageError, GavelError, InputError, UnavailableError
 from gavel.protocols.events import RECORD, Event, Record, Summary
-from gavel.protocols.files import Blob
+from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.messages import ACTIVITY, Activity
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
@@ -123,7 +123,10 @@ class Remote(Service):
         return _parsed(self._api, shape, response.content)
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
-        files, skipped = prepared.gathered
+        gathered = prepared.gathered
+        if parent:
+            gathered = await self.named_like((await self.goals.load(parent)).state, prepared)
+        files, skipped = gathered
         size_mb = sum(path.stat().st_size for path in files.values()) / 2**20
         if size_mb > self._me.max_body_mb:
             raise InputError(
@@ -131,9 +134,10 @@ class Remote(Service):
                 f"{self._me.max_body_mb:g} MiB. Send less, or have max_body_mb raised in [server]."
             )
         spec = prepared.written.spec.model_dump(mode="json", exclude={"inputs"})
-        goal = json.dumps(spec | {"from": parent, "skipped": skipped})
-        contents = await each(files, lambda name: read_input(files[name]))
-        parts = [("goal", (None, goal)), *(("files", file) for file in contents.items())]
+        read = await each(files, lambda name: read_input(files[name]))
+        modes = {name: f"{file.mode:03o}" for name, file in read.items()}
+        goal = json.dumps(spec | {"from": parent, "skipped": skipped, "modes": modes})
+        parts = [("goal", (None, goal)), *(("files", (n, f.content)) for n, f in read.items())]
         return await self._create("/goals", files=parts)
 
     async def fork(
@@ -221,6 +225,13 @@ class Remote(Service):
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
         path = f"{_path(state.id)}/files/{quote(name)}"
         return (await self._api.patiently("GET", path)).content
+
+    async def inputs(self, state: GoalState) -> dict[str, Blob]:
+        response = await self._api.patiently("GET", f"{_path(state.id)}/journal/inputs")
+        try:
+            return MANIFEST.decode(response.content)
+        except BadMessageError:
+            raise _foreign(self._api) from None
 
     async def market(self) -> Market:
         return await self._ask(Market, "GET", "/agents")

@@ -56,6 +56,8 @@ class Result(_Fields):
     reason: str | None
     answer: str
     files: list[str]
+    beside: dict[str, str]
+    """Where a file was saved, if its own place was taken. Empty until the files are saved."""
     sources: list[Citation]
     spent_usd: float | None
     """None if a model that was used has no known price."""
@@ -82,6 +84,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
         reason=pending if waiting and unfinished else state.reason,
         answer=product.text,
         files=list(product.files),
+        beside={},
         sources=[
             Citation(
                 number=number,

@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from gavel._inputs import Gathered, roots_of
 from gavel._preparation import Prepared, prepare
 from gavel._result import Question, result_of
+from gavel._revision import named_as_before
 from gavel._settings import PathLike, Settings
 from gavel.cluster.goals import Loaded
+from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps
 from gavel.protocols.errors import InputError
@@ -92,11 +96,23 @@ class Service(Protocol):
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
         """A delivered file's content."""
 
+    async def inputs(self, state: GoalState) -> dict[str, Blob]: ...
+
     async def market(self) -> "Market": ...
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings": ...
 
     async def forget(self, space: str | None, which: "Forget") -> int: ...
+
+    async def named_like(self, parent: GoalState, prepared: Prepared) -> Gathered:
+        """A revision's inputs, under the names by which the goal that it revises knew them."""
+        earlier = [await self.inputs(parent), deliverable(parent).files]
+
+        def rename() -> dict[str, Path]:
+            roots = roots_of(prepared.written.spec.inputs, Path.cwd())
+            return named_as_before(prepared.gathered.files, roots, earlier)
+
+        return prepared.gathered._replace(files=await asyncio.to_thread(rename))
 
     async def at_rest(self, id: str) -> GoalState:
         state = GoalState(id)

@@ -12,7 +12,7 @@ from gavel._preparation import Prepared, admitted
 from gavel._service import Service
 from gavel._settings import Settings, check_priced
 from gavel._standings import Market, market_of, roll_call
-from gavel._submission import Submission, new_id
+from gavel._submission import Submission, new_id, stored_inputs
 from gavel.cluster.embedded.stack import Stack, Workers, attach
 from gavel.cluster.goals import Goals
 from gavel.coordinator.state import GoalState
@@ -122,6 +122,9 @@ class Session(Service):
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
         return await self.link.files.get(state.id, blob)
 
+    async def inputs(self, state: GoalState) -> dict[str, Blob]:
+        return await stored_inputs(self.goals, state)
+
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings":
         from gavel._findings import newest
         from gavel._home_memory import open_index, search
@@ -162,8 +165,11 @@ class Session(Service):
             await self._admit(prepared.written)
         async with self._submission() as submission:
             if parent:
-                await submission.revise((await self.goals.load(parent)).state)
-            await submission.upload(prepared.gathered)
+                state, _ = await self.goals.load(parent)
+                await submission.upload(await self.named_like(state, prepared))
+                await submission.revise(state)
+            else:
+                await submission.upload(prepared.gathered)
             if start:
                 await self.start_workers()
             await submission.send(prepared.written.spec, prepared.gathered.skipped)

@@ -2,13 +2,17 @@
 
 import asyncio
 import secrets
+import stat
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 from gavel._batches import each
 from gavel._inputs import Gathered
 from gavel._mistakes import validated
+from gavel._revision import Start, overlaid
 from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals import Goals
 from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
@@ -40,24 +44,40 @@ class Submission:
         self.id = id
         self._owner = owner
         self._inputs: dict[str, Blob] = {}
+        self._uploaded: set[str] = set()
         self._seeds: list[Seed] = []
         self._parent: str | None = None
 
-    async def upload(self, gathered: Gathered) -> None:
+    async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
+        """`modes` are the user's, where the files are only a server's copies."""
+
         async def put(name: str) -> Blob:
-            return await self._goals.files.put(self.id, await read_input(gathered.files[name]))
+            content, own = await read_input(gathered.files[name])
+            mode = own if modes is None else modes.get(name)
+            blob = await self._goals.files.put(self.id, content)
+            self._uploaded.add(blob.sha256)
+            # Whoever saves the file will own it, and must be able to read it.
+            return blob if mode is None else blob._replace(mode=mode | stat.S_IRUSR)
 
         self._inputs |= await each(gathered.files, put)
 
     async def revise(self, parent: GoalState) -> None:
-        """Start from a goal's inputs, findings and deliverable."""
+        """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
         product = deliverable(parent)
         if parent.status in ("running", "paused") or not (product.answer or product.files):
             raise InputError(
                 f"Goal {parent.id} is {parent.status} and has no finished deliverable to revise."
             )
         findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
-        await self._inherit(parent, [(None, product.model_copy(update={"findings": findings}))])
+        product = product.model_copy(update={"findings": findings})
+        earlier = Start(await stored_inputs(self._goals, parent), product)
+        start = await overlaid(earlier, self._inputs, partial(self._read, parent))
+        await self._inherit(parent, start.inputs, [(None, start.product)])
+
+    async def _read(self, parent: GoalState, blob: Blob) -> bytes:
+        return await self._goals.files.get(
+            self.id if blob.sha256 in self._uploaded else parent.id, blob
+        )
 
     async def fork(
         self, parent: GoalState, task: str, *, do: str | None, model: str | None
@@ -77,7 +97,7 @@ class Submission:
             for t in tasks
             if t.status == "done" and t.delivered and t not in redone
         ]
-        await self._inherit(parent, kept)
+        await self._inherit(parent, await stored_inputs(self._goals, parent), kept)
         changes = {k: value for k, value in (("do", do), ("model", model)) if value is not None}
         specs = [
             t.spec.model_dump()
@@ -89,13 +109,14 @@ class Submission:
         fields = parent.spec.model_dump() | {"tasks": specs, "budget": parent.budget}
         return validated(GoalSpec, fields, "fork")
 
-    async def _inherit(self, parent: GoalState, kept: list[tuple[Task | None, Product]]) -> None:
-        files, self._parent = self._goals.files, parent.id
-        if manifest := parent.submit.inputs:
-            self._inputs = MANIFEST.decode(await files.get(parent.id, manifest))
+    async def _inherit(
+        self, parent: GoalState, inputs: dict[str, Blob], kept: list[tuple[Task | None, Product]]
+    ) -> None:
+        files, self._parent, self._inputs = self._goals.files, parent.id, inputs
 
         async def copy(blob: Blob) -> None:
-            await files.put(self.id, await files.get(parent.id, blob))
+            if blob.sha256 not in self._uploaded:
+                await files.put(self.id, await files.get(parent.id, blob))
 
         await each([*self._inputs.values(), *(b for _, p in kept for b in p.files.values())], copy)
         for task, product in kept:
@@ -138,9 +159,19 @@ class Submission:
         await self._goals.journal.purge(subjects.steps(self.id, subjects.ANY))
 
 
-async def read_input(path: Path) -> bytes:
+async def stored_inputs(goals: Goals, state: GoalState) -> dict[str, Blob]:
+    manifest = state.submit.inputs
+    return MANIFEST.decode(await goals.files.get(state.id, manifest)) if manifest else {}
+
+
+class InputFile(NamedTuple):
+    content: bytes
+    mode: int
+
+
+async def read_input(path: Path) -> InputFile:
     try:
-        return await asyncio.to_thread(path.read_bytes)
+        return InputFile(await asyncio.to_thread(path.read_bytes), path.stat().st_mode & 0o777)
     except OSError as error:
         raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
 

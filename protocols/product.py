@@ -58,6 +58,8 @@ class Product(Wire):
     findings: tuple[Finding, ...] = ()
     versions: dict[str, files.Version] = {}
     """The files that this task, or one before it, changed."""
+    given: tuple[str, ...] = ()
+    """In a deliverable that is being revised: the files that the user has changed or added."""
     coverage: Coverage | None = None
     warnings: tuple[str, ...] = ()
 

@@ -22,7 +22,7 @@ from gavel.agents.specialists.sweep import (
 )
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, search_documents
-from gavel.agents.tools.files import edit_file, read_file, write_file
+from gavel.agents.tools.files import edit_file, load_text, read_file, write_file
 from gavel.agents.work import Work
 from gavel.protocols.product import cited
 
@@ -43,11 +43,15 @@ async def _write(work: Work) -> str:
         if base and base.files:
             for source in base.sources:
                 work.number(source)
-    material = [f"Answer of {task}:\n{work.quote(need)}" for task, need in work.needs.items()]
-    researched = any(n.coverage or n.sources or n.evidence or n.files for n in work.needs.values())
+    material = [f"Answer of {task}:\n{work.quote(n)}" for task, n in work.needs.items() if n.answer]
+    current = [need for need in work.needs.values() if not need.given]
+    researched = any(n.coverage or n.sources or n.evidence or n.files for n in current)
     documents = {} if researched else await reading.survey(work)
     if work.guided:
-        found = [await take_small_steps(work, documents)] if documents else []
+        edited = _edited(work)
+        others = {path: passages for path, passages in documents.items() if path not in edited}
+        found = [await take_small_steps(work, others)] if others else []
+        found += [saved.text for path in edited if (saved := await load_text(work, path))]
         answer = await writer_steps.compose(
             work, found + list(map(work.quote, work.needs.values()))
         )
@@ -57,6 +61,12 @@ async def _write(work: Work) -> str:
         fits = len(in_batches(work, sources, max(room - _bytes(material), 1))) == 1
         material.append(work.show(sources) if fits else "\n".join(await take_notes(work, sources)))
     return await _from_material(work, material, room)
+
+
+def _edited(work: Work) -> list[str]:
+    """The texts of the earlier version that the user has changed, which are now to be revised."""
+    paths = (path for need in work.needs.values() for path in need.given if path in need.files)
+    return [path for path in paths if path.endswith(TEXT_SUFFIXES) and path in work.workspace.files]
 
 
 async def _from_material(work: Work, material: list[str], room: int) -> str:
@@ -132,7 +142,9 @@ async def _condensed(work: Work, text: str, room: int) -> list[str]:
 
 async def _saved(work: Work, answer: str, *, surely: bool) -> str:
     """Saves the text where one file is wanted, if the model gave the text and did not save it."""
-    inputs, files = work.workspace.inputs, work.workspace.files
+    # An edited text is an input now, but still the one to write.
+    edited, files = _edited(work), work.workspace.files
+    inputs = work.workspace.inputs.keys() - edited
     present = {path.rpartition("/")[2] for path in inputs}
     named = [path for path in named_files(work.brief) if path not in inputs and path not in present]
     wanted = [

@@ -65,7 +65,8 @@ def conclude(call: Call, result: Result, saved: Path | None) -> int:
         output.note(f"Used {counted(len(documents.used), 'document')}: {some(documents.used)}")
         output.note(f"Not used: {some(documents.unused)}")
     if result.files and saved:
-        output.note(f"Saved in {saved}: {some(result.files)}")
+        names = [*result.beside.values(), *(n for n in result.files if n not in result.beside)]
+        output.note(f"Saved in {saved}: {some(names)}")
     elif result.files:
         fetch = command_line(call, f"result {result.id}")
         output.note(f"To save {counted(len(result.files), 'file')}: {fetch}")

@@ -150,12 +150,12 @@ async def _deliver(
 ) -> int:
     result = result or result_of(state)
     try:
-        folder = await save(session, state, call.args.out)
+        saved = await save(session, state, call.args.out)
     except InputError as error:
         conclude(call, result, None)
         call.output.error(str(error))
         return FAILED
-    return conclude(call, result, folder)
+    return conclude(call, saved.told(result), saved.folder)
 
 
 async def _latest_unfinished(session: Service) -> str:

@@ -31,9 +31,9 @@ async def submit(desk: Desk, user: User, upload: Upload, key: str | None) -> tup
             parent = await desk.load(user, upload.parent) if upload.parent else None
             spec = await _admitted(desk, user, upload.spec)
             async with _submission(desk, user, id, key and upload.digest) as submission:
+                await submission.upload(upload.gathered, upload.modes)
                 if parent:
                     await submission.revise(parent.state)
-                await submission.upload(upload.gathered)
                 await submission.send(spec, upload.gathered.skipped)
     return id, is_new
 

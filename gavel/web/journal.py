@@ -10,8 +10,10 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Response
 from starlette.responses import StreamingResponse
 
+from gavel._submission import stored_inputs
 from gavel.coordinator.state import GoalState
 from gavel.protocols.events import RECORD, Record
+from gavel.protocols.files import MANIFEST
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.web.desk import TheDesk, TheGoal, TheUser
 from gavel.web.stream import frame, respond
@@ -25,6 +27,12 @@ async def transcript(goal: TheGoal, desk: TheDesk, steps: bool = False) -> Respo
     logs = await desk.goals.step_logs(goal.state.id) if steps else {}
     whole = Transcript(inbox=inbox, records=records, steps=logs)
     return Response(TRANSCRIPT.encode(whole), media_type="application/msgpack")
+
+
+@router.get("/inputs")
+async def inputs(goal: TheGoal, desk: TheDesk) -> Response:
+    listing = await stored_inputs(desk.goals, goal.state)
+    return Response(MANIFEST.encode(listing), media_type="application/msgpack")
 
 
 @router.get("/events")

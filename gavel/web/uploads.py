@@ -6,9 +6,9 @@ import re
 import unicodedata
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
@@ -28,6 +28,8 @@ _MAX_PART_BYTES = 255
 _MAX_FIELDS = 8
 _TAIL_BYTES = 1024
 
+_Mode = Annotated[str, StringConstraints(pattern=r"^0?[0-7]{3}$")]
+
 
 class NewGoal(GoalSpec):
     """A goal file's fields. Inputs are uploaded, never named."""
@@ -36,12 +38,15 @@ class NewGoal(GoalSpec):
     """A finished goal whose inputs, findings and deliverable this one starts with."""
     skipped: dict[Text, Name] = Field(default_factory=dict, max_length=10 * limits.MAX_FILES)
     """Files that the client left out, with the reason. The result repeats them."""
+    modes: dict[Text, _Mode] = Field(default_factory=dict, max_length=limits.MAX_FILES)
+    """The permissions of uploaded files, by name, in octal like "600"."""
 
 
 class Upload(NamedTuple):
     spec: GoalSpec
     parent: str | None
     gathered: Gathered
+    modes: dict[str, int]
     digest: str
     """The same for the same goal and files, however they were encoded."""
 
@@ -103,8 +108,10 @@ def _upload(fields: Any, uploads: list[UploadFile], folder: Path) -> Upload:
             "goal: inputs: a submitted goal can name no path on the server. "
             "Upload the files as the `files` parts of a multipart request."
         )
+    # Without modes the digest is as it always was, so that a stored key still knows its repeat.
+    asked = new.model_dump(exclude=None if new.modes else {"modes"})
     try:
-        digest = sha256(json.dumps(new.model_dump(), sort_keys=True, ensure_ascii=False).encode())
+        digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
     except UnicodeEncodeError:
         raise InputError("goal: some of it is not valid Unicode text.") from None
     files: dict[str, Path] = {}
@@ -113,8 +120,11 @@ def _upload(fields: Any, uploads: list[UploadFile], folder: Path) -> Upload:
         files[name] = folder / str(len(files))
         files[name].write_bytes(content)
         digest.update(f"\0{name}\0".encode() + sha256(content).digest())
-    spec = GoalSpec.model_validate(new.model_dump(exclude={"parent", "skipped"}))
-    return Upload(spec, new.parent, Gathered(files, new.skipped), digest.hexdigest())
+    modes = {_normal(name): int(mode, 8) for name, mode in new.modes.items()}
+    if unknown := modes.keys() - files.keys():
+        raise InputError(f"goal: modes: no uploaded file is named {min(unknown)[:100]!r}.")
+    spec = GoalSpec.model_validate(new.model_dump(exclude={"parent", "skipped", "modes"}))
+    return Upload(spec, new.parent, Gathered(files, new.skipped), modes, digest.hexdigest())
 
 
 def _named(uploads: list[UploadFile]) -> dict[str, UploadFile]:
@@ -136,9 +146,13 @@ def _named(uploads: list[UploadFile]) -> dict[str, UploadFile]:
     return named
 
 
-def _name(upload: UploadFile) -> str:
+def _normal(name: str) -> str:
     # Browsers and HTTP clients write a quotation mark in a file's name as %22.
-    name = unicodedata.normalize("NFC", upload.filename or "").replace("%22", '"')
+    return unicodedata.normalize("NFC", name).replace("%22", '"')
+
+
+def _name(upload: UploadFile) -> str:
+    name = _normal(upload.filename or "")
     raw = name.encode(errors="replace")
     too_long = len(raw) > _MAX_NAME_BYTES or max(map(len, raw.split(b"/"))) > _MAX_PART_BYTES
     if too_long or not is_safe_path(name) or re.search(r"[\x00-\x1f\x7f]", name):
