@@ -45,7 +45,7 @@ class Agent:
         self.obstacle = obstacle
         """Why it cannot offer its skills on this machine, if it cannot."""
         self.settings = settings_of(resources.config, specialist.name)
-        self.redact = Redactor(secrets)
+        self.redact = Redactor(secrets, resources.environ)
         tools = {tool.name: tool for tool in (*extra_tools, *specialist.tools)}
         if unknown := set(self.settings.approve) - tools.keys():
             raise InputError(
@@ -124,7 +124,7 @@ async def open_agent(
             resources,
             models,
             extra_tools=extra_tools,
-            setup=await _set_up(specialist, stack, Redactor(secrets)),
+            setup=await _set_up(specialist, stack, Redactor(secrets, environ)),
             secrets=secrets,
             obstacle=await _obstacle(specialist, resources),
         )

@@ -82,7 +82,7 @@ async def _deliver(work: Work) -> Delivered:
     if brief.role == "check":
         product = join(list(work.needs.values()))
     else:
-        answer = work.agent.redact(await (specialist.routine or converse)(work))
+        answer = work.agent.redact.written(await (specialist.routine or converse)(work))
         product = Product(answer=answer)
         if brief.role == "work":
             product, failures = await _finish(work, answer, versions)

@@ -203,7 +203,7 @@ class _Loop:
         text = excerpt(whole, min(work.room // 3, _MAX_RESULT_BYTES))
         shortened = text != whole
         if not result.failed and not result.sources and call.name != teamwork.post_note.name:
-            source = as_source(call.name, work.agent.redact(call.arguments), text)
+            source = as_source(call.name, work.agent.redact.written(call.arguments), text)
             work.evidence.append(source)
             if work.agent.specialist.cites:
                 text = f"[{work.number(source)}] {text}"

@@ -1,75 +1,130 @@
-"""Keeps secrets out of prompts, the journal and logs."""
+"""Keeps secrets out of prompts, the journal, logs and traces.
+
+How much is hidden depends on who wrote the text. What a program says may hold any credential. A
+model's words and a user's files become the deliverable, so there a guess would do damage.
+"""
 
 import json
 import re
-from collections.abc import Iterable
-from urllib.parse import quote, quote_plus, unquote
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
 
+from gavel.agents import credentials
+from gavel.agents.credentials import MARK, Span, is_word, masked
 from gavel.protocols.chat import Message
+from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec, TaskSpec
 from gavel.protocols.product import Finding, Product, Source
 
-_URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{4,})@")
+_MIN_SECRET_CHARS = 4
+# A shorter value may be a test's password as well, and its file is still worth having.
+_MIN_TELLING_CHARS = 12
+_MIN_UNDECLARED_KEY_CHARS = 16
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def spellings(secrets: Iterable[str]) -> set[str]:
-    """The secrets and the passwords inside them, as they are and as programs escape them."""
-    values = {secret.strip() for secret in secrets}
-    passwords = [password for value in values for password in _URL_PASSWORD.findall(value)]
-    forms = set()
-    for value in filter(None, (*values, *passwords, *map(unquote, passwords))):
-        quoted = (repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False))
-        raw = value.encode(errors="replace")
-        forms |= {value, quote(raw), quote(raw, safe=""), quote_plus(raw)}
-        forms |= {text[1:-1] for text in quoted}
-    return forms
-
-
 class Redactor:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        forms = sorted(spellings(secrets), key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, forms))) if forms else None
+    def __init__(self, secrets: Iterable[str], environ: Mapping[str, str]) -> None:
+        """`secrets` are the declared values. The others are found in `environ`."""
+        self._declared: set[str] = set()
+        self._environ = environ
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        self._declared |= {s for s in map(str.strip, secrets) if len(s) >= _MIN_SECRET_CHARS}
+        variables = [(name, value.strip()) for name, value in dict(self._environ).items()]
+        found = {value for name, value in variables if credentials.is_secret_variable(name, value)}
+        plain = {value for name, value in variables if credentials.is_plain_variable(name, value)}
+        holders = (*variables, *(("", value) for value in self._declared))
+        parts = {part for holder in holders for part in credentials.passwords_inside(*holder)}
+        every = self._declared | found | parts
+        known = {value for value in every if not is_word(value)}
+        keys = {value for value in found if len(value) >= _MIN_UNDECLARED_KEY_CHARS}
+        telling = known - (plain - found - parts)
+        self._every = _spellings(every)
+        self._known = _spellings(known)
+        self._whole = _spellings(known & (self._declared | keys))
+        self._telling = _spellings(value for value in telling if len(value) >= _MIN_TELLING_CHARS)
+        self._variables = len(variables)
 
     def __call__(self, text: str) -> str:
-        """The text without secrets, and without half characters, which cannot be stored."""
-        if not text.isascii():
-            text = _SURROGATE.sub("\ufffd", text)
-        return self._pattern.sub("[redacted]", text) if self._pattern else text
+        """For what a program said: hides every secret, and whatever looks like a credential."""
+        if len(self._environ) != self._variables:
+            self.add(())  # a plugin has loaded variables of its own
+        text = _storable(text)
+        return masked(text, (*_spans(text, self._every), *credentials.credentials_in(text)))
+
+    def known(self, text: str) -> str:
+        """For the user's files, and prompts: hides the secrets that are no ordinary words."""
+        return masked(text := _storable(text), _spans(text, self._known))
+
+    def written(self, text: str) -> str:
+        """For the words of a model or a goal: hides only a whole key or declared secret."""
+        return masked(text := _storable(text), _spans(text, self._whole))
+
+    def finds_key(self, text: str) -> bool:
+        is_known = any(form in text for form in self._telling)
+        return is_known or credentials.is_key_file(text) or any(credentials.keys_in(text))
+
+    def restored(self, old: str, new: str) -> str:
+        """A file's new text, with the secrets back in it that `known` hid in the old one."""
+        spans = credentials.merged(_spans(old, self._known)) if MARK in new else []
+        if not spans:
+            return new
+        # The file may have marks of its own, which stand for themselves.
+        spans = credentials.merged((*spans, *(m.span() for m in re.finditer(re.escape(MARK), old))))
+        values = [old[start:end] for start, end in spans]
+        if len(set(values)) == 1:
+            return new.replace(MARK, values[0])
+        hidden: dict[str, list[str]] = {}
+        for line, value in zip(_marked_lines(masked(old, spans)), values, strict=True):
+            hidden.setdefault(line, []).append(value)
+        lines, (text, *rests) = _marked_lines(new), new.split(MARK)
+        for index, (line, rest) in enumerate(zip(lines, rests, strict=True)):
+            choices = hidden.get(line, [])
+            if len(set(choices)) != 1 and len(choices) != lines.count(line):
+                raise InputError(
+                    f"Nothing was changed: {MARK} stands for several secrets in this file, and "
+                    f"this line does not tell for which: {line[:200]}\nKeep such lines as they are."
+                )
+            text += choices[lines[:index].count(line) % len(choices)] + rest
+        return text
 
     def message(self, message: Message) -> Message:
-        if not (message.tool_calls or message.extra) and self(message.content) == message.content:
+        hide = self.written if message.role == "assistant" else self.known
+        if not (message.tool_calls or message.extra) and hide(message.content) == message.content:
             return message
         calls = tuple(
-            call.model_copy(update={"name": self(call.name), "arguments": self(call.arguments)})
+            call.model_copy(update={"name": hide(call.name), "arguments": hide(call.arguments)})
             for call in message.tool_calls
         )
-        texts = {"content": self(message.content), "extra": self(message.extra)}
+        texts = {"content": hide(message.content), "extra": hide(message.extra)}
         return message.model_copy(update={**texts, "tool_calls": calls})
 
     def goal(self, spec: GoalSpec) -> GoalSpec:
         """A secret pasted into a goal would otherwise be journalled with it."""
+        hide = self.written
 
         def task(spec: TaskSpec) -> TaskSpec:
-            criteria = tuple(map(self, spec.criteria))
-            return spec.model_copy(update={"do": self(spec.do), "criteria": criteria})
+            criteria = tuple(map(hide, spec.criteria))
+            return spec.model_copy(update={"do": hide(spec.do), "criteria": criteria})
 
-        if self._pattern is None:
-            return spec
-        words = {"goal": self(spec.goal), "constraints": tuple(map(self, spec.constraints))}
+        words = {"goal": hide(spec.goal), "constraints": tuple(map(hide, spec.constraints))}
         return spec.model_copy(
             update={**words, "tasks": spec.tasks and tuple(map(task, spec.tasks))}
         )
 
     def source(self, source: Source) -> Source:
-        return source.model_copy(update={name: self(text) for name, text in source})
+        return source.model_copy(update={name: self.known(text) for name, text in source})
 
     def product(self, product: Product) -> Product:
         """Passages of the inputs reach a product without passing through a prompt or a tool."""
-        if self._pattern is None:
+        if not self._known:
             return product
         findings = (
-            Finding(claim=self(f.claim), source=self.source(f.source), quote=self(f.quote))
+            Finding(
+                claim=self.known(f.claim), source=self.source(f.source), quote=self.known(f.quote)
+            )
             for f in product.findings
         )
         return product.model_copy(
@@ -77,6 +132,37 @@ class Redactor:
                 "sources": tuple(map(self.source, product.sources)),
                 "evidence": tuple(map(self.source, product.evidence)),
                 "findings": tuple(findings),
-                "warnings": tuple(map(self, product.warnings)),
+                "warnings": tuple(map(self.known, product.warnings)),
             }
         )
+
+
+def _spellings(values: Iterable[str]) -> set[str]:
+    """The values as they are, and as programs escape them."""
+    forms = set()
+    for value in values:
+        quoted = (repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False))
+        raw = value.encode(errors="replace")
+        forms |= {value, quote(raw), quote(raw, safe=""), quote_plus(raw)}
+        forms |= {text[1:-1] for text in quoted}
+    return forms
+
+
+def _spans(text: str, forms: Iterable[str]) -> Iterator[Span]:
+    for form in forms:
+        if form in text:
+            pattern = re.escape(form)
+            if is_word(form) or form.isdigit():
+                # Inside a longer word or number it is no secret, but an escape may come before it.
+                pattern = rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%..)){pattern}(?![^\W_])"
+            yield from (found.span() for found in re.finditer(pattern, text))
+
+
+def _storable(text: str) -> str:
+    """Half characters cannot be stored."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _marked_lines(text: str) -> list[str]:
+    """For each mark, its line."""
+    return [line.strip() for line in text.splitlines() for _ in range(line.count(MARK))]

@@ -111,7 +111,7 @@ async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Ev
     with ExitStack() as stack:
         deployment, specialist = _settle_in(job, stack), job.id.specialist
         keys = (model.api_key_env for model in deployment.config.models.values())
-        logs.hide_keys(os.environ, keys)
+        logs.hide(os.environ.get(name or "", "") for name in keys)
         logs.hide([deployment.nats.token or "", deployment.nats.password or ""])
         log.info("node starting", node=name, pid=os.getpid())
         gc.set_threshold(ALLOCATIONS_PER_COLLECTION)

@@ -36,14 +36,13 @@ async def run_agent(
     from gavel.agents.agent import open_agent, secret_values
     from gavel.agents.catalog import load_catalog
     from gavel.agents.models.endpoint import preload
-    from gavel.agents.redaction import spellings
     from gavel.agents.resources import Resources
     from gavel.cluster.agent_node import AgentNode
 
     structlog.contextvars.bind_contextvars(agent=name)
     allow_many_files()
     catalog = load_catalog(deployment.config, os.environ)
-    logs.hide(spellings(secret_values(deployment.config, os.environ, catalog.secrets)))
+    logs.hide(secret_values(deployment.config, os.environ, catalog.secrets))
     if warm:
         await preload()
     async with _joined(deployment, name) as link:

@@ -2,8 +2,8 @@
 
 import json
 import logging
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -11,24 +11,38 @@ from typing import Any
 
 import structlog
 
+from gavel.agents.redaction import Redactor
+
 MAX_FILE_BYTES = 5 * 2**20
 OLDER_FILES = 2
-# A shorter value would match ordinary words and numbers.
-MIN_SECRET_CHARS = 8
 
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-_secrets: set[str] = set()
+redact = Redactor((), os.environ)
 
 # Made directly, so that it is no part of a calling program's tree of loggers.
 _sink = logging.Logger("gavel", logging.INFO)
 _sink.addHandler(logging.NullHandler())
 
+
+def _redacted(name: str, value: Any) -> Any:
+    if isinstance(value, int | float | None):
+        return value
+    if isinstance(value, dict):
+        return {redact(str(key)): _redacted(str(key), inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(name, inner) for inner in value]
+    # Its name may be all that shows a value to be a credential.
+    text = redact(f"{name}={value if isinstance(value, str) else repr(value)}")
+    return text.split("=", name.count("=") + 1)[-1]
+
+
 _PROCESSORS: list[structlog.typing.Processor] = [
     structlog.stdlib.filter_by_level,
     structlog.contextvars.merge_contextvars,
+    structlog.processors.format_exc_info,
+    # Before rendering, so that a line stays JSON whatever is taken out of it.
+    lambda _, __, fields: {name: _redacted(name, value) for name, value in fields.items()},
     structlog.processors.add_log_level,
     structlog.processors.TimeStamper(fmt="iso"),
-    structlog.processors.format_exc_info,
     structlog.processors.JSONRenderer(),
 ]
 
@@ -78,22 +92,8 @@ def _log_through(handler: logging.Handler) -> None:
 
 
 def hide(values: Iterable[str]) -> None:
-    """Keep these values out of this process's logs."""
-    for value in values:
-        if len(value) >= MIN_SECRET_CHARS:
-            _secrets.update((value, json.dumps(value)[1:-1]))
-
-
-def hide_keys(environ: Mapping[str, str], names: Iterable[str | None]) -> None:
-    """Hide the named variables, and any whose name says that it is secret."""
-    named = set(names)
-    hide(value for name, value in environ.items() if name in named or _SECRET_NAME.search(name))
-
-
-def redact(text: str) -> str:
-    for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, "[redacted]")
-    return text
+    """Keep these values out of this process's logs, like the secrets in its environment."""
+    redact.add(values)
 
 
 class _Copier(logging.Handler):
@@ -114,4 +114,4 @@ class _JsonLines(logging.Formatter):
             ids = structlog.contextvars.get_contextvars()
             return json.dumps(ids | fields | {"timestamp": self.formatTime(record)}, default=str)
         # The traceback is in the JSON already, and the base class would add it as plain lines.
-        return redact(record.getMessage())
+        return record.getMessage()

@@ -88,7 +88,6 @@ async def _serve(connection: socket.socket, address: str, namespace: str) -> Non
 
 def main(address: str, namespace: str, descriptor: str) -> None:
     logs.log_to_stderr()
-    logs.hide_keys(os.environ, ())
     try:
         asyncio.run(_serve(socket.socket(fileno=int(descriptor)), address, namespace))
     except* RayError as errors:

@@ -42,7 +42,7 @@ def _without_secrets(settings: Settings, spec: GoalSpec) -> GoalSpec:
     from gavel.agents.redaction import Redactor
 
     secrets = secret_values(settings.config, settings.environ, settings.catalog.secrets)
-    return Redactor(secrets).goal(spec)
+    return Redactor(secrets, settings.environ).goal(spec)
 
 
 def admitted(settings: Settings, written: Written) -> Written:

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
+from gavel.agents.credentials import without_keys
 from gavel.agents.documents.cutting import Passage, by_lines, plain
 from gavel.agents.documents.markdown import read_markdown
 from gavel.agents.documents.records import read_json
@@ -14,7 +15,7 @@ from gavel.agents.documents.tables import read_csv
 from gavel.agents.documents.text import UnreadableError, decode
 from gavel.protocols.product import Source
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Raise it when a file would give other passages, so that stored ones are read again."""
 
 MAX_DOCUMENT_CHARS = 20_000_000
@@ -75,9 +76,9 @@ def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[
     if content.startswith(b"%PDF-") or (suffix == ".pdf" and content):
         from gavel.agents.documents.pdf import read_pdf
 
-        return read_pdf(content, warn)
+        return _without_keys(read_pdf(content, warn))
     if content.startswith(b"PK\x03\x04"):
-        return _read_zip(content, warn)
+        return _without_keys(_read_zip(content, warn))
     _refuse_known(content)
     if len(content) > 2 * MAX_DOCUMENT_CHARS:
         decode(content[:4096])  # that a file is binary is the better reason
@@ -91,6 +92,11 @@ def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[
     if _is_too_long(suffix, text):
         raise UnreadableError(_TOO_LONG)
     return _TEXT_READERS[suffix](text) if suffix in _TEXT_READERS else by_lines(plain(text))
+
+
+def _without_keys(passages: Iterable[Passage]) -> Iterable[Passage]:
+    """A text file that holds a key is left out of a folder. In these formats it shows only now."""
+    return (Passage(place, without_keys(text)) for place, text in passages)
 
 
 def _is_too_long(suffix: str, text: str) -> bool:

@@ -6,6 +6,7 @@ They are idempotent: they reach only the task's folder, which a hand-over restor
 import asyncio
 import shlex
 
+from gavel.agents.credentials import without_keys
 from gavel.agents.recorder import Stop, digest
 from gavel.agents.tools.tool import tool
 from gavel.agents.work import Work
@@ -24,7 +25,7 @@ async def _run(work: Work, command: str) -> ToolResult:
     except UnavailableError as error:
         # No model can mend this, and one that is told may make up the output instead.
         raise Stop(Deferred(why="unavailable", reason=str(error))) from None
-    output = ran.output.strip("\n")
+    output = without_keys(ran.output).strip("\n")
     if ran.exit_code:
         return ToolResult(text=f"{output}\nExit code {ran.exit_code}.".lstrip("\n"), failed=True)
     return ToolResult(text=output)

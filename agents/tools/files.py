@@ -7,6 +7,7 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from gavel.agents.credentials import MARK
 from gavel.agents.tools.tool import tool
 from gavel.agents.work import Work
 from gavel.protocols.errors import InputError
@@ -141,6 +142,7 @@ async def write_file(work: Work, path: str, content: str) -> str:
         )
     old = await load_text(work, path) if path in work.workspace.files else None
     saved = old or SavedText("")
+    content = work.agent.redact.restored(saved.text, content)
     await work.workspace.write(path, saved.encode(saved.with_line_ends(content)))
     return f"Wrote {path}."
 
@@ -151,11 +153,16 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     path = await _existing(work, path)
     if (saved := await load_text(work, path)) is None:
         raise InputError(f"{path} is not a text file.")
-    await work.workspace.write(path, await asyncio.to_thread(_edited, saved, old, new))
+    redact = work.agent.redact
+    # The model quotes the file as it was shown.
+    shown = saved._replace(raw=redact.known(saved.raw)) if MARK in old + new else saved
+    edited = await asyncio.to_thread(_edited, shown, old, new)
+    raw = edited if shown is saved else redact.restored(saved.raw, edited)
+    await work.workspace.write(path, saved.encode(raw))
     return f"Edited {path}."
 
 
-def _edited(saved: SavedText, old: str, new: str) -> bytes:
+def _edited(saved: SavedText, old: str, new: str) -> str:
     if not old:
         raise InputError("Nothing was changed: `old` is empty.")
     pattern = re.compile(_LINE_END.join(map(re.escape, re.split(_LINE_END, old))))
@@ -164,4 +171,4 @@ def _edited(saved: SavedText, old: str, new: str) -> bytes:
     if pattern.search(saved.raw, match.start() + 1 + match[0].startswith("\r\n")):
         raise InputError("Nothing was changed: `old` occurs more than once. Add nearby lines.")
     raw = saved.raw
-    return saved.encode(raw[: match.start()] + saved.with_line_ends(new) + raw[match.end() :])
+    return raw[: match.start()] + saved.with_line_ends(new) + raw[match.end() :]

@@ -21,6 +21,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from gavel.agents.proxies import transport_for
+from gavel.agents.redaction import Redactor
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import UnavailableError
 
@@ -155,7 +156,7 @@ class Connection:
     def _redact(self, text: str) -> str:
         for name in self._config.secrets:
             text = text.replace(self._environ[name], f"[{name}]")
-        return text
+        return Redactor((), self._environ)(text)
 
 
 def _first_cause(error: BaseException) -> str:

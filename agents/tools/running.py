@@ -29,7 +29,8 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
         return ToolResult(text=text, failed=True)
     # From the validated values, so that 5 and 5.0, or a default spelt out, are the same call.
     plain = json.loads(to_json(keywords, fallback=str))
-    call = (tool.name, work.agent.redact(json.dumps(plain, sort_keys=True, ensure_ascii=False)))
+    canonical = json.dumps(plain, sort_keys=True, ensure_ascii=False)
+    call = (tool.name, work.agent.redact.written(canonical))
     key = digest(work.award.goal, work.brief.task, work.step("key", call))
 
     async def run() -> ToolResult | None:
@@ -64,7 +65,9 @@ async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult
         text = f"Error: {tool.name} passed its timeout of {tool.timeout_seconds:g} s."
         return ToolResult(text=text, failed=True)
     sources = tuple(map(redact.source, result.sources))
-    return ToolResult(text=redact(result.text), sources=sources, failed=result.failed)
+    # Gavel's own tools show the task's files, which the model may write back.
+    hide = redact.known if set(tool.given.values()) - {ToolContext} else redact
+    return ToolResult(text=hide(result.text), sources=sources, failed=result.failed)
 
 
 def _as_result(value: Any) -> ToolResult:

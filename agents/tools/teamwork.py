@@ -14,7 +14,7 @@ _MATCH_CONTEXT_CHARS = 200
 @tool(effect="idempotent")
 async def post_note(work: Work, text: str, topic: str = "") -> str:
     """Tell the other agents something. Replaces older notes on the topic."""
-    work.recorder.post(notes.writes(work.brief.task, work.agent.redact(text), topic))
+    work.recorder.post(notes.writes(work.brief.task, work.agent.redact.written(text), topic))
     return "Posted."
 
 

@@ -111,7 +111,6 @@ def _import_without(module: str, optional: str) -> None:
 def _bug(error: Exception, home: Path) -> str:
     from gavel.cluster import logs
 
-    logs.hide_keys(os.environ, ())
     said = one_line(logs.redact(f"this is a bug in Gavel: {type(error).__name__}: {error}"))
     path = home / "logs" / "command.log"
     try:

@@ -36,7 +36,6 @@ async def serve(call: Call) -> int:
         call.output.flush()
 
     logs.log_to_stderr()
-    logs.hide_keys(os.environ, ())
     allow_many_files()
     addresses = Addresses(ray, args.namespace, args.host, args.port, args.metrics_port)
     with scratch_folder(settings.home / "cargo") as folder, suppress(asyncio.CancelledError):

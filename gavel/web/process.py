@@ -55,7 +55,6 @@ def main() -> None:
     order = Order.model_validate(json.load(sys.stdin))
     sys.path[:] = order.path
     logs.log_to(Path(order.logs), "api")
-    logs.hide_keys(os.environ, ())
     asyncio.run(_serve(order, keeper))
     os._exit(0)
 

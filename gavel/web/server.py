@@ -53,7 +53,7 @@ async def serving(
     skills = {skill for each in catalog.specialists.values() for skill in each.skills}
     secrets = secret_values(config, environ, [*catalog.secrets, *tokens.variables])
     logs.hide(secrets)
-    desk = Desk(link, config, skills | set(catalog.dormant_skills), Redactor(secrets))
+    desk = Desk(link, config, skills | set(catalog.dormant_skills), Redactor(secrets, environ))
     with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
         resources = _resources(link, config, environ, Path(folder))
         server = _Server(

@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from gavel.agents.redaction import Redactor
+from gavel.protocols.errors import InputError
+from support.keys import BODY, GITHUB, HARMLESS, PRIVATE_KEYS, TOKENS, noise
+
+ORDINARY = {
+    "PATH": "/usr/local/bin:/usr/bin",
+    "PWD": f"/home/ann/{noise(24)}",
+    "OLDPWD": "/home/ann/projects",
+    "TOKENIZERS_PARALLELISM": "false",
+    "MAX_TOKENS": "100000",
+    "PAD_TOKEN": "<|endoftext|>",
+    "SSH_AUTH_SOCK": "/tmp/ssh-abc/agent.1234",
+    "GOOGLE_APPLICATION_CREDENTIALS": "/etc/google/account.json",
+    "TOKEN_URL": "https://login.example.org/oauth2/token",
+    "KEYBOARD_LAYOUT": "us-international-2",
+    "SORT_KEY": "created_at_descending",
+    "AUTH_MODE": "production",
+    "GIT_AUTHOR_NAME": "Annabel Featherstone",
+    "GITHUB_SHA": "3f786850e387550fdab836ed7e6dc881de23001b",
+    "TENANT": "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d",
+    "PGPASSWORD": "postgres",
+    "DATABASE_URL": "postgresql://postgres:postgres@localhost:5432/app",
+}
+
+
+def test_ordinary_variables_and_texts_are_left_alone():
+    redact = Redactor((), ORDINARY)
+    for text in (*map("=".join, ORDINARY.items()), *ORDINARY.values(), *HARMLESS.values()):
+        assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "printed"),
+    [
+        ("CRM_TOKEN", "plain-words-only", None),
+        ("stripe_key", "live-4471-0098", None),
+        ("SECRET_KEY_BASE", "a long and quiet phrase", None),
+        ("SMTP_PASS", "swordfish", None),
+        ("PGPASSWORD", 'hü"nter2', 'h\\u00fc\\"nter2'),
+        ("AWS_SECRET_ACCESS_KEY", "/" + noise(39), None),
+        ("WAREHOUSE", noise(32), None),
+        ("SHOP", "postgres://ann:Tr0ub%40dor@db/shop", "Tr0ub@dor"),
+        ("CACHE", "redis://:swordfish@cache", "swordfish"),
+        ("ODBC", "Server=db;Uid=ann;Pwd=Tr0ub4dor;", "Tr0ub4dor"),
+        ("ALERT_WEBHOOK", f"https://chat.example.org/in/{noise(24)}", noise(24)),
+    ],
+)
+def test_a_secret_is_found_in_a_variable_that_nobody_declared(name, value, printed):
+    environ = {}
+    redact = Redactor((), environ)
+    environ[name] = value
+    assert redact(f"refused {printed or value} twice") == "refused [redacted] twice"
+
+
+def test_credentials_are_recognised_in_what_a_program_says():
+    redact = Redactor((), {})
+    for token in TOKENS:
+        assert redact(f"401 for '{token}'.") == "401 for '[redacted]'."
+    for text in PRIVATE_KEYS.values():
+        for spelling in (text, json.dumps(text), repr(text)):
+            assert not any(line[:16] in redact(spelling) for line in BODY.splitlines())
+    for text in (
+        "amqp://ann:%s@queue/",
+        "{'Authorization': 'Bearer %s'}",
+        "Authorization: Basic %s",
+        "GET /v1?api_key=%s&page=2",
+        '{"client_secret": "%s"}',
+        "host=db password=%s user=ann",
+    ):
+        assert redact(text % "Tr0ub4dor") == text % "[redacted]"
+
+
+def test_in_a_models_words_only_a_whole_secret_is_touched():
+    url = "postgresql://ann:Tr0ub4dor@db/app"
+    redact = Redactor([url, "postgres", "123456"], {"CRM_TOKEN": noise(30)})
+    kept = f"postgres:16, Tr0ub4dor, {GITHUB}, password=s3cr3t-pw, 91234567"
+    assert redact.written(f"{url} {noise(30)} 123456 {kept}") == "[redacted] " * 3 + kept
+    assert redact("postgres, not postgresql") == "[redacted], not postgresql"
+
+
+def test_each_hidden_secret_goes_back_to_its_own_line():
+    redact = Redactor(["first-secret", "second\nsecret"], {})
+    old = "a: first-secret\nb: second\nsecret\nnote: [redacted]\n"
+    assert redact.known(old) == "a: [redacted]\nb: [redacted]\nnote: [redacted]\n"
+    new = redact.restored(old, "note: [redacted]\n  b: [redacted]\na: [redacted]\n")
+    assert new == "note: [redacted]\n  b: second\nsecret\na: first-secret\n"
+    with pytest.raises(InputError, match=r"for which: c: \[redacted\]"):
+        redact.restored(old, "c: [redacted]")
+
+
+def test_log_lines_lose_their_secrets_and_stay_json():
+    script = f"""
+import logging, os, structlog
+from gavel.cluster import logs
+logs.log_to_stderr()
+logs.hide(["hunter2"])
+try:
+    raise OSError("{GITHUB}")
+except OSError:
+    structlog.get_logger().exception("hunter2", password="Tr0ub4dor", of={{"a": [b"swordfish"]}})
+    logging.exception("in %s: %s", os.environ["KEY_DIR"], os.environ["DB"])
+"""
+    environ = {"DB": "redis://:swordfish@cache", "KEY_DIR": "/srv/keys"}
+    ran = subprocess.run([sys.executable, "-P", "-c", script], env=environ, capture_output=True)
+    ours, theirs = map(json.loads, ran.stderr.splitlines())
+    assert ours["event"] == ours["password"] == "[redacted]"
+    assert ours["of"] == {"a": ["b'[redacted]'"]}
+    assert theirs["event"].startswith("in /srv/keys: redis://:[redacted]@cache")
+    assert GITHUB.encode() not in ran.stderr
