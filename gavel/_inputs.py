@@ -4,10 +4,12 @@ import os
 import re
 import stat
 import unicodedata
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
+from gavel.agents.redaction import Redactor
+from gavel.agents.screening import IGNORE_FILE, Rules, against_content
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 
@@ -16,8 +18,6 @@ _SKIPPED_FOLDERS = {
     **dict.fromkeys(("node_modules", ".tox", ".nox", ".eggs", ".terraform"), "installed packages"),
     **dict.fromkeys(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"), "a cache"),
     **dict.fromkeys((".cache", ".ipynb_checkpoints", "__MACOSX"), "a cache"),
-    **dict.fromkeys((".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker"), "may hold secrets"),
-    **dict.fromkeys((".secrets", "secrets"), "may hold secrets"),
     "gavel-out": "Gavel's output",
 }
 _MARKED_FOLDERS = {
@@ -25,16 +25,6 @@ _MARKED_FOLDERS = {
     "conda-meta": "a virtual environment",
     "CACHEDIR.TAG": "a cache",
 }
-_SECRET = re.compile(
-    r"""\.env(rc)? | \.env[._-](?!(example|sample|template|dist)$).* | .+\.env
-    | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|vault-token)
-    | id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).* | kubeconfig | token\.json
-    | .+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate|tfstate\.backup)
-    | (.*[._-])?(credentials?|secrets?|api[_-]?keys?)(\.(json|ya?ml|toml|ini|cfg|conf|xml))?
-    | (credentials|secrets?|passwords?|api[_-]?keys?)\.(txt|csv)
-    | (client_secret|service[_-]?account).*\.json""",
-    re.VERBOSE | re.IGNORECASE,
-)
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\._.+|~\$.+|\.~lock\..+")
 
 
@@ -44,10 +34,13 @@ class Gathered(NamedTuple):
     """The reason for each name. A folder's name ends in a slash."""
 
 
-def gather(paths: Sequence[str], base: Path, exclude: Sequence[Path] = ()) -> Gathered:
-    """List the inputs without opening any. What the user names outright is never skipped."""
+def gather(
+    paths: Sequence[str], base: Path, exclude: Sequence[Path] = (), secrets: Iterable[str] = ()
+) -> Gathered:
+    """List the inputs. What the user names outright is never skipped."""
     roots = roots_of(paths, base)
-    walk = _Walk({path.resolve() for path in exclude})
+    given = {root.resolve() for root in roots if not root.is_dir()}
+    walk = _Walk({path.resolve() for path in exclude}, given, Redactor(secrets, os.environ))
     try:
         for root, name in zip(roots, _root_names(roots), strict=True):
             if root.is_dir():
@@ -57,6 +50,41 @@ def gather(paths: Sequence[str], base: Path, exclude: Sequence[Path] = ()) -> Ga
     except OSError as error:
         raise InputError(_cannot_read(error.filename, error.strerror)) from None
     return Gathered(dict(sorted(walk.files.items())), dict(sorted(walk.skipped.items())))
+
+
+def screened(files: Mapping[str, Path], given: Collection[str], redactor: Redactor) -> Gathered:
+    """Uploaded files, less what their folder on disk would have lost.
+
+    A bare name is a file that the user chose, unless a .gitignore shows a folder's top level.
+    """
+    if IGNORE_FILE in given or IGNORE_FILE not in files:
+        given = {*given, *(name for name in files if "/" not in name)}
+    rules = Rules(lambda name: None if str(name) in given else files.get(str(name)))
+
+    def reason(name: str) -> str | None:
+        path = PurePath(name)
+        clutter = (_SKIPPED_FOLDERS.get(folder) for folder in path.parts[:-1])
+        return (
+            next(filter(None, clutter), None)
+            or rules.against(path, is_folder=False)
+            or against_content(name, files[name], redactor)
+        )
+
+    skipped = {name: why for name in files if name not in given and (why := reason(name))}
+    kept = {name: path for name, path in files.items() if name not in skipped}
+    if skipped:
+        _require_some("The upload", kept, skipped)
+    return Gathered(kept, skipped)
+
+
+def _require_some(what: str, kept: Collection[str], skipped: Mapping[str, str]) -> None:
+    if not skipped and not kept:
+        raise InputError(f"{what} is empty. Add files, or leave it out.")
+    if skipped and all(PurePath(name).name == IGNORE_FILE for name in kept):
+        named = ", ".join([f"{name} ({why})" for name, why in skipped.items()][:5])
+        raise InputError(
+            f"{what} is empty but what is skipped: {named}. To use such a file, give it by itself."
+        )
 
 
 def _cannot_read(path: object, why: str | None) -> str:
@@ -115,33 +143,48 @@ def _root_names(roots: Sequence[Path]) -> Iterator[str]:
 
 
 class _Walk:
-    def __init__(self, exclude: set[Path]) -> None:
+    def __init__(self, exclude: set[Path], given: set[Path], redactor: Redactor) -> None:
         self.files: dict[str, Path] = {}
         self.skipped: dict[str, str] = {}
         self._exclude = exclude
+        self._given = given
+        self._redactor = redactor
         self._folders: set[str] = set()
         self._bytes = 0
         self._entries = 0
 
     def add_input_folder(self, root: Path, prefix: str) -> None:
         files_before, skipped_before = len(self.files), len(self.skipped)
-        real = root.resolve()
+        real, rules = root.resolve(), Rules.on_disk(root)
         pending: list[tuple[Path, str, tuple[Path, ...]]] = [(root, prefix, (real,))]
         while pending:
             folder, name, ancestors = pending.pop()
             for path in sorted(folder.iterdir()):
                 self._count_entry(root)
                 entry, target = name + safe_part(path.name), Path(os.path.realpath(path))
-                if reason := self._reason(path, target, real, ancestors):
+                # What is reached by a link has two names, and either may rule it out.
+                reason = (
+                    self._reason(path, target, real, ancestors)
+                    or rules.against(path.relative_to(root), path.is_dir())
+                    or rules.against(target.relative_to(real), path.is_dir())
+                )
+                if reason and target not in self._given:
                     self.skipped[entry + "/" * os.path.isdir(path)] = reason  # noqa: PTH112
                 elif path.is_dir():
                     pending.append((path, f"{entry}/", (*ancestors, target)))
                 else:
                     self.add_file(path, entry)
-        if len(self.files) == files_before:
-            skipped = [f"{n} ({why})" for n, why in self.skipped.items()][skipped_before:]
-            but = f" but what is skipped: {', '.join(skipped[:5])}" if skipped else ""
-            raise InputError(f"The input folder {root} is empty{but}. Add files, or leave it out.")
+        # Only now, so that a folder which is over a limit is refused before it is read.
+        for entry, path in list(self.files.items())[files_before:]:
+            target = path.resolve()
+            if target not in self._given and (
+                reason := against_content(target.name, target, self._redactor)
+            ):
+                self.skipped[entry] = reason
+                del self.files[entry]
+        if not any(path.is_relative_to(real) for path in self._given):
+            skipped = dict(list(self.skipped.items())[skipped_before:])
+            _require_some(f"The input folder {root}", list(self.files)[files_before:], skipped)
 
     def add_file(self, path: Path, name: str) -> None:
         size = path.stat().st_size
@@ -221,6 +264,4 @@ def _why_skipped(path: Path) -> str | None:
         return "not a regular file"
     if path.name == ".git":
         return "version control"
-    if _SECRET.fullmatch(path.name):
-        return "may hold secrets"
     return "a system or lock file" if _LITTER.fullmatch(path.name) else None

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from gavel._goal_file import Written, check_against, read_goal
 from gavel._inputs import Gathered, gather
 from gavel._settings import Settings
+from gavel.agents.redaction import Redactor
 from gavel.cluster.embedded.stack import is_up
 from gavel.protocols.errors import InputError
-from gavel.protocols.goal import GoalSpec
 
 
 class Prepared(NamedTuple):
@@ -26,23 +26,23 @@ def prepare(
 
     written = read_goal(goal, fields)
     spec = written.spec
+    # With no config of its own, a command takes a running stack's, and is checked against that.
+    has_config = not (settings.url or (settings.is_default and is_up(settings.home)))
+    secrets = _secrets(settings) if has_config and spec.inputs else []
     try:
         validate_checks([*spec.checks, *(c for task in spec.tasks or () for c in task.checks)])
-        gathered = gather(spec.inputs, Path.cwd(), exclude=[settings.home])
+        gathered = gather(spec.inputs, Path.cwd(), [settings.home], secrets)
     except InputError as error:
         raise InputError(f"{written.origin}: {error}") from None
-    # With no config of its own, a command takes a running stack's, and is checked against that.
-    if not (settings.url or (settings.is_default and is_up(settings.home))):
+    if has_config:
         written = admitted(settings, written)
     return Prepared(written, gathered)
 
 
-def _without_secrets(settings: Settings, spec: GoalSpec) -> GoalSpec:
+def _secrets(settings: Settings) -> list[str]:
     from gavel.agents.agent import secret_values
-    from gavel.agents.redaction import Redactor
 
-    secrets = secret_values(settings.config, settings.environ, settings.catalog.secrets)
-    return Redactor(secrets, settings.environ).goal(spec)
+    return secret_values(settings.config, settings.environ, settings.catalog.secrets)
 
 
 def admitted(settings: Settings, written: Written) -> Written:
@@ -58,4 +58,4 @@ def admitted(settings: Settings, written: Written) -> Written:
     settings.check_budget(budget)
     require_sandbox(written.spec, settings.catalog.specialists.values(), settings.config.sandbox)
     spec = written.spec.model_copy(update={"budget": budget})
-    return written._replace(spec=_without_secrets(settings, spec))
+    return written._replace(spec=Redactor(_secrets(settings), settings.environ).goal(spec))

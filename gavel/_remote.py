@@ -136,7 +136,9 @@ class Remote(Service):
         spec = prepared.written.spec.model_dump(mode="json", exclude={"inputs"})
         read = await each(files, lambda name: read_input(files[name]))
         modes = {name: f"{file.mode:03o}" for name, file in read.items()}
-        goal = json.dumps(spec | {"from": parent, "skipped": skipped, "modes": modes})
+        # Only here is it known which of them the user named, and which lay in a folder.
+        about = {"skipped": skipped, "modes": modes, "given": list(files)}
+        goal = json.dumps(spec | {"from": parent} | about)
         parts = [("goal", (None, goal)), *(("files", (n, f.content)) for n, f in read.items())]
         return await self._create("/goals", files=parts)
 

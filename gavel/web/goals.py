@@ -58,7 +58,7 @@ async def submit(
 ) -> Goal:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
     with TemporaryDirectory(prefix="gavel-upload-") as folder:
-        upload = await read_upload(request, Path(folder))
+        upload = await read_upload(request, Path(folder), desk.redactor)
         id, is_new = await intake.submit(desk, user, upload, idempotency_key)
     return await _created(desk, user, response, id, is_new)
 

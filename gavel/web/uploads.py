@@ -14,8 +14,9 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.types import Message
 
-from gavel._inputs import Gathered
+from gavel._inputs import Gathered, screened
 from gavel._mistakes import MAX_FILE_BYTES, validated
+from gavel.agents.redaction import Redactor
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
@@ -40,6 +41,8 @@ class NewGoal(GoalSpec):
     """Files that the client left out, with the reason. The result repeats them."""
     modes: dict[Text, _Mode] = Field(default_factory=dict, max_length=limits.MAX_FILES)
     """The permissions of uploaded files, by name, in octal like "600"."""
+    given: tuple[Text, ...] = Field(default=(), max_length=limits.MAX_FILES)
+    """Uploaded files to take even if they would be skipped as part of a folder."""
 
 
 class Upload(NamedTuple):
@@ -51,16 +54,16 @@ class Upload(NamedTuple):
     """The same for the same goal and files, however they were encoded."""
 
 
-async def read_upload(request: Request, folder: Path) -> Upload:
+async def read_upload(request: Request, folder: Path, redactor: Redactor) -> Upload:
     """The files are kept in `folder`, under names of our own."""
     if is_multipart(request.headers):
         async with _whole_form(request).form(
             max_files=limits.MAX_FILES + 1, max_fields=_MAX_FIELDS, max_part_size=MAX_FILE_BYTES
         ) as form:
-            return await asyncio.to_thread(_from_form, form, folder)
+            return await asyncio.to_thread(_from_form, form, folder, redactor)
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise RefusedError(415, "Send a goal as application/json, or as multipart/form-data.")
-    return await asyncio.to_thread(_upload, _parsed(await request.body()), [], folder)
+    return await asyncio.to_thread(_upload, _parsed(await request.body()), [], folder, redactor)
 
 
 def _whole_form(request: Request) -> Request:
@@ -80,7 +83,7 @@ def _whole_form(request: Request) -> Request:
     return Request(request.scope, receive)
 
 
-def _from_form(form: FormData, folder: Path) -> Upload:
+def _from_form(form: FormData, folder: Path, redactor: Redactor) -> Upload:
     files = form.getlist("files")
     uploads = [file for file in files if isinstance(file, UploadFile)]
     if set(form) - {"goal", "files"} or len(form.getlist("goal")) != 1 or uploads != files:
@@ -90,8 +93,10 @@ def _from_form(form: FormData, folder: Path) -> Upload:
         )
     goal = form["goal"]
     if isinstance(goal, UploadFile):
-        return _upload(_parsed(goal.file.read(MAX_FILE_BYTES)), uploads, folder)
-    return _upload(_parsed(goal) if goal.lstrip()[:1] == "{" else {"goal": goal}, uploads, folder)
+        fields = _parsed(goal.file.read(MAX_FILE_BYTES))
+    else:
+        fields = _parsed(goal) if goal.lstrip()[:1] == "{" else {"goal": goal}
+    return _upload(fields, uploads, folder, redactor)
 
 
 def _parsed(body: str | bytes) -> Any:
@@ -101,15 +106,15 @@ def _parsed(body: str | bytes) -> Any:
         raise InputError(f'goal: not valid JSON: {error}. Send {{"goal": "..."}}.') from None
 
 
-def _upload(fields: Any, uploads: list[UploadFile], folder: Path) -> Upload:
+def _upload(fields: Any, uploads: list[UploadFile], folder: Path, redactor: Redactor) -> Upload:
     new = validated(NewGoal, fields, "goal")
     if new.inputs:
         raise InputError(
             "goal: inputs: a submitted goal can name no path on the server. "
             "Upload the files as the `files` parts of a multipart request."
         )
-    # Without modes the digest is as it always was, so that a stored key still knows its repeat.
-    asked = new.model_dump(exclude=None if new.modes else {"modes"})
+    # Without these the digest is as it always was, so that a stored key still knows its repeat.
+    asked = new.model_dump(exclude={name for name in ("modes", "given") if not getattr(new, name)})
     try:
         digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
     except UnicodeEncodeError:
@@ -121,10 +126,15 @@ def _upload(fields: Any, uploads: list[UploadFile], folder: Path) -> Upload:
         files[name].write_bytes(content)
         digest.update(f"\0{name}\0".encode() + sha256(content).digest())
     modes = {_normal(name): int(mode, 8) for name, mode in new.modes.items()}
-    if unknown := modes.keys() - files.keys():
-        raise InputError(f"goal: modes: no uploaded file is named {min(unknown)[:100]!r}.")
-    spec = GoalSpec.model_validate(new.model_dump(exclude={"parent", "skipped", "modes"}))
-    return Upload(spec, new.parent, Gathered(files, new.skipped), modes, digest.hexdigest())
+    given = set(map(_normal, new.given))
+    for field, names in (("modes", modes.keys()), ("given", given)):
+        if unknown := names - files.keys():
+            raise InputError(f"goal: {field}: no uploaded file is named {min(unknown)[:100]!r}.")
+    spec = GoalSpec.model_validate(new.model_dump(include=set(GoalSpec.model_fields)))
+    kept, skipped = screened(files, given, redactor)
+    return Upload(
+        spec, new.parent, Gathered(kept, new.skipped | skipped), modes, digest.hexdigest()
+    )
 
 
 def _named(uploads: list[UploadFile]) -> dict[str, UploadFile]:

@@ -1,0 +1,150 @@
+"""What a folder's .gitignore lists, and what holds a key, stays on the user's machine."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+import gavel
+from gavel._inputs import gather
+from gavel._preparation import prepare
+from gavel._settings import Settings
+from gavel.protocols.errors import InputError
+from support import api as served
+from support.keys import HARMLESS, PRIVATE_KEYS, TOKENS, noise
+
+PROJECT = {
+    ".gitignore": ".mcp.json\nlocal_*.py\n",
+    ".mcp.json": "{}",
+    "app.py": "print(1)",
+    "conf/local_settings.py": "DEBUG = True",
+    "deploy_key": PRIVATE_KEYS["deploy_key"],
+}
+SKIPPED = {
+    ".mcp.json": "listed in .gitignore",
+    "conf/local_settings.py": "listed in .gitignore",
+    "deploy_key": "holds a key",
+}
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def test_ignored_files_and_keys_are_skipped_and_named_unless_given(tmp_path):
+    write(tmp_path / "proj", PROJECT)
+    write(tmp_path, {".gitignore": "app.py\nproj\n"})
+    files, skipped = gather(["proj"], tmp_path)
+    assert (list(files), skipped) == ([".gitignore", "app.py"], SKIPPED)
+
+    files, skipped = gather(["proj", "proj/deploy_key", "proj/.mcp.json"], tmp_path)
+    assert {"deploy_key", ".mcp.json"} < files.keys()
+    assert list(skipped) == ["proj/conf/local_settings.py"]
+    assert list(gather(["proj/conf"], tmp_path).files) == ["local_settings.py"]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="compares with git")
+def test_nested_rules_and_negations_mean_what_they_do_to_git(tmp_path):
+    rules = {
+        ".gitignore": "\ufeff*.log\r\n!keep.log\r\n/top.txt\nbuild/\n!build/a.txt\n[\n[z-a]\n"
+        "data/**\n!data/a.txt\n\\#a\nb[[:digit:]].txt  \nCAFÉ*\n# a.txt\n",
+        "sub/.gitignore": "!build/\n!a.log\n/a.txt\n",
+        "only/.gitignore": "*\n!*/\n!*.txt\n",
+    }
+    folders = ["", "build/", "data/", "sub/", "sub/build/", "sub/x/", "only/", "only/x/"]
+    names = ["a.txt", "a.log", "b.log", "keep.log", "top.txt", "#a", "b1.txt", "CAFÉ.md"]
+    write(tmp_path, rules | {folder + name: "x" for folder in folders for name in names})
+    before = set(gather(["."], tmp_path).files)
+
+    environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    script = "git init -q && git ls-files -z --others --exclude-standard"
+    listed = subprocess.check_output(script, shell=True, cwd=tmp_path, env=environ, text=True)
+    assert before == set(gather(["."], tmp_path).files) == set(listed.split("\0")[:-1])
+
+
+def test_a_key_is_known_by_its_content(tmp_path, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "crm-live-0042-opal")
+    monkeypatch.setenv("DB", "postgres://ann:Tr0ub4dor-and-3@db/app")
+    monkeypatch.setenv("DATABASE_URL", "postgresql://postgres:postgres@db/app")
+    keys = {
+        **PRIVATE_KEYS,
+        **{f"notes{n}.md": f"Use\n{token} here." for n, token in enumerate(TOKENS)},
+        "late.log": "filler\n" * 20_000 + TOKENS[0],
+        "wide.txt": PRIVATE_KEYS["deploy_key"].encode("utf-16"),
+        "key.der": b"\x30\x82\x04\xa4\x02\x01\x00\x02\x82\x01\x01\x00" + bytes(200),
+        "aws.ini": f"aws_secret_access_key = {noise(40)}",
+        "call.sh": "curl -u crm-live-0042-opal",
+        "memo.txt": "The password is Tr0ub4dor-and-3.",
+    }
+    write(tmp_path, keys | HARMLESS)
+    files, skipped = gather(["."], tmp_path)
+    assert skipped == dict.fromkeys(keys, "holds a key")
+    assert files.keys() == HARMLESS.keys()
+
+
+def test_a_declared_secret_is_known_whatever_it_is_called(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP", "open sesame, please")
+    monkeypatch.setenv("SHOP_HOST", "shop.example.org")
+    config = '[mcp.shop]\ncommand = "shop"\nenv = ["SHOP", "SHOP_HOST"]'
+    texts = {"p/a.md": "Say open sesame, please.", "p/b.md": "See shop.example.org."}
+    write(tmp_path, {"gavel.toml": config, **texts})
+    settings = Settings(tmp_path / "gavel.toml", tmp_path / "home")
+    prepared = prepare(settings, "Read", {"inputs": [tmp_path / "p"]})
+    assert prepared.gathered.skipped == {"a.md": "holds a key"}
+
+
+def test_a_link_brings_in_nothing_that_is_skipped(tmp_path):
+    root = tmp_path / "proj"
+    write(root, PROJECT | {"lib/.gitignore": "/x.txt", "lib/x.txt": "x", "other/y.txt": "y"})
+    write(tmp_path, {"rules": "y.txt"})
+    links = {"a": "deploy_key", "b": ".mcp.json", "c": "lib", "other/.gitignore": "../../rules"}
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    kept = [".gitignore", "app.py", "c/.gitignore", "lib/.gitignore", "other/y.txt"]
+    assert list(gather(["proj"], tmp_path).files) == kept
+
+
+def test_a_folder_with_nothing_left_is_refused(tmp_path):
+    write(tmp_path, {name: text for name, text in PROJECT.items() if name != "app.py"})
+    with pytest.raises(InputError, match=r"empty but what is skipped: .*deploy_key \(holds a key"):
+        gather(["."], tmp_path)
+
+
+@pytest.mark.parametrize("folder", ["proj/", ""])
+async def test_an_uploaded_folder_is_screened_too(link, tmp_path, endpoint, folder):
+    async def skipped(files, **fields):
+        parts = [("files", (name, text.encode())) for name, text in files.items()]
+        goal = {"goal": json.dumps(served.one_task(**fields))}
+        sent = await web.ann.post("/goals", data=goal, files=parts)
+        if sent.status_code != 201:
+            return sent.json()["error"]["message"]
+        result = await web.market.result(sent.json()["id"])
+        assert {*result.documents.unused, *result.documents.skipped} == files.keys()
+        return {name.removeprefix(folder): why for name, why in result.documents.skipped.items()}
+
+    project = {folder + name: text for name, text in PROJECT.items()}
+    async with served.api(link, tmp_path, endpoint) as web:
+        assert await skipped(project) == SKIPPED
+        assert "deploy_key" not in await skipped(project, given=[f"{folder}deploy_key"])
+        assert await skipped({"deploy_key": PROJECT["deploy_key"]}) == {}
+        assert "empty but what is skipped" in await skipped({"a/b": PROJECT["deploy_key"]})
+        assert "given: no uploaded file" in await skipped(project, given=["b"])
+
+
+async def test_a_client_screens_its_folders_before_it_sends_them(link, tmp_path, endpoint):
+    write(tmp_path / "proj", PROJECT)
+    write(tmp_path, {"a/.env": "A=1", "b/.env": "B=2"})
+    inputs = [tmp_path / name for name in ("proj", "a/.env", "b/.env")]
+    fields = served.one_task(inputs=inputs)
+    async with (
+        served.api(link, tmp_path / "home", endpoint) as web,
+        gavel.connect(url=web.url, token=served.TOKENS["ann"]) as client,
+    ):
+        result = await (await client.submit(fields.pop("goal"), **fields)).result()
+
+    assert result.documents.skipped == {f"proj/{name}": why for name, why in SKIPPED.items()}
+    assert set(result.documents.unused) == {"a/.env", "b/.env", "proj/.gitignore", "proj/app.py"}
