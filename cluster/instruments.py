@@ -73,7 +73,8 @@ def check_tracing(config: Config, environ: Mapping[str, str]) -> None:
         installed = False
     if not installed:
         raise InputError(
-            "[tracing] needs OpenTelemetry. Install it: pip install 'gavel-agents[otel]'"
+            "[tracing] needs OpenTelemetry. Install it: "
+            "pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
         )
     for header, name in config.tracing.headers_env.items():
         if not environ.get(name):

@@ -110,7 +110,7 @@ class WeaviateIndex:
             )
         except ImportError:
             raise UnavailableError(
-                "Weaviate's client is missing. Install it: pip install 'gavel-agents[weaviate]'."
+                "Weaviate's client is missing. Install it: pip install 'weaviate-client<5'."
             ) from None
         try:
             async with asyncio.timeout(_CALL_SECONDS):

@@ -100,7 +100,9 @@ def _ray() -> Finding:
     try:
         return Finding("ray", "ok", version("ray"))
     except PackageNotFoundError:
-        return Finding("ray", "problem", "not installed. Reinstall gavel-agents with pip.")
+        return Finding(
+            "ray", "problem", "not installed. Run `pip install .` in your clone of Gavel."
+        )
 
 
 def _sandbox(config: SandboxConfig) -> Finding:
