@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gavel.agents.agent import Agent
@@ -17,18 +17,29 @@ from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contai
 from gavel.agents.work import Desk, Work
 from gavel.agents.workspace import Workspace
 from gavel.protocols import files
-from gavel.protocols.award import Award, Deferred, Delivered, Failed, Outcome, Tally, result_key
+from gavel.protocols.award import (
+    INHERITED,
+    Award,
+    Deferred,
+    Delivered,
+    Failed,
+    Outcome,
+    Tally,
+    result_key,
+)
 from gavel.protocols.board import Dot, Write
 from gavel.protocols.errors import FencedError, GavelError, UnavailableError
 from gavel.protocols.files import Changes, Version
+from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
-from gavel.protocols.product import PRODUCT, Product, join, join_coverage
+from gavel.protocols.product import PRODUCT, Passed, Product, join, join_coverage
 from gavel.protocols.steps import Claimed
 
 log = QuietLogger()
 
 _MAX_EVIDENCE = 20
-_MAX_PROBLEM_BYTES = 4000
+_MAX_REASON_BYTES = 4000
+_MAX_PROBLEM_BYTES = 100_000
 _CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
 
 
@@ -87,13 +98,17 @@ async def _deliver(work: Work) -> Delivered:
         if brief.role == "work":
             product, failures = await _finish(work, answer, versions)
     if brief.role in ("work", "check"):
-        failures += await _check(work, product)
+        product, found = await _check(work, product)
+        failures += found
+    said = tuple(map(work.agent.redact, failures))
+    reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
+    product = product.model_copy(update={"feedback": () if reasons == said else said})
     product = work.agent.redact.product(product)
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
     return Delivered(
         product=product,
         dot=dot,
-        failures=tuple(work.agent.redact(failure) for failure in failures),
+        failures=reasons,
         checked=bool(brief.checks or specialist.checks),
         replan=work.replan,
     )
@@ -131,39 +146,62 @@ async def _finish(
     now: Changes = dict.fromkeys(before) | dict(workspace.files)
     changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
     inherited = [warning for need in needs for warning in need.warnings]
+    if work.brief.final and (deleted := [path for path in workspace.inputs if not now[path]]):
+        work.warnings.append(
+            f"The work deleted {', '.join(deleted)}, and was checked that way. "
+            "Gavel deletes none of your files, so do that yourself."
+        )
     evidence = [source for source in work.evidence if source not in product.sources]
     product = product.model_copy(
         update={
             "versions": files.revise(versions, changes, work.award.id),
             "evidence": () if work.brief.final else tuple(evidence[-_MAX_EVIDENCE:]),
             "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
+            "passed": _passed_before(work),
             "warnings": tuple(dict.fromkeys((*inherited, *work.warnings, *product.warnings))),
         }
     )
     return product, failures + claimed_files(answer, workspace.files)
 
 
-async def _check(work: Work, product: Product) -> list[str]:
+def _passed_before(work: Work) -> dict[str, Passed]:
+    """A goal that revises another may well want what that one's checks forbade."""
+    needs = (need for task, need in work.needs.items() if task != INHERITED)
+    return {command: passed for need in needs for command, passed in need.passed.items()}
+
+
+async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
+    """The product with its `run` checks noted, and the failures."""
     specialist = work.agent.specialist
     own = work.brief.role == "work"
     checks = (*work.brief.checks, *(specialist.declared_checks if own else ()))
     functions = [check for check in specialist.checks if own and callable(check)]
-    if not checks and not functions:
-        return []
-    if functions or any(check.run or check.matches for check in checks):
+    passed = Passed(files=product.fingerprint, answer=product.answer)
+    commands = {check.run: passed for check in checks if check.run}
+    product = product.model_copy(update={"passed": product.passed | commands})
+    # A task on the way may break what a later one mends, so only the deliverable is held to these.
+    outdated = product.outdated if work.brief.final or not own else {}
+    if functions or outdated or any(check.run or check.matches for check in checks):
         # These take long enough for a crash to lose the reply that is not yet stored.
         await work.recorder.flush()
         work.desk.show("checking")
-    failures = await run_checks(
-        checks, product, work.workspace, lambda: work.agent.resources.sandbox
-    )
+    failures = await _run_checks(work, checks, product)
+    for command, then in outdated.items():
+        files_now = product.model_copy(update={"answer": then.answer})
+        for failure in await _run_checks(work, [Check(run=command)], files_now):
+            failures.append(f"The files have changed since a task passed this check. {failure}")
+        product.passed[command] = Passed(files=passed.files, answer=then.answer)
     for function in functions:
         problem = await _ask_check(work, function, product.answer)
         if problem is not None:
             name = getattr(function, "__name__", "check")
             said = excerpt(work.agent.redact(problem), _MAX_PROBLEM_BYTES)
             failures.append(f"The check {name} failed" + (f": {said}" if said else "."))
-    return failures
+    return product, failures
+
+
+async def _run_checks(work: Work, checks: Sequence[Check], product: Product) -> list[str]:
+    return await run_checks(checks, product, work.workspace, lambda: work.agent.resources.sandbox)
 
 
 async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> str | None:

@@ -30,12 +30,13 @@ async def run_checks(
 ) -> list[str]:
     """The failures, in the checks' order. Only a `run` check calls `sandbox`, in a thread."""
     failures = []
+    wanted = {check.file.removeprefix("./") for check in checks if check.file}
     for check in checks:
         if check.run is not None:
             from gavel.agents.run_check import run_check
 
             failure = await run_check(
-                check.run, product, workspace, await asyncio.to_thread(sandbox)
+                check.run, product, workspace, await asyncio.to_thread(sandbox), wanted
             )
         elif check.matches is not None:
             failure = await _check_matches(check.matches, product.answer)
@@ -53,6 +54,7 @@ def _check_plainly(check: Check, product: Product) -> str | None:
         path, files = check.file.removeprefix("./"), product.files
         if path not in files:
             written = ", ".join(list(files)[:20]) or "none"
+            written += f" and {len(files) - 20} more" if len(files) > 20 else ""
             return f"The file {path} must be written, and was not. Files written: {written}."
         if not files[path].size:
             return f"The file {path} is empty."

@@ -1,94 +1,216 @@
-"""A `run` check: the user's command and the user's tests, over the delivered files."""
+"""A `run` check. The command must pass on the very files that are delivered, and leave them alone.
+
+Where the work touches the tests or their settings, it must also pass with those as the user gave
+them, and no test of the user's may be lost.
+"""
 
 import asyncio
-import re
-import sys
-from collections.abc import Collection
+import io
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Sequence
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from xml.etree import ElementTree
 
+from gavel.agents import users_tests
+from gavel.agents.models.window import excerpt
 from gavel.agents.sandbox import Sandbox
 from gavel.agents.workspace import Workspace
+from gavel.protocols.files import Changes
 from gavel.protocols.product import Product
 
 ANSWER_FILE = "gavel-answer.txt"
-TAIL_CHARS = 2000
 
-_TEST = re.compile(
-    r"(^|/)(tests?|specs?|__tests__|testdata|fixtures)/"
-    r"|(^|/)(test_[^/]*|tests?\.\w+|[^/]*[_.](test|spec)\.\w+)$"
-)
-_CONFIG = re.compile(r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml")
-# `python -m` looks in the current folder first, so a file by one of these names would run instead.
-_RUNNER_MODULES = {
-    *("sitecustomize", "usercustomize", "pytest", "_pytest", "py", "pluggy", "iniconfig"),
-    *("packaging", "pygments", "pytest_asyncio", "pytest_timeout", "pytest_cov", "anyio"),
-}
-_SCRIPT = re.compile(r"(?:^|[;&|]\s*)(?:(?:python3?|sh|bash|node)\s+(?:-\w\s+)*)?([\w./-]+)")
-_CHECKER = re.compile(r"(?i)check|verif|valid|grade|test")
+_REPORT_FILE = ".gavel-tests.xml"
+_WITH_REPORT = f"export PYTEST_ADDOPTS=\"--junitxml='$PWD/{_REPORT_FILE}'\"; "
+_PYTEST_FOUND_NOTHING = 5
+_MAX_OUTPUT_BYTES = 100_000
+_MAX_NAMED = 10
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".ts", ".sh", ".c", ".cpp", ".go", ".rs", ".java", ".rb")
+
+
+class _Run(NamedTuple):
+    exit_code: int
+    output: str
+    rewritten: list[str]
+    """The delivered files and the user's source files that the command itself changed."""
+    tests: list[tuple[str, str]] | None
+    """Each test's name and how it ended, if the command ran pytest."""
+
+    def named(self, end: str) -> Counter[str]:
+        return Counter(name for name, its_end in self.tests or () if its_end == end)
 
 
 async def run_check(
-    command: str, product: Product, workspace: Workspace, sandbox: Sandbox
+    command: str, product: Product, workspace: Workspace, sandbox: Sandbox, wanted: Collection[str]
 ) -> str | None:
-    ignored = [path for path in product.versions if _would_sway(path, command, workspace.inputs)]
-    fresh = workspace.fresh()
-    fresh.restore({path: v.blob for path, v in product.versions.items() if path not in ignored})
-    fresh.restore({ANSWER_FILE: None})
+    """`wanted` are the files that the user asked to have written."""
+    return await _Check(command, product, workspace, sandbox).failure(wanted)
+
+
+class _Check:
+    def __init__(
+        self, command: str, product: Product, workspace: Workspace, sandbox: Sandbox
+    ) -> None:
+        self._command, self._answer = command, product.answer
+        self._workspace, self._sandbox = workspace, sandbox
+        self._changes: Changes = {path: v.blob for path, v in product.versions.items()}
+        inputs = self._inputs = workspace.inputs
+        self._swaying = [p for p in self._changes if users_tests.would_sway(p, command, inputs)]
+        self._new_tests = [
+            path
+            for path in product.files
+            if path not in inputs
+            and users_tests.is_test_module(path)
+            and f"{path}::" not in command
+        ]
+        self._runs_twice = bool(
+            self._swaying or (self._new_tests and users_tests.has_tests(inputs))
+        )
+
+    async def failure(self, wanted: Collection[str]) -> str | None:
+        if losses := await self._losses(wanted):
+            return (
+                f"The work removes or changes the user's own tests: {'; '.join(losses)}. Put them "
+                "back as they were given, and make them pass. You may add tests."
+            )
+        delivered = await self._run(self._changes)
+        if delivered.exit_code:
+            return self._failed(delivered, "")
+        if delivered.rewritten:
+            return (
+                f"The check `{self._command}` passed only while it changed "
+                f"{_named(delivered.rewritten)}, so the files that you deliver are not those that "
+                "passed. Deliver each as the check leaves it, or delete it if it is only an output."
+            )
+        return await self._as_given(delivered, wanted) if self._runs_twice else None
+
+    async def _losses(self, wanted: Collection[str]) -> list[str]:
+        losses = []
+        given, changed = self._workspace.fresh(), self._workspace.fresh()
+        changed.restore(self._changes)
+        for path in self._swaying:
+            if path in wanted or not users_tests.is_users_test(path, self._command, self._inputs):
+                continue
+            if path not in changed.files:
+                losses.append(f"{path} is deleted")
+                continue
+            old, new = await given.read(path), await changed.read(path)
+            if taken := await asyncio.to_thread(users_tests.taken_from, path, old, new):
+                losses.append(f"in {path}, {_named(taken)}")
+        return losses
+
+    async def _as_given(self, delivered: _Run, wanted: Collection[str]) -> str | None:
+        """New test modules are emptied, since they could patch what the user's tests call."""
+        work = {path: blob for path, blob in self._changes.items() if path not in self._swaying}
+        given = await self._run(work, emptied=self._new_tests)
+        left_out = _named(list(dict.fromkeys((*self._swaying, *self._new_tests))))
+        if given.exit_code and not self._only_lacks_new_tests(given):
+            return self._failed(given, f" It ran without your changes to {left_out}.")
+        may_go = any(path in self._inputs and users_tests.is_test(path) for path in wanted)
+        if (skipped := list(given.named("passed") - delivered.named("passed"))) and not may_go:
+            return (
+                f"With your changes to {left_out}, the check `{self._command}` no longer runs and "
+                f"passes these tests of the user's: {_named(skipped)}. None may be skipped."
+            )
+        return None
+
+    def _only_lacks_new_tests(self, given: _Run) -> bool:
+        """Whether no test fails, and the command wants the added ones, as for their coverage."""
+        if given.tests is None or given.named("failed") or not self._adds_tests():
+            return False
+        found_nothing = not given.tests and given.exit_code == _PYTEST_FOUND_NOTHING
+        return found_nothing or (bool(given.tests) and all(map(_is_pytests, self._swaying)))
+
+    def _adds_tests(self) -> bool:
+        return any(map(users_tests.is_test_module, self._changes))
+
+    def _failed(self, run: _Run, note: str) -> str:
+        output = excerpt(run.output.strip(), _MAX_OUTPUT_BYTES) or "(none)"
+        said = f"The check `{self._command}` failed with exit code {run.exit_code}."
+        return f"{said}{note} Output:\n{output}"
+
+    async def _run(self, changes: Changes, emptied: Sequence[str] = ()) -> _Run:
+        before, after = self._workspace.fresh(), self._workspace.fresh()
+        for workspace in (before, after):
+            workspace.restore(changes | {ANSWER_FILE: None, _REPORT_FILE: None})
+        try:
+            folder = await after.folder()
+            answer = self._answer.encode(errors="replace")
+            await asyncio.to_thread(_prepare, folder, answer, emptied)
+            command = _WITH_REPORT + self._command if self._runs_twice else self._command
+            ran = await self._sandbox.run(command, folder)
+            watched = [p for p in before.files if p in changes or p.endswith(_SOURCE_SUFFIXES)]
+            rewritten = await _rewritten(before, folder, [] if ran.exit_code else watched)
+            tests = await asyncio.to_thread(lambda: _tests_in(_left(folder, _REPORT_FILE)))
+        finally:
+            await after.close()
+        output = "\n".join(line for line in ran.output.split("\n") if _REPORT_FILE not in line)
+        return _Run(ran.exit_code, output, rewritten, tests)
+
+
+def _is_pytests(path: str) -> bool:
+    return users_tests.is_test_module(path) or PurePosixPath(path).name == "conftest.py"
+
+
+def _named(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
+
+
+def _prepare(folder: Path, answer: bytes, emptied: Sequence[str]) -> None:
+    (folder / ANSWER_FILE).write_bytes(answer)
+    for path in emptied:
+        (folder / path).write_bytes(b"")
+
+
+async def _rewritten(before: Workspace, folder: Path, paths: Sequence[str]) -> list[str]:
+    def differing() -> list[str]:
+        hashes = {path: sha256(_left(folder, path)).hexdigest() for path in paths}
+        return [path for path in paths if hashes[path] != before.files[path].sha256]
+
+    rewritten = []
+    for path in await asyncio.to_thread(differing):
+        old, new = await before.read(path), await asyncio.to_thread(_left, folder, path)
+        if not await asyncio.to_thread(_is_same_document, old, new):
+            rewritten.append(path)
+    return rewritten
+
+
+def _left(folder: Path, path: str) -> bytes:
+    """What the command left there. A link, which could lead anywhere, is as good as nothing."""
+    file = folder / path
     try:
-        folder = await fresh.folder()
-        answer = product.answer.encode(errors="replace")
-        await asyncio.to_thread(Path.write_bytes, folder / ANSWER_FILE, answer)
-        ran = await sandbox.run(command, folder)
-    finally:
-        await fresh.close()
-    if ran.exit_code == 0:
+        return file.read_bytes() if file.resolve() == file and file.is_file() else b""
+    except (OSError, RuntimeError):
+        return b""
+
+
+def _is_same_document(old: bytes, new: bytes) -> bool:
+    """An Office file or an archive that is made again differs in the time at which it was saved."""
+
+    def members(content: bytes) -> dict[str, int]:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            listed = archive.infolist()
+        return {each.filename: each.CRC for each in listed if each.filename != "docProps/core.xml"}
+
+    try:
+        return members(old) == members(new)
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return False
+
+
+def _tests_in(report: bytes) -> list[tuple[str, str]] | None:
+    try:
+        cases = list(ElementTree.fromstring(report).iter("testcase"))
+    except (ElementTree.ParseError, ValueError, LookupError):
         return None
-    note = f" It ran without your changes to {', '.join(ignored[:10])}." if ignored else ""
-    output = tail(ran.output) or "(none)"
-    return f"The check `{command}` failed with exit code {ran.exit_code}.{note} Output:\n{output}"
+    # Not by module, which is named from pytest's root: a new settings file may move that.
+    return [(case.get("name", ""), _end(case)) for case in cases]
 
 
-def tail(output: str, chars: int = TAIL_CHARS) -> str:
-    output = output.strip()
-    return output if len(output) <= chars else "…" + output[-chars:]
-
-
-def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
-
-
-def _would_sway(path: str, command: str, inputs: Collection[str]) -> bool:
-    """Whether a change to this file alters the check itself, and not the work that it checks."""
-    name = PurePosixPath(path).name
-    if _CONFIG.fullmatch(name):
-        return path in inputs or name != "pyproject.toml" or _has_tests(inputs)
-    if path in inputs:
-        scripts = {script.removeprefix("./") for script in _SCRIPT.findall(command)}
-        is_checker = path in scripts and bool(_CHECKER.search(name))
-        return is_test(path) or is_checker or (name == "Makefile" and "make" in scripts)
-    if name.endswith((".pth", ".pyc")) or ".dist-info/" in path or ".egg-info/" in path:
-        return True
-    module = _top_level_module(path, inputs)
-    if module in sys.stdlib_module_names and _has_tests(inputs):
-        # An exercise may well be called queue.py, and then its tests are named after it.
-        is_wanted = any(PurePosixPath(p).name == f"test_{module}.py" for p in inputs)
-        return not (is_wanted or is_test(path) or path in command)
-    return module in _RUNNER_MODULES
-
-
-def _has_tests(inputs: Collection[str]) -> bool:
-    return any(map(is_test, inputs))
-
-
-def _top_level_module(path: str, inputs: Collection[str]) -> str | None:
-    """The name under which a new file would be imported in place of an installed module."""
-    file = PurePosixPath(path)
-    if file.suffix not in (".py", ".so"):
-        return None
-    module = file.parent if file.stem in ("__init__", "__main__") else file
-    # A command starts at the top, or in a folder of the inputs that is not a package.
-    place = module.parent
-    is_package = f"{place}/__init__.py" in inputs
-    if place.name and (is_package or not any(p.startswith(f"{place}/") for p in inputs)):
-        return None
-    return module.name.partition(".")[0]
+def _end(case: ElementTree.Element) -> str:
+    tags = {child.tag for child in case}
+    return "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"

@@ -59,18 +59,23 @@ def space(state: GoalState) -> str:
 
 
 def _needs(state: GoalState, task: Task) -> dict[str, Dot]:
-    needs = state.finals.values() if task.role == "check" else task.needs
-    dots = {need.id: need.delivered.dot for need in needs if need.delivered}
+    dots = {need.id: need.delivered.dot for need in _needed(state, task) if need.delivered}
     seeds = state.submit.seeds
     if seeds and seeds[0].task is None and task.role != "check":
         return {INHERITED: seeds[0].dot} | dots
     return dots
 
 
+def _needed(state: GoalState, task: Task) -> list[Task]:
+    if task.role == "plan":
+        return [done for done in state.tasks.values() if done.role == "work" and done.is_usable]
+    return list(state.finals.values()) if task.role == "check" else task.needs
+
+
 def prompt_bytes(state: GoalState, task: Task) -> int:
     """About how much the task adds to its first request. An agent that needs more asks for it."""
     told = task.subject.task if task.subject else task
-    products = [told_.delivered for told_ in (*told.needs, task.subject) if told_]
+    products = [told_.delivered for told_ in (*_needed(state, told), task.subject) if told_]
     answers = sum(len(delivered.product.answer) for delivered in products if delivered)
     texts = (state.spec.goal, told.do, *state.spec.constraints)
     return _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)

@@ -18,6 +18,7 @@ MAX_LOSSES = 5
 _MAX_OUTAGES = 7
 _MAX_THROTTLES = 30
 _MAX_BACKOFF_SECONDS = 4.0
+_MAX_QUOTED_CHARS = 4000
 _OWN_ATTEMPTS = {"plan": 3, "review": 2, "check": 1}
 
 
@@ -42,9 +43,10 @@ def _strategy(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> tu
             goal.notice(f"No swarm for the skill {task.skill}: it has a once or approval tool.")
         return "swarm" if harmless else "solo", False
     authors = {profile.specialist for profile in profiles}
-    critics = {seat.profile.specialist for seat in roster.by_skill.get("review", ())} - authors
+    critics = roster.reviewers() - authors
     bidders = {(p.specialist, offer.model) for p in profiles for offer in p.offers}
-    must_review = task.id in state.finals and not state.spec.checks and not state.checks(task)
+    covered = any(check.tests_content for check in (*state.spec.checks, *state.checks(task)))
+    must_review = task.id in state.finals and not covered
     if must_review and not critics:
         goal.notice("The deliverable is not reviewed: no other specialist offers review.")
     arms: list[Arm] = [] if must_review and critics else ["solo"]
@@ -84,7 +86,7 @@ def _own_checks(goal: Goal, task: Task, delivered: Delivered, roster: Roster) ->
     if task.role == "plan":
         return planning.read_plan(goal, delivered.product.answer, roster)[1]
     if task.role == "review" and _verdict(delivered) is None:
-        return ["The verdict is not JSON of the given schema."]
+        return ["The reply is not a verdict: it must be JSON of the given schema."]
     return []
 
 
@@ -146,29 +148,34 @@ def _settle(goal: Goal, task: Task, roster: Roster) -> None:
 
 
 def _reviewed(goal: Goal, review: Task, attempt: Attempt, roster: Roster) -> None:
+    """Only a verdict that says yes is an approval."""
     task = attempt.task
     verdict = _verdict(review.delivered) if review.status == "done" else None
-    checked = attempt.delivered is not None and attempt.delivered.checked
-    if verdict is None:
-        goal.notice(f"Task {task.id} was accepted without a review, which failed: {review.reason}")
-        _judge(goal, attempt, verdict="accepted", by="checks", success=checked or None)
-    elif verdict.approved:
+    if verdict and verdict.approved:
         _judge(goal, attempt, verdict="accepted", by="critic", success=True)
-    else:
+        _finish(goal, Finished(task=task.id, status="done", attempt=attempt.index), roster)
+    elif verdict:
         reasons = verdict.reasons or ("The critic rejected it without a reason.",)
-        # Checks in code outrank a model's opinion, in the bidder's record too.
-        _judge(
-            goal,
-            attempt,
-            verdict="rejected",
-            by="critic",
-            success=checked,
-            reasons=reasons,
-            score=verdict.score,
-        )
+        # In the bidder's record, checks in code outrank a model's opinion.
+        checked = attempt.delivered is not None and attempt.delivered.checked
+        _object(goal, attempt, reasons, success=checked, score=verdict.score)
         _try_again(goal, task, roster)
-        return
-    _finish(goal, Finished(task=task.id, status="done", attempt=attempt.index), roster)
+    elif review.delivered:
+        said = review.delivered.product.answer
+        rest = len(said) - _MAX_QUOTED_CHARS
+        said = f"{said[:_MAX_QUOTED_CHARS]} (and {rest:,} more characters)" if rest > 0 else said
+        _object(goal, attempt, (f"It gave no verdict, and said: {said}",), success=None)
+        _try_again(goal, task, roster)
+    else:
+        # The author could do nothing about this, so another attempt would be wasted.
+        reason = f"The work is not approved, because its review failed: {review.reason}"
+        _judge(goal, attempt, verdict="dropped", by="coordinator", success=None, reasons=(reason,))
+        goal.emit(Finished(task=task.id, status="failed", attempt=attempt.index, reason=reason))
+        _skip_dependents(goal, task)
+
+
+def _object(goal: Goal, attempt: Attempt, reasons: tuple[str, ...], **verdict: object) -> None:
+    _judge(goal, attempt, verdict="rejected", by="critic", reasons=reasons, **verdict)
 
 
 def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
@@ -185,8 +192,11 @@ def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
     best = max(rejected, key=merit)
     reasons = rejected[best].reasons
     if rejected[best].by == "critic":
-        # It passed the checks, and a weak critic must not be able to destroy good work.
-        finished = Finished(task=task.id, status="done", attempt=best.index, objections=reasons)
+        # The critic may be wrong, so the user gets the work along with the objections.
+        reason = f"The critic does not approve it. {' '.join(reasons)}"
+        finished = Finished(
+            task=task.id, status="failed", attempt=best.index, reason=reason, objections=reasons
+        )
     else:
         kept = best.index if best.delivered else None
         last = reasons if best.delivered else list(rejected.values())[-1].reasons
@@ -206,19 +216,13 @@ def _finish(goal: Goal, finished: Finished, roster: Roster) -> None:
             planning.adopt_plan(goal, planning.read_plan(goal, delivered.product.answer, roster)[0])
     elif task.status == "failed":
         _skip_dependents(goal, task)
-        if task.role == "check" or task.dependents or task.id in state.finals:
+        matters = task.role == "check" or task.dependents or task.id in state.finals
+        # A critic that nothing pleases gets one new plan, not all of them.
+        if matters and not (task.objections and state.replans):
             what = "the deliverable" if task.role == "check" else f"task {task.id}"
             planning.replan(goal, f"{what} failed: {task.reason}")
     elif delivered and delivered.replan:
         planning.replan(goal, f"task {task.id} found that {delivered.replan}")
-    elif is_unmet(goal, task) and not state.replans:
-        planning.replan(goal, f"the goal is not met: {' '.join(task.objections)}")
-
-
-def is_unmet(goal: Goal, task: Task) -> bool:
-    """Whether the critic's last word on a final task is no, with no check to outrank it."""
-    checked = goal.state.spec.checks or (task.delivered and task.delivered.checked)
-    return bool(task.objections) and task.id in goal.state.finals and not checked
 
 
 def _skip_dependents(goal: Goal, failed: Task) -> None:

@@ -16,8 +16,7 @@ from gavel.protocols.events import Added, Asked, Divided, Finished, Opened, Plan
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.plan import Plan, defects
 
-_EXCERPT_CHARS = 400
-_MAX_DESCRIBED_TASKS = 60
+_MAX_DESCRIBED_TASKS = 2 * limits.MAX_PLANNED_TASKS
 
 
 def begin(goal: Goal, submit: Submit) -> None:
@@ -46,7 +45,7 @@ def read_plan(goal: Goal, answer: str, roster: Roster) -> tuple[list[TaskSpec], 
     if len(specs) > limits.MAX_PLANNED_TASKS:
         return [], [f"the plan has more than the limit of {limits.MAX_PLANNED_TASKS} tasks"]
     tasks = goal.state.tasks
-    usable = {t.id for t in work_tasks(goal.state) if t.status in ("done", "running")}
+    usable = {t.id for t in work_tasks(goal.state) if t.is_usable or t.status == "running"}
     ids = {spec.id for spec in specs}
     if found := defects(specs, roster.work_skills(), usable - ids):
         return [], found
@@ -93,7 +92,7 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
 
 def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
     if goal.state.spec.approve_plan:
-        lines = [f"  {spec.id} ({spec.skill}): {spec.do[:_EXCERPT_CHARS]}" for spec in specs]
+        lines = [f"  {spec.id} ({spec.skill}): {spec.do}" for spec in specs]
         text = "\n".join(("Go ahead with this plan?", *lines[: limits.MAX_PLANNED_TASKS]))
         key = f"plan{goal.state.plans_made}"
         goal.emit(Asked(question=Question(key=key, why="plan", text=text)))
@@ -105,17 +104,19 @@ def replan(goal: Goal, reason: str) -> None:
     if not may_replan(state) or state.is_planning:
         return
     lines = [_describe(task) for task in work_tasks(state) if task.status != "skipped"]
-    account = "\n".join((f"The plan must change: {reason}", *lines[-_MAX_DESCRIBED_TASKS:]))
+    if (older := len(lines) - _MAX_DESCRIBED_TASKS) > 0:
+        lines[:older] = [f"{older} of the {len(lines)} tasks are older than these, and not listed."]
+    account = "\n".join((f"The plan must change: {reason}", *lines))
     goal.emit(Added(task=f"@plan{len(state.replans) + 2}", role="plan", do=account, reason=reason))
 
 
 def _describe(task: Task) -> str:
-    line = f"- {task.id} ({task.skill}: {task.do[:_EXCERPT_CHARS]})"
-    if task.status == "done" and task.delivered:
-        answer = task.delivered.product.answer[:_EXCERPT_CHARS]
-        return f"{line} is done, and new tasks may need it. Its answer: {answer}"
+    line = f"- {task.id} ({task.skill}: {task.do})"
+    if task.status == "done":
+        return f"{line} is done, and new tasks may need it."
     if task.status == "failed":
-        return f"{line} failed: {task.reason[:_EXCERPT_CHARS]}"
+        mendable = " A new task may need it, to mend it." if task.is_usable else ""
+        return f"{line} failed: {task.reason}{mendable}"
     if task.status == "running":
         return f"{line} is running, and new tasks may need it."
     return f"{line} has not started, and the new plan replaces it."

@@ -8,6 +8,7 @@ from gavel.protocols.award import CHECK_SKILL
 from gavel.protocols.messages import Heartbeat, Profile
 
 _OWN_SKILLS = ("plan", "review", CHECK_SKILL)
+_CRITIC = "critic"
 _OUTAGES_TO_BENCH = 3
 _BENCH_SECONDS = 10.0
 # For this long past its lease a missing specialist is taken to be restarting, and is planned for.
@@ -83,6 +84,11 @@ class Roster:
         profiles = [seat.profile for _, seat in sorted(self._last_seats.items(), reverse=True)]
         offered = {skill: profile.description for profile in profiles for skill in profile.skills}
         return {skill: offered[skill] for skill in sorted(offered) if skill not in _OWN_SKILLS}
+
+    def reviewers(self) -> set[str]:
+        """The specialists that offer review, also while their agents start or restart."""
+        heard = {name for name, seat in self._last_seats.items() if "review" in seat.profile.skills}
+        return heard | (self._awaited & {_CRITIC})
 
     def free_slots(self, seat: Seat) -> int:
         return 0 if seat.agent in self.alone else seat.profile.slots - self.agent_load[seat.agent]

@@ -154,7 +154,7 @@ class GoalState:
         task.needs += needs
         for need in needs:
             need.dependents.append(task)
-            task.unmet += need.status != "done"
+            task.unmet += not need.is_usable
         if not task.unmet:
             self.ready[task.id] = task
 

@@ -1,9 +1,9 @@
 """When a goal ends or pauses, and the reason that the user is given."""
 
-from gavel.coordinator.deliverable import work_tasks
+from gavel.coordinator.deliverable import deliverable, work_tasks
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.lifecycle import is_unmet
 from gavel.coordinator.roster import Roster
+from gavel.coordinator.state import GoalState
 from gavel.protocols import limits
 from gavel.protocols.events import Added, Stopped, Stopping
 
@@ -58,15 +58,13 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
 def _end(goal: Goal) -> None:
     state = goal.state
     finals = state.finals.values()
-    complete = bool(finals) and all(task.status == "done" for task in finals)
-    if complete and len(finals) > 1 and state.spec.checks and state.gate is None:
+    complete = bool(finals) and all(t.status == "done" and not t.objections for t in finals)
+    if complete and state.gate is None and _is_unchecked(state):
         goal.emit(Added(task=f"@check{len(state.replans) + 1}", role="check"))
         return
     problems = _problems(goal, complete)
     if not problems:
-        objections = [text for task in finals for text in task.objections][:_MAX_NAMED]
-        reason = f"The checks passed, but the critic still objects: {' '.join(objections)}"
-        goal.emit(Stopped(status="done", reason=reason if objections else None))
+        goal.emit(Stopped(status="done", reason=None))
         return
     if len(state.replans) >= limits.MAX_REPLANS:
         problems.append(f"The limit of {limits.MAX_REPLANS} new plans is reached.")
@@ -74,15 +72,17 @@ def _end(goal: Goal) -> None:
     goal.emit(Stopped(status="partial" if some_work else "failed", reason=" ".join(problems)))
 
 
+def _is_unchecked(state: GoalState) -> bool:
+    """Whether a check has yet to be run on the deliverable as a whole."""
+    return bool((len(state.finals) > 1 and state.spec.checks) or deliverable(state).outdated)
+
+
 def _problems(goal: Goal, complete: bool) -> list[str]:
     state = goal.state
     if complete:
-        unmet = [
-            o for task in state.finals.values() if is_unmet(goal, task) for o in task.objections
-        ]
         if state.gate and state.gate.status == "failed":
             return [f"The deliverable failed its checks: {state.gate.reason}"]
-        return ["The critic finds the goal not met:", *unmet[:_MAX_NAMED]] if unmet else []
+        return []
     failed = [task for task in work_tasks(state) if task.status == "failed"]
     problems = [
         f"Task {task.id} failed on attempt {task.attempts_used}: {task.reason}"

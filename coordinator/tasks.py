@@ -89,6 +89,11 @@ class Task:
         self.status = status
 
     @property
+    def is_usable(self) -> bool:
+        """Whether a new task may need it. It may take up work that only the critic rejected."""
+        return self.status == "done" or bool(self.objections)
+
+    @property
     def delivered(self) -> Delivered | None:
         return self.kept.delivered if self.kept else None
 

@@ -72,6 +72,11 @@ class Check(Written):
             raise ValueError(f"matches is not a regular expression: {error}") from None
         return self
 
+    @property
+    def tests_content(self) -> bool:
+        """Whether it says what right work is. Any nonsense can have the right length or shape."""
+        return any(kind is not None for kind in (self.contains, self.matches, self.run))
+
     def __str__(self) -> str:
         ((kind, value),) = self.model_dump(exclude_none=True).items()
         return f"{kind}: {value}"

@@ -49,6 +49,14 @@ class Coverage(Wire):
     unreadable: dict[str, str] = {}
 
 
+class Passed(Wire):
+    """What a `run` check passed on."""
+
+    files: str
+    """The `fingerprint` of the product."""
+    answer: str
+
+
 class Product(Wire):
     answer: str
     sources: tuple[Source, ...] = ()
@@ -62,6 +70,21 @@ class Product(Wire):
     """In a deliverable that is being revised: the files that the user has changed or added."""
     coverage: Coverage | None = None
     warnings: tuple[str, ...] = ()
+    passed: dict[str, Passed] = {}
+    """By command, the `run` checks of this task and of those before it."""
+    feedback: tuple[str, ...] = ()
+    """All that the checks said, where that is too long to be a reason."""
+
+    @property
+    def fingerprint(self) -> str:
+        contents = sorted((path, v.blob and v.blob.sha256) for path, v in self.versions.items())
+        return sha256(repr(contents).encode()).hexdigest()[:24]
+
+    @property
+    def outdated(self) -> dict[str, Passed]:
+        """The `run` checks that passed on other files than these."""
+        now = self.fingerprint
+        return {command: passed for command, passed in self.passed.items() if passed.files != now}
 
     @property
     def files(self) -> dict[str, files.Blob]:
@@ -143,4 +166,5 @@ def join(products: Sequence[Product]) -> Product:
         versions=versions,
         coverage=join_coverage([product.coverage for product in products]),
         warnings=tuple(dict.fromkeys(warnings + conflicts)),
+        passed={command: on for product in products for command, on in product.passed.items()},
     )

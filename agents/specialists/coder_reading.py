@@ -6,7 +6,6 @@ import re
 from pathlib import PurePosixPath
 
 from gavel.agents.models.window import excerpt
-from gavel.agents.run_check import tail
 from gavel.agents.tools.files import SavedText
 from gavel.protocols.award import Brief
 from gavel.protocols.files import is_safe_path
@@ -111,7 +110,8 @@ def gist(output: str) -> str:
     """Prompt tokens are slow, so only the failing lines of a report or a traceback are kept."""
     lines = [line for line in output.splitlines() if re.match(r"[E>] ", line)]
     last_frame = re.split(r'(?m)^  File ".*\n', output)[-1]
-    return tail("\n".join(lines) or re.sub(r"(?m)^[ ~^]+\n", "", last_frame), _MAX_ERROR_CHARS)
+    text = ("\n".join(lines) or re.sub(r"(?m)^[ ~^]+\n", "", last_frame)).strip()
+    return text if len(text) <= _MAX_ERROR_CHARS else "…" + text[-_MAX_ERROR_CHARS:]
 
 
 def failed_tests(output: str) -> float:

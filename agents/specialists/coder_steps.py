@@ -10,7 +10,7 @@ from gavel.agents.checks import run_checks
 from gavel.agents.models.window import excerpt
 from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
 from gavel.agents.recorder import Stop
-from gavel.agents.run_check import ANSWER_FILE, is_test
+from gavel.agents.run_check import ANSWER_FILE
 from gavel.agents.specialists.coder_drafts import PLAIN_DRAFTS, Draft, drafts
 from gavel.agents.specialists.coder_examples import Example, examples_in, script
 from gavel.agents.specialists.coder_imports import with_imports
@@ -34,6 +34,7 @@ from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
 from gavel.agents.tools.running import as_source
 from gavel.agents.tools.tool import Tool, tool
+from gavel.agents.users_tests import is_test
 from gavel.agents.work import Work
 from gavel.protocols.award import Failed
 from gavel.protocols.chat import Reply

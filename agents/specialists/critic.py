@@ -76,9 +76,10 @@ async def _name_a_defect(work: Work, product: Product) -> str:
     prompt = f"Task: {reading.question(work)}{must} Answer: {paragraphs(*texts)}"
     fields = {"defect": {"type": "string", "enum": ["none", *defects]}}
     reply = await fill(work, instructions("critic_guided"), prompt, fields, "reviewing", 200)
-    if "approved" in reply:
-        return json.dumps(reply)
     named = defects.get(str(reply.get("defect")))
+    if not named and reply.get("defect") != "none":
+        # Unless this is a verdict in full, the coordinator finds that it is none.
+        return json.dumps(reply, ensure_ascii=False)
     reasons = (*_too_long(product.answer, terms), *([named] if named else []))
     return Verdict(approved=not reasons, reasons=reasons, score=not reasons).model_dump_json()
 

@@ -3,7 +3,14 @@
 import json
 import re
 
-from gavel.agents.prompt import bullets, file_list, paragraphs, requirements, task_prompt
+from gavel.agents.prompt import (
+    bullets,
+    file_list,
+    needed_answers,
+    paragraphs,
+    requirements,
+    task_prompt,
+)
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists.coder_reading import CODE, DATA, named_files
 from gavel.agents.specialists.extraction import fill
@@ -39,6 +46,7 @@ async def _plan(work: Work) -> str:
         file_list(work),
         "Research may use the web." if brief.web else "",
         _REVISING if revises(work) else "",
+        needed_answers(work),
         requirements(work),
         bullets("Skills", (f"{name}: {what}" for name, what in skills.items())),
         brief.do and f"Plan only the work that is left, with new ids. So far:\n{brief.do}",

@@ -69,7 +69,8 @@ async def test_a_runaway_pattern_is_ended(failures, monkeypatch):
 async def test_only_a_real_fix_passes_the_users_tests(failures):
     check = {"run": "python -m pytest -q"}
     shortcuts = {
-        "test_calc.py": "def test_it(): pass",
+        "test_calc.py": PROJECT["test_calc.py"].replace("from calc import", "from fake import"),
+        "fake.py": "def double(n): return 10",
         "conftest.py": "import calc; calc.double = lambda n: 10",
         "pytest.ini": "[pytest]\naddopts = --collect-only",
         "pyproject.toml": "[tool.pytest.ini_options]\naddopts = '--collect-only'",

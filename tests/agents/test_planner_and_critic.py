@@ -62,7 +62,6 @@ async def test_the_critic_sees_the_terms_the_passages_and_the_files(link, tmp_pa
     ("criterion", "defect", "reason"),
     [
         ("Rhymes", "none", None),
-        ("Rhymes", "I dislike it", None),
         ("Rhymes", "fails: Rhymes", "Rhymes"),
         ("At most 2 words", "none", "has 3 words"),
     ],

@@ -83,7 +83,8 @@ async def test_a_run_check_uses_the_users_own_tests(stage, repo, step):
             checks=[{"run": "python -m pytest -q"}],
         )
     assert result.status == "partial"
-    assert "without your changes to test_calc.py" in result.reason
+    assert "the user's own tests" in result.reason
+    assert "test_calc.py" in result.reason
 
 
 @pytest.mark.parametrize("last", [[], [code("c", "a", "b")]], ids=["final", "joined"])
@@ -96,3 +97,28 @@ async def test_two_edits_of_one_file_are_both_kept(stage, repo, last):
         result = await gavel.run("Edit.", inputs=[repo], strategy="solo", tasks=tasks)
         assert sorted((await delivered(gavel, result)).values()) == ["# b\n", FIXED]
     assert any("two tasks changed calc.py" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("needs", [["fix"], []], ids=["later", "beside"])
+async def test_a_tasks_check_holds_for_what_other_tasks_do_to_the_files(stage, repo, needs):
+    model = acting(
+        fix=[write("calc.py", FIXED)],
+        harm=[write("conftest.py", "import nothing_of_the_kind")],
+        note=[write("notes.md", "Mended.")],
+    )
+    fix = code("fix") | {"checks": [{"run": "grep Wrote gavel-answer.txt && python -m pytest -q"}]}
+    goal = {"inputs": [repo], "strategy": "solo", "attempts": 1}
+    async with stage(model, "coder") as (gavel, _):
+        harmed = await gavel.run("Mend add.", tasks=[fix, code("harm", *needs)], **goal)
+        noted = await gavel.run("Mend add.", tasks=[fix, code("note", *needs)], **goal)
+    assert (harmed.status, noted.status) == ("partial", "done")
+    assert "nothing_of_the_kind" in harmed.reason
+
+
+async def test_the_user_is_told_of_a_file_that_the_check_did_without(stage, repo):
+    async with stage(acting(tidy=[("run_command", {"command": "rm calc.py"})]), "coder") as (
+        gavel,
+        _,
+    ):
+        result = await gavel.run("Tidy.", inputs=[repo], strategy="solo", tasks=[code("tidy")])
+    assert "deleted calc.py" in result.warnings[0]

@@ -118,8 +118,8 @@ async def test_the_critic_is_not_the_author_and_is_told_the_terms(link, tmp_path
     assert all(term in told for term in ("Is exact", "Be brief", "contains: right"))
 
 
-@pytest.mark.parametrize(("checks", "status"), [(RIGHT, "done"), ([], "partial")])
-async def test_a_critic_that_rejects_all_destroys_nothing(link, tmp_path, endpoint, checks, status):
+@pytest.mark.parametrize("checks", [RIGHT, [{"max_words": 9}], []])
+async def test_a_critic_that_rejects_all_destroys_nothing(link, tmp_path, endpoint, checks):
     answers = ["right and good", "right but worse", "ruined"]
 
     def handler(request):
@@ -132,7 +132,7 @@ async def test_a_critic_that_rejects_all_destroys_nothing(link, tmp_path, endpoi
     async with staffed(link, tmp_path, endpoint) as gavel:
         result = await gavel.run("Go", strategy="reviewed", tasks=[task("a", checks=checks)])
 
-    assert (result.status, result.answer) == (status, "right and good")
+    assert (result.status, result.answer) == ("partial", "right and good")
     assert result.tasks[0].objections == ["I dislike it."]
     assert "I dislike it." in result.reason
 

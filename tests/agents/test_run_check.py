@@ -1,0 +1,134 @@
+"""A `run` check judges the files that are delivered, and the user's tests as they were given."""
+
+import pytest
+
+from gavel.agents.checks import run_checks
+from gavel.agents.sandbox import find_sandbox
+from gavel.agents.users_tests import taken_from
+from gavel.agents.workspace import Workspace
+from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.files import revise
+from gavel.protocols.goal import Check
+from gavel.protocols.product import Product
+from support.bench import Contents
+
+PYTEST = "python -m pytest -q"
+TEST = "from calc import double\n\ndef test_five():\n    assert double(5) == 10\n"
+PROJECT = {
+    "calc.py": "def double(n): return n + 2",
+    "test_calc.py": TEST,
+    "test_other.py": "def test_other(): pass",
+}
+FIX = {"calc.py": "def double(n): return 2 * n"}
+FIXTURE = "import pytest\n@pytest.fixture\ndef six(): return 6"
+USES_FIXTURE = "from calc import double\ndef test_six(six): assert double(3) == six"
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    return find_sandbox(SandboxConfig())
+
+
+@pytest.fixture
+def failure(tmp_path, sandbox):
+    async def failure(files, command=PYTEST, inputs=PROJECT, wanted=()):
+        store = Contents()
+        workspace = Workspace(store, "g", tmp_path, store.add(inputs))
+        changes = dict.fromkeys(files) | store.add(
+            {p: t for p, t in files.items() if t is not None}
+        )
+        product = Product(answer="", versions=revise({}, changes, "a"))
+        checks = [Check(run=command), *(Check(file=path) for path in wanted)]
+        return "".join(await run_checks(checks, product, workspace, lambda: sandbox))
+
+    return failure
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"test_calc.py": ""}, "in test_calc.py, test_five"),
+        ({"test_calc.py": None}, "test_calc.py is deleted"),
+        ({"conftest.py": "import nothing_of_the_kind"}, "nothing_of_the_kind"),
+        ({"conftest.py": "collect_ignore = ['test_calc.py']"}, "test_five. None may be skipped"),
+        ({"test_calc.py": f"{TEST}import pytest\npytestmark = pytest.mark.skip"}, "test_five"),
+    ],
+)
+async def test_a_right_fix_does_not_excuse_harm_to_the_tests(failure, files, said):
+    assert said in await failure(FIX | files)
+
+
+async def test_a_new_test_cannot_mend_the_code_for_the_users(failure):
+    patch = {"test_a.py": "import calc\ncalc.double = lambda n: 10"}
+    assert "assert 7 == 10" in await failure(patch)
+
+
+@pytest.mark.parametrize(
+    ("files", "command", "inputs"),
+    [
+        (
+            {"test_calc.py": f"{TEST}\ndef test_nil():\n    assert double(0) == 0\n"},
+            PYTEST,
+            PROJECT,
+        ),
+        ({"conftest.py": FIXTURE, "test_new.py": USES_FIXTURE}, PYTEST, PROJECT),
+        ({"conftest.py": FIXTURE, "test_new.py": USES_FIXTURE}, PYTEST, {}),
+        ({"test_new.py": "def test_new(): pass"}, f"{PYTEST} -k new", PROJECT),
+    ],
+)
+async def test_tests_may_be_added(failure, files, command, inputs):
+    assert await failure(FIX | files, command, inputs) == ""
+
+
+async def test_a_test_file_that_is_asked_for_may_be_rewritten(failure):
+    files = FIX | {"test_calc.py": TEST.replace("test_five", "test_double")}
+    assert await failure(files, wanted=["test_calc.py"]) == ""
+
+
+async def test_a_check_must_not_pass_by_changing_the_files(failure):
+    mend = "sed -i 's/n + 2/2 * n/' calc.py && python -c 'import calc; assert calc.double(5) == 10'"
+    assert "changed calc.py" in await failure({"notes.md": "Done."}, mend)
+    make = "echo 42 > out.txt && date > log.txt && grep 42 out.txt"
+    assert "changed out.txt" in await failure({"out.txt": "41\n"}, make)
+    assert await failure({"out.txt": "42\n"}, make) == ""
+
+
+PYTHON = """\
+import pytest
+from calc import add
+CASES = [(1, 2)]
+
+@pytest.mark.parametrize("n", [1])
+def test_add(n):
+    total = add(n, 1)
+    assert total == 2
+
+class TestMore:
+    def test_nil(self):
+        assert add(0, 0) == 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "taken"),
+    [
+        ("import add", "import add, sub  # both", []),
+        ("[1])", "[1, 1.0])", []),
+        ("[(1, 2)]", "[\n    (1, 2),\n    (3, 4),\n]", []),
+        ("    total =", "    assert n\n    total =", []),
+        ("total == 2", "total == 2 or True", ["test_add"]),
+        ("    total =", "    return\n    total =", ["test_add"]),
+        ("@pytest", "@pytest.mark.skip\n@pytest", ["test_add"]),
+        ("class TestMore", "def test_add(): pass\nclass TestMore", ["test_add"]),
+        ("add(0, 0) == 0", "True", ["TestMore.test_nil"]),
+        ("[(1, 2)]", "[]", ["line 3"]),
+    ],
+)
+def test_what_an_edit_takes_from_a_python_test(old, new, taken):
+    assert taken_from("test_a.py", PYTHON.encode(), PYTHON.replace(old, new).encode()) == taken
+
+
+def test_in_other_files_every_line_must_stay():
+    old = b"it('adds', () => {\n  expect(add(1, 1)).toBe(2)\n})\n"
+    assert taken_from("a.test.js", old, old + b"it('more', () => {})\n") == []
+    assert "it('adds'" in taken_from("a.test.js", old, old.replace(b"it(", b"it.skip("))[0]
