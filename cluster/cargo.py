@@ -5,72 +5,32 @@ import os
 import stat
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
 import platformdirs
 
+from gavel.agents.redaction import Redactor
 from gavel.cluster.jobs import Cargo
+from gavel.cluster.logs import get_logger
+from gavel.cluster.plugin_files import MAX_BYTES as MAX_BYTES
+from gavel.cluster.plugin_files import Listing
+from gavel.cluster.plugin_files import plugin_folders as plugin_folders
 from gavel.cluster.scratch import scratch_folder
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import InputError
 
-MAX_FILES = 2000
-MAX_BYTES = 32 * 2**20
 NATS_FILES = ("credentials_file", "tls_ca_file", "tls_cert_file", "tls_key_file")
 
-_LEFT_OUT = frozenset({"__pycache__", "node_modules", "gavel-out", "nohup.out"})
-
-
-def plugin_folders(config: Config) -> list[Path]:
-    """The folders of the plugins that are files, less those inside another."""
-    folders = {Path(os.path.normpath(p)).parent for p in config.plugins if p.endswith(".py")}
-    return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+log = get_logger()
 
 
 def listing(config: Config, left_out: list[Path]) -> dict[str, Path]:
-    """The plugins' files, by their names in the archive. Raises `InputError` past the limits."""
-    # Serve's own output may well be redirected to a file beside a plugin.
-    sources: list[Path | int] = [*left_out, 1, 2]
-    seen = {identity for source in sources if (identity := _identity(source))}
-    files: dict[str, Path] = {}
-    size_bytes = 0
-    for index, folder in enumerate(plugin_folders(config)):
-        for path, file_bytes in _walk(folder, seen):
-            files[f"{index}/{path.relative_to(folder)}"] = path
-            size_bytes += file_bytes
-            if len(files) > MAX_FILES or size_bytes > MAX_BYTES:
-                raise InputError(
-                    f"plugins: {folder} holds too much to send to every node. The limit is "
-                    f"{MAX_FILES:,} files and {MAX_BYTES // 2**20} MiB. Give the plugin a folder "
-                    "of its own, or install it on the nodes as a package."
-                )
-    return files
-
-
-def _identity(source: Path | int) -> tuple[int, int] | None:
-    with suppress(OSError):
-        facts = os.stat(source)  # noqa: PTH116
-        return facts.st_dev, facts.st_ino
-    return None
-
-
-def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[tuple[Path, int]]:
-    """Links are followed, since a mounted ConfigMap consists of them."""
-    if (identity := _identity(folder)) is None:
-        return
-    seen = seen | {identity}
-    for path in sorted(folder.iterdir()):
-        unwanted = path.name in _LEFT_OUT or path.name.startswith(".") or path.suffix == ".log"
-        if unwanted or _identity(path) in (None, *seen):
-            continue
-        facts = path.stat()
-        if stat.S_ISREG(facts.st_mode):
-            yield path, facts.st_size
-        elif stat.S_ISDIR(facts.st_mode) and not (path / "pyvenv.cfg").exists():
-            yield from _walk(path, seen)
+    """The files whose change may alter the archive."""
+    found = Listing(config, left_out)
+    return found.files | {str(path): path for path in found.rule_files}
 
 
 def pack(
@@ -79,7 +39,11 @@ def pack(
     """Write the archive into `folder`. Equal contents give an equal name."""
     buffer = io.BytesIO()
     try:
-        files = listing(deployment.config, left_out)
+        found = Listing(deployment.config, left_out)
+        found.leave_out_keys(Redactor(environ.values(), os.environ))
+        for path, why in found.left_out.items():
+            log.info("left out of the plugins' archive", path=str(path), why=why)
+        files = found.files
         for field in NATS_FILES:
             if name := getattr(deployment.nats, field):
                 files[f"nats/{field}"] = Path(name)

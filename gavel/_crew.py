@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gavel._mistakes import expanded
 from gavel._settings import Settings
-from gavel.cluster import cargo
+from gavel.cluster import cargo, logs
 from gavel.cluster.instruments import check_tracing
 from gavel.cluster.jobs import Crew
 from gavel.protocols.codec import Codec, Wire
@@ -146,6 +146,7 @@ def _main() -> None:
     # What a plugin prints is no part of the answer.
     with os.fdopen(os.dup(1), "wb") as pipe:
         os.dup2(2, 1)
+        logs.log_to_stderr()
         answer: Staffing | str
         try:
             answer = _staff(_ORDER.decode(sys.stdin.buffer.read()))
