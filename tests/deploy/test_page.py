@@ -6,6 +6,7 @@ import threading
 import pytest
 from playwright.async_api import expect
 
+from gavel._submission import stored_inputs
 from gavel.agents import notes
 from gavel.blackboard.kernel import Kernel
 from gavel.protocols import steps, subjects
@@ -103,6 +104,33 @@ async def test_a_goal_from_the_form_to_its_cited_passage(link, tmp_path, endpoin
         assert tab.errors == []
     assert all(url.removeprefix("blob:").startswith(f"{web.url}/") for url in tab.urls)
     assert not any(TOKENS["ann"] in url.partition("#")[0] for url in tab.urls)
+
+
+async def test_uploads_of_one_name_all_arrive(link, tmp_path, endpoint, tab):
+    page = tab.page
+
+    def upload(text):
+        return {"name": "offer.md", "mimeType": "text/plain", "buffer": text}
+
+    drop = """(form) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File(["dropped"], "offer.md"));
+        form.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+    }"""
+    async with api(link, tmp_path, endpoint) as web:
+        await page.goto(f"{web.url}/#token={TOKENS['ann']}")
+        await page.get_by_role("textbox", name="Goal").fill("Compare.")
+        await page.get_by_label("Add files").set_input_files([upload(b"one"), upload(b"two")])
+        await page.get_by_label("Add files").set_input_files(upload(b"three"))
+        await page.locator("form.compose").evaluate(drop)
+        await tab.shows("[role=alert]", "sent as offer-4.md")
+        await tab.button("Remove offer-2.md").click()
+        await tab.button("Submit goal").click()
+        await page.wait_for_url("**/#/goals/*")
+        state, _ = await web.market.goals.load(page.url.rpartition("/")[2])
+        inputs = await stored_inputs(web.market.goals, state)
+        sent = {name: await link.files.get(state.id, blob) for name, blob in inputs.items()}
+    assert sent == {"offer.md": b"one", "offer-3.md": b"three", "offer-4.md": b"dropped"}
 
 
 async def test_hostile_text_stays_text(link, tmp_path, endpoint, tab):

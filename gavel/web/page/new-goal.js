@@ -14,6 +14,14 @@ const STRATEGIES = {
 
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
+/** Agents know a file by its name alone, so a second file of one name gets a number. */
+function freeName(name, taken) {
+  const [, stem, suffix] = name.match(/^(.+?)(\.[^.]*)?$/s);
+  let free = name;
+  for (let number = 2; taken.has(free); number++) free = `${stem}-${number}${suffix ?? ""}`;
+  return free;
+}
+
 export function showNewGoal(root, { me, signal, refreshSidebar }) {
   const files = new Map();
   // The same until the form changes, so that sending again after a lost reply makes no second goal.
@@ -28,8 +36,15 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
     draw();
   }
 
+  function add(file) {
+    const name = file.name.normalize();
+    const free = freeName(name, files);
+    files.set(free, file);
+    if (free !== name) message = `Another file is named ${name}, so this one is sent as ${free}.`;
+  }
+
   function pick({ target }) {
-    change(() => [...target.files].forEach((file) => files.set(file.name, file)));
+    change(() => [...target.files].forEach(add));
     target.value = "";
   }
 
@@ -41,7 +56,7 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
         const file = item.getAsFile();
         if (item.webkitGetAsEntry()?.isDirectory)
           message = `${file.name} is a folder. Drop its files instead.`;
-        else files.set(file.name, file);
+        else add(file);
       }
     });
   }
@@ -52,7 +67,7 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
     [sending, message] = [true, null];
     draw();
     try {
-      const goal = await send(event.target, [...files.values()], key, me);
+      const goal = await send(event.target, files, key, me);
       refreshSidebar();
       if (!signal.aborted) location.hash = `#/goals/${goal.id}`;
     } catch (error) {
@@ -62,7 +77,7 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
     draw();
   }
 
-  const chip = ({ name, size: bytes }) =>
+  const chip = ([name, { size: bytes }]) =>
     h(
       "span.chip",
       name,
@@ -105,7 +120,7 @@ export function showNewGoal(root, { me, signal, refreshSidebar }) {
               "Add files",
               h("input.unseen", { type: "file", multiple: true, oninput: pick }),
             ),
-            files.size ? [...files.values()].map(chip) : h("span.quiet", "or drop them here"),
+            files.size ? [...files].map(chip) : h("span.quiet", "or drop them here"),
           ),
         ),
         options(me),
@@ -145,7 +160,7 @@ function options(me) {
 }
 
 async function send(form, files, key, me) {
-  const bytes = files.reduce((sum, file) => sum + file.size, 0);
+  const bytes = [...files.values()].reduce((sum, file) => sum + file.size, 0);
   if (bytes > me.max_body_mb * 2 ** 20) {
     throw new Error(
       `The files come to ${size(bytes)}, over the limit of ${me.max_body_mb} MiB. Remove some.`,
@@ -161,7 +176,7 @@ async function send(form, files, key, me) {
   };
   const body = new FormData();
   body.append("goal", JSON.stringify(fields));
-  for (const file of files) body.append("files", file);
+  for (const [name, file] of files) body.append("files", file, name);
   return (
     await request("goals", { method: "POST", body, headers: { "idempotency-key": key } })
   ).json();
