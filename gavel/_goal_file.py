@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from gavel.protocols.plan import defects
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LISTS = ("inputs", "constraints", "needs", "criteria", "checks")
+_WORDED = ("goal", "do", "constraints", "criteria", "contains", "matches", "inputs", "file")
 _YAML = "tag:yaml.org,2002:"
 _TEXT_TAG = f"{_YAML}str"
 _JSON_TAGS = tuple(f"{_YAML}{name}" for name in ("null", "bool", "int", "float"))
@@ -35,6 +36,10 @@ class Written(NamedTuple):
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Leaves values as text for the schema to read, so `contains: no` and `id: 1.10` survive."""
 
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
+
     def construct_document(self, node: yaml.Node) -> Any:
         seen, pending = set(), [(node, False)]
         for inner, in_schema in pending:
@@ -43,6 +48,8 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
             seen.add(inner)
             if isinstance(inner, yaml.MappingNode):
                 _check_fields(inner)
+                if not in_schema:
+                    _check_uncut(inner, self._lines)
                 pending += [(v, in_schema or k.value == "schema") for k, v in inner.value]
             elif isinstance(inner, yaml.SequenceNode):
                 pending += [(item, in_schema) for item in inner.value]
@@ -66,6 +73,19 @@ def _check_fields(mapping: yaml.MappingNode) -> None:
             raise _DoubtfulError(
                 f"line {key.start_mark.line + 1}: {name}: write {value.value} without the point."
             )
+
+
+def _check_uncut(mapping: yaml.MappingNode, lines: Sequence[str]) -> None:
+    """To YAML, `goal: Fix issue #12` is "Fix issue" and a comment."""
+    for key, value in mapping.value:
+        for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            if key.value in _WORDED and isinstance(item, yaml.ScalarNode) and not item.style:
+                end = item.end_mark
+                if cut := re.match(r" (#[^\s#]\S*)", lines[end.line][end.column :]):
+                    raise _DoubtfulError(
+                        f"line {end.line + 1}: {key.value}: the text would end before {cut[1]}. "
+                        "Put it in quotes, or if that is a comment, put a space after the #."
+                    )
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
