@@ -1,6 +1,7 @@
 """How the inputs that are given with a revision take the places of the earlier goal's files."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -9,9 +10,11 @@ from typing import NamedTuple
 from gavel._inputs import safe_part
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob
-from gavel.protocols.product import Product, Source
+from gavel.protocols.product import Product, Source, cited
 
 _OUTDATED = "(The user has changed this passage since. Read the file again.)"
+_LEFT_OUT = "(This sentence rested on a passage that the user has changed.)"
+_SENTENCE_END = re.compile(r"(?<=[.!?]) (?!\[\d)")
 _MAX_WARNINGS = 5
 
 
@@ -140,14 +143,22 @@ def _last(name: str) -> str:
 def _without_old_words(product: Product, name: str, old: bytes, new: bytes) -> Product:
     """A model that is shown a file's old text in an answer or a passage would go by that."""
     repeated, text = _lines(old.decode(errors="replace")), new.decode(errors="replace")
-    answer = [line for line in product.answer.split("\n") if line.strip() not in repeated]
     present = _lines(text)
 
     def holds(source: Source) -> bool:
         return source.origin != name or _lines(source.text) <= present or source.text in text
 
+    outdated = {n for n, source in enumerate(product.sources, 1) if not holds(source)}
+    answer = [
+        " ".join(_LEFT_OUT if outdated & {*cited(s)} else s for s in _SENTENCE_END.split(line))
+        for line in product.answer.split("\n")
+        if line.strip() not in repeated
+    ]
     # Delivered files cite by number, so an outdated passage keeps its place in the list.
-    sources = [s if holds(s) else s.model_copy(update={"text": _OUTDATED}) for s in product.sources]
+    sources = [
+        source.model_copy(update={"text": _OUTDATED}) if n in outdated else source
+        for n, source in enumerate(product.sources, 1)
+    ]
     return product.model_copy(
         update={
             "answer": "\n".join(answer).strip(),

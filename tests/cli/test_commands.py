@@ -176,6 +176,20 @@ def test_a_fork_reuses_what_came_before_and_a_revision_sees_the_deliverable(gave
     assert gavel("run", goal(gavel, "SEEN"), "--from", first["id"]).out == "word2\n"
 
 
+def test_an_edited_file_is_revised_in_place_and_never_overwritten(gavel):
+    first = gavel("run", goal(gavel, "SAVE draft"), "--out", "desk", "--json").json
+    note = gavel.write("desk/note.txt", "mine")
+    note.chmod(0o600)
+    again = gavel("result", first["id"], "--out", "desk", "--json").json
+    assert (again["beside"], note.read_text()) == ({"note.txt": "note.gavel.txt"}, "mine")
+
+    revise = ("--from", first["id"], "--input", note, "--out")
+    assert gavel("run", goal(gavel, "SAY fine"), *revise, "copy").code == 0
+    assert (gavel.folder / "copy/note.txt").read_text() == "mine"
+    assert gavel("run", goal(gavel, "SAVE revised"), *revise, "desk").code == 0
+    assert (note.read_text(), note.stat().st_mode & 0o777) == ("revised", 0o600)
+
+
 def test_a_question_without_a_terminal_is_answered_later(gavel, endpoint):
     ran = gavel("run", goal(gavel, "SEND bob"), "--json")
     id = ran.json["id"]

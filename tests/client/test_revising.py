@@ -5,6 +5,8 @@ import json
 import pytest
 
 import gavel
+from gavel.web.server import serving
+from support.api import ENVIRON, TOKENS
 from support.endpoint import calls
 from support.saving import job, modes, put, tree, working_in
 
@@ -111,3 +113,22 @@ async def test_the_writer_is_shown_the_edited_text_and_not_the_old(
     assert "door is green" in endpoint.requests[-1].text
     assert not any("door is red" in request.text for request in endpoint.requests)
     assert tree("out") == {"report.md": f"{edited} It is new.\n"}
+
+
+async def test_a_passage_that_the_user_changed_can_no_longer_be_cited(stage, tmp_path):
+    lease, task = tmp_path / "lease.txt", {"id": "a", "skill": "write", "do": "State the rent."}
+    lease.write_text("The rent is 410 euros.")
+    async with (
+        stage(lambda request: "The rent is 410 euros [1].", "writer") as (market, endpoint),
+        serving(market.link, market.config, ENVIRON, host="127.0.0.1", port=0) as url,
+        gavel.connect(url, token=TOKENS["admin"]) as client,
+    ):
+        fields = {"inputs": [lease], "strategy": "solo", "attempts": 1, "tasks": [task]}
+        first = await client.submit("Answer.", **fields)
+        assert (await first.result()).status == "done"
+        lease.write_text("The rent is 565 euros.")
+        revision = await client.submit("Answer.", from_goal=first.id, **fields)
+
+        assert (await revision.result()).status != "done"
+        shown = endpoint.requests[-1].text
+        assert ("The rent is 565 euros." in shown, "410" in shown) == (True, False)

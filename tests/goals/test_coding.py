@@ -122,3 +122,16 @@ async def test_the_user_is_told_of_a_file_that_the_check_did_without(stage, repo
     ):
         result = await gavel.run("Tidy.", inputs=[repo], strategy="solo", tasks=[code("tidy")])
     assert "deleted calc.py" in result.warnings[0]
+
+
+async def test_an_executable_input_runs_in_the_sandbox_and_is_delivered_as_one(stage, repo):
+    (repo / "version").write_text("echo version 1\n")
+    (repo / "version").chmod(0o555)
+    model = acting(bump=[("run_command", {"command": "sed -i s/1/2/ version && ./version"})])
+    fields = {"strategy": "solo", "tasks": [code("bump")], "checks": [{"run": "./version"}]}
+    async with stage(model, "coder") as (gavel, _):
+        result = await gavel.run("Bump", inputs=[repo], **fields)
+        files = deliverable(await gavel.state(result.id)).files
+
+    assert (result.status, "version 2" in result.answer) == ("done", True)
+    assert files["version"].mode == 0o555
