@@ -28,11 +28,11 @@ _TOKEN = re.compile(
     | sk-(?:proj|ant|svcacct|admin|or|live)-[\w-]{20,} | sk-[\w-]{0,30}?[A-Za-z0-9]{20}[\w-]*
     | sk_(?:live|test)_\w{16,} | rk_live_\w{16,} | whsec_[A-Za-z0-9+/]{24,}
     | xox[abeprs]-\d[\w-]{14,} | xapp-\d[\w-]{20,} | hooks\.slack\.com/services/T[\w/]{30,}
-    | AKIA[A-Z0-9]{16}\b | ASIA(?=[A-Z]*\d)[A-Z0-9]{16}\b | AGE-SECRET-KEY-1[A-Z0-9]{50,}
+    | AKIA[A-Z0-9]{16}\b | ASIA(?=[A-Z]{0,15}\d)[A-Z0-9]{16}\b | AGE-SECRET-KEY-1[A-Z0-9]{50,}
     | AIza[\w-]{35,} | ya29\.[\w-]{30,} | GOCSPX-[\w-]{24,} | SG\.[\w-]{20,}\.[\w-]{20,}
     | hf_[A-Za-z0-9]{30,} | gsk_[A-Za-z0-9]{40,} | xai-[A-Za-z0-9]{40,} | hvs\.[\w-]{24,}
     | npm_[A-Za-z0-9]{30,} | pypi-AgE[\w-]{30,} | dckr_pat_[\w-]{20,} | dop_v1_[0-9a-f]{40,}
-    | shp(?:at|ca|ss)_[0-9a-f]{32} | eyJ[\w-]{10,2000}+\.eyJ[\w-]{10,}+\.[\w-]{16,}
+    | shp(?:at|ca|ss)_[0-9a-f]{32} | eyJ[\w-]{10,600}+\.eyJ[\w-]{10,}+\.[\w-]{16,}
     )""",
     re.VERBOSE | re.ASCII,
 )
@@ -69,7 +69,7 @@ _WORD = re.compile(r"[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|.{0,5}")
 _STOCK_PASSWORDS = re.compile(
     r"pass(word|wd)?|secret|admin(istrator)?|root|user|guest|test(ing)?|example|default|changeme"
     r"|postgres(ql)?|mysql|mariadb|mongo(db)?|redis|rabbitmq|minio(admin)?|elastic|neo4j|docker"
-    r"|true|false|none|null|.{0,3}",
+    r"|production|development|localhost|true|false|none|null|.{0,3}",
     re.IGNORECASE,
 )
 
@@ -216,7 +216,7 @@ def is_secret_variable(name: str, value: str) -> bool:
     if _PASSWORD_NAME.search(name):
         return len(value) >= 6
     if _SECRET_NAME.search(name):
-        return not (is_word(value) or (value.isdigit() and len(value) < 12))
+        return len(value) >= (9 if is_word(value) or value.isdigit() else 6)
     if _LIKELY_NAME.search(name):
         return len(value) >= (12 if re.search(r"\d", value) else 16)
     is_digest = re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", value)
@@ -236,4 +236,6 @@ def passwords_inside(name: str, value: str) -> set[str]:
     parts |= set(filter(_is_random, re.findall(r"://([^/:@]+):?@", value)))
     if "://" in value and "HOOK" in name.upper():
         parts |= set(_generated_parts(value))
-    return {form for part in parts for form in (part, unquote(part)) if not is_stock(form)}
+    # A word that is also the name of the user, the host or the database is on show anyway.
+    own = {part for part in parts if not (is_word(part) and value.count(part) > 1)}
+    return {form for part in own for form in (part, unquote(part)) if not is_stock(form)}

@@ -6,6 +6,7 @@ model's words and a user's files become the deliverable, so there a guess would 
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
@@ -38,7 +39,8 @@ class Redactor:
         holders = (*variables, *(("", value) for value in self._declared))
         parts = {part for holder in holders for part in credentials.passwords_inside(*holder)}
         every = self._declared | found | parts
-        known = {value for value in every if not is_word(value)}
+        chosen = {v for v in self._declared - plain if len(v) >= 6 and not credentials.is_stock(v)}
+        known = chosen | {value for value in every if not is_word(value)}
         keys = {value for value in found if len(value) >= _MIN_UNDECLARED_KEY_CHARS}
         telling = known - (plain - found - parts)
         self._every = _spellings(every)
@@ -55,7 +57,7 @@ class Redactor:
         return masked(text, (*_spans(text, self._every), *credentials.credentials_in(text)))
 
     def known(self, text: str) -> str:
-        """For the user's files, and prompts: hides the secrets that are no ordinary words."""
+        """For the user's files, and prompts: hides the secrets that no text holds by chance."""
         return masked(text := _storable(text), _spans(text, self._known))
 
     def written(self, text: str) -> str:
@@ -145,6 +147,10 @@ def _spellings(values: Iterable[str]) -> set[str]:
         raw = value.encode(errors="replace")
         forms |= {value, quote(raw), quote(raw, safe=""), quote_plus(raw)}
         forms |= {text[1:-1] for text in quoted}
+        if len(raw) >= _MIN_TELLING_CHARS:
+            # Base64 takes three bytes at a time, and the value may start at any of them.
+            tails = (raw, raw[1:], raw[2:])
+            forms |= {b64encode(tail[: len(tail) // 3 * 3]).decode() for tail in tails}
     return forms
 
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from base64 import b64encode
 
 import pytest
 
@@ -25,6 +26,7 @@ ORDINARY = {
     "GITHUB_SHA": "3f786850e387550fdab836ed7e6dc881de23001b",
     "TENANT": "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d",
     "PGPASSWORD": "postgres",
+    "SHOP_URL": "mysql://shop:shop@db/shop",
     "DATABASE_URL": "postgresql://postgres:postgres@localhost:5432/app",
 }
 
@@ -41,6 +43,7 @@ def test_ordinary_variables_and_texts_are_left_alone():
         ("CRM_TOKEN", "plain-words-only", None),
         ("stripe_key", "live-4471-0098", None),
         ("SECRET_KEY_BASE", "a long and quiet phrase", None),
+        ("CRM_TOKEN", "opensesame", None),
         ("SMTP_PASS", "swordfish", None),
         ("PGPASSWORD", 'hü"nter2', 'h\\u00fc\\"nter2'),
         ("AWS_SECRET_ACCESS_KEY", "/" + noise(39), None),
@@ -56,6 +59,12 @@ def test_a_secret_is_found_in_a_variable_that_nobody_declared(name, value, print
     redact = Redactor((), environ)
     environ[name] = value
     assert redact(f"refused {printed or value} twice") == "refused [redacted] twice"
+
+
+def test_a_secret_is_known_in_base64():
+    redact = Redactor(["crm-live-0042-opal"], {})
+    for user in (b"ann", b"anna", b"annie"):
+        assert "[redacted]" in redact(b64encode(user + b":crm-live-0042-opal").decode())
 
 
 def test_credentials_are_recognised_in_what_a_program_says():
@@ -78,9 +87,9 @@ def test_credentials_are_recognised_in_what_a_program_says():
 
 def test_in_a_models_words_only_a_whole_secret_is_touched():
     url = "postgresql://ann:Tr0ub4dor@db/app"
-    redact = Redactor([url, "postgres", "123456"], {"CRM_TOKEN": noise(30)})
+    redact = Redactor([url, "postgres", "123456", "swordfish"], {"CRM_TOKEN": noise(30)})
     kept = f"postgres:16, Tr0ub4dor, {GITHUB}, password=s3cr3t-pw, 91234567"
-    assert redact.written(f"{url} {noise(30)} 123456 {kept}") == "[redacted] " * 3 + kept
+    assert redact.written(f"{url} {noise(30)} 123456 swordfish {kept}") == "[redacted] " * 4 + kept
     assert redact("postgres, not postgresql") == "[redacted], not postgresql"
 
 
