@@ -14,7 +14,7 @@ _Rule = tuple[re.Pattern[str], Callable[[re.Match[str]], object]]
 _GAP = r"""(?:[\s"'`,+#>*]|\\+[nr"]?|&\#1[03];|//\s)"""
 _ARMOUR = r"----[ ]?BEGIN[ ][A-Z0-9 ]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?[ ]?-----?"
 _PRIVATE_KEY = re.compile(
-    rf"""{_ARMOUR}{_GAP}*+ (?:[A-Z][\w-]{{3,20}}:[ ][^\n\\]*+{_GAP}++)*+
+    rf"""{_ARMOUR}{_GAP}*+ (?:[A-Z][\w-]{{3,20}}:[ ][^\n\\]{{0,200}}+{_GAP}++){{0,8}}+
     (?P<secret> (?P<line>[\w+/=]{{6,}}+) (?:{_GAP}++[A-Za-z0-9+/=]{{16,}}+)*+
     (?P<end>(?:{_GAP}++[\w+/=]{{4,}}+){{0,2}}(?={_GAP}*+----))? )""",
     re.VERBOSE,
