@@ -25,7 +25,7 @@ services:
     ports: ["127.0.0.1:8400:8400"]
     extra_hosts: ["host.docker.internal:host-gateway"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8400/readyz')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8400/readyz')"]
       interval: 10s
       start_period: 2m
     depends_on: [nats]
