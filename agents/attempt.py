@@ -10,6 +10,7 @@ from gavel.agents.checks import claimed_files, run_checks
 from gavel.agents.citations import cite
 from gavel.agents.logs import QuietLogger
 from gavel.agents.loop import converse
+from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt
 from gavel.agents.recorder import Recorder, Stop, digest
 from gavel.agents.specialist import context_parameters
@@ -89,6 +90,8 @@ async def _deliver(work: Work) -> Delivered:
         # It may die of a document before its first call, and only a claimed award's death counts.
         await work.recorder.flush()
     versions = await _gather(work)
+    if brief.role == "work":
+        await check_inputs(work)
     failures: list[str] = []
     if brief.role == "check":
         product = join(list(work.needs.values()))

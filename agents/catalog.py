@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from gavel.agents.agent import settings_of
+from gavel.agents.plugin_code import importing
 from gavel.agents.recorder import digest
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists.built_in import BUILT_IN
@@ -27,7 +28,7 @@ class Catalog(NamedTuple):
     secrets: tuple[str, ...]
     """The names of the variables whose values are redacted."""
     files: tuple[Path, ...]
-    """The plugins' source files."""
+    """The plugins' source files, with the user's modules and the data that they load."""
     dormant_skills: tuple[str, ...]
     """Those of the specialists that are switched off."""
 
@@ -37,9 +38,10 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     specialists = {specialist.name: specialist for specialist in BUILT_IN}
     tools = {tool.name: tool for s in BUILT_IN for tool in s.tools}
     origins: dict[str, str] = {}
-    sources = []
-    for origin, module, values in _plugins(config):
-        sources.append(getattr(module, "__file__", None))
+    with importing(config.plugins) as files:
+        plugins = list(_plugins(config))
+        files |= {Path(file) for _, m, _ in plugins if (file := getattr(m, "__file__", None))}
+    for origin, _, values in plugins:
         found = [v for v in values if isinstance(v, Specialist | Tool) and v not in BUILT_IN]
         if not found:
             raise InputError(f"plugins: {origin} has no Specialist or @tool at its top level.")
@@ -57,9 +59,8 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     for name in config.specialists:
         specialists[name] = _configured(config, name, specialists, tools)
     on = {name: s for name, s in specialists.items() if settings_of(config, name).replicas}
-    files = tuple(Path(source) for source in sources if source)
     dormant = tuple(skill for s in specialists.values() if s.name not in on for skill in s.skills)
-    return Catalog(on, required_secrets(config, on, environ), files, dormant)
+    return Catalog(on, required_secrets(config, on, environ), tuple(sorted(files)), dormant)
 
 
 def _plugins(config: Config) -> Iterator[tuple[str, ModuleType, list[object]]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +47,9 @@ class Resources:
         self._library: Library | None = None
         self._memory: Memory | None = None
         self._remembers: dict[str, bool] = {}
+        self.comparing = asyncio.Lock()
+        self.compared: deque[str] = deque(maxlen=_KEPT_GOALS)
+        """The goals whose inputs have been compared with what is remembered of them."""
 
     @cached_property
     def sandbox(self) -> "Sandbox":

@@ -148,7 +148,7 @@ def _adopt(surroundings: Surroundings) -> None:
     with suppress(FileNotFoundError):
         os.chdir(surroundings.cwd)
     # The user's folders come last, so that a random.py of theirs shadows nothing.
-    for folder in (*surroundings.path, surroundings.cwd):
+    for folder in surroundings.path:
         if folder not in sys.path:
             sys.path.append(folder)
 

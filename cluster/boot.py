@@ -6,6 +6,7 @@ import resource
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 
 import structlog
@@ -16,10 +17,14 @@ from gavel.cluster.instruments import instrumented_agent, instrumented_coordinat
 from gavel.cluster.reporting import relaying_logs
 from gavel.cluster.scratch import scratch_folder
 from gavel.cluster.step_logs import PatientJournal
+from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment
+from gavel.protocols.errors import GavelError
+from gavel.protocols.ports import Journal
 
 # After start-up, so that a cold run does not have every agent import the SDK at once.
 _PRELOAD_AFTER_SECONDS = 5.0
+_SWEEP_SECONDS = 5.0
 # macOS reports no hard limit, but may refuse more than the second of these.
 _OPEN_FILES = (65_536, 10_240)
 
@@ -56,11 +61,13 @@ async def run_agent(
                 open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
                 instrumented_agent(agent, name, link.bus),
             ):
-                preloading = asyncio.create_task(_preload())
+                chores = [_preload(), _keep_swept(home / "index", journal)]
+                tasks = [asyncio.create_task(chore) for chore in chores]
                 try:
                     await AgentNode(name, agent, link.bus).run(ready, drain)
                 finally:
-                    preloading.cancel()
+                    for task in tasks:
+                        task.cancel()
 
 
 @asynccontextmanager
@@ -87,6 +94,21 @@ async def _preload() -> None:
 
     await asyncio.sleep(_PRELOAD_AFTER_SECONDS)
     await preload()
+
+
+async def _keep_swept(index: Path, journal: Journal) -> None:
+    """A goal may be deleted from another machine, and while this one is down."""
+    swept = index / "swept"
+    while True:
+        try:
+            last = await journal.last(subjects.ERASED) if index.exists() else None
+            if last and not (swept.exists() and swept.read_text() == str(last.seq)):
+                sweeping = await asyncio.to_thread(import_module, "gavel.agents.memory.sweeping")
+                await sweeping.sweep(index, journal)
+                swept.write_text(str(last.seq))
+        except (GavelError, OSError) as error:
+            logs.get_logger().warning("deleted text is still in the index", cause=str(error))
+        await asyncio.sleep(_SWEEP_SECONDS)
 
 
 async def run_coordinator(

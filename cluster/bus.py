@@ -11,6 +11,7 @@ from nats.aio.msg import Msg
 from gavel.cluster.channel import Channel, Listener
 from gavel.cluster.dial import HEADER_BYTES
 from gavel.cluster.logs import get_logger
+from gavel.protocols.subjects import in_market
 
 MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _MAX_UNSENT_BYTES = 64 * 1024 * 1024
@@ -22,10 +23,12 @@ log = get_logger()
 
 
 class NatsBus:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, market: str) -> None:
         self._channel = channel
+        self._market = market
 
     def publish(self, subject: str, body: bytes) -> None:
+        subject = in_market(subject, self._market)
         if len(body) > MAX_MESSAGE_BYTES:
             log.error("message over the limit", subject=subject, limit_bytes=MAX_MESSAGE_BYTES)
             return
@@ -54,7 +57,7 @@ class NatsBus:
             except Exception:
                 log.exception("message not handled", subject=message.subject)
 
-        listener = Listener(subject, deliver)
+        listener = Listener(in_market(subject, self._market), deliver)
         try:
             await self._channel.listen(listener)
             await self._channel.persist(self._channel.round_trip)

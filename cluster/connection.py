@@ -36,6 +36,6 @@ async def connect(
         streams = Streams(channel, access)
         await channel.persist(streams.create_missing)
         journal = NatsJournal(channel, streams, access.store_folder)
-        yield Link(NatsBus(channel), journal, NatsFileStore(streams))
+        yield Link(NatsBus(channel, access.market), journal, NatsFileStore(streams))
     finally:
         await channel.close()

@@ -9,7 +9,7 @@ import structlog
 
 from gavel.agents.memory.store import remember
 from gavel.cluster.boards import Boards
-from gavel.cluster.goals import open_goals
+from gavel.cluster.goals import last_track_record, open_goals, project_of, record_subject
 from gavel.cluster.lease import Lease
 from gavel.cluster.post import Post, each_message
 from gavel.cluster.step_logs import inspect, read_deltas
@@ -27,6 +27,7 @@ from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import BadMessageError, FencedError, NewerFormatError, UnavailableError
 from gavel.protocols.events import RECORD, SUMMARY
 from gavel.protocols.ports import Bus, Clock, Journal
+from gavel.protocols.project import token
 
 log = structlog.get_logger()
 
@@ -50,7 +51,8 @@ class CoordinatorNode:
 
     async def run(self, ready: asyncio.Event) -> None:
         """Lead whenever the lease can be had, until cancelled."""
-        lease = Lease(self.name, self.journal)
+        subject = subjects.in_market(subjects.LEASE, token(self.deployment.project.folder))
+        lease = Lease(self.name, self.journal, subject)
         while True:
             await lease.acquire(ready)
             log.info("leading", coordinator=self.name)
@@ -70,15 +72,12 @@ class CoordinatorNode:
 
     async def _track_record(self) -> tuple[TrackRecord, int]:
         """The last snapshot, and its sequence."""
-        stored = await self.journal.last(subjects.RECORD)
-        if stored is None:
-            return TrackRecord(), 0
-        record = TRACK_RECORD.decode(stored.body)
+        record, seq = await last_track_record(self.journal, self.deployment.project.folder)
         for goal in list(record.counted):
             # A goal that has been filed has the count in its summary.
             if await self.journal.last(subjects.inbox(goal)) is None:
                 del record.counted[goal]
-        return record, stored.seq
+        return record, seq
 
 
 class Term:
@@ -91,7 +90,9 @@ class Term:
         self._journal = node.journal
         self._clock = node.clock
         self._tasks = tasks
-        self.core = Coordinator(node.name, node.deployment.config, record, node.clock())
+        self._project = project = node.deployment.project
+        self._record_subject = record_subject(project.folder)
+        self.core = Coordinator(node.name, node.deployment.config, record, node.clock(), project)
         self.core.roster.replacement_seconds = node.deployment.replacement_seconds
         settings = node.deployment.config.specialists
         self.core.roster.expect(
@@ -104,7 +105,7 @@ class Term:
         )
         self._post = Post(node.bus, msg.TO_AGENT)
         self._due = asyncio.Event()
-        self._fences = {subjects.RECORD: record_seq}
+        self._fences = {self._record_subject: record_seq}
         """By subject. Every write has one, so a deposed leader can overwrite nothing."""
         self._filing: dict[str, asyncio.Event] = {}
         self._unsubscribe: Callable[[], Awaitable[None]] | None = None
@@ -158,6 +159,8 @@ class Term:
         )
         async for stored in inbox:
             goal = subjects.last_token(stored.subject)
+            # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
+            await self._journal.sync()
             try:
                 if goal in self.core.goals:
                     self.core.command(goal, stored.seq, COMMAND.decode(stored.body), self._clock())
@@ -170,7 +173,7 @@ class Term:
     async def _fill_ledger(self) -> None:
         """Goals are adopted one by one, but the first award must already know of them all."""
         ledger = self.core.ledger
-        async for state, filed, commanded_at in open_goals(self._journal):
+        async for state, filed, commanded_at in open_goals(self._journal, self._project):
             ledger.take_up(state, filed.spent if filed else FREE, self._clock())
             if commanded_at <= self._node.deployment.since:
                 ledger.write_off(state, self._clock())
@@ -188,6 +191,8 @@ class Term:
             return
         state = GoalState(goal)
         state.replay(records)
+        if not self._project.covers(project_of(state, (c for _, c in commands)).folder):
+            return
         await self.boards.join(goal, catch_up=False)
         self._fences[subjects.events(goal)] = records[-1].seq if records else 0
         self._fences[subjects.summary(goal)] = filed.seq if filed else 0
@@ -216,7 +221,7 @@ class Term:
             self._tasks.create_task(self._inspect(order))
         if turn.rested:
             # Here, between turns, the track record counts no verdict that the journal lacks.
-            await self._append(subjects.RECORD, TRACK_RECORD.encode(self.core.record))
+            await self._append(self._record_subject, TRACK_RECORD.encode(self.core.record))
         for state in turn.rested:
             self._tasks.create_task(self._file(state))
 
@@ -246,7 +251,9 @@ class Term:
         if state.opened and not state.deleted:
             if state.status != "paused" and (findings := verified_findings(state)):
                 config = self._node.deployment.config.memory
-                await remember(journal, config, space(state), findings, state.id, now)
+                await remember(
+                    journal, config, space(state), findings, state.id, now, state.read_at
+                )
             await self._append(subjects.summary(state.id), SUMMARY.encode(summary(state, now)))
         await journal.purge(subjects.inbox(state.id), through=state.commanded)
         del self._fences[subjects.events(state.id)], self._fences[subjects.summary(state.id)]

@@ -2,16 +2,19 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
 from typing import NamedTuple, cast
 
+from gavel.agents.memory.store import announce_erasure, withdraw
+from gavel.coordinator.briefs import space
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
-from gavel.protocols.commands import COMMAND, Command, Submit
+from gavel.protocols.award import Sealed
+from gavel.protocols.commands import COMMAND, Command, Resume, Submit
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.cost import FREE, day_of
 from gavel.protocols.errors import (
@@ -23,6 +26,7 @@ from gavel.protocols.errors import (
 )
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
+from gavel.protocols.project import Project, token
 
 _FILING_POLL_SECONDS = 0.005
 _SNAPSHOT_TRIES = 3
@@ -53,6 +57,30 @@ class Loaded(NamedTuple):
         """Whether a coordinator has something to do for it."""
         status = self.state.status
         return status == "running" or (status == "paused" and bool(self.waiting))
+
+    @property
+    def project(self) -> Project:
+        return project_of(self.state, self.waiting)
+
+
+def project_of(state: GoalState, waiting: Iterable[Command]) -> Project:
+    """As it will be once these commands are obeyed."""
+    project = state.project
+    for command in waiting:
+        if isinstance(command, Submit | Resume) and command.project is not None:
+            project = command.project
+    return project
+
+
+def record_subject(folder: str) -> str:
+    return subjects.in_market(subjects.RECORD, token(folder))
+
+
+async def last_track_record(journal: Journal, folder: str) -> tuple[TrackRecord, int]:
+    """A project's snapshot and its sequence. Its first is the one from before projects."""
+    own = await journal.last(record_subject(folder))
+    stored = own or await journal.last(subjects.RECORD)
+    return TRACK_RECORD.decode(stored.body) if stored else TrackRecord(), own.seq if own else 0
 
 
 def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
@@ -157,8 +185,9 @@ class Goals:
         found: dict[str, Summary] = {}
         for id in await self.open_ids():
             with suppress(InputError, BadMessageError, NewerFormatError):
-                state, _ = await self.load(id)
-                found[id] = summary(state, state.at)
+                goal = await self.load(id)
+                project = {"project": goal.project.folder}
+                found[id] = summary(goal.state, goal.state.at).model_copy(update=project)
         every, told = subjects.summary(subjects.ANY), set()
         last = await self.journal.last(every)
         end, span, after = last.seq if last else 0, _FIRST_LISTED, -1
@@ -173,36 +202,36 @@ class Goals:
                     told.add(entry.id)
                     yield entry
 
-    async def track_record(self) -> TrackRecord:
-        """The last snapshot, brought up to date from the open goals."""
+    async def track_record(self, folder: str = "") -> TrackRecord:
+        """A project's last snapshot, brought up to date from its open goals."""
         for _ in range(_SNAPSHOT_TRIES):
-            record, seq = await self._track_record()
+            record, seq = await self._track_record(folder)
             # A goal that was filed meanwhile is in neither that snapshot nor the open goals.
-            latest = await self.journal.last(subjects.RECORD)
+            latest = await self.journal.last(record_subject(folder))
             if latest is None or latest.seq == seq:
                 break
         return record
 
-    async def _track_record(self, abandoned: str | None = None) -> tuple[TrackRecord, int]:
-        stored = await self.journal.last(subjects.RECORD)
-        record = TRACK_RECORD.decode(stored.body) if stored else TrackRecord()
+    async def _track_record(self, folder: str, abandoned: str = "") -> tuple[TrackRecord, int]:
+        record, seq = await last_track_record(self.journal, folder)
         record.spending.turn_to(day_of(self.clock()))
         ledger = Ledger(LimitsConfig(), record.spending)
-        async for state, filed, _ in open_goals(self.journal):
+        async for state, filed, _ in open_goals(self.journal, Project(folder=folder)):
             scored = filed.scored if filed else 0
             record.counted[state.id] = max(record.counted.get(state.id, 0), scored)
             record.count(state.id, state.scores)
             ledger.take_up(state, filed.spent if filed else FREE, self.clock())
             if state.id == abandoned:
                 ledger.write_off(state, self.clock())
-        return record, stored.seq if stored else 0
+        return record, seq
 
-    async def _keep_spending(self, id: str) -> None:
+    async def _keep_spending(self, id: str, folder: str) -> None:
         """With no coordinator to file an open goal, the day's spending would go with it."""
         while await self.journal.last(subjects.inbox(id)):
-            record, seq = await self._track_record(abandoned=id)
+            record, seq = await self._track_record(folder, abandoned=id)
             with suppress(FencedError):
-                await self.journal.append(subjects.RECORD, TRACK_RECORD.encode(record), after=seq)
+                body = TRACK_RECORD.encode(record)
+                await self.journal.append(record_subject(folder), body, after=seq)
                 return
 
     async def check_deletable(self, id: str, *, agents_alive: bool) -> GoalState:
@@ -219,38 +248,67 @@ class Goals:
             raise still_running(id)
         return state
 
-    async def delete(self, id: str, *, agents_alive: bool) -> None:
+    async def delete(self, id: str, *, agents_alive: bool, keeps_findings: bool = False) -> None:
         """Safe to run again if it is interrupted: the tombstone comes first and goes last."""
-        state = await self.check_deletable(id, agents_alive=agents_alive)
+        free_at = await self.erase(id, agents_alive=agents_alive, keeps_findings=keeps_findings)
+        await self.free(id, free_at)
+
+    async def erase(self, id: str, *, agents_alive: bool, keeps_findings: bool = False) -> float:
+        """Remove all that a goal holds. Returns when its last award will have expired."""
+        journal, state = self.journal, await self.check_deletable(id, agents_alive=agents_alive)
         if not agents_alive:
-            await self._keep_spending(id)
+            await self._keep_spending(id, state.project.folder)
+        elif state.opened and state.status != "running":
+            await self.filed(state)
         tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
-        await self.journal.append(subjects.events(id), tombstone, after=None)
-        await self.journal.purge(subjects.inbox(id))
+        buried = await journal.append(subjects.events(id), tombstone, after=None)
+        if state.opened and not keeps_findings:
+            products = (task.delivered.product for task in state.tasks.values() if task.delivered)
+            await withdraw(journal, space(state), (f for p in products for f in p.findings), id)
+        await journal.purge(subjects.inbox(id))
         await self.files.drop(id)
-        if agents_alive:
-            # A purged log accepts a first write again, so a late award must have expired.
-            await asyncio.sleep(state.last_award_at + limits.AWARD_EXPIRY_SECONDS - self.clock())
-        for subject in (
-            subjects.steps(id, subjects.ANY),
-            subjects.summary(id),
-            subjects.events(id),
-        ):
-            await self.journal.purge(subject)
+        last_award_at = state.last_award_at or (state.at if state.deleted else 0.0)
+        free_at = last_award_at + limits.AWARD_EXPIRY_SECONDS if agents_alive else 0.0
+        # An empty log accepts a first write again, so each keeps a seal until its award expires.
+        live = range(state.awards_made) if free_at > self.clock() else ()
+        seal = steps.ENTRIES.encode((steps.Ended(outcome=Sealed()),))
+        seals = [
+            await journal.append(subjects.steps(id, f"a{n + 1}"), seal, after=None) for n in live
+        ]
+        if seals or free_at <= self.clock():
+            await journal.purge(
+                subjects.steps(id, subjects.ANY), through=seals[0] - 1 if seals else None
+            )
+        await journal.purge(subjects.summary(id))
+        await journal.purge(subjects.events(id), through=buried - 1)
+        await announce_erasure(journal)
+        return free_at
+
+    async def free(self, id: str, at: float) -> None:
+        """Remove an erased goal's seals and its tombstone."""
+        await asyncio.sleep(at - self.clock())
+        await self.journal.purge(subjects.steps(id, subjects.ANY))
+        await self.journal.purge(subjects.events(id))
 
 
-async def open_goals(journal: Journal) -> AsyncGenerator[tuple[GoalState, Summary | None, int]]:
-    """Each that can be read, with its last summary and the sequence of its last command."""
-    inbox = await journal.read(subjects.inbox(subjects.ANY))
-    for id, seq in {subjects.last_token(stored.subject): stored.seq for stored in inbox}.items():
+async def open_goals(
+    journal: Journal, project: Project
+) -> AsyncGenerator[tuple[GoalState, Summary | None, int]]:
+    """A project's, each with its last summary and the sequence of its last command."""
+    inboxes: dict[str, list[Stored]] = {}
+    for stored in await journal.read(subjects.inbox(subjects.ANY)):
+        inboxes.setdefault(subjects.last_token(stored.subject), []).append(stored)
+    for id, inbox in inboxes.items():
         state = GoalState(id)
         filed = await journal.last(subjects.summary(id))
         try:
             state.replay(await journal.read(subjects.events(id)))
             summarised = SUMMARY.decode(filed.body) if filed else None
+            folder = project_of(state, (COMMAND.decode(stored.body) for stored in inbox)).folder
         except (BadMessageError, NewerFormatError):
             continue
-        yield state, summarised, seq
+        if project.covers(folder):
+            yield state, summarised, inbox[-1].seq
 
 
 def still_running(id: str) -> InputError:

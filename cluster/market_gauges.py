@@ -16,6 +16,7 @@ from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.events import SUMMARY, GoalStatus
 from gavel.protocols.messages import Profile
 from gavel.protocols.ports import Stored
+from gavel.protocols.project import Project
 
 # The watch sees goals come to rest, so only deletions wait for this.
 _RECOUNT_SECONDS = 300.0
@@ -40,7 +41,7 @@ class MarketGauges:
             earlier = dict(self._watch.statuses or {})
             known = self._watch.statuses = dict(earlier)
             filed = await self._node.journal.read(subjects.summary(subjects.ANY))
-            stored = await asyncio.to_thread(_statuses, filed)
+            stored = await asyncio.to_thread(_statuses, filed, self._node.deployment.project)
             # Goals may have come to rest during the reading.
             self._watch.statuses = stored | dict(known.items() - earlier.items())
             await asyncio.sleep(_RECOUNT_SECONDS)
@@ -66,14 +67,15 @@ class MarketGauges:
         ]
 
 
-def _statuses(filed: list[Stored]) -> dict[str, GoalStatus]:
+def _statuses(filed: list[Stored], project: Project) -> dict[str, GoalStatus]:
     statuses = {}
     for stored in filed:
         try:
             summary = SUMMARY.decode(stored.body)
         except (BadMessageError, NewerFormatError):
             continue
-        statuses[summary.id] = summary.status
+        if project.covers(summary.project):
+            statuses[summary.id] = summary.status
     return statuses
 
 

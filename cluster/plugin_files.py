@@ -1,13 +1,12 @@
 """Which of the files beside the plugins go to the nodes."""
 
-import ast
 import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
+from gavel.agents.plugin_code import imported_by
 from gavel.agents.redaction import Redactor
 from gavel.agents.screening import IGNORE_FILE, Rules, against_content, against_name
 from gavel.protocols.config import Config
@@ -36,7 +35,7 @@ class Listing:
         """By their names in the archive."""
         self.left_out: dict[Path, str] = {}
         self.rule_files: list[Path] = []
-        self._given = _with_imports(_named(config))
+        self._given = imported_by(_named(config))
         self._bytes = 0
         # Serve's own output may well be redirected to a file beside a plugin.
         sources: list[Path | int] = [*own, 1, 2]
@@ -115,33 +114,3 @@ def _named(config: Config) -> list[Path]:
     paths = [Path(os.path.normpath(name)) for name in names if os.path.isfile(name)]  # noqa: PTH113
     folders = set(plugin_folders(config))
     return [path for path in paths if folders.intersection(path.parents)]
-
-
-def _with_imports(named: list[Path]) -> set[Path]:
-    """By their source, so that an import inside a tool counts before the tool has run."""
-    tops = {path.parent for path in named}
-    order, found = list(named), set(named)
-    for path in order:
-        for level, parts in _imports(path.read_bytes()) if path.suffix == ".py" else ():
-            for base in path.parents[level - 1 : level] if level else tops:
-                for depth in range(1, len(parts) + 1):
-                    stem = base.joinpath(*parts[:depth])
-                    modules = {stem.with_suffix(".py"), stem / "__init__.py"} - found
-                    new = [module for module in modules if module.is_file()]
-                    order += new
-                    found.update(new)
-    return found
-
-
-@lru_cache(MAX_FILES)
-def _imports(source: bytes) -> list[tuple[int, list[str]]]:
-    """Each import's number of leading dots, and its dotted name."""
-    imports = []
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import):
-                imports += [(0, alias.name.split(".")) for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                package = node.module.split(".") if node.module else []
-                imports += [(node.level, [*package, alias.name]) for alias in node.names]
-    return imports

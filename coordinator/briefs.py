@@ -6,6 +6,7 @@ from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
 from gavel.protocols.award import INHERITED, Brief
 from gavel.protocols.board import Dot
+from gavel.protocols.project import default_space
 
 _FRAME_BYTES = 500
 _MAX_NEEDS_BYTES = 20_000
@@ -41,6 +42,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         inputs=state.submit.inputs,
         web=spec.web,
         space=space(state),
+        read_at=state.read_at,
         needs=_needs(state, told),
         previous=previous.delivered.dot if previous and previous.delivered else None,
         feedback=revised.reasons if revised else (),
@@ -55,7 +57,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
 
 
 def space(state: GoalState) -> str:
-    return state.spec.space or state.submit.owner
+    return state.spec.space or default_space(state.submit.owner, state.project.folder)
 
 
 def _needs(state: GoalState, task: Task) -> dict[str, Dot]:

@@ -21,6 +21,7 @@ from gavel.protocols.award import Award, Deferred, Tally
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Cost
 from gavel.protocols.goal import Budget
+from gavel.protocols.project import SERVER, Project
 
 _TICKED_SECONDS = 2.0
 _MAX_REST_SECONDS = 3600.0
@@ -48,8 +49,11 @@ class Turn:
 
 
 class Coordinator:
-    def __init__(self, name: str, config: Config, record: TrackRecord, now: float) -> None:
+    def __init__(
+        self, name: str, config: Config, record: TrackRecord, now: float, project: Project = SERVER
+    ) -> None:
         self.name = name
+        self._project = project
         self.record = record
         self.ledger = Ledger(config.limits, record.spending)
         self.roster = Roster()
@@ -103,8 +107,9 @@ class Coordinator:
                 self._cancel(goal, "Cancelled by the user.")
             case cmd.Pause() if goal.is_active:
                 goal.emit(ev.Stopping(status="paused", reason="Interrupted by the user."))
-            case cmd.Resume(budget=totals):
-                goal.emit(ev.Resumed(budget=self._capped(state.budget.updated(totals))))
+            case cmd.Resume(budget=totals, project=project):
+                budget = self._capped(state.budget.updated(totals))
+                goal.emit(ev.Resumed(budget=budget, project=project))
                 goal.unblock()
             case cmd.Answer(question=id, approved=approved) if id in state.questions:
                 about_plan = state.questions[id].attempt is None
@@ -270,6 +275,12 @@ class Coordinator:
         state = goal.state
         if len(state.scores) > self.record.counted[state.id]:
             self.record.count(state.id, state.scores)
+        if goal.is_active and (changes := self._project.changes_since(state.project)):
+            reason = (
+                f"The agents differ in {', '.join(changes)} from what this goal began with. "
+                "Resume it with the settings that it should use."
+            )
+            goal.emit(ev.Stopping(status="paused", reason=reason))
         if not goal.is_active:
             return
         if state.ready:

@@ -48,6 +48,7 @@ def summary(state: GoalState, now: float) -> Summary:
         id=state.id,
         goal=state.spec.goal[:_SUMMARY_CHARS],
         owner=state.submit.owner,
+        project=state.project.folder,
         status=state.status,
         reason=state.reason,
         submitted_at=state.submit.at,

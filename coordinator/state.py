@@ -22,6 +22,7 @@ from gavel.protocols.cost import FREE, Cost, day_of
 from gavel.protocols.errors import BadMessageError
 from gavel.protocols.goal import Budget, Check, GoalSpec, TaskSpec
 from gavel.protocols.ports import Stored
+from gavel.protocols.project import SERVER
 
 _SKILLS = {"plan": "plan", "review": "review", "check": CHECK_SKILL}
 
@@ -38,6 +39,7 @@ class GoalState:
         self.id = id
         self.opened = False
         self.deleted = False
+        self.project = SERVER
         self.commanded = 0
         self.status: ev.GoalStatus = "running"
         self.reason: str | None = None
@@ -84,6 +86,11 @@ class GoalState:
         return self.submit.spec
 
     @property
+    def read_at(self) -> float:
+        """When its inputs were read from the user's files."""
+        return self.submit.read_at or self.submit.at
+
+    @property
     def is_planning(self) -> bool:
         """While a plan is being drawn or awaits approval, no work task starts."""
         drawing = self.planner is not None and self.planner.status in ("waiting", "running")
@@ -125,7 +132,7 @@ class GoalState:
 
     def _on_opened(self, event: ev.Opened) -> None:
         self.opened, self.submit = True, event.submit
-        self.budget = self.spec.budget
+        self.budget, self.project = self.spec.budget, event.submit.project
         if not self.spec.tasks:
             return
         self._extend(self.spec.tasks)
@@ -340,7 +347,7 @@ class GoalState:
 
     def _on_resumed(self, event: ev.Resumed) -> None:
         self.status, self.reason, self.stopping = "running", None, None
-        self.budget = event.budget
+        self.budget, self.project = event.budget, event.project or self.project
         self.denied.clear()
         for task in self.tasks.values():
             for attempt in task.attempts:

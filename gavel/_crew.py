@@ -115,22 +115,14 @@ def _staff(order: Order) -> Staffing:
         relay_logs=True,
         replacement_seconds=_REPLACEMENT_SECONDS,
     )
-    keys = _keys(settings)
+    # Only what the config and the plugins name goes to the nodes.
+    keys = {name: settings.environ[name] for name in settings.key_names if name in settings.environ}
     packed = cargo.pack(deployment, keys, order.left_out(settings), Path(order.folder))
     digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
     for path in (*settings.catalog.files, *_own_code()):
         digest.update(path.read_bytes())
     crew = Crew(deployment=deployment, fingerprint=digest.hexdigest(), standby=True, cargo=packed)
     return Staffing(crew=crew, sources=tuple(map(str, settings.catalog.files)))
-
-
-def _keys(settings: Settings) -> dict[str, str]:
-    """Only what the config and the plugins name goes to the nodes."""
-    config = settings.config
-    names = [model.api_key_env for model in config.models.values()]
-    names += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
-    names += [*settings.catalog.secrets, *config.tracing.headers_env.values()]
-    return {name: settings.environ[name] for name in names if name and name in settings.environ}
 
 
 def _own_code() -> list[Path]:

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from gavel._findings import Findings, Meter, findings_of
+from gavel import _findings
+from gavel._findings import Findings, Meter, Spaces
 from gavel._settings import Settings
 from gavel.agents.memory.embedding import make_embedder
 from gavel.agents.memory.recall import Memory
@@ -24,14 +25,14 @@ async def open_index(settings: Settings, journal: Journal) -> AsyncIterator[Memo
 
 
 async def search(
-    index: Memory, space: str, query: str, limit: int, announce: Callable[[str], None]
+    index: Memory, spaces: Spaces, query: str, limit: int, announce: Callable[[str], None]
 ) -> Findings:
     def progress(what: str, done: int, total: int) -> None:
         if total > 1 or not done:
             announce(f"{what}: {done:,} of {total:,}" if total > 1 else what)
 
     meter = Meter()
-    records, warning = await index.search(space, query, limit, meter, progress)
+    found = await _findings.search(index, spaces, query, limit, meter, progress)
     if (spent := meter.spent).tokens:
         announce(f"Embeddings: {spent.tokens:,} tokens" + f", ${spent.usd:.4f}" * bool(spent.usd))
-    return findings_of(space, records, limit, warning)
+    return found

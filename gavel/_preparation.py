@@ -27,7 +27,7 @@ def prepare(
     written = read_goal(goal, fields)
     spec = written.spec
     # With no config of its own, a command takes a running stack's, and is checked against that.
-    has_config = not (settings.url or (settings.is_default and is_up(settings.home)))
+    has_config = not (settings.url or (settings.borrows and is_up(settings.home)))
     secrets = _secrets(settings) if has_config and spec.inputs else []
     try:
         validate_checks([*spec.checks, *(c for task in spec.tasks or () for c in task.checks)])

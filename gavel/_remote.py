@@ -7,7 +7,7 @@ import time
 from base64 import b64decode
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
@@ -102,7 +102,7 @@ def _summary(goal: ListedGoal) -> Summary:
 
 
 class Remote(Service):
-    has_workers = stays_up = True
+    has_workers = True
 
     def __init__(
         self, settings: Settings, api: Api, me: Me, announce: Callable[[str], None]
@@ -117,6 +117,15 @@ class Remote(Service):
     @property
     def goals(self) -> _Archive:
         return _Archive(self._api)
+
+    def workers_of(self, project: str) -> Literal["pinned"]:
+        return "pinned"
+
+    def is_own(self, goal: Summary) -> bool:
+        return (goal.owner, goal.project) == (self.user, self._me.project)
+
+    async def changes_since(self, id: str) -> list[str]:
+        return []
 
     async def _ask(self, shape: type[M], method: str, path: str, **parts: Any) -> M:
         response = await self._api.patiently(method, path, **parts)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gavel._crew import Order, Staffing, nats_access, read_crew
+from gavel.agents.stamps import Stamps, stamps_of
 from gavel.cluster import cargo, logs
 from gavel.cluster.connection import Link, connect
 from gavel.cluster.expiry import keep_expiring
@@ -22,14 +23,13 @@ from gavel.cluster.step_logs import PatientJournal
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.errors import FencedError, GavelError, InputError
+from gavel.web.desk import Site
 from gavel.web.server import serving
 
 WATCH_SECONDS = 2.0
 _NATS_PATIENCE_SECONDS = 20.0
 
 log = logs.get_logger()
-
-_Stamps = dict[str, tuple[int, int, int]]
 
 
 class Addresses(NamedTuple):
@@ -85,7 +85,8 @@ class Server:
         return staffing
 
     async def _open_api(self, port: int) -> str:
-        api = serving(self._link, self._config, os.environ, host=self._host, port=port)
+        site = Site(Path(self._order.config) if self._order.config else None)
+        api = serving(self._link, self._config, os.environ, host=self._host, port=port, site=site)
         url = await self._api.enter_async_context(api)
         self._port = int(url.rpartition(":")[2])
         return url
@@ -108,7 +109,7 @@ class Server:
             finally:
                 await lease.release()
 
-    async def _watch(self, loaded: _Stamps) -> None:
+    async def _watch(self, loaded: Stamps) -> None:
         """A change counts once the files have stood still, so that half a save is not loaded."""
         latest = loaded
         while True:
@@ -131,7 +132,6 @@ class Server:
         config = crew.deployment.config
         if crew.deployment.nats != self._access or _listening(config) != _listening(self._config):
             raise InputError("A change to [nats], a host or a port needs gavel serve restarted.")
-        _forget_modules(config)
         # A rehearsal, so that the running API is not given up for one that cannot start.
         async with serving(self._link, config, os.environ, host="127.0.0.1", port=0):
             pass
@@ -145,7 +145,7 @@ class Server:
             raise ExceptionGroup("the API did not start again", [error]) from None
         log.info("the new config is loaded")
 
-    def _stamps(self) -> _Stamps:
+    def _stamps(self) -> Stamps:
         """Of every file that the crew is made from. A broken config names no further ones."""
         settings = self._order.settings()
         paths = {str(settings.config_file or "")}
@@ -154,12 +154,7 @@ class Server:
             paths |= {getattr(access, field) or "" for field in cargo.NATS_FILES}
             files = cargo.listing(settings.written, self._order.left_out(settings))
             paths |= set(map(str, files.values()))
-        stamps = {}
-        for path in filter(None, (*paths, *self._sources)):
-            with suppress(OSError):
-                facts = Path(path).stat()
-                stamps[path] = (facts.st_mtime_ns, facts.st_size, facts.st_ino)
-        return stamps
+        return stamps_of(filter(None, (*paths, *self._sources)))
 
     def _drop_archives(self) -> None:
         needed = {crew.cargo.archive for crew in self._ray.crews if crew.cargo}
@@ -170,16 +165,6 @@ class Server:
 
 def _listening(config: Config) -> tuple[str, int, int]:
     return config.server.host, config.server.port, config.server.metrics_port
-
-
-def _forget_modules(config: Config) -> None:
-    """The API imports the plugins in this process, and must not meet their old siblings."""
-    folders = cargo.plugin_folders(config)
-    for name, module in list(sys.modules.items()):
-        file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
-        roots = [folder / entry for folder in folders for entry in (top, f"{top}.py")]
-        if isinstance(file, str) and top != "gavel" and any(map(Path(file).is_relative_to, roots)):
-            del sys.modules[name]
 
 
 def _print_line(line: bytes) -> None:

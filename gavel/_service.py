@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from gavel._inputs import Gathered, roots_of
 from gavel._preparation import Prepared, prepare
@@ -51,9 +51,14 @@ class Service(Protocol):
     @property
     def has_workers(self) -> bool: ...
 
-    @property
-    def stays_up(self) -> bool:
-        """Whether the workers outlive the commands that hold them, and take up every open goal."""
+    def workers_of(self, project: str) -> Literal["none", "held", "pinned"]:
+        """Pinned ones outlive the commands that hold them, and take up all the project's goals."""
+
+    def is_own(self, goal: Summary) -> bool:
+        """Whether it is this user's, in this project."""
+
+    async def changes_since(self, id: str) -> list[str]:
+        """The variables that a goal would now go on with other values of."""
 
     async def prepare(self, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
         return await asyncio.to_thread(prepare, self.settings, goal, fields)

@@ -2,19 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from gavel._batches import each
-from gavel._goal_file import Written, check_against
+from gavel._goal_file import Written
 from gavel._preparation import Prepared, admitted
 from gavel._service import Service
-from gavel._settings import Settings, check_priced
+from gavel._settings import PathLike, Settings
 from gavel._standings import Market, market_of, roll_call
 from gavel._submission import Submission, new_id, stored_inputs
-from gavel.cluster.embedded.stack import Stack, Workers, attach
-from gavel.cluster.goals import Goals
+from gavel._workers import project_of, request_for
+from gavel.cluster.embedded.control import StartWorkers
+from gavel.cluster.embedded.stack import Stack, attach, reload_changed
+from gavel.cluster.goals import Goals, Loaded
 from gavel.coordinator.state import GoalState
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
@@ -27,9 +29,10 @@ from gavel.protocols.errors import (
     StorageFullError,
     UnavailableError,
 )
-from gavel.protocols.events import Commanded, Event
+from gavel.protocols.events import Commanded, Event, Summary
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget, GoalSpec
+from gavel.protocols.project import Project
 
 if TYPE_CHECKING:
     from gavel._findings import Findings, Forget
@@ -41,6 +44,9 @@ _PATIENCE_SECONDS = 60.0
 _PAUSE_SECONDS = 5.0
 _ROLL_CALL_SECONDS = 2.0
 _QUIET_SECONDS = 10.0
+_LOOK_SECONDS = 1.0
+# Each holds a connection to the keeper.
+_HAND_INS_AT_ONCE = 32
 
 
 class Session(Service):
@@ -57,7 +63,8 @@ class Session(Service):
         self.announce = announce
         self._goals = Goals(link.journal, link.files, time.time)
         self._starting = asyncio.Lock()
-        self._working = False
+        self._handing_in = asyncio.Semaphore(_HAND_INS_AT_ONCE)
+        self._asked: tuple[Settings, StartWorkers] | None = None
         self._served: set[str] = set()
 
     @property
@@ -66,48 +73,83 @@ class Session(Service):
 
     @property
     def has_workers(self) -> bool:
-        return self.stack.has_workers
+        return self.stack.running is not None
 
-    @property
-    def stays_up(self) -> bool:
-        return self.stack.pinned
+    def workers_of(self, project: str) -> Literal["none", "held", "pinned"]:
+        pinned = self.stack.pinned.get(project)
+        return "none" if pinned is None else "pinned" if pinned else "held"
 
-    @property
-    def _borrows_config(self) -> bool:
-        return self.settings.is_default and self.has_workers
+    def is_own(self, goal: Summary) -> bool:
+        return (goal.owner, goal.project) == (self.user, self.settings.project)
 
-    async def start_workers(self, *, pin: bool = False) -> None:
-        """Have agents running with these settings, and say which models they use."""
-        async with self._starting:
-            if self._working and not pin:
-                return
-            if self._borrows_config and not pin:
-                models = ", ".join(await self._live_models())
-                self.announce(f"Models: {models} (the running stack's own config)")
-            else:
-                workers = await self._workers()
-                if not self.has_workers:
-                    self.announce("Starting the agents.")
-                if pin:
-                    await self.stack.open_front(workers)
-                await self.stack.start_workers(workers, pin=pin)
-            self._working = True
+    async def _renew(self, *, borrow: bool = True) -> Settings:
+        """A client may outlast a change to its variables, its config or its code."""
+        if self.settings.borrows:
+            await self.stack.look()
+        running = self.stack.running if borrow else None
+        self.settings = self.settings.current(running.launch if running else None)
+        return self.settings
 
-    async def _workers(self) -> Workers:
+    @asynccontextmanager
+    async def workers(
+        self, *, pin: bool = False, goal: str | None = None, reloads_api: bool = True
+    ) -> AsyncIterator[Project]:
+        """Inside the block, the project has agents with these settings. Yields it as they are."""
+        async with self._handing_in:
+            async with self._starting:
+                request = await self._request(await self._renew(borrow=not pin))
+            wishes = {"pin": pin, "goal": goal, "reloads_api": reloads_api}
+            request = request.model_copy(update=wishes)
+            if pin:
+                await self.stack.open_front(request)
+            async with self.stack.workers(request):
+                assert self.stack.running
+                yield self.stack.running.project
+
+    async def _request(self, settings: Settings) -> StartWorkers:
         from gavel.agents.tools.tool import invoke
 
-        settings = self.settings
-        catalog = await invoke(lambda: settings.catalog)
-        config, names, local = settings.config, tuple(catalog.specialists), None
-        if config.models:
-            models = (n if n == m.model else f"{n} ({m.model})" for n, m in config.models.items())
-            self.announce(f"Models: {', '.join(models)}")
+        if self._asked and self._asked[0] is settings:
+            return self._asked[1]
+        await invoke(lambda: settings.catalog)
+        models, local = settings.config.models, None
+        said = ", ".join(n if n == m.model else f"{n} ({m.model})" for n, m in models.items())
+        if models:
+            said = f"Models: {said}"
         else:
             from gavel.cluster.embedded.local_model import describe, fetch_local_model
 
             local = await invoke(fetch_local_model, settings.cache, self.announce)
-            self.announce(describe(local))
-        return Workers(config, names, settings.environ, settings.fingerprint, local)
+            said = describe(local)
+        if not self._asked or self._asked[1].config.models != models:
+            self.announce(said)
+        if not self.has_workers and not self._asked:
+            self.announce("Starting the agents.")
+        self._asked = (settings, await invoke(request_for, settings, local))
+        return self._asked[1]
+
+    async def _load_own(self, id: str) -> Loaded:
+        """A goal whose inputs may go to this project's agents."""
+        goal, settings = await self.goals.load(id), await self._renew()
+        folder, config = settings.folder_of(goal.project.folder), goal.project.config
+        own_config = settings.config_file.name if settings.config_file else ""
+        if goal.project.folder not in ("", settings.project):
+            if folder.exists():
+                raise InputError(
+                    f"Goal {id} belongs to the project in {folder}, and runs only with that "
+                    "project's config and keys. Run the command in that folder."
+                )
+            if not settings.names_config:
+                raise InputError(
+                    f"Goal {id} belongs to the project in {folder}, which is gone. To go on with "
+                    "it elsewhere, name the config that it should use with --config."
+                )
+        elif config not in ("", own_config) and not settings.names_config:
+            raise InputError(
+                f"Goal {id} ran with the config {folder / config}. "
+                "Name that, or the one that it should use now, with --config."
+            )
+        return goal
 
     async def roll_call(self) -> list[msg.Heartbeat]:
         """The live agents."""
@@ -117,7 +159,9 @@ class Session(Service):
         return await roll_call(self.link.bus, _ROLL_CALL_SECONDS, expected)
 
     async def market(self) -> Market:
-        return market_of(await self.goals.track_record(), await self.roll_call())
+        return market_of(
+            await self.goals.track_record(self.settings.project), await self.roll_call()
+        )
 
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
         return await self.link.files.get(state.id, blob)
@@ -126,65 +170,61 @@ class Session(Service):
         return await stored_inputs(self.goals, state)
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings":
-        from gavel._findings import newest
+        from gavel._findings import newest, reach
         from gavel._home_memory import open_index, search
 
+        spaces = reach(space, OPERATOR, self.settings.project)
         if not query:
-            return await newest(self.link.journal, space or OPERATOR, limit)
+            return await newest(self.link.journal, spaces, limit)
         async with open_index(self.settings, self.link.journal) as index:
-            return await search(index, space or OPERATOR, query, limit, self.announce)
+            return await search(index, spaces, query, limit, self.announce)
 
     async def forget(self, space: str | None, which: "Forget") -> int:
-        from gavel._findings import forget
+        from gavel._findings import forget, reach
         from gavel._home_memory import open_index
 
+        spaces = reach(space, OPERATOR, self.settings.project)
         async with open_index(self.settings, self.link.journal) as index:
-            done = await forget(self.link.journal, index, space or OPERATOR, which)
+            done = await forget(self.link.journal, index, spaces, which)
+        await self._sweep()
         if done.warning:
             self.announce(f"Warning: {done.warning}")
         return done.forgotten
 
-    async def _live_models(self) -> list[str]:
-        return sorted({o.model for agent in await self.roll_call() for o in agent.profile.offers})
+    async def prepare(self, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
+        await self._renew()
+        return await super().prepare(goal, fields)
 
     async def _admit(self, written: Written) -> GoalSpec:
-        """Against the config that will really run the goal."""
-        if not self._borrows_config:
-            return (await asyncio.to_thread(admitted, self.settings, written)).spec
-        if profiles := [agent.profile for agent in await self.roll_call()]:
-            from gavel.agents.specialists.built_in import BUILT_IN
-
-            offers = {offer.model: offer for profile in profiles for offer in profile.offers}
-            skills = {skill for p in profiles for skill in p.skills if not skill.startswith("@")}
-            check_against(written, skills.union(*(s.skills for s in BUILT_IN)), offers)
-            check_priced(written.spec.budget, {name: o.price for name, o in offers.items()})
-        return written.spec
+        return (await asyncio.to_thread(admitted, await self._renew(), written)).spec
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
-        if self.settings.is_default:
-            await self._admit(prepared.written)
+        written, skipped = prepared.written, prepared.gathered.skipped
+        spec = await self._admit(written) if self.settings.borrows else written.spec
         async with self._submission() as submission:
             if parent:
-                state, _ = await self.goals.load(parent)
+                state, _ = await self._load_own(parent)
                 await submission.upload(await self.named_like(state, prepared))
                 await submission.revise(state)
             else:
                 await submission.upload(prepared.gathered)
             if start:
-                await self.start_workers()
-            await submission.send(prepared.written.spec, prepared.gathered.skipped)
+                async with self.workers() as project:
+                    await submission.send(spec, skipped, project)
+            else:
+                await submission.send(spec, skipped, project_of(self.settings))
         return submission.id
 
     async def fork(
         self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
     ) -> str:
-        state, _ = await self.goals.load(parent)
+        state, _ = await self._load_own(parent)
         async with self._submission() as submission:
             spec = await submission.fork(state, task, do=do, model=model)
             spec = spec.model_copy(update={"budget": spec.budget.updated(budget)})
             spec = await self._admit(Written(spec, "fork"))
-            await self.start_workers()
-            await submission.send(spec, state.submit.skipped)
+            async with self.workers() as project:
+                await submission.send(spec, state.submit.skipped, project)
         return submission.id
 
     @asynccontextmanager
@@ -196,7 +236,7 @@ class Session(Service):
             with suppress(GavelError, TimeoutError):
                 await asyncio.wait_for(self._withdraw(submission), _PAUSE_SECONDS)
             raise
-        if self._working:
+        if self._asked:
             self._served.add(submission.id)
 
     async def _withdraw(self, submission: Submission) -> None:
@@ -206,25 +246,37 @@ class Session(Service):
         except InputError:
             await submission.discard()
 
+    async def changes_since(self, id: str) -> list[str]:
+        began = (await self._load_own(id)).project
+        now = await asyncio.to_thread(project_of, self.settings)
+        return now.changes_since(began.model_copy(update={"config": ""}))
+
     async def resume(self, id: str, budget: Budget) -> None:
-        state, waiting = await self.goals.load(id)
-        if state.status not in ("running", "paused"):
+        if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return
-        if not self._borrows_config and Cancel() not in waiting:
+        goal = await self._load_own(id)
+        if Cancel() not in goal.waiting:
             self.settings.config.limits.check(budget)
-            self.settings.check_budget(state.budget.updated(budget))
-        await self.start_workers()
-        self._served.add(id)
-        await self.goals.command(id, Resume(budget=budget))
+            self.settings.check_budget(goal.state.budget.updated(budget))
+        async with self.workers(goal=id) as project:
+            if changes := project.changes_since(goal.project):
+                self.announce(f"Goal {id} goes on with a change in {', '.join(changes)}.")
+            self._served.add(id)
+            await self.goals.command(id, Resume(budget=budget, project=project))
 
     async def serve(self, id: str) -> None:
-        if id not in self._served and not self.stays_up and (await self.goals.load(id)).is_due:
-            await self.resume(id, Budget())
+        if id not in self._served and (goal := await self.goals.load(id)).is_due:
+            await self.stack.look()
+            workers = self.workers_of(goal.project.folder)
+            is_foreign = goal.project.folder != self.settings.project
+            if workers != "pinned" and not (is_foreign and await self.is_served(id)):
+                await self.resume(id, Budget())
 
     async def is_served(self, id: str) -> bool:
         """Workers that another command started take up only that command's goal."""
-        if self.stays_up or not self.has_workers:
-            return self.stays_up
+        workers = self.workers_of((await self.goals.load(id)).project.folder)
+        if workers != "held":
+            return workers == "pinned"
         before, deadline = await self.goals.last_change(id), time.monotonic() + _QUIET_SECONDS
         while time.monotonic() < deadline:
             await asyncio.sleep(0.1)
@@ -243,31 +295,62 @@ class Session(Service):
         if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return False
         await self.goals.command(id, Cancel())
-        if self.has_workers:
+        if await self._reaches_workers(id):
             await self.at_rest(id)
         return True
 
+    async def _reaches_workers(self, id: str) -> bool:
+        """After a command to a goal. One that has no project is given to this one's workers."""
+        goal = await self.goals.load(id)
+        await self.stack.look()
+        if not goal.project.folder and goal.is_due and (running := self.stack.running):
+            await self.goals.command(id, Resume(project=running.project))
+            return True
+        return self.workers_of(goal.project.folder) != "none"
+
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        # From another folder, a key in the environment is no wish to drop the stack's plugins.
-        if self.has_workers and self.settings.config_file:
-            await self.start_workers()
+        await self._follow_changes((await self.goals.load(id)).project.folder)
         seq = 0
         for question in questions:
             seq = await self.goals.command(id, Answer(question=question, approved=approved))
 
+        state = GoalState(id)
+
         async def obeyed() -> None:
-            async with aclosing(self.goals.follow(GoalState(id))) as events:
+            async with aclosing(self.goals.follow(state)) as events:
                 async for event in events:
                     if isinstance(event, Commanded) and event.seq >= seq:
                         return
 
-        if self.has_workers:
-            await self.watched(obeyed())
+        if await self._reaches_workers(id):
+            await self.watched(obeyed(), state)
+
+    async def _follow_changes(self, project: str) -> None:
+        """An answer keeps the agents' variables, but must not act on replaced code."""
+        try:
+            await reload_changed(self.settings.home, project)
+        except UnavailableError as error:
+            self.announce(f"Warning: the agents keep their earlier config and code. {error}")
 
     async def delete(self, ids: Sequence[str]) -> None:
+        await self.stack.look()
+        alive = {id: await self._has_agents(id) for id in ids}
         for id in ids:
-            await self.goals.check_deletable(id, agents_alive=self.has_workers)
-        await each(ids, lambda id: self.goals.delete(id, agents_alive=self.has_workers))
+            await self.goals.check_deletable(id, agents_alive=alive[id])
+        free_at = await each(ids, lambda id: self.goals.erase(id, agents_alive=alive[id]))
+        await self._sweep()
+        await each(ids, lambda id: self.goals.free(id, free_at[id]))
+
+    async def _has_agents(self, id: str) -> bool:
+        with suppress(InputError, BadMessageError):
+            return self.workers_of((await self.goals.load(id)).project.folder) != "none"
+        # It is damaged or half deleted, so whose it is cannot be told.
+        return bool(self.stack.pinned)
+
+    async def _sweep(self) -> None:
+        from gavel.agents.memory.sweeping import sweep
+
+        await sweep(self.settings.home / "index", self.link.journal)
 
     async def follow(
         self,
@@ -283,22 +366,22 @@ class Session(Service):
         async def fold() -> None:
             async for event in self.goals.follow(state):
                 hear(event)
-            if self.has_workers:
+            if self.workers_of(state.project.folder) != "none":
                 await self.goals.filed(state)
 
         unsubscribe = await self.link.bus.subscribe(subjects.live(state.id), receive)
         try:
-            await self.watched(fold())
+            await self.watched(fold(), state)
         finally:
             await unsubscribe()
 
-    async def watched(self, waiting: Awaitable[T]) -> T:
-        """Await, but give up with a clear error if the stack goes or its disk is full."""
+    async def watched(self, waiting: Awaitable[T], goal: GoalState) -> T:
+        """Await, but give up with a clear error if the goal's workers go or the disk is full."""
         full: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         unsubscribe = await self.link.bus.subscribe(
             subjects.TROUBLE, lambda text: None if full.done() else full.set_result(text)
         )
-        work, lost = asyncio.ensure_future(waiting), asyncio.create_task(self.stack.lost())
+        work, lost = asyncio.ensure_future(waiting), asyncio.create_task(self._lost(goal))
         try:
             ends: list[asyncio.Future[Any]] = [work, lost, full]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -313,6 +396,16 @@ class Session(Service):
             await asyncio.wait([work])
             await unsubscribe()
 
+    async def _lost(self, goal: GoalState) -> None:
+        """This session holds its own project's workers, but another project's may stop."""
+        with suppress(UnavailableError):
+            while not await self.stack.is_lost_within(_LOOK_SECONDS):
+                folder = goal.project.folder
+                if folder not in ("", self.settings.project) and goal.id not in self._served:
+                    await self.stack.look()
+                    if self.workers_of(folder) == "none":
+                        return
+
 
 @asynccontextmanager
 async def open_session(
@@ -322,7 +415,7 @@ async def open_session(
     from gavel.cluster.connection import connect
 
     async with (
-        attach(settings.home, settings.cache, announce) as stack,
+        attach(settings.home, settings.cache, announce, settings.project) as stack,
         connect(stack.access, "client", patience_seconds=_PATIENCE_SECONDS) as link,
     ):
         yield Session(settings, stack, link, announce)

@@ -1,18 +1,20 @@
 """Where Gavel keeps things, and the config, plugins and models that a command runs with."""
 
+import copy
 import os
 import re
 import tomllib
 from collections.abc import Mapping
 from functools import cached_property
-from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote
 
 import platformdirs
 
 from gavel._mistakes import expanded, likely_cause, read_text, validated
+from gavel._trust import UntrustedError, is_trusted, powers_of
+from gavel.agents.stamps import Stamps, stamps_of
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Price
 from gavel.protocols.errors import InputError
@@ -20,12 +22,15 @@ from gavel.protocols.goal import Budget
 
 if TYPE_CHECKING:
     from gavel.agents.catalog import Catalog
+    from gavel.cluster.embedded.control import Launch
 
 PathLike = str | os.PathLike[str]
 _URL = re.compile(
     r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w./~-]*)?", re.ASCII
 )
-_MODEL_VARIABLES = ("GAVEL_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+MODEL_VARIABLES = ("GAVEL_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
+_READ_ONCE = ("written", "config", "catalog", "code", "stamps")
 
 
 class Settings:
@@ -38,17 +43,72 @@ class Settings:
         model: str | None = None,
         url: str | None = None,
         token: str | None = None,
+        *,
+        needs_trust: bool = False,
     ) -> None:
+        """With `needs_trust`, a config that was not named is held to `gavel trust`."""
         self.environ = dict(os.environ)
-        self._model = model
+        self._seen = dict(self.environ)
+        self._config_stamp: Stamps = {}
+        self._lent: Launch | None = None
+        self.cwd = Path.cwd()
+        self.model = model
         self._url = url or self.environ.get("GAVEL_URL", "").strip()
         self._token = token
         self.home = self._path(home, "GAVEL_HOME") or platformdirs.user_data_path("gavel")
         self.cache = self._path(None, "GAVEL_CACHE") or platformdirs.user_cache_path("gavel")
-        default = Path("gavel.toml").absolute()
-        self.config_file = self._path(config, "GAVEL_CONFIG") or (
-            default if default.exists() else None
-        )
+        self.config_file = self._path(config, "GAVEL_CONFIG")
+        self.names_config = self.config_file is not None
+        self.folder = (self.config_file.parent if self.config_file else self.cwd).resolve()
+        """The project's."""
+        self._needs_trust = needs_trust and not self.names_config
+        self._names_model = bool(model)
+        self._find_config()
+
+    def _find_config(self) -> None:
+        if not self.names_config:
+            found = self.cwd / "gavel.toml"
+            self.config_file = found if found.exists() else None
+        chose = self._names_model or any(map(os.environ.get, MODEL_VARIABLES))
+        self.borrows = not (self.config_file or chose)
+        """Whether the user has said nothing of config or models, and so takes running agents'."""
+
+    @property
+    def project(self) -> str:
+        """The folder as goals store it. A home inside its project can move with it."""
+        home = self.home.resolve()
+        path = os.path.relpath(self.folder, home) if self.folder in home.parents else self.folder
+        return os.fsencode(path).decode(errors="backslashreplace")
+
+    def folder_of(self, project: str) -> Path:
+        return (self.home.resolve() / project).resolve()
+
+    @property
+    def watched_config(self) -> Path:
+        return self.config_file or self.cwd / "gavel.toml"
+
+    def current(self, launch: "Launch | None") -> Self:
+        """These settings, or new ones if a variable or a file has changed since they were read.
+
+        `launch` is that of the project's running agents.
+        """
+        stamps = vars(self).get("stamps", self._config_stamp)
+        lent = launch if self.borrows else None
+        if dict(os.environ) == self._seen and stamps_of(stamps) == stamps and lent == self._lent:
+            return self
+        new = copy.copy(self)
+        for name in _READ_ONCE:
+            vars(new).pop(name, None)
+        new._seen, new._lent = dict(os.environ), lent
+        # Only what the program has changed, so that what `offer` and plugins did still holds.
+        gone = self._seen.keys() - new._seen.keys()
+        new.environ = {name: value for name, value in self.environ.items() if name not in gone}
+        new.environ |= dict(new._seen.items() - self._seen.items())
+        new._find_config()
+        if lent and new.borrows:
+            new.config_file = Path(lent.config_file) if lent.config_file else None
+            new.model, new.environ, new._needs_trust = lent.model, lent.keys | new.environ, False
+        return new
 
     def _path(self, given: PathLike | None, variable: str) -> Path | None:
         chosen = given or self.environ.get(variable)
@@ -67,7 +127,7 @@ class Settings:
                 "--url (GAVEL_URL) must look like https://gavel.example.com or "
                 "http://127.0.0.1:8400, with no user or query. The token goes in GAVEL_TOKEN."
             )
-        if self._model:
+        if self.model:
             raise InputError(
                 "--model does not go with --url: the server's config names the models."
             )
@@ -88,11 +148,6 @@ class Settings:
         return had
 
     @property
-    def is_default(self) -> bool:
-        """Whether the user has said nothing about config or models."""
-        return not (self.config_file or self._model or any(map(self.environ.get, _MODEL_VARIABLES)))
-
-    @property
     def is_used(self) -> bool:
         """Whether there can be goals or memory: on a server, or where a stack has ever run."""
         return bool(self.url) or os.path.exists(self.home / "nats")  # noqa: PTH110 (never raises)
@@ -104,12 +159,12 @@ class Settings:
         if self.written.models:
             self.environ.pop("GAVEL_MODEL", None)
         elif self.environ.get("OPENAI_BASE_URL"):
-            self._model = model
+            self.model = model
 
     @cached_property
     def written(self) -> Config:
         """The config file alone, with its paths made absolute."""
-        path = self.config_file
+        path, self._config_stamp = self.config_file, stamps_of([self.watched_config])
         if path is None:
             return Config()
         text = read_text(path, "config file")
@@ -117,7 +172,11 @@ class Settings:
             data = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not valid TOML: {error}.{likely_cause(text)}") from None
-        return _anchored(validated(Config, data, str(path)), path.parent)
+        config = validated(Config, data, str(path))
+        powers = powers_of(config) if self._needs_trust else []
+        if powers and not is_trusted(self.home, self.folder):
+            raise UntrustedError(path, powers)
+        return _anchored(config, path.parent)
 
     @cached_property
     def config(self) -> Config:
@@ -126,7 +185,7 @@ class Settings:
 
         written = self.written
         try:
-            models = resolve_models(written.models, self._model, self.environ)
+            models = resolve_models(written.models, self.model, self.environ)
         except InputError as error:
             raise self._located(error) if written.models else error from None
         specialists = dict(written.specialists)
@@ -140,26 +199,50 @@ class Settings:
     def catalog(self) -> "Catalog":
         from gavel.agents.catalog import load_catalog
 
-        config = self.config
+        config, before = self.config, dict(os.environ)
         try:
             return load_catalog(config, self.environ)
         except InputError as error:
             raise self._located(error) from None
+        finally:
+            # What a plugin sets as it is imported, it will set in each agent too.
+            self._seen |= dict(os.environ.items() - before.items())
 
     def _located(self, error: InputError) -> InputError:
         return InputError(f"{self.config_file}: {error}") if self.config_file else error
 
+    @cached_property
+    def code(self) -> set[Path]:
+        """The files of the plugins, and the scripts that MCP servers are started from."""
+        from gavel.agents.plugin_code import imported_by
+
+        scripts = []
+        for server in self.config.mcp.values():
+            words = [word for word in (server.command, *server.args) if word]
+            # As in `python -m package.server`, a word may also name a module.
+            modules = (
+                word.replace(".", "/") + end for word in words for end in (".py", "/__main__.py")
+            )
+            for path in (Path(server.cwd or "", name) for name in (*words, *modules)):
+                is_code = path.suffix in _SCRIPTS or os.access(path, os.X_OK)
+                scripts += [path] if is_code and os.path.isfile(path) else []  # noqa: PTH113
+        return imported_by(scripts).union(self.catalog.files)
+
+    @cached_property
+    def stamps(self) -> Stamps:
+        """Of every file whose change running agents would have to be replaced for."""
+        from gavel.agents.plugin_code import package_folders
+
+        return stamps_of([*self.code, *package_folders()]) | self._config_stamp
+
     @property
-    def fingerprint(self) -> str:
-        """Changes with anything that running agents would have to be replaced for."""
-        config, memory = self.config, self.config.memory
+    def key_names(self) -> list[str]:
+        """The variables that the config and the plugins name as holding a secret."""
+        config = self.config
         names = [model.api_key_env for model in config.models.values()]
-        names += [memory.embedding_api_key_env, memory.weaviate_api_key_env, *self.catalog.secrets]
-        digest = sha256(config.model_dump_json().encode())
-        digest.update(repr([self.environ.get(name or "") for name in names]).encode())
-        for path in self.catalog.files:
-            digest.update(path.read_bytes())
-        return digest.hexdigest()
+        names += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
+        names += [*self.catalog.secrets, *config.tracing.headers_env.values()]
+        return [name for name in names if name]
 
     def check_budget(self, budget: Budget) -> None:
         check_priced(budget, {name: model.price for name, model in self.config.models.items()})

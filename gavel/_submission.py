@@ -26,6 +26,7 @@ from gavel.protocols.errors import InputError
 from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.product import PRODUCT, Product
+from gavel.protocols.project import SERVER, Project
 
 
 def new_id() -> str:
@@ -47,6 +48,7 @@ class Submission:
         self._uploaded: set[str] = set()
         self._seeds: list[Seed] = []
         self._parent: str | None = None
+        self._read_at: float | None = None
 
     async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
@@ -113,6 +115,7 @@ class Submission:
         self, parent: GoalState, inputs: dict[str, Blob], kept: list[tuple[Task | None, Product]]
     ) -> None:
         files, self._parent, self._inputs = self._goals.files, parent.id, inputs
+        self._read_at = parent.read_at
 
         async def copy(blob: Blob) -> None:
             if blob.sha256 not in self._uploaded:
@@ -139,7 +142,9 @@ class Submission:
         body = steps.ENTRIES.encode((steps.Posted(delta=delta),))
         await self._goals.journal.append(subjects.steps(self.id, seed.dot.writer), body, after=None)
 
-    async def send(self, spec: GoalSpec, skipped: Mapping[str, str]) -> None:
+    async def send(
+        self, spec: GoalSpec, skipped: Mapping[str, str], project: Project = SERVER
+    ) -> None:
         goals = self._goals
         manifest = MANIFEST.encode(self._inputs) if self._inputs else None
         submit = Submit(
@@ -148,6 +153,8 @@ class Submission:
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
             skipped=dict(skipped),
             owner=self._owner,
+            project=project,
+            read_at=None if self._uploaded else self._read_at,
             parent=self._parent,
             seeds=tuple(self._seeds),
         )

@@ -45,6 +45,8 @@ class Brief(Wire):
     """The manifest of the goal's input files."""
     web: bool = False
     space: str = ""
+    read_at: float = 0
+    """When the inputs were read from the user's files."""
     needs: dict[str, Dot] = {}
     previous: Dot | None = None
     """The rejected product that this attempt revises, or the one that a review judges."""

@@ -9,6 +9,7 @@ from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget, GoalSpec
 from gavel.protocols.product import Product
+from gavel.protocols.project import Project
 
 
 class Seed(Wire):
@@ -31,6 +32,9 @@ class Submit(Wire):
     skipped: dict[str, str] = {}
     """Inputs that were left out, with the reason."""
     owner: str = "local"
+    project: Project = Project()
+    read_at: float | None = None
+    """When the inputs were read, if they all come from an earlier goal."""
     parent: str | None = None
     seeds: tuple[Seed, ...] = ()
 
@@ -38,6 +42,8 @@ class Submit(Wire):
 class Resume(Wire):
     kind: Literal["resume"] = "resume"
     budget: Budget = Budget()
+    project: Project | None = None
+    """The goal is this project's from now on."""
 
 
 class Pause(Wire):

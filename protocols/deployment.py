@@ -4,6 +4,7 @@ from pydantic import Field
 
 from gavel.protocols.codec import Wire
 from gavel.protocols.config import Config
+from gavel.protocols.project import Project
 
 
 class NatsAccess(Wire):
@@ -19,6 +20,8 @@ class NatsAccess(Wire):
     replicas: int = 1
     store_folder: str | None = None
     """Where the server keeps its data, if that is on this machine. Writers leave it some room."""
+    market: str = ""
+    """The token of the project whose coordinator and agents this connection hears."""
 
 
 class Deployment(Wire):
@@ -31,6 +34,7 @@ class Deployment(Wire):
     """This machine's folder for logs, indexes and tasks' files."""
     cache: str
     """This machine's folder for downloads."""
+    project: Project = Project()
     since: int = 0
     """Goals with no command after this sequence of the inbox are left alone."""
     relay_logs: bool = False

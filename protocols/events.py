@@ -10,6 +10,7 @@ from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.commands import Submit
 from gavel.protocols.cost import Cost
 from gavel.protocols.goal import Budget, TaskSpec
+from gavel.protocols.project import Project
 
 GoalStatus = Literal["running", "done", "partial", "failed", "paused", "cancelled"]
 TaskStatus = Literal["waiting", "running", "done", "failed", "skipped"]
@@ -178,6 +179,7 @@ class Stopped(Wire):
 class Resumed(Wire):
     kind: Literal["resumed"] = "resumed"
     budget: Budget
+    project: Project | None = None
 
 
 class Repaired(Wire):
@@ -233,6 +235,8 @@ class Summary(Wire):
     id: str
     goal: str
     owner: str
+    project: str = ""
+    """Its folder."""
     status: GoalStatus
     reason: str | None
     submitted_at: float

@@ -12,6 +12,8 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,128}")
 LEASE = "gavel.latest.lease"
 SUPERVISOR_LEASE = "gavel.latest.supervisor"
 RECORD = "gavel.latest.record"
+ERASED = "gavel.latest.erased"
+"""Written anew when a goal or a finding has gone, so that each node sweeps its indexes."""
 COORDINATOR = "gavel.bus.coordinator"
 ALL_AGENTS = "gavel.bus.agents"
 SCRAPE = "gavel.bus.scrape"
@@ -20,6 +22,7 @@ DEMAND = "gavel.bus.demand"
 LOGS = "gavel.bus.logs"
 TROUBLE = "gavel.bus.trouble"
 """Plain text, repeated each second while the journal is full and all work waits for room."""
+_OF_A_MARKET = frozenset({LEASE, RECORD, COORDINATOR, ALL_AGENTS, SCRAPE, READINGS, DEMAND})
 
 
 def is_token(text: str) -> bool:
@@ -31,6 +34,11 @@ def _subject(prefix: str, *tokens: str) -> str:
         if token != ANY and not is_token(token):
             raise ValueError(f"{token!r} cannot be part of a subject")
     return ".".join((prefix, *tokens))
+
+
+def in_market(subject: str, market: str) -> str:
+    """Projects share a home's goals and memory, but each holds its own auctions."""
+    return f"{subject}-{market}" if market and subject in _OF_A_MARKET else subject
 
 
 def last_token(subject: str) -> str:

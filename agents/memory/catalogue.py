@@ -62,14 +62,29 @@ def load(db: sqlite3.Connection, keys: Sequence[str]) -> dict[str, Reading]:
     return readings
 
 
-def renew(db: sqlite3.Connection, keys: Sequence[str]) -> None:
-    """Mark these documents as in use, and drop those that no goal has opened for a month."""
+def renew(db: sqlite3.Connection, keys: Sequence[str], goal: str) -> None:
+    """Mark these documents as the goal's, and drop those that none has opened for a month."""
     now = time.time()
+    db.executemany("INSERT OR IGNORE INTO readers VALUES (?, ?)", ((goal, key) for key in keys))
     db.execute(
         f"UPDATE documents SET used = ? WHERE used < ? AND key {OWNED}",
         (now, now - _DAY_SECONDS, json.dumps(keys)),
     )
-    old = (now - _KEEP_SECONDS,)
-    stale = [key for (key,) in db.execute("SELECT key FROM documents WHERE used < ?", old)]
-    remove_entries(db, entry_keys(db, stale))
-    db.execute("DELETE FROM documents WHERE used < ?", old)
+    _drop(db, db.execute("SELECT key FROM documents WHERE used < ?", (now - _KEEP_SECONDS,)))
+
+
+def readers(db: sqlite3.Connection) -> list[str]:
+    return [goal for (goal,) in db.execute("SELECT DISTINCT goal FROM readers")]
+
+
+def release(db: sqlite3.Connection, goals: Sequence[str]) -> None:
+    """These goals are deleted, so drop the documents that no other has read."""
+    db.execute(f"DELETE FROM readers WHERE goal {OWNED}", (json.dumps(goals),))
+    _drop(db, db.execute("SELECT key FROM documents WHERE key NOT IN (SELECT key FROM readers)"))
+
+
+def _drop(db: sqlite3.Connection, rows: sqlite3.Cursor) -> None:
+    if keys := [key for (key,) in rows]:
+        remove_entries(db, entry_keys(db, keys))
+        for table in ("documents", "readers"):
+            db.execute(f"DELETE FROM {table} WHERE key {OWNED}", (json.dumps(keys),))

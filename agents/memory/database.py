@@ -28,10 +28,13 @@ CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
 CREATE TABLE IF NOT EXISTS vectors (
     entry INTEGER, model TEXT, vector BLOB, PRIMARY KEY (entry, model));
 CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, problem TEXT, gaps TEXT, used REAL);
-PRAGMA user_version = 1;
+CREATE TABLE IF NOT EXISTS readers (goal TEXT, key TEXT, PRIMARY KEY (goal, key));
+PRAGMA user_version = 2;
 COMMIT;
 """
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+LIBRARY_FILE = "library-1.sqlite"
+MEMORY_FILE = "memory-1.sqlite"
 OWNED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -74,7 +77,7 @@ class Database:
         # A connection that was kept would go on reading a file that another process replaced.
         with closing(sqlite3.connect(self._path, self._wait_seconds, isolation_level=None)) as db:
             db.executescript("PRAGMA synchronous = OFF; PRAGMA secure_delete = ON")
-            if not db.execute("PRAGMA user_version").fetchone()[0]:
+            if db.execute("PRAGMA user_version").fetchone()[0] < 2:
                 db.executescript(_SCHEMA)
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             result = work(db)
@@ -90,7 +93,7 @@ def add_entry(db: sqlite3.Connection, key: Key, text: str, place: str = "") -> N
         db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (added.lastrowid, spaced(text)))
 
 
-def remove_entries(db: sqlite3.Connection, keys: Iterable[Key]) -> None:
+def remove_entries(db: sqlite3.Connection, keys: Sequence[Key]) -> None:
     for key in keys:
         found = db.execute("SELECT id, text FROM entries WHERE owner = ? AND name = ?", key)
         for row, text in found.fetchall():
@@ -100,6 +103,9 @@ def remove_entries(db: sqlite3.Connection, keys: Iterable[Key]) -> None:
             )
             db.execute("DELETE FROM vectors WHERE entry = ?", (row,))
             db.execute("DELETE FROM entries WHERE id = ?", (row,))
+    if keys:
+        # FTS5 only marks words as deleted, until its segments are merged.
+        db.execute("INSERT INTO words (words) VALUES ('optimize')")
 
 
 def entry_keys(db: sqlite3.Connection, owners: Sequence[str]) -> list[Key]:

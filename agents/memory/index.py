@@ -39,7 +39,7 @@ class Index(Protocol):
 
 class EmbeddedIndex:
     def __init__(self, folder: Path, model: str) -> None:
-        self._database = Database(folder / "memory-1.sqlite", wait_seconds=3)
+        self._database = Database(folder / database.MEMORY_FILE, wait_seconds=3)
         self._model = model
 
     async def ids(self, space: str) -> dict[str, bool]:

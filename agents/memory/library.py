@@ -9,7 +9,14 @@ from pathlib import Path, PurePosixPath
 
 from gavel.agents.memory import catalogue
 from gavel.agents.memory.catalogue import Reading
-from gavel.agents.memory.database import Database, Key, add_vectors, by_keywords, stored_vectors
+from gavel.agents.memory.database import (
+    LIBRARY_FILE,
+    Database,
+    Key,
+    add_vectors,
+    by_keywords,
+    stored_vectors,
+)
 from gavel.agents.memory.embedding import Embedder, NoEmbeddingsError, Progress
 from gavel.agents.memory.ranking import Vectors, fuse, keywords, nearest, stack, usable, words_of
 from gavel.agents.memory.turns import turn
@@ -28,7 +35,7 @@ _KEPT_OPEN = 4
 
 
 class _Contents:
-    """What all the tasks with the same files share."""
+    """What a goal's tasks with the same files share."""
 
     def __init__(self, keys: Mapping[str, str], readings: Mapping[str, Reading]) -> None:
         self.keys = keys
@@ -57,14 +64,19 @@ class Library:
     def __init__(self, folder: Path, embedder: Embedder | None) -> None:
         self.folder = folder
         self.embedder = embedder
-        self.database = Database(folder / "library-1.sqlite", wait_seconds=60)
-        self._open: dict[frozenset[tuple[str, Blob]], _Contents] = {}
+        self.database = Database(folder / LIBRARY_FILE, wait_seconds=60)
+        self._open: dict[tuple[str, frozenset[tuple[str, Blob]]], _Contents] = {}
 
-    async def open(self, files: Mapping[str, Blob], fetch: Fetch, progress: Progress) -> "Shelf":
-        identity = frozenset(files.items())
+    async def open(
+        self, files: Mapping[str, Blob], fetch: Fetch, progress: Progress, goal: str = ""
+    ) -> "Shelf":
+        """The index keeps what it reads until `goal`, and any other that read it, is deleted."""
+        identity = (goal, frozenset(files.items()))
         contents = self._open.get(identity)
         if contents is None:
             keys = {path: catalogue.key_of(path, files[path]) for path in sorted(files)}
+            renew = partial(catalogue.renew, keys=list(keys.values()), goal=goal)
+            await self.database.run(renew, write=True)
             readings = await self._read({key: path for path, key in keys.items()}, fetch, progress)
             contents = await asyncio.to_thread(_Contents, keys, readings)
         contents = self._open[identity] = self._open.pop(identity, contents)
@@ -76,7 +88,6 @@ class Library:
         self, paths: Mapping[str, str], fetch: Fetch, progress: Progress
     ) -> dict[str, Reading]:
         keys = sorted(paths)
-        await self.database.run(partial(catalogue.renew, keys=keys), write=True)
         readings = await self.database.run(partial(catalogue.load, keys=keys))
         if len(readings) < len(keys):
             progress("Reading documents", len(readings), len(keys))

@@ -143,6 +143,10 @@ class Memory:
             return f"The index still holds the forgotten text, which is never recalled. {error}"
         return None
 
+    def on_this_machine(self) -> "Memory":
+        """The same memory, searched by keywords in the index that needs no server."""
+        return Memory(self._journal, MemoryConfig(embeddings="none"), self._folder, None)
+
     async def close(self) -> None:
         await self._index.close()
 

@@ -1,22 +1,24 @@
 """Long-term memory's records. They live in the journal, and every index is made from them."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 
 from gavel.agents.logs import QuietLogger
 from gavel.protocols import subjects
 from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.config.memory import MemoryConfig
-from gavel.protocols.errors import BadMessageError, FencedError, InputError
+from gavel.protocols.errors import BadMessageError, FencedError, StorageFullError
 from gavel.protocols.ports import Journal, Stored
 from gavel.protocols.product import Finding
 
 log = QuietLogger()
 
 _WRITE_TRIES = 8
+_MAX_GOALS = 20
 
 
 class Record(Wire):
@@ -26,6 +28,8 @@ class Record(Wire):
     goals: tuple[str, ...]
     """The goals that verified it, the first and the latest few."""
     stored_at: float
+    read_at: float = 0
+    """When its source was read."""
     recalls: int = 0
     recalled_at: float = 0
 
@@ -67,78 +71,115 @@ async def remember(
     findings: Sequence[Finding],
     goal: str,
     now: float,
+    read_at: float = 0,
 ) -> None:
     """Keep a goal's verified findings. A repeat changes nothing."""
     # What was recalled is there already, with its first date, or has been forgotten on purpose.
     fresh = {record_id(finding): finding for finding in findings if not finding.source.recalled}
     if not config.enabled or not fresh:
         return
-    kept = dict(list(fresh.items())[: config.max_findings])
     known = {record.id: record for record in await records(journal, space)}
     token = space_token(space)
+    # Of two readings of one place that differ, only the later holds, whichever goal ends last.
+    readings: dict[tuple[str, str], list[Record]] = {}
+    for record in known.values():
+        readings.setdefault(_place(record.finding), []).append(record)
+    for key, finding in list(fresh.items()):
+        for other in readings.get(_place(finding), ()):
+            if other.finding.source.text == finding.source.text:
+                continue
+            if other.read_at > read_at:
+                fresh.pop(key, None)
+            elif other.read_at < read_at and other.id in known:
+                del known[other.id]
+                await drop(journal, space, other.id)
+    kept = dict(list(fresh.items())[: config.max_findings])
     # Newcomers have had no chance to be recalled, so room is made among the others.
     others = sorted(
         (record for record in known.values() if record.id not in kept),
         key=lambda record: (record.recalls, record.recalled_at, record.stored_at, record.id),
     )
     for record in others[: max(0, len(others) + len(kept) - config.max_findings)]:
-        await journal.purge(subjects.memory(token, record.id))
+        await drop(journal, space, record.id)
     today = datetime.fromtimestamp(now, UTC).date().isoformat()
     for key, finding in kept.items():
         if key not in known:
             source = finding.source.model_copy(update={"recalled": today})
             dated = finding.model_copy(update={"source": source})
-            body = RECORD.encode(Record(id=key, finding=dated, goals=(goal,), stored_at=now))
-            await journal.append(subjects.memory(token, key), body, after=None)
+            record = Record(id=key, finding=dated, goals=(goal,), stored_at=now, read_at=read_at)
+            await journal.append(subjects.memory(token, key), RECORD.encode(record), after=None)
         elif goal not in known[key].goals:
-            await _amend(journal, subjects.memory(token, key), goal=goal)
+            await _amend(journal, space, key, partial(_verified_again, goal=goal, read_at=read_at))
 
 
-async def count_recall(journal: Journal, space: str, record: str, now: float) -> None:
-    await _amend(journal, subjects.memory(space_token(space), record), recalled_at=now)
+def _place(finding: Finding) -> tuple[str, str]:
+    return finding.source.origin, finding.source.place
 
 
-async def _amend(
-    journal: Journal, subject: str, *, goal: str | None = None, recalled_at: float | None = None
-) -> None:
+def _verified_again(record: Record, goal: str, read_at: float) -> Record:
+    goals = (record.goals[0], *record.goals[1:][2 - _MAX_GOALS :], goal)
+    return record.model_copy(update={"goals": goals, "read_at": max(record.read_at, read_at)})
+
+
+async def count_recall(journal: Journal, space: str, id: str, now: float) -> None:
+    def counted(record: Record) -> Record:
+        return record.model_copy(update={"recalls": record.recalls + 1, "recalled_at": now})
+
+    await _amend(journal, space, id, counted)
+
+
+async def withdraw(journal: Journal, space: str, findings: Iterable[Finding], goal: str) -> None:
+    """A goal is deleted, and with it those of its findings that no other goal has verified."""
+
+    def without(record: Record) -> Record:
+        return record.model_copy(update={"goals": tuple(g for g in record.goals if g != goal)})
+
+    for id in dict.fromkeys(map(record_id, findings)):
+        with suppress(BadMessageError):
+            await _amend(journal, space, id, without)
+
+
+async def drop(journal: Journal, space: str, id: str) -> None:
+    await journal.purge(subjects.memory(space_token(space), id))
+
+
+async def _amend(journal: Journal, space: str, id: str, change: Callable[[Record], Record]) -> None:
     """The fence keeps this from writing back a record that was forgotten meanwhile."""
+    subject = subjects.memory(space_token(space), id)
     for _ in range(_WRITE_TRIES):
         stored = await journal.last(subject)
         if stored is None:
             return
-        record = RECORD.decode(stored.body)
-        if goal is not None:
-            goals = (record.goals[0], *record.goals[1:][-18:], goal)
-            record = record.model_copy(update={"goals": goals})
-        if recalled_at is not None:
-            counted = {"recalls": record.recalls + 1, "recalled_at": recalled_at}
-            record = record.model_copy(update=counted)
+        if not (record := change(RECORD.decode(stored.body))).goals:
+            await drop(journal, space, id)
+            return
         with suppress(FencedError):
             await journal.append(subject, RECORD.encode(record), after=stored.seq)
             return
+
+
+async def announce_erasure(journal: Journal) -> None:
+    with suppress(StorageFullError):
+        await journal.append(subjects.ERASED, b"", after=None)
 
 
 async def forget(
     journal: Journal,
     space: str,
     *,
-    ids: Sequence[str] = (),
+    ids: Collection[str] = (),
     goal: str | None = None,
     everything: bool = False,
 ) -> int:
     """Remove these records, those that a goal verified, or all. Returns how many there were."""
-    token = space_token(space)
+    every = subjects.memory(space_token(space), subjects.ANY)
     if everything:
-        count = len(await journal.read(subjects.memory(token, subjects.ANY)))
-        await journal.purge(subjects.memory(token, subjects.ANY))
-        return count
-    known = {record.id: record for record in await records(journal, space)}
-    if unknown := [key for key in ids if key not in known]:
-        raise InputError(
-            f"The memory space {space!r} has no finding {unknown[0]!r}, so nothing was forgotten. "
-            "`gavel memory` lists the ids."
-        )
-    doomed = {*ids, *(record.id for record in known.values() if goal in record.goals)}
-    for key in doomed:
-        await journal.purge(subjects.memory(token, key))
-    return len(doomed)
+        count = len(await journal.read(every))
+        await journal.purge(every)
+    else:
+        doomed = [r.id for r in await records(journal, space) if r.id in ids or goal in r.goals]
+        count = len(doomed)
+        for id in doomed:
+            await drop(journal, space, id)
+    await announce_erasure(journal)
+    return count

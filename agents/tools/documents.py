@@ -26,7 +26,7 @@ async def open_shelf(work: Work) -> "Shelf":
     async def fetch(path: str) -> bytes:
         return await resources.files.get(work.award.goal, files[path])
 
-    return await (await resources.library()).open(files, fetch, work.desk.show)
+    return await (await resources.library()).open(files, fetch, work.desk.show, work.award.goal)
 
 
 def _paths(shelf: "Shelf", path: str) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from weakref import WeakValueDictionary
 
+from gavel.agents.memory.outdated import check_page
 from gavel.agents.recorder import digest
 from gavel.agents.tools.tool import tool
 from gavel.agents.work import Work
@@ -66,6 +67,7 @@ async def _shared_page(work: Work, url: str) -> tuple[Source, ...]:
                 source.model_copy(update={"text": work.agent.redact(source.text)})
                 for source in page.passages
             )
+            await check_page(work, url, passages)
             blob = await resources.files.put(goal, _PAGE.encode(passages))
             work.recorder.post([Write("add", key, _BLOB.encode(blob))])
         finally:

@@ -5,11 +5,15 @@ import json
 import socket
 from typing import Self, TypeVar
 
+from pydantic import Field
+
+from gavel.agents.stamps import Stamps
 from gavel.cluster.jobs import Crew, Process, Surroundings
 from gavel.protocols.codec import Wire
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import NatsAccess
-from gavel.protocols.errors import UnavailableError
+from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.project import Project
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 _LENGTH_BYTES = 4
@@ -19,16 +23,37 @@ M = TypeVar("M", bound=Wire)
 
 class Hello(Wire):
     token: str
+    project: str = ""
+    """The folder of the project that the request is about."""
 
 
 class Hold(Wire):
-    """Keeps the stack up until `Leave`, or until the connection closes."""
+    """Keeps the stack and the project's workers up until `Leave`, or the connection closes."""
+
+
+class Look(Wire):
+    """Asks for the `State`."""
+
+
+class Launch(Wire):
+    """How the command that started a project's agents chose its models."""
+
+    config_file: str | None = None
+    model: str | None = None
+    keys: dict[str, str] = Field(default={}, repr=False)
+
+
+class Running(Wire):
+    project: Project
+    launch: Launch
 
 
 class State(Wire):
     access: NatsAccess
-    has_workers: bool
-    pinned: bool
+    running: Running | None
+    """The agents of the project that asks."""
+    pinned: dict[str, bool]
+    """For each project that has agents, whether they stay up."""
     port: int
     token: str
 
@@ -47,12 +72,31 @@ class Farewell(Wire):
 
 
 class StartWorkers(Wire):
+    """The agents keep these variables at least until the connection closes."""
+
     config: Config
     specialists: tuple[str, ...]
+    """The names of those that are switched on."""
     surroundings: Surroundings
+    python: str
+    project: Project = Project()
+    launch: Launch = Launch()
+    variables: dict[str, str] = Field(default={}, repr=False)
+    """Those that can change what the agents do."""
+    stamps: Stamps = {}
+    """Of the config file and the code."""
     fingerprint: str
-    local_model: str | None
-    pin: bool
+    """Of the config and the code, as far as the agents depend on them."""
+    local_model: str | None = None
+    """From `fetch_local_model`. Needed if the config names no model."""
+    pin: bool = False
+    goal: str | None = None
+    """The goal that is about to be resumed."""
+    reloads_api: bool = True
+
+
+class ReloadChanged(Wire):
+    """Have the agents follow the config and the code on disk, with the variables that they have."""
 
 
 class OpenFront(Wire):
@@ -91,6 +135,7 @@ class Done(Wire):
 
 class Failed(Wire):
     reason: str
+    is_mistake: bool = False
 
 
 _KINDS = {kind.__name__: kind for kind in Wire.__subclasses__() if kind.__module__ == __name__}
@@ -109,9 +154,9 @@ class Line:
         return cls(*await asyncio.open_connection(sock=connected))
 
     @classmethod
-    async def dial(cls, port: int, token: str) -> Self:
+    async def dial(cls, port: int, token: str, project: str = "") -> Self:
         line = cls(*await asyncio.open_connection("127.0.0.1", port))
-        line.send(Hello(token=token))
+        line.send(Hello(token=token, project=project))
         return line
 
     def send(self, message: Wire) -> None:
@@ -136,7 +181,7 @@ class Line:
                 "after an upgrade. Run `gavel down`, then try again."
             ) from error
         if isinstance(message, Failed):
-            raise UnavailableError(message.reason)
+            raise (InputError if message.is_mistake else UnavailableError)(message.reason)
         return message
 
     async def expect(self, kind: type[M]) -> M:

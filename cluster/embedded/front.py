@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -14,6 +13,7 @@ from gavel.protocols.codec import Wire
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
+from gavel.protocols.project import Project
 
 # By name, since this package may not import it.
 _MODULE = "gavel.web.process"
@@ -23,11 +23,13 @@ _STOP_SECONDS = 5
 
 class Order(Wire):
     config: Config
+    config_file: str | None
+    project: Project
     nats: NatsAccess
     port: int
     metrics_port: int
     path: tuple[str, ...]
-    logs: str
+    home: str
 
 
 class Outcome(Wire):
@@ -52,9 +54,9 @@ class Front:
         token = environ.get("GAVEL_TOKEN") or self._home.token()
         await self._change(request, environ | {"GAVEL_TOKEN": token})
 
-    async def reload(self, request: StartWorkers) -> None:
-        """Follow another command's config. Only `gavel up` says who the admin is."""
-        if self._request and self._request.fingerprint != request.fingerprint:
+    async def follow(self, request: StartWorkers | None) -> None:
+        """Take on the agents' config. Only `gavel up` says who the admin is."""
+        if self._request and request and _basis(self._request) != _basis(request):
             before = self._request.surroundings.environ
             admin = {"GAVEL_TOKEN": before["GAVEL_TOKEN"]}
             await self._change(request, before | request.surroundings.environ | admin)
@@ -97,14 +99,16 @@ class Front:
 
         order = Order(
             config=request.config,
+            config_file=request.launch.config_file,
+            project=request.project,
             nats=self._access,
             port=port("port", self.outcome.url),
             metrics_port=port("metrics_port", self.outcome.metrics_url),
             path=around.path,
-            logs=str(self._home.logs),
+            home=str(self._home.path),
         )
         self._child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", _MODULE, str(os.getpid())),
+            *(request.python, "-P", "-m", _MODULE, str(os.getpid())),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=around.environ | {"GAVEL_CACHE": os.fspath(self._cache)},
@@ -126,6 +130,12 @@ class Front:
         return Outcome(failure=f"The API did not start. See {self._home.stderr} for why.")
 
 
-def _gist(request: StartWorkers) -> list[str | None]:
+def _basis(request: StartWorkers) -> list[object]:
+    """The API reads its users from the config file by itself, and runs none of a plugin's code."""
+    config = request.config.model_dump(exclude={"users"})
+    return [config, request.specialists, request.project, request.variables]
+
+
+def _gist(request: StartWorkers) -> list[object]:
     tokens = ["GAVEL_TOKEN", *(user.token_env for user in request.config.users.values())]
-    return [request.fingerprint, *map(request.surroundings.environ.get, tokens)]
+    return [*_basis(request), *map(request.surroundings.environ.get, tokens)]

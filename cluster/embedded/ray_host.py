@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import shutil
 import site
 import socket
 import subprocess
@@ -56,20 +57,23 @@ _RAY_SETTINGS = {
 class RayHost:
     """Starts at once, so that Ray comes up while the keeper prepares the crew."""
 
-    def __init__(self, home: Home, cache: Path, actors: int) -> None:
+    def __init__(self, home: Home, cache: Path, request: control.StartWorkers, actors: int) -> None:
         self.latest = control.Processes(processes=())
         self._home = home
         self._answers: asyncio.Queue[str | None] = asyncio.Queue()
-        scratch = home.make_scratch()
+        self._scratch = scratch = home.make_scratch()
+        environ = request.surroundings.environ
         ours, theirs = socket.socketpair()
         with theirs, home.stderr.open("ab") as output:
             self._process = subprocess.Popen(
-                python_command("ray_local", home.logs, scratch, actors, theirs.fileno()),
+                python_command(
+                    "ray_local", home.logs, scratch, actors, theirs.fileno(), python=request.python
+                ),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 cwd=scratch,
-                env=_private_environ(scratch) | _bytecode_environ(cache),
+                env=_private_environ(scratch, environ) | _bytecode_environ(cache, environ),
                 pass_fds=(theirs.fileno(),),
                 # Ray's processes are then known by their session, whichever of them has died.
                 start_new_session=True,
@@ -99,7 +103,7 @@ class RayHost:
         if self._process.returncode is None:
             await asyncio.to_thread(kill_family, self._process.pid)
             self._process.wait()
-        self._home.clear_scratch()
+        shutil.rmtree(self._scratch, ignore_errors=True)
         await asyncio.wait([self._listening], timeout=STOP_SECONDS)
 
     async def _listen(self) -> None:
@@ -120,11 +124,11 @@ class RayHost:
         self._answers.put_nowait(f"Ray stopped. See the logs in {self._home.logs} for why.")
 
 
-def _private_environ(scratch: Path) -> dict[str, str]:
+def _private_environ(scratch: Path, environ: dict[str, str]) -> dict[str, str]:
     """Ray on loopback behind a token, calling nobody, whatever the user's own Ray settings."""
     # Without this file in HOME, Ray asks cloud metadata addresses where it is running.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    inherited = {name: value for name, value in environ.items() if not name.startswith("RAY_")}
     own = {
         "HOME": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),
@@ -133,11 +137,11 @@ def _private_environ(scratch: Path) -> dict[str, str]:
     return inherited | _RAY_SETTINGS | own
 
 
-def _bytecode_environ(cache: Path) -> dict[str, str]:
+def _bytecode_environ(cache: Path, environ: dict[str, str]) -> dict[str, str]:
     """Where Ray was installed uncompiled and stays so, every actor would compile it anew."""
     spec = find_spec("ray")
     if spec is None or spec.origin is None or Path(cache_from_source(spec.origin)).exists():
         return {}
-    if os.access(spec.origin, os.W_OK) and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+    if os.access(spec.origin, os.W_OK) and not environ.get("PYTHONDONTWRITEBYTECODE"):
         return {}
     return {"PYTHONPYCACHEPREFIX": str(cache / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}

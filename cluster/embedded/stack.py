@@ -8,20 +8,17 @@ import asyncio
 import os
 import socket
 import subprocess
-import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.family import is_running, python_command
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.nats_binary import find_nats_server
-from gavel.cluster.jobs import Process, Surroundings
-from gavel.protocols.config import Config
+from gavel.cluster.jobs import Process
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
 
@@ -30,39 +27,17 @@ STOP_SECONDS = 30
 POLL_SECONDS = 0.01
 
 
-class Workers(NamedTuple):
-    config: Config
-    specialists: tuple[str, ...]
-    """The names of those that are switched on."""
-    environ: Mapping[str, str]
-    """The caller's whole environment."""
-    fingerprint: str
-    """Of the config, the keys and the plugins' contents."""
-    local_model: Path | None = None
-    """From `fetch_local_model`. Needed if the config names no model."""
-
-
-def _request(workers: Workers, *, pin: bool) -> control.StartWorkers:
-    surroundings = Surroundings(
-        environ=dict(workers.environ),
-        cwd=str(Path.cwd()),
-        path=tuple(str(Path(folder).absolute()) for folder in sys.path),
-    )
-    return control.StartWorkers(
-        config=workers.config,
-        specialists=workers.specialists,
-        surroundings=surroundings,
-        fingerprint=workers.fingerprint,
-        local_model=str(workers.local_model.absolute()) if workers.local_model else None,
-        pin=pin,
-    )
-
-
 class Stack:
     def __init__(
-        self, home: Home, hold: Line, state: control.State, announce: Callable[[str], None]
+        self,
+        home: Home,
+        project: str,
+        hold: Line,
+        state: control.State,
+        announce: Callable[[str], None],
     ) -> None:
         self._home = home
+        self._project = project
         self._hold = hold
         self._state = state
         self._announce = announce
@@ -75,45 +50,54 @@ class Stack:
         return self._state.access
 
     @property
-    def has_workers(self) -> bool:
-        """As of attaching, or of the last `start_workers`; so is `pinned`."""
-        return self._state.has_workers
+    def running(self) -> control.Running | None:
+        """The project's agents, as of the keeper's last answer; so is `pinned`."""
+        return self._state.running
 
     @property
-    def pinned(self) -> bool:
+    def pinned(self) -> dict[str, bool]:
+        """For each project that has agents, whether they stay up."""
         return self._state.pinned
 
-    async def start_workers(self, workers: Workers, *, pin: bool = False) -> None:
-        """Return once a coordinator and every agent are ready, with this very fingerprint."""
+    async def look(self) -> None:
         async with self._call() as line:
-            line.send(_request(workers, pin=pin))
+            line.send(control.Look())
+            self._state = await line.expect(control.State)
+
+    @asynccontextmanager
+    async def workers(self, request: control.StartWorkers) -> AsyncIterator[None]:
+        """Inside the block a coordinator and every agent are ready, with these very variables."""
+        async with self._call() as line:
+            line.send(request)
             while not isinstance(answer := await line.receive(), control.State):
                 assert isinstance(answer, control.Notice)
                 self._announce(answer.text)
             self._state = answer
+            yield
 
-    async def open_front(self, workers: Workers) -> None:
+    async def open_front(self, request: control.StartWorkers) -> None:
         async with self._call() as line:
-            line.send(control.OpenFront(workers=_request(workers, pin=True)))
+            line.send(control.OpenFront(workers=request))
             self.front = await line.expect(control.FrontOpen)
 
     async def processes(self) -> list[Process]:
-        """Each as (role, name, pid). An actor is listed once it is ready."""
+        """The home's and the project's. An actor is listed once it is ready."""
         async with self._call() as line:
             line.send(control.ListProcesses())
             listed = (await line.expect(control.Processes)).processes
         return [process for process in listed if is_running(process.pid)]
 
-    async def lost(self) -> None:
-        """Return if the keeper goes away."""
-        await asyncio.shield(self._farewell)
+    async def is_lost_within(self, seconds: float) -> bool:
+        """Whether the keeper has gone, or has given the project's workers up."""
+        return bool((await asyncio.wait([self._farewell], timeout=seconds))[0])
 
     @asynccontextmanager
     async def _call(self) -> AsyncIterator[Line]:
         try:
             if self._farewell.done():
                 raise ConnectionError("the keeper has gone")
-            with closing(await Line.dial(self._state.port, self._state.token)) as line:
+            line = await Line.dial(self._state.port, self._state.token, self._project)
+            with closing(line):
                 yield line
         except ConnectionError as error:
             raise UnavailableError(
@@ -133,18 +117,20 @@ class Stack:
 
 
 @asynccontextmanager
-async def attach(home: Path, cache: Path, announce: Callable[[str], None]) -> AsyncIterator[Stack]:
-    """Hold the home's stack, starting it if need be. NATS is up inside the block."""
+async def attach(
+    home: Path, cache: Path, announce: Callable[[str], None], project: str = ""
+) -> AsyncIterator[Stack]:
+    """Hold the home's stack for a project, starting it if need be. NATS is up inside the block."""
     place = Home(home)
     try:
         place.create()
-        hold, state = await _hold(place, cache.expanduser().absolute(), announce)
+        hold, state = await _hold(place, project, cache.expanduser().absolute(), announce)
     except OSError as error:
         raise InputError(
             f"Gavel cannot use {place.path} as its home: {error.strerror or error}. "
             "Choose another folder with --home."
         ) from error
-    stack = Stack(place, hold, state, announce)
+    stack = Stack(place, project, hold, state, announce)
     try:
         yield stack
     finally:
@@ -170,27 +156,39 @@ async def stop(home: Path) -> bool:
     return was_up
 
 
+async def reload_changed(home: Path, project: str) -> None:
+    """Have a project's agents, if it has any, follow the config and the code on disk.
+
+    Raises `UnavailableError` if those do not load.
+    """
+    if address := Home(home).address():
+        with suppress(ConnectionError), closing(await Line.dial(*address, project)) as line:
+            line.send(control.ReloadChanged())
+            await line.expect(control.Done)
+
+
 def is_up(home: Path) -> bool:
     return Home(home).address() is not None
 
 
 async def _hold(
-    home: Home, cache: Path, announce: Callable[[str], None]
+    home: Home, project: str, cache: Path, announce: Callable[[str], None]
 ) -> tuple[Line, control.State]:
     """Join the keeper, or start one. A keeper that is shutting down is waited out."""
     nats_binary = None
     for _ in range(round(ATTACH_SECONDS / POLL_SECONDS)):
         if address := home.address():
             with suppress(ConnectionError):
-                return await _greet(home, await Line.dial(*address))
+                return await _greet(home, await Line.dial(*address, project))
         elif nats_binary is None:
             # Before the lock is taken, since a download has no bound that others could wait for.
             nats_binary = await asyncio.to_thread(find_nats_server, cache, announce)
             continue
         elif (lock := home.lock()) is not None:
             try:
-                ours = _spawn_keeper(home, cache, nats_binary, lock)
-                return await _greet(home, await Line.over(ours))
+                line = await Line.over(_spawn_keeper(home, cache, nats_binary, lock))
+                line.send(control.Hello(token="", project=project))
+                return await _greet(home, line)
             except ConnectionError as error:
                 raise UnavailableError(
                     f"Gavel's stack stopped while starting. See {home.stderr} for why."

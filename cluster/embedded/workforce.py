@@ -1,9 +1,10 @@
-"""The keeper's workers: Ray, the crew that runs on it, and the local model if they need one."""
+"""A project's workers: Ray, the crew that runs on it, and the local model if they need one."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
@@ -17,6 +18,9 @@ from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.ports import Journal
 
+if TYPE_CHECKING:
+    from gavel.cluster.connection import Link
+
 LOCAL_MODEL = "local"
 LEADER_SECONDS = 15
 NATS_PATIENCE_SECONDS = 60
@@ -29,7 +33,7 @@ class Workforce:
         self._home = home
         self._cache = cache
         self._access = access
-        self._request: StartWorkers | None = None
+        self.request: StartWorkers | None = None
         """The last one that succeeded."""
         self._since = 0
         self._ray: RayHost | None = None
@@ -38,38 +42,61 @@ class Workforce:
         self._changing = asyncio.Lock()
 
     @property
-    def running(self) -> bool:
-        return self._request is not None
-
-    @property
     def pinned(self) -> bool:
-        return self._request is not None and self._request.pin
+        return self.request is not None and self.request.pin
 
     async def start(self, request: StartWorkers, announce: Callable[[str], None]) -> None:
         async with self._changing:
-            current, pin = self._request, request.pin or self.pinned
-            if current and current.fingerprint == request.fingerprint:
-                request = current
+            current = self.request
+            request = request.model_copy(update={"pin": request.pin or self.pinned})
+            if current and current.variables != request.variables:
+                # A process reads some variables only as it starts, so none of them may stay.
+                await self._stop_ray()
+            elif current and current.fingerprint != request.fingerprint:
+                announce("The config or a plugin has changed, so the agents are reloaded.")
             elif current:
-                announce("The config, a key or a plugin has changed, so the agents are reloaded.")
-            request = request.model_copy(update={"pin": pin})
-            if request != current or not self._whole():
-                await self._bring_up(request)
+                kept = {"stamps": request.stamps, "pin": request.pin}
+                request = current.model_copy(update=kept)
+                if request.pin == current.pin and self._whole():
+                    self.request = request
+                    return
+            await self._bring_up(request)
+
+    async def running_goals(self) -> list[str]:
+        """Those that these workers have taken up, or are about to."""
+        from gavel.cluster.goals import open_goals
+
+        if self.request is None:
+            return []
+        since = 0 if self.pinned else self._since
+        async with self._connect() as link:
+            return [
+                state.id
+                async for state, _, seq in open_goals(link.journal, self.request.project)
+                if seq > since
+                and (
+                    state.status == "running"
+                    or (state.status == "paused" and seq > state.commanded)
+                )
+            ]
 
     async def mend(self) -> None:
         """Start again whatever has died, and stop a local model that nobody uses."""
         async with self._changing:
-            if self._request and not self._whole():
+            if self.request and not self._whole():
                 log.warning("restarting Ray or the local model")
-                await self._bring_up(self._request)
+                await self._bring_up(self.request)
             if not (self._ray and self._ray.latest.draining):
-                needed = self._request and _model_file(self._request)
+                needed = self.request and _model_file(self.request)
                 for file in [file for file in self._models if file != needed]:
                     self._models.pop(file).stop()
 
     async def stop(self) -> None:
         for model in self._models.values():
             model.stop()
+        await self._stop_ray()
+
+    async def _stop_ray(self) -> None:
         if self._ray:
             await self._ray.stop()
 
@@ -78,41 +105,42 @@ class Workforce:
         return models + list(self._ray.latest.processes if self._ray else ())
 
     def _whole(self) -> bool:
-        file = self._request and _model_file(self._request)
+        file = self.request and _model_file(self.request)
         return bool(self._ray and self._ray.alive and (not file or self._models[file].pid))
 
     async def _bring_up(self, request: StartWorkers) -> None:
         fresh = not (self._ray and self._ray.alive)
         if self._ray is None or fresh:
-            if self._ray:
-                await self._ray.stop()
-            self._ray = RayHost(self._home, self._cache, len(jobs_of(self._crew(request, 0))))
+            await self._stop_ray()
+            actors = len(jobs_of(self._crew(request, 0)))
+            self._ray = RayHost(self._home, self._cache, request, actors)
         try:
-            since = await self._apply(self._ray, request, leaderless=fresh or not self._request)
+            since = await self._apply(self._ray, request, leaderless=fresh or not self.request)
         except Exception:
             # A Ray with no crew must not pass for a mended one.
-            if fresh and self._request:
+            if fresh and self.request:
                 await self._ray.stop()
             raise
-        self._request, self._since = request, since
+        self.request, self._since = request, since
 
     async def _apply(self, ray: RayHost, request: StartWorkers, *, leaderless: bool) -> int:
         """Returns the inbox's sequence from when the workers first started."""
-        # Imported here, since a keeper with only NATS must start quickly.
-        from gavel.cluster.connection import connect
-
-        since = self._since
-        async with connect(self._access, "keeper", patience_seconds=NATS_PATIENCE_SECONDS) as link:
+        since, lease = self._since, subjects.in_market(subjects.LEASE, self._access.market)
+        async with self._connect() as link:
             if leaderless:
-                await link.journal.purge(subjects.LEASE)
-            if not self._request and (
-                last := await link.journal.last(subjects.inbox(subjects.ANY))
-            ):
+                await link.journal.purge(lease)
+            if not self.request and (last := await link.journal.last(subjects.inbox(subjects.ANY))):
                 since = last.seq
             crew = self._crew(await self._with_local_model(request), 0 if request.pin else since)
             await ray.apply(crew)
-            await _await_leader(link.journal, ray)
+            await _await_leader(link.journal, lease, ray)
         return since
+
+    def _connect(self) -> AbstractAsyncContextManager["Link"]:
+        # Imported here, since a keeper with only NATS must start quickly.
+        from gavel.cluster.connection import connect
+
+        return connect(self._access, "keeper", patience_seconds=NATS_PATIENCE_SECONDS)
 
     def _crew(self, request: StartWorkers, since: int) -> Crew:
         deployment = Deployment(
@@ -121,6 +149,7 @@ class Workforce:
             specialists=request.specialists,
             home=str(self._home.path),
             cache=str(self._cache),
+            project=request.project,
             since=since,
         )
         return Crew(
@@ -147,13 +176,13 @@ class Workforce:
         )
 
 
-async def _await_leader(journal: Journal, ray: RayHost) -> None:
+async def _await_leader(journal: Journal, subject: str, ray: RayHost) -> None:
     """A coordinator that replaces another is ready while it still stands by."""
     # The crew is in place whatever happens here, and its coordinator goes on trying.
     with suppress(TimeoutError, UnavailableError):
         async with asyncio.timeout(LEADER_SECONDS):
             while True:
-                lease = await journal.last(subjects.LEASE)
+                lease = await journal.last(subject)
                 if lease and HOLDER.decode(lease.body) in {p.name for p in ray.latest.processes}:
                     return
                 await asyncio.sleep(0.02)

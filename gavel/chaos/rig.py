@@ -74,7 +74,7 @@ def _workers(home: Home, url: str) -> StartWorkers:
         specialists=("drill",),
         surroundings=Surroundings(environ=environ, cwd=str(home.path), path=tuple(sys.path)),
         fingerprint="chaos",
-        local_model=None,
+        python=sys.executable,
         # Which brings a standby coordinator, as `gavel up` does.
         pin=True,
     )

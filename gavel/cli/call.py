@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gavel._settings import Settings
-from gavel.cli.commands import LOCAL_ONLY
+from gavel.cli.commands import LOCAL_ONLY, reads_config
 from gavel.cli.output import INTERRUPTED, Output, one_line
 from gavel.protocols.errors import GavelError
 
@@ -57,10 +57,15 @@ class Call:
 
 
 def execute(target: str, args: Namespace, output: Output) -> int:
-    settings = Settings(args.config, args.home, getattr(args, "model", None), args.url)
+    model = getattr(args, "model", None)
+    settings = Settings(args.config, args.home, model, args.url, needs_trust=True)
     if args.command in LOCAL_ONLY and settings.ignore_url():
         output.note(f"`gavel {args.command}` acts on this machine, and does not use GAVEL_URL.")
     call = Call(args, output, settings)
+    if reads_config(args) and not settings.url:
+        from gavel.cli.trust import require_trust
+
+        require_trust(call)
     try:
         # What a plugin prints is no part of the answer.
         with redirect_stdout(output.stderr):

@@ -79,7 +79,13 @@ _GOAL = (
     _SPACE,
 )
 _RESUME = (
-    option("id", "by default the latest unfinished goal", metavar="ID", nargs="?", type=filled),
+    option(
+        "id",
+        "by default the project's latest unfinished goal",
+        metavar="ID",
+        nargs="?",
+        type=filled,
+    ),
     _OUT,
     _MODEL,
     *_BUDGET,
@@ -134,8 +140,14 @@ _SERVE = (
     _MODEL,
 )
 
-LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos")
+LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust")
 """The commands that act on this machine, whatever GAVEL_URL says."""
+
+
+def reads_config(args: argparse.Namespace) -> bool:
+    starts_work = args.command in ("run", "submit", "resume", "fork", "up", "serve", "doctor")
+    return starts_work or getattr(args, "verb", None) in ("search", "forget")
+
 
 COMMANDS = {
     "run": Command("run a goal and print its answer", "running.run", (*_GOAL, _OUT)),
@@ -152,8 +164,9 @@ COMMANDS = {
     "delete": Command("remove goals and their files", "steering.delete", _DELETE),
     "agents": Command("show each bidder's record, load and spend", "agents.agents"),
     "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
+    "trust": Command("let this folder's gavel.toml run its plugins and use keys", "trust.command"),
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
-    "down": Command("stop the local stack", "stack.down"),
+    "down": Command("stop the local stack, for every project", "stack.down"),
     "serve": Command("run on an existing Ray cluster and NATS", "serve.serve", _SERVE),
     "doctor": Command("check this machine and the config", "doctor.doctor", (_MODEL,)),
     "chaos": Command("kill and freeze a throwaway stack, and audit it", "chaos.chaos", _CHAOS),

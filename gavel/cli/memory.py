@@ -10,6 +10,7 @@ from gavel.cli.output import one_line
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Source
+from gavel.protocols.project import default_space
 
 _DEFAULT_LIMIT = 20
 
@@ -22,13 +23,16 @@ async def memory(call: Call) -> int:
         count = await _forget(call, space) if call.settings.is_used or args.words else 0
         call.output.report({"forgotten": count}, f"Forgot {counted(count, 'finding')}.")
         return 0
-    found = Findings(space=space or OPERATOR, total=0, findings=[])
+    found = Findings(
+        space=space or default_space(OPERATOR, call.settings.project), total=0, findings=[]
+    )
     if call.settings.is_used:
         async with call.session() as session:
             found = await session.findings(space, " ".join(args.words), limit)
     if found.warning:
         call.output.note(f"Warning: {found.warning}")
-    said = "\n".join(map(_lines, found.findings)) or f"No findings in the space {found.space!r}."
+    lines = (_lines(finding, found.space) for finding in found.findings)
+    said = "\n".join(lines) or f"No findings in the space {found.space!r}."
     call.output.report(found.model_dump(), said)
     if found.total > limit:
         call.output.note(f"The newest {limit:,} of {found.total:,}. --limit shows more.")
@@ -54,7 +58,9 @@ async def _forget(call: Call, space: str | None) -> int:
         return await session.forget(space, validated(Forget, which, "forget"))
 
 
-def _lines(found: Remembered) -> str:
+def _lines(found: Remembered, space: str) -> str:
     source = Source(origin=found.source, place=found.place, text="", recalled=found.read_on)
     claim, label = one_line(found.claim, 500), one_line(source.label)
+    if found.space != space:
+        label += f"; recalled only with --space {found.space}"
     return f"{found.id}  {claim}\n{' ' * len(found.id)}  {label}"

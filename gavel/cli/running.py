@@ -50,6 +50,8 @@ async def resume(call: Call) -> int:
         state, _ = await session.goals.load(id)
         if state.status not in ("running", "paused"):
             return await _deliver(call, session, state)
+        if (changes := await session.changes_since(id)) and call.output.can_ask:
+            await _confirm(call.output, f"Goal {id} began with another {', '.join(changes)}.")
         call.output.note(f"Resuming goal {id}. Budget: {allowed(state.budget.updated(totals))}")
         _hold(call, id)
         try:
@@ -58,6 +60,12 @@ async def resume(call: Call) -> int:
             await session.pause(id)
             raise
         return await _see_through(call, session, id, told_until=state.at)
+
+
+async def _confirm(output: Output, change: str) -> None:
+    output.note(f"{change}\nGo on with this terminal's? [y/N] ", end="")
+    if (await _typed_line()).strip().lower() not in ("y", "yes"):
+        raise InputError("Nothing was done. Set the earlier values, and resume it then.")
 
 
 async def watch(call: Call) -> int:
@@ -160,10 +168,10 @@ async def _deliver(
 
 async def _latest_unfinished(session: Service) -> str:
     async for summary in session.goals.summaries():
-        if summary.status in ("running", "paused") and summary.owner == session.user:
+        if summary.status in ("running", "paused") and session.is_own(summary):
             return summary.id
     raise _nothing_to_resume()
 
 
 def _nothing_to_resume() -> InputError:
-    return InputError("There is no unfinished goal here. `gavel status` lists the goals.")
+    return InputError("This project has no unfinished goal. `gavel status` lists the goals.")

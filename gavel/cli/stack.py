@@ -8,15 +8,18 @@ from gavel.cli.ending import command_line
 from gavel.cli.figures import counted
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import stop
+from gavel.cluster.goals import open_goals
+from gavel.protocols.project import Project
 
 
 async def up(call: Call) -> int:
     settings = call.settings
     catalog = await asyncio.to_thread(lambda: settings.catalog)
     async with call.home_session() as session:
-        waiting = await session.goals.open_ids()
-        await session.start_workers(pin=True)
-        front = session.stack.front
+        own = Project(folder=settings.project)
+        waiting = [goal async for goal in open_goals(session.link.journal, own)]
+        async with session.workers(pin=True):
+            front = session.stack.front
     assert front
     home = Home(settings.home)
     given = settings.environ.get("GAVEL_TOKEN", "").strip()

@@ -23,10 +23,13 @@ async def status(call: Call) -> int:
 
 async def _one(call: Call, id: str) -> None:
     async with call.session(id) as session:
-        loaded, has_workers = await session.goals.load(id), session.has_workers
+        loaded = await session.goals.load(id)
+        has_workers = session.workers_of(loaded.project.folder) != "none"
     state, result = loaded.state, result_of(*loaded)
     tasks = result.tasks
     lines = [one_line(state.spec.goal), verdict(result), f"Budget: {allowed(state.budget)}"]
+    if elsewhere := _elsewhere(call, loaded.project.folder):
+        lines.append(f"Project: {elsewhere}")
     if len(tasks) > _MAX_ROWS:
         counts = Counter(task.status for task in tasks)
         lines.append("Tasks: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
@@ -58,11 +61,20 @@ async def _all(call: Call) -> None:
                 summaries.append(summary)
     summaries.reverse()
     header = ("ID", "STATUS", "SUBMITTED", "COST", "TOKENS", "TIME", "GOAL")
-    lines = table([header, *map(_row, summaries)]) if summaries else ["There are no goals yet."]
+    rows = [header, *map(_row, summaries)]
+    if any(others := [_elsewhere(call, summary.project) for summary in summaries]):
+        rows = [(*row, other) for row, other in zip(rows, ("OTHER PROJECT", *others), strict=True)]
+    lines = table(rows) if summaries else ["There are no goals yet."]
     facts = {"goals": [listed(summary).model_dump() for summary in summaries], "up": has_workers}
     call.output.report(facts, "\n".join(lines))
-    if not has_workers and any(summary.status == "running" for summary in summaries):
+    if not has_workers and any(s.status == "running" and session.is_own(s) for s in summaries):
         call.output.note(f"No stack is up. To run the open goals: {command_line(call, 'up')}")
+
+
+def _elsewhere(call: Call, project: str) -> str:
+    settings = call.settings
+    is_here = settings.url or project in ("", settings.project)
+    return "" if is_here else one_line(str(settings.folder_of(project)))
 
 
 def _row(summary: Summary) -> tuple[str, ...]:

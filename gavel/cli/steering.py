@@ -13,14 +13,20 @@ from gavel.protocols.errors import InputError
 _DAY_SECONDS = 86_400
 
 
-def _takes_effect(call: Call, session: Service, id: str) -> str:
-    resume = command_line(call, f"resume {id}")
-    if session.stays_up:
+async def _takes_effect(call: Call, session: Service, id: str) -> str:
+    project = (await session.goals.load(id)).project.folder
+    workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
+    if workers == "pinned":
         return f"To follow it: {command_line(call, f'watch {id}')}"
-    if session.has_workers:
+    if workers == "held":
         return f"It runs while another command holds the stack; after that: {resume}"
-    up = command_line(call, "up")
-    return f"Recorded. No stack is up, so it takes effect at the next `{up}` or `{resume}`."
+    if not project:
+        return f"Recorded. It takes effect at `{resume}`."
+    up, folder = command_line(call, "up"), call.settings.folder_of(project)
+    where = "" if folder == call.settings.folder else f" in {folder}"
+    return (
+        f"Recorded. No agents are up, so it takes effect at the next `{up}` or `{resume}`{where}."
+    )
 
 
 async def submit(call: Call) -> int:
@@ -29,7 +35,7 @@ async def submit(call: Call) -> int:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
         call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
         call.output.note(f"Budget: {allowed((await session.goals.load(id)).state.budget)}")
-        call.output.note(_takes_effect(call, session, id))
+        call.output.note(await _takes_effect(call, session, id))
     return 0
 
 
@@ -39,7 +45,7 @@ async def cancel(call: Call) -> int:
         was_open = await session.cancel(id)
         result = result_of(*await session.goals.load(id))
         if result.status in ("running", "paused"):
-            said = _takes_effect(call, session, id)
+            said = await _takes_effect(call, session, id)
         else:
             said = f"Goal {id} {'is' if was_open else 'had already ended as'} {result.status}."
         call.output.report(result.model_dump(), said)
@@ -67,7 +73,7 @@ async def _answer(call: Call, *, approved: bool) -> int:
         if left := len(result.questions):
             lines.append(f"Still open: {counted(left, 'question')}. --all answers every one.")
         call.output.report(result.model_dump(), "\n".join(lines))
-        call.output.note(_takes_effect(call, session, args.id))
+        call.output.note(await _takes_effect(call, session, args.id))
     return 0
 
 

@@ -15,12 +15,11 @@ from gavel.web.desk import Desk
 from gavel.web.errors import Failure, explain_errors, failure
 from gavel.web.gate import Gate
 from gavel.web.uploads import NewGoal
-from gavel.web.users import Tokens
 
 _PAGE = Path(__file__).with_name("page")
 
 
-def make_app(desk: Desk, tokens: Tokens, resources: Resources) -> FastAPI:
+def make_app(desk: Desk, resources: Resources) -> FastAPI:
     app = FastAPI(
         title="Gavel",
         version=version("gavel-agents"),
@@ -53,7 +52,7 @@ def make_app(desk: Desk, tokens: Tokens, resources: Resources) -> FastAPI:
         return await alive()
 
     app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
-    app.add_middleware(Gate, tokens=tokens, max_body_mb=desk.config.server.max_body_mb)
+    app.add_middleware(Gate, tokens=desk.tokens, max_body_mb=desk.config.server.max_body_mb)
     explain_errors(app)
     _describe_new_goal(app)
     return app

@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
 from gavel._standings import roll_call
 from gavel._story import Story, story_of
+from gavel.agents.memory.sweeping import sweep
 from gavel.agents.redaction import Redactor
 from gavel.cluster.connection import Link
 from gavel.cluster.goals import DamagedError, Goals, Loaded, unknown_goal
@@ -19,8 +21,9 @@ from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
 from gavel.protocols.messages import Heartbeat
+from gavel.protocols.project import SERVER, Project
 from gavel.web.errors import RefusedError
-from gavel.web.users import User
+from gavel.web.users import Tokens, User
 
 MAX_WATCHERS_PER_USER = 256
 RETRY_LATER = {"retry-after": "10"}
@@ -28,11 +31,31 @@ _ANSWER_SECONDS = 3.0
 _ROLL_CALL_SECONDS = 0.3
 
 
+class Site(NamedTuple):
+    """What the API serves, beyond the config as it was loaded."""
+
+    config_file: Path | None = None
+    project: Project = SERVER
+    reload_changed: Callable[[], Awaitable[None]] | None = None
+    """Has the agents follow the files on disk, where nothing watches those."""
+    indexes: tuple[Path, ...] = ()
+    """The folders of the indexes on this machine."""
+
+
 class Desk:
     def __init__(
-        self, link: Link, config: Config, skills: Collection[str], redactor: Redactor
+        self,
+        link: Link,
+        config: Config,
+        skills: Collection[str],
+        redactor: Redactor,
+        tokens: Tokens,
+        site: Site,
     ) -> None:
         self.link = link
+        self.project = site.project
+        self.tokens = tokens
+        self._site = site
         self.config = config
         self.skills = skills
         self.redactor = redactor
@@ -52,7 +75,7 @@ class Desk:
         except InputError:
             raise no_goal(id) from None
         except DamagedError as error:
-            is_shown = user.may_see(owner_of(error.state)) and id not in self.deleting
+            is_shown = self.shows(user, error.state)
             raise RefusedError(409, str(error)) if is_shown else no_goal(id) from None
         self._admit(user, goal.state)
         return goal
@@ -69,8 +92,30 @@ class Desk:
         return story
 
     def _admit(self, user: User, state: GoalState) -> None:
-        if state.deleted or not user.may_see(state.submit.owner) or state.id in self.deleting:
+        if state.deleted or not self.shows(user, state):
             raise no_goal(state.id)
+
+    def shows(self, user: User, state: GoalState) -> bool:
+        is_allowed = user.may_see(owner_of(state)) and self.serves(state.project.folder)
+        return is_allowed and self.tokens.admits(user) and state.id not in self.deleting
+
+    def serves(self, project: str) -> bool:
+        """Another project's goals are not here, but those that have no project are."""
+        return not project or self.project.covers(project)
+
+    async def sweep(self) -> None:
+        for folder in self._site.indexes:
+            await sweep(folder, self.link.journal)
+
+    async def follow_changes(self, *, strictly: bool) -> None:
+        """Before work starts. A goal that is under way may go on with what has loaded before."""
+        try:
+            if self._site.reload_changed:
+                await self._site.reload_changed()
+        except UnavailableError as error:
+            if strictly:
+                problem = f"The config or a plugin has changed, and does not load. {error}"
+                raise RefusedError(409, problem) from None
 
     async def owned(self, owner: str, open_ids: Collection[str]) -> set[str]:
         """Those of the open goals that are this user's. Each is read only once."""

@@ -24,6 +24,7 @@ _NO_TOKEN = (
     "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`; "
     "Gavel's own commands read it from GAVEL_TOKEN."
 )
+_ASK_FOR_TOKEN = {"www-authenticate": "Bearer"}
 
 
 class Gate:
@@ -35,6 +36,17 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["path"].startswith("/v1/")
         headers, app = Headers(scope=scope), self._app
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        is_shown = is_api and scheme.lower() == "bearer"
+        user = self._tokens.holder(token.strip().encode("latin-1")) if is_shown else None
+        scope["user"] = user
+
+        async def receive_guarded() -> Message:
+            message = await receive()
+            # A request may have been begun long before it is finished.
+            if message["type"] == "http.request" and user and not self._tokens.admits(user):
+                raise RefusedError(401, _NO_TOKEN, _ASK_FOR_TOKEN)
+            return message
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -42,13 +54,9 @@ class Gate:
                 MutableHeaders(scope=message).update(added)
             await send(message)
 
-        if is_api:
-            scheme, _, token = headers.get("authorization", "").partition(" ")
-            user = self._tokens.holder(token.strip().encode("latin-1"))
-            if user is None or scheme.lower() != "bearer":
-                app = failure(401, _NO_TOKEN, {"www-authenticate": "Bearer"})
-            scope["user"] = user
-        await app(scope, self._bounded(scope, headers, receive), send_guarded)
+        if is_api and user is None:
+            app = failure(401, _NO_TOKEN, _ASK_FOR_TOKEN)
+        await app(scope, self._bounded(scope, headers, receive_guarded), send_guarded)
 
     def _bounded(self, scope: Scope, headers: Headers, receive: Receive) -> Receive:
         limit, fix = self._max_body_bytes, "Send less, or have max_body_mb raised in [server]."

@@ -19,7 +19,7 @@ from gavel.protocols.commands import Answer, Cancel, Command, Pause, Resume
 from gavel.protocols.errors import BadMessageError, InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
-from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser, no_goal, owner_of
+from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
 from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
 from gavel.web.uploads import read_upload
@@ -28,7 +28,6 @@ from gavel.web.users import User
 router = APIRouter(prefix="/goals", tags=["goals"])
 
 _FILING_SECONDS = 3.0
-_TOMBSTONE_POLL_SECONDS = 0.02
 _NEW_GOAL = {"$ref": "#/components/schemas/NewGoal"}
 _FORM = {
     "type": "object",
@@ -83,6 +82,7 @@ async def list_goals(
     async for entry in desk.goals.summaries():
         if (
             user.may_see(entry.owner)
+            and desk.serves(entry.project)
             and entry.id not in desk.deleting
             and status in (None, entry.status)
             and owner in (None, entry.owner)
@@ -153,7 +153,12 @@ async def _command(desk: Desk, goal: Loaded, command: Command) -> Goal:
     """A goal that has ended is left as it is."""
     state, waiting = goal
     if state.status in ("running", "paused") and command not in waiting[-1:]:
+        if isinstance(command, Answer | Resume):
+            await desk.follow_changes(strictly=False)
         await desk.goals.command(state.id, command)
+        if goal.project.folder != desk.project.folder and not isinstance(command, Pause):
+            # It is from before goals had projects, and no coordinator would take it up.
+            await desk.goals.command(state.id, Resume(project=desk.project))
     return goal_of(*await desk.goals.load(state.id))
 
 
@@ -211,15 +216,18 @@ async def fork(
 @router.delete("/{id}", status_code=204)
 async def delete(id: str, desk: TheDesk, user: TheUser) -> None:
     """Remove a goal that has ended or paused, with its files."""
-    if not user.may_see(owner_of(await _deletable(desk, user, id))) or id in desk.deleting:
+    if not desk.shows(user, await _deletable(desk, user, id)):
         raise no_goal(id)
-    # The tombstone is written at once, but the step logs wait for their awards to expire.
-    purge = desk.deleting[id] = asyncio.create_task(desk.goals.delete(id, agents_alive=True))
-    purge.add_done_callback(lambda _: desk.deleting.pop(id))
-    while not purge.done() and await _exists(desk, id):
-        await asyncio.wait([purge], timeout=_TOMBSTONE_POLL_SECONDS)
-    if purge.done():
-        purge.result()
+    erasing = asyncio.create_task(desk.goals.erase(id, agents_alive=True))
+
+    async def free() -> None:
+        await desk.goals.free(id, await erasing)
+
+    # In tasks of their own, so that a client that hangs up leaves nothing half deleted.
+    freeing = desk.deleting[id] = asyncio.create_task(free())
+    freeing.add_done_callback(lambda _: desk.deleting.pop(id))
+    await asyncio.shield(erasing)
+    await desk.sweep()
 
 
 async def _deletable(desk: Desk, user: User, id: str) -> GoalState:
@@ -237,9 +245,3 @@ async def _deletable(desk: Desk, user: User, id: str) -> GoalState:
         if await journal.last(subjects.inbox(id)):
             raise RefusedError(409, str(still_running(id)))
     return state
-
-
-async def _exists(desk: Desk, id: str) -> bool:
-    with suppress(InputError, BadMessageError):
-        return bool(await desk.goals.load(id))
-    return False

@@ -34,7 +34,7 @@ async def submit(desk: Desk, user: User, upload: Upload, key: str | None) -> tup
                 await submission.upload(upload.gathered, upload.modes)
                 if parent:
                     await submission.revise(parent.state)
-                await submission.send(spec, upload.gathered.skipped)
+                await submission.send(spec, upload.gathered.skipped, desk.project)
     return id, is_new
 
 
@@ -53,7 +53,7 @@ async def fork(
                     "space": given_space(user.name, spec.space) if is_own else None,
                 }
                 spec = await _admitted(desk, user, spec.model_copy(update=own))
-                await submission.send(spec, parent.submit.skipped)
+                await submission.send(spec, parent.submit.skipped, desk.project)
     return id, is_new
 
 
@@ -65,6 +65,7 @@ def check_budget(desk: Desk, budget: Budget) -> None:
 async def _admitted(desk: Desk, user: User, spec: GoalSpec) -> GoalSpec:
     """The goal as it will run, or the reason why it cannot."""
     check_budget(desk, spec.budget)
+    await desk.follow_changes(strictly=True)
     tasks, skills = spec.tasks or (), set(desk.skills)
     if ({task.skill for task in tasks} or {"plan"}) - skills:
         # Agents may have been added since this server read its config.

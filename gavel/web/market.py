@@ -16,17 +16,22 @@ router = APIRouter(tags=["market"])
 @router.get("/agents")
 async def agents(desk: TheDesk) -> Market:
     """The live agents, and each bidder's track record. It names no goal and no user."""
-    return market_of(*await asyncio.gather(desk.goals.track_record(), desk.live_agents()))
+    return market_of(
+        *await asyncio.gather(desk.goals.track_record(desk.project.folder), desk.live_agents())
+    )
 
 
 @router.get("/me")
 async def me(desk: TheDesk, user: TheUser) -> Me:
     """Whose token this is, and what they may spend."""
     config = desk.config
-    today = (await desk.goals.track_record()).spending.by_owner.get(user.name, FREE)
+    today = (await desk.goals.track_record(desk.project.folder)).spending.by_owner.get(
+        user.name, FREE
+    )
     return Me(
         name=user.name,
         admin=user.admin,
+        project=desk.project.folder,
         limits=config.limits,
         default_budget=allowed(config.limits.lowered(Budget())),
         today=Spent(usd=today.usd, tokens=today.tokens),

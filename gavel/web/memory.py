@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from gavel._findings import Findings, Forget, Forgotten, Meter, findings_of, forget, newest
+from gavel import _findings
+from gavel._findings import Findings, Forget, Forgotten, Meter, Spaces, forget, newest, reach
 from gavel.agents.resources import Resources
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Name
@@ -19,17 +20,18 @@ router = APIRouter(prefix="/memory", tags=["memory"])
 
 
 async def _space(
+    desk: TheDesk,
     user: TheUser,
     space: Name | None = None,
     owner: Annotated[Name | None, Query(description="For an admin: whose memory.")] = None,
-) -> str:
+) -> Spaces:
     owner = owner or user.name
     if not user.may_see(owner):
         raise RefusedError(403, "Only an admin reaches another user's memory. Leave out `owner`.")
-    return stored_space(owner, space) or owner
+    return reach(stored_space(owner, space), owner, desk.project.folder)
 
 
-TheSpace = Annotated[str, Depends(_space)]
+TheSpace = Annotated[Spaces, Depends(_space)]
 
 
 @router.get("")
@@ -43,8 +45,7 @@ async def search(
     """The findings that are relevant to `q`, or with none the newest."""
     if not q.strip():
         return await newest(desk.link.journal, space, limit)
-    records, warning = await (await _index(request)).search(space, q, limit, Meter())
-    return findings_of(space, records, limit, warning)
+    return await _findings.search(await _index(request), space, q, limit, Meter(), lambda *_: None)
 
 
 async def _index(request: Request) -> "Memory":
@@ -59,4 +60,6 @@ async def forget_findings(
     """Forget findings by id, those that a goal verified, or the whole space."""
     if not (body.ids or body.goal or body.everything):
         raise InputError("Say what to forget: `ids`, `goal` or `everything`.")
-    return await forget(desk.link.journal, await _index(request), space, body)
+    forgotten = await forget(desk.link.journal, await _index(request), space, body)
+    await desk.sweep()
+    return forgotten

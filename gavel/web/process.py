@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -17,10 +18,13 @@ from gavel.cluster import logs
 from gavel.cluster.connection import connect
 from gavel.cluster.embedded.family import die_with
 from gavel.cluster.embedded.front import Order, Outcome
+from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.stack import reload_changed
 from gavel.cluster.expiry import keep_expiring
 from gavel.cluster.goals import Goals
 from gavel.cluster.metrics_server import serving_metrics
 from gavel.protocols.errors import GavelError
+from gavel.web.desk import Site
 from gavel.web.server import serving
 
 _NATS_PATIENCE_SECONDS = 60.0
@@ -33,11 +37,18 @@ async def _serve(order: Order, keeper: TextIO) -> None:
         enter = stack.enter_async_context
         try:
             link = await enter(connect(order.nats, "api", patience_seconds=_NATS_PATIENCE_SECONDS))
-            api = serving(link, order.config, os.environ, host=server.host, port=order.port)
+            config_file = Path(order.config_file) if order.config_file else None
+            reload = partial(reload_changed, Path(order.home), order.project.folder)
+            site = Site(config_file, order.project, reload, (Path(order.home, "index"),))
+            api = serving(
+                link, order.config, os.environ, host=server.host, port=order.port, site=site
+            )
             metrics = serving_metrics(link.bus, host=server.host, port=order.metrics_port)
             outcome = Outcome(url=await enter(api), metrics_url=await enter(metrics))
             goals = Goals(link.journal, link.files, time.time)
-            expiring = asyncio.create_task(keep_expiring(goals, lambda: server.expire_days))
+            expiring = asyncio.create_task(
+                keep_expiring(goals, lambda: server.expire_days, order.project)
+            )
             stack.callback(expiring.cancel)
         except GavelError as error:
             outcome = Outcome(failure=str(error))
@@ -54,7 +65,7 @@ def main() -> None:
     os.dup2(2, 1)
     order = Order.model_validate(json.load(sys.stdin))
     sys.path[:] = order.path
-    logs.log_to(Path(order.logs), "api")
+    logs.log_to(Home(Path(order.home)).logs, "api")
     asyncio.run(_serve(order, keeper))
     os._exit(0)
 

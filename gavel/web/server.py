@@ -20,11 +20,12 @@ from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.web.app import make_app
-from gavel.web.desk import Desk
+from gavel.web.desk import Desk, Site
 from gavel.web.users import Tokens
 
 _GRACE_SECONDS = 3
 _START_POLL_SECONDS = 0.01
+_NO_FILES = Site()
 
 
 class _Server(uvicorn.Server):
@@ -44,21 +45,29 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(
-    link: Link, config: Config, environ: Mapping[str, str], *, host: str, port: int
+    link: Link,
+    config: Config,
+    environ: Mapping[str, str],
+    *,
+    host: str,
+    port: int,
+    site: Site = _NO_FILES,
 ) -> AsyncIterator[str]:
     """Yields the URL. Port 0 takes a free one. `config` has its models resolved."""
-    tokens = Tokens(config.users, environ)
+    tokens = Tokens(config.users, environ, site.config_file)
     _check_prices(config)
     catalog = await asyncio.to_thread(load_catalog, config, environ)
     skills = {skill for each in catalog.specialists.values() for skill in each.skills}
     secrets = secret_values(config, environ, [*catalog.secrets, *tokens.variables])
     logs.hide(secrets)
-    desk = Desk(link, config, skills | set(catalog.dormant_skills), Redactor(secrets, environ))
+    skills, redactor = skills | set(catalog.dormant_skills), Redactor(secrets, environ)
     with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
+        site = site._replace(indexes=(*site.indexes, Path(folder, "index")))
+        desk = Desk(link, config, skills, redactor, tokens, site)
         resources = _resources(link, config, environ, Path(folder))
         server = _Server(
             uvicorn.Config(
-                await asyncio.to_thread(make_app, desk, tokens, resources),
+                await asyncio.to_thread(make_app, desk, resources),
                 lifespan="off",
                 ws="none",
                 log_config=None,

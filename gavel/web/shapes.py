@@ -56,6 +56,8 @@ class ListedGoal(Shape):
     goal: str
     """Its first 300 characters."""
     owner: str
+    project: str
+    """On one machine, the folder of the goal's project. Empty if it has none."""
     status: GoalStatus
     reason: str | None
     submitted_at: float
@@ -79,6 +81,8 @@ class Spent(Shape):
 class Me(Shape):
     name: str
     admin: bool
+    project: str
+    """Under `gavel up`, the folder of the project that is served."""
     limits: LimitsConfig
     default_budget: Allowed
     today: Spent

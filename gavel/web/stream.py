@@ -114,7 +114,7 @@ async def _merged(
         with desk.watching(user):
             yield ": open\n\n"
             while not (feeding.done() and queue.empty()):
-                if (text := await _next_frame(queue)) is None:
+                if (text := await _next_frame(queue)) is None or not desk.tokens.admits(user):
                     return
                 yield text
         feeding.result()

@@ -2,15 +2,27 @@
 
 import hmac
 import re
+import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import sha256
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
+from gavel._mistakes import read_text
+from gavel.agents.stamps import Stamps, stamps_of
+from gavel.cluster.logs import get_logger
+from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR, UserConfig
 from gavel.protocols.errors import InputError
 
+_TABLE_START = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
 _TOKEN = re.compile(r"[!-~]{16,512}")
 _MAKE_ONE = "Make one with: openssl rand -hex 32"
+
+log = get_logger()
 
 
 class User(NamedTuple):
@@ -31,29 +43,80 @@ def given_space(owner: str, stored: str | None) -> str | None:
 
 
 class Tokens:
-    def __init__(self, users: Mapping[str, UserConfig], environ: Mapping[str, str]) -> None:
+    """The users are those that the config file names now, whatever else is wrong in it."""
+
+    def __init__(
+        self, users: Mapping[str, UserConfig], environ: Mapping[str, str], file: Path | None
+    ) -> None:
+        """Raises `InputError` if one of the first users has no token of their own."""
+        self._environ = environ
+        self._file = file
+        self._stamps: Stamps = {}
+        taken = "GAVEL_TOKEN" in (user.token_env for user in users.values())
+        self._has_operator = not users or bool(environ.get("GAVEL_TOKEN") and not taken)
+        self.variables = list(self._variables(users).values())
+        if problems := self._take_on(users):
+            raise InputError(problems[0])
+
+    def _variables(self, users: Mapping[str, UserConfig]) -> dict[User, str]:
         variables = {User(name, user.admin): user.token_env for name, user in users.items()}
-        if not variables or (
-            environ.get("GAVEL_TOKEN") and "GAVEL_TOKEN" not in variables.values()
-        ):
-            variables[User(OPERATOR, admin=True)] = "GAVEL_TOKEN"
-        self.variables = list(variables.values())
+        if self._has_operator and "GAVEL_TOKEN" not in variables.values():
+            return {User(OPERATOR, admin=True): "GAVEL_TOKEN"} | variables
+        return variables
+
+    def _take_on(self, users: Mapping[str, UserConfig]) -> list[str]:
+        """Returns why some are left out."""
         self._users: dict[bytes, User] = {}
-        for user, variable in variables.items():
-            token = environ.get(variable, "").strip()
+        problems = []
+        for user, variable in self._variables(users).items():
+            token = self._environ.get(variable, "").strip()
             if not _TOKEN.fullmatch(token):
-                raise InputError(
+                problems.append(
                     f"The API needs a token for the user {user.name!r}: set {variable} to 16 to "
                     f"512 ASCII characters with no spaces. {_MAKE_ONE}"
                 )
-            other = self._users.setdefault(sha256(token.encode()).digest(), user)
-            if other != user:
-                raise InputError(
+            elif (other := self._users.setdefault(sha256(token.encode()).digest(), user)) != user:
+                problems.append(
                     f"The users {other.name!r} and {user.name!r} have the same token. {_MAKE_ONE}"
                 )
+        return problems
+
+    def _follow_file(self) -> None:
+        if self._file and (stamps := stamps_of([self._file])) != self._stamps:
+            self._stamps = stamps
+            for problem in self._take_on(_users_in(self._file)):
+                log.error("a user is locked out", cause=problem)
+
+    def admits(self, user: User) -> bool:
+        """Whether one who was let in earlier still has the same rights."""
+        self._follow_file()
+        return user in self._users.values()
 
     def holder(self, token: bytes) -> User | None:
         """Takes the same time whichever token this is, or is close to."""
+        self._follow_file()
         shown = sha256(token).digest()
         found = [user for known, user in self._users.items() if hmac.compare_digest(known, shown)]
         return found[0] if found else None
+
+
+def _users_in(file: Path) -> dict[str, UserConfig]:
+    """Those whose own section is sound. If the file is not TOML, each table is read alone."""
+    try:
+        text = read_text(file, "config file")
+    except InputError:
+        return {}
+    tables = [_toml(text)] if _toml(text) else map(_toml, _TABLE_START.split(text))
+    users: dict[str, UserConfig] = {}
+    for table in tables:
+        for name, section in table["users"].items() if isinstance(table.get("users"), dict) else ():
+            with suppress(ValidationError):
+                users |= Config.model_validate({"users": {name: section}}).users
+    return users
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return {}

@@ -125,7 +125,7 @@ def test_up_serves_the_api_and_the_metrics_and_restarts_them(gavel):
 
 
 async def keeper_pid(home):
-    async with attached(home) as stack:
+    async with attached(home, project="..") as stack:
         return await pid_of(stack, "keeper")
 
 

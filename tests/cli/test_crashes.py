@@ -59,7 +59,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
     run = gavel.start("run", "goal.yaml")
     try:
         await office.reached("turn 1")
-        async with attached(gavel.home) as stack:
+        async with attached(gavel.home, project="..") as stack:
             # There is one agent and one coordinator, so only Ray's restart can go on.
             os.kill(await pid_of(stack, "agent"), signal.SIGKILL)
             await office.reached("turn 2")

@@ -40,7 +40,7 @@ async def test_commands_share_a_stack_that_ends_with_the_last(tmp_path):
             first.enter_async_context(attached(home)), second.enter_async_context(attached(home))
         )
         assert a.access == b.access
-        assert not a.has_workers
+        assert not a.running
         assert stat.S_IMODE(home.stat().st_mode) == 0o700
         assert stat.S_IMODE((home / "keeper.json").stat().st_mode) == 0o600
         started = await everything(a)
@@ -59,7 +59,7 @@ async def test_two_homes_run_side_by_side_and_stop_apart(tmp_path):
         started = await everything(a)
         assert await stop(tmp_path / "a")
         assert survivors(started) == []
-        await a.lost()
+        assert await a.is_lost_within(60)
         with pytest.raises(UnavailableError, match="was stopped"):
             await a.processes()
         assert await pid_of(b, "nats")
@@ -85,7 +85,7 @@ async def test_the_next_command_gets_a_new_keeper(tmp_path, victim):
         started = await everything(old)
         keeper = psutil.Process(await pid_of(old, "keeper"))
         (keeper if victim == "keeper" else keeper.parent()).kill()
-        await old.lost()
+        assert await old.is_lost_within(60)
         async with attached(tmp_path) as new:
             assert await pid_of(new, "keeper") != keeper.pid
             assert survivors(started) == []

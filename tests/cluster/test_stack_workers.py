@@ -4,14 +4,16 @@ import ipaddress
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
 from gavel.cluster.connection import connect
-from gavel.cluster.embedded.stack import Workers, is_up, stop
-from gavel.cluster.jobs import Crew, jobs_of
+from gavel.cluster.embedded.control import StartWorkers
+from gavel.cluster.embedded.stack import is_up, stop
+from gavel.cluster.jobs import Crew, Surroundings, jobs_of
 from gavel.cluster.lease import HOLDER
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
@@ -51,9 +53,20 @@ async def home(tmp_path, monkeypatch):
     await stop(tmp_path / "home")
 
 
-def workers(**variables):
-    config = Config(plugins=("billing",), models={"m": {"model": "never-called"}})
-    return Workers(config, ("billing",), {**os.environ, **variables}, repr(variables))
+async def start(stack, pin=False, **variables):
+    around = Surroundings(
+        environ=os.environ | variables, cwd=str(Path.cwd()), path=(*sys.path, str(Path.cwd()))
+    )
+    request = StartWorkers(
+        config=Config(plugins=("billing",), models={"m": {"model": "never-called"}}),
+        specialists=("billing",),
+        surroundings=around,
+        python=sys.executable,
+        fingerprint=repr(variables),
+        pin=pin,
+    )
+    async with stack.workers(request):
+        pass
 
 
 async def names(stack, role):
@@ -74,7 +87,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         def earlier_goal_read():
             return any("earlier-goal" in log.read_text() for log in home.glob("logs/coordinator*"))
 
-        await stack.start_workers(workers(COLOUR="red"))
+        await start(stack, COLOUR="red")
         assert json.loads(Path("opened").read_text()) == [os.environ["HOME"], "red"]
         first = await stack.processes()
         for process in await everything(stack):
@@ -82,18 +95,18 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
                 address = ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
                 assert address.is_loopback, process.name()
 
-        await stack.start_workers(workers(COLOUR="red"))
+        await start(stack, COLOUR="red")
         assert (await stack.processes(), said) == (first, [])
 
         with pytest.raises(GavelError, match=r"(?s)billing.*the database refused") as failure:
-            await stack.start_workers(workers(FAIL="1", DB_PASSWORD="correct horse"))
+            await start(stack, FAIL="1", DB_PASSWORD="correct horse")
         log = (home / "logs" / "billing-0.log").read_text()
         assert "the database refused" in log
         assert "correct horse" not in log + str(failure.value)
         assert await stack.processes() == first
         assert not earlier_goal_read()
 
-        await stack.start_workers(workers(COLOUR="blue"), pin=True)
+        await start(stack, COLOUR="blue", pin=True)
         assert "reloaded" in said[-1]
         assert json.loads(Path("opened").read_text())[1] == "blue"
         coordinators = await names(stack, "coordinator")
@@ -105,7 +118,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         await until(lambda: not psutil.pid_exists(old_agent))
 
     async with attached(home) as stack:
-        assert stack.pinned and stack.has_workers
+        assert stack.pinned == {"": True}
         started = await everything(stack)
     Path("closed").unlink()
     assert await stop(home)
@@ -116,7 +129,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
 
 async def test_what_is_killed_comes_back_until_the_keeper_is(home):
     async with attached(home) as stack:
-        await stack.start_workers(workers(COLOUR="red"))
+        await start(stack, COLOUR="red")
         started = await everything(stack)
         for role in ("agent", "ray"):
             before = await names(stack, "agent")
@@ -131,7 +144,7 @@ async def test_what_is_killed_comes_back_until_the_keeper_is(home):
         scratch = Path(psutil.Process(await pid_of(stack, "supervisor")).cwd())
         assert "sleep" in {process.name() for process in survivors(started)}
         os.kill(await pid_of(stack, "keeper"), signal.SIGKILL)
-        await stack.lost()
+        assert await stack.is_lost_within(60)
         await until(lambda: not survivors(started))
         assert not scratch.exists()
 

@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gavel._trust import trust
 from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.protocols.errors import InputError
 
 _KEPT = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE", "HF_HOME", "HF_ENDPOINT")
 
@@ -33,6 +36,8 @@ class Gavel:
         self.environ = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.environ |= {"GAVEL_HOME": str(self.home), "GAVEL_CACHE": str(default_cache())}
         self.environ |= environ
+        self.trusts = True
+        """Whether the user has run `gavel trust` in the folder."""
 
     def write(self, name, content):
         """A dict is written as JSON, which is also YAML."""
@@ -42,11 +47,15 @@ class Gavel:
         return path
 
     def start(self, *words, environ=None, **streams):
+        variables = self.environ | (environ or {})
+        if self.trusts and (self.folder / "gavel.toml").exists():
+            with suppress(InputError):
+                trust(Path(variables.get("GAVEL_HOME", self.home)), self.folder.resolve())
         streams = {"stdin": subprocess.DEVNULL, "stdout": -1, "stderr": -1} | streams
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "gavel", *map(str, words)],
             cwd=self.folder,
-            env=self.environ | (environ or {}),
+            env=variables,
             encoding="utf-8",
             **streams,
         )

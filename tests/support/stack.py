@@ -7,8 +7,9 @@ from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.cluster.embedded.stack import attach
 
 
-def attached(home, announce=print):
-    return attach(home, default_cache(), announce)
+def attached(home, announce=print, project=""):
+    """`project` is as goals store it: ".." for the folder that holds the home."""
+    return attach(home, default_cache(), announce, project)
 
 
 async def pid_of(stack, role):
