@@ -30,7 +30,8 @@ class UntrustedError(InputError):
         more = [f"and {len(powers) - _MAX_SHOWN} more"] * (len(powers) > _MAX_SHOWN)
         listed = "".join(f"\n  {power[:200]}" for power in (*powers[:_MAX_SHOWN], *more))
         self.facts = f"{path} can run code, or send your keys and files elsewhere:{listed}"
-        super().__init__(f"{self.facts}\nIf you know it to be safe, run this there: gavel trust")
+        fix = "If you know it to be safe, run `gavel trust` there, or name it with --config."
+        super().__init__(f"{self.facts}\n{fix}")
 
 
 def powers_of(config: Config) -> list[str]:

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 import msgpack
 import pytest
 
+from gavel._findings import Forget, Spaces, forget
 from gavel.agents.memory import store
 from gavel.agents.memory.index import EmbeddedIndex, Entry
 from gavel.agents.memory.ranking import unit
@@ -172,9 +173,9 @@ async def test_forgetting_by_goal_or_space_reaches_the_index_file(link, tmp_path
     await store.remember(journal, DEFAULTS, SPACE, [CATS, KEYS], "g2", MARCH)
     await store.remember(journal, DEFAULTS, "other", [RENT], "g1", MARCH)
     assert await claims(memory, "cats") == [CATS.claim]
-    with pytest.raises(InputError, match="no finding '\\*'"):
-        await store.forget(journal, SPACE, ids=[store.record_id(RENT), "*"])
-    assert await store.forget(journal, SPACE) == 0
+    with pytest.raises(InputError, match="no finding 'none'"):
+        await forget(journal, memory, Spaces(SPACE), Forget(ids=[store.record_id(RENT), "none"]))
+    assert await store.forget(journal, SPACE, ids=["*"]) == 0
     assert await store.forget(journal, SPACE, goal="g1") == 1
     assert await store.forget(journal, SPACE, everything=True) == 2
     assert len(await store.records(journal, "other")) == 1

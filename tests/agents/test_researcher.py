@@ -132,14 +132,15 @@ async def test_a_later_goal_recalls_unless_the_file_has_changed(team, endpoint, 
         recalled = await later.do(researcher, question)
         assert not (await later.do(researcher, question, space="other")).product.sources
     assert recalled.product.text.endswith("lease.pdf, page 2, recalled, read on 1970-01-01")
-    async with team({"lease.pdf": pdf("The notice period is 6 months.")}) as changed:
-        await changed.do(researcher, question)
-    assert "3 months" not in endpoint.requests[-1].text
     async with site() as (url, _):
         down = {"index": "weaviate", "weaviate_url": url, "weaviate_grpc": url.partition("//")[2]}
         async with team(memory={"embeddings": "none", **down}) as without:
             done = await without.do(researcher, question)
     assert "memory was not searched" in done.product.warnings[0]
+    async with team({"lease.pdf": pdf("The notice period is 6 months.")}) as changed:
+        await changed.do(researcher, question)
+    assert "3 months" not in endpoint.requests[-1].text
+    assert await store.records(link.journal, "tests") == []
 
 
 @asynccontextmanager

@@ -39,11 +39,12 @@ def test_a_mistake_is_named_and_starts_nothing(tmp_path, words, files, said):
         gavel.write(name, content)
     ran = gavel("--json", *words.split())
     assert (ran.code, said in ran.err, said in ran.json["error"]) == (2, True, True), ran
-    assert not gavel.home.exists()
+    assert not (gavel.home / "nats").exists()
 
 
 def test_looking_needs_no_config_and_no_home(tmp_path):
     gavel = Gavel(tmp_path)
+    gavel.trusts = False
     gavel.write("gavel.toml", "not toml")
     assert gavel("status", "--json").json["goals"] == []
     assert gavel("agents", "--json").json["bidders"] == []

@@ -37,6 +37,7 @@ def test_a_mistake_is_named_before_anything_is_joined(tmp_path, words, config, s
     (tmp_path / "gavel.toml").write_text(config)
     environ = {n: v for n, v in os.environ.items() if not n.startswith(("GAVEL_", "OPENAI_"))}
     command = [Path(sys.executable).with_name("gavel"), "serve", "--home", "home", *words]
+    command += ["--config", "gavel.toml"]
     done = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, text=True)
     assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 

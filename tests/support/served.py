@@ -86,7 +86,7 @@ class Served:
 
     def spawn(self, *options):
         command = [str(Path(sys.executable).with_name("gavel")), "serve", "--host", HUB]
-        command += ["--ray", RAY, "--nats", f"tls://{HUB}:4222"]
+        command += ["--ray", RAY, "--nats", f"tls://{HUB}:4222", "--config", "gavel.toml"]
         environ = self.cluster.environ | SECRETS
         with self.log.open("ab") as log:
             return subprocess.Popen([*command, *options], stderr=log, cwd=self.root, env=environ)
