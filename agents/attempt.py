@@ -12,6 +12,7 @@ from gavel.agents.logs import QuietLogger
 from gavel.agents.loop import converse
 from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt
+from gavel.agents.parts import Weight
 from gavel.agents.recorder import Recorder, Stop, digest
 from gavel.agents.specialist import context_parameters
 from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
@@ -98,8 +99,10 @@ async def _deliver(work: Work) -> Delivered:
     else:
         answer = work.agent.redact.written(await (specialist.routine or converse)(work))
         product = Product(answer=answer)
+        failures = _account_for_parts(work)
         if brief.role == "work":
-            product, failures = await _finish(work, answer, versions)
+            product, false = await _finish(work, answer, versions)
+            failures += false
     if brief.role in ("work", "check"):
         product, found = await _check(work, product)
         failures += found
@@ -115,6 +118,21 @@ async def _deliver(work: Work) -> Delivered:
         checked=bool(brief.checks or specialist.checks),
         replan=work.replan,
     )
+
+
+def _account_for_parts(work: Work) -> list[str]:
+    """Tells the user what the model never read. Returns the failures, where it was vital."""
+    brief, unread = work.brief, work.parts.unread
+    if brief.role != "work":
+        for part in (*unread(Weight.VITAL), *unread(Weight.INPUT)):
+            work.recorder.note(f"A {brief.role} rests on only part of {part}.")
+        return []
+    work.warnings += [f"Task {brief.task} read only part of {p}." for p in unread(Weight.INPUT)]
+    return [
+        f"The answer rests on only part of {part}. The model must read or search the rest with "
+        "read_more, or have a larger window."
+        for part in unread(Weight.VITAL)
+    ]
 
 
 async def _gather(work: Work) -> dict[str, Version]:

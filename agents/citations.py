@@ -94,7 +94,9 @@ def _check(work: Work, texts: Sequence[_Text]) -> tuple[Product, list[str], dict
         results[text.path] = _renumbered(content, marks, shown, number, listed=bool(text.path))
     evidence = [*work.evidence, *(s for need in work.needs.values() for s in need.evidence)]
     report = Verifier(found, shown, evidence, _given(work), work.workspace.files).run()
-    failures = list(dict.fromkeys(report.failures))[:_MAX_FAILURES]
+    failures = list(dict.fromkeys(report.failures))
+    if (more := len(failures) - _MAX_FAILURES) > 0:
+        failures[_MAX_FAILURES:] = [f"At least {more} more claims fail like these. Check them all."]
     if not number.sources and _dropped_citations(work, found):
         failures.append(
             "The findings' citations were dropped. Put each fact's number after it, like [1]."

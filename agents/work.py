@@ -6,12 +6,14 @@ given the recorded results, so its steps must depend only on those and on the br
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gavel.agents import notes
 from gavel.agents.models.model import Model, Prepared
-from gavel.agents.models.window import excerpt, fit
+from gavel.agents.models.window import fit, size
+from gavel.agents.parts import Part, Parts, Weight
 from gavel.agents.recorder import Escrow, Recorder, Stop, digest
 from gavel.agents.tools.running import run_tool
 from gavel.agents.tools.tool import Given, Tool
@@ -29,6 +31,16 @@ if TYPE_CHECKING:
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
 
+CONVERSATION = "conversation"
+"""The part that is a whole request, if that turns out too long for the window."""
+
+Put = Callable[[int], tuple[Sequence[Message], Sequence[ToolSchema]]]
+"""The messages and tools to send, given the bytes that the window is now known to take."""
+
+
+class TooLongError(Exception):
+    """A prompt that must go whole does not fit the window."""
+
 
 class _CutShortError(ModelFaultError):
     """A reply that the budget cut off is paid for, but neither kept nor held against the model."""
@@ -43,6 +55,13 @@ class Desk(Escrow, Protocol):
     def is_resting(self, model: str) -> bool: ...
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None: ...
+
+
+def transcript(messages: Sequence[Message]) -> list[str]:
+    return [
+        m.content + "".join(f"\n{call.name}({call.arguments})" for call in m.tool_calls)
+        for m in messages
+    ]
 
 
 class Work(Given):
@@ -72,7 +91,7 @@ class Work(Given):
         self.number = Numbering()
         """Numbers the sources that the model is shown; only these can be cited."""
         self.evidence: list[Source] = []
-        self.long_results: dict[str, str] = {}
+        self.parts = Parts()
         self.coverage: Coverage | None = None
         self.warnings: list[str] = []
         self.replan = ""
@@ -95,12 +114,31 @@ class Work(Given):
     def show(self, sources: Sequence[Source]) -> str:
         return "\n\n".join(f"[{self.number(s)}] {s.label}\n{s.text}" for s in sources)
 
-    def sibling_notes(self) -> str:
+    def sibling_notes(self, free_bytes: int) -> str:
+        """All of them if that leaves a good part of the free room, and else the newest."""
         lines = notes.read(self.board)
-        if not lines:
-            return ""
-        text = excerpt("\n".join(lines), min(self.room // 8, 8000))
-        return f"\n\nNotes from agents working on this goal:\n{text}"
+        ends = list(accumulate(len(line.encode()) + 1 for line in lines))
+        room = max(free_bytes * 2 // 3, self.room // 16)
+        if not lines or ends[-1] <= room:
+            self.parts.cut.pop("notes", None)
+            shown, which = lines, "newest first"
+        else:
+            shown = lines[: sum(end <= min(room, self.room // 8) for end in ends)]
+            which = f"the newest {len(shown)} of {len(lines)}"
+            part = Part("the notes", ["\n".join(lines)], len("\n".join(shown)), Weight.INPUT)
+            self.parts.add("notes", part)
+        title = f"\n\nNotes from agents working on this goal ({which}):"
+        return "\n".join((title, *shown)) if lines else ""
+
+    def note_overflow(self, messages: Sequence[Message], room: int) -> None:
+        """These do not fit. What was in the model's first request is not lost on it."""
+        is_first = not any(message.role == "assistant" for message in messages)
+        has_needs = any(need.answer for need in self.needs.values())
+        weight = (Weight.VITAL if has_needs else Weight.INPUT) if is_first else Weight.AID
+        texts = transcript(messages)
+        shown = sum(map(len, texts)) * max(room, 0) // size(messages)
+        part = Part("its prompt", texts, shown, weight, is_listed=False)
+        self.parts.add(CONVERSATION, part)
 
     async def ask(
         self,
@@ -110,14 +148,26 @@ class Work(Given):
         schema: dict[str, Any] | None = None,
         max_output_tokens: int | None = None,
         doing: str = "thinking",
+        whole: bool = False,
     ) -> Reply:
-        """One model call with no tools. `system` defaults to the specialist's instructions."""
+        """One model call with no tools. `system` defaults to the specialist's instructions.
+
+        A prompt that is too long for the window is cut, or with `whole` raises `TooLongError`.
+        """
         system = self.agent.specialist.instructions if system is None else system
         step = self.step("ask", system, prompt, schema)
-        messages = [Message(role="user", content=prompt + self.sibling_notes())]
-        if system:
-            messages.insert(0, Message(role="system", content=system))
-        return await self.complete(step, messages, (), schema, max_output_tokens, doing)
+        opening = [Message(role="system", content=system)] if system else []
+
+        def put(room: int) -> tuple[list[Message], tuple[()]]:
+            free = room - size([*opening, Message(role="user", content=prompt)])
+            messages = [*opening, Message(role="user", content=prompt + self.sibling_notes(free))]
+            if size(messages) > room:
+                if whole:
+                    raise TooLongError
+                self.note_overflow(messages, room)
+            return messages, ()
+
+        return await self.complete(step, put, schema, max_output_tokens, doing)
 
     async def call(self, tool: Tool, /, **arguments: Any) -> ToolResult:
         """Run a tool on the model's behalf. An exception in it gives a `failed` result."""
@@ -127,8 +177,7 @@ class Work(Given):
     async def complete(
         self,
         step: str,
-        messages: Sequence[Message],
-        tools: Sequence[ToolSchema] = (),
+        put: Put,
         schema: dict[str, Any] | None = None,
         max_output_tokens: int | None = None,
         doing: str = "thinking",
@@ -138,11 +187,12 @@ class Work(Given):
             return recorded
         self.desk.show(doing)
         model, redact = self.model, self.agent.redact
-        messages = [redact.message(message) for message in messages]
         schema_bytes = len(json.dumps(schema)) if schema else 0
         for _ in range(_MAX_ADAPTATIONS):
             if self.desk.is_resting(model.name):
                 raise Stop(Deferred(why="resting", reason=f"{model.name} is rate-limited"))
+            messages, tools = put(model.room - schema_bytes)
+            messages = [redact.message(message) for message in messages]
             request = Request(
                 step=step,
                 messages=tuple(fit(messages, tools, model.room - schema_bytes).messages),

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 
 from gavel.agents.checks import run_checks
 from gavel.agents.models.window import excerpt
-from gavel.agents.prompt import bullets, needed_answers, paragraphs, share
+from gavel.agents.parts import Part, Weight, share
+from gavel.agents.prompt import bullets, needed_answers, paragraphs
 from gavel.agents.recorder import Stop
 from gavel.agents.run_check import ANSWER_FILE
 from gavel.agents.specialists.coder_drafts import PLAIN_DRAFTS, Draft, drafts
@@ -274,7 +275,8 @@ class _Steps:
         choices = ranked[:_MAX_CHOICES]
         outlines = [f"{path}: {', '.join(await self._definitions(path))}" for path in choices]
         schema = {"type": "object", "properties": {"file": {"enum": choices}}, "required": ["file"]}
-        prompt = paragraphs(self._task(), error, bullets("Files", outlines))
+        title = "Files" if choices == ranked else f"{len(choices)} of {len(ranked)} files"
+        prompt = paragraphs(self._task(), error, bullets(title, outlines))
         reply = await self._work.ask(
             paragraphs(prompt, "Which file must change?"), system="", schema=schema
         )
@@ -286,9 +288,13 @@ class _Steps:
         tests = sorted(self._given_tests, key=lambda test: stem not in test)[:1]
         others = [p for p in (*targets, *self._named) if p.endswith(CODE) and not is_test(p)]
         related = [p for p in dict.fromkeys((*others, *tests)) if p in files and p != path]
-        related = related[:_MAX_SHOWN_FILES]
-        texts = share([await self._text(p) for p in related], min(work.room // 4, _MAX_SHOWN_BYTES))
-        shown = [f"{p}:\n{fenced(p, text)}" for p, text in zip(related, texts, strict=True)]
+        whole = [await self._text(p) for p in related]
+        texts = share(whole[:_MAX_SHOWN_FILES], min(work.room // 4, _MAX_SHOWN_BYTES))
+        shown = [f"{p}:\n{fenced(p, text)}" for p, text in zip(related, texts, strict=False)]
+        shown.append(bullets("Not shown", related[_MAX_SHOWN_FILES:]))
+        if texts != whole:
+            what = f"the files that go with {path}"
+            work.parts.add(path, Part(what, whole, sum(map(len, texts)), Weight.INPUT))
         old = "" if anew else await self._text(path)
         if len(old.encode()) > work.room // 3:
             reason = f"{path} is too long for this model to rewrite. Use a stronger model."
@@ -363,7 +369,7 @@ class _Steps:
         return paragraphs(f"Wrote {' and '.join(targets)}. {outcome}", shown)
 
     def _printed(self, code: str, output: str) -> str:
-        text = excerpt(output.strip(), _MAX_ANSWER_BYTES)
+        text = output.strip()
         self._work.evidence.append(as_source("run_python", code, text))
         # Outside a fence, a printed list would read as a citation.
         return fenced("", text) if re.search(r"\[\d", text) else text
@@ -372,7 +378,7 @@ class _Steps:
         brief = self._brief
         return paragraphs(
             "" if brief.goal in brief.do else f"Goal: {brief.goal}",
-            needed_answers(self._work),
+            needed_answers(self._work, self._work.room * 3 // 5),
             f"Task: {reworded or brief.do}",
             bullets("Constraints", brief.constraints),
             bullets("An earlier attempt was rejected", map(gist, brief.feedback)),

@@ -4,21 +4,20 @@ import json
 import re
 from collections.abc import Sequence
 
-from gavel.agents.models.window import excerpt
-from gavel.agents.prompt import bullets, paragraphs, room_left, share, task_prompt
+from gavel.agents.loop import consult
+from gavel.agents.parts import Weight
+from gavel.agents.prompt import bullets, free_bytes, paragraphs, task_prompt
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.tools.files import load_text
-from gavel.agents.tools.tool import json_schema
+from gavel.agents.tools.files import load_text, read_file
+from gavel.agents.tools.tool import Tool
 from gavel.agents.work import Work
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
 
-_MAX_FILES = 12
-_MAX_FILE_BYTES = 1_000_000
-_MAX_PROMPT_BYTES = 100_000
+_MAX_LOADED_BYTES = 20_000_000
 _SMALL_WORK_BYTES = 2400
 _WORD_LIMIT = re.compile(
     r"(?:\w+ ){0,2}(?:at most|under|no more than|max\w*\.?) (\d{1,6}) words\.?", re.IGNORECASE
@@ -39,31 +38,40 @@ async def _review(work: Work) -> str:
         bullets("Checks that the work has passed", brief.checks),
         bullets("Warnings from the checks in code", product.warnings),
     )
-    room = min(room_left(work, terms), _MAX_PROMPT_BYTES)
-    own = share([f"The work:\n{product.answer}", *await _files(work, product)], room * 3 // 4)
-    room -= sum(len(text.encode()) for text in own)
+    files, tools = await _files(work, product)
     passages = [f"[{n}] {s.label}\n{s.text}" for n, s in enumerate(product.sources, 1)]
-    cited = excerpt(paragraphs(*share(passages, room)), room)
-    prompt = paragraphs(terms, cited and f"The cited passages:\n{cited}", *own)
-    reply = await work.ask(prompt, schema=json_schema(Verdict), doing="reviewing")
-    return reply.message.content
+    cited = [f"The cited passages:\n{paragraphs(*passages)}"] if passages else []
+    shown = _shown(work, [*cited, f"The work:\n{product.answer}", *files], free_bytes(work, terms))
+    return await consult(work, paragraphs(terms, shown), "reviewing", output=Verdict, tools=tools)
 
 
 async def _comment(work: Work) -> str:
     """As a task in the user's own plan, a review is for a reader, and decides nothing."""
-    files = [text for need in work.needs.values() for text in await _files(work, need)]
-    shown = paragraphs(*share(files, room_left(work, task_prompt(work))))
+    files, tools = await _files(work, *work.needs.values())
+    prompt = task_prompt(work, _shown(work, files, free_bytes(work, task_prompt(work))))
     system = instructions("critic_comment")
-    reply = await work.ask(task_prompt(work, shown), system=system, doing="reviewing")
-    return reply.message.content
+    return await consult(work, prompt, "reviewing", system=system, tools=tools)
 
 
-async def _files(work: Work, product: Product) -> list[str]:
-    shown = []
-    for path, blob in list(product.files.items())[:_MAX_FILES]:
-        saved = await load_text(work, path) if blob.size <= _MAX_FILE_BYTES else None
-        shown.append(f"The file {path}:\n{saved.text if saved else f'({blob.size} bytes)'}")
-    return [*shown, bullets("More files", list(product.files)[_MAX_FILES:])]
+def _shown(work: Work, texts: Sequence[str], room: int) -> str:
+    """What does not fit whole leaves room for the pages in which the rest is read."""
+    if len(paragraphs(*texts).encode()) > room:
+        room = max(min(room, work.room // 2), work.room // 8)
+    return work.parts.show("work", "the work", texts, room, Weight.INPUT)
+
+
+async def _files(work: Work, *products: Product) -> tuple[list[str], list[Tool]]:
+    """Their texts, and the tool with which to read any that is only named."""
+    shown, tools, room = [], [], _MAX_LOADED_BYTES
+    for path, blob in {p: blob for each in products for p, blob in each.files.items()}.items():
+        saved = None
+        if blob.size <= room:
+            saved, room = await load_text(work, path), room - blob.size
+        else:
+            tools = [read_file]
+        text = saved.text if saved else f"({blob.size} bytes, not shown)"
+        shown.append(f"The file {path}:\n{text}")
+    return shown, tools
 
 
 async def _name_a_defect(work: Work, product: Product) -> str:
@@ -71,9 +79,10 @@ async def _name_a_defect(work: Work, product: Product) -> str:
     terms = (*work.brief.criteria, *work.brief.constraints)
     defects = {"off topic": "The work is not about its task. Do what the task asks."}
     defects |= {f"fails: {term}": f"The work does not meet this: {term}" for term in terms}
-    texts = share([product.answer, *await _files(work, product)], _SMALL_WORK_BYTES)
+    texts = [product.answer, *(await _files(work, product))[0]]
+    shown = work.parts.show("work", "the work", texts, _SMALL_WORK_BYTES, Weight.INPUT)
     must = "".join(f" Must: {term}" for term in terms)
-    prompt = f"Task: {reading.question(work)}{must} Answer: {paragraphs(*texts)}"
+    prompt = f"Task: {reading.question(work)}{must} Answer: {shown}"
     fields = {"defect": {"type": "string", "enum": ["none", *defects]}}
     reply = await fill(work, instructions("critic_guided"), prompt, fields, "reviewing", 200)
     named = defects.get(str(reply.get("defect")))

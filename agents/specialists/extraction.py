@@ -51,6 +51,7 @@ async def short_answer(
     work: Work, question: str, sources: Sequence[Source], doing: str, among: Sequence[str] = ()
 ) -> str:
     """Empty if the model finds none. The text comes first, so that a server can reuse its work."""
+    work.parts.see(sources)
     prompt = paragraphs(*(source.text for source in sources), f"Question: {question}")
     field = {**TEXT, "enum": [*among, "unknown"]} if among else TEXT
     reply = await fill(work, _READ, prompt, {"answer": field}, doing)

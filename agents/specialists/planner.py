@@ -3,9 +3,11 @@
 import json
 import re
 
+from gavel.agents.loop import consult
 from gavel.agents.prompt import (
     bullets,
     file_list,
+    free_bytes,
     needed_answers,
     paragraphs,
     requirements,
@@ -16,7 +18,6 @@ from gavel.agents.specialists.coder_reading import CODE, DATA, named_files
 from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.reading import revises
-from gavel.agents.tools.tool import json_schema
 from gavel.agents.work import Work
 from gavel.protocols.plan import Plan, Step
 
@@ -37,23 +38,24 @@ async def _plan(work: Work) -> str:
     if brief.role == "work":
         # As a task in the user's own plan, a plan is for a reader, and is not run.
         system = instructions("planner_outline")
-        return (await work.ask(task_prompt(work), system=system, doing="planning")).message.content
+        return await consult(work, task_prompt(work), "planning", system=system)
     skills = {name: what for name, what in brief.skills.items() if name not in _OWN_WORK}
     if work.guided and skills and not brief.do:
         return await _choose(work, skills)
-    prompt = paragraphs(
+    opening = paragraphs(
         f"Goal: {brief.goal}",
-        file_list(work),
+        file_list(work, work.room // 2),
         "Research may use the web." if brief.web else "",
         _REVISING if revises(work) else "",
-        needed_answers(work),
+    )
+    terms = paragraphs(
         requirements(work),
         bullets("Skills", (f"{name}: {what}" for name, what in skills.items())),
         brief.do and f"Plan only the work that is left, with new ids. So far:\n{brief.do}",
         bullets("Your last plan was refused", brief.feedback),
     )
-    reply = await work.ask(prompt, schema=json_schema(Plan), doing="planning")
-    return reply.message.content
+    needed = needed_answers(work, free_bytes(work, opening + terms))
+    return await consult(work, paragraphs(opening, needed, terms), "planning", output=Plan)
 
 
 async def _choose(work: Work, skills: dict[str, str]) -> str:
@@ -63,8 +65,10 @@ async def _choose(work: Work, skills: dict[str, str]) -> str:
     options = [name for name in skills if name != "code" or _hints_at_code(work)] or list(skills)
     others = (f"{name}: {what}" for name, what in skills.items() if name not in _IN_EXAMPLES)
     system = paragraphs(instructions("planner_guided"), bullets("Other skills", others))
+    listed = ", ".join(files[:_SHOWN_FILES])
+    listed += f" and {len(files) - _SHOWN_FILES} more" if len(files) > _SHOWN_FILES else ""
     prompt = paragraphs(
-        f"Goal: {brief.goal}" + (f"\nFiles: {', '.join(files[:_SHOWN_FILES])}" if files else ""),
+        f"Goal: {brief.goal}" + (f"\nFiles: {listed}" if files else ""),
         bullets("Your last plan was refused", brief.feedback),
     )
     fields = {"skill": {"type": "string", "enum": options}}

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gavel.agents.parts import Part, Weight
 from gavel.agents.prompt import bullets, paragraphs
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import (
     MAX_PASSAGES,
+    RECALLED,
     open_shelf,
     read_documents,
     recall,
@@ -20,7 +22,7 @@ from gavel.protocols.award import INHERITED
 from gavel.protocols.product import Coverage, Finding, Source
 
 AFFORDABLE_BYTES = 200_000
-"""Up to this size the documents are read whole, whatever the task's wording."""
+"""Up to this size the documents are read whole, whatever the window and the task's wording."""
 MAX_SWEEP_BYTES = 2_400_000
 MAX_VISITED = 200
 """Up to this many documents, each is visited even if the wording does not ask for it."""
@@ -46,9 +48,19 @@ async def passages(work: Work, wanted: Tool, **arguments: object) -> list[Source
     return list(result.sources)
 
 
-def offered(work: Work, *, documents: bool, without: Sequence[Tool] = ()) -> list[Tool]:
+async def in_order(work: Work, count: int, **arguments: str) -> list[Source]:
+    """All `count` passages of the documents, or of those at a `path`."""
+    found = []
+    for start in range(1, count + 1, MAX_PASSAGES):
+        found += await passages(work, read_documents, **arguments, start=start, count=MAX_PASSAGES)
+    return found
+
+
+def offered(
+    work: Work, *, documents: bool, memory: bool = False, without: Sequence[Tool] = ()
+) -> list[Tool]:
     """The specialist's tools, less those that have nothing to work on."""
-    idle = [recall, *without]
+    idle = [*without] if memory else [recall, *without]
     idle += [] if documents else [search_documents, read_documents]
     idle += [] if work.brief.web else [search_web, fetch_page]
     hidden = {tool.name for tool in idle}
@@ -78,36 +90,49 @@ async def survey(work: Work) -> Documents:
     shelf = await open_shelf(work)
     work.coverage = Coverage(unused=tuple(shelf.documents), unreadable=shelf.unreadable)
     work.warnings += shelf.warnings
+    work.parts.draw_on(source for sources in shelf.documents.values() for source in sources)
     return shelf.documents
 
 
 def unreadable(work: Work) -> str:
     problems = list(work.coverage.unreadable) if work.coverage else []
-    more = f" and {len(problems) - _MAX_NAMED} more" if len(problems) > _MAX_NAMED else ""
-    return f"Could not be read: {', '.join(problems[:_MAX_NAMED])}{more}." if problems else ""
+    named = ", ".join(problems[:_MAX_NAMED])
+    if len(problems) > _MAX_NAMED:
+        part = Part("the list of unreadable files", ["\n".join(problems)], len(named), Weight.AID)
+        work.parts.add("unreadable", part)
+        named += f" and {len(problems) - _MAX_NAMED} more"
+    return f"Could not be read: {named}." if problems else ""
+
+
+def extent(work: Work) -> str:
+    """What a model that has not been shown all of the passages is told."""
+    shown = work.parts.passages
+    return shown and (
+        f"Only {shown} of the documents have been read. Before you count, or rule out, use "
+        "search_documents or read_documents for the rest."
+    )
 
 
 async def gather(work: Work, documents: Documents) -> list[Source]:
+    """The passages that the caller must show the model."""
+    found = await _chosen(work, documents) if documents else []
+    work.parts.see(found)
+    return found
+
+
+async def _chosen(work: Work, documents: Documents) -> list[Source]:
     """Everything if that is affordable; else the best of each document; else the best of all."""
-    if not documents:
-        return []
     query = question(work)
     everything = asks_for_all(query)
     budget = MAX_SWEEP_BYTES if everything else AFFORDABLE_BYTES
-    sizes = {path: sum(map(size_bytes, sources)) for path, sources in documents.items()}
+    total = sum(size_bytes(source) for sources in documents.values() for source in sources)
     visits = everything or len(documents) <= MAX_VISITED
-    if not visits or not tool_of(work, read_documents):
+    can_read = tool_of(work, read_documents)
+    if can_read and (total <= min(work.room, MAX_SWEEP_BYTES) or (visits and total <= budget)):
+        return await in_order(work, sum(map(len, documents.values())))
+    if not visits or not can_read:
         return await passages(work, search_documents, query=query, limit=_HITS)
     found = []
-    if sum(sizes.values()) <= budget:
-        for start in range(1, sum(map(len, documents.values())) + 1, MAX_PASSAGES):
-            found += await passages(work, read_documents, start=start, count=MAX_PASSAGES)
-        return found
-    if everything:
-        work.warnings.append(
-            f"The documents are over the limit of {MAX_SWEEP_BYTES:,} bytes for reading whole, "
-            "so only the best passages of each were read."
-        )
     limit = max(budget // len(documents) // _PASSAGE_BYTES, 2)
     for path in documents:
         arguments = {
@@ -122,11 +147,14 @@ async def gather(work: Work, documents: Documents) -> list[Source]:
 
 class Remembered(NamedTuple):
     findings: list[Finding]
+    is_all: bool = True
 
     def shown(self, work: Work) -> str:
         sources = list(dict.fromkeys(finding.source for finding in self.findings))
         lines = [f"{finding.claim} [{work.number(finding.source)}]" for finding in self.findings]
-        return paragraphs(work.show(sources), bullets("Verified by earlier goals", lines))
+        more = f"Memory may hold more than these {len(lines)}: use recall, with a larger limit."
+        verified = bullets("Verified by earlier goals", lines)
+        return paragraphs(work.show(sources), verified, "" if self.is_all else more)
 
 
 async def remember(work: Work) -> Remembered:
@@ -140,12 +168,17 @@ async def remember(work: Work) -> Remembered:
         work.warnings.append(warning)
     present = {path.rpartition("/")[2] for path in work.workspace.inputs}
     findings, room = [], work.room // 5
+    is_all = len(result.sources) < RECALLED
     for claim, source in zip(lines, result.sources, strict=False):
         needed = size_bytes(source) + len(claim.encode())
-        if source.origin.rpartition("/")[2] not in present and needed <= room:
+        if source.origin.rpartition("/")[2] in present:
+            continue
+        if needed <= room:
             findings.append(Finding(claim=claim, source=source))
             room -= needed
-    return Remembered(findings)
+        else:
+            is_all = False
+    return Remembered(findings, is_all or not findings)
 
 
 async def _should_recall(work: Work) -> bool:

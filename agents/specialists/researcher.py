@@ -1,7 +1,9 @@
 """The researcher: findings from documents, memory and the web, each tied to a passage."""
 
+from functools import partial
+
 from gavel.agents.loop import converse
-from gavel.agents.prompt import paragraphs, room_left, task_prompt
+from gavel.agents.prompt import ANSWERS, paragraphs, room_left, task_prompt
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.instructions import instructions
@@ -23,21 +25,20 @@ async def _research(work: Work) -> str:
         answer = await take_small_steps(work, documents)
         shaped = any(check.json_schema for check in work.brief.checks)
         return await compose(work, [answer]) if shaped else answer
-    remembered = (await reading.remember(work)).shown(work)
-    context = paragraphs(remembered, reading.unreadable(work))
-    tools = reading.offered(work, documents=bool(documents))
+    remembered = await reading.remember(work)
     sources = await reading.gather(work, documents)
+    unread = reading.extent(work)
+    context = paragraphs(remembered.shown(work), reading.unreadable(work), unread)
+    offered = partial(reading.offered, work, memory=not remembered.is_all)
     room = room_left(work, task_prompt(work, context)) if sources else 0
     if not sources or len(in_batches(work, sources, room)) == 1:
-        if len(sources) == sum(map(len, documents.values())):
-            tools = reading.offered(work, documents=False)
         prompt = task_prompt(work, paragraphs(context, work.show(sources)))
-        return await converse(work, prompt, tools=tools)
+        return await converse(work, prompt, tools=offered(documents=bool(unread)))
     lines = await take_notes(work, sources)
     if _notes_will_do(work, "\n".join(lines), room):
         return "\n".join(lines)
     prompt = task_prompt(work, paragraphs(context, _LEADS, "\n".join(lines)))
-    answer = await converse(work, prompt, tools=tools)
+    answer = await converse(work, prompt, tools=offered(documents=True))
     if work.brief.final and (work.brief.checks or not asks_for_all(reading.question(work))):
         return answer
     # What the conclusion leaves out may be just what the next task needs.
@@ -50,7 +51,8 @@ def _notes_will_do(work: Work, notes: str, room: int) -> bool:
     size = len(notes.encode())
     if size > room:
         return True
-    if not notes or work.brief.web or work.brief.checks:
+    has_unread = work.parts.passages or ANSWERS in work.parts.cut
+    if not notes or has_unread or work.brief.web or work.brief.checks:
         return False
     too_long_to_repeat = size > 2 * work.model.max_output_tokens
     everything = asks_for_all(reading.question(work))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from gavel.agents.claims import URL
 from gavel.agents.loop import converse
-from gavel.agents.prompt import paragraphs, task_prompt, word_limit
+from gavel.agents.parts import Part, Weight
+from gavel.agents.prompt import ANSWERS, paragraphs, task_prompt, word_limit
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.quantities import is_money
 from gavel.agents.specialists.researcher_comparison import compare
@@ -13,7 +14,7 @@ from gavel.agents.specialists.researcher_hops import follow
 from gavel.agents.specialists.researcher_summary import summarise
 from gavel.agents.specialists.wording import CHOOSING, asks_for_all, stems
 from gavel.agents.tools.documents import search_documents
-from gavel.agents.tools.web import fetch_page, search_web
+from gavel.agents.tools.web import PASSAGES_AT_ONCE, fetch_page, search_web
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
 
@@ -21,14 +22,17 @@ _HITS = 20
 _PAGES = 3
 _MAX_QUERY_CHARS = 300
 _QUESTION = re.compile(r"(?:\A|(?<=[a-z)]{2}[.:!] )|(?<=\n))(?:(?![a-z)]{2}[.:!] [A-Z])[^?\n])+\?")
+_CITED = re.compile(r'(?m)^- ".*" \[\d+\]$| ?\[\d+\]')
 _SUMMARY = re.compile(r"(?:\w+ ){0,4}(?:summar\w+|sum up|overview)\b", re.IGNORECASE)
 _PLURAL = re.compile(r"\b(?:what|which) (?:are|were)\b", re.IGNORECASE)
 
 
 async def take_small_steps(work: Work, documents: reading.Documents) -> str:
     if documents and _SUMMARY.match(work.brief.do):
+        _note_answers_shown(work, "")
         return await summarise(work, documents)
     if documents and _concerns_each(work, documents):
+        _note_answers_shown(work, "")
         return await compare(work, documents)
     brief = work.brief
     question = _question_in(brief.do) or brief.do
@@ -59,7 +63,16 @@ def _with_earlier_answers(work: Work, question: str) -> str:
     """A question about "that author" means nothing without what the task before it found."""
     firsts = (re.sub(r" ?\[\d+\]", "", n.answer.partition("\n")[0]) for n in work.needs.values())
     known = "; ".join(line for line in firsts if 0 < len(line) <= _MAX_QUERY_CHARS)
+    _note_answers_shown(work, known[:_MAX_QUERY_CHARS])
     return f"Given {known[:_MAX_QUERY_CHARS].rstrip('.')}: {question}" if known else question
+
+
+def _note_answers_shown(work: Work, shown: str) -> None:
+    """A line that only quotes a passage is not missed, since the passage itself is searched."""
+    texts = [_CITED.sub("", need.answer).strip() for need in work.needs.values()]
+    if any(text not in shown for text in texts):
+        part = Part("the answers of earlier tasks", texts, len(shown), Weight.INPUT)
+        work.parts.add(ANSWERS, part)
 
 
 def _question_in(text: str) -> str:
@@ -103,5 +116,11 @@ async def _from_the_web(work: Work, query: str) -> list[Source]:
         urls = [line.split()[0] for line in result.text.splitlines() if URL.match(line)]
     found = []
     for url in urls[:_PAGES]:
-        found += await reading.passages(work, fetch_page, url=url)
+        page, start = await reading.passages(work, fetch_page, url=url), 1
+        while page:
+            found += page
+            start += len(page)
+            is_full = len(page) == PASSAGES_AT_ONCE
+            page = await reading.passages(work, fetch_page, url=url, start=start) if is_full else []
+    work.parts.draw_on(found)
     return found

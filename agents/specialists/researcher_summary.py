@@ -5,12 +5,9 @@ from gavel.agents.figures import Values, figures
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.extraction import Located
 from gavel.agents.specialists.wording import stems
-from gavel.agents.tools.documents import read_documents
 from gavel.agents.work import Work
 from gavel.protocols.product import Source
 
-MAX_PASSAGES = 12
-"""Of each document, since every one is a call."""
 _SUM_UP = "Sum up the text in one or two short sentences. Keep its main names and figures."
 _OUTPUT_TOKENS = 80
 _SHORT_CHARS = 200
@@ -20,17 +17,13 @@ _MIN_SHARED = 0.6
 async def summarise(work: Work, documents: reading.Documents) -> str:
     lines = []
     for path, whole in documents.items():
-        if len(whole) > MAX_PASSAGES:
-            work.warnings.append(
-                f"Only the first {MAX_PASSAGES} of the {len(whole)} passages of {path} were "
-                "summarised, which is the limit for a small model."
-            )
-        for source in await reading.passages(work, read_documents, path=path, count=MAX_PASSAGES):
+        for source in await reading.in_order(work, len(whole), path=path):
             lines.append(f"- {await _gist(work, source)}")
     return "\n".join(lines)
 
 
 async def _gist(work: Work, source: Source) -> str:
+    work.parts.see([source])
     if len(source.text) <= _SHORT_CHARS:
         return Located(" ".join(source.text.split()), source).quoted(work)
     reply = await work.ask(

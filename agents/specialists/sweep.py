@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from gavel.agents.prompt import batches, framed, room_left
+from gavel.agents.prompt import batches, framed, needed_answers, room_left
 from gavel.agents.specialists.reading import size_bytes
-from gavel.agents.work import Work
+from gavel.agents.work import TooLongError, Work
 from gavel.protocols.product import Source, cited
 
 T = TypeVar("T")
@@ -15,7 +15,8 @@ MAX_BATCH_BYTES = 60_000
 _OUTPUT_TOKENS_PER_DOCUMENT = 40
 _NOTHING = "NONE"
 _TAKE_NOTES = (
-    "These are only some of the passages. List what they say that may bear on the task, one cited "
+    "These are only some of the passages: {} of {}, and the rest are read in other calls. List "
+    "what they say that may bear on the task, one cited "
     f"finding a line. Draw no conclusion. If nothing does, reply {_NOTHING}."
 )
 
@@ -37,18 +38,23 @@ async def in_parts(
     doing: str,
     system: str | None = None,
 ) -> list[str]:
-    """A reply for each part. One whose reply is cut off is asked again in halves."""
+    """A reply for each part. One that is too long, or whose reply is, is asked in halves."""
     replies: list[str] = []
     left = list(parts)
     while left:
         part = left.pop(0)
         progress = f"{doing}, part {len(replies) + 1} of {len(replies) + 1 + len(left)}"
-        reply = await work.ask(prompt(part), system=system, doing=progress)
+        halves = [part[: len(part) // 2], part[len(part) // 2 :]] if len(part) > 1 else []
+        try:
+            reply = await work.ask(prompt(part), system=system, doing=progress, whole=bool(halves))
+        except TooLongError:
+            left[:0] = halves
+            continue
         text = reply.message.content.strip()
         if not reply.cut_off:
             replies.append(text)
-        elif len(part) > 1:
-            left[:0] = [part[: len(part) // 2], part[len(part) // 2 :]]
+        elif halves:
+            left[:0] = halves
         else:
             replies.append(text.rpartition("\n")[0] or text)
             work.warnings.append(
@@ -59,12 +65,23 @@ async def in_parts(
 
 async def take_notes(work: Work, sources: Sequence[Source]) -> list[str]:
     """Cited findings from every one of the passages."""
-    parts = in_batches(work, sources, room_left(work, framed(work, _TAKE_NOTES)))
-    replies = await in_parts(
-        work, parts, lambda part: framed(work, work.show(part), _TAKE_NOTES), "reading"
-    )
+    earlier = needed_answers(work, min(work.room // 4, MAX_BATCH_BYTES))
+
+    def prompt(part: Sequence[Source]) -> str:
+        return framed(work, earlier, work.show(part), _TAKE_NOTES.format(len(part), len(sources)))
+
+    parts = in_batches(work, sources, room_left(work, prompt(())))
+    replies = await in_parts(work, parts, prompt, "reading")
     lines = [line for reply in replies for line in reply.splitlines()]
     return list(dict.fromkeys(line for line in lines if line.strip(" .*") not in ("", _NOTHING)))
+
+
+def warn_of_sections(work: Work, count: int) -> None:
+    if count > 1:
+        work.warnings.append(
+            f"Task {work.brief.task} was written in {count} sections, each from only its part of "
+            "the material. A count or a comparison in one does not cover the others."
+        )
 
 
 def left_out(lines: Sequence[str], text: str) -> list[str]:

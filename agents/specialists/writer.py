@@ -2,34 +2,48 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gavel.agents.checks import claimed_files
 from gavel.agents.citations import TEXT_SUFFIXES
 from gavel.agents.loop import CutOff, converse
-from gavel.agents.models.window import excerpt
-from gavel.agents.prompt import batches, file_list, framed, paragraphs, room_left, word_limit
+from gavel.agents.parts import Weight
+from gavel.agents.prompt import (
+    ANSWERS,
+    batches,
+    file_list,
+    framed,
+    free_bytes,
+    needed_answers,
+    paragraphs,
+    room_left,
+    word_limit,
+)
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists import reading, writer_steps
 from gavel.agents.specialists.coder_reading import named_files
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.researcher_steps import take_small_steps
 from gavel.agents.specialists.sweep import (
-    MAX_BATCH_BYTES,
     in_batches,
     in_parts,
     left_out,
     take_notes,
+    warn_of_sections,
 )
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.tools.files import edit_file, load_text, read_file, write_file
-from gavel.agents.work import Work
+from gavel.agents.work import CONVERSATION, Work
 from gavel.protocols.product import cited
 
 _FILE_WORDS = re.compile(r"\b(?:files?|save)\b", re.IGNORECASE)
 _DOCUMENT_WORDS = 60
 _MAX_ROUNDS = 4
-_EVIDENCE_BYTES = 2000
+_OR_IN_SECTIONS = (
+    "If the text must go through all of the material, and not only count, find or conclude "
+    "something, read no more and reply SECTIONS. You will then be given it part by part."
+)
 _SECTION = (
     "This is one part of the material. Write only this part of the text, with no introduction or "
     "conclusion. Keep every fact and its citation."
@@ -52,6 +66,8 @@ async def _write(work: Work) -> str:
         others = {path: passages for path, passages in documents.items() if path not in edited}
         found = [await take_small_steps(work, others)] if others else []
         found += [saved.text for path in edited if (saved := await load_text(work, path))]
+        # Whatever the research was shown of the needs' answers, the writing gets all of them.
+        work.parts.cut.pop(ANSWERS, None)
         answer = await writer_steps.compose(
             work, found + list(map(work.quote, work.needs.values()))
         )
@@ -71,7 +87,15 @@ def _edited(work: Work) -> list[str]:
 
 async def _from_material(work: Work, material: list[str], room: int) -> str:
     may_be_long = not word_limit(work) and not any(c.json_schema for c in work.brief.checks)
-    if _bytes(material) > room:
+    fits = max(room, free_bytes(work, framed(work, file_list(work), reading.extent(work))))
+    if _bytes(material) <= fits:
+        work.parts.cut.pop(ANSWERS, None)
+    else:
+        # Only a model that has all of it at hand can count or compare across the material.
+        with suppress(CutOff):
+            answer = await _in_one(work, [needed_answers(work, room, material), _OR_IN_SECTIONS], 0)
+            if answer.strip(" .*") != "SECTIONS" and not work.parts.unread(Weight.VITAL):
+                return await _saved(work, answer, surely=False)
         text = await _in_sections(work, material, room)
         if may_be_long:
             return await _saved(work, text, surely=True)
@@ -90,16 +114,16 @@ def _bytes(texts: Sequence[str]) -> int:
 
 async def _in_one(work: Work, material: list[str], room: int) -> str:
     evidence = [source for need in work.needs.values() for source in need.evidence]
-    for source in reversed(evidence):
-        if _bytes(material) + _EVIDENCE_BYTES + len(source.label) < min(room, MAX_BATCH_BYTES):
-            shown = excerpt(source.text, _EVIDENCE_BYTES)
-            material = [*material, f"[{work.number(source)}] {source.label}\n{shown}"]
+    results = [f"[{work.number(source)}] {source.label}\n{source.text}" for source in evidence]
+    spare = room - _bytes(material)
+    shown = work.parts.show("results", "earlier tasks' tool results", results, spare, Weight.AID)
     files = work.workspace.files
     asked = named_files(work.brief) or _FILE_WORDS.search(reading.question(work))
     idle = [] if files or asked else [write_file]
     idle += [] if files else [read_file, edit_file]
-    tools = reading.offered(work, documents=bool(work.workspace.inputs), without=idle)
-    prompt = framed(work, file_list(work), *material, reading.unreadable(work))
+    unread = reading.extent(work)
+    tools = reading.offered(work, documents=bool(work.workspace.inputs or unread), without=idle)
+    prompt = framed(work, file_list(work), *material, shown, reading.unreadable(work), unread)
     answer = await converse(work, prompt, tools=tools)
     if files == work.workspace.files and cited(answer) and asks_for_all(reading.question(work)):
         findings = [line for n in work.needs.values() for line in work.quote(n).splitlines()]
@@ -119,9 +143,13 @@ def _parts(work: Work, material: Sequence[str], room: int) -> list[list[str]]:
 async def _in_sections(work: Work, material: Sequence[str], room: int) -> str:
     """A finding that the model leaves out is added as it stands."""
     parts = _parts(work, material, room)
+    # All that was cut from these is about to be shown.
+    for name in (ANSWERS, CONVERSATION):
+        work.parts.cut.pop(name, None)
     sections = await in_parts(
         work, parts, lambda part: framed(work, "\n".join(part), _SECTION), "writing"
     )
+    warn_of_sections(work, len(sections))
     text = paragraphs(*sections)
     return paragraphs(text, "\n".join(left_out([line for part in parts for line in part], text)))
 

@@ -7,12 +7,13 @@ from gavel.agents import claims
 from gavel.agents.figures import Values, figures
 from gavel.agents.prompt import batches, bullets, framed, paragraphs, room_left, word_limit
 from gavel.agents.specialists import reading
-from gavel.agents.specialists.sweep import in_parts
+from gavel.agents.specialists.sweep import in_parts, warn_of_sections
 from gavel.agents.specialists.wording import CHOOSING, asks_for_all, names, stems
 from gavel.agents.work import Work
 
 _WRITE = "You are a careful writer. Use only the facts given. Reply with the text alone."
 _OPEN = "Answer the task in one sentence, from the finding. Give the name and the figure."
+_ONE_PART = "These are only some of the facts. Write only about these."
 _OPENING_TOKENS = 70
 _MIN_SHARED = 0.5
 
@@ -30,9 +31,11 @@ async def compose(work: Work, material: Sequence[str]) -> str:
     plain = re.sub(r" ?\[\d+\]", "", text) if findings else text
     room = room_left(work, framed(work))
     parts = batches(plain.splitlines(), lambda line: (len(line.encode()) + 1) / room) or [[]]
+    label = _ONE_PART if len(parts) > 1 else ""
     written = await in_parts(
-        work, parts, lambda part: framed(work, "\n".join(part)), "writing", _WRITE
+        work, parts, lambda part: framed(work, "\n".join(part), label), "writing", _WRITE
     )
+    warn_of_sections(work, len(written))
     return _with_citations(paragraphs(*written), findings)
 
 

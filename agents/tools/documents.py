@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 INDEXING_SECONDS = 3600
 MAX_HITS = 30
 MAX_PASSAGES = 5000
-_RECALLED = 8
+RECALLED = 8
+_MAX_RECALLED = 200
 
 
 async def open_shelf(work: Work) -> "Shelf":
@@ -45,11 +46,15 @@ def _paths(shelf: "Shelf", path: str) -> list[str]:
 async def search_documents(work: Work, query: str, path: str = "", limit: int = 6) -> ToolResult:
     """Find passages in the files, or in one file or folder."""
     shelf = await open_shelf(work)
-    whole = len(_paths(shelf, path)) == len(shelf.documents)
-    within = None if whole else path.removeprefix("./")
+    paths = _paths(shelf, path)
+    within = None if len(paths) == len(shelf.documents) else path.removeprefix("./")
     found = await shelf.search(query, min(limit, MAX_HITS), within=within, meter=work.recorder)
     work.warnings += shelf.warnings
-    return ToolResult(text="" if found else "Nothing matches.", sources=tuple(found))
+    total = sum(len(shelf.documents[name]) for name in paths)
+    text = f"The best {len(found)} of {total} passages. Others may match too." * (
+        len(found) < total
+    )
+    return ToolResult(text=text if found else "Nothing matches.", sources=tuple(found))
 
 
 @tool(effect="read", timeout_seconds=INDEXING_SECONDS)
@@ -66,11 +71,11 @@ async def read_documents(work: Work, path: str = "", start: int = 1, count: int 
 
 
 @tool(effect="read", timeout_seconds=INDEXING_SECONDS)
-async def recall(work: Work, query: str) -> ToolResult:
-    """Find what earlier goals verified."""
-    resources = work.agent.resources
+async def recall(work: Work, query: str, limit: int = RECALLED) -> ToolResult:
+    """Find the best of what earlier goals verified, up to `limit` findings."""
+    resources, limit = work.agent.resources, min(max(limit, 1), _MAX_RECALLED)
     findings, warning = await (await resources.memory()).recall(
-        work.brief.space, query, _RECALLED, work.recorder, resources.clock(), work.desk.show
+        work.brief.space, query, limit, work.recorder, resources.clock(), work.desk.show
     )
     # A line for each source, and then the warning.
     lines = [" ".join(finding.claim.split()) for finding in findings] + [warning or ""]

@@ -13,7 +13,6 @@ from gavel.agents.work import Work
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
 
-MAX_LISTED = 500
 MAX_READ_CHARS = 4_000_000
 
 _MARKS = (
@@ -96,8 +95,6 @@ async def list_files(work: Work, folder: str = ".") -> str:
     prefix = "" if folder.strip("./") == "" and ".." not in folder else f"{_relative(folder)}/"
     files = sorted(work.workspace.files.items())
     lines = [f"{path} {blob.size}" for path, blob in files if path.startswith(prefix)]
-    if len(lines) > MAX_LISTED:
-        lines[MAX_LISTED:] = [f"and {len(lines) - MAX_LISTED} more: list a folder."]
     return "\n".join(lines) or "No files."
 
 
@@ -128,7 +125,10 @@ def _part(whole: str, first_line: int, lines: int) -> str:
     if len(text) <= MAX_READ_CHARS:
         return text or "(empty)"
     line = first_line + text.count("\n", 0, MAX_READ_CHARS)
-    return f"{text[:MAX_READ_CHARS]}\n[Cut in line {line}, at {MAX_READ_CHARS:,} characters.]"
+    return (
+        f"{text[:MAX_READ_CHARS]}\n[Cut in line {line}, at {MAX_READ_CHARS:,} of {len(text):,} "
+        "characters. Go on with first_line.]"
+    )
 
 
 @tool(effect="idempotent")

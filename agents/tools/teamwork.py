@@ -1,43 +1,37 @@
 """Tools that the loop offers to every specialist when they apply."""
 
-import re
+import asyncio
 
 from gavel.agents import notes
+from gavel.agents.parts import Weight
 from gavel.agents.tools.tool import tool
 from gavel.agents.work import Work
 from gavel.protocols import limits
 from gavel.protocols.plan import Step, defects
 
-_MATCH_CONTEXT_CHARS = 200
+_MIN_PAGE_BYTES = 200
 
 
 @tool(effect="idempotent")
 async def post_note(work: Work, text: str, topic: str = "") -> str:
     """Tell the other agents something. Replaces older notes on the topic."""
-    work.recorder.post(notes.writes(work.brief.task, work.agent.redact.written(text), topic))
+    writes = notes.writes(work.brief.task, work.agent.redact.written(text), topic)
+    work.recorder.post([*writes, notes.stamp(work.board, writes[0])])
     return "Posted."
 
 
 @tool(effect="read")
 async def read_more(work: Work, result: str, offset: int = 0, find: str = "") -> str:
-    """Read a shortened result from a character offset, or find a text in it."""
-    if result not in work.long_results:
-        raise ValueError(f"the shortened results are: {', '.join(work.long_results)}")
-    text, offset = work.long_results[result], max(offset, 0)
-    page_chars = max(min(work.room // 16, 8000), 200)
-    if not find:
-        end = min(offset + page_chars, len(text))
-        return f"Characters {offset} to {end} of {len(text)}:\n{text[offset:end]}"
-    pattern = re.compile(re.escape(find), re.IGNORECASE)
-    found: list[str] = []
-    while match := pattern.search(text, offset):
-        at = match.start()
-        if sum(map(len, found)) > page_chars:
-            found.append(f"More matches follow from offset {at}.")
-            break
-        offset = at + len(find) + _MATCH_CONTEXT_CHARS
-        found.append(f"At {at}: {text[max(at - _MATCH_CONTEXT_CHARS, 0) : offset]}")
-    return "\n".join(found) or "Not found."
+    """Read a shortened text from a character offset, or find and count a text in all of it."""
+    if (part := work.parts.cut.get(result)) is None:
+        raise ValueError(f"the shortened texts are: {', '.join(work.parts.cut)}")
+    # What must be read to its end comes in long pages, so that the steps suffice.
+    pages = 20 if part.weight is Weight.AID else 5
+    page_bytes = max(min(work.room, work.model.room) // pages, _MIN_PAGE_BYTES)
+    offset = max(offset, 0)
+    if find:
+        return await asyncio.to_thread(part.find, find, offset, page_bytes // 2)
+    return part.page(offset, page_bytes)
 
 
 @tool(effect="read")

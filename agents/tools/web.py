@@ -14,7 +14,7 @@ from gavel.protocols.files import Blob
 from gavel.protocols.product import Source
 from gavel.protocols.steps import ToolResult
 
-_PASSAGES_AT_ONCE = 100
+PASSAGES_AT_ONCE = 100
 _GOSSIP_SECONDS = 0.1
 _PATIENCE_SECONDS = 20
 _PAGE: Codec[tuple[Source, ...]] = Codec(tuple[Source, ...])
@@ -44,7 +44,7 @@ async def fetch_page(work: Work, url: str, start: int = 1) -> ToolResult:
     url = url.strip().partition("#")[0]
     passages = await _shared_page(work, url)
     first = max(start, 1) - 1
-    end = first + _PASSAGES_AT_ONCE
+    end = first + PASSAGES_AT_ONCE
     more = f" Go on with start={end + 1}." if end < len(passages) else ""
     sources = passages[first:end]
     if sources and sources[0].origin != url:

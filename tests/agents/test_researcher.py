@@ -99,7 +99,7 @@ async def test_a_large_folder_is_searched_and_the_model_can_hop(team, endpoint):
             return calls(("search_documents", {"query": "Sony began"}))
         return f"Tokyo [{number_of('in Tokyo', request)}]."
 
-    async with team(inputs, handler) as team:
+    async with team(inputs, handler, model={"context_tokens": 4000}) as team:
         done = await team.do(researcher, "Where is the Walkman's maker from?")
     assert "made by Sony" in endpoint.requests[0].text
     assert "Filler" not in endpoint.requests[0].text
