@@ -6,7 +6,6 @@ import resource
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
-from importlib import import_module
 from pathlib import Path
 
 import structlog
@@ -17,14 +16,10 @@ from gavel.cluster.instruments import instrumented_agent, instrumented_coordinat
 from gavel.cluster.reporting import relaying_logs
 from gavel.cluster.scratch import scratch_folder
 from gavel.cluster.step_logs import PatientJournal
-from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment
-from gavel.protocols.errors import GavelError
-from gavel.protocols.ports import Journal
 
 # After start-up, so that a cold run does not have every agent import the SDK at once.
 _PRELOAD_AFTER_SECONDS = 5.0
-_SWEEP_SECONDS = 5.0
 # macOS reports no hard limit, but may refuse more than the second of these.
 _OPEN_FILES = (65_536, 10_240)
 
@@ -40,6 +35,7 @@ async def run_agent(
 ) -> None:
     from gavel.agents.agent import open_agent, secret_values
     from gavel.agents.catalog import load_catalog
+    from gavel.agents.memory.upkeep import keep_swept
     from gavel.agents.models.endpoint import preload
     from gavel.agents.resources import Resources
     from gavel.cluster.agent_node import AgentNode
@@ -61,7 +57,7 @@ async def run_agent(
                 open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
                 instrumented_agent(agent, name, link.bus),
             ):
-                chores = [_preload(), _keep_swept(home / "index", journal)]
+                chores = [_preload(), keep_swept(agent)]
                 tasks = [asyncio.create_task(chore) for chore in chores]
                 try:
                     await AgentNode(name, agent, link.bus).run(ready, drain)
@@ -94,21 +90,6 @@ async def _preload() -> None:
 
     await asyncio.sleep(_PRELOAD_AFTER_SECONDS)
     await preload()
-
-
-async def _keep_swept(index: Path, journal: Journal) -> None:
-    """A goal may be deleted from another machine, and while this one is down."""
-    swept = index / "swept"
-    while True:
-        try:
-            last = await journal.last(subjects.ERASED) if index.exists() else None
-            if last and not (swept.exists() and swept.read_text() == str(last.seq)):
-                sweeping = await asyncio.to_thread(import_module, "gavel.agents.memory.sweeping")
-                await sweeping.sweep(index, journal)
-                swept.write_text(str(last.seq))
-        except (GavelError, OSError) as error:
-            logs.get_logger().warning("deleted text is still in the index", cause=str(error))
-        await asyncio.sleep(_SWEEP_SECONDS)
 
 
 async def run_coordinator(

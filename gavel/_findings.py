@@ -121,7 +121,7 @@ async def forget(journal: Journal, index: "Memory", spaces: Spaces, which: Forge
         count += await store.forget(
             journal, name, ids=set(which.ids), goal=which.goal, everything=which.everything
         )
-        warning = await index.prune(name) or warning
+        warning = await index.prune(store.space_token(name)) or warning
     return Forgotten(forgotten=count, warning=warning)
 
 

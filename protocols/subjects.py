@@ -12,8 +12,6 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,128}")
 LEASE = "gavel.latest.lease"
 SUPERVISOR_LEASE = "gavel.latest.supervisor"
 RECORD = "gavel.latest.record"
-ERASED = "gavel.latest.erased"
-"""Written anew when a goal or a finding has gone, so that each node sweeps its indexes."""
 COORDINATOR = "gavel.bus.coordinator"
 ALL_AGENTS = "gavel.bus.agents"
 SCRAPE = "gavel.bus.scrape"
@@ -64,6 +62,11 @@ def summary(goal: str) -> str:
 
 def memory(space: str, record: str) -> str:
     return _subject("gavel.latest.memory", space, record)
+
+
+def erased(space: str) -> str:
+    """Written anew when a goal or a finding has gone, so that each node sweeps its indexes."""
+    return memory("erased", space)
 
 
 def agent(name: str) -> str:

@@ -114,7 +114,7 @@ class Memory:
         progress: Progress = lambda what, done, total: None,
     ) -> Found:
         """What `recall` would give, with ids, and without counting."""
-        copy, query = self._copy(space), usable(query)
+        copy, query = self._copy(store.space_token(space)), usable(query)
         try:
             await copy.refresh(self._journal)
             if not copy.records or not query or limit < 1:
@@ -133,9 +133,9 @@ class Memory:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return Found([], self._failure)
 
-    async def prune(self, space: str) -> str | None:
-        """Take forgotten findings' text out of the index now. Returns a warning if it is down."""
-        copy = self._copy(space)
+    async def prune(self, token: str) -> str | None:
+        """Take a space's forgotten findings out of the index. Returns a warning if it is down."""
+        copy = self._copy(token)
         try:
             await copy.refresh(self._journal, whole=True)
             await self._indexed(copy)
@@ -150,8 +150,7 @@ class Memory:
     async def close(self) -> None:
         await self._index.close()
 
-    def _copy(self, space: str) -> _Copy:
-        token = store.space_token(space)
+    def _copy(self, token: str) -> _Copy:
         copy = self._copies[token] = self._copies.pop(token, _Copy(token))
         if len(self._copies) > _KEPT_SPACES:
             del self._copies[next(iter(self._copies))]

@@ -137,6 +137,7 @@ async def withdraw(journal: Journal, space: str, findings: Iterable[Finding], go
     for id in dict.fromkeys(map(record_id, findings)):
         with suppress(BadMessageError):
             await _amend(journal, space, id, without)
+    await announce_erasure(journal, space)
 
 
 async def drop(journal: Journal, space: str, id: str) -> None:
@@ -158,9 +159,9 @@ async def _amend(journal: Journal, space: str, id: str, change: Callable[[Record
             return
 
 
-async def announce_erasure(journal: Journal) -> None:
+async def announce_erasure(journal: Journal, space: str = "") -> None:
     with suppress(StorageFullError):
-        await journal.append(subjects.ERASED, b"", after=None)
+        await journal.append(subjects.erased(space_token(space)), b"", after=None)
 
 
 async def forget(
@@ -181,5 +182,5 @@ async def forget(
         count = len(doomed)
         for id in doomed:
             await drop(journal, space, id)
-    await announce_erasure(journal)
+    await announce_erasure(journal, space)
     return count

@@ -5,6 +5,7 @@ GAVEL_TEST_WEAVIATE_URL (and GAVEL_TEST_WEAVIATE_GRPC) point them at a real serv
 
 import asyncio
 import os
+import time
 import uuid
 from contextlib import asynccontextmanager
 
@@ -12,16 +13,22 @@ import msgpack
 import pytest
 
 from gavel._findings import Forget, Spaces, forget
+from gavel.agents.agent import open_agent
 from gavel.agents.memory import store
 from gavel.agents.memory.index import EmbeddedIndex, Entry
 from gavel.agents.memory.ranking import unit
 from gavel.agents.memory.recall import Memory
+from gavel.agents.memory.upkeep import keep_swept
 from gavel.agents.memory.weaviate import WeaviateIndex
+from gavel.agents.resources import Resources
+from gavel.agents.specialists.built_in import researcher
 from gavel.protocols import subjects
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
 from gavel.protocols.product import Finding, Source
 from support.embeddings import Tab, WordEmbedder
+from support.team import config_for
+from support.waiting import until
 from support.weaviate import weaviate_stand_in
 
 MARCH, APRIL = 1_772_366_400.0, 1_775_044_800.0  # the first of each, in 2026
@@ -179,8 +186,32 @@ async def test_forgetting_by_goal_or_space_reaches_the_index_file(link, tmp_path
     assert await store.forget(journal, SPACE, goal="g1") == 1
     assert await store.forget(journal, SPACE, everything=True) == 2
     assert len(await store.records(journal, "other")) == 1
-    assert await memory.prune(SPACE) is None
+    assert await memory.prune(store.space_token(SPACE)) is None
     assert b"Cats allowed" not in (tmp_path / "memory-1.sqlite").read_bytes()
+
+
+async def test_an_agent_takes_a_deleted_goals_findings_out_of_the_index(
+    link, tmp_path, config, endpoint
+):
+    config = config.model_copy(update={"embeddings": "none"})
+    settings, journal = config_for(endpoint, memory=config), link.journal
+    await store.remember(journal, config, SPACE, [RENT, CATS], "gone", MARCH)
+    await store.remember(journal, config, SPACE, [CATS], "kept", APRIL)
+    resources = Resources(settings, {}, tmp_path, tmp_path, journal, link.files, time.time)
+    async with open_agent(researcher, resources, ()) as agent:
+        memory = await resources.memory()
+        assert await claims(memory, "cats") == [CATS.claim]
+        await store.withdraw(journal, SPACE, [RENT, CATS], "gone")
+
+        async def has_only_cats():
+            return [*await memory._index.ids(store.space_token(SPACE))] == [store.record_id(CATS)]
+
+        assert not await has_only_cats()
+        sweeping = asyncio.create_task(keep_swept(agent))
+        try:
+            await until(has_only_cats)
+        finally:
+            sweeping.cancel()
 
 
 async def test_a_damaged_record_is_passed_over_and_a_newer_one_refused(link, tmp_path):
