@@ -1,6 +1,5 @@
 """Which of a folder's files must not leave it. One rule serves inputs, uploads and plugins."""
 
-import codecs
 import io
 import os
 import re
@@ -35,7 +34,7 @@ _BINARY_KEY = re.compile(
     rb"\x30(?:\x82..|\x81.|[\x20-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04|\x03\x30)|\xfe\xed\xfe\xed",
     re.DOTALL,
 )
-_SAMPLE_BYTES = 8192
+_BINARY_BYTES = 2**20
 
 
 class Rules:
@@ -90,8 +89,7 @@ def _patterns(path: Path) -> "list[Pattern]":
     from dulwich.wildmatch import MalformedPattern
 
     patterns = []
-    text = _decoded(path.read_bytes())
-    for line in read_ignore_patterns(io.BytesIO(text.encode(errors="surrogateescape"))):
+    for line in read_ignore_patterns(io.BytesIO(_text(path.read_bytes()).encode())):
         with suppress(MalformedPattern):  # to git, such a line matches nothing
             patterns.append(Pattern(line))
     return patterns
@@ -104,17 +102,17 @@ def against_name(name: str, is_folder: bool) -> str | None:
 
 def against_content(name: str, path: Path, redactor: Redactor) -> str | None:
     """Why the file is left out, whatever its name allows."""
-    with path.open("rb") as file:
-        start = file.read(_SAMPLE_BYTES)
-        # Text in UTF-16 has zeros too. A database or a program is searched only at its start.
-        is_binary = _decoded(start).count("\0") > len(start) / 50
-        text = _decoded(start if is_binary else start + file.read())
-    if _BINARY_KEY.match(start) or redactor.finds_key(text):
+    text = _text(content := path.read_bytes())
+    if _BINARY_KEY.match(content) or redactor.finds_key(text):
         return "holds a key"
     return _BY_NAME if name.lower().endswith(_KEY_SUFFIXES) and not _PUBLIC.search(text) else None
 
 
-def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    return content.decode("utf-8-sig", "surrogateescape")
+def _text(content: bytes) -> str:
+    """As a model would be shown it. A database or a program is searched only at its start."""
+    from gavel.agents.documents import UnreadableError, decode
+
+    try:
+        return decode(content)
+    except UnreadableError:
+        return content[:_BINARY_BYTES].decode("latin-1")

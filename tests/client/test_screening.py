@@ -75,6 +75,8 @@ def test_a_key_is_known_by_its_content(tmp_path, monkeypatch):
         **{f"notes{n}.md": f"Use\n{token} here." for n, token in enumerate(TOKENS)},
         "late.log": "filler\n" * 20_000 + TOKENS[0],
         "wide.txt": PRIVATE_KEYS["deploy_key"].encode("utf-16"),
+        "wider.txt": PRIVATE_KEYS["deploy_key"].encode("utf-32"),
+        "unmarked.txt": PRIVATE_KEYS["deploy_key"].encode("utf-16-le"),
         "key.der": b"\x30\x82\x04\xa4\x02\x01\x00\x02\x82\x01\x01\x00" + bytes(200),
         "aws.ini": f"aws_secret_access_key = {noise(40)}",
         "call.sh": "curl -u crm-live-0042-opal",
