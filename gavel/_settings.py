@@ -4,7 +4,6 @@ import copy
 import os
 import re
 import tomllib
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,7 +15,6 @@ from gavel._mistakes import expanded, likely_cause, read_text, validated
 from gavel._trust import UntrustedError, is_trusted, powers_of
 from gavel.agents.stamps import Stamps, stamps_of
 from gavel.protocols.config import Config
-from gavel.protocols.cost import Price
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget
 
@@ -245,17 +243,9 @@ class Settings:
         return [name for name in names if name]
 
     def check_budget(self, budget: Budget) -> None:
-        check_priced(budget, {name: model.price for name, model in self.config.models.items()})
+        from gavel._prices import check_priced
 
-
-def check_priced(budget: Budget, prices: Mapping[str, Price | None]) -> None:
-    for name, price in prices.items():
-        if price is None and budget.usd is not None:
-            raise InputError(
-                f"A dollar budget cannot be kept, because the model {name!r} has no known "
-                "price. Set its input_usd_per_mtok and output_usd_per_mtok in gavel.toml, "
-                "or cap the goal with --budget-tokens instead."
-            )
+        check_priced(self.config, budget)
 
 
 def _anchored(config: Config, folder: Path) -> Config:

@@ -7,6 +7,7 @@ import sys
 from hashlib import sha256
 from pathlib import Path
 
+from gavel._prices import unpriced
 from gavel._settings import MODEL_VARIABLES, Settings
 from gavel.agents.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
@@ -91,5 +92,8 @@ def project_of(settings: Settings) -> Project:
         # An endpoint may move, but without this variable the work would go to another provider.
         marks["OPENAI_BASE_URL"] = "set"
     return Project(
-        folder=settings.project, config=config_file.name if config_file else "", variables=marks
+        folder=settings.project,
+        config=config_file.name if config_file else "",
+        variables=marks,
+        unpriced=tuple(unpriced(settings.config)),
     )

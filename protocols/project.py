@@ -13,6 +13,8 @@ class Project(Wire):
     """The name of the config file in that folder."""
     variables: dict[str, str] = {}
     """For each variable that decides where work goes, a few digits of its value's hash."""
+    unpriced: tuple[str, ...] | None = None
+    """Its models of no known price, whose calls no dollar budget caps. None if nobody noted it."""
 
     def covers(self, folder: str) -> bool:
         """Whether the goals of that project are this one's to run."""

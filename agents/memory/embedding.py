@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from gavel.agents import proxies
 from gavel.agents.memory.ranking import Vectors, unit
+from gavel.agents.models.prices import embedding_price_of
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
 from gavel.protocols.errors import GavelError
@@ -177,20 +178,10 @@ class EndpointEmbedder:
             await self._client.close()
 
     def _prepare(self) -> None:
-        import genai_prices
         import openai
 
         importlib.import_module("openai.resources")  # else imported at first use, on the loop
-        usd = self._config.embedding_usd_per_mtok
-        if usd is None:
-            try:
-                usage = genai_prices.Usage(input_tokens=1_000_000)
-                usd = float(
-                    genai_prices.calc_price(usage, self._config.embedding_model or "").total_price
-                )
-            except LookupError:
-                usd = None
-        self._price = None if usd is None else Price(usd, 0)
+        self._price = embedding_price_of(self._config)
         transport = proxies.transport_for(self._config.embedding_url)
         self._client = openai.AsyncOpenAI(
             base_url=self._config.embedding_url,

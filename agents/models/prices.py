@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.cost import Price
 
@@ -24,6 +25,17 @@ def price_of(config: ModelConfig) -> Price | None:
     inputs = [rate for prices in day for rate in _rates(getattr(prices, "input_mtok", None))]
     outputs = [rate for prices in day for rate in _rates(getattr(prices, "output_mtok", None))]
     return Price(max(inputs), max(outputs)) if inputs and outputs else None
+
+
+def embedding_price_of(config: MemoryConfig) -> Price | None:
+    if config.embedding_usd_per_mtok is not None:
+        return Price(config.embedding_usd_per_mtok, 0)
+    from genai_prices import Usage, calc_price
+
+    with suppress(LookupError):
+        million = calc_price(Usage(input_tokens=1_000_000), config.embedding_model or "")
+        return Price(float(million.total_price), 0)
+    return None
 
 
 def context_tokens_of(config: ModelConfig) -> int | None:

@@ -116,7 +116,7 @@ async def _models(settings: Settings) -> list[Finding]:
     models, found = settings.config.models, []
     faults = await asyncio.gather(*(probe(model, settings.environ) for model in models.values()))
     for (name, model), fault in zip(models.items(), faults, strict=True):
-        price = "no known price, so no dollar budget"
+        price = "no known price, so only tokens and time cap a goal"
         if model.price:
             price = "${:g} in and ${:g} out for a million tokens".format(*model.price)
         detail = f"{model.model} at {model.base_url.partition('?')[0]}; {price}"

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from gavel._prices import Caps
 from gavel.cli.output import one_line
 from gavel.protocols.cost import Cost
-from gavel.protocols.goal import Budget
 
 
 def dollars(usd: float) -> str:
@@ -28,8 +28,12 @@ def spending(cost: Cost, *, priced: bool = True) -> str:
     return counted(cost.tokens, "token") + (f", {dollars(cost.usd)}" if priced else "")
 
 
-def allowed(budget: Budget) -> str:
-    return f"{dollars(budget.cost.usd)}, {budget.cost.tokens:,} tokens, {duration(budget.seconds)}"
+def allowed(caps: Caps) -> str:
+    totals = f"{caps.tokens:,} tokens, {duration(caps.seconds)}"
+    if caps.usd is not None:
+        return f"{dollars(caps.usd)}, {totals}"
+    why = f" (no known price for {some(caps.unpriced)}, so dollars do not cap its calls)"
+    return totals + (why if caps.unpriced else "")
 
 
 def some(names: Sequence[str], most: int = 8) -> str:

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gavel._events import Event
+from gavel._prices import goal_caps
 from gavel.cli.figures import dollars, duration
 from gavel.cli.output import Output, one_line
 from gavel.coordinator.deliverable import shown_status
@@ -153,7 +154,7 @@ class LiveView:
             (spent.tokens / limit.tokens, f"{spent.tokens:,} / {limit.tokens:,} tokens"),
             (seconds / budget.seconds, f"{duration(seconds)} / {duration(budget.seconds)}"),
         ]
-        if state.priced:
+        if goal_caps(state).usd is not None:
             share = spent.nano_usd / max(limit.nano_usd, 1)
             meters.insert(0, (share, f"{dollars(spent.usd)} / {dollars(limit.usd)}"))
         table = Table.grid(padding=(0, 3))

@@ -5,6 +5,7 @@ import os
 import sys
 
 from gavel._delivery import check_folder, save
+from gavel._prices import caps_of, goal_caps
 from gavel._result import Result, result_of
 from gavel._service import Service
 from gavel.cli.call import Call
@@ -52,13 +53,15 @@ async def resume(call: Call) -> int:
             return await _deliver(call, session, state)
         if (changes := await session.changes_since(id)) and call.output.can_ask:
             await _confirm(call.output, f"Goal {id} began with another {', '.join(changes)}.")
-        call.output.note(f"Resuming goal {id}. Budget: {allowed(state.budget.updated(totals))}")
         _hold(call, id)
         try:
             await session.resume(id, totals)
+            project = (await session.goals.load(id)).project
         except asyncio.CancelledError:
             await session.pause(id)
             raise
+        caps = caps_of(state.budget.updated(totals), project, priced=state.priced)
+        call.output.note(f"Resuming goal {id}. Budget: {allowed(caps)}")
         return await _see_through(call, session, id, told_until=state.at)
 
 
@@ -113,8 +116,8 @@ async def _see_through(
     _hold(call, id)
     try:
         if named:
-            budget = (await session.goals.load(id)).state.budget
-            call.output.note(f"{named}. Budget: {allowed(budget)}")
+            caps = goal_caps((await session.goals.load(id)).state)
+            call.output.note(f"{named}. Budget: {allowed(caps)}")
         state = await follow(session, id, call.output, told_until)
         while state.questions and call.output.can_ask and await _ask(call.output, session, state):
             state = await follow(session, id, call.output, state.at)

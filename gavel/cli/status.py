@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+from gavel._prices import goal_caps
 from gavel._result import result_of
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line, next_steps, verdict
@@ -27,7 +28,7 @@ async def _one(call: Call, id: str) -> None:
         has_workers = session.workers_of(loaded.project.folder) != "none"
     state, result = loaded.state, result_of(*loaded)
     tasks = result.tasks
-    lines = [one_line(state.spec.goal), verdict(result), f"Budget: {allowed(state.budget)}"]
+    lines = [one_line(state.spec.goal), verdict(result), f"Budget: {allowed(goal_caps(state))}"]
     if elsewhere := _elsewhere(call, loaded.project.folder):
         lines.append(f"Project: {elsewhere}")
     if len(tasks) > _MAX_ROWS:

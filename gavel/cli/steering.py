@@ -2,6 +2,7 @@
 
 import time
 
+from gavel._prices import goal_caps
 from gavel._result import result_of
 from gavel._service import Service
 from gavel.cli.call import Call
@@ -34,7 +35,8 @@ async def submit(call: Call) -> int:
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
         call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
-        call.output.note(f"Budget: {allowed((await session.goals.load(id)).state.budget)}")
+        state, _ = await session.goals.load(id)
+        call.output.note(f"Budget: {allowed(goal_caps(state))}")
         call.output.note(await _takes_effect(call, session, id))
     return 0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from gavel._prices import goal_caps
 from gavel._story import TERMS, Spell, Story, read_story
 from gavel._trace import trace_fields
 from gavel.cli.call import Call
@@ -61,7 +62,7 @@ class _Telling:
     def overview(self) -> Iterator[str]:
         state = self._state
         yield from self._quote("Goal", state.spec.goal)
-        yield f"Budget: {allowed(state.budget)}"
+        yield f"Budget: {allowed(goal_caps(state))}"
         if state.submit.parent:
             yield f"Made from goal {state.submit.parent}"
         rows = [

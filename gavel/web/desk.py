@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
+from gavel._prices import unpriced
 from gavel._standings import roll_call
 from gavel._story import Story, story_of
 from gavel.agents.memory.sweeping import sweep
@@ -53,7 +54,7 @@ class Desk:
         site: Site,
     ) -> None:
         self.link = link
-        self.project = site.project
+        self.project = site.project.model_copy(update={"unpriced": tuple(unpriced(config))})
         self.tokens = tokens
         self._site = site
         self.config = config

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from gavel._goal_file import Written, check_against
 from gavel._mistakes import validated
-from gavel._settings import check_priced
+from gavel._prices import check_priced
 from gavel._submission import Submission, keyed_id, new_id
 from gavel.agents.checks import validate_checks
 from gavel.coordinator.state import GoalState
@@ -59,7 +59,7 @@ async def fork(
 
 def check_budget(desk: Desk, budget: Budget) -> None:
     desk.config.limits.check(budget)
-    check_priced(budget, {name: model.price for name, model in desk.config.models.items()})
+    check_priced(desk.config, budget)
 
 
 async def _admitted(desk: Desk, user: User, spec: GoalSpec) -> GoalSpec:

@@ -4,6 +4,7 @@ import asyncio
 
 from fastapi import APIRouter
 
+from gavel._prices import caps_of
 from gavel._standings import Market, market_of
 from gavel.protocols.cost import FREE
 from gavel.protocols.goal import Budget
@@ -33,7 +34,7 @@ async def me(desk: TheDesk, user: TheUser) -> Me:
         admin=user.admin,
         project=desk.project.folder,
         limits=config.limits,
-        default_budget=allowed(config.limits.lowered(Budget())),
+        default_budget=allowed(caps_of(config.limits.lowered(Budget()), desk.project)),
         today=Spent(usd=today.usd, tokens=today.tokens),
         models=list(config.models) or ["local"],
         max_body_mb=config.server.max_body_mb,

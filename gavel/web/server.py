@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
+from gavel._prices import check_priced
 from gavel.agents.agent import secret_values
 from gavel.agents.catalog import load_catalog
 from gavel.agents.redaction import Redactor
@@ -18,7 +19,8 @@ from gavel.cluster import logs
 from gavel.cluster.connection import Link
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.config import Config
-from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.errors import UnavailableError
+from gavel.protocols.goal import Budget
 from gavel.web.app import make_app
 from gavel.web.desk import Desk, Site
 from gavel.web.users import Tokens
@@ -55,7 +57,7 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Yields the URL. Port 0 takes a free one. `config` has its models resolved."""
     tokens = Tokens(config.users, environ, site.config_file)
-    _check_prices(config)
+    check_priced(config, Budget())
     catalog = await asyncio.to_thread(load_catalog, config, environ)
     skills = {skill for each in catalog.specialists.values() for skill in each.skills}
     secrets = secret_values(config, environ, [*catalog.secrets, *tokens.variables])
@@ -105,15 +107,6 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it each small response waits for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _check_prices(config: Config) -> None:
-    for name, model in config.models.items():
-        if config.limits.needs_prices and model.price is None:
-            raise InputError(
-                f"[limits] in dollars cannot be kept, because the model {name!r} has no known "
-                "price. Set its input_usd_per_mtok and output_usd_per_mtok, or limit tokens."
-            )
 
 
 def _resources(link: Link, config: Config, environ: Mapping[str, str], folder: Path) -> Resources:

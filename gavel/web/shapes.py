@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import ConfigDict
 
+from gavel._prices import Caps, goal_caps
 from gavel._result import Result, result_of
 from gavel._shape import Shape
 from gavel.coordinator.state import GoalState
@@ -33,7 +34,8 @@ class Fork(Totals):
 
 
 class Allowed(Shape):
-    usd: float
+    usd: float | None
+    """Null if dollars do not cap all of the spending, because a model has no known price."""
     tokens: int
     minutes: float
 
@@ -91,8 +93,8 @@ class Me(Shape):
     max_body_mb: float
 
 
-def allowed(budget: Budget) -> Allowed:
-    return Allowed(usd=budget.cost.usd, tokens=budget.cost.tokens, minutes=budget.seconds / 60)
+def allowed(caps: Caps) -> Allowed:
+    return Allowed(usd=caps.usd, tokens=caps.tokens, minutes=caps.seconds / 60)
 
 
 def goal_of(state: GoalState, waiting: Sequence[Command]) -> Goal:
@@ -103,7 +105,7 @@ def goal_of(state: GoalState, waiting: Sequence[Command]) -> Goal:
         parent=state.submit.parent,
         submitted_at=state.submit.at,
         updated_at=state.at,
-        budget=allowed(state.budget),
+        budget=allowed(goal_caps(state)),
         pending=[command.kind for command in waiting],
     )
 

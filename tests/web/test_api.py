@@ -258,6 +258,8 @@ async def test_a_running_goal_is_live_holds_its_place_and_can_be_steered(
         await web.ann.post(f"{path}/resume", json={"budget": {"tokens": 50_000}})
         result = (await web.ann.get(f"{path}?wait=30")).json()
         assert (result["status"], result["budget"]["tokens"]) == ("done", 50_000)
+        me = (await web.ann.get("/me")).json()
+        assert (result["budget"]["usd"], me["default_budget"]["usd"]) == (None, None)
 
 
 async def test_a_user_who_fills_their_queue_and_watchers_holds_up_no_other(

@@ -77,7 +77,7 @@ export function budgetFields(current, limits) {
         min,
         step,
         max: limits[`goal_${name}`],
-        placeholder: current[name],
+        placeholder: current[name] ?? "no cap",
       }),
     );
   return [

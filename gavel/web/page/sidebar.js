@@ -25,7 +25,8 @@ export function showSidebar(nav, me, signal, signOut) {
   }
 
   function draw() {
-    const { name, admin, today } = me.data;
+    const { name, admin, today, default_budget } = me.data;
+    const spent_usd = default_budget.usd === null ? null : today.usd;
     patch(
       nav,
       h(
@@ -51,7 +52,7 @@ export function showSidebar(nav, me, signal, signOut) {
       h(
         "footer",
         h("div", h("strong", name), h("button.link", { onclick: signOut }, "Sign out")),
-        h("p.quiet", `Today: ${cost({ spent_usd: today.usd, tokens: today.tokens })}`),
+        h("p.quiet", `Today: ${cost({ spent_usd, tokens: today.tokens })}`),
       ),
     );
   }

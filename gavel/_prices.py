@@ -1,0 +1,57 @@
+"""Whether dollars cap a goal: only if every model that it may call has a price."""
+
+from typing import NamedTuple
+
+from gavel.agents.models.prices import embedding_price_of
+from gavel.coordinator.state import GoalState
+from gavel.protocols.config import Config
+from gavel.protocols.errors import InputError
+from gavel.protocols.goal import Budget
+from gavel.protocols.project import Project
+
+
+class Caps(NamedTuple):
+    usd: float | None
+    """None unless it caps all of the spending."""
+    tokens: int
+    seconds: float
+    unpriced: tuple[str, ...]
+
+
+def caps_of(budget: Budget, project: Project, *, priced: bool = True) -> Caps:
+    """`priced` is whether all that was spent so far had a price."""
+    # With a dollar budget that the user set, the coordinator passes over models of no price.
+    holds = priced and (project.unpriced == () or budget.usd is not None)
+    usd = budget.cost.usd if holds else None
+    return Caps(usd, budget.cost.tokens, budget.seconds, project.unpriced or ())
+
+
+def goal_caps(state: GoalState) -> Caps:
+    return caps_of(state.budget, state.project, priced=state.priced)
+
+
+def unpriced(config: Config) -> dict[str, str]:
+    """The models of no known price, each with the settings that give it one."""
+    found = {
+        name: f"input_usd_per_mtok and output_usd_per_mtok in [models.{name}]"
+        for name, model in config.models.items()
+        if model.price is None
+    }
+    memory = config.memory
+    if memory.embeddings == "endpoint" and embedding_price_of(memory) is None:
+        found[str(memory.embedding_model)] = "embedding_usd_per_mtok in [memory]"
+    return found
+
+
+def check_priced(config: Config, budget: Budget) -> None:
+    """Raises `InputError` if this budget or the config has a cap in dollars that cannot be kept."""
+    if budget.usd is None and not config.limits.needs_prices:
+        return
+    what, instead = "A dollar budget", "cap the goal with --budget-tokens"
+    if config.limits.needs_prices:
+        what, instead = "[limits] in dollars", "limit tokens"
+    for name, settings in unpriced(config).items():
+        raise InputError(
+            f"{what} cannot be kept, because the model {name!r} has no known price. "
+            f"Set {settings} of gavel.toml (0 if it is free), or {instead} instead."
+        )
