@@ -14,13 +14,14 @@ from gavel._settings import PathLike, Settings
 from gavel._standings import Market, market_of, roll_call
 from gavel._submission import Submission, new_id, stored_inputs
 from gavel._workers import project_of, request_for
+from gavel.cluster.answers import answer
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.stack import Stack, attach, reload_changed
 from gavel.cluster.goals import Goals, Loaded
 from gavel.coordinator.state import GoalState
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
-from gavel.protocols.commands import Answer, Cancel, Pause, Resume
+from gavel.protocols.commands import Cancel, Pause, Resume
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import (
     BadMessageError,
@@ -310,10 +311,7 @@ class Session(Service):
 
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
         await self._follow_changes((await self.goals.load(id)).project.folder)
-        seq = 0
-        for question in questions:
-            seq = await self.goals.command(id, Answer(question=question, approved=approved))
-
+        seq = await answer(self.goals, id, questions, approved=approved)
         state = GoalState(id)
 
         async def obeyed() -> None:

@@ -11,11 +11,12 @@ from urllib.parse import quote
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from gavel._service import open_questions
+from gavel.cluster.answers import answer
 from gavel.cluster.goals import Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
-from gavel.protocols.commands import Answer, Cancel, Command, Pause, Resume
+from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import BadMessageError, InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
@@ -153,13 +154,18 @@ async def _command(desk: Desk, goal: Loaded, command: Command) -> Goal:
     """A goal that has ended is left as it is."""
     state, waiting = goal
     if state.status in ("running", "paused") and command not in waiting[-1:]:
-        if isinstance(command, Answer | Resume):
+        if isinstance(command, Resume):
             await desk.follow_changes(strictly=False)
         await desk.goals.command(state.id, command)
-        if goal.project.folder != desk.project.folder and not isinstance(command, Pause):
-            # It is from before goals had projects, and no coordinator would take it up.
-            await desk.goals.command(state.id, Resume(project=desk.project))
+        if not isinstance(command, Pause):
+            await _take_up(desk, goal)
     return goal_of(*await desk.goals.load(state.id))
+
+
+async def _take_up(desk: Desk, goal: Loaded) -> None:
+    """No coordinator would, if it is from before goals had projects."""
+    if goal.project.folder != desk.project.folder:
+        await desk.goals.command(goal.state.id, Resume(project=desk.project))
 
 
 @router.post("/{id}/cancel", status_code=202)
@@ -184,19 +190,23 @@ async def resume(goal: TheGoal, desk: TheDesk, body: Totals | None = None) -> Go
 @router.post("/{id}/approve", status_code=202)
 async def approve(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
     """Say yes to a question, by default the oldest."""
-    return await _command(desk, goal, Answer(question=_open(goal, body), approved=True))
+    return await _answer(desk, goal, body, approved=True)
 
 
 @router.post("/{id}/deny", status_code=202)
 async def deny(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
-    return await _command(desk, goal, Answer(question=_open(goal, body), approved=False))
+    return await _answer(desk, goal, body, approved=False)
 
 
-def _open(goal: Loaded, reply: Reply | None) -> str:
+async def _answer(desk: Desk, goal: Loaded, reply: Reply | None, *, approved: bool) -> Goal:
     try:
-        return open_questions(goal, reply.question if reply else None)[0].id
+        question = open_questions(goal, reply.question if reply else None)[0]
+        await desk.follow_changes(strictly=False)
+        await answer(desk.goals, goal.state.id, [question.id], approved=approved)
     except InputError as error:
         raise RefusedError(409, str(error)) from None
+    await _take_up(desk, goal)
+    return goal_of(*await desk.goals.load(goal.state.id))
 
 
 @router.post("/{id}/fork", status_code=201)
