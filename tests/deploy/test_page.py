@@ -6,6 +6,7 @@ import threading
 import pytest
 from playwright.async_api import expect
 
+from gavel import tool
 from gavel._submission import stored_inputs
 from gavel.agents import notes
 from gavel.blackboard.kernel import Kernel
@@ -15,6 +16,9 @@ from gavel.web.server import serving
 from support import desk_offers
 from support.api import TOKENS, api, finished, one_task
 from support.browser import open_tab
+from support.endpoint import calls
+from support.goals import task, task_of
+from support.solo import worker
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(400)]
 
@@ -131,6 +135,43 @@ async def test_uploads_of_one_name_all_arrive(link, tmp_path, endpoint, tab):
         inputs = await stored_inputs(web.market.goals, state)
         sent = {name: await link.files.get(state.id, blob) for name, blob in inputs.items()}
     assert sent == {"offer.md": b"one", "offer-3.md": b"three", "offer-4.md": b"dropped"}
+
+
+async def test_a_double_click_answers_one_question(link, tmp_path, endpoint, tab):
+    paid = []
+
+    @tool(approval=True)
+    def pay(to: str) -> str:
+        paid.append(to)
+        return "Paid."
+
+    endpoint.handler = lambda r: "".join(r.tool_results) or calls(("pay", {"to": task_of(r)}))
+    # The second click comes as soon as the server has replied and the other question has moved up.
+    click_twice = """async (button) => {
+        const asks = button.closest(".asks");
+        const fetched = window.fetch;
+        const replied = new Promise((resolve) => {
+            window.fetch = (url, options) =>
+                fetched(url, options).finally(() => options.method === "POST" && resolve());
+        });
+        button.click();
+        await replied;
+        do await new Promise(requestAnimationFrame);
+        while (button.isConnected);
+        await new Promise(requestAnimationFrame);
+        asks.querySelector("button.primary").click();
+    }"""
+    async with api(link, tmp_path, endpoint, worker(pay)) as web:
+        goal = await finished(web.ann, one_task() | {"tasks": [task("Ann"), task("Bob")]})
+        first, second = (question["task"] for question in goal["questions"])
+        await open_goal(tab, web.url, goal["id"])
+        await tab.button("Approve").first.evaluate(click_twice)
+        await tab.shows(".node[data-status=done]", first)
+        await expect(tab.button("Deny")).to_be_enabled()
+        await tab.shows(".asks", second)
+        await tab.button("Deny").click()
+        await tab.shows(".goal .status", "done")
+        assert (paid, tab.errors) == ([first], [])
 
 
 async def test_hostile_text_stays_text(link, tmp_path, endpoint, tab):

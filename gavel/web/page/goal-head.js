@@ -74,8 +74,9 @@ function gauges(goal, page) {
 
 function asking({ id, task, text }, page) {
   const answer = (name) => ({
-    "aria-disabled": page.sending,
-    onclick: () => page.command(name, { question: id }),
+    "aria-disabled": !page.takesAnswers,
+    onclick: ({ detail: clicks }) =>
+      clicks < 2 && page.takesAnswers && page.command(name, { question: id }),
   });
   return h(
     "div.notice.warn",

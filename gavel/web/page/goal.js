@@ -15,6 +15,8 @@ import { timelineView } from "./timeline.js";
 const TABS = ["Work", "Deliverable", "Board", "Events"];
 const MAX_EVENTS = 500;
 const TICK_MS = 1000;
+// Longer than any double click.
+const SETTLE_MS = 1000;
 // News of a large goal must leave the browser time for its user.
 const REST_PER_PAINT = 8;
 
@@ -40,6 +42,8 @@ class GoalPage {
   activity = new Map();
   message = null;
   sending = false;
+  #questions = [];
+  #unsettled = null;
   #status = null;
   #drawing = false;
   #paintMs = 0;
@@ -112,6 +116,23 @@ class GoalPage {
     this.refresh();
   }
 
+  /** Not while questions have just moved, since a click may be meant for the one that was there. */
+  get takesAnswers() {
+    return !this.sending && !this.#unsettled;
+  }
+
+  #noteQuestions() {
+    const ids = this.goal.data?.questions.map(({ id }) => id) ?? [];
+    if (this.#questions.some((id, place) => ids[place] !== id)) {
+      clearTimeout(this.#unsettled);
+      this.#unsettled = setTimeout(() => {
+        this.#unsettled = null;
+        if (!this.signal.aborted) this.draw();
+      }, SETTLE_MS);
+    }
+    this.#questions = ids;
+  }
+
   download(name) {
     return this.#reporting(() => download(this.id, name));
   }
@@ -152,6 +173,7 @@ class GoalPage {
 
   #paint() {
     const began = performance.now();
+    this.#noteQuestions();
     const body = (goal) => [
       goalHead(goal, this),
       problem(this.message),
