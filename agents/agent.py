@@ -14,6 +14,7 @@ from gavel.agents.resources import Resources
 from gavel.agents.sandbox_need import needs_sandbox
 from gavel.agents.specialist import Specialist
 from gavel.agents.tools.tool import Tool, contained
+from gavel.agents.tools.versions import versioned
 from gavel.protocols.config import Config
 from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.errors import InputError, UnavailableError
@@ -107,6 +108,9 @@ async def open_agent(
     config, environ = resources.config, resources.environ
     settings = settings_of(config, specialist.name)
     secrets = secret_values(config, environ, (*secret_names, *specialist.secrets))
+    # Before anything slow, so that the files are still those that were imported.
+    tools = await asyncio.to_thread(versioned, specialist.tools, config.plugins)
+    specialist = replace(specialist, tools=tools)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(resources.close)
         models = {}

@@ -15,7 +15,7 @@ from typing import Any
 
 from gavel.agents.stamps import Stamps, stamps_of
 
-_PARSED_FILES = 2048
+PARSED_FILES = 2048
 _READ_VARIABLE = re.compile(rb"""(?:environ(?:\.get)?|getenv)\s*[\[(]\s*["'](\w+)["']""")
 
 
@@ -25,7 +25,7 @@ def package_folders() -> tuple[Path, ...]:
     return tuple(map(Path, (*site.getsitepackages(), site.getusersitepackages())))
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
     return any(map(path.is_relative_to, (Path(sysconfig.get_path("stdlib")), *package_folders())))
 
 
@@ -64,6 +64,11 @@ def own_path() -> list[str]:
         return [folder for folder in sys.path if folder not in _last.folders]
 
 
+def loaded_files() -> list[Path]:
+    """All that the last import of plugins was made of."""
+    return list(map(Path, _last.stamps))
+
+
 @contextmanager
 def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
     """Around the import of plugins, which then meets no module of changed or other plugins.
@@ -88,14 +93,14 @@ def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
             _last.importer = None
             _last.folders += [folder for folder in sys.path if folder not in path]
             _last.modules |= {name for name in sys.modules.keys() - modules if _source(name)}
-        folders = [file.parent for file in files if not _is_installed(file)]
+        folders = [file.parent for file in files if not is_installed(file)]
         files |= set(filter(None, map(_source, _last.modules)))
         files |= imported_by(files)
         files |= {
             file
             for file in map(Path, _last.opened)
             if any(map(file.is_relative_to, folders))
-            and not (_is_installed(file) or file.suffix == ".pyc" or file.is_dir())
+            and not (is_installed(file) or file.suffix == ".pyc" or file.is_dir())
         }
         _last.stamps = stamps_of(files)
 
@@ -105,14 +110,14 @@ def _source(module: str) -> Path | None:
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
     if not isinstance(file, str) or module.partition(".")[0] == "gavel":
         return None
-    return None if _is_installed(Path(file)) else Path(file)
+    return None if is_installed(Path(file)) else Path(file)
 
 
 def imported_by(files: Iterable[Path]) -> set[Path]:
     """These files, and the user's modules that they import, in a function or by way of others."""
     found = list(files)
     folders = dict.fromkeys((*(file.parent for file in found), *map(Path, sys.path)))
-    roots = [folder.absolute() for folder in folders if not _is_installed(folder)]
+    roots = [folder.absolute() for folder in folders if not is_installed(folder)]
     for file in found:
         for level, parts in _imports(_code(file)):
             for root in file.parents[level - 1 : level] if level else roots:
@@ -129,7 +134,7 @@ def _code(file: Path) -> bytes:
     return b""
 
 
-@lru_cache(_PARSED_FILES)
+@lru_cache(PARSED_FILES)
 def _imports(code: bytes) -> list[tuple[int, list[str]]]:
     """Each as the number of its leading dots, and the parts of its name."""
     imports = []

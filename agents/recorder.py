@@ -4,22 +4,24 @@ The rules: nothing is paid for or done before the log says so, and what a predec
 is returned rather than done again.
 """
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Protocol, TypeVar
 
 from gavel.protocols import steps, subjects
-from gavel.protocols.award import Asking, Award, Outcome, Question, Short, Tally
+from gavel.protocols.award import Award, Outcome, Short, Tally
 from gavel.protocols.board import Dot, Write
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request
 from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.errors import GavelError, OutcomeUnknownError
 from gavel.protocols.ports import Folder, Journal, SharedBoard
 from gavel.protocols.steps import (
+    Call,
     Claimed,
     Ended,
     Entry,
     Noted,
+    OnceCall,
     Posted,
     Replied,
     Reserved,
@@ -66,19 +68,19 @@ class Recorder:
         self._prompt: tuple[Message, ...] = ()
         self._replies: dict[str, Reply] = {}
         self._results: dict[str, ToolEnded] = {}
-        self._begun: Counter[tuple[str, str]] = Counter()
-        self._unknown: set[tuple[str, str]] = set()
-        self.done_earlier: dict[tuple[str, str], ToolEnded] = {}
-        """Earlier attempts' `once` calls, by tool and arguments."""
+        self._earlier: list[Entry] = []
+        self.resumed: list[Entry] = []
+        """The logs of this attempt's closed awards."""
+        self.done_earlier: dict[Call, ToolEnded] = {}
+        """The `once` calls that earlier attempts ended."""
 
     async def open(self, terms: Claimed) -> Claimed:
         """Read the predecessors' logs. Returns the terms on which the attempt began."""
         brief = self._award.brief
-        for began, entry in self._effects(await self._read(brief.earlier)):
-            if began:
-                self.done_earlier[entry.tool, entry.arguments] = entry
-        log = await self._read(brief.resumes)
-        self._results = {entry.step: entry for _, entry in self._effects(log)}
+        self._earlier = await self._read(brief.earlier)
+        self.done_earlier = {c: end for c, end in steps.once_calls(self._earlier).items() if end}
+        log = self.resumed = await self._read(brief.resumes)
+        self._results = {e.step: e for e in log if isinstance(e, ToolEnded)}
         self._replies = {e.step: e.reply for e in log if isinstance(e, Replied)}
         terms = next((entry for entry in log if isinstance(entry, Claimed)), terms)
         self._log.append(terms)
@@ -90,18 +92,20 @@ class Recorder:
             log += steps.entries(await self._journal.read(subjects.steps(self._award.goal, award)))
         return log
 
-    def _effects(self, log: Iterable[Entry]) -> list[tuple[bool, ToolEnded]]:
-        """Note the `once` calls left open. Lists the ended calls, each with whether it was one."""
-        ended = []
-        for entry in log:
-            if isinstance(entry, ToolBegan):
-                self._begun[entry.tool, entry.arguments] += 1
-                self._unknown.add((entry.tool, entry.arguments))
-            elif isinstance(entry, ToolEnded):
-                call = (entry.tool, entry.arguments)
-                ended.append((call in self._unknown, entry))
-                self._unknown.discard(call)
-        return ended
+    @property
+    def history(self) -> list[Entry]:
+        """All that this award knows of its task, oldest first."""
+        return [*self._earlier, *self.resumed, *self._log]
+
+    async def relatives(self) -> list[OnceCall]:
+        """The `once` calls so far of the goals that this one comes from, and of their forks."""
+        known = steps.inherited(await self._read([steps.INHERITED_LOG]), self._award.brief.parent)
+        calls = list(known.calls)
+        for goal, seq in known.relatives.items():
+            records = await self._journal.read(subjects.steps(goal, subjects.ANY), after=seq)
+            # Without their results: those goals may be another user's.
+            calls += [OnceCall(goal=goal, call=c) for c in steps.once_calls(steps.entries(records))]
+        return calls
 
     async def flush(self) -> None:
         """Store what is pending as one record, then tell the board. Raises `FencedError`."""
@@ -189,80 +193,38 @@ class Recorder:
         self._settle(Settled(step=what, cost=cost), worst, cost)
         return value
 
-    async def tool_call(
-        self,
-        step: str,
-        call: tuple[str, str],
-        run: Callable[[], Awaitable[ToolResult | None]],
-        *,
-        once: bool,
-        approval: bool,
-    ) -> ToolResult:
-        """`call` is the tool's name and canonical arguments; `run` gives None if it timed out."""
+    def replayed_call(self, step: str) -> ToolResult | None:
         if recorded := self._results.get(step):
             self._folder.restore(recorded.changes)
             return recorded.result
+        return None
+
+    async def tool_call(
+        self, step: str, call: Call, run: Callable[[], Awaitable[ToolResult]], *, once: bool
+    ) -> ToolResult:
+        """Raises `OutcomeUnknownError` for a `once` call whose end cannot be recorded."""
         name, arguments = call
-        result, changes = self._permit(step, call, once, approval), {}
-        if once and (earlier := self.done_earlier.get(call)):
-            changes = earlier.changes
-            self._folder.restore(changes)
-        if result is None:
-            if once:
-                self._log.append(ToolBegan(step=step, tool=name, arguments=arguments))
-                self._begun[call] += 1
-            await self.flush()
-            if once:
-                await self._journal.sync()
-            result = await run()
-            if result is None:
-                raise Stop(Asking(question=self._unknown_question(call)))
+        if once:
+            self._log.append(ToolBegan(step=step, tool=name, arguments=arguments))
+        await self.flush()
+        if once:
+            await self._journal.sync()
+        result = await run()
+        try:
             changes = await self._folder.collect()
-        self._unknown.discard(call)
+        except (GavelError, OSError) as error:
+            if once:
+                raise OutcomeUnknownError(f"it ran, but its files were not kept: {error}") from None
+            raise
         self._log.append(
             ToolEnded(step=step, tool=name, arguments=arguments, result=result, changes=changes)
         )
         await self.flush()
         return result
 
-    def _permit(
-        self, step: str, call: tuple[str, str], once: bool, approval: bool
-    ) -> ToolResult | None:
-        """None if the call may run; otherwise what stands in for its result."""
-        name, arguments = call
-        key = f"{self._award.brief.attempt}-{digest(step, call)}"
-        again = self._unknown_question(call)
-        # A no stands, however often the model asks for the same call.
-        if once and (call in self._unknown or self._award.brief.answers.get(again.key) is False):
-            if self._answer(again):
-                return None
-            return ToolResult(
-                text="This call was interrupted and may or may not have taken effect. "
-                "The user chose not to run it again: go on without it.",
-                failed=True,
-            )
-        if once and call in self.done_earlier:
-            return self.done_earlier[call].result
-        if once and any(tool == name for tool, _ in (*self.done_earlier, *self._unknown)):
-            text = f"An earlier attempt already called {name}. Also run {name}({arguments})?"
-            question = Question(key=key, why="repeat", text=text)
-        elif approval:
-            question = Question(key=key, why="approval", text=f"Run {name}({arguments})?")
-        else:
-            return None
-        if self._answer(question):
-            return None
-        return ToolResult(text="The user denied this call. Go on without it.", failed=True)
-
-    def _unknown_question(self, call: tuple[str, str]) -> Question:
-        return Question(
-            key=f"{self._begun[call]}x{digest(call)}",
-            why="unknown",
-            text=f"{call[0]}({call[1]}) began, and its outcome is unknown. Run it again?",
-        )
-
-    def _answer(self, question: Question) -> bool:
-        answer = self._award.brief.answers.get(question.key)
-        if answer is None:
-            raise Stop(Asking(question=question))
-        return answer
+    async def stand_in(self, ended: ToolEnded) -> ToolResult:
+        """Record the end of a call that is not run."""
+        self._folder.restore(ended.changes)
+        self._log.append(ended)
+        await self.flush()
+        return ended.result

@@ -144,6 +144,12 @@ class Bidding:
         left = [
             (b, f.success) for b, f in zip(bidders, forecasts, strict=True) if not b.passed_over
         ]
+        if any(bidder.seat.profile.specialist == attempt.asker for bidder, _ in left):
+            # The answer holds for no other specialist, which would have to ask again.
+            for bidder, _ in left:
+                if bidder.seat.profile.specialist != attempt.asker:
+                    bidder.passed_over = "the answer is for another specialist"
+            left = [pair for pair in left if not pair[0].passed_over]
         silent = attempt.model if attempt.outages else None
         for is_out in (
             lambda model: self._roster.is_benched(model, goal.now),

@@ -52,6 +52,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         candidate=attempt.candidate,
         resumes=tuple(attempt.awards),
         earlier=tuple(award for award in task.effects if award not in attempt.awards),
+        parent=state.submit.parent,
         answers=task.answers,
     )
 

@@ -271,6 +271,7 @@ class GoalState:
         model = attempt.model or ""
         if isinstance(outcome, Asking):
             attempt.move("asking")
+            attempt.asker = attempt.specialist
             self.questions[award] = Pending(outcome.question, attempt)
         elif isinstance(outcome, Short | Deferred | Sealed):
             self._queue(attempt)

@@ -39,6 +39,8 @@ class Attempt:
     delivered: Delivered | None = None
     judged: Judged | None = None
     progressed: bool = False
+    asker: str | None = None
+    """The specialist that last asked the user something."""
     losses: int = 0
     """Hand-overs since its last new step; `outages` and `throttles` count likewise."""
     outages: int = 0

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gavel._batches import each
+from gavel._inheritance import inherit_for_fork, inherit_for_revision
 from gavel._inputs import Gathered
 from gavel._mistakes import validated
 from gavel._revision import Start, overlaid
@@ -75,6 +76,7 @@ class Submission:
         earlier = Start(await stored_inputs(self._goals, parent), product)
         start = await overlaid(earlier, self._inputs, partial(self._read, parent))
         await self._inherit(parent, start.inputs, [(None, start.product)])
+        await inherit_for_revision(self._goals, parent, self.id)
 
     async def _read(self, parent: GoalState, blob: Blob) -> bytes:
         return await self._goals.files.get(
@@ -100,6 +102,7 @@ class Submission:
             if t.status == "done" and t.delivered and t not in redone
         ]
         await self._inherit(parent, await stored_inputs(self._goals, parent), kept)
+        await inherit_for_fork(self._goals, parent, self.id, {t.id for t, _ in kept if t})
         changes = {k: value for k, value in (("do", do), ("model", model)) if value is not None}
         specs = [
             t.spec.model_dump()

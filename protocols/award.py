@@ -61,6 +61,8 @@ class Brief(Wire):
     """The closed awards of this attempt, oldest first."""
     earlier: tuple[str, ...] = ()
     """Awards of earlier attempts that called a `once` tool."""
+    parent: str | None = None
+    """The goal that this one forks or revises."""
     answers: dict[str, bool] = {}
     """What the user said, by question key."""
 
@@ -83,6 +85,10 @@ class Question(Wire):
     key: str
     why: Literal["approval", "unknown", "repeat", "plan"]
     text: str
+    step: str = ""
+    specialist: str = ""
+    version: str = ""
+    """Of the tool. A yes holds for no other version, and for no other specialist."""
 
 
 class Delivered(Wire):

@@ -14,6 +14,12 @@ from gavel.protocols.files import Changes
 from gavel.protocols.ports import Stored
 from gavel.protocols.product import Source
 
+INHERITED_LOG = "inherited"
+"""In place of an award, the log in which a goal keeps its `Inherited`."""
+
+Call = tuple[str, str]
+"""A tool's name and canonical arguments."""
+
 
 class Claimed(Wire):
     """A holder's first entry. Successors keep to these terms, so that they take the same steps."""
@@ -54,6 +60,8 @@ class ToolResult(Wire):
     text: str = ""
     sources: tuple[Source, ...] = ()
     failed: bool = False
+    refused: bool = False
+    """It failed in a way that says that it had no effect."""
 
 
 class ToolBegan(Wire):
@@ -74,6 +82,27 @@ class ToolEnded(Wire):
     changes: Changes = {}
 
 
+class OnceCall(Wire):
+    """A `once` call of another goal."""
+
+    goal: str
+    call: Call
+    ended: ToolEnded | None = None
+    task: str = ""
+    """The task that made it, unless that belongs to another plan than this goal's."""
+    redone: bool = False
+    """This goal does that task again."""
+
+
+class Inherited(Wire):
+    """What a goal must not do again because of a fork or a revision."""
+
+    kind: Literal["inherited"] = "inherited"
+    calls: tuple[OnceCall, ...] = ()
+    relatives: dict[str, int] = {}
+    """The goals whose calls count too, each from this sequence on."""
+
+
 class Posted(Wire):
     kind: Literal["posted"] = "posted"
     delta: Delta
@@ -92,7 +121,16 @@ class Ended(Wire):
 
 
 Entry = Annotated[
-    Claimed | Reserved | Replied | Settled | ToolBegan | ToolEnded | Posted | Noted | Ended,
+    Claimed
+    | Reserved
+    | Replied
+    | Settled
+    | ToolBegan
+    | ToolEnded
+    | Inherited
+    | Posted
+    | Noted
+    | Ended,
     Field(discriminator="kind"),
 ]
 ENTRIES: Codec[tuple[Entry, ...]] = Codec(tuple[Entry, ...])
@@ -104,6 +142,29 @@ def entries(records: Iterable[Stored]) -> list[Entry]:
 
 def deltas(log: Iterable[Entry]) -> list[Delta]:
     return [entry.delta for entry in log if isinstance(entry, Posted)]
+
+
+def once_calls(log: Iterable[Entry]) -> dict[Call, ToolEnded | None]:
+    """Each with the end of its last run, or None if that has none. A refusal is no run."""
+    runs: dict[Call, list[ToolEnded | None]] = {}
+    for entry in log:
+        if isinstance(entry, ToolBegan):
+            runs.setdefault((entry.tool, entry.arguments), []).append(None)
+        elif isinstance(entry, ToolEnded):
+            ends = runs.get((entry.tool, entry.arguments))
+            if ends and ends[-1] is None:
+                ends[-1:] = [] if entry.result.refused else [entry]
+    return {call: ends[-1] for call, ends in runs.items() if ends}
+
+
+def inherited(log: Iterable[Entry], parent: str | None) -> Inherited:
+    """All of it as one. A goal that took nothing from its parent must read all of that one."""
+    calls: tuple[OnceCall, ...] = ()
+    relatives = {parent: 0} if parent else {}
+    for entry in log:
+        if isinstance(entry, Inherited):
+            calls, relatives = calls + entry.calls, relatives | entry.relatives
+    return Inherited(calls=calls, relatives=relatives)
 
 
 def charged(log: Iterable[Entry]) -> tuple[Cost, bool]:

@@ -1,9 +1,11 @@
 """What MCP servers list, turned into tools: their names, effects, arguments and results."""
 
+import asyncio
 import json
 import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
@@ -14,13 +16,16 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from gavel.agents.logs import QuietLogger
+from gavel.agents.recorder import digest
 from gavel.agents.tools.mcp_server import McpServer
-from gavel.agents.tools.tool import Effect, Tool
+from gavel.agents.tools.tool import Effect, Tool, Version
+from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError
 
 log = QuietLogger()
 
 MAX_NAME_CHARS = 64
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 def as_tools(listings: Mapping[McpServer, Sequence[types.Tool]]) -> list[Tool]:
@@ -80,6 +85,13 @@ def _as_tool(name: str, server: McpServer, listed: types.Tool) -> Tool:
             raise GavelError(_text(result) or f"{name} failed and gave no reason.")
         return _text(result) or "Done."
 
+    # A server that is running has the scripts that it was started with.
+    started = _program(server.config)
+
+    async def read_version() -> str:
+        now = {each.name: each for each in await server.list_tools()}.get(listed.name)
+        return started + await asyncio.to_thread(_program, server.config) + _definition(now)
+
     return Tool(
         name=name,
         description=listed.description or listed.title or "",
@@ -88,7 +100,27 @@ def _as_tool(name: str, server: McpServer, listed: types.Tool) -> Tool:
         validate=lambda arguments: _validate(validator, arguments),
         effect=server.config.effects.get(listed.name) or _effect(listed),
         timeout_seconds=server.config.timeout_seconds,
+        version=Version(started + started + _definition(listed), read_version),
     )
+
+
+def _definition(listed: types.Tool | None) -> str:
+    fields = listed and listed.model_dump(mode="json", exclude_none=True, exclude={"meta"})
+    return digest(json.dumps(fields, sort_keys=True))
+
+
+def _program(config: McpConfig) -> str:
+    """A digest of which server it is, and of its scripts. Its folder differs from node to node."""
+    named = (Path(config.cwd or ".", word) for word in (config.command or "", *config.args))
+    scripts = [_content(path) for path in named if path.suffix in _SCRIPTS]
+    return digest(config.model_dump_json(include={"url", "command", "args", "set_env"}), scripts)
+
+
+def _content(path: Path) -> str:
+    try:
+        return sha256(path.read_bytes()).hexdigest()
+    except (OSError, ValueError):
+        return ""
 
 
 def _validate(validator: Validator, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,9 @@ from gavel.protocols.errors import UnavailableError
 _INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "TZ")
 _KEPT_STDERR_BYTES = 16_384
 _SHOWN_CHARS = 600
+
+STATUSES: ContextVar[list[int]] = ContextVar("statuses")
+"""Collects the HTTP statuses of one call, whose request is sent in its caller's context."""
 
 # With no handler, a stray line on a server's stdout would put a traceback on our stderr.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -142,6 +146,8 @@ class Connection:
 
     async def _note_status(self, response: httpx2.Response) -> None:
         self._http_status = response.status_code
+        if response.request.method == "POST":
+            STATUSES.get([]).append(response.status_code)
 
     def _why_not_started(self) -> str:
         cause, fix = self._failure, "`url`" if self._config.url else "`command` and `args`"

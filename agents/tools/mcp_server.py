@@ -1,18 +1,33 @@
 """One MCP server, connected to again whenever its connection has ended."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from operator import methodcaller
+from typing import Any, TypeVar
 
 import httpx2
-from mcp import MCPError, types
+from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from gavel.agents.tools.mcp_connection import Connection
+from gavel.agents.tools.mcp_connection import STATUSES, Connection
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError, OutcomeUnknownError, UnavailableError
 
+T = TypeVar("T")
+
 MAX_TOOLS = 1000
+_SHOWN_CHARS = 150
+_NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+# What the package makes up for a reply that it cannot use, and a server sends when it crashes.
+_NO_VERDICT = (
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.INTERNAL_ERROR,
+    types.CONNECTION_CLOSED,
+    types.REQUEST_TIMEOUT,
+    0,
+)
 
 
 class McpServer:
@@ -27,13 +42,14 @@ class McpServer:
         self._reconnecting = asyncio.Lock()
 
     async def list_tools(self) -> list[types.Tool]:
-        client = await (await self._current()).client()
         tools: list[types.Tool] = []
         cursor = None
+        # Connecting has a time limit and an error of its own.
+        await (await self._current()).client()
         try:
             async with asyncio.timeout(self.config.start_seconds):
                 while len(tools) <= MAX_TOOLS:
-                    page = await client.list_tools(cursor=cursor)
+                    page = await self._request(methodcaller("list_tools", cursor=cursor))
                     tools += page.tools
                     if not (cursor := page.next_cursor) and len(tools) <= MAX_TOOLS:
                         return tools
@@ -43,36 +59,65 @@ class McpServer:
         raise InputError(f"{self.title} lists more than the limit of {MAX_TOOLS:,} tools.")
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        try:
+        """Raises `OutcomeUnknownError` unless the server answered, or never got the call."""
+        statuses: list[int] = []
+
+        async def send(client: Client) -> types.CallToolResult:
+            statuses.clear()
+            # Only now, or a new connection's task would inherit it.
+            token = STATUSES.set(statuses)
             try:
-                return await self._call(tool, arguments)
-            except SessionNotFoundError:
-                # It has restarted and refused the call unread, so a repeat is safe.
-                return await self._call(tool, arguments)
-        except MCPError as error:
-            raise GavelError(f"{self.title} refused the call: {error}") from None
+                return await client.call_tool(tool, arguments)
+            finally:
+                STATUSES.reset(token)
+
+        try:
+            return await self._request(send)
+        except GavelError:
+            raise
+        except Exception as error:
+            raise self._failure(error, statuses[-1] if statuses else None) from None
+
+    def _failure(self, error: Exception, status: int | None) -> GavelError:
+        """The mcp package reports a gateway's 504 and a broken stream as if a server said no."""
+        if status is None and isinstance(error.__cause__, _NOT_CONNECTED):
+            return UnavailableError(f"{self.title} cannot be reached; nothing ran.")
+        if status and 300 <= status < 500:
+            return InputError(f"{self.title} refused the call with HTTP {status}: {error}")
+        if status and status >= 500:
+            what = f"answered HTTP {status}"
+        elif isinstance(error, ConnectionClosedError):
+            what = "went away"
+        elif not isinstance(error, MCPError) or error.code in _NO_VERDICT:
+            what = f"gave no usable result ({' '.join(str(error).split())[:_SHOWN_CHARS]})"
+        elif error.code in _REFUSALS:
+            return InputError(f"{self.title} refused the call: {error}")
+        else:
+            return GavelError(f"{self.title} answered with an error: {error}")
+        return OutcomeUnknownError(
+            f"{self.title} {what} during the call, which may or may not have taken effect."
+        )
 
     async def close(self) -> None:
         if self._connection:
             await self._connection.close()
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        connection = await self._current()
-        client = await connection.client()
+    async def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
         try:
-            return await client.call_tool(tool, arguments)
+            return await self._send(send)
         except SessionNotFoundError:
-            connection.end()
-            raise
-        except ConnectionClosedError as error:
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-                raise UnavailableError(f"{self.title} cannot be reached; nothing ran.") from None
+            # It has restarted and refused the request unread, so a repeat is safe.
+            return await self._send(send)
+
+    async def _send(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        connection = await self._current()
+        try:
+            return await send(await connection.client())
+        except (SessionNotFoundError, ConnectionClosedError) as error:
             # Over HTTP each call has its own request, and the others may still be answered.
-            if self.config.command:
+            if self.config.command or isinstance(error, SessionNotFoundError):
                 connection.end()
-            raise OutcomeUnknownError(
-                f"{self.title} went away during the call, which may or may not have taken effect."
-            ) from None
+            raise
 
     async def _current(self) -> Connection:
         async with self._reconnecting:

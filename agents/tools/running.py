@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from gavel.agents.effects import Use
 from gavel.agents.recorder import digest
+from gavel.agents.tools.failures import is_refusal, is_unknown
 from gavel.agents.tools.tool import Tool, ToolContext, invoke
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
 from gavel.protocols.product import Source
-from gavel.protocols.steps import ToolResult
+from gavel.protocols.steps import Call, ToolResult
 
 if TYPE_CHECKING:
     from gavel.agents.work import Work
@@ -19,6 +21,8 @@ MAX_RESULT_CHARS = 20_000_000
 
 
 async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolResult:
+    # Whatever has become of the tool since, a recorded call was made.
+    recorded = work.recorder.replayed_call(step)
     try:
         parsed = json.loads(arguments or "{}")
         if not isinstance(parsed, dict):
@@ -26,14 +30,17 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
         keywords = tool.validate(parsed)
     except Exception as error:
         text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
-        return ToolResult(text=text, failed=True)
-    # From the validated values, so that 5 and 5.0, or a default spelt out, are the same call.
-    plain = json.loads(to_json(keywords, fallback=str))
-    canonical = json.dumps(plain, sort_keys=True, ensure_ascii=False)
-    call = (tool.name, work.agent.redact.written(canonical))
+        return recorded or ToolResult(text=text, failed=True)
+    use = Use(work.award, work.agent.specialist.name, work.recorder, tool, step)
+    valid = json.loads(to_json(keywords, fallback=str))
+    validated = _call(work, tool, valid)
+    # Logs of 0.1.0 have every call in its validated form.
+    call = validated if use.is_known(validated) else _call(work, tool, _given(tool, parsed, valid))
     key = digest(work.award.goal, work.brief.task, work.step("key", call))
+    if recorded:
+        return recorded
 
-    async def run() -> ToolResult | None:
+    async def run() -> ToolResult:
         work.desk.show(f"{tool.name} {call[1][:80]}")
         for name, kind in tool.given.items():
             if kind is ToolContext:
@@ -42,28 +49,45 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
                 keywords[name] = work
         return await _run(work, tool, keywords)
 
-    once = tool.effect == "once"
-    return await work.recorder.tool_call(step, call, run, once=once, approval=tool.approval)
+    return await use.make(call, validated, run)
 
 
-async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult | None:
-    """None if a `once` call may or may not have taken effect."""
+def _call(work: "Work", tool: Tool, arguments: dict[str, Any]) -> Call:
+    canonical = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
+    return tool.name, work.agent.redact.written(canonical)
+
+
+def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str, Any]:
+    """A call is known by what the model gave, since validation may add the time or hide a value.
+
+    Still, 5, 5.0 and "5" make the same call, and so does a default that is spelt out.
+    """
+    left_out = {name: tool.parameters["properties"][name] for name in valid.keys() - given}
+    arguments = {name: field["default"] for name, field in left_out.items() if "default" in field}
+    for name, value in given.items():
+        is_same = valid.get(name) == value or str(valid.get(name)) == str(value)
+        arguments[name] = valid.get(name) if is_same else value
+    return arguments
+
+
+async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult:
+    """Raises `OutcomeUnknownError` if a `once` call may or may not have taken effect."""
     redact = work.agent.redact
-    deadline = asyncio.timeout(tool.timeout_seconds)
+    deadline, returned = asyncio.timeout(tool.timeout_seconds), False
     try:
         async with deadline:
             value = await invoke(tool.function, **keywords)
+        returned = True
         result = _as_result(value)
     except FencedError:
         raise
     except Exception as error:
-        if tool.effect == "once" and (deadline.expired() or isinstance(error, OutcomeUnknownError)):
-            return None
-        if not deadline.expired():
-            kind = "" if isinstance(error, GavelError) else f"{type(error).__name__}: "
-            return ToolResult(text=redact(f"Error: {kind}{error}"), failed=True)
-        text = f"Error: {tool.name} passed its timeout of {tool.timeout_seconds:g} s."
-        return ToolResult(text=text, failed=True)
+        kind = "" if isinstance(error, GavelError) else f"{type(error).__name__}: "
+        late = f"{tool.name} passed its timeout of {tool.timeout_seconds:g} s."
+        problem = late if deadline.expired() else redact(f"{kind}{error}")
+        if tool.effect == "once" and (returned or deadline.expired() or is_unknown(error)):
+            raise OutcomeUnknownError(problem) from None
+        return ToolResult(text=f"Error: {problem}", failed=True, refused=is_refusal(error))
     sources = tuple(map(redact.source, result.sources))
     # Gavel's own tools show the task's files, which the model may write back.
     hide = redact.known if set(tool.given.values()) - {ToolContext} else redact

@@ -34,6 +34,18 @@ class ToolContext:
     """The same whenever this call is made again, after a crash or in a later attempt."""
 
 
+@dataclass
+class Version:
+    """A digest of what stands behind a tool: its code, or its server's definition."""
+
+    known: str = ""
+    read: Callable[[], Awaitable[str]] | None = None
+
+    async def refresh(self) -> None:
+        if self.read:
+            self.known = await self.read()
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
@@ -49,6 +61,7 @@ class Tool:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     given: dict[str, type] = field(default_factory=dict)
     """The parameters that Gavel fills in, with their types."""
+    version: Version = field(default_factory=Version, compare=False)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)

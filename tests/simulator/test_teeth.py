@@ -2,6 +2,7 @@
 
 import pytest
 
+from gavel.agents.effects import Use
 from gavel.agents.recorder import Recorder
 from gavel.blackboard import kernel, replica, store
 from gavel.testing._memory import MemoryJournal
@@ -54,10 +55,8 @@ def test_without_replay_a_recorded_call_is_made_again(monkeypatch):
 
 
 def test_without_asking_an_effect_is_repeated(monkeypatch):
-    permit = Recorder._permit
+    async def run_it(self, call, validated):
+        return None
 
-    def forget_once(self, step, call, once, approval):
-        return permit(self, step, call, False, approval)
-
-    monkeypatch.setattr(Recorder, "_permit", forget_once)
+    monkeypatch.setattr(Use, "_stand_in", run_it)
     assert_breaks("no effect unasked")
