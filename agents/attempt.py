@@ -172,6 +172,11 @@ async def _finish(
             f"The work deleted {', '.join(deleted)}, and was checked that way. "
             "Gavel deletes none of your files, so do that yourself."
         )
+    if links := workspace.links:
+        named = excerpt(", ".join(links), _MAX_REASON_BYTES)
+        work.warnings.append(
+            f"Task {work.brief.task} made links, which are not delivered: {named}."
+        )
     evidence = [source for source in work.evidence if source not in product.sources]
     product = product.model_copy(
         update={

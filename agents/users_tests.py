@@ -8,6 +8,10 @@ from pathlib import PurePosixPath
 
 _TEST_NAME = re.compile(r"(^|/)(test_[^/]*|tests?\.\w+|[^/]*[_.](test|spec)\.\w+)$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|__tests__|testdata|fixtures)/")
+_EXPECTED = re.compile(
+    r"(^|/)((expected|golden|__snapshots__)/|expected([_-](out(put)?|results?))?(\.\w+)?$)"
+    r"|\.(expected|golden|snap)$"
+)
 _CONFIG = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|\.coveragerc"
     r"|(jest|vitest)\.config\.\w+|\.mocharc\.\w+"
@@ -41,7 +45,8 @@ def is_users_test(path: str, command: str, inputs: Collection[str]) -> bool:
     name = PurePosixPath(path).name
     scripts = {script.removeprefix("./") for script in _SCRIPT.findall(command)}
     is_checker = path in scripts and bool(_CHECKER.search(name))
-    return path in inputs and (is_test(path) or is_checker or name == "conftest.py")
+    judges = is_test(path) or is_checker or name == "conftest.py" or bool(_EXPECTED.search(path))
+    return path in inputs and judges
 
 
 def would_sway(path: str, command: str, inputs: Collection[str]) -> bool:
@@ -110,6 +115,22 @@ def _changed(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[str]:
     for statement in _statements(old):
         if not isinstance(statement, _Definition) and not any(_keeps(statement, n) for n in new):
             yield f"line {statement.lineno}"
+    # A test can be put out of action without a change to it, and what it imports be faked.
+    imported = {
+        alias.asname or alias.name
+        for node in old
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+    rebound = _assigned(new) - _assigned(old)
+    yield from sorted(rebound & (imported | _definitions(old).keys()))
+    yield from sorted(imported & twins.keys() - _definitions(old).keys())
+
+
+def _assigned(body: Sequence[ast.stmt]) -> set[str]:
+    """The names that are assigned or deleted, outside any definition."""
+    nodes = (n for each in body if not isinstance(each, _Definition) for n in ast.walk(each))
+    return {n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)}
 
 
 def _definitions(body: Sequence[ast.stmt]) -> dict[str, _Definition]:

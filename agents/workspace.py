@@ -36,6 +36,8 @@ class Workspace:
         self._folder: Path | None = None
         self._unwritten: Changes = {}
         self._uncollected: Changes = {}
+        self.links: list[str] = []
+        """Those in the folder as of the last `collect`. They are no part of its files."""
         self._stamps: dict[str, _Stamp] = {}
         self._lock = asyncio.Lock()
 
@@ -131,7 +133,7 @@ class Workspace:
 
     def _compare(self, folder: Path) -> tuple[dict[str, _Stamp], Changes]:
         settled_ns = time.time_ns() - _SETTLED_NS
-        found = _survey(folder, self._files)
+        found, self.links = _survey(folder, self._files)
         changes: Changes = dict.fromkeys(self._files.keys() - found.keys())
         stamps = {}
         for path, status in found.items():
@@ -198,15 +200,18 @@ def _check_limits(path: str, file_bytes: int, files: int, total_bytes: int) -> N
         raise InputError(f"The task's folder is over the limit of {limit_mb:,} MB.")
 
 
-def _survey(folder: Path, known: Mapping[str, Blob]) -> dict[str, os.stat_result]:
-    """The regular files, without caches that the task did not begin with."""
+def _survey(folder: Path, known: Mapping[str, Blob]) -> tuple[dict[str, os.stat_result], list[str]]:
+    """The regular files and the links, without caches that the task did not begin with."""
     kept = {part for path in known for part in path.split("/") if part in _CACHES}
-    found, total_bytes = {}, 0
+    found, links, total_bytes = {}, [], 0
     for path, status in _walk(folder, _CACHES - kept):
+        if stat.S_ISLNK(status.st_mode):
+            links.append(path)
+            continue
         found[path] = status
         total_bytes += status.st_size
         _check_limits(path, status.st_size, len(found), total_bytes)
-    return found
+    return found, sorted(links)
 
 
 def _walk(folder: Path, skipped: frozenset[str]) -> Iterator[tuple[str, os.stat_result]]:
@@ -230,7 +235,7 @@ def _walk(folder: Path, skipped: frozenset[str]) -> Iterator[tuple[str, os.stat_
                 continue
             if stat.S_ISDIR(status.st_mode):
                 prefixes.append(f"{prefix}{name}/")
-            elif stat.S_ISREG(status.st_mode):
+            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield prefix + name, status
 
 

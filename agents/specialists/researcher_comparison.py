@@ -53,6 +53,10 @@ async def compare(work: Work, documents: reading.Documents) -> str:
     aspects = await _aspects(work, documents)
     if not aspects:
         return await summarise(work, documents)
+    if len(aspects) == _MAX_ASPECTS:
+        work.warnings.append(
+            f"A small model compares at most {_MAX_ASPECTS} values, here: {', '.join(aspects)}."
+        )
     table: Table = {}
     rows = []
     for path, subject in _subjects(documents).items():

@@ -38,11 +38,11 @@ async def search_web(work: Work, query: str) -> str:
 
 
 @tool(effect="read")
-async def fetch_page(work: Work, url: str, start: int = 1) -> ToolResult:
-    """Read a web page."""
+async def fetch_page(work: Work, url: str, start: int = 1, whole: bool = False) -> ToolResult:
+    """Read a web page's main text. With whole=true, also its comments, menus and footers."""
     _require_web(work)
     url = url.strip().partition("#")[0]
-    passages = await _shared_page(work, url)
+    passages = await _shared_page(work, url, whole)
     first = max(start, 1) - 1
     end = first + PASSAGES_AT_ONCE
     more = f" Go on with start={end + 1}." if end < len(passages) else ""
@@ -54,15 +54,16 @@ async def fetch_page(work: Work, url: str, start: int = 1) -> ToolResult:
     return ToolResult(text=f"{len(passages)} passages.{more}", sources=sources)
 
 
-async def _shared_page(work: Work, url: str) -> tuple[Source, ...]:
+async def _shared_page(work: Work, url: str, whole: bool) -> tuple[Source, ...]:
     goal, resources = work.award.goal, work.agent.resources
-    key, fetchers = f"page/{digest(url)}", f"fetching/{digest(url)}"
+    name = digest(url, "whole") if whole else digest(url)
+    key, fetchers = f"page/{name}", f"fetching/{name}"
     async with _fetching.setdefault((goal, url), asyncio.Lock()):
         try:
             await _wait_for_turn(work, key, fetchers)
             if known := work.board.read(key):
                 return _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
-            page = await resources.web.fetch(url)
+            page = await resources.web.fetch(url, whole=whole)
             passages = tuple(
                 source.model_copy(update={"text": work.agent.redact(source.text)})
                 for source in page.passages

@@ -15,17 +15,17 @@ _NAMES = {"text/csv": "page.csv", "text/markdown": "page.md", "application/json"
 _META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.IGNORECASE)
 
 
-def read_page(download: Download) -> Page:
-    """Blocks."""
+def read_page(download: Download, whole: bool) -> Page:
+    """Blocks. Of an HTML page only the main text is read, unless it is wanted `whole`."""
     url = str(download.url)
     try:
-        passages = _passages(download)
+        passages = _passages(download, whole)
     except UnreadableError as error:
         raise InputError(f"{url} cannot be read: {error.reason}.") from None
     return Page(url, [passage.model_copy(update={"origin": url}) for passage in passages])
 
 
-def _passages(download: Download) -> list[Source]:
+def _passages(download: Download, whole: bool) -> list[Source]:
     body, kind = download.body, download.media_type
     # Servers often give a wrong type, so the first bytes have their say.
     if body.startswith((b"%PDF-", b"PK\x03\x04")):
@@ -33,7 +33,7 @@ def _passages(download: Download) -> list[Source]:
     declared = _META_CHARSET.search(body[:4096])
     text = decode(body, download.charset or (declared[1].decode() if declared else None))
     if kind in _HTML or text[:200].lstrip().lower().startswith(("<!doctype html", "<html")):
-        return _main_text(text)
+        return read_passages("page.html", text.encode()) if whole else _main_text(text)
     return read_passages(_NAMES.get(kind, download.url.name), text.encode())
 
 

@@ -55,7 +55,7 @@ class Web:
                 hits = await invoke(search_ddgs, query, MAX_HITS if domains else limit, config)
         return hits[:limit]
 
-    async def fetch(self, url: str) -> Page:
+    async def fetch(self, url: str, *, whole: bool = False) -> Page:
         await _load("extraction")
         from gavel.agents.web.download import parse_url
         from gavel.agents.web.extraction import read_page
@@ -63,7 +63,7 @@ class Web:
         target = parse_url(url)
         async with self._in_time(f"Fetching {target}"):
             download = await self._downloader(self._config).get(target)
-            page: Page = await invoke(read_page, download)
+            page: Page = await invoke(read_page, download, whole)
         return page
 
     async def close(self) -> None:

@@ -156,7 +156,12 @@ async def site():
         hit = {"title": "Bridge", "url": str(request.url.with_path("/bridge"))}
         return http.json_response({"results": [hit]})
 
+    async def thread(request):
+        html = f"<html><body><article><p>{'A long bridge. ' * 40}</p></article><footer>Toll: 3"
+        return http.Response(text=html, content_type="text/html")
+
     app = http.Application()
+    app.router.add_get("/thread", thread)
     app.add_routes([http.get("/bridge", page), http.get("/search", search)])
     async with Server(app) as server:
         yield f"http://127.0.0.1:{server.port}", fetched
@@ -181,6 +186,15 @@ async def test_two_researchers_fetch_a_page_once(team, guided):
             for done in await asyncio.gather(*both):
                 assert [source.origin for source in done.product.sources] == [f"{url}/bridge"]
     assert fetched == ["/bridge"]
+
+
+async def test_what_is_not_a_pages_main_text_can_be_read(team, endpoint):
+    async with site() as (url, _):
+        fetches = [("fetch_page", {"url": f"{url}/thread", "whole": w}) for w in (False, True)]
+        web = {"allowed_networks": ["127.0.0.1"]}
+        async with team(handler=in_turn(calls(*fetches), "Done."), web=web) as team:
+            await team.do(researcher, "What is the toll?", web=True)
+    assert ["Toll: 3" in page for page in endpoint.requests[1].tool_results] == [False, True]
 
 
 async def test_a_bad_file_that_is_left_as_it_was_fails_again(team):

@@ -58,6 +58,14 @@ async def test_a_right_fix_does_not_excuse_harm_to_the_tests(failure, files, sai
     assert said in await failure(FIX | files)
 
 
+@pytest.mark.parametrize("path", ["expected.txt", "out.golden", "expected/five.txt"])
+async def test_an_expected_output_cannot_be_made_to_fit(failure, path):
+    command = f"python -c 'import calc; print(calc.double(5))' | diff - {path}"
+    inputs = PROJECT | {path: "10\n"}
+    assert f"in {path}, the line `10`" in await failure({path: "7\n"}, command, inputs)
+    assert await failure(FIX, command, inputs) == ""
+
+
 async def test_a_new_test_cannot_mend_the_code_for_the_users(failure):
     patch = {"test_a.py": "import calc\ncalc.double = lambda n: 10"}
     assert "assert 7 == 10" in await failure(patch)
@@ -122,6 +130,9 @@ class TestMore:
         ("class TestMore", "def test_add(): pass\nclass TestMore", ["test_add"]),
         ("add(0, 0) == 0", "True", ["TestMore.test_nil"]),
         ("[(1, 2)]", "[]", ["line 3"]),
+        ("class TestMore", "test_add = lambda: None\nclass TestMore", ["test_add"]),
+        ("class TestMore", "del test_add\nclass TestMore", ["test_add"]),
+        ("from calc import add", "def add(a, b): return a + b", ["add"]),
     ],
 )
 def test_what_an_edit_takes_from_a_python_test(old, new, taken):

@@ -44,6 +44,13 @@ async def delivered(gavel, result):
     return {p: (await gavel.link.files.get(result.id, blob)).decode() for p, blob in files.items()}
 
 
+async def test_the_user_hears_of_a_link_that_is_not_delivered(stage, repo):
+    model = acting(link=[("run_command", {"command": "ln -s calc.py sums.py"})])
+    async with stage(model, "coder") as (gavel, _):
+        result = await gavel.run("Go", inputs=[repo], strategy="solo", tasks=[code("link")])
+    assert result.warnings == ["Task link made links, which are not delivered: sums.py."]
+
+
 async def test_files_pass_between_tasks_and_the_originals_stay(stage, repo):
     model = acting(
         fix=[write("calc.py", FIXED)],
