@@ -20,6 +20,10 @@ _NOT_AGAIN = (
     "The user chose not to run it again: go on without it."
 )
 _DENIED = "The user denied this call. Go on without it."
+_CHANGED = (
+    "The user denied this call. The tool has changed since you wrote it: "
+    "read its description again."
+)
 
 
 class Use:
@@ -46,15 +50,32 @@ class Use:
         self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         """`run` raises `OutcomeUnknownError` if the call may or may not have taken effect."""
-        if ended := await self._stand_in(call, validated):
-            return await self._recorder.stand_in(ended.model_copy(update={"step": self._step}))
         once = self._tool.effect == "once"
+        others = await self._others() if once else []
+        if ended := await self._stand_in(call, validated, others):
+            return await self._recorder.stand_in(ended.model_copy(update={"step": self._step}))
+
+        async def run_unless_overtaken() -> ToolResult:
+            # Its start is stored by now, so of two forks that race, at least one sees the other.
+            for other in await self._others() if once else ():
+                if other.call == call and other not in others:
+                    raise OutcomeUnknownError(f"goal {other.goal} began it at the same moment")
+            return await run()
+
         try:
-            return await self._recorder.tool_call(self._step, call, run, once=once)
+            return await self._recorder.tool_call(self._step, call, run_unless_overtaken, once=once)
         except OutcomeUnknownError as error:
             raise Stop(Asking(question=self._again(call, str(error)))) from None
 
-    async def _stand_in(self, call: Call, validated: Call) -> ToolEnded | None:
+    async def _others(self) -> list[OnceCall]:
+        """The calls to this tool by goals that are related to this one."""
+        return [
+            each for each in await self._recorder.relatives() if each.call[0] == self._tool.name
+        ]
+
+    async def _stand_in(
+        self, call: Call, validated: Call, others: list[OnceCall]
+    ) -> ToolEnded | None:
         """None if the call may run; otherwise what takes the place of its end."""
         if self._is_in_doubt(call):
             ended = self._calls[call]
@@ -64,7 +85,6 @@ class Use:
         if self._tool.effect == "once":
             if call in self._recorder.done_earlier:
                 return self._recorder.done_earlier[call]
-            others = [each for each in await self._recorder.relatives() if each.call[0] == call[0]]
             same = [each for each in others if each.call in (call, validated)]
             for each in reversed(same):
                 if each.redone and each.ended and not each.ended.result.failed:
@@ -79,7 +99,10 @@ class Use:
             return None
         text = f"Run {call[0]}({call[1]})? {repeats}".strip()
         question = self._question(self._key(call), "repeat" if repeats else "approval", text)
-        return None if await self._approved(question) else _told(call, f"{_DENIED} {repeats}")
+        if await self._approved(question):
+            return None
+        versions = {q.version for q in self._asked if q.step == self._step}
+        return _told(call, f"{_CHANGED if len(versions) > 1 else _DENIED} {repeats}")
 
     def _is_in_doubt(self, call: Call) -> bool:
         if call not in self._calls:

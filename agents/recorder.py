@@ -20,6 +20,7 @@ from gavel.protocols.steps import (
     Claimed,
     Ended,
     Entry,
+    Inherited,
     Noted,
     OnceCall,
     Posted,
@@ -97,9 +98,17 @@ class Recorder:
         """All that this award knows of its task, oldest first."""
         return [*self._earlier, *self.resumed, *self._log]
 
+    async def _inherited(self) -> Inherited:
+        return steps.inherited(await self._read([steps.INHERITED_LOG]), self._award.brief.parent)
+
+    async def origin(self) -> str:
+        """This goal, or the first of those that it is a fork of."""
+        first = self._award.brief.parent and (await self._inherited()).origin
+        return first or self._award.goal
+
     async def relatives(self) -> list[OnceCall]:
         """The `once` calls so far of the goals that this one comes from, and of their forks."""
-        known = steps.inherited(await self._read([steps.INHERITED_LOG]), self._award.brief.parent)
+        known = await self._inherited()
         calls = list(known.calls)
         for goal, seq in known.relatives.items():
             records = await self._journal.read(subjects.steps(goal, subjects.ANY), after=seq)

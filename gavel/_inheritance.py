@@ -19,25 +19,29 @@ async def inherit_for_revision(goals: Goals, parent: GoalState, id: str) -> None
 
 async def inherit_for_fork(goals: Goals, parent: GoalState, id: str, kept: Collection[str]) -> None:
     """`kept` are the tasks that the fork does not redo."""
+    # The others may be resumed or forked again, and must then not repeat this fork's calls.
+    news = Inherited(relatives={id: 0})
+    # These two first, so that of two forks that are made together, one finds and tells the other.
+    await _add(goals, id, Inherited())
+    await _add(goals, parent.id, news)
     found = await _known_to(goals, parent)
-    calls = [
+    relatives = {goal: seq for goal, seq in found.relatives.items() if goal != id}
+    calls = tuple(
         call.model_copy(update={"redone": call.task != "" and call.task not in kept})
         for call in found.calls
-    ]
+    )
 
     async def copy(blob: Blob) -> None:
         await goals.files.put(id, await goals.files.get(parent.id, blob))
 
-    async def tell(relative: str) -> None:
-        last = goals.journal.last
-        if await last(subjects.inbox(relative)) or await last(subjects.events(relative)):
-            await _add(goals, relative, Inherited(relatives={id: 0}))
+    async def tell_unless_deleted(goal: str) -> None:
+        if await goals.journal.last(subjects.steps(goal, subjects.ANY)):
+            await _add(goals, goal, news)
 
     ends = (call.ended for call in calls if call.task and call.ended)
     await each({blob for ended in ends for blob in ended.changes.values() if blob}, copy)
-    await _add(goals, id, Inherited(calls=tuple(calls), relatives=found.relatives))
-    # They may be resumed or forked again, and must then not repeat the calls of this fork.
-    await each(found.relatives, tell)
+    await _add(goals, id, Inherited(calls=calls, relatives=relatives, origin=found.origin))
+    await each(relatives.keys() - {parent.id}, tell_unless_deleted)
 
 
 async def _known_to(goals: Goals, state: GoalState) -> Inherited:
@@ -64,7 +68,9 @@ async def _known_to(goals: Goals, state: GoalState) -> Inherited:
     )
     older = steps.inherited(await read(steps.INHERITED_LOG), state.submit.parent)
     relatives = older.relatives | {state.id: last.seq if last else 0}
-    return Inherited(calls=(*older.calls, *own), relatives=relatives)
+    return Inherited(
+        calls=(*older.calls, *own), relatives=relatives, origin=older.origin or state.id
+    )
 
 
 async def _add(goals: Goals, id: str, entry: Inherited) -> None:

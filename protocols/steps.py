@@ -101,6 +101,8 @@ class Inherited(Wire):
     calls: tuple[OnceCall, ...] = ()
     relatives: dict[str, int] = {}
     """The goals whose calls count too, each from this sequence on."""
+    origin: str = ""
+    """For a fork, the first goal of its line of forks, whose idempotency keys it shares."""
 
 
 class Posted(Wire):
@@ -160,11 +162,12 @@ def once_calls(log: Iterable[Entry]) -> dict[Call, ToolEnded | None]:
 def inherited(log: Iterable[Entry], parent: str | None) -> Inherited:
     """All of it as one. A goal that took nothing from its parent must read all of that one."""
     calls: tuple[OnceCall, ...] = ()
-    relatives = {parent: 0} if parent else {}
+    relatives, origin = {parent: 0} if parent else {}, ""
     for entry in log:
         if isinstance(entry, Inherited):
             calls, relatives = calls + entry.calls, relatives | entry.relatives
-    return Inherited(calls=calls, relatives=relatives)
+            origin = origin or entry.origin
+    return Inherited(calls=calls, relatives=relatives, origin=origin)
 
 
 def charged(log: Iterable[Entry]) -> tuple[Cost, bool]:

@@ -1,6 +1,7 @@
 """One tool call: validate it, run it under its timeout, and turn what comes back into text."""
 
 import asyncio
+import inspect
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,7 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
     validated = _call(work, tool, valid)
     # Logs of 0.1.0 have every call in its validated form.
     call = validated if use.is_known(validated) else _call(work, tool, _given(tool, parsed, valid))
-    key = digest(work.award.goal, work.brief.task, work.step("key", call))
+    occurrence = work.step("key", call)
     if recorded:
         return recorded
 
@@ -44,6 +45,7 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
         work.desk.show(f"{tool.name} {call[1][:80]}")
         for name, kind in tool.given.items():
             if kind is ToolContext:
+                key = digest(await work.recorder.origin(), work.brief.task, occurrence)
                 keywords[name] = ToolContext(work.agent.setup, await work.workspace.folder(), key)
             else:
                 keywords[name] = work
@@ -84,6 +86,8 @@ async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult
     except Exception as error:
         kind = "" if isinstance(error, GavelError) else f"{type(error).__name__}: "
         late = f"{tool.name} passed its timeout of {tool.timeout_seconds:g} s."
+        if not inspect.iscoroutinefunction(tool.function):
+            late += " It may still be running."
         problem = late if deadline.expired() else redact(f"{kind}{error}")
         if tool.effect == "once" and (returned or deadline.expired() or is_unknown(error)):
             raise OutcomeUnknownError(problem) from None

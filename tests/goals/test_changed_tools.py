@@ -120,7 +120,7 @@ async def test_a_helper_that_changes_under_a_running_agent_is_noticed(node, tmp_
         await answer(gavel, id, approved=True)
 
         assert "has changed" in await answer(gavel, id, approved=False)
-        assert "denied" in (await gavel.result(id)).answer
+        assert "denied this call. The tool has changed" in (await gavel.result(id)).answer
 
 
 @pytest.mark.parametrize("asker_stays", [True, False])

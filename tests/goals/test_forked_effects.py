@@ -1,10 +1,13 @@
 """A fork or a revision never makes another goal's `once` call again unasked."""
 
+import asyncio
+
 import pytest
 
 from gavel import ToolContext, tool
 from gavel._goal_file import read_goal
 from gavel._submission import Submission, new_id
+from gavel.agents.recorder import Recorder
 from gavel.coordinator.deliverable import deliverable
 from support.endpoint import calls
 from support.goals import task, task_of
@@ -116,6 +119,22 @@ async def test_a_forks_call_is_not_repeated_by_a_second_fork_or_by_the_first_goa
     assert sent == [13, 40]
 
 
+async def test_two_forks_that_reach_a_call_together_do_not_both_make_it(gavel, sent, monkeypatch):
+    first = await gavel.run("Bill", **solo(tasks=[task("a")]))
+    both, record = asyncio.Barrier(2), Recorder.tool_call
+
+    async def once_both_have_looked(*arguments, **options):
+        await both.wait()
+        return await record(*arguments, **options)
+
+    monkeypatch.setattr(Recorder, "tool_call", once_both_have_looked)
+    forks = await asyncio.gather(*(fork(gavel, first, "a", do="bill 40") for _ in range(2)))
+
+    asked = [question.text for each in forks for question in each.questions]
+    assert len(sent) <= 1
+    assert ["at the same moment" in text for text in asked] == [True] * (2 - len(sent))
+
+
 @pytest.mark.parametrize("approved", [True, False])
 async def test_a_revision_asks_before_the_same_call_only(gavel, sent, approved):
     second = await revise(gavel, await gavel.run("Bill", **PLAN), "bill 7")
@@ -126,3 +145,18 @@ async def test_a_revision_asks_before_the_same_call_only(gavel, sent, approved):
     assert "already made this call, which gave: INV-1" in question
     assert result.answer.endswith("INV-3" if approved else "INV-1")
     assert sent == [40, 7, 40][: 2 + approved]
+
+
+async def test_forks_share_idempotency_keys_and_a_revision_has_its_own(stage):
+    keys = []
+
+    @tool(effect="idempotent")
+    def invoice(euros: int, context: ToolContext) -> str:
+        keys.append(context.idempotency_key)
+        return "Sent."
+
+    async with stage(handler, worker(invoice)) as (gavel, _):
+        first = await gavel.run("Bill", **solo(tasks=[task("a", do="bill 40")]))
+        await revise(gavel, await fork(gavel, await fork(gavel, first, "a"), "a"), "bill 40")
+
+    assert [key == keys[0] for key in keys] == [True, True, True, False]
