@@ -10,7 +10,7 @@ from itertools import accumulate
 from gavel.agents.models.window import excerpt
 from gavel.protocols.product import Source
 
-_MATCH_CONTEXT_CHARS = 200
+_LEAST_CONTEXT_CHARS, _MOST_CONTEXT_CHARS = 30, 200
 _MAX_HEADING_CHARS = 80
 _MIN_SHARE_BYTES = 80
 _BETWEEN = "\n\n"
@@ -76,6 +76,9 @@ class Part:
         whole = self.whole
         matches = [m.start() for m in re.finditer(re.escape(wanted), whole, re.IGNORECASE)]
         starts = [0, *accumulate(len(section) + len(_BETWEEN) for section in self.sections)]
+        # Many matches are shown with less around each, so that more of them fit.
+        each = max_bytes // (3 * len(matches) or 1)
+        context = min(max(each, _LEAST_CONTEXT_CHARS), _MOST_CONTEXT_CHARS)
         lines = []
         for at in matches:
             if at < offset:
@@ -84,10 +87,10 @@ class Part:
                 lines.append(f"More matches follow from offset {at}.")
                 break
             index = bisect_right(starts, at) - 1
-            offset = min(at + len(wanted) + _MATCH_CONTEXT_CHARS, starts[index + 1])
+            offset = min(at + len(wanted) + context, starts[index + 1])
             heading = self.sections[index][:_MAX_HEADING_CHARS].partition("\n")[0]
             under = f" under {heading!r}" if len(self.sections) > 1 else ""
-            text = whole[max(at - _MATCH_CONTEXT_CHARS, starts[index]) : offset]
+            text = whole[max(at - context, starts[index]) : offset]
             lines.append(f"At {at}{under}: {text.rstrip()}")
             max_bytes -= len(lines[-1].encode(errors="replace"))
         holders = len({bisect_right(starts, at) for at in matches})

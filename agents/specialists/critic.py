@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gavel.agents.loop import consult
 from gavel.agents.parts import Weight
-from gavel.agents.prompt import bullets, free_bytes, paragraphs, task_prompt
+from gavel.agents.prompt import ANSWERS, answers, bullets, free_bytes, paragraphs, task_prompt
 from gavel.agents.specialist import Specialist
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.extraction import fill
@@ -42,7 +42,20 @@ async def _review(work: Work) -> str:
     passages = [f"[{n}] {s.label}\n{s.text}" for n, s in enumerate(product.sources, 1)]
     cited = [f"The cited passages:\n{paragraphs(*passages)}"] if passages else []
     shown = _shown(work, [*cited, f"The work:\n{product.answer}", *files], free_bytes(work, terms))
-    return await consult(work, paragraphs(terms, shown), "reviewing", output=Verdict, tools=tools)
+    prompt = paragraphs(terms, _started_from(work, product, free_bytes(work, terms + shown)), shown)
+    return await consult(work, prompt, "reviewing", output=Verdict, tools=tools)
+
+
+def _started_from(work: Work, product: Product, room: int) -> str:
+    """The answers that the author was given. Without them no count or omission can be judged."""
+    # The work's own citations keep their numbers.
+    for source in product.sources:
+        work.number(source)
+    texts = answers(work)
+    if len(paragraphs(*texts).encode()) > room:
+        room //= 2
+    shown = work.parts.show(ANSWERS, "the answers that the author had", texts, room, Weight.AID)
+    return shown and f"What the author started from:\n{shown}"
 
 
 async def _comment(work: Work) -> str:

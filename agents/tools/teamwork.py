@@ -30,7 +30,7 @@ async def read_more(work: Work, result: str, offset: int = 0, find: str = "") ->
     page_bytes = max(min(work.room, work.model.room) // pages, _MIN_PAGE_BYTES)
     offset = max(offset, 0)
     if find:
-        return await asyncio.to_thread(part.find, find, offset, page_bytes // 2)
+        return await asyncio.to_thread(part.find, find, offset, page_bytes)
     return part.page(offset, page_bytes)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gavel import tool
+from gavel.agents.parts import Part, Weight
 from gavel.agents.specialists.built_in import researcher
 from support.endpoint import Endpoint, calls, error, in_turn
 from support.goals import task, task_of, worker
@@ -49,6 +50,13 @@ async def test_an_answer_from_part_of_the_earlier_answers_is_not_done(stage, laz
         result = await gavel.run("Go", strategy="solo", tasks=COUNTING)
     assert (result.status, result.answer) == ("partial", "0")
     assert "only part of the answers of earlier tasks" in result.reason
+
+
+def test_a_search_shows_many_matches_briefly_and_says_where_each_is():
+    part = Part("answers", [f"Answer of p{n}:\n{LONG}" for n in range(30)], 0, Weight.VITAL)
+    *hits, count = part.find("zebra", 0, 6000).splitlines()
+    assert [re.search(r"of (p\d+):.*ZEBRA", hit)[1] for hit in hits] == [f"p{n}" for n in range(30)]
+    assert "30 times, in 30 of its 30 sections" in count
 
 
 async def test_pages_add_up_to_the_whole(stage):
@@ -121,6 +129,22 @@ async def test_the_critic_can_read_all_of_the_work(stage, models):
     async with stage(model, "critic", worker, models=models) as (gavel, _):
         result = await gavel.run("Go", strategy="reviewed", tasks=[task("a")], attempts=1)
     assert (result.tasks[0].objections, result.warnings) == (["It has 12."], [])
+
+
+@pytest.mark.parametrize("models", [None, SMALL_WINDOW])
+async def test_the_critic_can_count_what_the_author_was_given(stage, models):
+    def model(request):
+        if "You review" in request.text:
+            said = counter(request)
+            return {"approved": False, "reasons": [f"It is {said}."]} if type(said) is str else said
+        if task_of(request) != "count":
+            return LONG
+        return "0" if type(said := counter(request)) is str else said
+
+    tasks = [*COUNTING[:-1], COUNTING[-1] | {"strategy": "reviewed"}]
+    async with stage(model, "critic", worker, models=models) as (gavel, _):
+        result = await gavel.run("Go", strategy="solo", tasks=tasks, attempts=1)
+    assert (result.status, result.tasks[-1].objections) == ("partial", ["It is 30."])
 
 
 async def test_the_user_is_told_how_little_a_small_critic_read(stage):

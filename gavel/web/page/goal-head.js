@@ -58,9 +58,9 @@ function gauges(goal, page) {
     gauge("Tasks done", whole(done), whole(tasks.length), done / tasks.length),
     gauge(
       goal.estimated ? "Spent, estimated" : "Spent",
-      usd(spent_usd),
-      spent_usd !== null && usd(budget.usd),
-      spent_usd / budget.usd,
+      usd(budget.usd === null && !tokens ? null : spent_usd),
+      budget.usd !== null && usd(budget.usd),
+      budget.usd && spent_usd / budget.usd,
     ),
     gauge("Tokens", compact(tokens), compact(budget.tokens), tokens / budget.tokens),
     gauge(
