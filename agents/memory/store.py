@@ -17,7 +17,6 @@ from gavel.protocols.product import Finding
 
 log = QuietLogger()
 
-_WRITE_TRIES = 8
 _MAX_GOALS = 20
 
 
@@ -147,10 +146,8 @@ async def drop(journal: Journal, space: str, id: str) -> None:
 async def _amend(journal: Journal, space: str, id: str, change: Callable[[Record], Record]) -> None:
     """The fence keeps this from writing back a record that was forgotten meanwhile."""
     subject = subjects.memory(space_token(space), id)
-    for _ in range(_WRITE_TRIES):
-        stored = await journal.last(subject)
-        if stored is None:
-            return
+    # A try fails only because another writer has succeeded, so each gets its turn.
+    while stored := await journal.last(subject):
         if not (record := change(RECORD.decode(stored.body))).goals:
             await drop(journal, space, id)
             return

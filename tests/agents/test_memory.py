@@ -190,6 +190,14 @@ async def test_forgetting_by_goal_or_space_reaches_the_index_file(link, tmp_path
     assert b"Cats allowed" not in (tmp_path / "memory-1.sqlite").read_bytes()
 
 
+async def test_a_finding_goes_when_all_its_goals_are_deleted_at_once(link, config):
+    journal, goals = link.journal, [f"g{number}" for number in range(16)]
+    for goal in goals:
+        await store.remember(journal, config, SPACE, [RENT], goal, MARCH)
+    await asyncio.gather(*(store.withdraw(journal, SPACE, [RENT], goal) for goal in goals))
+    assert await store.records(journal, SPACE) == []
+
+
 async def test_an_agent_takes_a_deleted_goals_findings_out_of_the_index(
     link, tmp_path, config, endpoint
 ):
