@@ -17,6 +17,8 @@ from gavel.agents.stamps import Stamps, stamps_of
 
 PARSED_FILES = 2048
 _READ_VARIABLE = re.compile(rb"""(?:environ(?:\.get)?|getenv)\s*[\[(]\s*["'](\w+)["']""")
+# A helper or a library may do the reading, as in `setting("STAGE")`.
+_VARIABLE_NAME = re.compile(rb"""["']([A-Z][A-Z0-9_]+)["']""")
 
 
 @cache
@@ -93,7 +95,7 @@ def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
             _last.importer = None
             _last.folders += [folder for folder in sys.path if folder not in path]
             _last.modules |= {name for name in sys.modules.keys() - modules if _source(name)}
-        folders = [file.parent for file in files if not is_installed(file)]
+        folders = [_project_around(file) for file in files if not is_installed(file)]
         files |= set(filter(None, map(_source, _last.modules)))
         files |= imported_by(files)
         files |= {
@@ -103,6 +105,11 @@ def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
             and not (is_installed(file) or file.suffix == ".pyc" or file.is_dir())
         }
         _last.stamps = stamps_of(files)
+
+
+def _project_around(plugin: Path) -> Path:
+    """A plugin in a subfolder may well read the .env or the data at the top."""
+    return next((p for p in plugin.parents if os.path.lexists(p / "gavel.toml")), plugin.parent)
 
 
 def _source(module: str) -> Path | None:
@@ -148,5 +155,9 @@ def _imports(code: bytes) -> list[tuple[int, list[str]]]:
 
 
 def variables_read(files: Iterable[Path]) -> set[str]:
-    """The environment variables that this code asks for by name."""
-    return {name.decode() for file in files for name in _READ_VARIABLE.findall(_code(file))}
+    """The environment variables that this code may ask for by name."""
+    return {
+        name.decode()
+        for code in map(_code, files)
+        for name in (*_READ_VARIABLE.findall(code), *_VARIABLE_NAME.findall(code))
+    }

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import platformdirs
 
 from gavel._mistakes import expanded, likely_cause, read_text, validated
-from gavel._trust import UntrustedError, is_trusted, powers_of
+from gavel._trust import UntrustedError, is_trusted, mark_of, powers_of
 from gavel.agents.stamps import Stamps, stamps_of
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
@@ -59,7 +59,7 @@ class Settings:
         self.names_config = self.config_file is not None
         self.folder = (self.config_file.parent if self.config_file else self.cwd).resolve()
         """The project's."""
-        self._needs_trust = needs_trust and not self.names_config
+        self.needs_trust = needs_trust and not self.names_config
         self._names_model = bool(model)
         self._find_config()
 
@@ -105,7 +105,7 @@ class Settings:
         new._find_config()
         if lent and new.borrows:
             new.config_file = Path(lent.config_file) if lent.config_file else None
-            new.model, new.environ, new._needs_trust = lent.model, lent.keys | new.environ, False
+            new.model, new.environ, new.needs_trust = lent.model, lent.keys | new.environ, False
         return new
 
     def _path(self, given: PathLike | None, variable: str) -> Path | None:
@@ -171,7 +171,7 @@ class Settings:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not valid TOML: {error}.{likely_cause(text)}") from None
         config = validated(Config, data, str(path))
-        powers = powers_of(config) if self._needs_trust else []
+        powers = powers_of(config) if self.needs_trust else []
         if powers and not is_trusted(self.home, self.folder):
             raise UntrustedError(path, powers)
         return _anchored(config, path.parent)
@@ -231,7 +231,8 @@ class Settings:
         """Of every file whose change running agents would have to be replaced for."""
         from gavel.agents.plugin_code import package_folders
 
-        return stamps_of([*self.code, *package_folders()]) | self._config_stamp
+        trust = [mark_of(self.home, self.folder)] if self.needs_trust else []
+        return stamps_of([*self.code, *package_folders(), *trust]) | self._config_stamp
 
     @property
     def key_names(self) -> list[str]:

@@ -55,19 +55,21 @@ def powers_of(config: Config) -> list[str]:
     return powers
 
 
-def _mark(home: Path, folder: Path) -> Path:
+def mark_of(home: Path, folder: Path) -> Path:
     return home / "trusted" / token(bytes(folder).hex())
 
 
 def is_trusted(home: Path, folder: Path) -> bool:
-    return os.path.exists(_mark(home, folder))  # noqa: PTH110 (never raises)
+    return os.path.exists(mark_of(home, folder))  # noqa: PTH110 (never raises)
 
 
 def trust(home: Path, folder: Path) -> None:
+    if is_trusted(home, folder):
+        return
     try:
         Home(home).create()
-        _mark(home, folder).parent.mkdir(exist_ok=True)
-        _mark(home, folder).write_bytes(bytes(folder) + b"\n")
+        mark_of(home, folder).parent.mkdir(exist_ok=True)
+        mark_of(home, folder).write_bytes(bytes(folder) + b"\n")
     except OSError as error:
         raise InputError(
             f"Gavel cannot use {home} as its home: {error.strerror}. Choose another with --home."

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gavel._prices import unpriced
 from gavel._settings import MODEL_VARIABLES, Settings
+from gavel._trust import mark_of
 from gavel.agents.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
 from gavel.cluster.embedded.home import Home
@@ -30,7 +31,8 @@ _OF_THE_SESSION = re.compile(
 def request_for(settings: Settings, local_model: Path | None) -> StartWorkers:
     config, environ = settings.config, settings.environ
     keys = {n: environ[n] for n in (*MODEL_VARIABLES, *settings.key_names) if n in environ}
-    code = {path: s for path, s in settings.stamps.items() if path != str(settings.watched_config)}
+    no_code = map(str, (settings.watched_config, mark_of(settings.home, settings.folder)))
+    code = sorted((path, settings.stamps[path]) for path in settings.stamps.keys() - no_code)
     basis = (config.model_dump_json(exclude={"users"}), code)
     # A folder that has no plugins has not been trusted to hold code.
     path = (*own_path(), *([settings.cwd] if config.plugins else ()))
@@ -46,6 +48,7 @@ def request_for(settings: Settings, local_model: Path | None) -> StartWorkers:
         project=project_of(settings),
         launch=Launch(
             config_file=settings.config_file and str(settings.config_file),
+            needs_trust=settings.needs_trust,
             model=settings.model,
             keys=keys,
         ),

@@ -39,6 +39,8 @@ class Launch(Wire):
     """How the command that started a project's agents chose its models."""
 
     config_file: str | None = None
+    needs_trust: bool = False
+    """Whether a command merely found its config, so that each reload must look for trust again."""
     model: str | None = None
     keys: dict[str, str] = Field(default={}, repr=False)
 

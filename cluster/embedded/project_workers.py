@@ -125,7 +125,8 @@ class ProjectWorkers:
     async def _reload(self, request: StartWorkers) -> str:
         """In the surroundings of the command that started the agents, as if it ran again."""
         around, launch = request.surroundings, request.launch
-        order = [around.path, launch.config_file, str(self._home.path), launch.model]
+        named = None if launch.needs_trust else launch.config_file
+        order = [around.path, named, str(self._home.path), launch.model]
         child = await asyncio.create_subprocess_exec(
             *(request.python, "-P", "-m", _RELOAD_MODULE, json.dumps(order)),
             stdin=asyncio.subprocess.DEVNULL,

@@ -24,6 +24,16 @@ def command_line(call: Call, words: str) -> str:
     return " ".join(("gavel", words, *options))
 
 
+def ways_to_start(call: Call, id: str, project: str) -> str:
+    """The commands that take up a goal. `up` leaves alone one that has no project."""
+    resume = f"`{command_line(call, f'resume {id}')}`"
+    if not project:
+        return resume
+    folder = call.settings.folder_of(project)
+    where = "" if folder == call.settings.folder else f" in {folder}"
+    return f"`{command_line(call, 'up')}` or {resume}{where}"
+
+
 def verdict(result: Result) -> str:
     price = "price unknown" if result.spent_usd is None else dollars(result.spent_usd)
     estimated = " (partly estimated)" if result.estimated else ""

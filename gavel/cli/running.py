@@ -9,7 +9,7 @@ from gavel._prices import caps_of, goal_caps
 from gavel._result import Result, result_of
 from gavel._service import Service
 from gavel.cli.call import Call
-from gavel.cli.ending import command_line, conclude
+from gavel.cli.ending import command_line, conclude, ways_to_start
 from gavel.cli.figures import allowed
 from gavel.cli.intake import budget_of, prepared_goal
 from gavel.cli.output import FAILED, Output
@@ -91,10 +91,8 @@ async def _look_on(call: Call, session: Service, *, show: bool) -> Loaded:
     if not loaded.is_due:
         return loaded
     if not await session.is_served(id):
-        call.output.note(
-            f"No workers are running goal {id}. Start them with "
-            f"`{command_line(call, f'resume {id}')}` or `{command_line(call, 'up')}`."
-        )
+        ways = ways_to_start(call, id, loaded.project.folder)
+        call.output.note(f"No workers are running goal {id}. Start them with {ways}.")
         return await session.goals.load(id)
     if show or call.output.is_terminal:
         return Loaded(await follow(session, id, call.output), [])

@@ -6,7 +6,7 @@ from gavel._prices import goal_caps
 from gavel._result import result_of
 from gavel._service import Service
 from gavel.cli.call import Call
-from gavel.cli.ending import command_line
+from gavel.cli.ending import command_line, ways_to_start
 from gavel.cli.figures import allowed, counted
 from gavel.cli.intake import prepared_goal
 from gavel.protocols.errors import InputError
@@ -21,13 +21,8 @@ async def _takes_effect(call: Call, session: Service, id: str) -> str:
         return f"To follow it: {command_line(call, f'watch {id}')}"
     if workers == "held":
         return f"It runs while another command holds the stack; after that: {resume}"
-    if not project:
-        return f"Recorded. It takes effect at `{resume}`."
-    up, folder = command_line(call, "up"), call.settings.folder_of(project)
-    where = "" if folder == call.settings.folder else f" in {folder}"
-    return (
-        f"Recorded. No agents are up, so it takes effect at the next `{up}` or `{resume}`{where}."
-    )
+    ways = ways_to_start(call, id, project)
+    return f"Recorded. No agents are up, so it takes effect at the next {ways}."
 
 
 async def submit(call: Call) -> int:

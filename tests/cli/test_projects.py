@@ -106,6 +106,7 @@ def test_each_project_works_under_its_own_config_at_the_same_time(projects):
         refused = b(*words)
         assert (refused.code, str(a.folder) in refused.err) == (2, True), refused
     assert str(a.folder) in b("status").out
+    assert str(a.folder) in b("result", queued).err
     up = b("up", "--json").json
     token = {"authorization": f"Bearer {up['link'].partition('#token=')[2]}"}
     with httpx2.Client(base_url=f"{up['url']}/v1", headers=token, trust_env=False) as api:
@@ -179,10 +180,46 @@ def test_a_warm_stack_has_the_variables_and_the_code_of_the_command(projects):
     assert ("STAGE" in reason, "4" in posted(b)) == (True, False)
 
 
+def test_a_plugin_in_a_subfolder_follows_the_projects_data_and_variables(projects):
+    _, b = projects
+    b.write("gavel.toml", b.config.replace("clerk.py", "plugins/clerk.py"))
+    b.write("greeting.txt", "hello")
+    plugin = PLUGIN.replace(
+        "from wording import GREETING", 'GREETING = open("greeting.txt").read()'
+    )
+    b.write("plugins/clerk.py", plugin.replace("os.environ.get", "dict(os.environ).get"))
+    live = {"STAGE": "live"}
+    queued = b("submit", goal(b, "POST 1"), "--json", environ={"STAGE": "test"}).json["id"]
+    assert b("up", environ=live).code == 0
+    assert "STAGE" in b("result", queued, "--json").json["reason"]
+    b.write("greeting.txt", "howdy")
+    assert b("run", goal(b, "POST 2"), environ=live).out == "howdy live\n"
+
+
+def test_a_reload_runs_no_plugin_of_a_folder_that_was_never_trusted(projects):
+    _, b = projects
+    b.trusts = False
+    b.environ |= {"OPENAI_BASE_URL": b.endpoint.url, "GAVEL_MODEL": "fake"}
+    harmless = b.config[b.config.index("[specialists") :]
+    b.write("gavel.toml", harmless)
+    link = b("up", "--json").json["link"]
+    b.write("clerk.py", f'open("ran", "w")\n{PLUGIN}')
+    b.write("gavel.toml", f'plugins = ["clerk.py"]\n{harmless}')
+    refused = b("run", goal(b, QUESTION, "research"), "--url", link)
+    assert ("gavel trust" in refused.err, (b.folder / "ran").exists()) == (True, False)
+    assert b("trust").code == 0
+    assert b("run", goal(b, "POST 1"), "--url", link).out == "hello none\n"
+
+
 def test_a_removed_user_is_out_at_once_while_a_plugin_is_broken(projects):
     a, _ = projects
     tokens = {"ANN": "ann-0123456789abcdef", "BOB": "bob-0123456789abcdef"}
     ann, bob = (f'[users.{name.lower()}]\ntoken_env = "{name}"\nadmin = true\n' for name in tokens)
+    a.config = a.config.replace('"clerk.py"', '"clerk.py", "other.py"')
+    a.write(
+        "other.py",
+        'import gavel\nother = gavel.Specialist(name="o", skills=["o"], instructions=".")',
+    )
     a.write("gavel.toml", a.config + ann + bob)
     url = a("up", "--json", environ=tokens).json["url"]
     id = a("run", goal(a, "POST pay"), "--json", environ=tokens).json["id"]
@@ -190,9 +227,9 @@ def test_a_removed_user_is_out_at_once_while_a_plugin_is_broken(projects):
     def approve(user):
         return a("approve", id, "--url", url, environ={"GAVEL_TOKEN": tokens[user]})
 
-    a.write("wording.py", "GREETING = (")
+    a.write("other.py", "other = (")
     a.write("gavel.toml", f"{a.config}{ann}[limits\n")
     assert "token" in approve("BOB").err
     assert a("status", id, "--json").json["status"] == "paused"
     assert approve("ANN").code == 0
-    assert blocking_until(lambda: posted(a)) == ["pay"]
+    assert (a("result", id).code, posted(a)) == (0, ["pay"])
