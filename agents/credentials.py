@@ -41,7 +41,7 @@ _URL_PASSWORD = re.compile(
 )
 # It starts with a set of letters, and leaves the whole name for later, to search ten times as fast.
 _ASSIGNED = re.compile(
-    r"""(?P<name>[PpSsTtKk](?i:ass(?:word|wd|phrase)|wd|ecret|oken|ey(?:_base)?))
+    r"""(?P<name>[PpSsTtKk](?i:ass(?:word|wd|phrase)?|wd|ecret|oken|ey(?:_base)?))
     \\?["']?[ ]{0,20}(?::=|=>|[:=])[ ]{0,20}\\?["']?
     (?P<secret>[^\s"'`\\,;&<>(){}\[\]]{4,}+)(?![(\[])""",
     re.VERBOSE,
@@ -53,6 +53,7 @@ _CREDENTIAL_NAME = re.compile(
     | (?:api|access|auth|bot|private|refresh|session)[_-]?token )$""",
     re.VERBOSE | re.IGNORECASE,
 )
+_CONSTANT = re.compile(r"[A-Z\d_]+_(?:KEY|PASS)$")
 _AUTHORIZATION = re.compile(
     r"""[BbAa](?:earer|uthorization\\?["']?[:=,] ?b?\\?["']?(?P<scheme>Basic|[Tt]oken))"""
     r" (?P<secret>[\w.~+/-]{8,}=*)"
@@ -131,6 +132,12 @@ def _is_named(found: re.Match[str]) -> bool:
     return bool(_CREDENTIAL_NAME.search(found.string, found.start() - 20, found.end("name")))
 
 
+def _is_secret_constant(found: re.Match[str]) -> bool:
+    """A name in capitals, as in `SHOP_KEY=`, is judged as a variable's is."""
+    name = _CONSTANT.search(found.string, found.start() - 60, found.end("name"))
+    return bool(name and _is_generated(found) and is_secret_variable(name[0], found["secret"]))
+
+
 def _is_url_password(found: re.Match[str]) -> bool:
     return found["secret"] != found["user"] and not is_stock(found["secret"])
 
@@ -152,13 +159,13 @@ _KEYS: tuple[_Rule, ...] = (
 _SURE: tuple[_Rule, ...] = (
     *_KEYS,
     (_URL_PASSWORD, _is_generated),
-    (_ASSIGNED, lambda found: _is_named(found) and _is_generated(found)),
+    (_ASSIGNED, lambda f: _is_generated(f) if _is_named(f) else _is_secret_constant(f)),
     (_AUTHORIZATION, _is_generated),
 )
 _LIKELY: tuple[_Rule, ...] = (
     *_KEYS,
     (_URL_PASSWORD, _is_url_password),
-    (_ASSIGNED, lambda found: _is_named(found) and _is_value(found)),
+    (_ASSIGNED, lambda f: _is_value(f) if _is_named(f) else _is_secret_constant(f)),
     (_AUTHORIZATION, lambda found: found["scheme"] or _is_value(found)),
 )
 

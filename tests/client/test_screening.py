@@ -79,13 +79,16 @@ def test_a_key_is_known_by_its_content(tmp_path, monkeypatch):
         "unmarked.txt": PRIVATE_KEYS["deploy_key"].encode("utf-16-le"),
         "key.der": b"\x30\x82\x04\xa4\x02\x01\x00\x02\x82\x01\x01\x00" + bytes(200),
         "aws.ini": f"aws_secret_access_key = {noise(40)}",
+        "env.sh": f"export SHOP_KEY={noise(28)}",
+        "settings.py": f'DB_PASS = "{noise(20)}"',
         "call.sh": "curl -u crm-live-0042-opal",
         "memo.txt": "The password is Tr0ub4dor-and-3.",
     }
-    write(tmp_path, keys | HARMLESS)
+    harmless = HARMLESS | {"ids.py": f'CACHE_KEY = "{noise(20)}"\nSHOP_PUBLIC_KEY = "{noise(28)}"'}
+    write(tmp_path, keys | harmless)
     files, skipped = gather(["."], tmp_path)
     assert skipped == dict.fromkeys(keys, "holds a key")
-    assert files.keys() == HARMLESS.keys()
+    assert files.keys() == harmless.keys()
 
 
 def test_a_declared_secret_is_known_whatever_it_is_called(tmp_path, monkeypatch):
