@@ -3,7 +3,10 @@
 import copy
 import os
 import re
+import threading
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -29,6 +32,7 @@ _URL = re.compile(
 MODEL_VARIABLES = ("GAVEL_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 _READ_ONCE = ("written", "config", "catalog", "code", "stamps")
+_importing = threading.RLock()
 
 
 class Settings:
@@ -45,7 +49,7 @@ class Settings:
         needs_trust: bool = False,
     ) -> None:
         """With `needs_trust`, a config that was not named is held to `gavel trust`."""
-        self.environ = dict(os.environ)
+        self.environ = _variables()
         self._seen = dict(self.environ)
         self._config_stamp: Stamps = {}
         self._lent: Launch | None = None
@@ -91,14 +95,14 @@ class Settings:
         `launch` is that of the project's running agents.
         """
         stamps = vars(self).get("stamps", self._config_stamp)
-        lent = launch if self.borrows else None
-        if dict(os.environ) == self._seen and stamps_of(stamps) == stamps and lent == self._lent:
+        lent, variables = launch if self.borrows else None, _variables()
+        if variables == self._seen and stamps_of(stamps) == stamps and lent == self._lent:
             return self
         new = copy.copy(self)
         for name in _READ_ONCE:
             vars(new).pop(name, None)
-        new._seen, new._lent = dict(os.environ), lent
-        # Only what the program has changed, so that what `offer` and plugins did still holds.
+        new._seen, new._lent = variables, lent
+        # Only what the program has changed, so that what `offer` did still holds.
         gone = self._seen.keys() - new._seen.keys()
         new.environ = {name: value for name, value in self.environ.items() if name not in gone}
         new.environ |= dict(new._seen.items() - self._seen.items())
@@ -197,14 +201,12 @@ class Settings:
     def catalog(self) -> "Catalog":
         from gavel.agents.catalog import load_catalog
 
-        config, before = self.config, dict(os.environ)
+        config = self.config
         try:
-            return load_catalog(config, self.environ)
+            with _variables_kept():
+                return load_catalog(config, self.environ)
         except InputError as error:
             raise self._located(error) from None
-        finally:
-            # What a plugin sets as it is imported, it will set in each agent too.
-            self._seen |= dict(os.environ.items() - before.items())
 
     def _located(self, error: InputError) -> InputError:
         return InputError(f"{self.config_file}: {error}") if self.config_file else error
@@ -247,6 +249,27 @@ class Settings:
         from gavel._prices import check_priced
 
         check_priced(self.config, budget)
+
+
+def _variables() -> dict[str, str]:
+    with _importing:
+        return dict(os.environ)
+
+
+@contextmanager
+def _variables_kept() -> Iterator[None]:
+    """What a plugin sets, as from its .env, it sets in each of its agents too.
+
+    Left in this process, it would pass to other projects, and hide a later change to that file.
+    """
+    with _importing:
+        before = dict(os.environ)
+        try:
+            yield
+        finally:
+            for name in os.environ.keys() - before.keys():
+                del os.environ[name]
+            os.environ.update(before.items() - os.environ.items())
 
 
 def _anchored(config: Config, folder: Path) -> Config:

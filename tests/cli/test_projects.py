@@ -1,11 +1,13 @@
 """Two projects that share a home, on real NATS and Ray."""
 
+import os
 import re
 import threading
 
 import httpx2
 import pytest
 
+from gavel._settings import Settings
 from support.cli import Gavel, finished
 from support.endpoint import Endpoint, calls
 from support.solo import BUILT_IN
@@ -194,6 +196,15 @@ def test_a_plugin_in_a_subfolder_follows_the_projects_data_and_variables(project
     assert "STAGE" in b("result", queued, "--json").json["reason"]
     b.write("greeting.txt", "howdy")
     assert b("run", goal(b, "POST 2"), environ=live).out == "howdy live\n"
+
+
+def test_what_a_plugin_sets_reaches_neither_the_program_nor_another_project(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"REGION": "north"})
+    sets = 'import os\nos.environ.update(SHOP_KEY="of a", REGION="south")\n'
+    (tmp_path / "shop.py").write_text(sets + PLUGIN.replace("from wording import GREETING", ""))
+    (tmp_path / "gavel.toml").write_text('plugins = ["shop.py"]')
+    assert "clerk" in Settings(tmp_path / "gavel.toml", tmp_path / "home").catalog.specialists
+    assert Settings(home=tmp_path / "home").environ == {"REGION": "north"}
 
 
 def test_a_reload_runs_no_plugin_of_a_folder_that_was_never_trusted(projects):
