@@ -41,7 +41,6 @@ log = QuietLogger()
 
 _MAX_EVIDENCE = 20
 _MAX_REASON_BYTES = 4000
-_MAX_PROBLEM_BYTES = 100_000
 _CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
 
 
@@ -221,8 +220,7 @@ async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
         problem = await _ask_check(work, function, product.answer)
         if problem is not None:
             name = getattr(function, "__name__", "check")
-            said = excerpt(work.agent.redact(problem), _MAX_PROBLEM_BYTES)
-            failures.append(f"The check {name} failed" + (f": {said}" if said else "."))
+            failures.append(f"The check {name} failed" + (f": {problem}" if problem else "."))
     return product, failures
 
 

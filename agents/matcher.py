@@ -9,7 +9,6 @@ import re
 import signal
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 
@@ -55,8 +54,7 @@ def _schema_faults(schema: dict[str, Any], value: Any) -> list[str]:
 
     # An empty registry, because the default one fetches remote references.
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-    errors = islice(validator.iter_errors(value), 5)
-    return [f"at {error.json_path}, {error.message[-300:]}" for error in errors]
+    return [f"at {e.json_path}, {e.message[-300:]}" for e in validator.iter_errors(value)]
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from gavel.agents import users_tests
-from gavel.agents.models.window import excerpt
 from gavel.agents.sandbox import Sandbox
 from gavel.agents.workspace import Workspace
 from gavel.protocols.files import Changes
@@ -26,7 +25,6 @@ ANSWER_FILE = "gavel-answer.txt"
 _REPORT_FILE = ".gavel-tests.xml"
 _WITH_REPORT = f"export PYTEST_ADDOPTS=\"--junitxml='$PWD/{_REPORT_FILE}'\"; "
 _PYTEST_FOUND_NOTHING = 5
-_MAX_OUTPUT_BYTES = 100_000
 _MAX_NAMED = 10
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".ts", ".sh", ".c", ".cpp", ".go", ".rs", ".java", ".rb")
 
@@ -128,7 +126,7 @@ class _Check:
         return any(map(users_tests.is_test_module, self._changes))
 
     def _failed(self, run: _Run, note: str) -> str:
-        output = excerpt(run.output.strip(), _MAX_OUTPUT_BYTES) or "(none)"
+        output = run.output.strip() or "(none)"
         said = f"The check `{self._command}` failed with exit code {run.exit_code}."
         return f"{said}{note} Output:\n{output}"
 

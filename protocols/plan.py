@@ -70,4 +70,4 @@ def defects(
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         found.append(f"the tasks' needs form a cycle: {' -> '.join(error.args[1][:20])}")
-    return found[:10]
+    return found[:10] + [f"and {len(found) - 10} more faults"] * (len(found) > 10)

@@ -135,7 +135,7 @@ def _validate(validator: Validator, arguments: dict[str, Any]) -> dict[str, Any]
         # JavaScript's patterns have forms that Python's lack, such as \p{L}.
         log.info("mcp pattern left to the server to check")
     if problems:
-        raise ValueError("; ".join(problem[:300] for problem in problems[:5]))
+        raise ValueError("; ".join(problem[:300] for problem in problems))
     return arguments
 
 

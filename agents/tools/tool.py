@@ -89,7 +89,7 @@ def json_schema(model: Any) -> dict[str, Any]:
 
 
 def explain(error: ValidationError) -> str:
-    problems = ((".".join(map(str, e["loc"])), e["msg"]) for e in error.errors()[:5])
+    problems = ((".".join(map(str, e["loc"])), e["msg"]) for e in error.errors())
     return "; ".join(f"{place}: {what}" if place else what for place, what in problems)
 
 

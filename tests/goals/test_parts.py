@@ -202,6 +202,26 @@ async def test_a_retry_is_shown_all_that_a_check_said(stage):
     assert (result.status, result.tasks[0].attempts) == ("done", 2)
 
 
+@pytest.mark.parametrize(
+    ("check", "deep"),
+    [
+        ({"run": "seq 90000; grep -q true gavel-answer.txt"}, "\n45000\n"),
+        ({"schema": {"items": {"type": "string"}}}, "at $[2500],"),
+    ],
+)
+async def test_a_retry_can_search_all_that_a_check_said(stage, check, deep):
+    def model(request):
+        if request.tool_results:
+            return "true" if "occurs 1 times" in request.tool_results[-1] else "[0]"
+        if 'read_more(result="feedback")' in request.text:
+            return calls(("read_more", {"result": "feedback", "find": deep}))
+        return str([0] * 5000)
+
+    async with stage(model, worker) as (gavel, _):
+        result = await gavel.run("Go", strategy="solo", tasks=[task("a")], checks=[check])
+    assert (result.status, result.tasks[0].attempts) == ("done", 2)
+
+
 BOOK = {"book.txt": "".join(f"Rent {n} is due. {'Plain words. ' * 72}\n\n" for n in range(300))}
 
 
