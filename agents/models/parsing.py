@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 _MAX_JSON_CANDIDATES = 200
@@ -13,6 +14,7 @@ _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89a-f]..)|.)", re.IG
 _REASONING = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)\s*", re.S | re.I)
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*\{|^[ \t]*\[(?=\s*["\[\]\d-])', re.MULTILINE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_MID_SENTENCE = re.compile(r"\w [\[{],? [a-z]")
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 _CALL_TAG = re.compile(r"\s*(?:</?tool_call>\s*)*")
 
@@ -74,15 +76,17 @@ def without_reasoning(text: str) -> str:
     return text[position:]
 
 
-def find_json(text: str) -> str | None:
+def find_json(text: str, required: Collection[str] = ()) -> str | None:
     """The JSON in a reply, unchanged: all of it, else a fenced value, else the longest.
 
-    A piece of a broken value is never returned.
+    An object with the `required` fields goes first. A piece of a broken value is never returned,
+    nor a yes or no that the reply contradicts or only mentions in the middle of a sentence.
     """
     text = without_reasoning(text).strip()
     if parsed(text) is not None:
         return text
-    found: list[tuple[bool, int, str]] = []
+    found: list[tuple[bool, bool, int, str]] = []
+    decisions: set[tuple[str, bool]] = set()
     end = 0
     for _ in range(_MAX_JSON_CANDIDATES):
         opening = _JSON_START.search(text, end)
@@ -91,9 +95,15 @@ def find_json(text: str) -> str | None:
         end = _end_of_value(text, opening.start())
         value = text[opening.start() : end].strip()
         is_citation = value[1:-1].isdigit() and text[end : end + 1] == " "
-        if parsed(value) is not None and not is_citation:
-            found.append((text[end : end + 40].lstrip().startswith("```"), len(value), value))
-    return max(found)[2] if found else None
+        fields = object_of(parsed(value))
+        decided = {(name, fields[name]) for name in required if isinstance(fields.get(name), bool)}
+        around = text[max(opening.start() - 2, 0) : opening.start() + 1] + text[end : end + 3]
+        if parsed(value) is None or is_citation or (decided and _MID_SENTENCE.match(around)):
+            continue
+        decisions |= decided
+        is_fenced = text[end : end + 40].lstrip().startswith("```")
+        found.append((fields.keys() >= set(required), is_fenced, len(value), value))
+    return max(found)[3] if found and len(dict(decisions)) == len(decisions) else None
 
 
 def _end_of_value(text: str, start: int) -> int:

@@ -47,7 +47,7 @@ def message_of(incoming: Incoming, request: Request, sent: Outgoing) -> Message:
         read = _read_native if sent.dialect.native_tools else guided.read_step
         text, calls = read(text, request)
     if request.answer_schema is not None and not calls:
-        text = clean_json(find_json(text) or text)
+        text = clean_json(find_json(text, request.answer_schema.get("required", ())) or text)
     return Message(
         role="assistant",
         content=text,

@@ -37,6 +37,7 @@ async def _review(work: Work) -> str:
         bullets("Success criteria", brief.criteria),
         bullets("Checks that the work has passed", brief.checks),
         bullets("Warnings from the checks in code", product.warnings),
+        bullets("What was wrong with your last reply", brief.feedback),
     )
     files, tools = await _files(work, product)
     passages = [f"[{n}] {s.label}\n{s.text}" for n, s in enumerate(product.sources, 1)]

@@ -19,6 +19,8 @@ def reviewing(verdict):
     ("reply", "said"),
     [
         ("I reject this: it names no price.", "it names no price"),
+        ('No. I would say {"approved": true} if it named a price.', "if it named a price"),
+        ('The form: {"approved": true, "score": 1}. Mine: {"approved": false}', "Mine"),
         ({"verdict": "fine"}, "fine"),
         ({"approved": None}, "null"),
         (Says('{"approved": tr', cut_off=True), "not approve"),
@@ -31,6 +33,27 @@ async def test_what_is_no_verdict_is_no_approval(stage, reply, said):
     assert (result.status, result.answer) == ("partial", "A draft.")
     assert result.tasks[0].status == "failed"
     assert said in result.reason
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'It is right. My verdict: {"approved": true} and that is all.',
+        'It gives:\n```json\n{"item": "tea", "price": 9}\n```\nSo:\n{"approved": true}',
+    ],
+)
+async def test_an_approval_need_not_be_in_perfect_form(stage, reply):
+    async with stage(reviewing(reply), "critic", worker) as (gavel, _):
+        assert (await gavel.run("Go", tasks=[task("a")])).status == "done"
+
+
+async def test_a_critic_that_replies_in_prose_is_told_so(stage):
+    def model(request):
+        verdict = {"approved": True} if "is not a verdict" in request.text else "It looks good."
+        return reviewing(verdict)(request)
+
+    async with stage(model, "critic", worker) as (gavel, _):
+        assert (await gavel.run("Go", tasks=[task("a")], attempts=1)).status == "done"
 
 
 async def test_the_author_hears_a_rejection_in_prose(stage):
