@@ -4,6 +4,7 @@ Classes are known by name, so that no library need be imported, or even installe
 """
 
 import dis
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +13,10 @@ from pathlib import Path
 from gavel.agents.plugin_code import is_installed
 from gavel.protocols.errors import InputError, OutcomeUnknownError, UnavailableError
 
-# Most libraries name these two after the built-in ones, without deriving them from those.
-_TIMEOUT, _CONNECTION = "Timeout", "ConnectionError"
+# Most libraries name these after the built-in ones, without deriving them from those.
+_NO_ANSWER = re.compile(r"Timed?[Oo]ut|DeadlineExceeded|ConnectionError$")
+# The statuses with which `timeout` and curl say that they gave up waiting.
+_GAVE_UP = (124, 28)
 _BROKEN_OFF = frozenset(
     {"NetworkError", "RemoteProtocolError", "DecodingError"}  # httpx
     | {"ChunkedEncodingError", "ContentDecodingError", "RetryError"}  # requests
@@ -79,11 +82,11 @@ def _broke_off(error: BaseException) -> bool:
     if isinstance(error, OutcomeUnknownError) or 500 <= _status(error) < 600:
         return True
     if isinstance(error, subprocess.CalledProcessError):
-        return error.returncode < 0
-    return any(
-        name in _BROKEN_OFF or _TIMEOUT in name or name.endswith(_CONNECTION)
-        for name in _names(error)
-    )
+        return error.returncode < 0 or error.returncode in _GAVE_UP
+    # An MCP server, like a tool that raises a plain exception, can say so only in words.
+    if not isinstance(error, InputError) and "timed out" in str(error).lower():
+        return True
+    return any(name in _BROKEN_OFF or _NO_ANSWER.search(name) for name in _names(error))
 
 
 def _names(value: object) -> list[str]:

@@ -20,6 +20,8 @@ from gavel.agents.plugin_code import PARSED_FILES, imported_by, is_installed, lo
 from gavel.agents.recorder import digest
 from gavel.agents.tools.tool import Tool, Version
 
+_Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
 
 def versioned(tools: Sequence[Tool], plugins: Sequence[str]) -> list[Tool]:
     reach = cache(lambda file: {path.resolve() for path in imported_by([file])})
@@ -81,12 +83,15 @@ def _digest(files: Collection[Path], tool: str) -> str:
 
 @lru_cache(PARSED_FILES)
 def _statements(code: bytes) -> list[tuple[str, str]] | None:
-    """The top-level statements without comments and layout, each with the tool that it defines."""
+    """The top-level statements without docstrings, comments or layout, each with its tool."""
     try:
         module = ast.parse(code)
         for node in ast.walk(module):
             if isinstance(node, ast.Call) and _is_named(node.func, "Specialist"):
                 _keep_what_tools_use(node)
+            elif isinstance(node, _Documented) and ast.get_docstring(node) is not None:
+                # A tool's own docstring counts as its description.
+                del node.body[0]
         return [(_tool_name(node), ast.unparse(node)) for node in module.body]
     except (SyntaxError, ValueError, RecursionError):
         return None

@@ -101,6 +101,8 @@ async def test_a_changed_tool_asks_again(node, edit, paid):
     [
         ("", "", ""),
         ("till.py", "    import till_ledger\n", "    # Slow.\n\n    import till_ledger\n"),
+        ("till.py", "from pathlib", '"""The till."""\nfrom pathlib'),
+        ("till_units.py", "    return", '    """Whole cents."""\n    return'),
         ("till.py", "9 to 5", "8 to 6"),
         ("till.py", '"Refund."', '"Refund politely."'),
         ("other.py", "Ding", "Dong"),

@@ -67,6 +67,9 @@ def attempt_with(then, *amounts):
     "then",
     [
         raising(TimeoutError("read timed out")),
+        raising(RuntimeError("The gateway timed out.")),
+        raising(type("DeadlineExceeded", (Exception,), {})()),
+        raising(subprocess.CalledProcessError(28, "curl")),
         raising(ConnectionResetError()),
         raising(httpx2.RemoteProtocolError("")),
         raising(urllib.error.URLError(TimeoutError())),
