@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from gavel.protocols.goal import Name, TaskSpec, Text
 
@@ -41,6 +41,19 @@ class Verdict(BaseModel):
     approved: bool
     score: float = 0.0
     """Ranks rejected attempts; higher is better."""
+
+    # Only `approved` decides, so a slip in the other two must not void it.
+    @field_validator("reasons", mode="before")
+    @classmethod
+    def _as_texts(cls, value: object) -> list[str]:
+        return [
+            str(each) for each in (value if isinstance(value, list | tuple) else [value]) if each
+        ]
+
+    @field_validator("score", mode="before")
+    @classmethod
+    def _as_number(cls, value: object) -> float:
+        return value if isinstance(value, int | float) else 0.0
 
 
 def defects(

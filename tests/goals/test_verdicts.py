@@ -38,6 +38,8 @@ async def test_what_is_no_verdict_is_no_approval(stage, reply, said):
 @pytest.mark.parametrize(
     "reply",
     [
+        {"approved": True, "reasons": "All is there."},
+        {"approved": True, "reasons": None, "score": "9/10"},
         'It is right. My verdict: {"approved": true} and that is all.',
         'It gives:\n```json\n{"item": "tea", "price": 9}\n```\nSo:\n{"approved": true}',
     ],
