@@ -23,7 +23,7 @@ _BROKEN_OFF = frozenset(
     | {"ProtocolError", "MaxRetryError"}  # urllib3
     | {"ClientPayloadError", "ContentTypeError"}  # aiohttp
     | {"IncompleteRead", "BadStatusLine", "IncompleteReadError", "EOFError"}
-    | {"SSLError", "SMTPServerDisconnected"}
+    | {"SSLError", "SMTPServerDisconnected", "CancelledError"}
 )
 _NEVER_CONNECTED = frozenset(
     {"ConnectionRefusedError", "gaierror", "SSLCertVerificationError"}

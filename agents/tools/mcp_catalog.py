@@ -16,9 +16,11 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from gavel.agents.logs import QuietLogger
+from gavel.agents.plugin_code import imported_by
 from gavel.agents.recorder import digest
 from gavel.agents.tools.mcp_server import McpServer
 from gavel.agents.tools.tool import Effect, Tool, Version
+from gavel.agents.tools.versions import code_digest
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError
 
@@ -86,11 +88,12 @@ def _as_tool(name: str, server: McpServer, listed: types.Tool) -> Tool:
         return _text(result) or "Done."
 
     # A server that is running has the scripts that it was started with.
-    started = _program(server.config)
+    started = _program(server.config, listed.name)
 
     async def read_version() -> str:
         now = {each.name: each for each in await server.list_tools()}.get(listed.name)
-        return started + await asyncio.to_thread(_program, server.config) + _definition(now)
+        on_disk = await asyncio.to_thread(_program, server.config, listed.name)
+        return started + on_disk + _definition(now)
 
     return Tool(
         name=name,
@@ -109,18 +112,12 @@ def _definition(listed: types.Tool | None) -> str:
     return digest(json.dumps(fields, sort_keys=True))
 
 
-def _program(config: McpConfig) -> str:
+def _program(config: McpConfig, tool: str) -> str:
     """A digest of which server it is, and of its scripts. Its folder differs from node to node."""
     named = (Path(config.cwd or ".", word) for word in (config.command or "", *config.args))
-    scripts = [_content(path) for path in named if path.suffix in _SCRIPTS]
-    return digest(config.model_dump_json(include={"url", "command", "args", "set_env"}), scripts)
-
-
-def _content(path: Path) -> str:
-    try:
-        return sha256(path.read_bytes()).hexdigest()
-    except (OSError, ValueError):
-        return ""
+    scripts = imported_by(path.absolute() for path in named if path.suffix in _SCRIPTS)
+    server = config.model_dump_json(include={"url", "command", "args", "set_env"})
+    return digest(server, code_digest(scripts, tool))
 
 
 def _validate(validator: Validator, arguments: dict[str, Any]) -> dict[str, Any]:

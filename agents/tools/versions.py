@@ -39,12 +39,12 @@ def versioned(tools: Sequence[Tool], plugins: Sequence[str]) -> list[Tool]:
         files |= {file.resolve() for file in loaded_files()}.difference(*parts)
         if own:
             files |= reach(own) | _installed_package(module)
-        code = _digest(files, tool.name)
+        code = code_digest(files, tool.name)
         loaded = digest(tool.schema.model_dump_json(), code)
 
         async def read() -> str:
             # What a function imports only when it is called comes from the disk as it is then.
-            return loaded + await asyncio.to_thread(_digest, files, tool.name)
+            return loaded + await asyncio.to_thread(code_digest, files, tool.name)
 
         return replace(tool, version=Version(loaded + code, read))
 
@@ -63,7 +63,7 @@ def _installed_package(module: str) -> set[Path]:
     return {file for folder in folders if is_installed(folder) for file in folder.rglob("*.py")}
 
 
-def _digest(files: Collection[Path], tool: str) -> str:
+def code_digest(files: Collection[Path], tool: str) -> str:
     parts: list[list[tuple[str, str]]] = []
     for file in files:
         with suppress(OSError):

@@ -1,11 +1,14 @@
 """An MCP server over HTTP whose answers go wrong, or whose tool changes under a question."""
 
 import json
+import sys
 from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
+from gavel.agents.tools.mcp_catalog import _program
+from gavel.protocols.config.mcp import McpConfig
 from support.endpoint import calls
 from support.office import answer
 from support.solo import solo
@@ -86,6 +89,7 @@ def staged(stage, shop, tries=1, **section):
         (lambda _, reply: web.Response(text="<p>Sorry", content_type="text/html"), "usable"),
         (lambda _, reply: stream(": working\n\n"), "went away"),
         (hang_up, "went away"),
+        (lambda _, reply: web.json_response(reply(result("Timed out.", isError=True))), "Timed"),
     ],
 )
 async def test_a_call_without_a_verdict_pauses_the_goal(stage, shop, respond, cause):
@@ -133,3 +137,13 @@ async def test_a_tool_that_the_server_has_changed_asks_again_once(stage, shop):
     assert "shop_pay has changed" in await answer(gavel, id, approved=True)
     async with staged(stage, shop, approve=["shop_pay"]) as (gavel, _):
         assert ((await gavel.result(id)).answer, shop.paid) == ("Paid.", 1)
+
+
+def test_a_servers_script_counts_with_its_modules_and_without_its_comments(tmp_path):
+    def version(script, module):
+        (tmp_path / "shop.py").write_text(f"import shop_units\n{script}")
+        (tmp_path / "shop_units.py").write_text(module)
+        config = McpConfig(command=sys.executable, args=["shop.py"], cwd=str(tmp_path))
+        return _program(config, "pay")
+
+    assert version("", "CENTS = 1") == version("# Note.", "CENTS = 1") != version("", "CENTS = 100")

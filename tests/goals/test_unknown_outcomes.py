@@ -1,5 +1,6 @@
 """A `once` call that fails: which failures pause the goal, and which go back to the model."""
 
+import asyncio
 import json
 import socket
 import subprocess
@@ -36,6 +37,10 @@ def wrapped_timeout(context):
         raise httpx2.ReadTimeout("")
     except httpx2.HTTPError:
         raise ValueError("The payment failed.") from None
+
+
+async def cancelled(context):
+    raise asyncio.CancelledError
 
 
 def decline(context):
@@ -77,6 +82,7 @@ def attempt_with(then, *amounts):
         raising(ExceptionGroup("", [KeyError(), BrokenPipeError()])),
         status(504),
         wrapped_timeout,
+        cancelled,
         lambda context: "x" * 101,
         lambda context: (context.folder / "receipt").write_bytes(b"x" * 101),
     ],
