@@ -6,6 +6,8 @@ them, and no test of the user's may be lost.
 
 import asyncio
 import io
+import re
+import time
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -26,7 +28,9 @@ _REPORT_FILE = ".gavel-tests.xml"
 _WITH_REPORT = f"export PYTEST_ADDOPTS=\"--junitxml='$PWD/{_REPORT_FILE}'\"; "
 _PYTEST_FOUND_NOTHING = 5
 _MAX_NAMED = 10
-_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".ts", ".sh", ".c", ".cpp", ".go", ".rs", ".java", ".rb")
+_BY_PRODUCT = re.compile(
+    r"\.log$|(^|/)(htmlcov/|\.coverage\.|coverage\.(xml|json|out)$|coverage/(lcov|clover|coverage))"
+)
 
 
 class _Run(NamedTuple):
@@ -77,34 +81,44 @@ class _Check:
         delivered = await self._run(self._changes)
         if delivered.exit_code:
             return self._failed(delivered, "")
-        if delivered.rewritten:
+        rewritten = [p for p in delivered.rewritten if p in wanted or not _BY_PRODUCT.search(p)]
+        if rewritten:
             return (
                 f"The check `{self._command}` passed only while it changed "
-                f"{_named(delivered.rewritten)}, so the files that you deliver are not those that "
+                f"{_named(rewritten)}, so the files that you deliver are not those that "
                 "passed. Deliver each as the check leaves it, or delete it if it is only an output."
             )
         return await self._as_given(delivered, wanted) if self._runs_twice else None
 
     async def _losses(self, wanted: Collection[str]) -> list[str]:
         losses = []
-        given, changed = self._workspace.fresh(), self._workspace.fresh()
-        changed.restore(self._changes)
         for path in self._swaying:
             if path in wanted or not users_tests.is_users_test(path, self._command, self._inputs):
                 continue
-            if path not in changed.files:
+            if self._changes[path] is None:
                 losses.append(f"{path} is deleted")
                 continue
-            old, new = await given.read(path), await changed.read(path)
+            old, new = await self._versions(path)
             if taken := await asyncio.to_thread(users_tests.taken_from, path, old, new):
                 losses.append(f"in {path}, {_named(taken)}")
         return losses
 
+    async def _versions(self, path: str) -> tuple[bytes, bytes]:
+        """The file as it was given and as it is delivered, or empty where there is none."""
+        given, changed = self._workspace.fresh(), self._workspace.fresh()
+        changed.restore(self._changes)
+        old, new = [await w.read(path) if path in w.files else b"" for w in (given, changed)]
+        return old, new
+
     async def _as_given(self, delivered: _Run, wanted: Collection[str]) -> str | None:
-        """New test modules are emptied, since they could patch what the user's tests call."""
-        work = {path: blob for path, blob in self._changes.items() if path not in self._swaying}
-        given = await self._run(work, emptied=self._new_tests)
-        left_out = _named(list(dict.fromkeys((*self._swaying, *self._new_tests))))
+        paths = list(dict.fromkeys((*self._swaying, *self._new_tests)))
+        given = await self._run_without(paths)
+        if given.exit_code and not given.named("failure") and not self._only_lacks_new_tests(given):
+            # No test says that the work is wrong, so the command may only lack what it asks for.
+            fewer = [path for path in paths if not await self._is_needed(path, wanted)]
+            if fewer != paths:
+                paths, given = fewer, await self._run_without(fewer) if fewer else delivered
+        left_out = _named(paths)
         if given.exit_code and not self._only_lacks_new_tests(given):
             return self._failed(given, f" It ran without your changes to {left_out}.")
         may_go = any(path in self._inputs and users_tests.is_test(path) for path in wanted)
@@ -115,15 +129,26 @@ class _Check:
             )
         return None
 
+    async def _run_without(self, paths: Sequence[str]) -> _Run:
+        """New test modules are emptied, since they could patch what the user's tests call."""
+        undone = set(paths).intersection(self._swaying)
+        work = {path: blob for path, blob in self._changes.items() if path not in undone}
+        return await self._run(work, emptied=[path for path in self._new_tests if path in paths])
+
+    async def _is_needed(self, path: str, wanted: Collection[str]) -> bool:
+        """Whether the command may count on this change: it was asked for, or can hide nothing."""
+        if path in wanted and not (users_tests.is_test(path) or _is_pytests(path)):
+            return True
+        old, new = await self._versions(path)
+        return await asyncio.to_thread(users_tests.may_count_on, path, self._command, old, new)
+
     def _only_lacks_new_tests(self, given: _Run) -> bool:
         """Whether no test fails, and the command wants the added ones, as for their coverage."""
-        if given.tests is None or given.named("failed") or not self._adds_tests():
+        if given.tests is None or given.named("failure") or given.named("error"):
             return False
         found_nothing = not given.tests and given.exit_code == _PYTEST_FOUND_NOTHING
-        return found_nothing or (bool(given.tests) and all(map(_is_pytests, self._swaying)))
-
-    def _adds_tests(self) -> bool:
-        return any(map(users_tests.is_test_module, self._changes))
+        lacks = found_nothing or (bool(given.tests) and all(map(_is_pytests, self._swaying)))
+        return lacks and any(map(users_tests.is_test_module, self._changes))
 
     def _failed(self, run: _Run, note: str) -> str:
         output = run.output.strip() or "(none)"
@@ -140,7 +165,9 @@ class _Check:
             await asyncio.to_thread(_prepare, folder, answer, emptied)
             command = _WITH_REPORT + self._command if self._runs_twice else self._command
             ran = await self._sandbox.run(command, folder)
-            watched = [p for p in before.files if p in changes or p.endswith(_SOURCE_SUFFIXES)]
+            watched = [
+                p for p in before.files if p in changes or p.endswith(users_tests.SOURCE_SUFFIXES)
+            ]
             rewritten = await _rewritten(before, folder, [] if ran.exit_code else watched)
             tests = await asyncio.to_thread(lambda: _tests_in(_left(folder, _REPORT_FILE)))
         finally:
@@ -172,7 +199,7 @@ async def _rewritten(before: Workspace, folder: Path, paths: Sequence[str]) -> l
     rewritten = []
     for path in await asyncio.to_thread(differing):
         old, new = await before.read(path), await asyncio.to_thread(_left, folder, path)
-        if not await asyncio.to_thread(_is_same_document, old, new):
+        if not await asyncio.to_thread(_is_made_again, old, new):
             rewritten.append(path)
     return rewritten
 
@@ -186,8 +213,12 @@ def _left(folder: Path, path: str) -> bytes:
         return b""
 
 
-def _is_same_document(old: bytes, new: bytes) -> bool:
-    """An Office file or an archive that is made again differs in the time at which it was saved."""
+def _is_made_again(old: bytes, new: bytes) -> bool:
+    """Whether it is a report of a test run, or differs only in the time when it was made."""
+    if _tests_in(old) and _tests_in(new):
+        return True
+    today = "|".join(time.strftime("%Y-%m-%d", now) for now in (time.localtime(), time.gmtime()))
+    stamp = re.compile(rf"({today})[T ]\d\d:[\d:.]+".encode())
 
     def members(content: bytes) -> dict[str, int]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -197,7 +228,7 @@ def _is_same_document(old: bytes, new: bytes) -> bool:
     try:
         return members(old) == members(new)
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return False
+        return stamp.sub(b"", old) == stamp.sub(b"", new)
 
 
 def _tests_in(report: bytes) -> list[tuple[str, str]] | None:
@@ -205,10 +236,15 @@ def _tests_in(report: bytes) -> list[tuple[str, str]] | None:
         cases = list(ElementTree.fromstring(report).iter("testcase"))
     except (ElementTree.ParseError, ValueError, LookupError):
         return None
-    # Not by module, which is named from pytest's root: a new settings file may move that.
-    return [(case.get("name", ""), _end(case)) for case in cases]
+    return [(_test_name(case), _end(case)) for case in cases]
+
+
+def _test_name(case: ElementTree.Element) -> str:
+    """Without its folders, which are named from pytest's root: new settings may move that."""
+    return f"{case.get('classname', '').rpartition('.')[2]}.{case.get('name')}"
 
 
 def _end(case: ElementTree.Element) -> str:
-    tags = {child.tag for child in case}
-    return "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+    """An error is a test that could not be loaded or set up."""
+    ends = (end for end in ("failure", "error", "skipped") if case.find(end) is not None)
+    return next(ends, "passed")

@@ -1,13 +1,21 @@
 """Which of a task's changes touch the user's check itself, and which take something from a test."""
 
 import ast
+import json
 import re
 import sys
+import tomllib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import PurePosixPath
 
-_TEST_NAME = re.compile(r"(^|/)(test_[^/]*|tests?\.\w+|[^/]*[_.](test|spec)\.\w+)$")
+SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".ts", ".sh", ".c", ".cpp", ".go", ".rs", ".java", ".rb")
+_TEST_NAME = re.compile(
+    r"(^|/)(test_[^/]*|tests?\.\w+|[^/]*[_.](test|spec)\.\w+"
+    r"|(test-[^/]*|[^/]*[_-]tests?)\.(py|[cm]?js|ts|sh)|\w+Tests?\.java)$"
+)
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|__tests__|testdata|fixtures)/")
+_ABOUT_TESTS = re.compile(r"(^|/)(README[^/]*|requirements[^/]*\.txt|specs?/[^/]*\.(md|rst))$")
 _EXPECTED = re.compile(
     r"(^|/)((expected|golden|__snapshots__)/|expected([_-](out(put)?|results?))?(\.\w+)?$)"
     r"|\.(expected|golden|snap)$"
@@ -23,13 +31,21 @@ _RUNNER_MODULES = {
     *("sitecustomize", "usercustomize", "pytest", "_pytest", "py", "pluggy", "iniconfig"),
     *("packaging", "pygments", "pytest_asyncio", "pytest_timeout", "pytest_cov", "anyio"),
 }
-_SCRIPT = re.compile(r"(?:^|[;&|]\s*)(?:(?:python3?|sh|bash|node)\s+(?:-\w\s+)*)?([\w./-]+)")
+_TEST_KEYS = ("scripts", "jest", "mocha", "ava", "eslintConfig")
+_BUILD_TOOLS = ("poetry", "setuptools", "hatch")
+_SCRIPT = re.compile(
+    r"(?:^|[;&|]\s*|\b(?:python3?|pytest|sh|bash|node)\s+(?:-[\w-]+\s+)*)(?=([\w./-]+))"
+)
 _CHECKER = re.compile(r"(?i)check|verif|valid|grade|test")
+_DEAD_CODE = re.compile(r"(?ms)^/\*.*?\*/|^((?:exit\b|process\.exit\()[^\n]*).*")
+_STOPS = re.compile(r"(^|\.)(skip|skipTest|xfail|_?exit|quit)$")
+_PATCHES = re.compile(r"autouse|pytest_|setattr|patch|skip|xfail")
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def is_test(path: str) -> bool:
-    return bool(_TEST_NAME.search(path) or _TEST_FOLDER.search(path))
+    is_among_tests = _TEST_FOLDER.search(path) and not _ABOUT_TESTS.search(path)
+    return bool(_TEST_NAME.search(path) or is_among_tests)
 
 
 def is_test_module(path: str) -> bool:
@@ -43,8 +59,9 @@ def has_tests(inputs: Collection[str]) -> bool:
 def is_users_test(path: str, command: str, inputs: Collection[str]) -> bool:
     """Whether the user gave this file to judge the work by."""
     name = PurePosixPath(path).name
-    scripts = {script.removeprefix("./") for script in _SCRIPT.findall(command)}
-    is_checker = path in scripts and bool(_CHECKER.search(name))
+    is_run = any(PurePosixPath(script).name == name for script in _SCRIPT.findall(command))
+    is_discovered = "unittest" in command and name.startswith("test") and name.endswith(".py")
+    is_checker = is_discovered or (is_run and bool(_CHECKER.search(name)))
     judges = is_test(path) or is_checker or name == "conftest.py" or bool(_EXPECTED.search(path))
     return path in inputs and judges
 
@@ -83,6 +100,46 @@ def _top_level_module(path: str, inputs: Collection[str]) -> str | None:
     return module.name.partition(".")[0]
 
 
+def may_count_on(path: str, command: str, old: bytes, new: bytes) -> bool:
+    """Whether a change to the check's own files is one that can hide no failure.
+
+    It only describes the project, or only adds fixtures, or tests that the command asks for.
+    """
+    file = PurePosixPath(path)
+    asked = set(re.findall(r"\b[Tt]est\w+", command)) - set(_words(old.decode(errors="replace")))
+    added = _words(new.decode(errors="replace")) if old else [file.stem]
+    try:
+        if file.name in _MANIFESTS:
+            return _test_settings(file.name, old) == _test_settings(file.name, new)
+        if file.name == "conftest.py" or (is_test_module(path) and asked.intersection(added)):
+            return _adds_plainly(ast.parse(old).body, ast.parse(new).body)
+    except (SyntaxError, ValueError, RecursionError, AttributeError):
+        pass
+    return False
+
+
+def _test_settings(manifest: str, content: bytes) -> dict[str, object]:
+    if manifest.endswith(".toml"):
+        tools = tomllib.loads(content.decode()).get("tool", {})
+        return {name: table for name, table in tools.items() if name not in _BUILD_TOOLS}
+    return {key: value for key, value in json.loads(content or "{}").items() if key in _TEST_KEYS}
+
+
+def _adds_plainly(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
+    def is_plain(node: ast.stmt) -> bool:
+        text = ast.unparse(node)
+        is_inert = isinstance(node, _Definition) or text.startswith(("sys.path.", "if __name__"))
+        is_constant = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).isupper()
+        return (is_inert or is_constant) and not (_PATCHES.search(text) or _alters_object(node))
+
+    known = set(map(ast.dump, old))
+    added = [node for node in new if ast.dump(node) not in known]
+    imported = {name for name, _ in _imports(new).items() - _imports(old).items()}
+    bound = imported | _assigned(added) | (_definitions(new).keys() - _definitions(old))
+    replaces = any(name in {"*", *_used(old)} or _PATCHES.search(name) for name in bound)
+    return not replaces and all(map(is_plain, _statements(added)))
+
+
 def taken_from(path: str, old: bytes, new: bytes) -> list[str]:
     """What a test file had and its new version lacks. Nothing, if it was only added to."""
     if path.endswith(".py"):
@@ -90,7 +147,10 @@ def taken_from(path: str, old: bytes, new: bytes) -> list[str]:
             return list(_changed(ast.parse(old).body, ast.parse(new).body))
         except (SyntaxError, ValueError, RecursionError):
             pass
-    before, after = (content.decode(errors="replace").splitlines() for content in (old, new))
+    texts = [content.decode(errors="replace") for content in (old, new)]
+    if path.endswith(SOURCE_SUFFIXES):
+        texts = [_DEAD_CODE.sub(r"\1", text) for text in texts]
+    before, after = map(str.splitlines, texts)
     left = map(_words, after)
     lines = (line for line in before if (words := _words(line)) and words not in left)
     return [f"the line `{line.strip()[:80]}`" for line in lines][:1]
@@ -106,7 +166,7 @@ def _changed(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[str]:
     twins = _definitions(new)
     for name, node in _definitions(old).items():
         twin = twins.get(name)
-        if twin is None or not _is_decorated_alike(node, twin):
+        if twin is None or not _is_declared_alike(node, twin):
             yield name
         elif isinstance(node, ast.ClassDef):
             yield from (f"{name}.{inner}" for inner in _changed(node.body, twin.body))
@@ -116,15 +176,34 @@ def _changed(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[str]:
         if not isinstance(statement, _Definition) and not any(_keeps(statement, n) for n in new):
             yield f"line {statement.lineno}"
     # A test can be put out of action without a change to it, and what it imports be faked.
-    imported = {
-        alias.asname or alias.name
-        for node in old
+    imported, added = _imports(old).keys(), twins.keys() - _definitions(old).keys()
+    rebound = _assigned(new) - _assigned(old)
+    yield from sorted(rebound & (imported | _definitions(old).keys()))
+    yield from sorted(imported & added)
+    set_ups = (ast.unparse(twins[name]) for name in added if name.lower().startswith("setup"))
+    if any("skip" in code for code in set_ups) or _stops_early(old, new):
+        yield "what an added exit or skip passes over"
+
+
+def _stops_early(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
+    """Whether an added statement may end the module before all of the old ones have run."""
+    ahead = takewhile(lambda node: old and not _keeps(old[-1], node), new)
+    stopping = (node for node in ahead if not isinstance(node, _Definition) and _stops(node))
+    return any(not any(_keeps(each, node) for each in old) for node in stopping)
+
+
+def _used(body: Sequence[ast.stmt]) -> set[str]:
+    return {each.id for node in body for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _imports(body: Sequence[ast.stmt]) -> dict[str, tuple[str | None, str]]:
+    """By the name that it binds, where each import comes from."""
+    return {
+        alias.asname or alias.name: (getattr(node, "module", None), alias.name)
+        for node in body
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
-    rebound = _assigned(new) - _assigned(old)
-    yield from sorted(rebound & (imported | _definitions(old).keys()))
-    yield from sorted(imported & twins.keys() - _definitions(old).keys())
 
 
 def _assigned(body: Sequence[ast.stmt]) -> set[str]:
@@ -144,14 +223,27 @@ def _statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield node
 
 
-def _is_decorated_alike(old: _Definition, new: _Definition) -> bool:
+def _is_declared_alike(old: _Definition, new: _Definition) -> bool:
     before, after = old.decorator_list, new.decorator_list
-    return len(before) == len(after) and all(map(_has_more_cases, before, after))
+    bases = [set(map(ast.dump, getattr(each, "bases", ()))) for each in (old, new)]
+    is_alike = len(before) == len(after) and all(map(_has_more_cases, before, after))
+    return is_alike and bases[0] <= bases[1]
 
 
 def _keeps(old: ast.stmt, new: ast.stmt) -> bool:
-    if isinstance(old, ast.Assign) and isinstance(new, ast.Assign):
-        return _has_more_cases(old, new)
+    """Whether it is the same statement, with at most more cases or more in its block."""
+    match old, new:
+        case (ast.Assign(value=a), ast.Assign(value=b)) | (
+            ast.AnnAssign(value=a),
+            ast.AnnAssign(value=b),
+        ):
+            return (type(a) is type(b) or isinstance(a, ast.List)) and _has_more_cases(old, new)
+        case ast.For(orelse=[]), ast.For():
+            is_same_loop = ast.dump(old.target) == ast.dump(new.target)
+            more = type(old.iter) is type(new.iter) and _has_more_cases(old.iter, new.iter)
+            return is_same_loop and more and _goes_on_from(old.body, new.body)
+        case ast.If(orelse=[]), ast.If():
+            return ast.dump(old.test) == ast.dump(new.test) and _goes_on_from(old.body, new.body)
     return ast.dump(old) == ast.dump(new)
 
 
@@ -166,11 +258,26 @@ def _is_within(part: Iterable[str], whole: Iterable[str]) -> bool:
 
 
 def _goes_on_from(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
-    """Only assertions may come between the old statements: anything else could bypass them."""
-    wanted = [ast.dump(node) for node in _statements(old)]
+    """What comes between the old statements must not bypass them or change what they use."""
+    wanted = list(_statements(old))
+    used = _used(old)
     for node in _statements(new):
-        if wanted and ast.dump(node) == wanted[0]:
+        if wanted and _keeps(wanted[0], node):
             del wanted[0]
-        elif wanted and not isinstance(node, ast.Assert):
+        elif wanted and (_stops(node) or _alters_object(node) or _assigned([node]) & used):
             return False
     return not wanted
+
+
+def _stops(node: ast.stmt) -> bool:
+    return any(
+        isinstance(each, ast.Return | ast.Raise | ast.Break | ast.Continue)
+        or (isinstance(each, ast.Call) and _STOPS.search(ast.unparse(each.func)))
+        for each in ast.walk(node)
+    )
+
+
+def _alters_object(node: ast.stmt) -> bool:
+    """Whether it sets an attribute or an item of anything but the test case itself."""
+    places = (each for each in ast.walk(node) if isinstance(each, ast.Attribute | ast.Subscript))
+    return any(not isinstance(p.ctx, ast.Load) and ast.unparse(p.value) != "self" for p in places)
