@@ -28,7 +28,7 @@ class Catalog(NamedTuple):
     secrets: tuple[str, ...]
     """The names of the variables whose values are redacted."""
     files: tuple[Path, ...]
-    """The plugins' source files, with the user's modules and the data that they load."""
+    """The plugins' source files, with the user's modules and the data that they look for."""
     dormant_skills: tuple[str, ...]
     """Those of the specialists that are switched off."""
 

@@ -120,7 +120,9 @@ def _staff(order: Order) -> Staffing:
     packed = cargo.pack(deployment, keys, order.left_out(settings), Path(order.folder))
     digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
     for path in (*settings.catalog.files, *_own_code()):
-        digest.update(path.read_bytes())
+        # A plugin may look for a file that is not there.
+        with suppress(OSError):
+            digest.update(path.read_bytes())
     crew = Crew(deployment=deployment, fingerprint=digest.hexdigest(), standby=True, cargo=packed)
     return Staffing(crew=crew, sources=tuple(map(str, settings.catalog.files)))
 

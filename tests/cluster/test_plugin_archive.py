@@ -12,8 +12,12 @@ models.m = {base_url = "http://127.0.0.1:1/v1", model = "m"}
 mcp.mail = {command = "python", args = ["desk/local_mail.py"]}
 """
 PLUGIN = """
+import configparser
+
 import gavel
 import local_version
+
+configparser.ConfigParser().read(__file__ + ".optional.ini")
 
 @gavel.tool
 def look_up() -> str:

@@ -158,6 +158,7 @@ def test_gavel_up_scales_too(tmp_path):
         goal = {"goal": "Goal", "strategy": "solo", "tasks": tasks}
         (tmp_path / "goal.json").write_text(json.dumps(goal))
         try:
+            gavel("trust")
             metrics, id = gavel("up")["metrics"], gavel("submit", "goal.json")["id"]
             until_agents(3)
             blocking_until(lambda: len(endpoint.requests) == 3)
