@@ -27,7 +27,7 @@ def until_spread(gavel):
     def spread():
         actors = gavel.actors()
         return len(actors) == 4 and all(
-            len(hosts(actors, k)) == 2 for k in ("clerk", "@coordinator")
+            hosts(actors, k) == gavel.cluster.workers for k in ("clerk", "@coordinator")
         )
 
     blocking_until(spread)

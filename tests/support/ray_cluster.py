@@ -71,6 +71,7 @@ class RayCluster:
         self.root = root
         self._nodes = {}
         self._links = {}
+        self._addresses = {}
         self._made = 0
         (root / "home").mkdir()
         # Without this file, Ray asks cloud metadata addresses where it is running.
@@ -108,7 +109,7 @@ class RayCluster:
         blocking_until(lambda: Path(f"/proc/{node.pid}/ns/net").readlink() != ours)
         _ip(f"link add name {link} type veth peer name eth0 netns {node.pid}")
         _ip(f"link set {link} master hub up")
-        self._links[name] = link
+        self._links[name], self._addresses[name] = link, address
         node.stdin.write(b"\n")
         node.stdin.close()
         blocking_until(lambda: "Ray runtime started" in (self.root / f"{name}.log").read_text())
@@ -131,6 +132,11 @@ class RayCluster:
         kill_family(node.pid)
         node.send_signal(signal.SIGKILL)
         node.wait()
+
+    @property
+    def workers(self):
+        """The addresses of those that run. Ray takes some time to give up on a killed one."""
+        return {address for name, address in self._addresses.items() if name in self._nodes}
 
     def is_running(self, name):
         return self._nodes[name].poll() is None
