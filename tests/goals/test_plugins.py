@@ -150,7 +150,8 @@ async def test_nothing_that_a_plugin_raises_ends_its_agent(stage, monkeypatch):
     async def hangs(answer):
         await asyncio.sleep(60)
 
-    tools = [replace(tool(function), name=f"t{n}") for n, function in enumerate(functions)]
+    # A `once` call that is cancelled has an unknown outcome, and would pause the goal.
+    tools = [replace(tool(f), name=f"t{n}", effect="read") for n, f in enumerate(functions)]
     checked = worker(*tools, checks=[*functions, hangs])
     routines = [
         replace(worker(routine=function), name=f"r{n}", skills=[f"r{n}"])
