@@ -5,7 +5,7 @@ import time
 from gavel.cluster import metrics
 from gavel.cluster.market_watch import MarketWatch
 from gavel.coordinator.core import Coordinator
-from gavel.coordinator.record import TrackRecord
+from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Delivered, Tally

@@ -16,7 +16,7 @@ from gavel.cluster.step_logs import inspect, read_deltas
 from gavel.coordinator.briefs import space
 from gavel.coordinator.core import Coordinator, Inspect, Turn
 from gavel.coordinator.deliverable import summary, verified_findings
-from gavel.coordinator.record import TRACK_RECORD, TrackRecord
+from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols import messages as msg

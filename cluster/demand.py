@@ -4,7 +4,7 @@ from collections import Counter
 
 from gavel.coordinator.core import Coordinator
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.roster import Roster, Seat
+from gavel.coordinator.market.roster import Roster, Seat
 from gavel.protocols.codec import Codec
 
 DEMAND: Codec[dict[str, int]] = Codec(dict[str, int])

@@ -10,7 +10,7 @@ from gavel.agents.memory.store import announce_erasure, withdraw
 from gavel.coordinator.briefs import space
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.ledger import Ledger
-from gavel.coordinator.record import TRACK_RECORD, TrackRecord
+from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols.award import Sealed

@@ -1,6 +1,6 @@
 """What an agent is told about an attempt."""
 
-from gavel.coordinator.roster import Roster
+from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits

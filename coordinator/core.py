@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gavel.coordinator import lifecycle, planning, stopping
-from gavel.coordinator.auctions import Auctions
-from gavel.coordinator.bidding import Bidding, Winner
 from gavel.coordinator.briefs import brief
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.ledger import Ledger
-from gavel.coordinator.record import TrackRecord
-from gavel.coordinator.roster import Roster
+from gavel.coordinator.market.auctions import Auctions
+from gavel.coordinator.market.bidding import Bidding, Winner
+from gavel.coordinator.market.roster import Roster
+from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
 from gavel.protocols import commands as cmd

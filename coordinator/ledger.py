@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gavel.coordinator.record import DaySpending
+from gavel.coordinator.market.track_record import DaySpending
 from gavel.coordinator.state import GoalState
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.cost import FREE, Cost, day_of, nano_usd

@@ -5,9 +5,9 @@ from pydantic import ValidationError
 from gavel.coordinator import planning
 from gavel.coordinator.briefs import may_split
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.record import TrackRecord
-from gavel.coordinator.roster import Roster
-from gavel.coordinator.strategy import SWARM_SIZE, pick_arm, vote
+from gavel.coordinator.market.roster import Roster
+from gavel.coordinator.market.strategy import SWARM_SIZE, pick_arm, vote
+from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
 from gavel.protocols.award import Deferred, Delivered, Failed, Sealed, Split, Tally

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from gavel.coordinator.briefs import may_replan
 from gavel.coordinator.deliverable import work_tasks
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.roster import Roster
+from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.tasks import Task
 from gavel.protocols import limits
 from gavel.protocols.award import Question

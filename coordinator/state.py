@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gavel.coordinator.record import ArmScore, BidderScore, Score
+from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
 from gavel.coordinator.tasks import Attempt, Holding, Task, rank
 from gavel.protocols import events as ev
 from gavel.protocols.award import (

@@ -2,7 +2,7 @@
 
 from gavel.coordinator.deliverable import deliverable, work_tasks
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.roster import Roster
+from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits
 from gavel.protocols.events import Added, Stopped, Stopping

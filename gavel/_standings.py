@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gavel._shape import Shape
 from gavel.cluster.post import each_message
-from gavel.coordinator.record import BidderRecord, TrackRecord
+from gavel.coordinator.market.track_record import BidderRecord, TrackRecord
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
 from gavel.protocols.ports import Bus

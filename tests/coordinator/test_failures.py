@@ -3,7 +3,7 @@
 import asyncio
 
 from gavel.coordinator.lifecycle import MAX_LOSSES
-from gavel.coordinator.record import TRACK_RECORD
+from gavel.coordinator.market.track_record import TRACK_RECORD
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols.commands import Answer, Cancel, Pause, Resume
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Record

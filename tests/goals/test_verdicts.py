@@ -2,7 +2,7 @@
 
 import pytest
 
-from gavel.coordinator.roster import Roster
+from gavel.coordinator.market.roster import Roster
 from support.endpoint import Says, error
 from support.goals import task, task_of, worker
 from support.solo import asks_for

@@ -6,7 +6,7 @@ import threading
 from gavel._submission import Submission, new_id
 from gavel.cluster.coordinator_node import Term
 from gavel.coordinator.ledger import Ledger
-from gavel.coordinator.record import DaySpending
+from gavel.coordinator.market.track_record import DaySpending
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Sealed, Tally

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 
-from gavel.coordinator.record import TRACK_RECORD, BidderScore
+from gavel.coordinator.market.track_record import TRACK_RECORD, BidderScore
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events, steps, subjects
 from gavel.protocols.cost import FREE

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import log, sqrt
 from typing import NamedTuple
 
-from gavel.coordinator.record import BidderRecord, Recent
+from gavel.coordinator.market.track_record import BidderRecord, Recent
 from gavel.protocols.cost import Price
 
 _BYTES_PER_TOKEN = 4

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from gavel.coordinator.core import Coordinator
-from gavel.coordinator.record import ArmScore, TrackRecord
+from gavel.coordinator.market.strategy import pick_arm
+from gavel.coordinator.market.track_record import ArmScore, TrackRecord
 from gavel.coordinator.state import GoalState
-from gavel.coordinator.strategy import pick_arm
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred, Delivered, Tally
 from gavel.protocols.board import Dot

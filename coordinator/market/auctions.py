@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 
-from gavel.coordinator.bidding import Bidding, Blocked, Winner
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.roster import Roster, Seat
+from gavel.coordinator.market.bidding import Bidding, Blocked, Winner
+from gavel.coordinator.market.roster import Roster, Seat
 from gavel.coordinator.tasks import Attempt
 from gavel.protocols.award import CHECK_SKILL
 from gavel.protocols.messages import Bid, CallForBids

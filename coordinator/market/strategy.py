@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from math import log, sqrt
 
-from gavel.coordinator.record import ArmRecord, TrackRecord
+from gavel.coordinator.market.track_record import ArmRecord, TrackRecord
 from gavel.protocols.events import Arm
 
 SWARM_SIZE = 3

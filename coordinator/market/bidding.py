@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gavel.coordinator.briefs import prompt_bytes
-from gavel.coordinator.forecast import Forecast, forecast
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.record import TrackRecord
-from gavel.coordinator.roster import Roster, Seat
+from gavel.coordinator.market.forecast import Forecast, forecast
+from gavel.coordinator.market.roster import Roster, Seat
+from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.tasks import Attempt
 from gavel.protocols.config.market import Weights
 from gavel.protocols.cost import FREE, Cost, Price, cost_of

@@ -1,0 +1,1 @@
+"""Who gets each task, and what is known of the bidders."""
