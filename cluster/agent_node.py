@@ -7,8 +7,8 @@ from functools import partial
 import structlog
 from structlog.contextvars import bind_contextvars
 
-from gavel.agents.agent import Agent
-from gavel.agents.attempt import work_on
+from gavel.agents.runtime.agent import Agent
+from gavel.agents.runtime.attempt import work_on
 from gavel.cluster.boards import Boards
 from gavel.cluster.post import Post, each_message
 from gavel.cluster.step_logs import is_sealed, read_deltas

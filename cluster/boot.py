@@ -33,11 +33,11 @@ async def run_agent(
     *,
     warm: bool,
 ) -> None:
-    from gavel.agents.agent import open_agent, secret_values
-    from gavel.agents.catalog import load_catalog
     from gavel.agents.memory.upkeep import keep_swept
     from gavel.agents.models.endpoint import preload
-    from gavel.agents.resources import Resources
+    from gavel.agents.runtime.agent import open_agent, secret_values
+    from gavel.agents.runtime.resources import Resources
+    from gavel.agents.specialists.catalog import load_catalog
     from gavel.cluster.agent_node import AgentNode
 
     structlog.contextvars.bind_contextvars(agent=name)

@@ -15,7 +15,7 @@ from gavel.protocols.errors import InputError
 from gavel.protocols.ports import Bus
 
 if TYPE_CHECKING:
-    from gavel.agents.agent import Agent
+    from gavel.agents.runtime.agent import Agent
     from gavel.cluster.coordinator_node import CoordinatorNode
     from gavel.cluster.tracing import Tracer
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from gavel.agents.sandbox.warden import remove_tree
+from gavel.agents.sandbox.limiter import remove_tree
 from gavel.protocols.errors import UnavailableError
 
 _PREFIX = "held-"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gavel._client import Client, Goal, connect, run
     from gavel._events import Event
     from gavel._result import Result
-    from gavel.agents.specialist import Specialist
+    from gavel.agents.runtime.specialist import Specialist
     from gavel.agents.tools.tool import ToolContext, tool
     from gavel.protocols.errors import GavelError, InputError
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple
 
 from gavel.agents.redaction import Redactor
-from gavel.agents.screening import IGNORE_FILE, Rules, against_content
+from gavel.agents.workspace.screening import IGNORE_FILE, Rules, against_content
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 

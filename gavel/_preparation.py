@@ -22,7 +22,7 @@ def prepare(
     settings: Settings, goal: str | os.PathLike[str], fields: Mapping[str, Any]
 ) -> Prepared:
     """Find every mistake that can be found with nothing running."""
-    from gavel.agents.checks import validate_checks
+    from gavel.agents.checks.goal_checks import validate_checks
 
     written = read_goal(goal, fields)
     spec = written.spec
@@ -40,14 +40,14 @@ def prepare(
 
 
 def _secrets(settings: Settings) -> list[str]:
-    from gavel.agents.agent import secret_values
+    from gavel.agents.runtime.agent import secret_values
 
     return secret_values(settings.config, settings.environ, settings.catalog.secrets)
 
 
 def admitted(settings: Settings, written: Written) -> Written:
     """The goal as this config lets it run: within its limits, and free of its secrets."""
-    from gavel.agents.sandbox_need import require_sandbox
+    from gavel.agents.runtime.sandbox_need import require_sandbox
 
     skills = {skill for s in settings.catalog.specialists.values() for skill in s.skills}
     # A skill that is only switched off may come back, so its goal waits rather than fails.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gavel._crew import Order, Staffing, nats_access, read_crew
-from gavel.agents.stamps import Stamps, stamps_of
+from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster import cargo, logs
 from gavel.cluster.connection import Link, connect
 from gavel.cluster.expiry import keep_expiring

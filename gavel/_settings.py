@@ -16,13 +16,13 @@ import platformdirs
 
 from gavel._mistakes import expanded, likely_cause, read_text, validated
 from gavel._trust import UntrustedError, is_trusted, mark_of, powers_of
-from gavel.agents.stamps import Stamps, stamps_of
+from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget
 
 if TYPE_CHECKING:
-    from gavel.agents.catalog import Catalog
+    from gavel.agents.specialists.catalog import Catalog
     from gavel.cluster.embedded.control import Launch
 
 PathLike = str | os.PathLike[str]
@@ -199,7 +199,7 @@ class Settings:
 
     @cached_property
     def catalog(self) -> "Catalog":
-        from gavel.agents.catalog import load_catalog
+        from gavel.agents.specialists.catalog import load_catalog
 
         config = self.config
         try:
@@ -214,7 +214,7 @@ class Settings:
     @cached_property
     def code(self) -> set[Path]:
         """The files of the plugins, and the scripts that MCP servers are started from."""
-        from gavel.agents.plugin_code import imported_by
+        from gavel.agents.specialists.plugin_code import imported_by
 
         scripts = []
         for server in self.config.mcp.values():
@@ -231,7 +231,7 @@ class Settings:
     @cached_property
     def stamps(self) -> Stamps:
         """Of every file whose change running agents would have to be replaced for."""
-        from gavel.agents.plugin_code import package_folders
+        from gavel.agents.specialists.plugin_code import package_folders
 
         trust = [mark_of(self.home, self.folder)] if self.needs_trust else []
         return stamps_of([*self.code, *package_folders(), *trust]) | self._config_stamp

@@ -10,7 +10,7 @@ from pathlib import Path
 from gavel._prices import unpriced
 from gavel._settings import MODEL_VARIABLES, Settings
 from gavel._trust import mark_of
-from gavel.agents.plugin_code import own_path, variables_read
+from gavel.agents.specialists.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.jobs import Surroundings

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from gavel.agents.memory import store
-from gavel.agents.work import Work
+from gavel.agents.runtime.work import Work
 from gavel.protocols.product import Source
 
 

@@ -3,9 +3,9 @@
 import asyncio
 from importlib import import_module
 
-from gavel.agents.agent import Agent
 from gavel.agents.logs import QuietLogger
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.agent import Agent
+from gavel.agents.runtime.resources import Resources
 from gavel.protocols import subjects
 from gavel.protocols.errors import GavelError, UnavailableError
 

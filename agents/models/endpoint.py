@@ -5,9 +5,10 @@ import importlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gavel.agents.models import chat_api, refusals, responses_api, window
+from gavel.agents.models import refusals, window
+from gavel.agents.models.apis import chat, responses
+from gavel.agents.models.apis.dialect import Incoming, Outgoing, first_dialect
 from gavel.agents.models.capacity import Capacity, may_exceed
-from gavel.agents.models.dialect import Incoming, Outgoing, first_dialect
 from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
 from gavel.agents.models.refusals import Refusal
@@ -87,7 +88,7 @@ class _EndpointModel:
         await self._connected()
         model, cap = self._config.model, self.max_output_tokens
         outgoing = outgoing_of(request, self._dialect, model, cap, f"{self.name}:{model}")
-        api = responses_api if self._dialect.responses_api else chat_api
+        api = responses if self._dialect.responses_api else chat
         data = compact(api.write(outgoing)).encode(errors="replace")
         input_tokens = min(len(data), self._config.context_tokens or len(data))
         worst = cost_of(self.price, input_tokens, outgoing.max_output_tokens)
@@ -95,7 +96,7 @@ class _EndpointModel:
 
     async def send(self, prepared: Prepared) -> Reply:
         body: _Body = prepared.body
-        api = responses_api if body.outgoing.dialect.responses_api else chat_api
+        api = responses if body.outgoing.dialect.responses_api else chat
         answer = await self._post(api.PATH, body.data)
         text = answer.body.decode("utf-8-sig", errors="replace")
         value = parsed(text)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
-from gavel.agents.models.dialect import Outgoing
+from gavel.agents.models.apis.dialect import Outgoing
 from gavel.agents.models.parsing import object_of, objects_of
 from gavel.protocols.config.models import ModelConfig
 

@@ -3,7 +3,7 @@
 from hashlib import blake2b
 
 from gavel.agents.models import guided
-from gavel.agents.models.dialect import Dialect, Incoming, Outgoing
+from gavel.agents.models.apis.dialect import Dialect, Incoming, Outgoing
 from gavel.agents.models.parsing import (
     Call,
     calls_in_text,

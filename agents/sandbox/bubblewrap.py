@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gavel.agents.sandbox import seccomp, warden
+from gavel.agents.sandbox import limiter, seccomp
 from gavel.agents.sandbox.interpreter import Interpreter
 from gavel.agents.sandbox.sandbox import Sandbox, own_script
 from gavel.protocols.config.sandbox import SandboxConfig
@@ -43,4 +43,4 @@ class Bubblewrap(Sandbox):
             *("/bin/sh", f"{_OWN}/command"),
         ]
         env = self._interpreter.environment(Path(_OWN, "bin"), Path("/tmp"))
-        return [*own_script(warden.__file__), self._order(argv, env, folder, scratch)]
+        return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch)]

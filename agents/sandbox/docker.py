@@ -6,7 +6,7 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-from gavel.agents.sandbox import warden
+from gavel.agents.sandbox import limiter
 from gavel.agents.sandbox.sandbox import Sandbox
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError
@@ -41,7 +41,7 @@ class Docker(Sandbox):
 
     def _launch(self, folder: Path, scratch: Path) -> list[str]:
         caps = self.config
-        shutil.copyfile(warden.__file__, scratch / "warden.py")
+        shutil.copyfile(limiter.__file__, scratch / "warden.py")
         env = {"PATH": self._path, "HOME": "/tmp", "PYTHONPATH": _LENT}
         order = self._order(["/bin/sh", f"{_OWN}/command"], env, Path(_FOLDER), Path("/tmp"))
         options = [

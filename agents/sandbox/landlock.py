@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from gavel.agents.sandbox import confine, seccomp, warden
+from gavel.agents.sandbox import confine, limiter, seccomp
 from gavel.agents.sandbox.interpreter import Interpreter
 from gavel.agents.sandbox.sandbox import Sandbox, own_script
 from gavel.protocols.config.sandbox import SandboxConfig
@@ -40,7 +40,7 @@ class Landlock(Sandbox):
         argv = [*own_script(confine.__file__), json.dumps(confinement)]
         env = self._interpreter.environment(scratch / "bin", scratch / "tmp")
         env |= _pytest_options(folder)
-        return [*own_script(warden.__file__), self._order(argv, env, folder, scratch)]
+        return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch)]
 
 
 def _pytest_options(folder: Path) -> dict[str, str]:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
-from gavel.agents.sandbox import warden
+from gavel.agents.sandbox import limiter
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import InputError, UnavailableError
 
@@ -82,7 +82,7 @@ class Sandbox(ABC):
         except OSError as error:
             raise UnavailableError(f"The {self.name} sandbox could not start: {error}") from None
         finally:
-            warden.remove_tree(scratch)
+            limiter.remove_tree(scratch)
         if done.returncode or not done.stdout:
             said = done.stderr.decode(errors="replace").strip()[-300:] or "it was killed"
             raise UnavailableError(f"The {self.name} sandbox failed: {said}")
@@ -100,7 +100,7 @@ class Sandbox(ABC):
 
     def _order(self, argv: list[str], env: dict[str, str], folder: Path, scratch: Path) -> str:
         caps = self.config
-        order = warden.Order(
+        order = limiter.Order(
             argv=argv,
             env=_ENVIRONMENT | env,
             folder=str(folder),

@@ -2,14 +2,14 @@
 
 from pathlib import PurePosixPath
 
-from gavel.agents.loop import converse
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.loop import converse
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import code_blocks, named_files
-from gavel.agents.specialists.coder_steps import TOOLS_NEEDED, take_small_steps
 from gavel.agents.specialists.instructions import instructions
+from gavel.agents.specialists.small_model.coder_steps import TOOLS_NEEDED, take_small_steps
 from gavel.agents.tools.code import run_command, run_python, run_tests
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
-from gavel.agents.work import Work
 
 _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh"}
 

@@ -4,16 +4,23 @@ import json
 import re
 from collections.abc import Sequence
 
-from gavel.agents.loop import consult
-from gavel.agents.parts import Weight
-from gavel.agents.prompt import ANSWERS, answers, bullets, free_bytes, paragraphs, task_prompt
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.loop import consult
+from gavel.agents.runtime.parts import Weight
+from gavel.agents.runtime.prompt import (
+    ANSWERS,
+    answers,
+    bullets,
+    free_bytes,
+    paragraphs,
+    task_prompt,
+)
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
-from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
+from gavel.agents.specialists.small_model.extraction import fill
 from gavel.agents.tools.files import load_text, read_file
 from gavel.agents.tools.tool import Tool
-from gavel.agents.work import Work
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
 

@@ -3,8 +3,8 @@
 import json
 import re
 
-from gavel.agents.loop import consult
-from gavel.agents.prompt import (
+from gavel.agents.runtime.loop import consult
+from gavel.agents.runtime.prompt import (
     bullets,
     file_list,
     free_bytes,
@@ -13,12 +13,12 @@ from gavel.agents.prompt import (
     requirements,
     task_prompt,
 )
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import CODE, DATA, named_files
-from gavel.agents.specialists.extraction import fill
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.reading import revises
-from gavel.agents.work import Work
+from gavel.agents.specialists.small_model.extraction import fill
 from gavel.protocols.plan import Plan, Step
 
 _FROM_SOURCES = ("research", "write")

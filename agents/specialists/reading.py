@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gavel.agents.parts import Part, Weight
-from gavel.agents.prompt import bullets, paragraphs
+from gavel.agents.runtime.parts import Part, Weight
+from gavel.agents.runtime.prompt import bullets, paragraphs
+from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import (
     MAX_PASSAGES,
@@ -16,7 +17,6 @@ from gavel.agents.tools.documents import (
 )
 from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
-from gavel.agents.work import Work
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import INHERITED
 from gavel.protocols.product import Coverage, Finding, Source

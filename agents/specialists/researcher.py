@@ -2,18 +2,18 @@
 
 from functools import partial
 
-from gavel.agents.loop import converse
-from gavel.agents.prompt import ANSWERS, paragraphs, room_left, task_prompt
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.loop import converse
+from gavel.agents.runtime.prompt import ANSWERS, paragraphs, room_left, task_prompt
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.researcher_steps import take_small_steps
+from gavel.agents.specialists.small_model.researcher_steps import take_small_steps
+from gavel.agents.specialists.small_model.writer_steps import compose
 from gavel.agents.specialists.sweep import in_batches, left_out, take_notes
 from gavel.agents.specialists.wording import asks_for_all
-from gavel.agents.specialists.writer_steps import compose
 from gavel.agents.tools.documents import read_documents, recall, search_documents
 from gavel.agents.tools.web import fetch_page, search_web
-from gavel.agents.work import Work
 from gavel.protocols.product import cited
 
 _LEADS = "Findings from reading the documents. Search for what they leave open:"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from gavel.agents.prompt import batches, framed, needed_answers, room_left
+from gavel.agents.runtime.prompt import batches, framed, needed_answers, room_left
+from gavel.agents.runtime.work import TooLongError, Work
 from gavel.agents.specialists.reading import size_bytes
-from gavel.agents.work import TooLongError, Work
 from gavel.protocols.product import Source, cited
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from gavel.agents.claims import words
+from gavel.agents.checks.claims import words
 
 _COMMON = frozenset(
     """a about after all also an and any are as at be been by can could did do does each every for

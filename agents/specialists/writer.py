@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gavel.agents.checks import claimed_files
-from gavel.agents.citations import TEXT_SUFFIXES
-from gavel.agents.loop import CutOff, converse
-from gavel.agents.parts import Weight
-from gavel.agents.prompt import (
+from gavel.agents.checks.citations import TEXT_SUFFIXES
+from gavel.agents.checks.goal_checks import claimed_files
+from gavel.agents.runtime.loop import CutOff, converse
+from gavel.agents.runtime.parts import Weight
+from gavel.agents.runtime.prompt import (
     ANSWERS,
     batches,
     file_list,
@@ -19,11 +19,13 @@ from gavel.agents.prompt import (
     room_left,
     word_limit,
 )
-from gavel.agents.specialist import Specialist
-from gavel.agents.specialists import reading, writer_steps
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import CONVERSATION, Work
+from gavel.agents.specialists import reading
 from gavel.agents.specialists.coder_reading import named_files
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.researcher_steps import take_small_steps
+from gavel.agents.specialists.small_model import writer_steps
+from gavel.agents.specialists.small_model.researcher_steps import take_small_steps
 from gavel.agents.specialists.sweep import (
     in_batches,
     in_parts,
@@ -34,7 +36,6 @@ from gavel.agents.specialists.sweep import (
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.tools.files import edit_file, load_text, read_file, write_file
-from gavel.agents.work import CONVERSATION, Work
 from gavel.protocols.product import cited
 
 _FILE_WORDS = re.compile(r"\b(?:files?|save)\b", re.IGNORECASE)

@@ -7,9 +7,9 @@ import asyncio
 import shlex
 
 from gavel.agents.credentials import without_keys
-from gavel.agents.recorder import Stop, digest
+from gavel.agents.runtime.recorder import Stop, digest
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
-from gavel.agents.work import Work
 from gavel.protocols.award import Deferred
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.steps import ToolResult

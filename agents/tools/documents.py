@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
-from gavel.agents.work import Work
 from gavel.protocols.errors import InputError
 from gavel.protocols.steps import ToolResult
 

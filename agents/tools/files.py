@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from gavel.agents.credentials import MARK
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
-from gavel.agents.work import Work
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
 

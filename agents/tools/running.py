@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from gavel.agents.effects import Use
-from gavel.agents.recorder import digest
+from gavel.agents.runtime.effects import Use
+from gavel.agents.runtime.recorder import digest
 from gavel.agents.tools.failures import is_refusal, is_unknown
 from gavel.agents.tools.tool import Tool, ToolContext, invoke
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
@@ -16,7 +16,7 @@ from gavel.protocols.product import Source
 from gavel.protocols.steps import Call, ToolResult
 
 if TYPE_CHECKING:
-    from gavel.agents.work import Work
+    from gavel.agents.runtime.work import Work
 
 MAX_RESULT_CHARS = 20_000_000
 

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from gavel.agents import notes
-from gavel.agents.parts import Weight
+from gavel.agents.runtime import notes
+from gavel.agents.runtime.parts import Weight
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
-from gavel.agents.work import Work
 from gavel.protocols import limits
 from gavel.protocols.plan import Step, defects
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args, get_type_hints, overload
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from gavel.agents.recorder import Stop
+from gavel.agents.runtime.recorder import Stop
 from gavel.protocols.chat import ToolSchema
 from gavel.protocols.errors import InputError
 

@@ -16,8 +16,13 @@ from functools import cache, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 
-from gavel.agents.plugin_code import PARSED_FILES, imported_by, is_installed, loaded_files
-from gavel.agents.recorder import digest
+from gavel.agents.runtime.recorder import digest
+from gavel.agents.specialists.plugin_code import (
+    PARSED_FILES,
+    imported_by,
+    is_installed,
+    loaded_files,
+)
 from gavel.agents.tools.tool import Tool, Version
 
 _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef

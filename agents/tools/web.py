@@ -4,9 +4,9 @@ import asyncio
 from weakref import WeakValueDictionary
 
 from gavel.agents.memory.outdated import check_page
-from gavel.agents.recorder import digest
+from gavel.agents.runtime.recorder import digest
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
-from gavel.agents.work import Work
 from gavel.protocols.board import Write
 from gavel.protocols.codec import Codec
 from gavel.protocols.errors import InputError

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from gavel.agents.stamps import Stamps, stamps_of
+from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.front import Front

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import aiohttp
 
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import ToolContext, tool
-from gavel.agents.work import Work
 from gavel.chaos.ledger import STEPS, URL_VARIABLE, Call, file_of
 from gavel.cluster.boards import Board
 

@@ -23,7 +23,7 @@ _PRELOADED = (
     "gavel.cli.status",
     "gavel.cli.steering",
     "gavel._session",
-    "gavel.agents.catalog",
+    "gavel.agents.specialists.catalog",
     "gavel.agents.models.choice",
     "gavel.cluster.connection",
     "genai_prices.data",

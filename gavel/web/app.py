@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import UnavailableError
 from gavel.web import board, goals, journal, market, memory, stream, work
 from gavel.web.desk import Desk

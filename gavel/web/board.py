@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from gavel._shape import Shape
-from gavel.agents.notes import NOTES, TOPICS, topic_key
+from gavel.agents.runtime.notes import NOTES, TOPICS, topic_key
 from gavel.blackboard.kernel import Kernel
 from gavel.coordinator.tasks import Phase
 from gavel.protocols import steps

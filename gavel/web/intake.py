@@ -9,7 +9,7 @@ from gavel._goal_file import Written, check_against
 from gavel._mistakes import validated
 from gavel._prices import check_priced
 from gavel._submission import Submission, keyed_id, new_id
-from gavel.agents.checks import validate_checks
+from gavel.agents.checks.goal_checks import validate_checks
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError

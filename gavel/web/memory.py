@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Query, Request
 
 from gavel import _findings
 from gavel._findings import Findings, Forget, Forgotten, Meter, Spaces, forget, newest, reach
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Name
 from gavel.web.desk import TheDesk, TheUser

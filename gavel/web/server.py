@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 import uvicorn
 
 from gavel._prices import check_priced
-from gavel.agents.agent import secret_values
-from gavel.agents.catalog import load_catalog
 from gavel.agents.redaction import Redactor
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.agent import secret_values
+from gavel.agents.runtime.resources import Resources
+from gavel.agents.specialists.catalog import load_catalog
 from gavel.cluster import logs
 from gavel.cluster.connection import Link
 from gavel.cluster.embedded.nats_binary import default_cache

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from gavel._mistakes import read_text
-from gavel.agents.stamps import Stamps, stamps_of
+from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.logs import get_logger
 from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR, UserConfig

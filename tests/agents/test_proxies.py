@@ -16,7 +16,7 @@ from gavel.agents.memory.index import Entry
 from gavel.agents.memory.weaviate import WeaviateIndex
 from gavel.agents.models.connection import Connection
 from gavel.agents.proxies import is_loopback
-from gavel.agents.tools.mcp import mcp_tools
+from gavel.agents.tools.mcp.toolset import mcp_tools
 from gavel.cluster.tracing import Tracer
 from gavel.protocols.config import Config
 from gavel.protocols.config.mcp import McpConfig

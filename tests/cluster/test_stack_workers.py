@@ -24,7 +24,7 @@ from support.waiting import until
 
 PLUGIN = """
 import contextlib, json, os, pathlib, subprocess
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.specialist import Specialist
 
 @contextlib.asynccontextmanager
 async def setup():

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from gavel import tool
 from gavel._submission import stored_inputs
-from gavel.agents import notes
+from gavel.agents.runtime import notes
 from gavel.blackboard.kernel import Kernel
 from gavel.protocols import steps, subjects
 from gavel.protocols.board import Dot

@@ -7,7 +7,7 @@ import pytest
 from gavel import ToolContext, tool
 from gavel._goal_file import read_goal
 from gavel._submission import Submission, new_id
-from gavel.agents.recorder import Recorder
+from gavel.agents.runtime.recorder import Recorder
 from gavel.coordinator.deliverable import deliverable
 from support.endpoint import calls
 from support.goals import task, task_of

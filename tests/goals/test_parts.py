@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gavel import tool
-from gavel.agents.parts import Part, Weight
+from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.specialists.built_in import researcher
 from support.endpoint import Endpoint, calls, error, in_turn
 from support.goals import task, task_of, worker

@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 from gavel import GavelError, InputError, ToolContext, tool
 from gavel._preparation import prepare
 from gavel._settings import Settings
-from gavel.agents import attempt
+from gavel.agents.runtime import attempt
 from gavel.agents.tools.code import run_python
 from gavel.coordinator import stopping
 from gavel.protocols import subjects

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gavel._settings import Settings
-from gavel.agents.catalog import load_catalog
+from gavel.agents.specialists.catalog import load_catalog
 from gavel.testing import Call, run_attempt
 from support.endpoint import Endpoint, in_turn
 from support.market import market

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gavel.agents.effects import Use
-from gavel.agents.recorder import Recorder
+from gavel.agents.runtime.effects import Use
+from gavel.agents.runtime.recorder import Recorder
 from gavel.blackboard import kernel, replica, store
 from gavel.testing._memory import MemoryJournal
 from support.simulator.storm import SeedFailed, simulate

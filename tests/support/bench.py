@@ -6,11 +6,11 @@ from hashlib import sha256
 from time import time
 from types import SimpleNamespace
 
-from gavel.agents.agent import open_agent
-from gavel.agents.recorder import Recorder
-from gavel.agents.resources import Resources
-from gavel.agents.work import Work
-from gavel.agents.workspace import Workspace
+from gavel.agents.runtime.agent import open_agent
+from gavel.agents.runtime.recorder import Recorder
+from gavel.agents.runtime.resources import Resources
+from gavel.agents.runtime.work import Work
+from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.award import Award, Brief
 from gavel.protocols.cost import Cost
 from gavel.protocols.files import Blob

@@ -13,9 +13,9 @@ from gavel._goal_file import read_goal
 from gavel._inputs import gather
 from gavel._result import result_of
 from gavel._submission import Submission, new_id
-from gavel.agents.agent import open_agent
-from gavel.agents.catalog import load_catalog
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.agent import open_agent
+from gavel.agents.runtime.resources import Resources
+from gavel.agents.specialists.catalog import load_catalog
 from gavel.cluster.agent_node import AgentNode
 from gavel.cluster.coordinator_node import CoordinatorNode
 from gavel.cluster.goals import Goals

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 from time import time
 from types import SimpleNamespace
 
-from gavel.agents.agent import open_agent
-from gavel.agents.attempt import work_on
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.agent import open_agent
+from gavel.agents.runtime.attempt import work_on
+from gavel.agents.runtime.resources import Resources
 from gavel.cluster.boards import Boards
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols import steps, subjects

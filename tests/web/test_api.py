@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from gavel import Specialist, connect, tool
-from gavel.agents import notes
 from gavel.agents.memory.store import remember
+from gavel.agents.runtime import notes
 from gavel.blackboard.kernel import Kernel
 from gavel.protocols import steps, subjects
 from gavel.protocols.board import Dot

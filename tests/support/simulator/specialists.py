@@ -2,10 +2,10 @@
 
 import asyncio
 
-from gavel.agents.prompt import paragraphs
-from gavel.agents.specialist import Specialist
+from gavel.agents.runtime.prompt import paragraphs
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import json_schema, tool
-from gavel.agents.work import Work
 from gavel.protocols.plan import Plan, Verdict
 from support.simulator.loop import PROCESS
 

@@ -9,8 +9,8 @@ from random import Random
 
 from structlog.testing import capture_logs
 
-from gavel.agents.agent import Agent
-from gavel.agents.resources import Resources
+from gavel.agents.runtime.agent import Agent
+from gavel.agents.runtime.resources import Resources
 from gavel.cluster.agent_node import AgentNode
 from gavel.cluster.coordinator_node import CoordinatorNode
 from gavel.protocols import limits, subjects

@@ -1,0 +1,1 @@
+"""What code verifies about a product."""

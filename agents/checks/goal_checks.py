@@ -1,0 +1,159 @@
+"""What code verifies about a product. Each failure is a sentence for the model to act on."""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from gavel.agents.checks import matcher
+from gavel.agents.workspace.task_files import Workspace
+from gavel.protocols.errors import InputError
+from gavel.protocols.goal import Check
+from gavel.protocols.product import Product
+
+if TYPE_CHECKING:
+    from gavel.agents.sandbox import Sandbox
+
+MATCH_SECONDS = 5
+
+
+async def run_checks(
+    checks: Sequence[Check],
+    product: Product,
+    workspace: Workspace,
+    sandbox: Callable[[], "Sandbox"],
+) -> list[str]:
+    """The failures, in the checks' order. Only a `run` check calls `sandbox`, in a thread."""
+    failures = []
+    wanted = {check.file.removeprefix("./") for check in checks if check.file}
+    for check in checks:
+        if check.run is not None:
+            from gavel.agents.checks.run_check import run_check
+
+            failure = await run_check(
+                check.run, product, workspace, await asyncio.to_thread(sandbox), wanted
+            )
+        elif check.matches is not None:
+            failure = await _check_matches(check.matches, product.answer)
+        elif check.json_schema is not None:
+            failure = await _check_schema(check.json_schema, product.answer)
+        else:
+            failure = _check_plainly(check, product)
+        if failure:
+            failures.append(failure)
+    return failures
+
+
+def _check_plainly(check: Check, product: Product) -> str | None:
+    if check.file is not None:
+        path, files = check.file.removeprefix("./"), product.files
+        if path not in files:
+            written = ", ".join(list(files)[:20]) or "none"
+            written += f" and {len(files) - 20} more" if len(files) > 20 else ""
+            return f"The file {path} must be written, and was not. Files written: {written}."
+        if not files[path].size:
+            return f"The file {path} is empty."
+    if check.contains is not None and _folded(check.contains) not in _folded(product.answer):
+        return f'The answer must contain "{check.contains}", and does not.'
+    if check.max_words is not None and (words := len(product.answer.split())) > check.max_words:
+        return f"The answer has {words} words, and may have at most {check.max_words}."
+    return None
+
+
+def _folded(text: str) -> str:
+    """Neither case, nor where a line breaks, nor how an accent is encoded makes a difference."""
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFC", text).casefold())
+
+
+async def _check_matches(pattern: str, answer: str) -> str | None:
+    match await _match_apart("regex", pattern, answer):
+        case None:
+            return f"Matching {pattern} against the answer took over {MATCH_SECONDS} seconds."
+        case []:
+            return None
+        case _:
+            return f"The answer must match the regular expression {pattern}, and does not."
+
+
+async def _check_schema(schema: dict[str, Any], answer: str) -> str | None:
+    for text in _json_candidates(answer):
+        try:
+            value = json.loads(text, parse_constant=int)
+        except (ValueError, RecursionError):
+            continue
+        faults = await _match_apart("schema", schema, value)
+        if faults is None:
+            return f"Validating the answer against its schema took over {MATCH_SECONDS} seconds."
+        return (
+            f"The answer's JSON does not fit the schema: {'; '.join(faults)}." if faults else None
+        )
+    return f"The answer must be JSON that fits this schema, and is not JSON: {json.dumps(schema)}"
+
+
+def _json_candidates(answer: str) -> Iterator[str]:
+    """The whole answer, a fenced block, or what lies between the outermost brackets."""
+    yield answer
+    yield from re.split(r"(?m)^ *```\w*[ \r]*$", answer)[1::2]
+    pairs = sorted((answer.find(left), answer.rfind(right)) for left, right in ("{}", "[]"))
+    yield from (answer[start : end + 1] for start, end in pairs if start >= 0)
+
+
+async def _match_apart(kind: str, rule: object, value: object) -> list[str] | None:
+    """The faults, or None if time ran out. In a thread, a regex would still stop the loop."""
+    # Without `site`, Python starts several times sooner.
+    argv = [sys.executable, "-I", "-S", matcher.__file__, str(MATCH_SECONDS)]
+    question = json.dumps([[path for path in sys.path if path], kind, rule, value]).encode()
+    done = await asyncio.to_thread(subprocess.run, argv, input=question, capture_output=True)
+    if done.returncode > 0:
+        return [done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]]
+    return None if done.returncode else list(json.loads(done.stdout))
+
+
+def validate_checks(checks: Sequence[Check]) -> None:
+    """Raises `InputError` for a schema that no answer could be checked against."""
+    for check in checks:
+        if check.json_schema is not None and (defect := matcher.schema_defect(check.json_schema)):
+            raise InputError(f"A schema check is not a usable JSON Schema: {defect}")
+
+
+_EXTENSIONS = "md|txt|csv|tsv|json|jsonl|ya?ml|toml|xml|html|pdf|docx|xlsx|png|svg|py|sh|sql|ts|js"
+_NAME = rf"[`*\"']{{0,3}}(\w[\w./-]{{0,200}}\.(?:{_EXTENSIONS}))(?![\w/-]|\.\w)[`*\"']{{0,3}}"
+_DONE = "(?:saved|wrote|written|created|generated|exported)"
+_FILLER = r"(?:(?:the|a|an|new|file|script|named|called):? ){0,4}"
+_PLACE = rf"(?:[\w-]+ ){{0,4}}?(?:to|as|into|in) {_FILLER}"
+_OPENING = r"(?:^|(?<=[.!:] ))(?:[-*] )?"
+_CLAIMS = (
+    rf"\bI(?: have|'ve|’ve)?(?: also| now| just)? {_DONE} (?:{_FILLER}|{_PLACE}){_NAME}",
+    rf"{_OPENING}(?:Saved|Wrote) (?:{_FILLER}|{_PLACE}){_NAME}",
+    rf"{_OPENING}The (?:\w+ ){{1,3}}(?:has|have) been {_DONE} (?:to|as|in) {_FILLER}{_NAME}",
+    rf"{_OPENING}(?:The file )?{_NAME} has been {_DONE}",
+)
+_NOT_PROSE = r"(?ms)```.*?```|^ *>[^\n]*|[\"“][^\"”\n ]* [^\"”\n]*[\"”]"
+_TAKEN_BACK = r"(?i)\b(?:if|once|when|whether|until|delet\w+|remov\w+|renam\w+|temporar\w+)\b|\[\d"
+_LIBRARY = r"[A-Z]\w*\.js"
+
+
+def claimed_files(answer: str, files: Collection[str]) -> list[str]:
+    """Failures for missing files that the answer says it saved. A doubtful claim passes."""
+    if not re.search(rf"(?i){_DONE}", answer):
+        return []
+    prose = re.sub(_NOT_PROSE, "", answer)
+    sentences = (s for s in re.split(r"\n|(?<=[.!?]) ", prose) if not re.search(_TAKEN_BACK, s))
+    claimed = [
+        name for s in sentences for claim in _CLAIMS for name in re.findall(claim, s.strip())
+    ]
+    # A name with spaces is caught only by its last word.
+    present = {PurePosixPath(path).name.casefold().rpartition(" ")[2] for path in files}
+    return [
+        f"The answer says that {name} was saved, but there is no such file. "
+        "Write the file, or do not claim it."
+        for name in dict.fromkeys(claimed)
+        if PurePosixPath(name).name.casefold() not in present
+        and not re.fullmatch(_LIBRARY, name)
+        and not re.match(r"[\w-]+\.[\w.-]+/", name)
+    ]

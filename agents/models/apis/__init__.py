@@ -1,0 +1,1 @@
+"""A writer and a reader for each wire format."""

@@ -1,0 +1,1 @@
+"""One award in an agent's hands: the attempt, its loop and its recorded steps."""

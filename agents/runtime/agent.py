@@ -1,0 +1,161 @@
+"""One specialist, ready to work: its models, tools and connections."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from gavel.agents.models.endpoint import open_model
+from gavel.agents.models.model import Model
+from gavel.agents.models.window import size
+from gavel.agents.redaction import Redactor
+from gavel.agents.runtime.resources import Resources
+from gavel.agents.runtime.sandbox_need import needs_sandbox
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.tools.tool import Tool, contained
+from gavel.agents.tools.versions import versioned
+from gavel.protocols.config import Config
+from gavel.protocols.config.specialists import SpecialistConfig
+from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.files import MANIFEST, Blob
+from gavel.protocols.messages import Offer, Profile
+
+# Shorter keys are placeholders such as "ollama", and redacting those would mangle ordinary text.
+_MIN_KEY_CHARS = 8
+_KEPT_MANIFESTS = 16
+_SETUP_SECONDS = 300.0
+
+
+class Agent:
+    def __init__(
+        self,
+        specialist: Specialist,
+        resources: Resources,
+        models: Mapping[str, Model],
+        *,
+        extra_tools: Sequence[Tool] = (),
+        setup: Any = None,
+        secrets: Sequence[str] = (),
+        obstacle: str = "",
+    ) -> None:
+        self.specialist = specialist
+        self.resources = resources
+        self.models = models
+        self.setup = setup
+        self.obstacle = obstacle
+        """Why it cannot offer its skills on this machine, if it cannot."""
+        self.settings = settings_of(resources.config, specialist.name)
+        self.redact = Redactor(secrets, resources.environ)
+        tools = {tool.name: tool for tool in (*extra_tools, *specialist.tools)}
+        if unknown := set(self.settings.approve) - tools.keys():
+            raise InputError(
+                f"specialists.{specialist.name}.approve: it has no tool {min(unknown)!r}; "
+                f"its tools are: {', '.join(tools) or 'none'}"
+            )
+        self.tools = [
+            replace(tool, approval=True) if name in self.settings.approve else tool
+            for name, tool in tools.items()
+        ]
+        self._manifests: dict[Blob, dict[str, Blob]] = {}
+
+    def profile(self) -> Profile:
+        specialist, configs = self.specialist, self.resources.config.models
+        instructions = specialist.instructions
+        return Profile(
+            specialist=specialist.name,
+            description=specialist.description or " ".join(instructions.split())[:160],
+            skills=() if self.obstacle else tuple(specialist.skills),
+            withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
+            slots=self.settings.slots,
+            offers=tuple(
+                Offer(name, model.price, model.max_output_tokens, configs[name].max_concurrency)
+                for name, model in self.models.items()
+            ),
+            capability=self.settings.capability,
+            prompt_bytes=len(instructions.encode()) + size((), [t.schema for t in self.tools]),
+            has_effects=any(tool.effect == "once" or tool.approval for tool in self.tools),
+        )
+
+    async def inputs(self, goal: str, manifest: Blob | None) -> dict[str, Blob]:
+        if manifest is None:
+            return {}
+        if manifest not in self._manifests:
+            inputs = MANIFEST.decode(await self.resources.files.get(goal, manifest))
+            if len(self._manifests) >= _KEPT_MANIFESTS:
+                self._manifests.clear()
+            self._manifests[manifest] = inputs
+        return self._manifests[manifest]
+
+
+def settings_of(config: Config, specialist: str) -> SpecialistConfig:
+    return config.specialists.get(specialist) or SpecialistConfig()
+
+
+def secret_values(config: Config, environ: Mapping[str, str], names: Sequence[str]) -> list[str]:
+    """The values of these variables, and of all that the config names as holding a secret."""
+    variables = [model.api_key_env for model in config.models.values()]
+    variables += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
+    keys = [environ.get(variable or "", "") for variable in variables]
+    names = [*names, *(name for server in config.mcp.values() for name in server.secrets)]
+    return [key for key in keys if len(key) >= _MIN_KEY_CHARS] + [environ.get(n, "") for n in names]
+
+
+@asynccontextmanager
+async def open_agent(
+    specialist: Specialist, resources: Resources, secret_names: Sequence[str]
+) -> AsyncIterator[Agent]:
+    config, environ = resources.config, resources.environ
+    settings = settings_of(config, specialist.name)
+    secrets = secret_values(config, environ, (*secret_names, *specialist.secrets))
+    # Before anything slow, so that the files are still those that were imported.
+    tools = await asyncio.to_thread(versioned, specialist.tools, config.plugins)
+    specialist = replace(specialist, tools=tools)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(resources.close)
+        models = {}
+        for name in settings.models or config.models:
+            models[name] = open_model(name, config.models[name], environ)
+            stack.push_async_callback(models[name].close)
+        extra_tools: Sequence[Tool] = ()
+        if settings.mcp:
+            from gavel.agents.tools.mcp.toolset import mcp_tools
+
+            servers = {name: config.mcp[name] for name in settings.mcp}
+            extra_tools = await stack.enter_async_context(mcp_tools(servers, environ))
+        yield Agent(
+            specialist,
+            resources,
+            models,
+            extra_tools=extra_tools,
+            setup=await _set_up(specialist, stack, Redactor(secrets, environ)),
+            secrets=secrets,
+            obstacle=await _obstacle(specialist, resources),
+        )
+
+
+async def _set_up(specialist: Specialist, stack: AsyncExitStack, redact: Redactor) -> Any:
+    setup, deadline = specialist.setup, asyncio.timeout(_SETUP_SECONDS)
+    if setup is None:
+        return None
+    try:
+        async with deadline:
+            with contained():
+                manager = setup if isinstance(setup, AbstractAsyncContextManager) else setup()
+                return await stack.enter_async_context(manager)
+    except Exception as error:
+        late = f"it took over {_SETUP_SECONDS:g} s"
+        problem = late if deadline.expired() else redact(f"{type(error).__name__}: {error}")
+        raise UnavailableError(
+            f"The setup of specialist {specialist.name!r} failed: {problem}"
+        ) from None
+
+
+async def _obstacle(specialist: Specialist, resources: Resources) -> str:
+    """Only an agent that runs code pays for the trial run, and it keeps the sandbox found."""
+    try:
+        if needs_sandbox(specialist):
+            await asyncio.to_thread(lambda: resources.sandbox)
+    except UnavailableError as error:
+        return str(error)
+    return ""

@@ -1,0 +1,250 @@
+"""One award from start to end: gather what it needs, work, check, and close its step log."""
+
+import asyncio
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gavel.agents.checks.citations import cite
+from gavel.agents.checks.goal_checks import claimed_files, run_checks
+from gavel.agents.logs import QuietLogger
+from gavel.agents.memory.outdated import check_inputs
+from gavel.agents.models.window import excerpt
+from gavel.agents.runtime.agent import Agent
+from gavel.agents.runtime.loop import converse
+from gavel.agents.runtime.parts import Weight
+from gavel.agents.runtime.recorder import Recorder, Stop, digest
+from gavel.agents.runtime.specialist import context_parameters
+from gavel.agents.runtime.work import Desk, Work
+from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
+from gavel.agents.workspace.task_files import Workspace
+from gavel.protocols import files
+from gavel.protocols.award import (
+    INHERITED,
+    Award,
+    Deferred,
+    Delivered,
+    Failed,
+    Outcome,
+    Tally,
+    result_key,
+)
+from gavel.protocols.board import Dot, Write
+from gavel.protocols.errors import FencedError, GavelError, UnavailableError
+from gavel.protocols.files import Changes, Version
+from gavel.protocols.goal import Check
+from gavel.protocols.ports import SharedBoard
+from gavel.protocols.product import PRODUCT, Passed, Product, join, join_coverage
+from gavel.protocols.steps import Claimed
+
+log = QuietLogger()
+
+_MAX_EVIDENCE = 20
+_MAX_REASON_BYTES = 4000
+_CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
+
+
+async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) -> Tally:
+    """Raises `FencedError` if the award was taken away."""
+    resources = agent.resources
+    model = agent.models.get(award.model)
+    terms = (
+        Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
+    )
+    inputs, obstacle = {}, None
+    try:
+        inputs = await agent.inputs(award.goal, award.brief.inputs)
+    except UnavailableError as error:
+        obstacle = Deferred(why="unavailable", reason=str(error))
+    workspace = Workspace(resources.files, award.goal, resources.work, inputs)
+    try:
+        recorder = Recorder(award, resources.journal, desk, board, workspace)
+        work = Work(agent, award, desk, board, workspace, recorder, await recorder.open(terms))
+        return await recorder.close(obstacle or await _outcome(work))
+    finally:
+        await workspace.close()
+
+
+async def _outcome(work: Work) -> Outcome:
+    redact = work.agent.redact
+    try:
+        with contained():
+            return await _deliver(work)
+    except Stop as stop:
+        return stop.outcome
+    except FencedError:
+        raise
+    except UnavailableError as error:
+        return Deferred(why="unavailable", reason=redact(str(error)))
+    except GavelError as error:
+        return Failed(reason=redact(str(error)))
+    except Exception as error:
+        reason = redact(f"{work.agent.specialist.name} raised {type(error).__name__}: {error}")
+        log.error("attempt failed", goal=work.award.goal, exception=redact(traceback.format_exc()))
+        return Failed(reason=reason)
+
+
+async def _deliver(work: Work) -> Delivered:
+    brief, specialist = work.brief, work.agent.specialist
+    if specialist.routine:
+        # It may die of a document before its first call, and only a claimed award's death counts.
+        await work.recorder.flush()
+    versions = await _gather(work)
+    if brief.role == "work":
+        await check_inputs(work)
+    failures: list[str] = []
+    if brief.role == "check":
+        product = join(list(work.needs.values()))
+    else:
+        answer = work.agent.redact.written(await (specialist.routine or converse)(work))
+        product = Product(answer=answer)
+        failures = _account_for_parts(work)
+        if brief.role == "work":
+            product, false = await _finish(work, answer, versions)
+            failures += false
+    if brief.role in ("work", "check"):
+        product, found = await _check(work, product)
+        failures += found
+    said = tuple(map(work.agent.redact, failures))
+    reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
+    product = product.model_copy(update={"feedback": () if reasons == said else said})
+    product = work.agent.redact.product(product)
+    dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
+    return Delivered(
+        product=product,
+        dot=dot,
+        failures=reasons,
+        checked=bool(brief.checks or specialist.checks),
+        replan=work.replan,
+    )
+
+
+def _account_for_parts(work: Work) -> list[str]:
+    """Tells the user what the model never read. Returns the failures, where it was vital."""
+    brief, unread = work.brief, work.parts.unread
+    if brief.role != "work":
+        for part in (*unread(Weight.VITAL), *unread(Weight.INPUT)):
+            work.recorder.note(f"A {brief.role} rests on only part of {part}.")
+        return []
+    work.warnings += [f"Task {brief.task} read only part of {p}." for p in unread(Weight.INPUT)]
+    return [
+        f"The answer rests on only part of {part}. The model must read or search the rest with "
+        "read_more, or have a larger window."
+        for part in unread(Weight.VITAL)
+    ]
+
+
+async def _gather(work: Work) -> dict[str, Version]:
+    """Read the products that the task starts from, and lay their files over the inputs."""
+    brief = work.brief
+
+    def product(dot: Dot) -> Product:
+        return PRODUCT.decode(work.board.read(result_key(dot.writer))[0])
+
+    await work.board.wait_for([*brief.needs.values(), *filter(None, [brief.previous])])
+    work.needs = {task: product(dot) for task, dot in brief.needs.items()}
+    work.previous = brief.previous and product(brief.previous)
+    bases = [*work.needs.values(), *filter(None, [work.previous])]
+    versions, conflicts = files.merge(base.versions for base in bases)
+    work.warnings += conflicts
+    work.workspace.restore(_contents(versions))
+    return versions
+
+
+def _contents(versions: dict[str, Version]) -> Changes:
+    return {path: version.blob for path, version in versions.items()}
+
+
+async def _finish(
+    work: Work, answer: str, versions: dict[str, Version]
+) -> tuple[Product, list[str]]:
+    """Verify the answer's citations and claims, and attach the files."""
+    workspace, needs = work.workspace, work.needs.values()
+    product, failures = await cite(work, answer)
+    await workspace.collect()
+    before: Changes = {**workspace.inputs, **_contents(versions)}
+    now: Changes = dict.fromkeys(before) | dict(workspace.files)
+    changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
+    inherited = [warning for need in needs for warning in need.warnings]
+    if work.brief.final and (deleted := [path for path in workspace.inputs if not now[path]]):
+        work.warnings.append(
+            f"The work deleted {', '.join(deleted)}, and was checked that way. "
+            "Gavel deletes none of your files, so do that yourself."
+        )
+    if links := workspace.links:
+        named = excerpt(", ".join(links), _MAX_REASON_BYTES)
+        work.warnings.append(
+            f"Task {work.brief.task} made links, which are not delivered: {named}."
+        )
+    evidence = [source for source in work.evidence if source not in product.sources]
+    product = product.model_copy(
+        update={
+            "versions": files.revise(versions, changes, work.award.id),
+            "evidence": () if work.brief.final else tuple(evidence[-_MAX_EVIDENCE:]),
+            "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
+            "passed": _passed_before(work),
+            "warnings": tuple(dict.fromkeys((*inherited, *work.warnings, *product.warnings))),
+        }
+    )
+    return product, failures + claimed_files(answer, workspace.files)
+
+
+def _passed_before(work: Work) -> dict[str, Passed]:
+    """A goal that revises another may well want what that one's checks forbade."""
+    needs = (need for task, need in work.needs.items() if task != INHERITED)
+    return {command: passed for need in needs for command, passed in need.passed.items()}
+
+
+async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
+    """The product with its `run` checks noted, and the failures."""
+    specialist = work.agent.specialist
+    own = work.brief.role == "work"
+    checks = (*work.brief.checks, *(specialist.declared_checks if own else ()))
+    functions = [check for check in specialist.checks if own and callable(check)]
+    passed = Passed(files=product.fingerprint, answer=product.answer)
+    commands = {check.run: passed for check in checks if check.run}
+    product = product.model_copy(update={"passed": product.passed | commands})
+    # A task on the way may break what a later one mends, so only the deliverable is held to these.
+    outdated = product.outdated if work.brief.final or not own else {}
+    if functions or outdated or any(check.run or check.matches for check in checks):
+        # These take long enough for a crash to lose the reply that is not yet stored.
+        await work.recorder.flush()
+        work.desk.show("checking")
+    failures = await _run_checks(work, checks, product)
+    for command, then in outdated.items():
+        files_now = product.model_copy(update={"answer": then.answer})
+        for failure in await _run_checks(work, [Check(run=command)], files_now):
+            failures.append(f"The files have changed since a task passed this check. {failure}")
+        product.passed[command] = Passed(files=passed.files, answer=then.answer)
+    for function in functions:
+        problem = await _ask_check(work, function, product.answer)
+        if problem is not None:
+            name = getattr(function, "__name__", "check")
+            failures.append(f"The check {name} failed" + (f": {problem}" if problem else "."))
+    return product, failures
+
+
+async def _run_checks(work: Work, checks: Sequence[Check], product: Product) -> list[str]:
+    return await run_checks(checks, product, work.workspace, lambda: work.agent.resources.sandbox)
+
+
+async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> str | None:
+    """What a specialist's check function finds wrong, which may be no words at all."""
+    agent, output = work.agent, work.agent.specialist.output
+    key = digest(work.award.goal, work.brief.task)
+    keywords = {
+        name: ToolContext(agent.setup, await work.workspace.folder(), key)
+        for name in context_parameters(function)
+    }
+    deadline = asyncio.timeout(_CHECK_SECONDS)
+    try:
+        value = output.model_validate_json(answer) if output else answer
+        async with deadline:
+            problem = await invoke(function, value, **keywords)
+        if isinstance(problem, bool):
+            return None if problem else ""
+        return str(problem) if problem else None
+    except Exception as error:
+        if deadline.expired():
+            return f"it passed the timeout of {_CHECK_SECONDS:g} s"
+        return f"{type(error).__name__}: {error}"

@@ -1,0 +1,191 @@
+"""Whether a tool call may run, must ask first, or has been made already. Pure, like the recorder.
+
+The rules: a `once` call that may have had its effect never runs again unasked, and a yes holds
+only for the specialist that asked, with the tool as it was then.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from gavel.agents.runtime.recorder import Recorder, Stop, digest
+from gavel.agents.tools.tool import Tool
+from gavel.protocols import steps
+from gavel.protocols.award import Asking, Award, Question
+from gavel.protocols.errors import OutcomeUnknownError
+from gavel.protocols.steps import Call, Ended, OnceCall, ToolBegan, ToolEnded, ToolResult
+
+_QUOTED_CHARS = 300
+_NOT_AGAIN = (
+    "This call may or may not have taken effect. "
+    "The user chose not to run it again: go on without it."
+)
+_DENIED = "The user denied this call. Go on without it."
+_CHANGED = (
+    "The user denied this call. The tool has changed since you wrote it: "
+    "read its description again."
+)
+
+
+class Use:
+    """One call of a tool, seen against all that the logs hold when the model asks for it."""
+
+    def __init__(
+        self, award: Award, specialist: str, recorder: Recorder, tool: Tool, step: str
+    ) -> None:
+        self._brief = award.brief
+        self._specialist = specialist
+        self._recorder = recorder
+        self._tool = tool
+        self._step = step
+        log = recorder.history
+        self._calls = {c: end for c, end in steps.once_calls(log).items() if c[0] == tool.name}
+        outcomes = (entry.outcome for entry in recorder.resumed if isinstance(entry, Ended))
+        self._asked = [outcome.question for outcome in outcomes if isinstance(outcome, Asking)]
+
+    def is_known(self, call: Call) -> bool:
+        """Whether the logs hold this call, or a question about it."""
+        return call in self._calls or any(q.key == self._key(call) for q in self._asked)
+
+    async def make(
+        self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        """`run` raises `OutcomeUnknownError` if the call may or may not have taken effect."""
+        once = self._tool.effect == "once"
+        others = await self._others() if once else []
+        if ended := await self._stand_in(call, validated, others):
+            return await self._recorder.stand_in(ended.model_copy(update={"step": self._step}))
+
+        async def run_unless_overtaken() -> ToolResult:
+            # Its start is stored by now, so of two forks that race, at least one sees the other.
+            for other in await self._others() if once else ():
+                if other.call == call and other not in others:
+                    raise OutcomeUnknownError(f"goal {other.goal} began it at the same moment")
+            return await run()
+
+        try:
+            return await self._recorder.tool_call(self._step, call, run_unless_overtaken, once=once)
+        except OutcomeUnknownError as error:
+            raise Stop(Asking(question=self._again(call, str(error)))) from None
+
+    async def _others(self) -> list[OnceCall]:
+        """The calls to this tool by goals that are related to this one."""
+        return [
+            each for each in await self._recorder.relatives() if each.call[0] == self._tool.name
+        ]
+
+    async def _stand_in(
+        self, call: Call, validated: Call, others: list[OnceCall]
+    ) -> ToolEnded | None:
+        """None if the call may run; otherwise what takes the place of its end."""
+        if self._is_in_doubt(call):
+            ended = self._calls[call]
+            again = self._again(call, ended.result.text if ended else "")
+            return None if await self._approved(again) else _told(call, _NOT_AGAIN)
+        repeats = ""
+        if self._tool.effect == "once":
+            if call in self._recorder.done_earlier:
+                return self._recorder.done_earlier[call]
+            same = [each for each in others if each.call in (call, validated)]
+            for each in reversed(same):
+                if each.redone and each.ended and not each.ended.result.failed:
+                    self._recorder.note(
+                        f"{_short(call)} was not run again. Its result is from goal {each.goal}."
+                    )
+                    return each.ended
+            repeats = _made_before(same[-1]) if same else self._called_before(others)
+        # An answer counts even if the tool no longer asks for one.
+        has_asked = any(q.step == self._step or q.key == self._key(call) for q in self._asked)
+        if not (repeats or self._tool.approval or has_asked):
+            return None
+        text = f"Run {call[0]}({call[1]})? {repeats}".strip()
+        question = self._question(self._key(call), "repeat" if repeats else "approval", text)
+        if await self._approved(question):
+            return None
+        versions = {q.version for q in self._asked if q.step == self._step}
+        return _told(call, f"{_CHANGED if len(versions) > 1 else _DENIED} {repeats}")
+
+    def _is_in_doubt(self, call: Call) -> bool:
+        if call not in self._calls:
+            return False
+        ended = self._calls[call]
+        if ended is None or self._is_forbidden(call):
+            return True
+        return ended.result.failed and call not in self._recorder.done_earlier
+
+    def _is_forbidden(self, call: Call) -> bool:
+        """A no stands, however often the model asks for the same call."""
+        return self._brief.answers.get(self._again_key(call)) is False
+
+    def _called_before(self, others: list[OnceCall]) -> str:
+        """Which call this one may be a repeat of in other words. Empty if none."""
+        for call, ended in reversed(self._calls.items()):
+            if ended is None or self._is_forbidden(call):
+                return f"The call {_short(call)} may already have taken effect."
+            if call in self._recorder.done_earlier:
+                return f"An earlier attempt already called {_short(call)}."
+        redone = [each for each in others if each.redone]
+        return f"Goal {redone[-1].goal} already called {_short(redone[-1].call)}." if redone else ""
+
+    async def _approved(self, question: Question) -> bool:
+        """The user's answer. Ends the award if there is none that holds."""
+        answer = self._brief.answers.get(question.key)
+        if answer is False:
+            return False
+        # Under another key if the tool's defaults, and so the call's arguments, have changed.
+        asked = [
+            q for q in self._asked if (q.key == question.key if answer else q.step == self._step)
+        ]
+        # A question that 0.1.0 stored names no specialist and no version.
+        if asked and asked[-1].specialist:
+            await self._tool.version.refresh()
+            if change := self._change_since(asked[-1]):
+                text = f"{change} since you were last asked. {question.text}"
+                raise Stop(Asking(question=self._question(question.key, question.why, text)))
+        if not (answer and asked):
+            raise Stop(Asking(question=question))
+        return True
+
+    def _change_since(self, asked: Question) -> str:
+        if asked.specialist != self._specialist:
+            return f"The task has passed from {asked.specialist} to {self._specialist}"
+        tool = self._tool
+        return f"The tool {tool.name} has changed" if asked.version != tool.version.known else ""
+
+    def _key(self, call: Call) -> str:
+        return f"{self._brief.attempt}-{digest(self._step, call)}"
+
+    def _again_key(self, call: Call) -> str:
+        """Each run has its own, so that a yes covers one."""
+        begun = (entry for entry in self._recorder.history if isinstance(entry, ToolBegan))
+        return f"{sum((entry.tool, entry.arguments) == call for entry in begun)}x{digest(call)}"
+
+    def _question(
+        self, key: str, why: Literal["approval", "unknown", "repeat", "plan"], text: str
+    ) -> Question:
+        who, version = self._specialist, self._tool.version.known
+        return Question(
+            key=key, why=why, text=text, step=self._step, specialist=who, version=version
+        )
+
+    def _again(self, call: Call, cause: str) -> Question:
+        cause = cause and f" ({_cut(cause).removesuffix('.')})"
+        text = f"{call[0]}({call[1]}) began, and its outcome is unknown{cause}. Run it again?"
+        return self._question(self._again_key(call), "unknown", text)
+
+
+def _made_before(same: OnceCall) -> str:
+    gave = f", which gave: {_cut(same.ended.result.text)}" if same.ended else "."
+    return f"Goal {same.goal} has already made this call{gave}"
+
+
+def _told(call: Call, text: str) -> ToolEnded:
+    result = ToolResult(text=text.strip(), failed=True)
+    return ToolEnded(step="", tool=call[0], arguments=call[1], result=result)
+
+
+def _short(call: Call) -> str:
+    return f"{call[0]}({_cut(call[1])})"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _QUOTED_CHARS else f"{text[:_QUOTED_CHARS]}..."

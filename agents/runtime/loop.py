@@ -1,0 +1,303 @@
+"""The one loop: ask the model, run the tools that it calls, show it the results, repeat."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import BaseModel, ValidationError
+
+from gavel.agents.models.window import excerpt, fit, size
+from gavel.agents.runtime.parts import Part, Weight
+from gavel.agents.runtime.prompt import paragraphs, task_prompt
+from gavel.agents.runtime.recorder import Stop
+from gavel.agents.runtime.work import CONVERSATION, TooLongError, Work, transcript
+from gavel.agents.tools import teamwork
+from gavel.agents.tools.running import as_source, run_tool
+from gavel.agents.tools.tool import Tool, explain, json_schema
+from gavel.protocols.award import Failed, Split
+from gavel.protocols.chat import ANSWER, Message, Reply, ToolCall, ToolSchema
+from gavel.protocols.steps import ToolResult
+
+_MAX_MISTAKES = 3
+_WARN_AT_REPEAT = 3
+_MAX_FORCED_READS = 3
+_MAX_EXCERPT_BYTES = 24_000
+_TOO_LONG = (
+    "This conversation has {:,} bytes and your window takes {:,}, so parts are left out. Before "
+    f'you count, or rule out, use read_more(result="{CONVERSATION}").'
+)
+_SUMMARISE = (
+    "Summarise these steps of your work for your own later use. Keep every fact, figure, name, "
+    "source number and error that may matter, and say what is already done. Be brief."
+)
+
+
+class CutOff(Stop):
+    """The answer was too long for the output limit, again and again."""
+
+
+async def converse(
+    work: Work,
+    prompt: str | None = None,
+    *,
+    tools: Sequence[Tool] | None = None,
+    output: type[BaseModel] | None = None,
+    system: str | None = None,
+) -> str:
+    """Run the loop to an answer. By default on the task's prompt, with the specialist's tools."""
+    return await _Loop(work, prompt or task_prompt(work), tools, output, system).run()
+
+
+async def consult(
+    work: Work,
+    prompt: str,
+    doing: str,
+    *,
+    output: type[BaseModel] | None = None,
+    system: str | None = None,
+    tools: Sequence[Tool] = (),
+) -> str:
+    """One call if the prompt holds everything, and else the loop, in which the rest can be read."""
+    if not work.parts.cut and not tools:
+        schema = json_schema(output) if output else None
+        with suppress(TooLongError):
+            reply = await work.ask(prompt, system=system, schema=schema, doing=doing, whole=True)
+            return reply.message.content
+    return await converse(work, prompt, tools=tools, output=output, system=system)
+
+
+class _Loop:
+    def __init__(
+        self,
+        work: Work,
+        prompt: str,
+        tools: Sequence[Tool] | None,
+        output: type[BaseModel] | None,
+        system: str | None,
+    ) -> None:
+        self._work = work
+        self._prompt = prompt
+        self._system = work.agent.specialist.instructions if system is None else system
+        self._tools = work.agent.tools if tools is None else tools
+        self._output = output or work.agent.specialist.output
+        self._name = work.step("loop")[-6:]
+        self._history: list[Message] = []
+        self._summary = ""
+        self._summarised: list[str] = []
+        self._mistakes = 0
+        self._seen: set[object] = set()
+        self._repeats: Counter[object] = Counter()
+        self._last_success: tuple[tuple[str, str], ToolResult] | None = None
+        self._must_read = work.agent.specialist.routine is None
+
+    async def run(self) -> str:
+        work, max_steps = self._work, self._work.agent.settings.max_steps
+        schema = json_schema(self._output) if self._output else None
+        for turn in range(max_steps):
+            step, choices = f"{self._name}-{turn}", self._choices(turn)
+            await self._make_room(step)
+            reply = await work.complete(step, self._put, schema, choices=choices)
+            if not reply.message.tool_calls:
+                if (problem := self._problem(reply)) is None:
+                    return reply.message.content.strip()
+                said = excerpt(reply.message.content, 2000) or "(cut off)"
+                self._history.append(Message(role="assistant", content=said))
+                self._history.append(Message(role="user", content=problem))
+                self._count_mistake(problem, CutOff if reply.cut_off else Stop)
+                continue
+            self._history.append(reply.message)
+            for call in reply.message.tool_calls:
+                text = await self._observe(call)
+                self._history.append(Message(role="tool", content=text, tool_call_id=call.id))
+        raise Stop(Failed(reason=f"No answer within max_steps ({max_steps} model calls)."))
+
+    def _offered(self) -> dict[str, Tool]:
+        work, brief = self._work, self._work.brief
+        # A small model that is offered these calls them instead of doing its task.
+        capable = not work.guided and brief.role == "work"
+        applicable = (
+            (teamwork.post_note, brief.has_siblings and capable),
+            (teamwork.split_task, brief.skills and capable),
+            (teamwork.change_plan, brief.may_replan and capable),
+            (teamwork.read_more, work.parts.cut),
+        )
+        offered = {tool.name: tool for tool in self._tools}
+        return offered | {t.name: t for t, on in applicable if on and t.name not in offered}
+
+    def _choices(self, turn: int) -> tuple[str, ...]:
+        """Left to itself, a small model answers from nothing, or never stops calling a tool."""
+        if max(self._repeats.values(), default=0) > 1:
+            return (ANSWER,)
+        if self._must_read and turn < _MAX_FORCED_READS:
+            # With no files, Gavel's own tools may have nothing to read.
+            useful = (t for t in self._tools if self._work.workspace.files or not _is_built_in(t))
+            if reading := tuple(t.name for t in useful if t.effect == "read" and not t.approval):
+                return reading
+        return (*(tool.name for tool in self._tools), teamwork.read_more.name, ANSWER)
+
+    def _schemas(self) -> list[ToolSchema]:
+        return [tool.schema for tool in self._offered().values()]
+
+    def _messages(self, *more: str) -> list[Message]:
+        summary = self._summary and f"Your work so far, summarised:\n{self._summary}"
+        return [
+            Message(role="system", content=self._system),
+            Message(role="user", content=paragraphs(self._prompt, summary, *more)),
+            *self._history,
+        ]
+
+    def _request(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
+        """With the notes that there are now, and word of what is shown in part."""
+        work = self._work
+        notes = work.sibling_notes(room - size(self._messages()[:2], self._schemas()))
+        return self._messages(notes.lstrip(), work.parts.for_model()), self._schemas()
+
+    def _put(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
+        messages, schemas = self._request(room)
+        if size(messages, schemas) > room:
+            self._work.note_overflow(messages[1:], room - size(messages[:1], schemas))
+            notice = _TOO_LONG.format(size(messages, schemas), room)
+            messages[0] = Message(role="system", content=paragraphs(self._system, notice))
+        return messages, self._schemas()
+
+    async def _make_room(self, step: str) -> None:
+        """Replace the oldest turns with a summary, leaving room for several more."""
+        work = self._work
+        room = min(work.room, work.model.room)
+        if not (count := self._to_drop(step, room)):
+            return
+        lines = transcript(self._history[:count])
+        steps = paragraphs(self._summary, *lines)
+        messages = (
+            Message(role="system", content=_SUMMARISE),
+            Message(role="user", content=paragraphs(f"Your task: {work.brief.do}", steps)),
+        )
+        reply = await work.complete(
+            f"{step}-summary{count}",
+            lambda _: (messages, ()),
+            max_output_tokens=max(room // 32, 64),
+            doing="summarising",
+        )
+        # A reasoning model may use up the cap before it writes a word.
+        self._summary = excerpt(reply.message.content.strip() or steps, room // 6)
+        self._summarised += lines
+        part = Part("your steps so far", self._summarised, len(self._summary), Weight.AID)
+        work.parts.add("steps", part)
+        del self._history[:count]
+
+    def _to_drop(self, step: str, room: int) -> int:
+        """Notes and the known window change between holders, so a recorded choice stands."""
+        replayed = self._work.recorder.replayed
+        for count in range(1, len(self._history) + 1):
+            if replayed(f"{step}-summary{count}"):
+                return count
+        if not self._history or replayed(step):
+            return 0
+        messages, schemas = self._request(room)
+        if size(messages, schemas) <= room:
+            return 0
+        return len(fit(messages, schemas, room * 2 // 3).dropped)
+
+    def _problem(self, reply: Reply) -> str | None:
+        """Why a reply with no tool call is not an answer."""
+        if reply.cut_off:
+            return (
+                "Your reply was cut off at the output limit (max_output_tokens), so nothing in it "
+                "was run or kept. Reply again, shorter or in smaller pieces."
+            )
+        try:
+            if self._output:
+                self._output.model_validate_json(reply.message.content)
+        except ValidationError as error:
+            return f"Your answer must be JSON of the given schema: {explain(error)}"
+        return None
+
+    def _count_mistake(self, problem: str, stop: type[Stop] = Stop) -> None:
+        self._mistakes += 1
+        if self._mistakes >= _MAX_MISTAKES:
+            raise stop(Failed(reason=f"{_MAX_MISTAKES} unusable replies in a row. {problem}"))
+
+    async def _observe(self, call: ToolCall) -> str:
+        offered = self._offered()
+        # What a predecessor was shown of the notes, or of a smaller window, is not known here.
+        tool = ({teamwork.read_more.name: teamwork.read_more} | offered).get(call.name)
+        if tool is None:
+            text = f"There is no tool {call.name!r}. The tools are: {', '.join(offered) or 'none'}."
+            self._count_mistake(text)
+            return text
+        self._mistakes = 0
+        result = await self._result(call, tool)
+        if not result.failed and tool is teamwork.split_task:
+            parts = tool.validate(json.loads(call.arguments))["tasks"]
+            raise Stop(Split(tasks=tuple(part.spec() for part in parts)))
+        if not result.failed and tool is teamwork.change_plan:
+            self._work.replan = tool.validate(json.loads(call.arguments))["reason"]
+        if not result.failed and tool is teamwork.read_more:
+            return self._read_on(call, result) + self._watch_for_loop(call, result)
+        return self._shown(call, result) + self._watch_for_loop(call, result)
+
+    async def _result(self, call: ToolCall, tool: Tool) -> ToolResult:
+        last, same = self._last_success, _identity(call)
+        if last and last[0] == same and self._work.guided and tool.effect == "once":
+            # A small model copies its last call out of habit, not to have the effect twice.
+            return last[1]
+        result = await run_tool(self._work, tool, call.id, call.arguments)
+        self._last_success = None if result.failed else (same, result)
+        self._must_read &= result.failed
+        return result
+
+    def _read_on(self, call: ToolCall, result: ToolResult) -> str:
+        """Only a tool's result can be cited: the other texts are what models wrote."""
+        work, asked = self._work, teamwork.read_more.validate(json.loads(call.arguments))
+        name = asked["result"]
+        work.parts.note_reading(name, asked.get("offset", 0), asked.get("find", ""), result.text)
+        return self._as_evidence(call, result.text, citable=name[1:].isdecimal())
+
+    def _shown(self, call: ToolCall, result: ToolResult) -> str:
+        """Whole if it leaves half of the room that is still free."""
+        work = self._work
+        text = whole = paragraphs(result.text, work.show(result.sources))
+        if len(whole.encode(errors="replace")) > (work.room - size(self._messages())) // 2:
+            text = excerpt(whole, min(work.room // 3, _MAX_EXCERPT_BYTES))
+        work.parts.see(s for s in result.sources if text == whole or s.text in text)
+        notice = ""
+        if text != whole:
+            name = f"r{sum(name[1:].isdecimal() for name in work.parts.cut) + 1}"
+            work.parts.add(name, Part(call.name, [whole], len(text), Weight.AID, is_listed=False))
+            notice = f'\n[Shortened from {len(whole)} characters: use read_more(result="{name}").]'
+        if not result.failed and not result.sources and call.name != teamwork.post_note.name:
+            text = self._as_evidence(call, text, citable=True)
+        return text + notice or "(no output)"
+
+    def _as_evidence(self, call: ToolCall, text: str, *, citable: bool) -> str:
+        work = self._work
+        source = as_source(call.name, work.agent.redact.written(call.arguments), text)
+        work.evidence.append(source)
+        return (
+            f"[{work.number(source)}] {text}" if citable and work.agent.specialist.cites else text
+        )
+
+    def _watch_for_loop(self, call: ToolCall, result: ToolResult) -> str:
+        """A loop is a call that keeps giving the same result with nothing new in between."""
+        seen = (_identity(call), result.text, result.sources)
+        if seen not in self._seen:
+            self._seen.add(seen)
+            self._repeats.clear()
+        self._repeats[seen] += 1
+        if self._repeats[seen] > _WARN_AT_REPEAT:
+            raise Stop(Failed(reason=f"Stuck in a loop, repeating the same {call.name} call."))
+        if self._repeats[seen] == _WARN_AT_REPEAT:
+            return "\nWarning: you are repeating this call in a loop. Do something else, or answer."
+        return ""
+
+
+def _is_built_in(tool: Tool) -> bool:
+    return Work in tool.given.values()
+
+
+def _identity(call: ToolCall) -> tuple[str, str]:
+    try:
+        return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return call.name, call.arguments

@@ -1,0 +1,41 @@
+"""Notes that agents leave for each other on the board."""
+
+from gavel.agents.runtime.recorder import digest
+from gavel.protocols.board import Write
+from gavel.protocols.ports import SharedBoard
+
+MAX_NOTE_CHARS = 1000
+NOTES = "notes"
+TOPICS = "topics"
+_ORDER = "note order"
+
+
+def topic_key(topic: str) -> str:
+    return f"topic/{topic}"
+
+
+def writes(task: str, text: str, topic: str) -> list[Write]:
+    if len(text) + len(topic) > MAX_NOTE_CHARS:
+        raise ValueError(f"a note holds at most {MAX_NOTE_CHARS} characters")
+    note = f"{text} (from task {task})".encode()
+    if not topic:
+        return [Write("add", NOTES, note)]
+    return [Write("assign", topic_key(topic), note), Write("add", TOPICS, topic.encode())]
+
+
+def stamp(board: SharedBoard, note: Write) -> Write:
+    """Places a note after all that its writer can see. The board itself orders by writer."""
+    return Write("add", _ORDER, f"{len(board.read(_ORDER)) + 1} {digest(note.value)}".encode())
+
+
+def read(board: SharedBoard) -> list[str]:
+    """One line a note, newest first. Values written to one topic at once show as a conflict."""
+    stamps = (value.decode().split() for value in board.read(_ORDER))
+    places = {note: place for place, note in sorted((int(place), note) for place, note in stamps)}
+    lines = [(places.get(digest(note), 0), f"- {note.decode()}") for note in board.read(NOTES)]
+    for topic in dict.fromkeys(name.decode() for name in board.read(TOPICS)):
+        values = board.read(topic_key(topic))
+        conflict = " (CONFLICT)" if len(values) > 1 else ""
+        place = max((places.get(digest(value), 0) for value in values), default=0)
+        lines.append((place, f"- {topic}{conflict}: {b' | '.join(values).decode()}"))
+    return [line for _, line in sorted(lines, key=lambda each: each[0])][::-1]

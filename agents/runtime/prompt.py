@@ -1,0 +1,158 @@
+"""The words that put a task to a model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import TypeVar
+
+from gavel.agents.models.window import size
+from gavel.agents.runtime.parts import Part, Weight
+from gavel.agents.runtime.work import Work
+
+T = TypeVar("T")
+
+ANSWERS = "answers"
+"""The part that holds the answers of a task's needs."""
+_MAX_FILES_WHEN_GUIDED = 40
+_TEAMWORK_BYTES = 1500
+"""The tools that the loop adds, and the frames of the messages."""
+_GIVEN_ANEW = (
+    "The user has changed or added these files since the earlier version. Work from them as they "
+    "are now, and not from what the earlier version says of them:"
+)
+
+
+def bullets(title: str, items: Iterable[object]) -> str:
+    lines = [f"- {item}" for item in items]
+    return "\n".join((f"{title}:", *lines)) if lines else ""
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def batches(items: Iterable[T], weight: Callable[[T], float]) -> list[list[T]]:
+    """Runs of items that weigh at most 1 together. A heavier item goes alone."""
+    runs: list[list[T]] = []
+    load = 0.0
+    for item in items:
+        load += weight(item)
+        if not runs or load > 1:
+            runs.append([])
+            load = weight(item)
+        runs[-1].append(item)
+    return runs
+
+
+def answers(work: Work) -> list[str]:
+    return [f"Answer of {task}:\n{work.quote(need)}" for task, need in work.needs.items()]
+
+
+def needed_answers(work: Work, room: int, texts: Sequence[str] = ()) -> str:
+    """Whole if they fit. Otherwise they leave room for the pages in which the rest is read."""
+    texts = texts or answers(work)
+    if len(paragraphs(*texts).encode()) > room:
+        room = max(min(room, work.room // 2), work.room // 8)
+    return work.parts.show(ANSWERS, "the answers of earlier tasks", texts, room, Weight.VITAL)
+
+
+def earlier_attempt(work: Work) -> str:
+    """What was rejected and why, and what must not be done twice."""
+    previous = work.previous
+    said = (previous and previous.feedback) or work.brief.feedback
+    done = [
+        f"{entry.tool}({entry.arguments}) -> {entry.result.text}"
+        for entry in work.recorder.done_earlier.values()
+    ]
+
+    def shown(name: str, what: str, title: str, texts: Sequence[str], room: int) -> str:
+        text = work.parts.show(name, what, texts, room, Weight.AID)
+        return text and f"{title}:\n{text}"
+
+    return paragraphs(
+        shown(
+            "earlier",
+            "the earlier answer",
+            "An earlier attempt answered",
+            [work.quote(previous)] if previous else [],
+            work.room // 6,
+        ),
+        shown(
+            "feedback",
+            "why it was rejected",
+            "The earlier attempt was rejected. Put this right",
+            [f"- {reason}" for reason in said],
+            work.room // 4,
+        ),
+        shown(
+            "done",
+            "what is already done",
+            "Already done, and not to be done again",
+            [f"- {call}" for call in done],
+            work.room // 6,
+        ),
+    )
+
+
+def requirements(work: Work) -> str:
+    brief = work.brief
+    return paragraphs(
+        bullets("Constraints", brief.constraints),
+        bullets("Success criteria", brief.criteria),
+        # What an answer must contain or match is withheld: it would be copied, not worked out.
+        bullets("Checks", [c for c in brief.checks if c.contains is None and c.matches is None]),
+    )
+
+
+def file_list(work: Work, room: int | None = None) -> str:
+    room = max(room or work.room // 10, 100)
+    files, given = list(work.workspace.files), [p for n in work.needs.values() for p in n.given]
+    return paragraphs(
+        f"Files: {_listed(work, 'files', files, room)}" if files else "",
+        f"{_GIVEN_ANEW} {_listed(work, 'changed', given, room)}" if given else "",
+    )
+
+
+def _listed(work: Work, name: str, paths: list[str], room: int) -> str:
+    ends = accumulate(len(path.encode()) + 2 for path in paths)
+    count = min(sum(end <= room for end in ends), _MAX_FILES_WHEN_GUIDED if work.guided else room)
+    listed = ", ".join(paths[:count])
+    if count == len(paths):
+        return listed
+    work.parts.add(name, Part("the list of files", ["\n".join(paths)], len(listed), Weight.AID))
+    return f"{listed} and {len(paths) - count} more"
+
+
+def task_prompt(work: Work, context: str = "") -> str:
+    files = file_list(work)
+    needed = (
+        needed_answers(work, free_bytes(work, framed(work, files, context))) if work.needs else ""
+    )
+    return framed(work, files, needed, context)
+
+
+def framed(work: Work, *material: str) -> str:
+    """The task around this material alone, without the needs' answers."""
+    return paragraphs(
+        f"Goal: {work.brief.goal}",
+        *material,
+        f"Your task: {work.brief.do}",
+        requirements(work),
+        earlier_attempt(work),
+    )
+
+
+def free_bytes(work: Work, prompt: str) -> int:
+    """All that the window takes besides this prompt, the instructions and the tools."""
+    agent = work.agent
+    used = len(prompt.encode()) + len(agent.specialist.instructions.encode())
+    return work.room - used - size((), [tool.schema for tool in agent.tools]) - _TEAMWORK_BYTES
+
+
+def room_left(work: Work, prompt: str) -> int:
+    """The bytes that can be added to a prompt, with some kept for siblings' notes and framing."""
+    used = len(prompt.encode()) + len(work.agent.specialist.instructions.encode())
+    return max(work.room * 5 // 6 - used, work.room // 8)
+
+
+def word_limit(work: Work) -> int | None:
+    return min((check.max_words for check in work.brief.checks if check.max_words), default=None)

@@ -1,0 +1,96 @@
+"""A specialist is data: what it offers, what it is told and what it may call."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+
+from gavel.agents.tools.tool import Tool, ToolContext, explain
+from gavel.protocols.errors import InputError
+from gavel.protocols.goal import Check
+
+if TYPE_CHECKING:
+    from gavel.agents.runtime.work import Work
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_Setup = AbstractAsyncContextManager[Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Specialist:
+    name: str
+    skills: Sequence[str]
+    instructions: str
+    tools: Sequence[Tool] = ()
+    checks: Sequence[Mapping[str, Any] | Callable[..., Any]] = ()
+    """A goal file's checks, or functions of the answer that return what is wrong, or None."""
+    output: type[BaseModel] | None = None
+    """The answer is then JSON of this type, and check functions get the parsed value."""
+    setup: Callable[[], _Setup] | _Setup | None = None
+    """Entered once per agent; tools get its value as `ToolContext.setup`."""
+    secrets: Sequence[str] = ()
+    """Environment variables that must be set, and whose values are redacted."""
+    description: str = ""
+    """What the planner is told of it; by default the start of its instructions."""
+    cites: bool = False
+    """Its tools' results are numbered, and it must cite them."""
+    routine: "Callable[[Work], Awaitable[str]] | None" = None
+    """Takes the steps to an answer itself, instead of leaving them all to the model."""
+
+    def __post_init__(self) -> None:
+        if problem := self._problem():
+            raise InputError(f"specialist {self.name!r}: {problem}")
+
+    @property
+    def declared_checks(self) -> tuple[Check, ...]:
+        return tuple(Check.model_validate(check) for check in self.checks if not callable(check))
+
+    def _problem(self) -> str | None:
+        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
+            return "name must be at most 64 ASCII letters, digits, '_' and '-'"
+        for field in ("skills", "tools", "checks", "secrets"):
+            if not isinstance(getattr(self, field), list | tuple):
+                return f"{field} must be a list; put it in square brackets"
+        if not self.skills or not all(isinstance(s, str) and s[:1].isalnum() for s in self.skills):
+            return "skills must hold at least one name, each starting with a letter or digit"
+        if not isinstance(self.instructions, str):
+            return "instructions must be text"
+        for tool in self.tools:
+            if not isinstance(tool, Tool):
+                return f"tools: {getattr(tool, '__name__', tool)!r} needs the @tool decorator"
+        if len({tool.name for tool in self.tools}) < len(self.tools):
+            return "tools: two have the same name"
+        output: object = self.output
+        if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
+            return "output must be a pydantic model class"
+        if not all(isinstance(name, str) and name for name in self.secrets):
+            return "secrets must be the names of environment variables"
+        if self.setup is not None and not _can_enter(self.setup):
+            return "setup must be an async function that yields, under @asynccontextmanager"
+        try:
+            _ = self.declared_checks
+        except ValidationError as error:
+            return f"checks: {explain(error)}"
+        return None
+
+
+def _can_enter(setup: object) -> bool:
+    if isinstance(setup, AbstractAsyncContextManager):
+        return True
+    if not callable(setup) or inspect.iscoroutinefunction(setup):
+        return False
+    return not inspect.isasyncgenfunction(setup) and not inspect.isgeneratorfunction(setup)
+
+
+def context_parameters(check: Callable[..., Any]) -> list[str]:
+    """The parameters of a check function that ask for a `ToolContext`."""
+    try:
+        parameters = inspect.signature(check).parameters.values()
+    except ValueError:
+        return []
+    spellings = (ToolContext, "ToolContext", "gavel.ToolContext")
+    return [parameter.name for parameter in parameters if parameter.annotation in spellings]

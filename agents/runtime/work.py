@@ -1,0 +1,250 @@
+"""One attempt in progress: what a routine, the loop and the built-in tools can see and do.
+
+Every `ask` and `call` is recorded. After a hand-over the routine runs again from its start and is
+given the recorded results, so its steps must depend only on those and on the brief.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Protocol
+
+from gavel.agents.models.model import Model, Prepared
+from gavel.agents.models.window import fit, size
+from gavel.agents.runtime import notes
+from gavel.agents.runtime.parts import Part, Parts, Weight
+from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
+from gavel.agents.tools.running import run_tool
+from gavel.agents.tools.tool import Given, Tool
+from gavel.agents.workspace.task_files import Workspace
+from gavel.protocols.award import Award, Deferred, Failed, Short
+from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
+from gavel.protocols.cost import Cost
+from gavel.protocols.ports import SharedBoard
+from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
+from gavel.protocols.steps import Claimed, ToolResult
+
+if TYPE_CHECKING:
+    from gavel.agents.runtime.agent import Agent
+
+_MAX_ADAPTATIONS = 10
+_SWARM_TEMPERATURE = 0.8
+
+CONVERSATION = "conversation"
+"""The part that is a whole request, if that turns out too long for the window."""
+
+Put = Callable[[int], tuple[Sequence[Message], Sequence[ToolSchema]]]
+"""The messages and tools to send, given the bytes that the window is now known to take."""
+
+
+class TooLongError(Exception):
+    """A prompt that must go whole does not fit the window."""
+
+
+class _CutShortError(ModelFaultError):
+    """A reply that the budget cut off is paid for, but neither kept nor held against the model."""
+
+
+class Desk(Escrow, Protocol):
+    """An award's line to the coordinator and to whoever watches."""
+
+    spent: Cost
+    """What to show as spent so far."""
+
+    def is_resting(self, model: str) -> bool: ...
+
+    def show(self, text: str, done: int = 0, total: int = 0) -> None: ...
+
+
+def transcript(messages: Sequence[Message]) -> list[str]:
+    return [
+        m.content + "".join(f"\n{call.name}({call.arguments})" for call in m.tool_calls)
+        for m in messages
+    ]
+
+
+class Work(Given):
+    def __init__(
+        self,
+        agent: "Agent",
+        award: Award,
+        desk: Desk,
+        board: SharedBoard,
+        workspace: Workspace,
+        recorder: Recorder,
+        terms: Claimed,
+    ) -> None:
+        self.agent = agent
+        self.award = award
+        self.brief = award.brief
+        self.desk = desk
+        self.board = board
+        self.workspace = workspace
+        self.recorder = recorder
+        self.guided = terms.guided
+        """Whether the model needs small steps, with its retrieval done for it."""
+        self.room = terms.room
+        """How many bytes of prompt fit the model's window."""
+        self.needs: dict[str, Product] = {}
+        self.previous: Product | None = None
+        self.number = Numbering()
+        """Numbers the sources that the model is shown; only these can be cited."""
+        self.evidence: list[Source] = []
+        self.parts = Parts()
+        self.coverage: Coverage | None = None
+        self.warnings: list[str] = []
+        self.replan = ""
+        self._taken: Counter[str] = Counter()
+
+    @property
+    def model(self) -> Model:
+        return self.agent.models[self.award.model]
+
+    def step(self, kind: str, *content: object) -> str:
+        """A name that is the same whenever the attempt comes to this point."""
+        name = f"{kind}{digest(*content)[:10]}"
+        self._taken[name] += 1
+        return f"{name}-{self._taken[name]}"
+
+    def quote(self, product: Product) -> str:
+        """Another task's answer, with its citations in this attempt's numbers."""
+        return renumber(product.answer, product.sources, self.number)
+
+    def show(self, sources: Sequence[Source]) -> str:
+        return "\n\n".join(f"[{self.number(s)}] {s.label}\n{s.text}" for s in sources)
+
+    def sibling_notes(self, free_bytes: int) -> str:
+        """All of them if that leaves a good part of the free room, and else the newest."""
+        lines = notes.read(self.board)
+        ends = list(accumulate(len(line.encode()) + 1 for line in lines))
+        room = max(free_bytes * 2 // 3, self.room // 16)
+        if not lines or ends[-1] <= room:
+            self.parts.cut.pop("notes", None)
+            shown, which = lines, "newest first"
+        else:
+            shown = lines[: sum(end <= min(room, self.room // 8) for end in ends)]
+            which = f"the newest {len(shown)} of {len(lines)}"
+            part = Part("the notes", ["\n".join(lines)], len("\n".join(shown)), Weight.INPUT)
+            self.parts.add("notes", part)
+        title = f"\n\nNotes from agents working on this goal ({which}):"
+        return "\n".join((title, *shown)) if lines else ""
+
+    def note_overflow(self, messages: Sequence[Message], room: int) -> None:
+        """These do not fit. What was in the model's first request is not lost on it."""
+        is_first = not any(message.role == "assistant" for message in messages)
+        has_needs = any(need.answer for need in self.needs.values())
+        weight = (Weight.VITAL if has_needs else Weight.INPUT) if is_first else Weight.AID
+        texts = transcript(messages)
+        shown = sum(map(len, texts)) * max(room, 0) // size(messages)
+        part = Part("its prompt", texts, shown, weight, is_listed=False)
+        self.parts.add(CONVERSATION, part)
+
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        system: str | None = None,
+        schema: dict[str, Any] | None = None,
+        max_output_tokens: int | None = None,
+        doing: str = "thinking",
+        whole: bool = False,
+    ) -> Reply:
+        """One model call with no tools. `system` defaults to the specialist's instructions.
+
+        A prompt that is too long for the window is cut, or with `whole` raises `TooLongError`.
+        """
+        system = self.agent.specialist.instructions if system is None else system
+        step = self.step("ask", system, prompt, schema)
+        opening = [Message(role="system", content=system)] if system else []
+
+        def put(room: int) -> tuple[list[Message], tuple[()]]:
+            free = room - size([*opening, Message(role="user", content=prompt)])
+            messages = [*opening, Message(role="user", content=prompt + self.sibling_notes(free))]
+            if size(messages) > room:
+                if whole:
+                    raise TooLongError
+                self.note_overflow(messages, room)
+            return messages, ()
+
+        return await self.complete(step, put, schema, max_output_tokens, doing)
+
+    async def call(self, tool: Tool, /, **arguments: Any) -> ToolResult:
+        """Run a tool on the model's behalf. An exception in it gives a `failed` result."""
+        text = json.dumps(arguments)
+        return await run_tool(self, tool, self.step("call", tool.name, text), text)
+
+    async def complete(
+        self,
+        step: str,
+        put: Put,
+        schema: dict[str, Any] | None = None,
+        max_output_tokens: int | None = None,
+        doing: str = "thinking",
+        choices: tuple[str, ...] | None = None,
+    ) -> Reply:
+        if recorded := self.recorder.replayed(step):
+            return recorded
+        self.desk.show(doing)
+        model, redact = self.model, self.agent.redact
+        schema_bytes = len(json.dumps(schema)) if schema else 0
+        for _ in range(_MAX_ADAPTATIONS):
+            if self.desk.is_resting(model.name):
+                raise Stop(Deferred(why="resting", reason=f"{model.name} is rate-limited"))
+            messages, tools = put(model.room - schema_bytes)
+            messages = [redact.message(message) for message in messages]
+            request = Request(
+                step=step,
+                messages=tuple(fit(messages, tools, model.room - schema_bytes).messages),
+                tools=tuple(tools),
+                choices=choices,
+                answer_schema=schema,
+                max_output_tokens=max_output_tokens,
+                temperature=self._temperature(),
+            )
+            try:
+                return await self._send(request)
+            except ModelFaultError as fault:
+                reason = str(fault)
+                if fault.kind == "rejected":
+                    raise Stop(Failed(reason=reason, blame=False)) from None
+                if fault.kind != "adapted" and fault.kind != "overflow":
+                    wait = fault.wait_seconds
+                    raise Stop(Deferred(why=fault.kind, reason=reason, wait_seconds=wait)) from None
+                self.recorder.note(reason)
+        raise Stop(Failed(reason=reason, blame=False))
+
+    async def _send(self, request: Request) -> Reply:
+        cap = self.award.output_cap
+        lowered = cap is not None and cap < (request.max_output_tokens or cap + 1)
+        if lowered:
+            request = request.model_copy(update={"max_output_tokens": cap})
+        prepared = await self.model.prepare(request)
+        try:
+            reply = await self.recorder.model_call(
+                request, prepared.worst, lambda: self._redacted_reply(prepared, lowered)
+            )
+        except _CutShortError:
+            raise Stop(Short(needs=prepared.worst)) from None
+        self.desk.spent = self.recorder.spent
+        return reply
+
+    async def _redacted_reply(self, prepared: Prepared, lowered: bool) -> Reply:
+        """An endpoint may echo its key, in a reply as well as in an error."""
+        redact = self.agent.redact
+        try:
+            reply = await self.model.send(prepared)
+        except ModelFaultError as fault:
+            reason = redact(str(fault))
+            raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None
+        if lowered and reply.cut_off:
+            raise _CutShortError("rejected", "The budget's output cap cut it off.", reply.cost)
+        return reply.model_copy(update={"message": redact.message(reply.message)})
+
+    def _temperature(self) -> float | None:
+        """A small model is best at its likeliest words, but a second go must be able to differ."""
+        if self.brief.candidate:
+            return _SWARM_TEMPERATURE
+        if self.guided or self.model.guided:
+            return 0.0 if self.brief.attempt == 1 else 0.5
+        return None

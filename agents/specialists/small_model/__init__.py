@@ -1,0 +1,1 @@
+"""The help that only a small model needs."""
