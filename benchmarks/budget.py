@@ -13,8 +13,8 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from gavel.cluster import logs
-from gavel.cluster.connection import connect
+from gavel.cluster.nats.connection import connect
+from gavel.cluster.telemetry import logs
 from gavel.protocols.commands import Cancel, Resume
 from gavel.protocols.goal import Budget
 from support.endpoint import Endpoint, calls

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from gavel.cluster.embedded.local_model import LocalModelServer, fetch_local_model
+from gavel.cluster.embedded.local_model.fetching import LocalModelServer, fetch_local_model
 from gavel.cluster.embedded.nats_binary import default_cache
 
 FIRMS = ("Alder", "Birch", "Cedar", "Dune", "Elm", "Fjord", "Grove", "Heath", "Iris", "Juniper")

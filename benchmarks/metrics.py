@@ -2,8 +2,8 @@
 
 import time
 
-from gavel.cluster import metrics
-from gavel.cluster.market_watch import MarketWatch
+from gavel.cluster.telemetry import metrics
+from gavel.cluster.telemetry.market_watch import MarketWatch
 from gavel.coordinator.core import Coordinator
 from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState

@@ -14,9 +14,10 @@ from pathlib import Path
 
 from gavel._mistakes import expanded
 from gavel._settings import Settings
-from gavel.cluster import cargo, logs
-from gavel.cluster.instruments import check_tracing
-from gavel.cluster.jobs import Crew
+from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.ray import plugin_bundle
+from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.instruments import check_tracing
 from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import GavelError, InputError
@@ -83,7 +84,7 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
         return value or None
 
     folder = settings.config_file.parent if settings.config_file else Path()
-    given = {field: getattr(section, field) for field in cargo.NATS_FILES}
+    given = {field: getattr(section, field) for field in plugin_bundle.NATS_FILES}
     return NatsAccess(
         servers=servers,
         token=secret("token_env", section.token_env),
@@ -95,7 +96,7 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
 
 
 def _staff(order: Order) -> Staffing:
-    from gavel.cluster.dial import check_access
+    from gavel.cluster.nats.connect import check_access
 
     settings = order.settings()
     config, access = settings.config, nats_access(settings, order.servers)
@@ -117,7 +118,7 @@ def _staff(order: Order) -> Staffing:
     )
     # Only what the config and the plugins name goes to the nodes.
     keys = {name: settings.environ[name] for name in settings.key_names if name in settings.environ}
-    packed = cargo.pack(deployment, keys, order.left_out(settings), Path(order.folder))
+    packed = plugin_bundle.pack(deployment, keys, order.left_out(settings), Path(order.folder))
     digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
     for path in (*settings.catalog.files, *_own_code()):
         # A plugin may look for a file that is not there.

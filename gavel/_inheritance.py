@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from gavel._batches import each
-from gavel.cluster.goals import Goals
+from gavel.cluster.goals.client import Goals
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps, subjects
 from gavel.protocols.files import Blob

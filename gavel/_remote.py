@@ -20,7 +20,7 @@ from gavel._service import Service
 from gavel._settings import Settings
 from gavel._standings import Market
 from gavel._submission import keyed_id, read_input
-from gavel.cluster.goals import Loaded, loaded, still_running, unknown_goal
+from gavel.cluster.goals.client import Loaded, loaded, still_running, unknown_goal
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps, subjects
 from gavel.protocols.cost import Cost

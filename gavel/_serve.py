@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 from gavel._crew import Order, Staffing, nats_access, read_crew
 from gavel.agents.specialists.stamps import Stamps, stamps_of
-from gavel.cluster import cargo, logs
-from gavel.cluster.connection import Link, connect
-from gavel.cluster.expiry import keep_expiring
-from gavel.cluster.goals import Goals
-from gavel.cluster.lease import Lease
-from gavel.cluster.metrics_server import serving_metrics
-from gavel.cluster.remote_ray import RemoteRay
-from gavel.cluster.step_logs import PatientJournal
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.expiry import keep_expiring
+from gavel.cluster.nats.connection import Link, connect
+from gavel.cluster.nats.lease import Lease
+from gavel.cluster.nats.step_logs import PatientJournal
+from gavel.cluster.ray import plugin_bundle
+from gavel.cluster.ray.driver_process import RemoteRay
+from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.errors import FencedError, GavelError, InputError
@@ -151,8 +152,8 @@ class Server:
         paths = {str(settings.config_file or "")}
         with suppress(GavelError, OSError):
             access = nats_access(settings, self._order.servers)
-            paths |= {getattr(access, field) or "" for field in cargo.NATS_FILES}
-            files = cargo.listing(settings.written, self._order.left_out(settings))
+            paths |= {getattr(access, field) or "" for field in plugin_bundle.NATS_FILES}
+            files = plugin_bundle.listing(settings.written, self._order.left_out(settings))
             paths |= set(map(str, files.values()))
         return stamps_of(filter(None, (*paths, *self._sources)))
 

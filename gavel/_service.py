@@ -11,7 +11,7 @@ from gavel._preparation import Prepared, prepare
 from gavel._result import Question, result_of
 from gavel._revision import named_as_before
 from gavel._settings import PathLike, Settings
-from gavel.cluster.goals import Loaded
+from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import steps

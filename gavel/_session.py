@@ -14,10 +14,10 @@ from gavel._settings import PathLike, Settings
 from gavel._standings import Market, market_of, roll_call
 from gavel._submission import Submission, new_id, stored_inputs
 from gavel._workers import project_of, request_for
-from gavel.cluster.answers import answer
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.stack import Stack, attach, reload_changed
-from gavel.cluster.goals import Goals, Loaded
+from gavel.cluster.goals.answers import answer
+from gavel.cluster.goals.client import Goals, Loaded
 from gavel.coordinator.state import GoalState
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
@@ -37,7 +37,7 @@ from gavel.protocols.project import Project
 
 if TYPE_CHECKING:
     from gavel._findings import Findings, Forget
-    from gavel.cluster.connection import Link
+    from gavel.cluster.nats.connection import Link
 
 T = TypeVar("T")
 
@@ -118,7 +118,7 @@ class Session(Service):
         if models:
             said = f"Models: {said}"
         else:
-            from gavel.cluster.embedded.local_model import describe, fetch_local_model
+            from gavel.cluster.embedded.local_model.fetching import describe, fetch_local_model
 
             local = await invoke(fetch_local_model, settings.cache, self.announce)
             said = describe(local)
@@ -410,7 +410,7 @@ async def open_session(
     settings: Settings, announce: Callable[[str], None] = lambda _: None
 ) -> AsyncIterator[Session]:
     # Imported late, so that a mistake in a goal is reported without the wait for it.
-    from gavel.cluster.connection import connect
+    from gavel.cluster.nats.connection import connect
 
     async with (
         attach(settings.home, settings.cache, announce, settings.project) as stack,

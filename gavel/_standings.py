@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from gavel._shape import Shape
-from gavel.cluster.post import each_message
+from gavel.cluster.nats.outbox import each_message
 from gavel.coordinator.market.track_record import BidderRecord, TrackRecord
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects

@@ -15,7 +15,7 @@ from gavel._inputs import Gathered
 from gavel._mistakes import validated
 from gavel._revision import Start, overlaid
 from gavel.blackboard.kernel import Kernel
-from gavel.cluster.goals import Goals
+from gavel.cluster.goals.client import Goals
 from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task

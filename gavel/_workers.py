@@ -13,7 +13,7 @@ from gavel._trust import mark_of
 from gavel.agents.specialists.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.jobs import Surroundings
+from gavel.cluster.nodes.jobs import Surroundings
 from gavel.protocols.project import Project
 
 _READ_BY_GAVEL = re.compile(r"OPENAI_.*|HF_.*|SSL_CERT_.*|DOCKER_.*|(?i:.*_proxy)")

@@ -1,6 +1,6 @@
 import pytest
 
-from gavel.cluster.connection import connect
+from gavel.cluster.nats.connection import connect
 from support.endpoint import Endpoint
 from support.nats import empty_streams, running_server
 from support.solo import quick_leases, stage

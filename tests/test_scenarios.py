@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gavel.cluster.embedded.local_model import fetch_local_model
+from gavel.cluster.embedded.local_model.fetching import fetch_local_model
 from support.cli import Gavel
 from support.nats import default_cache
 

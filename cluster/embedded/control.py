@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from pydantic import Field
 
 from gavel.agents.specialists.stamps import Stamps
-from gavel.cluster.jobs import Crew, Process, Surroundings
+from gavel.cluster.nodes.jobs import Crew, Process, Surroundings
 from gavel.protocols.codec import Wire
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import NatsAccess

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.embedded import control
+from gavel.cluster.embedded.api_process import Front
 from gavel.cluster.embedded.control import StartWorkers
-from gavel.cluster.embedded.front import Front
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.workforce import Workforce
-from gavel.cluster.jobs import Process
-from gavel.cluster.logs import get_logger
+from gavel.cluster.nodes.jobs import Process
+from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError
 

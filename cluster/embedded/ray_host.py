@@ -13,9 +13,9 @@ from pathlib import Path
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
-from gavel.cluster.embedded.family import kill_family, python_command
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.jobs import Crew
+from gavel.cluster.embedded.processes import kill_family, python_command
+from gavel.cluster.nodes.jobs import Crew
 from gavel.protocols.errors import UnavailableError
 
 APPLY_SECONDS = 240

@@ -15,13 +15,13 @@ from typing import Any, NoReturn
 import psutil
 import ray
 
-from gavel.cluster import logs
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
-from gavel.cluster.embedded.family import is_running, kill_family
-from gavel.cluster.jobs import Crew, Process
-from gavel.cluster.scaling import follow_demand
-from gavel.cluster.supervisor import Supervisor
+from gavel.cluster.embedded.processes import is_running, kill_family
+from gavel.cluster.nodes.jobs import Crew, Process
+from gavel.cluster.nodes.scaling import follow_demand
+from gavel.cluster.nodes.supervisor import Supervisor
+from gavel.cluster.telemetry import logs
 from gavel.protocols.codec import Wire
 from gavel.protocols.errors import GavelError
 

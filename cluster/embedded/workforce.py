@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.local_model import LocalModelServer
+from gavel.cluster.embedded.local_model.fetching import LocalModelServer
 from gavel.cluster.embedded.ray_host import RayHost
-from gavel.cluster.jobs import Crew, Process, jobs_of
-from gavel.cluster.lease import HOLDER
-from gavel.cluster.logs import get_logger
+from gavel.cluster.nats.lease import HOLDER
+from gavel.cluster.nodes.jobs import Crew, Process, jobs_of
+from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.ports import Journal
 
 if TYPE_CHECKING:
-    from gavel.cluster.connection import Link
+    from gavel.cluster.nats.connection import Link
 
 LOCAL_MODEL = "local"
 LEADER_SECONDS = 15
@@ -64,7 +64,7 @@ class Workforce:
 
     async def running_goals(self) -> list[str]:
         """Those that these workers have taken up, or are about to."""
-        from gavel.cluster.goals import open_goals
+        from gavel.cluster.goals.client import open_goals
 
         if self.request is None:
             return []
@@ -138,7 +138,7 @@ class Workforce:
 
     def _connect(self) -> AbstractAsyncContextManager["Link"]:
         # Imported here, since a keeper with only NATS must start quickly.
-        from gavel.cluster.connection import connect
+        from gavel.cluster.nats.connection import connect
 
         return connect(self._access, "keeper", patience_seconds=NATS_PATIENCE_SECONDS)
 

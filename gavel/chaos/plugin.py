@@ -12,7 +12,7 @@ from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import ToolContext, tool
 from gavel.chaos.ledger import STEPS, URL_VARIABLE, Call, file_of
-from gavel.cluster.boards import Board
+from gavel.cluster.nodes.boards import Board
 
 # A strike in this time leaves a `once` call that began and had no effect.
 _BEFORE_SENDING_SECONDS = 0.3

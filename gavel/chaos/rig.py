@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from gavel.chaos.endpoint import MAX_OUTPUT_TOKENS
 from gavel.chaos.ledger import URL_VARIABLE
-from gavel.cluster.connection import Link, connect
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.nats_binary import find_nats_server
 from gavel.cluster.embedded.nats_server import NatsCluster, NatsServer
 from gavel.cluster.embedded.workforce import Workforce
-from gavel.cluster.jobs import Surroundings
+from gavel.cluster.nats.connection import Link, connect
+from gavel.cluster.nodes.jobs import Surroundings
 from gavel.protocols.config import Config
 
 AGENTS = 3

@@ -15,9 +15,9 @@ from gavel.chaos.ledger import Ledger
 from gavel.chaos.rig import AGENTS, open_rig
 from gavel.chaos.strikes import STALL_SECONDS, Striker
 from gavel.chaos.user import User
-from gavel.cluster import logs
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.goals import Goals
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.telemetry import logs
 from gavel.protocols.errors import InputError, UnavailableError
 
 

@@ -12,10 +12,10 @@ from gavel.chaos.endpoint import Endpoint
 from gavel.chaos.ledger import Ledger, Strike
 from gavel.chaos.rig import Rig
 from gavel.chaos.user import User
-from gavel.cluster.embedded.family import is_running
 from gavel.cluster.embedded.nats_server import NatsServer
-from gavel.cluster.jobs import Process
-from gavel.cluster.lease import HOLDER
+from gavel.cluster.embedded.processes import is_running
+from gavel.cluster.nats.lease import HOLDER
+from gavel.cluster.nodes.jobs import Process
 from gavel.protocols import limits, subjects
 
 KINDS = ("agent_kill", "coordinator_kill", "nats_kill", "agent_freeze", "coordinator_freeze")

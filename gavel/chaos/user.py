@@ -6,7 +6,7 @@ from contextlib import suppress
 from gavel._submission import Submission, new_id
 from gavel.chaos.ledger import NEEDS, Ledger
 from gavel.chaos.rig import USD_PER_MTOK
-from gavel.cluster.goals import Goals
+from gavel.cluster.goals.client import Goals
 from gavel.coordinator.market.auctions import LOSSES_TO_RUN_ALONE
 from gavel.coordinator.state import GoalState
 from gavel.protocols.commands import Answer, Resume

@@ -39,7 +39,7 @@ class Call:
     async def session(self, about: str | None = None) -> AsyncIterator["Service"]:
         """`about` names a goal that must exist, which an unused home is not started to find."""
         from gavel._service import open_service
-        from gavel.cluster.goals import unknown_goal
+        from gavel.cluster.goals.client import unknown_goal
 
         if about is not None and not self.settings.is_used:
             raise unknown_goal(about)
@@ -114,7 +114,7 @@ def _import_without(module: str, optional: str) -> None:
 
 
 def _bug(error: Exception, home: Path) -> str:
-    from gavel.cluster import logs
+    from gavel.cluster.telemetry import logs
 
     said = one_line(logs.redact(f"this is a bug in Gavel: {type(error).__name__}: {error}"))
     path = home / "logs" / "command.log"

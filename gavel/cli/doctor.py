@@ -15,8 +15,8 @@ from gavel.agents.sandbox import find_sandbox
 from gavel.cli.call import Call
 from gavel.cli.figures import counted
 from gavel.cli.output import BAD_INPUT, FAILED
-from gavel.cluster.embedded.local_model import installed_local_model
-from gavel.cluster.embedded.local_model_catalog import WAY_OUT, readable_size
+from gavel.cluster.embedded.local_model.catalog import WAY_OUT, readable_size
+from gavel.cluster.embedded.local_model.fetching import installed_local_model
 from gavel.cluster.embedded.nats_binary import installed_nats_server
 from gavel.cluster.embedded.stack import is_up
 from gavel.protocols.config.sandbox import SandboxConfig

@@ -25,7 +25,7 @@ _PRELOADED = (
     "gavel._session",
     "gavel.agents.specialists.catalog",
     "gavel.agents.models.choice",
-    "gavel.cluster.connection",
+    "gavel.cluster.nats.connection",
     "genai_prices.data",
 )
 

@@ -14,7 +14,7 @@ from gavel.cli.figures import allowed
 from gavel.cli.intake import budget_of, prepared_goal
 from gavel.cli.output import FAILED, Output
 from gavel.cli.progress import follow
-from gavel.cluster.goals import Loaded
+from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
 from gavel.protocols.errors import InputError
 

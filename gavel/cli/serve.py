@@ -6,8 +6,8 @@ import signal
 from contextlib import suppress
 
 from gavel.cli.call import Call
-from gavel.cluster import logs
-from gavel.cluster.remote_ray import check_address
+from gavel.cluster.ray.driver_process import check_address
+from gavel.cluster.telemetry import logs
 from gavel.protocols.errors import InputError
 
 
@@ -27,8 +27,8 @@ async def serve(call: Call) -> int:
 
     from gavel._crew import Order
     from gavel._serve import Addresses, Server
-    from gavel.cluster.boot import allow_many_files
-    from gavel.cluster.scratch import scratch_folder
+    from gavel.cluster.nodes.boot import allow_many_files
+    from gavel.cluster.nodes.scratch import scratch_folder
 
     def announce(url: str, metrics: str) -> None:
         facts = {"url": url, "metrics": metrics}

@@ -8,7 +8,7 @@ from gavel.cli.ending import command_line
 from gavel.cli.figures import counted
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import stop
-from gavel.cluster.goals import open_goals
+from gavel.cluster.goals.client import open_goals
 from gavel.protocols.project import Project
 
 

@@ -15,8 +15,8 @@ from gavel._standings import roll_call
 from gavel._story import Story, story_of
 from gavel.agents.memory.sweeping import sweep
 from gavel.agents.redaction import Redactor
-from gavel.cluster.connection import Link
-from gavel.cluster.goals import DamagedError, Goals, Loaded, unknown_goal
+from gavel.cluster.goals.client import DamagedError, Goals, Loaded, unknown_goal
+from gavel.cluster.nats.connection import Link
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.config import Config

@@ -11,8 +11,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from gavel._service import open_questions
-from gavel.cluster.answers import answer
-from gavel.cluster.goals import Loaded, still_running
+from gavel.cluster.goals.answers import answer
+from gavel.cluster.goals.client import Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects

@@ -14,15 +14,15 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from gavel.cluster import logs
-from gavel.cluster.connection import connect
-from gavel.cluster.embedded.family import die_with
-from gavel.cluster.embedded.front import Order, Outcome
+from gavel.cluster.embedded.api_process import Order, Outcome
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.processes import die_with
 from gavel.cluster.embedded.stack import reload_changed
-from gavel.cluster.expiry import keep_expiring
-from gavel.cluster.goals import Goals
-from gavel.cluster.metrics_server import serving_metrics
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.expiry import keep_expiring
+from gavel.cluster.nats.connection import connect
+from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols.errors import GavelError
 from gavel.web.desk import Site
 from gavel.web.server import serving

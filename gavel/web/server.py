@@ -15,9 +15,9 @@ from gavel.agents.redaction import Redactor
 from gavel.agents.runtime.agent import secret_values
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
-from gavel.cluster import logs
-from gavel.cluster.connection import Link
 from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.cluster.nats.connection import Link
+from gavel.cluster.telemetry import logs
 from gavel.protocols.config import Config
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget

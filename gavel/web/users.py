@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from gavel._mistakes import read_text
 from gavel.agents.specialists.stamps import Stamps, stamps_of
-from gavel.cluster.logs import get_logger
+from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR, UserConfig
 from gavel.protocols.errors import InputError

@@ -17,7 +17,7 @@ from gavel.agents.memory.weaviate import WeaviateIndex
 from gavel.agents.models.connection import Connection
 from gavel.agents.proxies import is_loopback
 from gavel.agents.tools.mcp.toolset import mcp_tools
-from gavel.cluster.tracing import Tracer
+from gavel.cluster.telemetry.tracing import Tracer
 from gavel.protocols.config import Config
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.config.memory import MemoryConfig
@@ -113,7 +113,7 @@ async def test_weaviate_on_this_machine_takes_no_proxy(proxy):
 
 def test_a_mirror_of_the_model_hub_on_this_machine_takes_no_proxy(server, tmp_path):
     url = f"http://127.0.0.1:{server.server_port}"
-    module = "gavel.cluster.embedded.local_model_download"
+    module = "gavel.cluster.embedded.local_model.download"
     subprocess.run(
         [sys.executable, "-P", "-m", module, str(os.getpid()), tmp_path],
         env={"HTTP_PROXY": url, "HF_ENDPOINT": url, "HOME": str(tmp_path)},

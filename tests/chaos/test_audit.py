@@ -12,7 +12,7 @@ from gavel.chaos.audit import Journalled, audit
 from gavel.chaos.endpoint import MAX_OUTPUT_TOKENS, Endpoint
 from gavel.chaos.ledger import SEND, STORE, URL_VARIABLE, Grant, Ledger, Strike
 from gavel.chaos.user import User
-from gavel.cluster.connection import connect
+from gavel.cluster.nats.connection import connect
 from gavel.protocols.steps import Replied
 from support.market import market
 from support.nats import running_server

@@ -9,8 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gavel.cluster.connection import connect
-from gavel.cluster.goals import Goals
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.nats.connection import connect
 from support.cli import Gavel, finished
 from support.office import OTHERS_OFF, TASK, Office
 from support.stack import attached, everything, pid_of, survivors

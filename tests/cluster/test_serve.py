@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from gavel.cluster import cargo
-from gavel.cluster.expiry import expire
-from gavel.cluster.goals import Goals
-from gavel.cluster.scratch import scratch_folder
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.expiry import expire
+from gavel.cluster.nodes.scratch import scratch_folder
+from gavel.cluster.ray import plugin_bundle
 from gavel.coordinator import stopping
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -64,12 +64,12 @@ def test_a_plugins_folder_reaches_a_node_without_the_clutter(tmp_path, monkeypat
     monkeypatch.setenv("PIN", "the node's")
 
     def pack():
-        return cargo.pack(deployment, {"PIN": "1234"}, [source / "gavel.toml"], tmp_path)
+        return plugin_bundle.pack(deployment, {"PIN": "1234"}, [source / "gavel.toml"], tmp_path)
 
     packed = pack()
     os.utime(source / "desk.py", (0, 0))
     assert pack() == packed
-    with cargo.unpacked(packed, Path(packed.archive).read_bytes(), deployment) as here:
+    with plugin_bundle.unpacked(packed, Path(packed.archive).read_bytes(), deployment) as here:
         folder = Path(here.config.plugins[0]).parent
         files = {
             str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()
@@ -82,14 +82,14 @@ def test_a_plugins_folder_reaches_a_node_without_the_clutter(tmp_path, monkeypat
     monkeypatch.chdir(source)
     (source / "lib" / "side.py").write_text("4")
     assert pack().archive != packed.archive
-    os.truncate(source / "desk.py", cargo.MAX_BYTES)
+    os.truncate(source / "desk.py", plugin_bundle.MAX_BYTES)
     with pytest.raises(InputError, match="32 MiB"):
         pack()
 
 
 def test_only_a_dead_process_has_its_folder_swept(tmp_path):
     code = (
-        "import pathlib, sys; from gavel.cluster.scratch import scratch_folder\n"
+        "import pathlib, sys; from gavel.cluster.nodes.scratch import scratch_folder\n"
         "with scratch_folder(pathlib.Path(sys.argv[1])) as folder:\n"
         "    print(folder, flush=True); input()"
     )

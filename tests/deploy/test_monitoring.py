@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from gavel.cluster.metrics import METRICS
+from gavel.cluster.telemetry.metrics import METRICS
 from support.deploy import (
     CHART,
     ROOT,

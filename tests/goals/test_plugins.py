@@ -198,7 +198,7 @@ def test_a_goal_that_needs_a_missing_sandbox_is_refused_at_once(tmp_path):
 
 def test_an_agent_may_open_many_files():
     script = (
-        "import resource as r; from gavel.cluster.boot import allow_many_files\n"
+        "import resource as r; from gavel.cluster.nodes.boot import allow_many_files\n"
         "r.setrlimit(r.RLIMIT_NOFILE, (256, 1000)); allow_many_files()\n"
         "print(*r.getrlimit(r.RLIMIT_NOFILE))"
     )

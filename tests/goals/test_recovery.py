@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from gavel.cluster.connection import connect
-from gavel.cluster.goals import Goals
-from gavel.cluster.step_logs import PatientJournal
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.nats.connection import connect
+from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.protocols import limits, subjects
 from gavel.protocols.commands import Cancel
 from gavel.protocols.errors import InputError, StorageFullError

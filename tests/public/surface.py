@@ -17,7 +17,7 @@ from pydantic import BaseModel
 import gavel
 import gavel.testing
 from gavel.cli.commands import COMMANDS, EVERYWHERE
-from gavel.cluster.metrics import METRICS
+from gavel.cluster.telemetry.metrics import METRICS
 from gavel.protocols.config import Config
 from gavel.protocols.goal import GoalSpec
 from gavel.web.app import make_app

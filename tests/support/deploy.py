@@ -13,7 +13,7 @@ import httpx2
 import pytest
 import yaml
 
-from gavel.cluster.embedded.family import kill_family
+from gavel.cluster.embedded.processes import kill_family
 from support.nats import nats_binary
 from support.waiting import blocking_until
 

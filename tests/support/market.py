@@ -16,9 +16,9 @@ from gavel._submission import Submission, new_id
 from gavel.agents.runtime.agent import open_agent
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
-from gavel.cluster.agent_node import AgentNode
-from gavel.cluster.coordinator_node import CoordinatorNode
-from gavel.cluster.goals import Goals
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.nodes.agent_node import AgentNode
+from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.state import GoalState
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess

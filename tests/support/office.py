@@ -17,7 +17,7 @@ OTHERS_OFF = {name: {"replicas": 0} for name in BUILT_IN}
 def shorten_leases(monkeypatch):
     monkeypatch.setattr(limits, "HEARTBEAT_SECONDS", 0.25)
     monkeypatch.setattr(limits, "LEASE_SECONDS", 1.0)
-    monkeypatch.setattr("gavel.cluster.lease._EXPIRY_SECONDS", 1.0)
+    monkeypatch.setattr("gavel.cluster.nats.lease._EXPIRY_SECONDS", 1.0)
 
 
 class Office:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from gavel.cluster.embedded.family import kill_family
+from gavel.cluster.embedded.processes import kill_family
 from support.waiting import blocking_until
 
 HUB = "10.77.0.1"

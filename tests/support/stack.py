@@ -2,8 +2,8 @@
 
 import psutil
 
-from gavel.cluster.embedded.family import is_running
 from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.cluster.embedded.processes import is_running
 from gavel.cluster.embedded.stack import attach
 
 
@@ -20,7 +20,7 @@ async def everything(stack):
     """Every process of the stack, listed by it or not."""
     guard = psutil.Process(await pid_of(stack, "keeper")).parent()
     # An orphaned keeper's parent is not ours, and callers signal what they are given.
-    assert "gavel.cluster.embedded.guard" in guard.cmdline()
+    assert "gavel.cluster.embedded.reaper" in guard.cmdline()
     return [guard, *guard.children(recursive=True)]
 
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from gavel.agents.runtime.agent import open_agent
 from gavel.agents.runtime.attempt import work_on
 from gavel.agents.runtime.resources import Resources
-from gavel.cluster.boards import Boards
 from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.cluster.nodes.boards import Boards
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Award, Brief
 from gavel.protocols.config import Config

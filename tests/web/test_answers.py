@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gavel import InputError, tool
-from gavel.cluster.answers import answer
+from gavel.cluster.goals.answers import answer
 from gavel.web.server import serving
 from support.api import api, finished, one_task
 from support.endpoint import calls

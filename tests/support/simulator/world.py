@@ -11,8 +11,8 @@ from structlog.testing import capture_logs
 
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.resources import Resources
-from gavel.cluster.agent_node import AgentNode
-from gavel.cluster.coordinator_node import CoordinatorNode
+from gavel.cluster.nodes.agent_node import AgentNode
+from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.protocols import limits, subjects
 from gavel.protocols.commands import COMMAND, Submit
 from gavel.protocols.config import Config

@@ -1,0 +1,1 @@
+"""The open model that Gavel serves when no endpoint is configured."""

@@ -1,0 +1,58 @@
+"""The stack's first process and its last: it forks the keeper, and cleans up after it.
+
+It does nothing else, so it is still there when the keeper has crashed or been killed. If it is
+killed itself, the keeper notices and shuts down. Both hold the home's lock, which they inherit.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+from pathlib import Path
+
+from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.processes import kill_family
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(home_path: str, cache: str, nats_binary: str, holder_descriptor: str) -> None:
+    home = Home(Path(home_path))
+    # The command may have blocked or ignored signals, and children inherit that.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if sys.platform == "linux":
+        # Orphans become ours, even those that left the session, such as sandboxes.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    lifeline, held_end = os.pipe()
+    keeper_pid = os.fork()
+    if keeper_pid == 0:
+        os.close(held_end)
+        from gavel.cluster.embedded import daemon
+
+        daemon.main(home, Path(cache), Path(nats_binary), int(holder_descriptor), lifeline)
+    else:
+        os.close(int(holder_descriptor))
+        _outlive(keeper_pid, home)
+    os._exit(0)
+
+
+def _outlive(keeper_pid: int, home: Home) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: os.kill(keeper_pid, signal.SIGTERM))
+    while os.wait()[0] != keeper_pid:
+        pass
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    home.withdraw_address()
+    kill_family(os.getpid())
+    home.clear_scratch()
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Submitting, reading and expiring goals."""

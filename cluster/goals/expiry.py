@@ -1,0 +1,48 @@
+"""Deletes finished goals once they are older than `[server] expire_days`."""
+
+import asyncio
+from collections.abc import Callable
+
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.telemetry.logs import get_logger
+from gavel.protocols import limits, subjects
+from gavel.protocols.errors import BadMessageError, GavelError, UnavailableError
+from gavel.protocols.events import SUMMARY
+from gavel.protocols.project import SERVER, Project
+
+_DAY_SECONDS = 86_400
+_LONGEST_PAUSE_SECONDS = 600.0
+
+log = get_logger()
+
+
+async def expire(goals: Goals, days: float, project: Project = SERVER) -> None:
+    """One pass over a project's goals. A paused goal is unfinished, and stays."""
+    # A younger goal's deletion would wait for its awards to expire, and hold up the others.
+    oldest = goals.clock() - max(days * _DAY_SECONDS, limits.AWARD_EXPIRY_SECONDS)
+    for stored in await goals.journal.read(subjects.summary(subjects.ANY)):
+        id = subjects.last_token(stored.subject)
+        try:
+            summary = SUMMARY.decode(stored.body)
+            is_old = summary.status not in ("running", "paused") and summary.updated_at < oldest
+            if is_old and project.covers(summary.project):
+                await goals.delete(id, agents_alive=True, keeps_findings=True)
+                log.info("goal expired", goal=id)
+        except (GavelError, BadMessageError) as error:
+            log.warning("goal not expired", goal=id, cause=str(error)[:300])
+        # Decoding a long history in one go would hold up the API.
+        await asyncio.sleep(0)
+
+
+async def keep_expiring(
+    goals: Goals, days: Callable[[], float | None], project: Project = SERVER
+) -> None:
+    """Runs until cancelled. `days` gives the setting as it is now."""
+    while True:
+        if kept_days := days():
+            try:
+                await expire(goals, kept_days, project)
+            except UnavailableError as error:
+                log.warning("goals not expired", cause=str(error)[:300])
+        pause_seconds = (kept_days or 0) * _DAY_SECONDS / 10
+        await asyncio.sleep(min(max(pause_seconds, 1.0), _LONGEST_PAUSE_SECONDS))

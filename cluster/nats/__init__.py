@@ -1,0 +1,1 @@
+"""The bus, the journal and the file store, on NATS."""

@@ -1,0 +1,273 @@
+"""One NATS connection that mends itself, with ordered sends and cheap requests.
+
+Each socket gets a new nats-py client. Its own reconnection would replay buffered messages long
+after their senders gave up, and would leave requests waiting for answers that cannot come.
+"""
+
+import asyncio
+import itertools
+import random
+import secrets
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from gavel.cluster.nats.connect import RefusedError, addresses, dial
+from gavel.cluster.telemetry.logs import get_logger
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import UnavailableError
+
+T = TypeVar("T")
+Headers = dict[str, str]
+
+ANSWER_SECONDS = 2.0
+_WATCHDOG_SECONDS = 1.0
+_FIRST_PAUSE_SECONDS = 0.01
+_LONGEST_PAUSE_SECONDS = 0.2
+_CLOSE_SECONDS = 1.0
+
+log = get_logger()
+
+
+class UnansweredError(Exception):
+    """A request may or may not have taken effect, and is worth making again."""
+
+
+@dataclass(eq=False)
+class Listener:
+    subject: str
+    handler: Callable[[Msg], None]
+    on_loss: Callable[[], None] = lambda: None
+    subscription: Subscription | None = None
+
+
+class Channel:
+    def __init__(self, access: NatsAccess, name: str, patience_seconds: float | None) -> None:
+        self.max_payload_bytes = 0
+        self.server_version = (0, 0)
+        self.unsent_bytes = 0
+        self._access = access
+        self._name = name
+        self._patience_seconds = patience_seconds
+        self._loop = asyncio.get_running_loop()
+        self._servers = itertools.cycle(random.sample(access.servers, len(access.servers)))
+        self._client: Client | None = None
+        self._closed = False
+        self._trouble = "the connection was lost"
+        self._outbox: deque[tuple[str, bytes, str, Headers | None]] = deque()
+        self._to_send = asyncio.Event()
+        self._inbox = f"_INBOX.{secrets.token_hex(8)}."
+        self._request_numbers = itertools.count()
+        self._requests: dict[str, asyncio.Future[Msg | str]] = {}
+        self._answers = 0
+        self._listeners = {Listener(f"{self._inbox}*", self._on_answer)}
+        self._chores: set[asyncio.Task[None]] = set()
+        self._keeper: asyncio.Task[None] | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None
+
+    async def open(self) -> None:
+        try:
+            connection = await self.persist(self._connect)
+        except RefusedError as error:
+            raise UnavailableError(f"NATS at {addresses(self._access)} {error}") from error
+        self._keeper = asyncio.create_task(self._keep(*connection))
+
+    async def close(self) -> None:
+        """Gives clean-ups and unsent messages a moment to get through."""
+        try:
+            with suppress(TimeoutError, UnansweredError):
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    if self._chores and self.connected:
+                        await asyncio.wait(self._chores)
+                    await self.round_trip()
+        finally:
+            self._closed = True
+            tasks = [task for task in (self._keeper, *self._chores) if task]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def send(
+        self, subject: str, body: bytes, reply: str = "", headers: Headers | None = None
+    ) -> None:
+        """Dropped while there is no connection."""
+        if self._client:
+            self._outbox.append((subject, body, reply, headers))
+            self.unsent_bytes += len(body)
+            self._to_send.set()
+
+    async def request(
+        self,
+        subject: str | None,
+        body: bytes = b"",
+        headers: Headers | None = None,
+        seconds: float = ANSWER_SECONDS,
+    ) -> Msg:
+        """One try. With no subject the request is its own answer."""
+        if not self._client:
+            raise UnansweredError(self._trouble)
+        reply = f"{self._inbox}{next(self._request_numbers)}"
+        future = self._requests[reply] = self._loop.create_future()
+        timer = self._loop.call_later(seconds, self._settle, reply, "no answer came in time")
+        self.send(subject or reply, body, reply, headers)
+        try:
+            answer: Msg | str = await future
+        finally:
+            timer.cancel()
+            self._requests.pop(reply, None)
+        if isinstance(answer, str):
+            raise UnansweredError(answer)
+        if answer.headers and answer.headers.get("Status") == "503":
+            raise UnansweredError("JetStream is off, still starting or out of disk space")
+        return answer
+
+    async def round_trip(self) -> None:
+        """The server has then seen all that was sent. nats-py's `flush` can overtake that."""
+        await self.request(None)
+
+    async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a call until it is answered or patience runs out."""
+        began, pause = time.monotonic(), _FIRST_PAUSE_SECONDS
+        while not self._closed:
+            try:
+                return await call()
+            except UnansweredError as error:
+                patience = self._patience_seconds
+                if patience is not None and time.monotonic() - began >= patience:
+                    raise UnavailableError(
+                        f"NATS at {addresses(self._access)} did not answer within {patience:g} s: "
+                        f"{error}. Check that it is running and that the address is right."
+                    ) from error
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        raise UnavailableError("The connection to NATS has been closed.")
+
+    async def listen(self, listener: Listener) -> None:
+        """It is subscribed again after each reconnection."""
+        self._listeners.add(listener)
+        if self._client:
+            with suppress(nats.errors.ConnectionClosedError):
+                await self._subscribe(self._client, listener)
+
+    async def forget(self, listener: Listener) -> None:
+        self._listeners.discard(listener)
+        subscription, listener.subscription = listener.subscription, None
+        if subscription:
+            with suppress(nats.errors.Error, OSError):
+                await subscription.unsubscribe()
+
+    def tidy_later(self, chore: Coroutine[Any, Any, None]) -> None:
+        """Clean up for a caller that is being cancelled and cannot wait."""
+        task = asyncio.create_task(chore)
+        self._chores.add(task)
+        task.add_done_callback(self._on_tidied)
+
+    def _on_tidied(self, task: asyncio.Task[None]) -> None:
+        self._chores.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.warning("nats clean-up failed", error=str(error))
+
+    def _on_answer(self, message: Msg) -> None:
+        self._answers += 1
+        self._settle(message.subject, message)
+
+    def _settle(self, reply: str, answer: Msg | str) -> None:
+        future = self._requests.pop(reply, None)
+        if future and not future.done():
+            future.set_result(answer)
+
+    async def _subscribe(self, client: Client, listener: Listener) -> None:
+        async def deliver(message: Msg) -> None:
+            if listener in self._listeners:
+                listener.handler(message)
+
+        listener.subscription = await client.subscribe(listener.subject, cb=deliver)
+
+    async def _connect(self) -> tuple[Client, asyncio.Event]:
+        for _ in self._access.servers:
+            lost = asyncio.Event()
+            try:
+                client = await dial(next(self._servers), self._access, self._name, lost.set)
+                for listener in self._listeners:
+                    listener.subscription = None
+                while late := [each for each in self._listeners if not each.subscription]:
+                    for listener in late:
+                        await self._subscribe(client, listener)
+            except (OSError, nats.errors.Error) as error:
+                self._trouble = str(error) or "no greeting came in time"
+            else:
+                self._client, self.max_payload_bytes = client, client.max_payload
+                version = client.connected_server_version
+                self.server_version = (version.major, version.minor)
+                return client, lost
+        raise UnansweredError(self._trouble)
+
+    async def _keep(self, client: Client, lost: asyncio.Event) -> None:
+        while True:
+            await self._serve(client, lost)
+            log.warning("nats connection lost", client=self._name)
+            while not self._client:
+                try:
+                    client, lost = await self._connect()
+                except (UnansweredError, RefusedError) as error:
+                    self._trouble = str(error)
+                    await asyncio.sleep(random.uniform(0.5, 1) * _LONGEST_PAUSE_SECONDS)
+            log.info("nats connection restored", client=self._name)
+
+    async def _serve(self, client: Client, lost: asyncio.Event) -> None:
+        """Returns when the connection is of no more use."""
+        jobs = (self._write(client), self._watch(), lost.wait())
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._disconnect()
+            for task in tasks:
+                task.cancel()
+            with suppress(OSError, nats.errors.Error):
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await client.close()
+
+    def _disconnect(self) -> None:
+        self._client, self._trouble = None, "the connection was lost"
+        self._outbox.clear()
+        self.unsent_bytes = 0
+        for reply in list(self._requests):
+            self._settle(reply, self._trouble)
+        for listener in self._listeners:
+            listener.on_loss()
+
+    async def _write(self, client: Client) -> None:
+        # nats-py can swallow a cancellation, so this also ends by its own test.
+        with suppress(OSError, nats.errors.Error):
+            while self._client is client:
+                if self._outbox:
+                    subject, body, reply, headers = self._outbox.popleft()
+                    self.unsent_bytes -= len(body)
+                    await client.publish(subject, body, reply, headers)
+                else:
+                    self._to_send.clear()
+                    await self._to_send.wait()
+
+    async def _watch(self) -> None:
+        """Returns when the server has gone silent."""
+        heard = -1
+        while self._answers != heard:
+            heard = self._answers
+            await asyncio.sleep(_WATCHDOG_SECONDS)
+            # One silence proves nothing: it may be this process that was stalled.
+            for _ in range(2):
+                if self._answers == heard:
+                    with suppress(UnansweredError):
+                        await self.request(None, seconds=2 * _WATCHDOG_SECONDS)

@@ -1,0 +1,236 @@
+"""Gavel's JetStream streams, and single tries of the requests that it makes of them."""
+
+import asyncio
+import base64
+import json
+import math
+import shutil
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from gavel.cluster.nats.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import StorageFullError, UnavailableError
+
+FENCE = "Nats-Expected-Last-Subject-Sequence"
+
+# JetStream's error codes.
+_NOT_FOUND = 10037
+_NAME_IN_USE = 10058
+_CONFLICTS = {10071, 10164}
+_NO_ROOM = {10002, 10023, 10028, 10047}
+_NOT_CLUSTERED = 10074
+_OFF_FOR_ACCOUNT = 10039
+_INVALID_STREAM = {10052, 10065}
+
+# On a disk that is really full, nats-server 2.9 hangs until it is restarted, so stop short of it.
+# Work stops first, which leaves room to record why and to delete goals.
+_RESERVE_BYTES = 4 * 1024 * 1024
+_WORK_RESERVE_BYTES = 16 * 1024 * 1024
+_DISK_CHECK_SECONDS = 0.01
+
+
+class ConflictError(UnansweredError):
+    """The fence did not match. A new leader can say so wrongly, so this is no verdict yet."""
+
+
+class Layout(NamedTuple):
+    name: str
+    subjects: str
+    last_only: bool
+    reserve_bytes: int = _RESERVE_BYTES
+    weeded: bool = False
+    """One subject may be purged while a wildcard that covers it is being read."""
+    erases_replaced: bool = False
+    """The writer removes a subject's earlier record, since the server would leave its bytes."""
+
+
+# A stream for each kind, so that the bulky kinds do not slow down reading the others.
+LAYOUTS = (
+    Layout("GAVEL_INBOX", "gavel.log.inbox.>", last_only=False, weeded=True),
+    Layout("GAVEL_EVENTS", "gavel.log.events.>", last_only=False),
+    Layout("GAVEL_STEPS", "gavel.log.steps.>", last_only=False, reserve_bytes=_WORK_RESERVE_BYTES),
+    Layout(
+        "GAVEL_SUMMARIES",
+        "gavel.latest.summary.>",
+        last_only=True,
+        weeded=True,
+        erases_replaced=True,
+    ),
+    Layout(
+        "GAVEL_MEMORY",
+        "gavel.latest.memory.>",
+        last_only=True,
+        reserve_bytes=_WORK_RESERVE_BYTES,
+        weeded=True,
+        erases_replaced=True,
+    ),
+    Layout("GAVEL_STATE", "gavel.latest.*", last_only=True),
+    Layout("GAVEL_FILES", "gavel.chunks.file.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
+    Layout("GAVEL_BODIES", "gavel.chunks.body.>", last_only=True),
+)
+
+
+class Record(NamedTuple):
+    subject: str
+    seq: int
+    body: bytes
+    headers: Headers
+
+
+class Stream:
+    """Any call may raise `UnansweredError`, and is then safe to repeat."""
+
+    def __init__(self, channel: Channel, layout: Layout, access: NatsAccess) -> None:
+        self.name = layout.name
+        self.last_only = layout.last_only
+        self.weeded = layout.weeded
+        self.erases_replaced = layout.erases_replaced
+        self.replicated = access.replicas > 1
+        self.channel = channel
+        self.highest_seq = 0
+        """The highest that this process has written, so any later write lands after it."""
+        self._subjects = layout.subjects
+        self._reserve_bytes = layout.reserve_bytes
+        self._access = access
+        self._had_room_at = -math.inf
+        self._keeps_replaced = False
+        self._marker = f"gavel.marker.{layout.name}"
+
+    @property
+    def is_old_cluster(self) -> bool:
+        return self.replicated and self.channel.server_version < (2, 10)
+
+    async def create(self) -> None:
+        config = {
+            "name": self.name,
+            "subjects": [self._subjects, self._marker],
+            "storage": "file",
+            "num_replicas": self._access.replicas,
+            "max_msgs_per_subject": 1 if self.last_only and not self.erases_replaced else -1,
+            "allow_direct": self.last_only,
+            "allow_rollup_hdrs": True,
+        }
+        await self.ask("STREAM.CREATE", config)
+
+    async def keep_replaced(self) -> None:
+        """In the streams of version 0.1, the server drops a subject's earlier record itself."""
+        if not self._keeps_replaced:
+            config = (await self.ask("STREAM.INFO", {}))["config"]
+            if config["max_msgs_per_subject"] == 1:
+                await self.ask("STREAM.UPDATE", config | {"max_msgs_per_subject": -1})
+            self._keeps_replaced = True
+
+    async def ask(
+        self, what: str, request: dict[str, Any], seconds: float = ANSWER_SECONDS, suffix: str = ""
+    ) -> dict[str, Any]:
+        subject = f"$JS.API.{what}.{self.name}{suffix}"
+        answer = await self.channel.request(subject, json.dumps(request).encode(), None, seconds)
+        return _parse(answer.data)
+
+    async def write(self, subject: str, body: bytes, headers: Headers | None = None) -> int:
+        self._check_room()
+        answer = await self.channel.request(subject, body, headers)
+        receipt = _parse(answer.data)
+        if receipt.get("duplicate") and headers and FENCE in headers:
+            raise ConflictError("an earlier write has passed this fence")
+        seq: int = receipt.get("seq", 0)
+        if not seq:
+            raise UnansweredError("an earlier try is still being replicated")
+        self.highest_seq = max(self.highest_seq, seq)
+        return seq
+
+    async def drain(self) -> None:
+        """Return once the leader has applied every earlier write, by writing behind them."""
+        with suppress(StorageFullError):
+            await self.write(self._marker, b"", {"Nats-Rollup": "sub"})
+
+    async def catch_up(self) -> None:
+        """Call before reading: a leader that is new, or deposed and unaware, gives old answers."""
+        if self.replicated:
+            await self.drain()
+
+    async def at(self, seq: int) -> Record | None:
+        return await self._get({"seq": seq})
+
+    async def last(self, subject: str) -> Record | None:
+        return await self._get({"last_by_subj": subject})
+
+    async def next(self, subject: str, after: int) -> Record | None:
+        return await self._get({"seq": after + 1, "next_by_subj": subject})
+
+    async def end(self) -> int:
+        await self.catch_up()
+        return int((await self.ask("STREAM.INFO", {}))["state"]["last_seq"])
+
+    async def erase(self, subject: str, through: int | None = None) -> None:
+        """One by one, which overwrites each record. NATS's own purge would leave the bytes."""
+        after, end = 0, through or await self.end()
+        while (record := await self.next(subject, after)) and record.seq <= end:
+            await self.ask("STREAM.MSG.DELETE", {"seq": record.seq})
+            after = record.seq
+
+    def _check_room(self) -> None:
+        folder, now = self._access.store_folder, time.monotonic()
+        if folder is None or now - self._had_room_at < _DISK_CHECK_SECONDS:
+            return
+        with suppress(OSError):
+            if shutil.disk_usage(folder).free < self._reserve_bytes:
+                raise StorageFullError(
+                    f"The disk that holds {folder} has under {self._reserve_bytes >> 20} MiB free. "
+                    "Free some disk space or delete old goals."
+                )
+        self._had_room_at = now
+
+    async def _get(self, request: dict[str, Any]) -> Record | None:
+        found = (await self.ask("STREAM.MSG.GET", request)).get("message")
+        if found is None:
+            return None
+        lines = base64.b64decode(found.get("hdrs", "")).decode().split("\r\n")[1:]
+        headers = {key: value.strip() for key, _, value in (x.partition(":") for x in lines) if key}
+        body = base64.b64decode(found.get("data", ""))
+        return Record(found["subject"], found["seq"], body, headers)
+
+
+class Streams:
+    def __init__(self, channel: Channel, access: NatsAccess) -> None:
+        self._channel = channel
+        self._by_subjects = {each.subjects: Stream(channel, each, access) for each in LAYOUTS}
+
+    def holding(self, subject: str) -> Stream:
+        tokens = subject.split(".", 3)
+        pattern = f"gavel.{tokens[1]}.*" if len(tokens) == 3 else ".".join([*tokens[:3], ">"])
+        try:
+            return self._by_subjects[pattern]
+        except KeyError:
+            raise ValueError(f"No stream in LAYOUTS holds {subject!r}") from None
+
+    async def create_missing(self) -> None:
+        answer = await self._channel.request("$JS.API.STREAM.NAMES", b'{"subject":"gavel.>"}')
+        present = _parse(answer.data).get("streams") or ()
+        missing = [stream for stream in self._by_subjects.values() if stream.name not in present]
+        await asyncio.gather(*(stream.create() for stream in missing))
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    answer: dict[str, Any] = json.loads(data)
+    error = answer.get("error")
+    if error is None:
+        return answer
+    code, reason = error.get("err_code"), error.get("description", "")
+    if code in (_NOT_FOUND, _NAME_IN_USE):
+        return {}
+    if code in _CONFLICTS:
+        raise ConflictError(reason)
+    if code in _NO_ROOM or any(sign in reason for sign in ("no space left", "quota exceeded")):
+        raise StorageFullError(
+            f"NATS has no room to store more ({reason}). Free some disk space or delete old goals. "
+            "nats-server 2.9 must then be restarted."
+        )
+    if code in (_NOT_CLUSTERED, _OFF_FOR_ACCOUNT, *_INVALID_STREAM):
+        raise UnavailableError(
+            f"NATS cannot keep Gavel's streams: {reason}. "
+            "Check its JetStream settings and the number of replicas."
+        )
+    raise UnansweredError(reason)

@@ -1,0 +1,106 @@
+"""Starts an agent or a coordinator on real NATS."""
+
+import asyncio
+import os
+import resource
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+
+import structlog
+
+from gavel.cluster.nats.connection import Link, connect
+from gavel.cluster.nats.step_logs import PatientJournal
+from gavel.cluster.nodes.scratch import scratch_folder
+from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.instruments import instrumented_agent, instrumented_coordinator
+from gavel.cluster.telemetry.reporting import relaying_logs
+from gavel.protocols.deployment import Deployment
+
+# After start-up, so that a cold run does not have every agent import the SDK at once.
+_PRELOAD_AFTER_SECONDS = 5.0
+# macOS reports no hard limit, but may refuse more than the second of these.
+_OPEN_FILES = (65_536, 10_240)
+
+
+async def run_agent(
+    deployment: Deployment,
+    specialist: str,
+    name: str,
+    ready: asyncio.Event,
+    drain: asyncio.Event,
+    *,
+    warm: bool,
+) -> None:
+    from gavel.agents.memory.upkeep import keep_swept
+    from gavel.agents.models.endpoint import preload
+    from gavel.agents.runtime.agent import open_agent, secret_values
+    from gavel.agents.runtime.resources import Resources
+    from gavel.agents.specialists.catalog import load_catalog
+    from gavel.cluster.nodes.agent_node import AgentNode
+
+    structlog.contextvars.bind_contextvars(agent=name)
+    allow_many_files()
+    catalog = load_catalog(deployment.config, os.environ)
+    logs.hide(secret_values(deployment.config, os.environ, catalog.secrets))
+    if warm:
+        await preload()
+    async with _joined(deployment, name) as link:
+        journal = PatientJournal(link.journal, link.bus)
+        home, cache = Path(deployment.home), Path(deployment.cache)
+        resources = Resources(
+            deployment.config, os.environ, home, cache, journal, link.files, time.time
+        )
+        with scratch_folder(resources.work) as resources.work:
+            async with (
+                open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
+                instrumented_agent(agent, name, link.bus),
+            ):
+                chores = [_preload(), keep_swept(agent)]
+                tasks = [asyncio.create_task(chore) for chore in chores]
+                try:
+                    await AgentNode(name, agent, link.bus).run(ready, drain)
+                finally:
+                    for task in tasks:
+                        task.cancel()
+
+
+@asynccontextmanager
+async def _joined(deployment: Deployment, name: str) -> AsyncIterator[Link]:
+    async with connect(deployment.nats, name) as link:
+        with relaying_logs(link.bus) if deployment.relay_logs else nullcontext():
+            yield link
+
+
+def allow_many_files() -> None:
+    """Each call in flight holds a socket, and the usual soft limit is 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in _OPEN_FILES:
+        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if soft == resource.RLIM_INFINITY or soft >= limit:
+            return
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            return
+
+
+async def _preload() -> None:
+    from gavel.agents.models.endpoint import preload
+
+    await asyncio.sleep(_PRELOAD_AFTER_SECONDS)
+    await preload()
+
+
+async def run_coordinator(
+    deployment: Deployment, name: str, ready: asyncio.Event, drain: asyncio.Event
+) -> None:
+    from gavel.cluster.nodes.coordinator_node import CoordinatorNode
+
+    async with _joined(deployment, name) as link:
+        journal = PatientJournal(link.journal, link.bus)
+        node = CoordinatorNode(name, deployment, link.bus, journal, time.time)
+        async with instrumented_coordinator(node, os.environ), asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(node.run(ready))
+            await drain.wait()
+            running.cancel()

@@ -1,0 +1,94 @@
+"""Grows and shrinks each specialist with the work that waits for it."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from math import ceil
+from typing import TYPE_CHECKING
+
+from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.telemetry.logs import get_logger
+from gavel.protocols import subjects
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import GavelError
+
+if TYPE_CHECKING:
+    from gavel.cluster.nodes.supervisor import Supervisor
+
+# An agent takes seconds to start, so a shorter burst is over before it could help.
+GROW_AFTER_SECONDS = 2.0
+SHRINK_AFTER_SECONDS = 30.0
+_GAP_SECONDS = 5.0
+_CHECK_SECONDS = 1.0
+
+log = get_logger()
+
+
+class Need:
+    """One specialist's recent need for agents."""
+
+    def __init__(self) -> None:
+        self._readings: deque[tuple[float, int]] = deque()
+
+    def size(self, current: int, wanted: int, now: float) -> int:
+        """The size to have: what was wanted throughout the last while."""
+        readings = self._readings
+        # With no coordinator nothing is known, which is not the same as no work.
+        if readings and now - readings[-1][0] > _GAP_SECONDS:
+            readings.clear()
+        readings.append((now, wanted))
+        while len(readings) > 1 and readings[1][0] <= now - SHRINK_AFTER_SECONDS:
+            readings.popleft()
+        known_seconds = now - readings[0][0]
+        if known_seconds >= GROW_AFTER_SECONDS:
+            least = min(count for at, count in readings if at >= now - GROW_AFTER_SECONDS)
+            if least > current:
+                return least
+        if known_seconds >= SHRINK_AFTER_SECONDS:
+            return min(current, max(count for _, count in readings))
+        return current
+
+
+async def follow_demand(supervisor: "Supervisor") -> None:
+    """Runs until cancelled. It joins NATS only for a crew that can scale."""
+    while True:
+        if access := _access(supervisor.crew):
+            try:
+                await _follow(supervisor, access)
+            except GavelError as error:
+                log.warning("scaling is interrupted", cause=str(error))
+        await asyncio.sleep(_CHECK_SECONDS)
+
+
+def _access(crew: Crew | None) -> NatsAccess | None:
+    scales = crew and any(fewest < most for fewest, most in crew.sizes().values())
+    return crew.deployment.nats if crew and scales else None
+
+
+async def _follow(supervisor: "Supervisor", access: NatsAccess) -> None:
+    from gavel.cluster.nats.connection import connect
+    from gavel.cluster.nodes.demand import DEMAND
+
+    needs: dict[str, Need] = {}
+    latest: deque[dict[str, int]] = deque(maxlen=1)
+    arrived = asyncio.Event()
+
+    def receive(body: bytes) -> None:
+        latest.append(DEMAND.decode(body))
+        arrived.set()
+
+    async with connect(access, "supervisor") as link:
+        await link.bus.subscribe(subjects.DEMAND, receive)
+        while (crew := supervisor.crew) and _access(crew) == access:
+            for name, slots in (latest.pop() if latest else {}).items():
+                fewest, most = crew.sizes().get(name, (0, 0))
+                wanted = min(max(ceil(slots / crew.settings(name).slots), fewest), most)
+                current = supervisor.size(name)
+                size = needs.setdefault(name, Need()).size(current, wanted, time.monotonic())
+                if size != current and fewest < most:
+                    log.info("scaling", specialist=name, agents=size, before=current)
+                    await supervisor.scale(name, size)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(arrived.wait(), _GAP_SECONDS)
+            arrived.clear()

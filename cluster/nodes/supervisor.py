@@ -1,0 +1,217 @@
+"""Keeps a crew's actors running on the Ray cluster that this process has joined."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from gavel.cluster.nodes.jobs import Crew, Job, Process
+from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
+from gavel.cluster.ray.placement import Placement
+from gavel.cluster.telemetry.logs import get_logger
+from gavel.protocols.errors import UnavailableError
+
+# Time for an autoscaler to add a node, before an old actor gives up its place to the new one.
+MAKE_WAY_SECONDS = 120
+_TAKE_PLACE_SECONDS = 30
+_MOVE_AGAIN_SECONDS = 300
+
+log = get_logger()
+
+
+class Supervisor:
+    def __init__(self, placement: Placement | None = None) -> None:
+        self.crew: Crew | None = None
+        self._placement = placement or Placement()
+        self._members: list[Member] = []
+        self._outgoing: list[Member] = []
+        """Old actors that work on while their successors wait for room."""
+        self._make_way_at = 0.0
+        self._leaving: dict[Member, asyncio.Task[None]] = {}
+        self._crowded: dict[str, float] = {}
+        """The nodes to which an actor could not be moved, and when to try them again."""
+        self._changing = asyncio.Lock()
+
+    async def adopt(self) -> None:
+        """Take on the actors that an earlier supervisor left running."""
+        found = [Member(id, None, actor, self._placement) for id, actor in self._placement.find()]
+        await asyncio.gather(*(member.greet(PROBE_SECONDS) for member in found))
+        for member in found:
+            member.watch()
+        self._members = sorted(found, key=lambda member: (not member.ready, member.id.replica))
+        await self._let_drainers_go()
+
+    async def apply(self, crew: Crew) -> None:
+        """Start the actors that the crew lacks, then drain those that it no longer has.
+
+        If a new actor cannot start, the old crew goes on. If it only lacks room, so does its
+        predecessor. Otherwise, on return, only this crew takes work.
+        """
+        async with self._changing:
+            jobs = [job for name in crew.sizes() for job in self._jobs(crew, name)]
+            present = [*self._members, *self._outgoing]
+            by_id = {member.id: member for member in reversed(present)}
+            new = [self._hire(job) for job in jobs if job.id not in by_id]
+            try:
+                await _start_all(new)
+            except BaseException:
+                await self._retire(new)
+                raise
+            self.crew, self._members = crew, new
+            for job in jobs:
+                if kept := by_id.get(job.id):
+                    kept.job = job
+                    self._members.append(kept)
+            self._outgoing = [member for member in present if member not in self._members]
+            self._make_way_at = time.monotonic() + MAKE_WAY_SECONDS
+            await self._hand_over()
+
+    def _jobs(self, crew: Crew, specialist: str | None) -> list[Job]:
+        """A specialist that has been scaled up stays so."""
+        fewest, most = crew.sizes()[specialist]
+        replicas = {member.id.replica for member in self._of(specialist)}
+        if self.crew and self.crew.sizes().get(specialist, (0, 0))[0] >= len(replicas):
+            replicas = set()
+        count = min(max(len(replicas), fewest), most)
+        return [crew.job(specialist, replica) for replica in range(count)]
+
+    def size(self, specialist: str) -> int:
+        return len(self._of(specialist))
+
+    async def scale(self, specialist: str, count: int) -> None:
+        """Have this many agents, within the specialist's bounds. Those that go drain first."""
+        async with self._changing:
+            if self.crew and specialist in (sizes := self.crew.sizes()):
+                fewest, most = sizes[specialist]
+                await self._resize(self.crew, specialist, min(max(count, fewest), most))
+
+    async def _resize(self, crew: Crew, specialist: str | None, count: int) -> None:
+        members = {member.id.replica: member for member in self._of(specialist)}
+        for replica in sorted(set(range(count)) - members.keys()):
+            self._members.append(member := self._hire(crew.job(specialist, replica)))
+            member.watch()
+        await self._retire([member for replica, member in members.items() if replica >= count])
+
+    async def settle(self) -> None:
+        """Do what had to wait for a shared cluster to have room, or more nodes."""
+        async with self._changing:
+            if self.crew is None:
+                return
+            await self._let_drainers_go()
+            for specialist, (fewest, _) in self.crew.sizes().items():
+                await self._resize(self.crew, specialist, max(len(self._of(specialist)), fewest))
+            await self._hand_over()
+            if not self.draining:
+                for specialist in self.crew.sizes():
+                    await self._spread(specialist)
+
+    async def _let_drainers_go(self) -> None:
+        """An earlier supervisor may have stopped while they drained."""
+        await self._retire([m for m in self._members if m.status and m.status.draining])
+
+    async def _hand_over(self) -> None:
+        awaited = {
+            old: [member for member in self._of(old.id.specialist) if not member.ready]
+            for old in self._outgoing
+        }
+        await self._retire([old for old, successors in awaited.items() if not successors])
+        if self._leaving:
+            # One at a time, and the last one's successor gets time to take the freed place.
+            self._make_way_at = max(self._make_way_at, time.monotonic() + _TAKE_PLACE_SECONDS)
+        elif time.monotonic() > self._make_way_at:
+            blocking = [old for old in awaited if any(map(self._lacks_only_room, awaited[old]))]
+            for old in blocking[:1]:
+                log.warning("draining an actor to make way", job=old.id.label)
+                self._make_way_at = time.monotonic() + _TAKE_PLACE_SECONDS
+                await self._retire([old])
+
+    def _lacks_only_room(self, member: Member) -> bool:
+        return bool(not member.placed and member.job and self._placement.hosts_for(member.job))
+
+    async def _spread(self, specialist: str | None) -> None:
+        """If all of a kind share one node, move one, so that they do not die together."""
+        members = self._of(specialist)
+        hosts = {member.status.host if member.status and member.ready else "" for member in members}
+        if len(members) < 2 or len(hosts) > 1 or "" in hosts or not (job := members[-1].job):
+            return
+        others = self._placement.hosts_for(job) - hosts
+        if all(self._crowded.get(host, 0.0) > time.monotonic() for host in others):
+            return
+        moved = self._hire(job, avoid=min(hosts))
+        with suppress(UnavailableError):
+            await _start_all([moved])
+        if moved.ready and moved.status and moved.status.host not in hosts:
+            log.info("moved an actor to another node", job=job.label)
+            self._members.append(moved)
+            await self._retire(members[-1:])
+        else:
+            self._crowded = dict.fromkeys(others, time.monotonic() + _MOVE_AGAIN_SECONDS)
+            await self._retire([moved])
+
+    async def close(self, grace_seconds: float) -> None:
+        """Cancel every node, and give it the grace to close what it has opened."""
+        members, self.crew = [*self._members, *self._outgoing], None
+        for draining in self._leaving.values():
+            draining.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_seconds):
+                await self._retire(members, at_once=True)
+                await asyncio.gather(*self._leaving.values(), return_exceptions=True)
+        for member in (*members, *self._leaving):
+            member.kill()
+
+    @property
+    def draining(self) -> bool:
+        return bool(self._leaving or self._outgoing)
+
+    def processes(self) -> list[Process]:
+        """The ready actors, as of their last probe."""
+        return [
+            Process(member.id.role, member.status.name, member.status.pid)
+            for member in (*self._members, *self._outgoing, *self._leaving)
+            if member.status and member.status.ready
+        ]
+
+    def _of(self, specialist: str | None) -> list[Member]:
+        members = (member for member in self._members if member.id.specialist == specialist)
+        return sorted(members, key=lambda member: member.id.replica)
+
+    def _hire(self, job: Job, avoid: str | None = None) -> Member:
+        return Member(job.id, job, self._placement.create(job, avoid), self._placement)
+
+    async def _retire(self, members: Collection[Member], *, at_once: bool = False) -> None:
+        """Agents finish their awards in the background; coordinators are gone on return."""
+        if not members:
+            return
+        self._members = [member for member in self._members if member not in members]
+        self._outgoing = [member for member in self._outgoing if member not in members]
+        await asyncio.gather(*(member.stop_taking_work(at_once=at_once) for member in members))
+        coordinators = []
+        for member in members:
+            if member.started:
+                self._leaving[member] = asyncio.create_task(self._see_off(member))
+                if member.id.specialist is None:
+                    coordinators.append(self._leaving[member])
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*coordinators), HAND_OVER_SECONDS)
+
+    async def _see_off(self, member: Member) -> None:
+        try:
+            await member.finish()
+        finally:
+            del self._leaving[member]
+
+
+async def _start_all(members: Collection[Member]) -> None:
+    starts = [asyncio.create_task(member.start()) for member in members]
+    try:
+        await asyncio.wait_for(asyncio.gather(*starts), START_SECONDS)
+    except TimeoutError:
+        late = ", ".join(member.id.label for member in members if not member.started)
+        raise UnavailableError(
+            f"Not ready after {START_SECONDS} s: {late}. Look for a plugin whose import or setup "
+            "hangs, a node that cannot reach NATS, or a machine short of memory."
+        ) from None
+    finally:
+        for start in starts:
+            start.cancel()

@@ -1,0 +1,1 @@
+"""Putting the nodes on Ray."""

@@ -1,0 +1,68 @@
+"""A model whose requests are timed, counted and, if that is configured, traced."""
+
+import time
+from typing import Protocol, get_args
+
+from gavel.agents.models.model import Model, Prepared
+from gavel.cluster.telemetry import metrics
+from gavel.cluster.telemetry.metrics import Sheet
+from gavel.protocols.chat import FaultKind, ModelFaultError, Reply, Request
+from gavel.protocols.cost import Price
+
+
+class CallSpans(Protocol):
+    def call(
+        self, model: str, request: Request, outcome: Reply | ModelFaultError, seconds: float
+    ) -> None: ...
+
+
+class MeteredModel:
+    def __init__(self, model: Model, sheet: Sheet, spans: CallSpans | None) -> None:
+        self._model = model
+        self._sheet = sheet
+        self._spans = spans
+        sheet.declare(metrics.MODEL_CALL, model.name)
+        for kind in get_args(FaultKind):
+            sheet.declare(metrics.MODEL_ERRORS, model.name, kind)
+
+    @property
+    def name(self) -> str:
+        return self._model.name
+
+    @property
+    def price(self) -> Price | None:
+        return self._model.price
+
+    @property
+    def max_output_tokens(self) -> int:
+        return self._model.max_output_tokens
+
+    @property
+    def guided(self) -> bool:
+        return self._model.guided
+
+    @property
+    def room(self) -> int:
+        return self._model.room
+
+    async def prepare(self, request: Request) -> Prepared:
+        return await self._model.prepare(request)
+
+    async def send(self, prepared: Prepared) -> Reply:
+        began = time.monotonic()
+        try:
+            reply = await self._model.send(prepared)
+        except ModelFaultError as fault:
+            self._sheet.add(metrics.MODEL_ERRORS, self.name, fault.kind)
+            self._note(prepared.request, fault, time.monotonic() - began)
+            raise
+        self._note(prepared.request, reply, time.monotonic() - began)
+        return reply
+
+    def _note(self, request: Request, outcome: Reply | ModelFaultError, seconds: float) -> None:
+        self._sheet.observe(metrics.MODEL_CALL, self.name, value=seconds)
+        if self._spans:
+            self._spans.call(self.name, request, outcome, seconds)
+
+    async def close(self) -> None:
+        await self._model.close()

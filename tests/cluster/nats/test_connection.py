@@ -1,0 +1,80 @@
+import asyncio
+import socket
+import subprocess
+
+import pytest
+
+from gavel.cluster.embedded.nats_server import NatsServer
+from gavel.cluster.nats.connection import connect
+from gavel.protocols import subjects
+from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.errors import InputError, UnavailableError
+from support.nats import nats_binary, running_server
+
+
+async def submit(access, goal="g", **options):
+    async with connect(access, "test", **options) as link:
+        return await link.journal.append(subjects.inbox(goal), b"goal", after=0)
+
+
+async def test_many_can_create_the_streams_at_once(tmp_path):
+    with running_server(tmp_path) as server:
+        seqs = await asyncio.gather(*(submit(server.access, str(n)) for n in range(12)))
+    assert sorted(seqs) == list(range(1, 13))
+
+
+async def test_waiting_does_not_mend_a_wrong_token_or_replica_count(nats_server, tmp_path):
+    with pytest.raises(UnavailableError, match="refused the credentials"):
+        await submit(nats_server.access.model_copy(update={"token": "wrong"}))
+    with running_server(tmp_path) as server, pytest.raises(UnavailableError, match="replicas"):
+        await submit(server.access.model_copy(update={"replicas": 3}))
+
+
+async def test_an_absent_server_is_named_without_its_password():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        with pytest.raises(UnavailableError, match=address) as caught:
+            await submit(NatsAccess(servers=(f"nats://me:secret@{address}",)), patience_seconds=0.1)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"servers": ()},
+        {"servers": ("nats://127.0.0.1:port",)},
+        {"tls_ca_file": "absent.pem"},
+        {"credentials_file": __file__},
+    ],
+)
+async def test_bad_settings_are_refused_before_connecting(nats_server, fields):
+    with pytest.raises(InputError):
+        await submit(nats_server.access.model_copy(update=fields))
+
+
+async def test_a_password_over_mutual_tls(tmp_path):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    openssl = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
+    subprocess.run([*openssl.split(), *names], check=True, capture_output=True)
+
+    class SecureServer(NatsServer):
+        def _config(self):
+            return f"""
+                server_name: {self.name}
+                listen: "{self.access.servers[0].removeprefix("nats://")}"
+                jetstream {{ store_dir: "." }}
+                authorization {{ user: me, password: secret }}
+                tls {{ cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true }}
+            """
+
+    server = SecureServer(nats_binary(), tmp_path / "nats")
+    try:
+        untrusting = NatsAccess(servers=server.start().servers, user="me", password="secret")
+        with pytest.raises(UnavailableError, match="TLS"):
+            await submit(untrusting)
+        files = {"tls_ca_file": cert, "tls_cert_file": cert, "tls_key_file": key}
+        assert await submit(untrusting.model_copy(update=files)) == 1
+    finally:
+        server.kill()
