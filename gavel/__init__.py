@@ -15,12 +15,12 @@ if os.access(f"{_CLONE}/blackboard/replica.py", os.F_OK):
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from gavel._client import Client, Goal, connect, run
-    from gavel._events import Event
-    from gavel._result import Result
     from gavel.agents.runtime.specialist import Specialist
     from gavel.agents.tools.tool import ToolContext, tool
+    from gavel.client.public import Client, Goal, connect, run
     from gavel.protocols.errors import GavelError, InputError
+    from gavel.views.events import Event
+    from gavel.views.result import Result
 
 __all__ = [
     "Client",
@@ -37,10 +37,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "_client": ("Client", "Goal", "connect", "run"),
-    "_events": ("Event",),
-    "_result": ("Result",),
-    "agents.specialist": ("Specialist",),
+    "client.public": ("Client", "Goal", "connect", "run"),
+    "views.events": ("Event",),
+    "views.result": ("Result",),
+    "agents.runtime.specialist": ("Specialist",),
     "agents.tools.tool": ("ToolContext", "tool"),
     "protocols.errors": ("GavelError", "InputError"),
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gavel._settings import Settings
+from gavel.intake.settings import Settings
 from gavel.protocols.commands import Answer
 from support.endpoint import Endpoint, calls, in_turn
 from support.market import market

@@ -21,7 +21,7 @@ from gavel.protocols.errors import InputError
 WATCH_SECONDS = 0.5
 MAX_FAILED_RESTARTS = 5
 # By name, since this package may not import it.
-_RELOAD_MODULE = "gavel._reload"
+_RELOAD_MODULE = "gavel.client.reload"
 _RELOAD_SECONDS = 300
 _HAND_IN_SECONDS = 30
 _MAX_NAMED = 5

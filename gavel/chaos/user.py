@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from gavel._submission import Submission, new_id
 from gavel.chaos.ledger import NEEDS, Ledger
 from gavel.chaos.rig import USD_PER_MTOK
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.market.auctions import LOSSES_TO_RUN_ALONE
 from gavel.coordinator.state import GoalState
+from gavel.intake.submission import Submission, new_id
 from gavel.protocols.commands import Answer, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import Awarded

@@ -1,8 +1,8 @@
 """`gavel agents`."""
 
-from gavel._standings import Market, Standing
 from gavel.cli.call import Call
 from gavel.cli.figures import dollars, table
+from gavel.views.standings import Market, Standing
 
 _HEADER = ("SPECIALIST", "MODEL", "SKILL", "LOAD", "ATTEMPTS", "PASSED", "FAILED", "SUCCESS")
 

@@ -14,14 +14,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gavel._settings import Settings
 from gavel.cli.commands import LOCAL_ONLY, reads_config
 from gavel.cli.output import INTERRUPTED, Output, one_line
+from gavel.intake.settings import Settings
 from gavel.protocols.errors import GavelError
 
 if TYPE_CHECKING:
-    from gavel._service import Service
-    from gavel._session import Session
+    from gavel.client.service import Service
+    from gavel.client.session import Session
 
 _MAX_BUG_LOG_BYTES = 2**20
 
@@ -38,7 +38,7 @@ class Call:
     @asynccontextmanager
     async def session(self, about: str | None = None) -> AsyncIterator["Service"]:
         """`about` names a goal that must exist, which an unused home is not started to find."""
-        from gavel._service import open_service
+        from gavel.client.service import open_service
         from gavel.cluster.goals.client import unknown_goal
 
         if about is not None and not self.settings.is_used:
@@ -50,7 +50,7 @@ class Call:
 
     def home_session(self) -> AbstractAsyncContextManager["Session"]:
         """For the commands that are about this machine's stack."""
-        from gavel._session import open_session
+        from gavel.client.session import open_session
 
         _import_without("nats", "aiohttp")
         return open_session(self.settings, self.output.note)

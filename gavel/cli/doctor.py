@@ -9,7 +9,6 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gavel._settings import Settings
 from gavel.agents.models.choice import probe
 from gavel.agents.sandbox import find_sandbox
 from gavel.cli.call import Call
@@ -19,6 +18,7 @@ from gavel.cluster.embedded.local_model.catalog import WAY_OUT, readable_size
 from gavel.cluster.embedded.local_model.fetching import installed_local_model
 from gavel.cluster.embedded.nats_binary import installed_nats_server
 from gavel.cluster.embedded.stack import is_up
+from gavel.intake.settings import Settings
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import GavelError
 

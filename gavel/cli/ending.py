@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
-from gavel._result import Result
 from gavel.cli.call import Call
 from gavel.cli.figures import counted, dollars, duration, some
 from gavel.cli.output import FAILED, PAUSED, one_line
+from gavel.views.result import Result
 
 _MAX_LINES = 10
 _EXIT_STATUS = {"done": 0, "paused": PAUSED, "running": PAUSED}

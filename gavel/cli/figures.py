@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from gavel._prices import Caps
 from gavel.cli.output import one_line
+from gavel.intake.dollar_caps import Caps
 from gavel.protocols.cost import Cost
 
 

@@ -3,11 +3,11 @@
 import asyncio
 from argparse import Namespace
 
-from gavel._mistakes import validated
-from gavel._preparation import Prepared, prepare
 from gavel.cli.call import Call
 from gavel.cli.commands import text
 from gavel.cli.figures import counted, some
+from gavel.intake.mistakes import validated
+from gavel.intake.preparation import Prepared, prepare
 from gavel.protocols.goal import Budget
 
 

@@ -22,7 +22,7 @@ _PRELOADED = (
     "gavel.cli.running",
     "gavel.cli.status",
     "gavel.cli.steering",
-    "gavel._session",
+    "gavel.client.session",
     "gavel.agents.specialists.catalog",
     "gavel.agents.models.choice",
     "gavel.cluster.nats.connection",

@@ -12,16 +12,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from gavel._events import Event
-from gavel._prices import goal_caps
 from gavel.cli.figures import dollars, duration
 from gavel.cli.output import Output, one_line
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
+from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.events import TaskStatus
 from gavel.protocols.messages import Activity
+from gavel.views.events import Event
 
 _FRAME_SECONDS = 0.12
 _NEWS_LINES = 3

@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from gavel._findings import Findings, Forget, Remembered
-from gavel._mistakes import validated
 from gavel.cli.call import Call
 from gavel.cli.figures import counted
 from gavel.cli.output import one_line
+from gavel.intake.mistakes import validated
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Source
 from gavel.protocols.project import default_space
+from gavel.views.findings import Findings, Forget, Remembered
 
 _DEFAULT_LIMIT = 20
 

@@ -3,14 +3,14 @@
 import time
 from typing import Protocol
 
-from gavel._events import Event, Narrator
-from gavel._service import Service
 from gavel.cli.figures import spending
 from gavel.cli.output import Output, one_line
+from gavel.client.service import Service
 from gavel.coordinator.deliverable import work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.messages import Activity
+from gavel.views.events import Event, Narrator
 
 _MAX_TOLD_TASKS = 50
 _MAX_TASK_LINES = 200

@@ -4,19 +4,19 @@ import asyncio
 import os
 import sys
 
-from gavel._delivery import check_folder, save
-from gavel._prices import caps_of, goal_caps
-from gavel._result import Result, result_of
-from gavel._service import Service
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line, conclude, ways_to_start
 from gavel.cli.figures import allowed
 from gavel.cli.intake import budget_of, prepared_goal
 from gavel.cli.output import FAILED, Output
 from gavel.cli.progress import follow
+from gavel.client.delivery import check_folder, save
+from gavel.client.service import Service
 from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
+from gavel.intake.dollar_caps import caps_of, goal_caps
 from gavel.protocols.errors import InputError
+from gavel.views.result import Result, result_of
 
 _NOT_BEGUN = "interrupted before the goal began. Nothing was spent."
 

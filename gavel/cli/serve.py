@@ -25,10 +25,10 @@ async def serve(call: Call) -> int:
     reload = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload.set)
 
-    from gavel._crew import Order
-    from gavel._serve import Addresses, Server
     from gavel.cluster.nodes.boot import allow_many_files
     from gavel.cluster.nodes.scratch import scratch_folder
+    from gavel.serve.cluster_spec import Order
+    from gavel.serve.server import Addresses, Server
 
     def announce(url: str, metrics: str) -> None:
         facts = {"url": url, "metrics": metrics}

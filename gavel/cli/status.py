@@ -3,13 +3,13 @@
 import time
 from collections import Counter
 
-from gavel._prices import goal_caps
-from gavel._result import result_of
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line, next_steps, verdict
 from gavel.cli.figures import allowed, dollars, duration, table
 from gavel.cli.output import one_line
+from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.events import Summary
+from gavel.views.result import result_of
 from gavel.web.shapes import listed
 
 _MAX_ROWS = 40

@@ -2,14 +2,14 @@
 
 import time
 
-from gavel._prices import goal_caps
-from gavel._result import result_of
-from gavel._service import Service
 from gavel.cli.call import Call
 from gavel.cli.ending import command_line, ways_to_start
 from gavel.cli.figures import allowed, counted
 from gavel.cli.intake import prepared_goal
+from gavel.client.service import Service
+from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.errors import InputError
+from gavel.views.result import result_of
 
 _DAY_SECONDS = 86_400
 

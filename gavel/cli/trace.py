@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from gavel._prices import goal_caps
-from gavel._story import TERMS, Spell, Story, read_story
-from gavel._trace import trace_fields
 from gavel.cli.call import Call
 from gavel.cli.ending import verdict
 from gavel.cli.figures import allowed, dollars, some, spending, table
 from gavel.cli.output import one_line
 from gavel.coordinator.deliverable import shown_status, work_tasks
 from gavel.coordinator.tasks import Attempt, Task
+from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols import award, steps
 from gavel.protocols.chat import Message
 from gavel.protocols.cost import NANO
 from gavel.protocols.errors import InputError
+from gavel.views.story import TERMS, Spell, Story, read_story
+from gavel.views.trace import trace_fields
 
 _BRIEF_CHARS = 160
 

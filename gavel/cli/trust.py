@@ -2,8 +2,8 @@
 
 import os
 
-from gavel._trust import UntrustedError, trust
 from gavel.cli.call import Call
+from gavel.intake.trust import UntrustedError, trust
 from gavel.protocols.errors import InputError
 
 

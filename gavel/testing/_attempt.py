@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from gavel._mistakes import validated
 from gavel.agents.runtime.agent import Agent, open_agent
 from gavel.agents.runtime.attempt import work_on
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.specialists.catalog import required_secrets
 from gavel.blackboard.kernel import Kernel
+from gavel.intake.mistakes import validated
 from gavel.protocols.award import Asking, Award, Brief, Deferred, Delivered, Failed, Outcome
 from gavel.protocols.board import Delta, Dot, Write
 from gavel.protocols.config import Config

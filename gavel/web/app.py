@@ -10,10 +10,11 @@ from starlette.staticfiles import StaticFiles
 
 from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import UnavailableError
-from gavel.web import board, goals, journal, market, memory, stream, work
-from gavel.web.desk import Desk
+from gavel.web import board, stream, work
+from gavel.web.auth import Gate
+from gavel.web.context import Desk
 from gavel.web.errors import Failure, explain_errors, failure
-from gavel.web.gate import Gate
+from gavel.web.routes import goals, journal, market, memory
 from gavel.web.uploads import NewGoal
 
 _PAGE = Path(__file__).with_name("page")

@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter
 
-from gavel._shape import Shape
 from gavel.agents.runtime.notes import NOTES, TOPICS, topic_key
 from gavel.blackboard.kernel import Kernel
 from gavel.coordinator.tasks import Phase
@@ -10,7 +9,8 @@ from gavel.protocols import steps
 from gavel.protocols.award import result_key
 from gavel.protocols.events import Awarded, Repaired
 from gavel.protocols.product import PRODUCT
-from gavel.web.desk import TheDesk, TheGoal
+from gavel.views.shape import Shape
+from gavel.web.context import TheDesk, TheGoal
 
 router = APIRouter(prefix="/goals", include_in_schema=False)
 

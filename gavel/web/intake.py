@@ -5,16 +5,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 
-from gavel._goal_file import Written, check_against
-from gavel._mistakes import validated
-from gavel._prices import check_priced
-from gavel._submission import Submission, keyed_id, new_id
 from gavel.agents.checks.goal_checks import validate_checks
 from gavel.coordinator.state import GoalState
+from gavel.intake.dollar_caps import check_priced
+from gavel.intake.goal_file import Written, check_against
+from gavel.intake.mistakes import validated
+from gavel.intake.submission import Submission, keyed_id, new_id
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError
 from gavel.protocols.goal import Budget, GoalSpec
-from gavel.web.desk import RETRY_LATER, Desk
+from gavel.web.context import RETRY_LATER, Desk
 from gavel.web.errors import RefusedError
 from gavel.web.shapes import Fork
 from gavel.web.uploads import Upload

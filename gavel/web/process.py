@@ -24,7 +24,7 @@ from gavel.cluster.nats.connection import connect
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols.errors import GavelError
-from gavel.web.desk import Site
+from gavel.web.context import Site
 from gavel.web.server import serving
 
 _NATS_PATIENCE_SECONDS = 60.0

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from gavel._prices import check_priced
 from gavel.agents.redaction import Redactor
 from gavel.agents.runtime.agent import secret_values
 from gavel.agents.runtime.resources import Resources
@@ -18,11 +17,12 @@ from gavel.agents.specialists.catalog import load_catalog
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.cluster.nats.connection import Link
 from gavel.cluster.telemetry import logs
+from gavel.intake.dollar_caps import check_priced
 from gavel.protocols.config import Config
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.web.app import make_app
-from gavel.web.desk import Desk, Site
+from gavel.web.context import Desk, Site
 from gavel.web.users import Tokens
 
 _GRACE_SECONDS = 3

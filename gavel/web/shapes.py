@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from pydantic import ConfigDict
 
-from gavel._prices import Caps, goal_caps
-from gavel._result import Result, result_of
-from gavel._shape import Shape
 from gavel.coordinator.state import GoalState
+from gavel.intake.dollar_caps import Caps, goal_caps
 from gavel.protocols.codec import Written
 from gavel.protocols.commands import Command
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.protocols.goal import Budget, Name, Text
+from gavel.views.result import Result, result_of
+from gavel.views.shape import Shape
 
 
 class Body(Written):

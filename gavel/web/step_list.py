@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from gavel._shape import Shape
 from gavel.protocols import steps
 from gavel.protocols.cost import Cost
+from gavel.views.shape import Shape
 
 _SHOWN_CHARS = 20_000
 

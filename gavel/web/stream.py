@@ -10,12 +10,12 @@ from typing import Annotated
 from fastapi import APIRouter, Header
 from starlette.responses import StreamingResponse
 
-from gavel._events import Narrator
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.errors import BadMessageError, GavelError
 from gavel.protocols.messages import ACTIVITY
-from gavel.web.desk import Desk, TheDesk, TheGoal, TheUser
+from gavel.views.events import Narrator
+from gavel.web.context import Desk, TheDesk, TheGoal, TheUser
 from gavel.web.users import User
 
 router = APIRouter(prefix="/goals", tags=["goals"])

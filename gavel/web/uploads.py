@@ -14,15 +14,15 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.types import Message
 
-from gavel._inputs import Gathered, screened
-from gavel._mistakes import MAX_FILE_BYTES, validated
 from gavel.agents.redaction import Redactor
+from gavel.intake.inputs import Gathered, screened
+from gavel.intake.mistakes import MAX_FILE_BYTES, validated
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
 from gavel.protocols.goal import GoalSpec, Name, Text
+from gavel.web.auth import is_multipart
 from gavel.web.errors import RefusedError
-from gavel.web.gate import is_multipart
 
 _MAX_NAME_BYTES = 1024
 _MAX_PART_BYTES = 255

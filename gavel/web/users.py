@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from gavel._mistakes import read_text
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.telemetry.logs import get_logger
+from gavel.intake.mistakes import read_text
 from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR, UserConfig
 from gavel.protocols.errors import InputError

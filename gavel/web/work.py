@@ -4,8 +4,6 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from gavel._shape import Shape
-from gavel._story import Spell, Story
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Phase, Task
@@ -13,7 +11,9 @@ from gavel.protocols import events as ev
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Deferred, Failed, Role
 from gavel.protocols.cost import Cost
-from gavel.web.desk import TheDesk, TheUser
+from gavel.views.shape import Shape
+from gavel.views.story import Spell, Story
+from gavel.web.context import TheDesk, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.step_list import Step, steps_of
 

@@ -10,13 +10,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from gavel._http import open_api
 from gavel.agents.memory.embedding import EndpointEmbedder
 from gavel.agents.memory.index import Entry
 from gavel.agents.memory.weaviate import WeaviateIndex
 from gavel.agents.models.connection import Connection
 from gavel.agents.proxies import is_loopback
 from gavel.agents.tools.mcp.toolset import mcp_tools
+from gavel.client.http import open_api
 from gavel.cluster.telemetry.tracing import Tracer
 from gavel.protocols.config import Config
 from gavel.protocols.config.mcp import McpConfig

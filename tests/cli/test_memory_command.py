@@ -1,9 +1,9 @@
 import asyncio
 import time
 
-from gavel._session import open_session
-from gavel._settings import Settings
 from gavel.agents.memory.store import remember
+from gavel.client.session import open_session
+from gavel.intake.settings import Settings
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.product import Finding, Source
 from support.cli import Gavel

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from gavel._goal_file import read_goal
 from gavel.cli.output import harmless
+from gavel.intake.goal_file import read_goal
 from gavel.protocols.errors import InputError
 from support.cli import Gavel
 from support.endpoint import Endpoint
@@ -66,7 +66,9 @@ def test_a_closed_pipe_is_no_error(tmp_path):
 
 def test_a_bug_is_one_line_and_a_log(tmp_path):
     gavel = Gavel(tmp_path, SOME_KEY="hunter2hunter2")
-    plugin = "import gavel._preparation as s\ns.check_against = lambda *a: {}['hunter2hunter2']\n"
+    plugin = (
+        "import gavel.intake.preparation as s\ns.check_against = lambda *a: {}['hunter2hunter2']\n"
+    )
     gavel.write("p.py", plugin + "from gavel import tool\n@tool\ndef t() -> str:\n  'T.'\n")
     gavel.write("gavel.toml", 'plugins = ["p.py"]\n' + UNPRICED)
     ran = gavel("run", "hi")

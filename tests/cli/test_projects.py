@@ -7,7 +7,7 @@ import threading
 import httpx2
 import pytest
 
-from gavel._settings import Settings
+from gavel.intake.settings import Settings
 from support.cli import Gavel, finished
 from support.endpoint import Endpoint, calls
 from support.solo import BUILT_IN

@@ -5,8 +5,8 @@ import pty
 
 import pytest
 
-from gavel._settings import Settings
-from gavel._trust import UntrustedError
+from gavel.intake.settings import Settings
+from gavel.intake.trust import UntrustedError
 from support.cli import Gavel, finished
 
 PLUGIN = """

@@ -7,9 +7,9 @@ import pytest
 from playwright.async_api import expect
 
 from gavel import tool
-from gavel._submission import stored_inputs
 from gavel.agents.runtime import notes
 from gavel.blackboard.kernel import Kernel
+from gavel.intake.submission import stored_inputs
 from gavel.protocols import steps, subjects
 from gavel.protocols.board import Dot
 from gavel.web.server import serving

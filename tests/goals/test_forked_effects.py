@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from gavel import ToolContext, tool
-from gavel._goal_file import read_goal
-from gavel._submission import Submission, new_id
 from gavel.agents.runtime.recorder import Recorder
 from gavel.coordinator.deliverable import deliverable
+from gavel.intake.goal_file import read_goal
+from gavel.intake.submission import Submission, new_id
 from support.endpoint import calls
 from support.goals import task, task_of
 from support.office import answer

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gavel._settings import Settings
+from gavel.intake.settings import Settings
 from gavel.protocols.commands import Answer
 from support import mcp_server
 from support.endpoint import calls, in_turn

@@ -11,11 +11,11 @@ import pytest
 from structlog.testing import capture_logs
 
 from gavel import GavelError, InputError, ToolContext, tool
-from gavel._preparation import prepare
-from gavel._settings import Settings
 from gavel.agents.runtime import attempt
 from gavel.agents.tools.code import run_python
 from gavel.coordinator import stopping
+from gavel.intake.preparation import prepare
+from gavel.intake.settings import Settings
 from gavel.protocols import subjects
 from support.endpoint import calls, error, in_turn
 from support.solo import asks_for, solo, worker

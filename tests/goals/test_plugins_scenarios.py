@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gavel._settings import Settings
 from gavel.agents.specialists.catalog import load_catalog
+from gavel.intake.settings import Settings
 from gavel.testing import Call, run_attempt
 from support.endpoint import Endpoint, in_turn
 from support.market import market

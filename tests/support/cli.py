@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gavel._trust import trust
 from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.intake.trust import trust
 from gavel.protocols.errors import InputError
 
 _KEPT = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE", "HF_HOME", "HF_ENDPOINT")

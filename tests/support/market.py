@@ -9,10 +9,6 @@ import os
 import time
 from contextlib import asynccontextmanager, suppress
 
-from gavel._goal_file import read_goal
-from gavel._inputs import gather
-from gavel._result import result_of
-from gavel._submission import Submission, new_id
 from gavel.agents.runtime.agent import open_agent
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
@@ -20,8 +16,12 @@ from gavel.cluster.goals.client import Goals
 from gavel.cluster.nodes.agent_node import AgentNode
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.state import GoalState
+from gavel.intake.goal_file import read_goal
+from gavel.intake.inputs import gather
+from gavel.intake.submission import Submission, new_id
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
+from gavel.views.result import result_of
 from support.nats import default_cache
 
 

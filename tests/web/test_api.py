@@ -265,7 +265,7 @@ async def test_a_running_goal_is_live_holds_its_place_and_can_be_steered(
 async def test_a_user_who_fills_their_queue_and_watchers_holds_up_no_other(
     link, tmp_path, endpoint, monkeypatch
 ):
-    monkeypatch.setattr("gavel.web.desk.MAX_WATCHERS_PER_USER", 1)
+    monkeypatch.setattr("gavel.web.context.MAX_WATCHERS_PER_USER", 1)
     release = threading.Event()
     endpoint.handler = lambda request: release.wait(30) and "Done."
     async with api(link, tmp_path, endpoint, server={"max_queued_goals": 1}) as web:

@@ -3,11 +3,11 @@
 import asyncio
 import threading
 
-from gavel._submission import Submission, new_id
 from gavel.cluster.nodes.coordinator_node import Term
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.track_record import DaySpending
 from gavel.coordinator.state import GoalState
+from gavel.intake.submission import Submission, new_id
 from gavel.protocols import events as ev
 from gavel.protocols.award import Sealed, Tally
 from gavel.protocols.commands import Resume, Submit

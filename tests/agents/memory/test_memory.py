@@ -12,7 +12,6 @@ from contextlib import asynccontextmanager
 import msgpack
 import pytest
 
-from gavel._findings import Forget, Spaces, forget
 from gavel.agents.memory import store
 from gavel.agents.memory.index import EmbeddedIndex, Entry
 from gavel.agents.memory.ranking import unit
@@ -26,6 +25,7 @@ from gavel.protocols import subjects
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
 from gavel.protocols.product import Finding, Source
+from gavel.views.findings import Forget, Spaces, forget
 from support.embeddings import Tab, WordEmbedder
 from support.team import config_for
 from support.waiting import until

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 import gavel
-from gavel._inputs import gather
-from gavel._preparation import prepare
-from gavel._settings import Settings
+from gavel.intake.inputs import gather
+from gavel.intake.preparation import prepare
+from gavel.intake.settings import Settings
 from gavel.protocols.errors import InputError
 from support import api as served
 from support.keys import HARMLESS, PRIVATE_KEYS, TOKENS, noise

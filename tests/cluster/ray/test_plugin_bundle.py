@@ -3,7 +3,7 @@
 import json
 import zipfile
 
-from gavel._crew import Order, read_crew
+from gavel.serve.cluster_spec import Order, read_crew
 from support.keys import GITHUB, HARMLESS, PRIVATE_KEYS
 
 CONFIG = """

@@ -1,0 +1,1 @@
+"""`gavel.connect()`: acting on goals, in this home or behind a URL."""

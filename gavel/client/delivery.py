@@ -1,0 +1,217 @@
+"""Saves a goal's delivered files in the user's folder, and never over the user's own work."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import file_digest
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from gavel.client.drafts import drafts_in, move, set_mode, sync, take_over
+from gavel.client.saved_files import Save, SavedFiles, saved_files
+from gavel.client.service import Service
+from gavel.coordinator.deliverable import deliverable
+from gavel.coordinator.state import GoalState
+from gavel.intake.batches import each
+from gavel.intake.mistakes import expanded
+from gavel.intake.settings import PathLike
+from gavel.protocols import limits
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import Blob, is_safe_path, runnable
+from gavel.views.result import Result
+
+# A document is opened by its suffix, so its copy keeps it. Any other copy must lose it, or
+# compilers and test runners would pick up both versions.
+_DOCUMENTS = {".md", ".txt", ".html", ".csv", ".pdf", ".docx", ".xlsx", ".pptx", ".png", ".jpg"}
+_MAX_STEM_BYTES = 230
+
+_NOT_OURS = "was there before, and was not an input"
+_EDITED = "has changed since Gavel read or saved it"
+_NOT_PASSED = "is replaced only by a goal that is done"
+_NO_FILE = "is a link, a folder or a file that cannot be read"
+_NO_FOLDER = "lies behind a link, a file or a folder that Gavel does not write to"
+
+
+class Beside(NamedTuple):
+    name: str
+    why: str
+
+
+class Saved(NamedTuple):
+    folder: Path
+    beside: dict[str, Beside]
+    """The delivered files that did not get their own place."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{self._quoted(name)} {why}, so the goal's version is in {self._quoted(other)}."
+            for name, (other, why) in self.beside.items()
+        ]
+
+    def _quoted(self, name: str) -> str:
+        return repr(str(self.folder / name))
+
+    def told(self, result: Result) -> Result:
+        beside = {name: other.name for name, other in self.beside.items()}
+        warnings = [*self.warnings, *result.warnings]
+        return result.model_copy(update={"beside": beside, "warnings": warnings})
+
+
+def check_folder(out: PathLike | None) -> None:
+    """Refuse a folder that cannot be written to before anything is spent."""
+    if out is None:
+        return
+    folder = expanded(out).absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise InputError(f"--out {out}: {nearest} is not a folder that you can write to.")
+
+
+async def save(service: Service, state: GoalState, out: PathLike | None) -> Saved:
+    """Every file is fetched and written before the first is moved into place."""
+    folder = expanded(out or Path("gavel-out", state.id))
+    files = {name: blob for name, blob in deliverable(state).files.items() if is_safe_path(name)}
+    if not files:
+        return Saved(folder, {})
+    inputs = await service.inputs(state)
+    revised = [seed.product.files for seed in state.submit.seeds if seed.task is None]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with drafts_in(folder) as drafts:
+
+            async def fetch(name: str) -> Path:
+                content, mode = await service.file(state, name, files[name]), files[name].mode
+                draft = drafts.add(content, runnable((mode or 0o666) & 0o777, content))
+                if mode and name in inputs and inputs[name].mode:
+                    set_mode(draft, mode & 0o777)
+                return draft
+
+            def place_all(written: Mapping[str, Path]) -> dict[str, Beside]:
+                for draft in written.values():
+                    sync(draft)
+                with saved_files(service.settings.cache) as saved:
+                    found, passed = [inputs, *revised], state.status == "done"
+                    places = _Places(folder.resolve(), files, found, saved, passed=passed)
+                    return {n: b for n, draft in written.items() if (b := places.put(n, draft))}
+
+            return Saved(folder, await asyncio.to_thread(place_all, await each(files, fetch)))
+    except (OSError, UnicodeError) as error:
+        path = getattr(error, "filename2", None) or f"in {folder}"
+        raise InputError(
+            f"Cannot write {path}: {getattr(error, 'strerror', error)}. "
+            f"Nothing is lost: gavel result {state.id} --out DIR"
+        ) from None
+
+
+class _Places:
+    """Finds each file of one save its place. `found` are the files that the goal began with."""
+
+    def __init__(
+        self,
+        root: Path,
+        files: Mapping[str, Blob],
+        found: Sequence[Mapping[str, Blob]],
+        saved: SavedFiles,
+        *,
+        passed: bool,
+    ) -> None:
+        self._root, self._files, self._found = root, files, found
+        self._saved, self._passed = saved, passed
+        self._reserved = {str(p).casefold() for n in files for p in (n, *PurePosixPath(n).parents)}
+        self._placed: set[int] = set()
+        """By inode, since a file system may take two of the names for one."""
+
+    def put(self, name: str, draft: Path) -> Beside | None:
+        *folders, last = name.split("/")
+        parent = self._root
+        for folder in folders:
+            parent = next(path for path in self._choices(parent / folder) if _enter(path))
+        own = self._root / name
+        why = "" if parent == own.parent else _NO_FOLDER
+        for path in self._choices(parent / last):
+            if not (obstacle := self._take(path, name, draft)):
+                break
+            why = why or obstacle
+            _follow_privacy(draft, path)
+        self._placed.add(path.lstat().st_ino)
+        return Beside(path.relative_to(self._root).as_posix(), why) if why else None
+
+    def _choices(self, path: Path) -> Iterator[Path]:
+        """Always in the same order, so that saving again finds the copy that it made before."""
+        yield path
+        suffix = path.suffix if path.suffix.lower() in _DOCUMENTS else ""
+        stem = path.name.removesuffix(suffix).encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+        for number in count(1):
+            other = path.with_name(f"{stem}.gavel{f'-{number}' * (number > 1)}{suffix}")
+            if other.relative_to(self._root).as_posix().casefold() not in self._reserved:
+                yield other
+
+    def _take(self, path: Path, name: str, draft: Path) -> str | None:
+        """Have the file at this path, or say why it cannot be there."""
+        new, last = Save(self._files[name].sha256, self._passed), self._saved.last(path)
+        if os.path.lexists(path):
+            if (there := _sha256(path)) is None:
+                return _NO_FILE
+            ours = last if last and last.sha256 == there else None
+            if there == new.sha256:
+                if ours and new.passed:
+                    self._saved.note(path, new)
+                return None
+            own_place = path == self._root / name
+            began = [files[name].sha256 for files in self._found if own_place and name in files]
+            if path.lstat().st_ino in self._placed and path.lstat().st_nlink == 1:
+                return _NOT_OURS
+            if not ours and there not in began:
+                return _EDITED if last or began else _NOT_OURS
+            # Work that did not pass may follow only its like, and none that is in use as an input.
+            if not new.passed and (there in began or (ours and ours.passed)):
+                return _NOT_PASSED
+            self._keep_mode(draft, path, name, is_input=there in began[:1])
+        move(draft, path)
+        self._saved.note(path, new)
+        return None
+
+    def _keep_mode(self, draft: Path, old: Path, name: str, *, is_input: bool) -> None:
+        wanted = draft.stat().st_mode
+        take_over(draft, old)
+        if not is_input:
+            # The new content may be more private than the old, or a program where that was none.
+            mode = draft.stat().st_mode & 0o777
+            mode = _within(mode, wanted) if self._files[name].mode else mode
+            set_mode(draft, mode | (wanted & 0o111 & mode >> 2))
+
+
+def _enter(folder: Path) -> bool:
+    """Make the folder if need be. A model chose its name, so a link must not lead elsewhere."""
+    # Git would run a hook that is put there.
+    if folder.name.casefold() == ".git":
+        return False
+    if not os.path.lexists(folder):
+        folder.mkdir(exist_ok=True)
+    return stat.S_ISDIR(folder.lstat().st_mode) and os.access(folder, os.W_OK | os.X_OK)
+
+
+def _sha256(path: Path) -> str | None:
+    """None for all but a readable file. Empty for one that is too large, or is being written."""
+    before = path.lstat()
+    if not stat.S_ISREG(before.st_mode) or not os.access(path, os.R_OK):
+        return None
+    if before.st_size > limits.MAX_FILE_BYTES:
+        return ""
+    with path.open("rb") as file:
+        digest = file_digest(file, "sha256").hexdigest()
+    return digest if path.lstat().st_ctime_ns == before.st_ctime_ns else ""
+
+
+def _follow_privacy(draft: Path, original: Path) -> None:
+    """A version beside a file is open to nobody whom that file shuts out."""
+    if os.path.isfile(original):  # noqa: PTH113 (never raises)
+        set_mode(draft, _within(draft.stat().st_mode & 0o777, original.stat().st_mode))
+
+
+def _within(mode: int, allowed: int) -> int:
+    """`mode` without the other readers and writers that `allowed` lacks."""
+    return mode & (allowed | 0o700 | (allowed & 0o044) >> 2)

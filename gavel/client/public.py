@@ -1,0 +1,204 @@
+"""`gavel.connect()` and `gavel.run()`."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from gavel.client.delivery import Saved, check_folder, save
+from gavel.client.service import Service, open_service
+from gavel.coordinator.state import GoalState
+from gavel.intake.mistakes import validated
+from gavel.intake.preparation import prepare
+from gavel.intake.settings import PathLike, Settings
+from gavel.protocols.goal import Budget
+from gavel.views.events import Event, Narrator
+from gavel.views.result import Result, result_of
+from gavel.views.story import read_story
+from gavel.views.trace import trace_fields
+
+
+class Goal:
+    """A submitted goal. It lives in the journal, so any client can pick it up by its id."""
+
+    def __init__(self, session: Service, id: str) -> None:
+        self._session = session
+        self._goals = session.goals
+        self._saved = Saved(Path(), {})
+        self.id = id
+
+    async def status(self) -> Result:
+        """The goal as it stands now."""
+        return self._saved.told(result_of(*await self._goals.load(self.id)))
+
+    async def result(self) -> Result:
+        """Wait until the goal ends or pauses."""
+        await self._goals.load(self.id)
+        await self._session.serve(self.id)
+        return self._saved.told(result_of(await self._session.at_rest(self.id)))
+
+    async def events(self) -> AsyncIterator[Event]:
+        """Everything from the goal's start until it ends or pauses."""
+        await self._goals.load(self.id)
+        await self._session.serve(self.id)
+        state = GoalState(self.id)
+        narrate = Narrator(state)
+        told: asyncio.Queue[Event | None] = asyncio.Queue()
+        following = asyncio.create_task(
+            self._session.follow(state, lambda event: told.put_nowait(narrate(event)))
+        )
+        following.add_done_callback(lambda _: told.put_nowait(None))
+        try:
+            while not (following.done() and told.empty()):
+                if event := await told.get():
+                    yield event
+            following.result()
+        finally:
+            following.cancel()
+
+    async def trace(self) -> dict[str, Any]:
+        """What `gavel trace --json` prints: every bid, step, prompt and verdict."""
+        story, result = await read_story(self._goals, self.id)
+        return trace_fields(story, result, story.state.tasks.values())
+
+    async def resume(
+        self,
+        *,
+        budget_usd: float | None = None,
+        budget_tokens: int | None = None,
+        budget_minutes: float | None = None,
+    ) -> None:
+        """Go on with an unfinished goal. Each budget is a new total."""
+        totals = {"usd": budget_usd, "tokens": budget_tokens, "minutes": budget_minutes}
+        await self._session.resume(self.id, validated(Budget, totals, "budget"))
+
+    async def cancel(self) -> None:
+        await self._session.cancel(self.id)
+
+    async def approve(self, question: str | None = None) -> None:
+        """Say yes to a question, by default the oldest."""
+        await self._answer(question, approved=True)
+
+    async def deny(self, question: str | None = None) -> None:
+        await self._answer(question, approved=False)
+
+    async def _answer(self, question: str | None, *, approved: bool) -> None:
+        asked = await self._session.questions(self.id, question)
+        await self._session.answer(self.id, [asked[0].id], approved=approved)
+
+    async def save(self, out: PathLike | None = None) -> Path:
+        """Write the delivered files to a folder, by default ./gavel-out/ID/, and return it.
+
+        Afterwards the goal's `Result` says which of them went `beside` a file of yours.
+        """
+        self._saved = await _save(self._session, (await self._goals.load(self.id)).state, out)
+        return self._saved.folder
+
+    async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
+        """A new goal that reruns `task` and what follows from it, and reuses the rest."""
+        id = await self._session.fork(self.id, task, do=do, model=model, budget=Budget())
+        return Goal(self._session, id)
+
+    async def delete(self) -> None:
+        """Remove the goal's journal and files for good."""
+        await self._session.delete([self.id])
+
+
+class Client:
+    def __init__(self, session: Service) -> None:
+        self._session = session
+
+    async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
+        """Start a goal: a sentence or a goal file, with any of a goal file's fields."""
+        prepared = await self._session.prepare(goal, fields)
+        return self.goal(await self._session.submit(prepared, from_goal, start=True))
+
+    def goal(self, id: str) -> Goal:
+        return Goal(self._session, id)
+
+
+def _announce(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+async def _save(session: Service, state: GoalState, out: PathLike | None) -> Saved:
+    saved = await save(session, state, out)
+    for warning in saved.warnings:
+        _announce(f"Warning: {warning}")
+    return saved
+
+
+@asynccontextmanager
+async def connect(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    config: PathLike | None = None,
+    home: PathLike | None = None,
+    model: str | None = None,
+) -> AsyncIterator[Client]:
+    """Use the Gavel at `url` (GAVEL_URL, with GAVEL_TOKEN), or else the home's stack.
+
+    If the home has none up, one runs for as long as the block does.
+    """
+    async with open_service(Settings(config, home, model, url, token), _announce) as session:
+        yield Client(session)
+
+
+def run(
+    goal: str | os.PathLike[str],
+    *,
+    out: PathLike | None = None,
+    from_goal: str | None = None,
+    config: PathLike | None = None,
+    home: PathLike | None = None,
+    model: str | None = None,
+    url: str | None = None,
+    token: str | None = None,
+    **fields: Any,
+) -> Result:
+    """Run a goal to its end or a pause, and save its files to `out` (default ./gavel-out/ID/).
+
+    `goal` is a sentence or a goal file, and `fields` are a goal file's. Bad input raises
+    `InputError`; a goal that fails or pauses returns.
+    """
+    settings = Settings(config, home, model, url, token)
+    check_folder(out)
+    prepared = prepare(settings, goal, fields)
+
+    async def work() -> Result:
+        async with open_service(settings, _announce) as session:
+            id = await session.submit(prepared, from_goal, start=True)
+            try:
+                state = await session.at_rest(id)
+            except asyncio.CancelledError:
+                await session.pause(id)
+                where = f" --url {settings.url}" if settings.url else ""
+                _announce(f"Interrupted. To go on: gavel resume {id}{where}")
+                raise
+            return (await _save(session, state, out)).told(result_of(state))
+
+    # In a thread with a loop of its own, so that the caller's loop and signals are untouched.
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work())
+    ended: Future[None] = Future()
+
+    def drive() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(asyncio.wait([task]))
+        ended.set_result(None)
+
+    threading.Thread(target=drive, name="gavel-run", daemon=True).start()
+    try:
+        ended.result()
+    except BaseException:
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(task.cancel)
+        ended.result()
+        raise
+    return task.result()

@@ -1,0 +1,270 @@
+"""A Gavel behind a URL. It reads the same records as a local session, so all else is shared."""
+
+import asyncio
+import json
+import secrets
+import time
+from base64 import b64decode
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+
+from gavel.client.http import Api, open_api
+from gavel.client.service import Service
+from gavel.cluster.goals.client import Loaded, loaded, still_running, unknown_goal
+from gavel.coordinator.state import GoalState
+from gavel.intake.batches import each
+from gavel.intake.preparation import Prepared
+from gavel.intake.settings import Settings
+from gavel.intake.submission import keyed_id, read_input
+from gavel.protocols import steps, subjects
+from gavel.protocols.cost import Cost
+from gavel.protocols.errors import BadMessageError, GavelError, InputError, UnavailableError
+from gavel.protocols.events import RECORD, Event, Record, Summary
+from gavel.protocols.files import MANIFEST, Blob
+from gavel.protocols.goal import Budget
+from gavel.protocols.messages import ACTIVITY, Activity
+from gavel.protocols.transcript import TRANSCRIPT, Transcript
+from gavel.views.findings import Findings, Forget, Forgotten
+from gavel.views.standings import Market
+from gavel.web.shapes import Goal, GoalList, ListedGoal, Me
+
+M = TypeVar("M", bound=BaseModel)
+
+_PAUSE_SECONDS = 5.0
+_OBEY_SECONDS = 30.0
+_POLL_SECONDS = 0.1
+
+
+def _path(id: str) -> str:
+    if not subjects.is_token(id):
+        raise unknown_goal(id)
+    return f"/goals/{id}"
+
+
+def _parsed(api: Api, shape: type[M], body: bytes) -> M:
+    try:
+        return shape.model_validate_json(body)
+    except ValidationError:
+        raise _foreign(api) from None
+
+
+def _foreign(api: Api) -> UnavailableError:
+    return UnavailableError(
+        f"The answer of {api.url} cannot be read. Check that the URL is Gavel's, and that its "
+        "version is this one's."
+    )
+
+
+class _Archive:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    async def _transcript(self, id: str, *, steps: bool = False) -> Transcript:
+        response = await self._api.patiently("GET", f"{_path(id)}/journal", params={"steps": steps})
+        try:
+            return TRANSCRIPT.decode(response.content)
+        except BadMessageError:
+            raise _foreign(self._api) from None
+
+    async def load(self, id: str) -> Loaded:
+        transcript = await self._transcript(id)
+        return loaded(id, transcript.inbox, transcript.records)
+
+    async def history(self, id: str) -> list[Record]:
+        return [RECORD.decode(stored.body) for stored in (await self._transcript(id)).records]
+
+    async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
+        return (await self._transcript(id, steps=True)).steps
+
+    async def summaries(self) -> AsyncGenerator[Summary]:
+        query: dict[str, float] = {"limit": 300}
+        while True:
+            response = await self._api.patiently("GET", "/goals", params=query)
+            page = _parsed(self._api, GoalList, response.content)
+            for goal in page.goals:
+                yield _summary(goal)
+            if page.next is None:
+                return
+            query["before"] = page.next
+
+
+def _summary(goal: ListedGoal) -> Summary:
+    return Summary(
+        **goal.model_dump(exclude={"spent_usd", "tokens"}),
+        spent=Cost(round((goal.spent_usd or 0) * 1e9), goal.tokens),
+        priced=goal.spent_usd is not None,
+        scored=0,
+    )
+
+
+class Remote(Service):
+    has_workers = True
+
+    def __init__(
+        self, settings: Settings, api: Api, me: Me, announce: Callable[[str], None]
+    ) -> None:
+        self.settings = settings
+        self.user = me.name
+        self._api = api
+        self._me = me
+        self._announce = announce
+        self._started: set[str] = set()
+
+    @property
+    def goals(self) -> _Archive:
+        return _Archive(self._api)
+
+    def workers_of(self, project: str) -> Literal["pinned"]:
+        return "pinned"
+
+    def is_own(self, goal: Summary) -> bool:
+        return (goal.owner, goal.project) == (self.user, self._me.project)
+
+    async def changes_since(self, id: str) -> list[str]:
+        return []
+
+    async def _ask(self, shape: type[M], method: str, path: str, **parts: Any) -> M:
+        response = await self._api.patiently(method, path, **parts)
+        return _parsed(self._api, shape, response.content)
+
+    async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
+        gathered = prepared.gathered
+        if parent:
+            gathered = await self.named_like((await self.goals.load(parent)).state, prepared)
+        files, skipped = gathered
+        size_mb = sum(path.stat().st_size for path in files.values()) / 2**20
+        if size_mb > self._me.max_body_mb:
+            raise InputError(
+                f"The inputs have {size_mb:,.1f} MiB, over this server's limit of "
+                f"{self._me.max_body_mb:g} MiB. Send less, or have max_body_mb raised in [server]."
+            )
+        spec = prepared.written.spec.model_dump(mode="json", exclude={"inputs"})
+        read = await each(files, lambda name: read_input(files[name]))
+        modes = {name: f"{file.mode:03o}" for name, file in read.items()}
+        # Only here is it known which of them the user named, and which lay in a folder.
+        about = {"skipped": skipped, "modes": modes, "given": list(files)}
+        goal = json.dumps(spec | {"from": parent} | about)
+        parts = [("goal", (None, goal)), *(("files", (n, f.content)) for n, f in read.items())]
+        return await self._create("/goals", files=parts)
+
+    async def fork(
+        self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
+    ) -> str:
+        body = {"task": task, "do": do, "model": model, "budget": budget.model_dump()}
+        return await self._create(f"{_path(parent)}/fork", json=body)
+
+    async def _create(self, path: str, **parts: Any) -> str:
+        key = secrets.token_hex(16)
+        try:
+            sent = await self._ask(Goal, "POST", path, headers={"idempotency-key": key}, **parts)
+        except asyncio.CancelledError:
+            # It may have arrived, and nobody has been told its id.
+            await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
+            raise
+        return self._began(sent.id)
+
+    def _began(self, id: str) -> str:
+        if not self._started:
+            self._announce(f"Models: {', '.join(self._me.models)} (at {self._api.url})")
+        self._started.add(id)
+        return id
+
+    async def resume(self, id: str, budget: Budget) -> None:
+        path = f"{_path(self._began(id))}/resume"
+        await self._api.patiently("POST", path, json={"budget": budget.model_dump()})
+
+    async def serve(self, id: str) -> None:
+        """A server takes up every goal by itself."""
+
+    async def is_served(self, id: str) -> bool:
+        return True
+
+    async def pause(self, id: str) -> None:
+        if id in self._started and not await self._briefly(f"{_path(id)}/pause"):
+            self._announce(f"The server was not reached, so goal {id} may still be running.")
+
+    async def _briefly(self, path: str) -> bool:
+        with suppress(GavelError, TimeoutError):
+            async with asyncio.timeout(_PAUSE_SECONDS):
+                return bool(await self._api.once("POST", path))
+        return False
+
+    async def cancel(self, id: str) -> bool:
+        if (await self._ask(Goal, "GET", _path(id))).status not in ("running", "paused"):
+            return False
+        await self._api.patiently("POST", f"{_path(id)}/cancel")
+        await self._api.patiently("GET", _path(id), params={"wait": _OBEY_SECONDS})
+        return True
+
+    async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
+        path, deadline = _path(id), time.monotonic() + _OBEY_SECONDS
+        for question in questions:
+            verb = "approve" if approved else "deny"
+            await self._api.once("POST", f"{path}/{verb}", json={"question": question})
+        while "answer" in (await self._ask(Goal, "GET", path)).pending:
+            if time.monotonic() > deadline:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def delete(self, ids: Sequence[str]) -> None:
+        # A lone goal is not read first, so that one whose journal is damaged can go too.
+        for id, goal in (await each(ids if len(ids) > 1 else (), self.goals.load)).items():
+            if goal.is_due:
+                raise still_running(id)
+        await each(ids, lambda id: self._api.once("DELETE", _path(id)))
+
+    async def follow(
+        self,
+        state: GoalState,
+        hear: Callable[[Event], None],
+        show: Callable[[Activity], None] = lambda activity: None,
+    ) -> None:
+        async with aclosing(self._api.frames(f"{_path(state.id)}/journal/events")) as frames:
+            async for name, data in frames:
+                if name == "activity":
+                    show(ACTIVITY.decode(b64decode(data)))
+                    continue
+                record = RECORD.decode(b64decode(data))
+                for event in record.events:
+                    state.apply(event, record.at)
+                    hear(event)
+
+    async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
+        path = f"{_path(state.id)}/files/{quote(name)}"
+        return (await self._api.patiently("GET", path)).content
+
+    async def inputs(self, state: GoalState) -> dict[str, Blob]:
+        response = await self._api.patiently("GET", f"{_path(state.id)}/journal/inputs")
+        try:
+            return MANIFEST.decode(response.content)
+        except BadMessageError:
+            raise _foreign(self._api) from None
+
+    async def market(self) -> Market:
+        return await self._ask(Market, "GET", "/agents")
+
+    async def findings(self, space: str | None, query: str, limit: int) -> Findings:
+        asked = {"q": query, "limit": limit} | ({"space": space} if space else {})
+        return await self._ask(Findings, "GET", "/memory", params=asked)
+
+    async def forget(self, space: str | None, which: Forget) -> int:
+        response = await self._api.once(
+            "POST", "/memory/forget", params=space and {"space": space}, json=which.model_dump()
+        )
+        done = _parsed(self._api, Forgotten, response.content)
+        if done.warning:
+            self._announce(f"Warning: {done.warning}")
+        return done.forgotten
+
+
+@asynccontextmanager
+async def open_remote(settings: Settings, announce: Callable[[str], None]) -> AsyncIterator[Remote]:
+    assert settings.url
+    async with open_api(settings.url, settings.token, announce) as api:
+        # Not patiently: a wrong URL must fail at once.
+        me = _parsed(api, Me, (await api.once("GET", "/me")).content)
+        yield Remote(settings, api, me, announce)

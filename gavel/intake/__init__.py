@@ -1,0 +1,1 @@
+"""From what a user wrote to settings and goals that are known to be sound."""

@@ -1,0 +1,78 @@
+"""The `once` calls that a fork or a revision takes over, so that it does not make them again."""
+
+from collections.abc import Collection
+
+from gavel.cluster.goals.client import Goals
+from gavel.coordinator.state import GoalState
+from gavel.intake.batches import each
+from gavel.protocols import steps, subjects
+from gavel.protocols.files import Blob
+from gavel.protocols.steps import Inherited, OnceCall
+
+
+async def inherit_for_revision(goals: Goals, parent: GoalState, id: str) -> None:
+    """A revision is new work, so it redoes none of the calls."""
+    found = await _known_to(goals, parent)
+    calls = [call.model_copy(update={"task": "", "redone": False}) for call in found.calls]
+    await _add(goals, id, Inherited(calls=tuple(calls), relatives=found.relatives))
+
+
+async def inherit_for_fork(goals: Goals, parent: GoalState, id: str, kept: Collection[str]) -> None:
+    """`kept` are the tasks that the fork does not redo."""
+    # The others may be resumed or forked again, and must then not repeat this fork's calls.
+    news = Inherited(relatives={id: 0})
+    # These two first, so that of two forks that are made together, one finds and tells the other.
+    await _add(goals, id, Inherited())
+    await _add(goals, parent.id, news)
+    found = await _known_to(goals, parent)
+    relatives = {goal: seq for goal, seq in found.relatives.items() if goal != id}
+    calls = tuple(
+        call.model_copy(update={"redone": call.task != "" and call.task not in kept})
+        for call in found.calls
+    )
+
+    async def copy(blob: Blob) -> None:
+        await goals.files.put(id, await goals.files.get(parent.id, blob))
+
+    async def tell_unless_deleted(goal: str) -> None:
+        if await goals.journal.last(subjects.steps(goal, subjects.ANY)):
+            await _add(goals, goal, news)
+
+    ends = (call.ended for call in calls if call.task and call.ended)
+    await each({blob for ended in ends for blob in ended.changes.values() if blob}, copy)
+    await _add(goals, id, Inherited(calls=calls, relatives=relatives, origin=found.origin))
+    await each(relatives.keys() - {parent.id}, tell_unless_deleted)
+
+
+async def _known_to(goals: Goals, state: GoalState) -> Inherited:
+    """The calls are copied, since the new goal may outlive the others."""
+
+    async def read(name: str) -> list[steps.Entry]:
+        return steps.entries(await goals.journal.read(subjects.steps(state.id, name)))
+
+    # The goal may be running, so its end is noted first, and then which awards it has.
+    last = await goals.journal.last(subjects.steps(state.id, subjects.ANY))
+    state = (await goals.load(state.id)).state
+    awards: dict[str, str] = {}
+    for task in state.tasks.values():
+        awards |= {award: task.id for award in task.effects if award not in awards}
+    awards |= {award: holding.attempt.task.id for award, holding in state.holdings.items()}
+    logs: dict[str, list[steps.Entry]] = {}
+    found = await each(awards, read)
+    for award, task_id in awards.items():
+        logs.setdefault(task_id, []).extend(found[award])
+    own = (
+        OnceCall(goal=state.id, task=task_id, call=call, ended=ended)
+        for task_id, log in logs.items()
+        for call, ended in steps.once_calls(log).items()
+    )
+    older = steps.inherited(await read(steps.INHERITED_LOG), state.submit.parent)
+    relatives = older.relatives | {state.id: last.seq if last else 0}
+    return Inherited(
+        calls=(*older.calls, *own), relatives=relatives, origin=older.origin or state.id
+    )
+
+
+async def _add(goals: Goals, id: str, entry: Inherited) -> None:
+    subject = subjects.steps(id, steps.INHERITED_LOG)
+    await goals.journal.append(subject, steps.ENTRIES.encode((entry,)), after=None)

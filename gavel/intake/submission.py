@@ -1,0 +1,209 @@
+"""Puts a goal's files, and what it takes from another goal, in place before it is submitted."""
+
+import asyncio
+import secrets
+import stat
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from gavel.blackboard.kernel import Kernel
+from gavel.cluster.goals.client import Goals
+from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
+from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Task
+from gavel.intake.batches import each
+from gavel.intake.inheritance import inherit_for_fork, inherit_for_revision
+from gavel.intake.inputs import Gathered
+from gavel.intake.mistakes import validated
+from gavel.intake.revision import Start, overlaid
+from gavel.protocols import steps, subjects
+from gavel.protocols.award import result_key
+from gavel.protocols.board import Dot, Write
+from gavel.protocols.commands import Seed, Submit
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import MANIFEST, Blob
+from gavel.protocols.goal import GoalSpec
+from gavel.protocols.product import PRODUCT, Product
+from gavel.protocols.project import SERVER, Project
+
+
+def new_id() -> str:
+    # The letter keeps an id from being read as a number in YAML or a spreadsheet.
+    return f"g{secrets.token_hex(5)}"
+
+
+def keyed_id(owner: str, key: str) -> str:
+    """For an idempotency key: the same on every server, so the journal settles a race."""
+    return "g" + sha256(f"{owner}/{key}".encode()).hexdigest()[:24]
+
+
+class Submission:
+    def __init__(self, goals: Goals, id: str, owner: str) -> None:
+        self._goals = goals
+        self.id = id
+        self._owner = owner
+        self._inputs: dict[str, Blob] = {}
+        self._uploaded: set[str] = set()
+        self._seeds: list[Seed] = []
+        self._parent: str | None = None
+        self._read_at: float | None = None
+
+    async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
+        """`modes` are the user's, where the files are only a server's copies."""
+
+        async def put(name: str) -> Blob:
+            content, own = await read_input(gathered.files[name])
+            mode = own if modes is None else modes.get(name)
+            blob = await self._goals.files.put(self.id, content)
+            self._uploaded.add(blob.sha256)
+            # Whoever saves the file will own it, and must be able to read it.
+            return blob if mode is None else blob._replace(mode=mode | stat.S_IRUSR)
+
+        self._inputs |= await each(gathered.files, put)
+
+    async def revise(self, parent: GoalState) -> None:
+        """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
+        product = deliverable(parent)
+        if parent.status in ("running", "paused") or not (product.answer or product.files):
+            raise InputError(
+                f"Goal {parent.id} is {parent.status} and has no finished deliverable to revise."
+            )
+        findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
+        product = product.model_copy(update={"findings": findings})
+        earlier = Start(await stored_inputs(self._goals, parent), product)
+        start = await overlaid(earlier, self._inputs, partial(self._read, parent))
+        await self._inherit(parent, start.inputs, [(None, start.product)])
+        await inherit_for_revision(self._goals, parent, self.id)
+
+    async def _read(self, parent: GoalState, blob: Blob) -> bytes:
+        return await self._goals.files.get(
+            self.id if blob.sha256 in self._uploaded else parent.id, blob
+        )
+
+    async def fork(
+        self, parent: GoalState, task: str, *, do: str | None, model: str | None
+    ) -> GoalSpec:
+        """The parent's plan, with all that does not follow from `task` already done."""
+        plan = _reachable(parent.finals.values(), lambda t: t.needs)
+        tasks = [t for t in work_tasks(parent) if t in plan]
+        if parent.tasks.get(task) not in plan:
+            names = ", ".join(t.id for t in tasks[:20]) or "none yet"
+            raise InputError(f"Goal {parent.id} has no task {task!r}. Its tasks are: {names}.")
+        redone = _reachable([parent.tasks[task]], lambda t: t.dependents)
+        kept: list[tuple[Task | None, Product]] = [
+            (None, seed.product) for seed in parent.submit.seeds if seed.task is None
+        ]
+        kept += [
+            (t, t.delivered.product)
+            for t in tasks
+            if t.status == "done" and t.delivered and t not in redone
+        ]
+        await self._inherit(parent, await stored_inputs(self._goals, parent), kept)
+        await inherit_for_fork(self._goals, parent, self.id, {t.id for t, _ in kept if t})
+        changes = {k: value for k, value in (("do", do), ("model", model)) if value is not None}
+        specs = [
+            t.spec.model_dump()
+            | {"needs": [need.id for need in t.needs]}
+            | (changes if t.id == task else {})
+            for t in tasks
+            if t.spec
+        ]
+        fields = parent.spec.model_dump() | {"tasks": specs, "budget": parent.budget}
+        return validated(GoalSpec, fields, "fork")
+
+    async def _inherit(
+        self, parent: GoalState, inputs: dict[str, Blob], kept: list[tuple[Task | None, Product]]
+    ) -> None:
+        files, self._parent, self._inputs = self._goals.files, parent.id, inputs
+        self._read_at = parent.read_at
+
+        async def copy(blob: Blob) -> None:
+            if blob.sha256 not in self._uploaded:
+                await files.put(self.id, await files.get(parent.id, blob))
+
+        await each([*self._inputs.values(), *(b for _, p in kept for b in p.files.values())], copy)
+        for task, product in kept:
+            attempt = task.kept if task else None
+            self._seeds.append(
+                Seed(
+                    task=task.id if task else None,
+                    product=_foreign(product, parent.id),
+                    dot=Dot(f"seed{len(self._seeds) + 1}", 1),
+                    specialist=attempt.specialist if attempt else None,
+                    model=attempt.model if attempt else None,
+                )
+            )
+        await each(range(len(self._seeds)), lambda index: self._plant(self._seeds[index]))
+
+    async def _plant(self, seed: Seed) -> None:
+        """Replicas fetch a seed like any delta that they lack: from its writer's step log."""
+        write = Write("assign", result_key(seed.dot.writer), PRODUCT.encode(seed.product))
+        delta = Kernel().draft(seed.dot, [write])
+        body = steps.ENTRIES.encode((steps.Posted(delta=delta),))
+        await self._goals.journal.append(subjects.steps(self.id, seed.dot.writer), body, after=None)
+
+    async def send(
+        self, spec: GoalSpec, skipped: Mapping[str, str], project: Project = SERVER
+    ) -> None:
+        goals = self._goals
+        manifest = MANIFEST.encode(self._inputs) if self._inputs else None
+        submit = Submit(
+            at=goals.clock(),
+            spec=spec.model_copy(update={"inputs": ()}),
+            inputs=await goals.files.put(self.id, manifest) if manifest else None,
+            skipped=dict(skipped),
+            owner=self._owner,
+            project=project,
+            read_at=None if self._uploaded else self._read_at,
+            parent=self._parent,
+            seeds=tuple(self._seeds),
+        )
+        await goals.command(self.id, submit)
+
+    async def discard(self) -> None:
+        """Remove what was put in place for a goal that was never sent."""
+        await self._goals.files.drop(self.id)
+        await self._goals.journal.purge(subjects.steps(self.id, subjects.ANY))
+
+
+async def stored_inputs(goals: Goals, state: GoalState) -> dict[str, Blob]:
+    manifest = state.submit.inputs
+    return MANIFEST.decode(await goals.files.get(state.id, manifest)) if manifest else {}
+
+
+class InputFile(NamedTuple):
+    content: bytes
+    mode: int
+
+
+async def read_input(path: Path) -> InputFile:
+    try:
+        return InputFile(await asyncio.to_thread(path.read_bytes), path.stat().st_mode & 0o777)
+    except OSError as error:
+        raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
+
+
+def _reachable(start: Iterable[Task], edges: Callable[[Task], list[Task]]) -> set[Task]:
+    order = list(start)
+    found = set(order)
+    for task in order:
+        order += [other for other in edges(task) if other not in found]
+        found.update(edges(task))
+    return found
+
+
+def _foreign(product: Product, goal: str) -> Product:
+    """Award ids repeat from goal to goal, so a file's history is marked with where it was made."""
+    versions = {
+        path: version.model_copy(
+            update={
+                "award": f"{goal}-{version.award}",
+                "replaces": tuple(f"{goal}-{award}" for award in version.replaces),
+            }
+        )
+        for path, version in product.versions.items()
+    }
+    return product.model_copy(update={"versions": versions})

@@ -1,0 +1,1 @@
+"""`gavel serve`, on an existing Ray cluster and NATS."""

@@ -1,0 +1,155 @@
+"""Turns the config and its plugins into the crew that `gavel serve` keeps running.
+
+It runs as a process of its own, so that a plugin's modules are read afresh each time, and one that
+crashes or hangs on import takes nothing with it.
+"""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from hashlib import sha256
+from importlib import import_module
+from pathlib import Path
+
+from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.ray import plugin_bundle
+from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.instruments import check_tracing
+from gavel.intake.mistakes import expanded
+from gavel.intake.settings import Settings
+from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.deployment import Deployment, NatsAccess
+from gavel.protocols.errors import GavelError, InputError
+
+READ_SECONDS = 120
+# Time for a new machine to boot and pull its image.
+_REPLACEMENT_SECONDS = 600.0
+_PACKAGES = ("protocols", "blackboard", "coordinator", "agents", "cluster")
+
+
+class Order(Wire):
+    config: str | None
+    home: str
+    model: str | None
+    servers: tuple[str, ...]
+    folder: str
+    """Where the archive goes."""
+
+    def settings(self) -> Settings:
+        return Settings(self.config, self.home, self.model)
+
+    def left_out(self, settings: Settings) -> list[Path]:
+        """What lies beside a plugin without being part of it."""
+        return [path for path in (settings.config_file, settings.home, settings.cache) if path]
+
+
+class Staffing(Wire):
+    crew: Crew
+    sources: tuple[str, ...]
+    """The plugins' source files, installed modules included."""
+
+
+_ORDER: Codec[Order] = Codec(Order)
+_ANSWER: Codec[Staffing | str] = Codec(Staffing | str)
+
+
+async def read_crew(order: Order) -> Staffing:
+    """Raises `InputError`, naming the file or field."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True
+    )
+    try:
+        body, _ = await asyncio.wait_for(process.communicate(_ORDER.encode(order)), READ_SECONDS)
+    except TimeoutError:
+        raise InputError(f"plugins: importing them took over {READ_SECONDS} s.") from None
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+    if not body:
+        raise InputError(f"plugins: importing them ended Python with status {process.returncode}.")
+    if isinstance(answer := _ANSWER.decode(body), str):
+        raise InputError(answer)
+    return answer
+
+
+def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
+    section = settings.written.nats
+
+    def secret(field: str, name: str | None) -> str | None:
+        value = settings.environ.get(name or "", "").strip()
+        if name and not value:
+            raise InputError(f"{settings.config_file}: nats.{field}: set the variable {name}.")
+        return value or None
+
+    folder = settings.config_file.parent if settings.config_file else Path()
+    given = {field: getattr(section, field) for field in plugin_bundle.NATS_FILES}
+    return NatsAccess(
+        servers=servers,
+        token=secret("token_env", section.token_env),
+        user=section.user,
+        password=secret("password_env", section.password_env),
+        replicas=section.replicas,
+        **{field: str(folder / expanded(path)) for field, path in given.items() if path},
+    )
+
+
+def _staff(order: Order) -> Staffing:
+    from gavel.cluster.nats.connect import check_access
+
+    settings = order.settings()
+    config, access = settings.config, nats_access(settings, order.servers)
+    if not config.models:
+        raise InputError(
+            "gavel serve needs a model endpoint: it runs no local model. Add a [models.NAME] "
+            "section to gavel.toml, or set OPENAI_API_KEY, or OPENAI_BASE_URL with GAVEL_MODEL."
+        )
+    check_access(access)
+    check_tracing(config, settings.environ)
+    deployment = Deployment(
+        config=config,
+        nats=access,
+        specialists=tuple(settings.catalog.specialists),
+        home="",
+        cache="",
+        relay_logs=True,
+        replacement_seconds=_REPLACEMENT_SECONDS,
+    )
+    # Only what the config and the plugins name goes to the nodes.
+    keys = {name: settings.environ[name] for name in settings.key_names if name in settings.environ}
+    packed = plugin_bundle.pack(deployment, keys, order.left_out(settings), Path(order.folder))
+    digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
+    for path in (*settings.catalog.files, *_own_code()):
+        # A plugin may look for a file that is not there.
+        with suppress(OSError):
+            digest.update(path.read_bytes())
+    crew = Crew(deployment=deployment, fingerprint=digest.hexdigest(), standby=True, cargo=packed)
+    return Staffing(crew=crew, sources=tuple(map(str, settings.catalog.files)))
+
+
+def _own_code() -> list[Path]:
+    """So that an upgrade replaces the actors, whether or not the version number has changed."""
+    files = []
+    for name in _PACKAGES:
+        for folder in import_module(f"gavel.{name}").__path__:
+            files += sorted(p for p in Path(folder).rglob("*") if p.suffix in (".py", ".md"))
+    return files
+
+
+def _main() -> None:
+    # What a plugin prints is no part of the answer.
+    with os.fdopen(os.dup(1), "wb") as pipe:
+        os.dup2(2, 1)
+        logs.log_to_stderr()
+        answer: Staffing | str
+        try:
+            answer = _staff(_ORDER.decode(sys.stdin.buffer.read()))
+        except GavelError as error:
+            answer = str(error)
+        pipe.write(_ANSWER.encode(answer))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,176 @@
+"""`gavel serve`: the API, the metrics and the supervisor, on an existing Ray cluster and NATS."""
+
+import asyncio
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gavel.agents.specialists.stamps import Stamps, stamps_of
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.expiry import keep_expiring
+from gavel.cluster.nats.connection import Link, connect
+from gavel.cluster.nats.lease import Lease
+from gavel.cluster.nats.step_logs import PatientJournal
+from gavel.cluster.ray import plugin_bundle
+from gavel.cluster.ray.driver_process import RemoteRay
+from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.metrics_server import serving_metrics
+from gavel.protocols import subjects
+from gavel.protocols.config import Config
+from gavel.protocols.errors import FencedError, GavelError, InputError
+from gavel.serve.cluster_spec import Order, Staffing, nats_access, read_crew
+from gavel.web.context import Site
+from gavel.web.server import serving
+
+WATCH_SECONDS = 2.0
+_NATS_PATIENCE_SECONDS = 20.0
+
+log = logs.get_logger()
+
+
+class Addresses(NamedTuple):
+    ray: str
+    namespace: str
+    host: str | None
+    port: int | None
+    metrics_port: int | None
+
+
+class Server:
+    def __init__(self, order: Order, addresses: Addresses, reload: asyncio.Event) -> None:
+        """Set `reload` to have the config read again, changed or not."""
+        self._reload_wanted = reload
+        self._order = order
+        self._addresses = addresses
+        self._name = f"serve-{secrets.token_hex(4)}"
+        self._api = AsyncExitStack()
+        self._sources: tuple[str, ...] = ()
+
+    async def run(self, announce: Callable[[str, str], None]) -> None:
+        """Announces the API's and the metrics' URLs. Cancelling it leaves the actors running."""
+        stamps = await asyncio.to_thread(self._stamps)
+        crew = (await self._read()).crew
+        where, access = self._addresses, crew.deployment.nats
+        self._ray = RemoteRay(where.ray, where.namespace, crew, Path(self._order.folder))
+        self._config, self._access = crew.deployment.config, access
+        logs.hide([access.token or "", access.password or ""])
+        section = self._config.server
+        self._host = where.host or section.host
+        metrics_port = section.metrics_port if where.metrics_port is None else where.metrics_port
+        async with (
+            connect(access, self._name, patience_seconds=_NATS_PATIENCE_SECONDS) as self._link,
+            connect(access, self._name) as patient,
+            serving_metrics(patient.bus, host=self._host, port=metrics_port) as metrics_url,
+            self._api,
+        ):
+            await patient.bus.subscribe(subjects.LOGS, _print_line)
+            url = await self._open_api(section.port if where.port is None else where.port)
+            announce(url, metrics_url)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._supervise(patient))
+                    tasks.create_task(self._watch(stamps))
+            except* GavelError as errors:
+                raise _first(errors) from None
+
+    async def _read(self) -> Staffing:
+        staffing = await read_crew(self._order)
+        self._sources = staffing.sources
+        if packed := staffing.crew.cargo:
+            logs.hide(packed.environ.values())
+        return staffing
+
+    async def _open_api(self, port: int) -> str:
+        site = Site(Path(self._order.config) if self._order.config else None)
+        api = serving(self._link, self._config, os.environ, host=self._host, port=port, site=site)
+        url = await self._api.enter_async_context(api)
+        self._port = int(url.rpartition(":")[2])
+        return url
+
+    async def _supervise(self, link: Link) -> None:
+        """One serve at a time supervises. Any other answers requests, and waits its turn."""
+        journal = PatientJournal(link.journal, link.bus)
+        lease = Lease(self._name, journal, subjects.SUPERVISOR_LEASE)
+        goals = Goals(link.journal, link.files, time.time)
+        while True:
+            await lease.acquire(asyncio.Event())
+            log.info("supervising", serve=self._name)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(lease.keep())
+                    tasks.create_task(self._ray.run())
+                    tasks.create_task(keep_expiring(goals, lambda: self._config.server.expire_days))
+            except* FencedError:
+                log.warning("another gavel serve has taken over supervising")
+            finally:
+                await lease.release()
+
+    async def _watch(self, loaded: Stamps) -> None:
+        """A change counts once the files have stood still, so that half a save is not loaded."""
+        latest = loaded
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._reload_wanted.wait(), WATCH_SECONDS)
+            before, latest = latest, await asyncio.to_thread(self._stamps)
+            if self._reload_wanted.is_set() or loaded != latest == before:
+                self._reload_wanted.clear()
+                loaded = latest
+                try:
+                    await self._reload()
+                except GavelError as error:
+                    log.error("the new config is refused; the old one runs on", cause=str(error))
+                self._drop_archives()
+
+    async def _reload(self) -> None:
+        crew = (await self._read()).crew
+        if crew == self._ray.crews[0]:
+            return
+        config = crew.deployment.config
+        if crew.deployment.nats != self._access or _listening(config) != _listening(self._config):
+            raise InputError("A change to [nats], a host or a port needs gavel serve restarted.")
+        # A rehearsal, so that the running API is not given up for one that cannot start.
+        async with serving(self._link, config, os.environ, host="127.0.0.1", port=0):
+            pass
+        await self._ray.change(crew)
+        await self._api.aclose()
+        self._config = config
+        try:
+            await self._open_api(self._port)
+        except GavelError as error:
+            # Not to be taken for a refusal: no API is left, so serve must end.
+            raise ExceptionGroup("the API did not start again", [error]) from None
+        log.info("the new config is loaded")
+
+    def _stamps(self) -> Stamps:
+        """Of every file that the crew is made from. A broken config names no further ones."""
+        settings = self._order.settings()
+        paths = {str(settings.config_file or "")}
+        with suppress(GavelError, OSError):
+            access = nats_access(settings, self._order.servers)
+            paths |= {getattr(access, field) or "" for field in plugin_bundle.NATS_FILES}
+            files = plugin_bundle.listing(settings.written, self._order.left_out(settings))
+            paths |= set(map(str, files.values()))
+        return stamps_of(filter(None, (*paths, *self._sources)))
+
+    def _drop_archives(self) -> None:
+        needed = {crew.cargo.archive for crew in self._ray.crews if crew.cargo}
+        for path in Path(self._order.folder).iterdir():
+            if str(path) not in needed and path.is_file():
+                path.unlink()
+
+
+def _listening(config: Config) -> tuple[str, int, int]:
+    return config.server.host, config.server.port, config.server.metrics_port
+
+
+def _print_line(line: bytes) -> None:
+    print(line.decode(errors="replace"), file=sys.stderr, flush=True)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

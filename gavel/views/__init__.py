@@ -1,0 +1,1 @@
+"""What is stored, as commands, clients and the API show it."""

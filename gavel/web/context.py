@@ -1,0 +1,192 @@
+"""What the routes share, and the one way in which a route gets at a goal: as its user may."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from fastapi import Depends, Request
+
+from gavel.agents.memory.sweeping import sweep
+from gavel.agents.redaction import Redactor
+from gavel.cluster.goals.client import DamagedError, Goals, Loaded, unknown_goal
+from gavel.cluster.nats.connection import Link
+from gavel.coordinator.state import GoalState
+from gavel.intake.dollar_caps import unpriced
+from gavel.protocols import subjects
+from gavel.protocols.config import Config
+from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
+from gavel.protocols.messages import Heartbeat
+from gavel.protocols.project import SERVER, Project
+from gavel.views.standings import roll_call
+from gavel.views.story import Story, story_of
+from gavel.web.errors import RefusedError
+from gavel.web.users import Tokens, User
+
+MAX_WATCHERS_PER_USER = 256
+RETRY_LATER = {"retry-after": "10"}
+_ANSWER_SECONDS = 3.0
+_ROLL_CALL_SECONDS = 0.3
+
+
+class Site(NamedTuple):
+    """What the API serves, beyond the config as it was loaded."""
+
+    config_file: Path | None = None
+    project: Project = SERVER
+    reload_changed: Callable[[], Awaitable[None]] | None = None
+    """Has the agents follow the files on disk, where nothing watches those."""
+    indexes: tuple[Path, ...] = ()
+    """The folders of the indexes on this machine."""
+
+
+class Desk:
+    def __init__(
+        self,
+        link: Link,
+        config: Config,
+        skills: Collection[str],
+        redactor: Redactor,
+        tokens: Tokens,
+        site: Site,
+    ) -> None:
+        self.link = link
+        self.project = site.project.model_copy(update={"unpriced": tuple(unpriced(config))})
+        self.tokens = tokens
+        self._site = site
+        self.config = config
+        self.skills = skills
+        self.redactor = redactor
+        self.goals = Goals(link.journal, link.files, time.time)
+        self.closing = asyncio.Event()
+        self.arriving: dict[str, tuple[str, asyncio.Event]] = {}
+        """The goals whose submission is being stored, each with its owner."""
+        self.deleting: dict[str, asyncio.Task[None]] = {}
+        self._watchers: Counter[str] = Counter()
+        self._owners: dict[str, str | None] = {}
+        """Of the open goals, as of the last look."""
+
+    async def load(self, user: User, id: str) -> Loaded:
+        """Another user's goal looks just like one that does not exist."""
+        try:
+            goal = await self.goals.load(id)
+        except InputError:
+            raise no_goal(id) from None
+        except DamagedError as error:
+            is_shown = self.shows(user, error.state)
+            raise RefusedError(409, str(error)) if is_shown else no_goal(id) from None
+        self._admit(user, goal.state)
+        return goal
+
+    async def story(self, user: User, id: str) -> Story:
+        """Like `load`, with the awards from the same reading of the journal, so that they agree."""
+        try:
+            story = story_of(id, await self.goals.history(id), {})
+        except InputError:
+            raise no_goal(id) from None
+        if not story.state.opened:
+            return Story((await self.load(user, id)).state)
+        self._admit(user, story.state)
+        return story
+
+    def _admit(self, user: User, state: GoalState) -> None:
+        if state.deleted or not self.shows(user, state):
+            raise no_goal(state.id)
+
+    def shows(self, user: User, state: GoalState) -> bool:
+        is_allowed = user.may_see(owner_of(state)) and self.serves(state.project.folder)
+        return is_allowed and self.tokens.admits(user) and state.id not in self.deleting
+
+    def serves(self, project: str) -> bool:
+        """Another project's goals are not here, but those that have no project are."""
+        return not project or self.project.covers(project)
+
+    async def sweep(self) -> None:
+        for folder in self._site.indexes:
+            await sweep(folder, self.link.journal)
+
+    async def follow_changes(self, *, strictly: bool) -> None:
+        """Before work starts. A goal that is under way may go on with what has loaded before."""
+        try:
+            if self._site.reload_changed:
+                await self._site.reload_changed()
+        except UnavailableError as error:
+            if strictly:
+                problem = f"The config or a plugin has changed, and does not load. {error}"
+                raise RefusedError(409, problem) from None
+
+    async def owned(self, owner: str, open_ids: Collection[str]) -> set[str]:
+        """Those of the open goals that are this user's. Each is read only once."""
+        known, owners = self._owners, {}
+        for id in open_ids:
+            try:
+                owners[id] = known[id] if id in known else owner_of((await self.goals.load(id))[0])
+            except (InputError, DamagedError, NewerFormatError):
+                owners[id] = None
+        self._owners = owners
+        return {id for id in owners if owners[id] == owner}
+
+    def check_watchers(self, user: User) -> None:
+        if self._watchers[user.name] >= MAX_WATCHERS_PER_USER:
+            raise RefusedError(
+                429,
+                f"The limit of {MAX_WATCHERS_PER_USER} event streams and waiting requests for "
+                "each user is reached. Close one.",
+                RETRY_LATER,
+            )
+
+    @contextmanager
+    def watching(self, user: User) -> Iterator[None]:
+        """Around a request that stays open to follow a goal."""
+        self._watchers[user.name] += 1
+        try:
+            yield
+        finally:
+            self._watchers[user.name] -= 1
+
+    async def live_agents(self) -> list[Heartbeat]:
+        return await roll_call(self.link.bus, _ROLL_CALL_SECONDS)
+
+    async def ping(self) -> None:
+        """The link waits out an outage, and a request must not."""
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self.link.journal.last(subjects.LEASE)
+        except TimeoutError:
+            raise UnavailableError(
+                "NATS does not answer. Nothing is lost; try again shortly."
+            ) from None
+
+
+def owner_of(state: GoalState) -> str | None:
+    """None if not even its first record could be read."""
+    return state.submit.owner if state.opened else None
+
+
+def no_goal(id: str) -> RefusedError:
+    return RefusedError(404, str(unknown_goal(id)))
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    await desk.ping()
+    return desk
+
+
+async def _user(request: Request) -> User:
+    user: User = request.scope["user"]
+    return user
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]
+TheUser = Annotated[User, Depends(_user)]
+
+
+async def _goal(id: str, desk: TheDesk, user: TheUser) -> Loaded:
+    return await desk.load(user, id)
+
+
+TheGoal = Annotated[Loaded, Depends(_goal)]

@@ -1,0 +1,257 @@
+"""The routes that submit, read, steer and delete goals."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from gavel.client.service import open_questions
+from gavel.cluster.goals.answers import answer
+from gavel.cluster.goals.client import Loaded, still_running
+from gavel.coordinator.deliverable import deliverable
+from gavel.coordinator.state import GoalState
+from gavel.protocols import subjects
+from gavel.protocols.commands import Cancel, Command, Pause, Resume
+from gavel.protocols.errors import BadMessageError, InputError
+from gavel.protocols.events import GoalStatus, Summary
+from gavel.web import intake
+from gavel.web.context import Desk, TheDesk, TheGoal, TheUser, no_goal
+from gavel.web.errors import RefusedError
+from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
+from gavel.web.uploads import read_upload
+from gavel.web.users import User
+
+router = APIRouter(prefix="/goals", tags=["goals"])
+
+_FILING_SECONDS = 3.0
+_NEW_GOAL = {"$ref": "#/components/schemas/NewGoal"}
+_FORM = {
+    "type": "object",
+    "required": ["goal"],
+    "properties": {
+        "goal": {"type": "string", "description": "A sentence, or a NewGoal as JSON."},
+        "files": {"type": "array", "items": {"type": "string", "format": "binary"}},
+    },
+}
+_SUBMISSION = {
+    "required": True,
+    "content": {
+        "application/json": {"schema": _NEW_GOAL},
+        "multipart/form-data": {"schema": _FORM},
+    },
+}
+_Key = Annotated[str | None, Header(min_length=1, max_length=255)]
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": _SUBMISSION})
+async def submit(
+    request: Request,
+    response: Response,
+    desk: TheDesk,
+    user: TheUser,
+    idempotency_key: _Key = None,
+) -> Goal:
+    """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
+    with TemporaryDirectory(prefix="gavel-upload-") as folder:
+        upload = await read_upload(request, Path(folder), desk.redactor)
+        id, is_new = await intake.submit(desk, user, upload, idempotency_key)
+    return await _created(desk, user, response, id, is_new)
+
+
+async def _created(desk: Desk, user: User, response: Response, id: str, is_new: bool) -> Goal:
+    response.status_code = 201 if is_new else 200
+    response.headers["location"] = f"/v1/goals/{id}"
+    return goal_of(*await desk.load(user, id))
+
+
+@router.get("")
+async def list_goals(
+    desk: TheDesk,
+    user: TheUser,
+    status: GoalStatus | None = None,
+    owner: str | None = None,
+    before: Annotated[float | None, Query(description="The previous page's `next`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> GoalList:
+    """The user's goals, or for an admin everyone's, the newest first."""
+    found: list[Summary] = []
+    async for entry in desk.goals.summaries():
+        if (
+            user.may_see(entry.owner)
+            and desk.serves(entry.project)
+            and entry.id not in desk.deleting
+            and status in (None, entry.status)
+            and owner in (None, entry.owner)
+            and (before is None or entry.submitted_at < before)
+        ):
+            found.append(entry)
+        if len(found) > limit:
+            break
+    more = found[limit - 1].submitted_at if len(found) > limit else None
+    return GoalList(goals=[listed(entry) for entry in found[:limit]], next=more)
+
+
+@router.get("/{id}")
+async def status(
+    request: Request,
+    goal: TheGoal,
+    desk: TheDesk,
+    user: TheUser,
+    wait: Annotated[float, Query(ge=0, le=600, description="Seconds to wait for its end.")] = 0,
+) -> Goal:
+    """The goal as it stands; once it has ended, its result."""
+    if wait:
+        desk.check_watchers(user)
+        with desk.watching(user):
+            await _while_connected(request, _at_rest(desk, goal.state.id, wait))
+        goal = await desk.load(user, goal.state.id)
+    return goal_of(*goal)
+
+
+async def _while_connected(request: Request, waiting: Awaitable[None]) -> None:
+    """A client that has given up must not keep its place among the watchers."""
+
+    async def hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    ends = [asyncio.ensure_future(end) for end in (waiting, hung_up())]
+    try:
+        done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.gather(*done)
+    finally:
+        for end in ends:
+            end.cancel()
+
+
+async def _at_rest(desk: Desk, id: str, seconds: float) -> None:
+    state = GoalState(id)
+    with suppress(TimeoutError, InputError):
+        async with asyncio.timeout(seconds):
+            async for _ in desk.goals.follow(state):
+                pass
+            await desk.goals.filed(state)
+
+
+@router.get("/{id}/files/{name:path}", response_class=Response)
+async def file(goal: TheGoal, desk: TheDesk, name: str) -> Response:
+    """A delivered file, always as a download."""
+    blob = deliverable(goal.state).files.get(name)
+    if blob is None:
+        raise RefusedError(404, f"Goal {goal.state.id} has no file {name!r}. See its `files`.")
+    disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
+    content = await desk.link.files.get(goal.state.id, blob)
+    headers = {"content-disposition": disposition}
+    return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+async def _command(desk: Desk, goal: Loaded, command: Command) -> Goal:
+    """A goal that has ended is left as it is."""
+    state, waiting = goal
+    if state.status in ("running", "paused") and command not in waiting[-1:]:
+        if isinstance(command, Resume):
+            await desk.follow_changes(strictly=False)
+        await desk.goals.command(state.id, command)
+        if not isinstance(command, Pause):
+            await _take_up(desk, goal)
+    return goal_of(*await desk.goals.load(state.id))
+
+
+async def _take_up(desk: Desk, goal: Loaded) -> None:
+    """No coordinator would, if it is from before goals had projects."""
+    if goal.project.folder != desk.project.folder:
+        await desk.goals.command(goal.state.id, Resume(project=desk.project))
+
+
+@router.post("/{id}/cancel", status_code=202)
+async def cancel(goal: TheGoal, desk: TheDesk) -> Goal:
+    return await _command(desk, goal, Cancel())
+
+
+@router.post("/{id}/pause", status_code=202)
+async def pause(goal: TheGoal, desk: TheDesk) -> Goal:
+    """Stop the spending, and leave the goal resumable."""
+    return await _command(desk, goal, Pause())
+
+
+@router.post("/{id}/resume", status_code=202)
+async def resume(goal: TheGoal, desk: TheDesk, body: Totals | None = None) -> Goal:
+    """Go on with an unfinished goal. Each part of the budget is a new total."""
+    totals = (body or Totals()).budget
+    intake.check_budget(desk, totals)
+    return await _command(desk, goal, Resume(budget=totals))
+
+
+@router.post("/{id}/approve", status_code=202)
+async def approve(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
+    """Say yes to a question, by default the oldest."""
+    return await _answer(desk, goal, body, approved=True)
+
+
+@router.post("/{id}/deny", status_code=202)
+async def deny(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
+    return await _answer(desk, goal, body, approved=False)
+
+
+async def _answer(desk: Desk, goal: Loaded, reply: Reply | None, *, approved: bool) -> Goal:
+    try:
+        question = open_questions(goal, reply.question if reply else None)[0]
+        await desk.follow_changes(strictly=False)
+        await answer(desk.goals, goal.state.id, [question.id], approved=approved)
+    except InputError as error:
+        raise RefusedError(409, str(error)) from None
+    await _take_up(desk, goal)
+    return goal_of(*await desk.goals.load(goal.state.id))
+
+
+@router.post("/{id}/fork", status_code=201)
+async def fork(
+    goal: TheGoal,
+    response: Response,
+    desk: TheDesk,
+    user: TheUser,
+    body: Fork,
+    idempotency_key: _Key = None,
+) -> Goal:
+    """A new goal that reruns a task and what follows from it, and reuses the rest."""
+    id, is_new = await intake.fork(desk, user, goal.state, body, idempotency_key)
+    return await _created(desk, user, response, id, is_new)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete(id: str, desk: TheDesk, user: TheUser) -> None:
+    """Remove a goal that has ended or paused, with its files."""
+    if not desk.shows(user, await _deletable(desk, user, id)):
+        raise no_goal(id)
+    erasing = asyncio.create_task(desk.goals.erase(id, agents_alive=True))
+
+    async def free() -> None:
+        await desk.goals.free(id, await erasing)
+
+    # In tasks of their own, so that a client that hangs up leaves nothing half deleted.
+    freeing = desk.deleting[id] = asyncio.create_task(free())
+    freeing.add_done_callback(lambda _: desk.deleting.pop(id))
+    await asyncio.shield(erasing)
+    await desk.sweep()
+
+
+async def _deletable(desk: Desk, user: User, id: str) -> GoalState:
+    # Not `desk.load` at first: it hides a goal that is damaged, or whose deletion was interrupted.
+    state, journal = GoalState(id), desk.link.journal
+    try:
+        state.replay(await journal.read(subjects.events(id)) if subjects.is_token(id) else ())
+    except BadMessageError:
+        return state
+    if not state.deleted:
+        state = (await desk.load(user, id)).state
+        if state.status != "running" or state.stopping:
+            await _at_rest(desk, id, _FILING_SECONDS)
+        # Until its inbox is gone, the day's spending may not include the goal's.
+        if await journal.last(subjects.inbox(id)):
+            raise RefusedError(409, str(still_running(id)))
+    return state

@@ -1,0 +1,41 @@
+"""The routes about the deployment: its agents, and who is asking."""
+
+import asyncio
+
+from fastapi import APIRouter
+
+from gavel.intake.dollar_caps import caps_of
+from gavel.protocols.cost import FREE
+from gavel.protocols.goal import Budget
+from gavel.views.standings import Market, market_of
+from gavel.web.context import TheDesk, TheUser
+from gavel.web.shapes import Me, Spent, allowed
+
+router = APIRouter(tags=["market"])
+
+
+@router.get("/agents")
+async def agents(desk: TheDesk) -> Market:
+    """The live agents, and each bidder's track record. It names no goal and no user."""
+    return market_of(
+        *await asyncio.gather(desk.goals.track_record(desk.project.folder), desk.live_agents())
+    )
+
+
+@router.get("/me")
+async def me(desk: TheDesk, user: TheUser) -> Me:
+    """Whose token this is, and what they may spend."""
+    config = desk.config
+    today = (await desk.goals.track_record(desk.project.folder)).spending.by_owner.get(
+        user.name, FREE
+    )
+    return Me(
+        name=user.name,
+        admin=user.admin,
+        project=desk.project.folder,
+        limits=config.limits,
+        default_budget=allowed(caps_of(config.limits.lowered(Budget()), desk.project)),
+        today=Spent(usd=today.usd, tokens=today.tokens),
+        models=list(config.models) or ["local"],
+        max_body_mb=config.server.max_body_mb,
+    )
