@@ -80,7 +80,7 @@ def processes():
     """This process, its endpoint and its stack, each with its role."""
     own = psutil.Process()
     yield "client", own
-    # The stack's keeper leaves the process that started it, but names its home.
+    # The stack's daemon leaves the process that started it, but names its home.
     roots = [p for p in psutil.process_iter(["cmdline"]) if _PREFIX in str(p.info["cmdline"])]
     for process in {*roots, *(child for p in (own, *roots) for child in p.children(True))}:
         with suppress(psutil.Error):
@@ -92,7 +92,7 @@ def _role(process):
     if "NodeActor" in words:
         logs = [Path(file.path).name for file in process.open_files()]
         return "coordinator" if any(log.startswith("coordinator") for log in logs) else "agents"
-    known = {"nats-server": "NATS", "instant.py": "endpoint", "embedded.guard": "keeper"}
+    known = {"nats-server": "NATS", "instant.py": "endpoint", "embedded.reaper": "daemon"}
     known["web.process"] = "API"
     return next((role for word, role in known.items() if word in words), "Ray")
 

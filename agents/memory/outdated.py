@@ -19,7 +19,7 @@ async def check_inputs(work: Work) -> None:
         namesakes = {r.id: _namesakes(r.finding.source.origin, inputs) for r in records}
         if files := {path: inputs[path] for paths in namesakes.values() for path in paths}:
             shelf = await (await resources.library()).open(
-                files, lambda path: resources.files.get(goal, files[path]), work.desk.show, goal
+                files, lambda path: resources.files.get(goal, files[path]), work.line.show, goal
             )
             texts = {path: _text(work, shelf.documents.get(path, ())) for path in files}
             await _drop(work, records, lambda r: [texts[path] for path in namesakes[r.id]])

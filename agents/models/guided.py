@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gavel.agents.models.parsing import (
-    Call,
+    TextCall,
     call_of,
     calls_in_text,
     clean,
@@ -75,7 +75,7 @@ def as_plain_chat(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(plain)
 
 
-def read_step(text: str, request: Request) -> tuple[str, list[Call]]:
+def read_step(text: str, request: Request) -> tuple[str, list[TextCall]]:
     """The answer or the calls. Text that is neither, from an unconstrained model, is the answer."""
     if calls := calls_in_text(text):
         return "", calls

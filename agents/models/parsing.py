@@ -19,7 +19,7 @@ _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 _CALL_TAG = re.compile(r"\s*(?:</?tool_call>\s*)*")
 
 
-class Call(NamedTuple):
+class TextCall(NamedTuple):
     name: str
     arguments: str
 
@@ -115,13 +115,13 @@ def _end_of_value(text: str, start: int) -> int:
     return len(text)
 
 
-def call_of(name: object, arguments: object) -> Call:
+def call_of(name: object, arguments: object) -> TextCall:
     """Endpoints send arguments as text, as an object, or not at all."""
     text = arguments if isinstance(arguments, str) else compact(arguments or {})
-    return Call(clean(str(name or "")), clean_json(text.strip() or "{}"))
+    return TextCall(clean(str(name or "")), clean_json(text.strip() or "{}"))
 
 
-def calls_in_text(text: str) -> list[Call]:
+def calls_in_text(text: str) -> list[TextCall]:
     """The calls that make up the whole text. One that is quoted inside prose is only an example."""
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):

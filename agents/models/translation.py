@@ -5,7 +5,7 @@ from hashlib import blake2b
 from gavel.agents.models import guided
 from gavel.agents.models.apis.dialect import Dialect, Incoming, Outgoing
 from gavel.agents.models.parsing import (
-    Call,
+    TextCall,
     calls_in_text,
     clean,
     clean_json,
@@ -60,7 +60,7 @@ def message_of(incoming: Incoming, request: Request, sent: Outgoing) -> Message:
     )
 
 
-def _read_native(text: str, request: Request) -> tuple[str, list[Call]]:
+def _read_native(text: str, request: Request) -> tuple[str, list[TextCall]]:
     calls = calls_in_text(text)
     if not calls:
         return text, []

@@ -15,7 +15,7 @@ from gavel.agents.runtime.loop import converse
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.specialist import context_parameters
-from gavel.agents.runtime.work import Desk, Work
+from gavel.agents.runtime.work import AwardLine, Work
 from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
@@ -44,7 +44,7 @@ _MAX_REASON_BYTES = 4000
 _CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
 
 
-async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) -> Tally:
+async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoard) -> Tally:
     """Raises `FencedError` if the award was taken away."""
     resources = agent.resources
     model = agent.models.get(award.model)
@@ -58,8 +58,8 @@ async def work_on(agent: Agent, award: Award, desk: Desk, board: SharedBoard) ->
         obstacle = Deferred(why="unavailable", reason=str(error))
     workspace = Workspace(resources.files, award.goal, resources.work, inputs)
     try:
-        recorder = Recorder(award, resources.journal, desk, board, workspace)
-        work = Work(agent, award, desk, board, workspace, recorder, await recorder.open(terms))
+        recorder = Recorder(award, resources.journal, line, board, workspace)
+        work = Work(agent, award, line, board, workspace, recorder, await recorder.open(terms))
         return await recorder.close(obstacle or await _outcome(work))
     finally:
         await workspace.close()
@@ -209,7 +209,7 @@ async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
     if functions or outdated or any(check.run or check.matches for check in checks):
         # These take long enough for a crash to lose the reply that is not yet stored.
         await work.recorder.flush()
-        work.desk.show("checking")
+        work.line.show("checking")
     failures = await _run_checks(work, checks, product)
     for command, then in outdated.items():
         files_now = product.model_copy(update={"answer": then.answer})

@@ -46,7 +46,7 @@ class _CutShortError(ModelFaultError):
     """A reply that the budget cut off is paid for, but neither kept nor held against the model."""
 
 
-class Desk(Escrow, Protocol):
+class AwardLine(Escrow, Protocol):
     """An award's line to the coordinator and to whoever watches."""
 
     spent: Cost
@@ -69,7 +69,7 @@ class Work(Given):
         self,
         agent: "Agent",
         award: Award,
-        desk: Desk,
+        line: AwardLine,
         board: SharedBoard,
         workspace: Workspace,
         recorder: Recorder,
@@ -78,7 +78,7 @@ class Work(Given):
         self.agent = agent
         self.award = award
         self.brief = award.brief
-        self.desk = desk
+        self.line = line
         self.board = board
         self.workspace = workspace
         self.recorder = recorder
@@ -185,11 +185,11 @@ class Work(Given):
     ) -> Reply:
         if recorded := self.recorder.replayed(step):
             return recorded
-        self.desk.show(doing)
+        self.line.show(doing)
         model, redact = self.model, self.agent.redact
         schema_bytes = len(json.dumps(schema)) if schema else 0
         for _ in range(_MAX_ADAPTATIONS):
-            if self.desk.is_resting(model.name):
+            if self.line.is_resting(model.name):
                 raise Stop(Deferred(why="resting", reason=f"{model.name} is rate-limited"))
             messages, tools = put(model.room - schema_bytes)
             messages = [redact.message(message) for message in messages]
@@ -226,7 +226,7 @@ class Work(Given):
             )
         except _CutShortError:
             raise Stop(Short(needs=prepared.worst)) from None
-        self.desk.spent = self.recorder.spent
+        self.line.spent = self.recorder.spent
         return reply
 
     async def _redacted_reply(self, prepared: Prepared, lowered: bool) -> Reply:

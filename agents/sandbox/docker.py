@@ -1,4 +1,4 @@
-"""A container for each command, for macOS. The warden runs inside it."""
+"""A container for each command, for macOS. The limiter runs inside it."""
 
 import os
 import shutil
@@ -41,19 +41,19 @@ class Docker(Sandbox):
 
     def _launch(self, folder: Path, scratch: Path) -> list[str]:
         caps = self.config
-        shutil.copyfile(limiter.__file__, scratch / "warden.py")
+        shutil.copyfile(limiter.__file__, scratch / "limiter.py")
         env = {"PATH": self._path, "HOME": "/tmp", "PYTHONPATH": _LENT}
         order = self._order(["/bin/sh", f"{_OWN}/command"], env, Path(_FOLDER), Path("/tmp"))
         options = [
             ("--rm", "--interactive", "--pull=never", "--log-driver=none", "--network=none"),
             ("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
             (f"--user={os.getuid()}:{os.getgid()}", "--env=GAVEL_IN_CONTAINER=1"),
-            # Above the caps, so that the warden is first and can say which one was passed.
+            # Above the caps, so that the limiter is first and can say which one was passed.
             (f"--memory={2 * caps.memory_mb}m", f"--pids-limit={2 * caps.processes}"),
             (f"--tmpfs=/tmp:exec,size={caps.disk_mb}m",),
             (_mount(folder, _FOLDER), _mount(scratch, _OWN) + ",readonly"),
             [_mount(path, f"{_LENT}/{path.name}") + ",readonly" for path in _pytest_paths()],
-            ("--entrypoint=python", caps.image, "-I", "-S", f"{_OWN}/warden.py", order),
+            ("--entrypoint=python", caps.image, "-I", "-S", f"{_OWN}/limiter.py", order),
         ]
         return [self._docker, "run", *(word for option in options for word in option)]
 

@@ -1,6 +1,6 @@
 """The process that starts one command, holds it to its caps, and leaves nothing of it behind.
 
-It is a script that needs only the standard library. Its argument is an `Order` in JSON. Its stdin
+This script needs only the standard library. Its argument is a `Confined` in JSON. Its stdin
 is a lifeline: when that closes, because the run was cancelled or the agent died, it kills all.
 It prints one line of JSON, [exit code, the cap that was passed], and then the command's output.
 
@@ -28,7 +28,7 @@ POLL_SECONDS = 0.05
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-class Order(NamedTuple):
+class Confined(NamedTuple):
     argv: list[str]
     env: dict[str, str]
     folder: str
@@ -56,7 +56,7 @@ def _status(pid: int) -> dict[bytes, int]:
 
 
 class Descendants:
-    """Orphans come to the warden, so a process is the command's if its parent is."""
+    """Orphans come to the limiter, so a process is the command's if its parent is."""
 
     def __init__(self) -> None:
         self._outside = _pids() | {0}
@@ -77,7 +77,7 @@ class Descendants:
 
 
 class Gauges:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Confined) -> None:
         self._order = order
         self._deadline = time.monotonic() + order.timeout_seconds
         self._descendants = Descendants()
@@ -115,14 +115,14 @@ class Gauges:
         return self._room_bytes < 0
 
 
-def _become_command(order: Order, output: int) -> NoReturn:
+def _become_command(order: Confined, output: int) -> NoReturn:
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.setpgid(0, 0)
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-        # The warden and the agent's heartbeats must win the processor.
+        # The limiter and the agent's heartbeats must win the processor.
         os.nice(10)
         resource.setrlimit(resource.RLIMIT_FSIZE, (order.file_bytes, order.file_bytes))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -145,11 +145,11 @@ def _has_ended(child: int) -> bool:
     return False
 
 
-def _watch(order: Order, child: int, gauges: Gauges, pipe: int, output: bytearray) -> str | None:
-    front, watched, measured = os.getppid(), [0, pipe], time.monotonic()
+def _watch(order: Confined, child: int, gauges: Gauges, pipe: int, output: bytearray) -> str | None:
+    parent, watched, measured = os.getppid(), [0, pipe], time.monotonic()
     while not _has_ended(child):
         ready, _, _ = select.select(watched, [], [], POLL_SECONDS if pipe in watched else 0.002)
-        if 0 in ready or os.getppid() != front:
+        if 0 in ready or os.getppid() != parent:
             return None
         if pipe in ready:
             chunk = os.read(pipe, 1 << 16)
@@ -191,10 +191,10 @@ def remove_tree(top: str | Path) -> None:
             subprocess.run(["/bin/sh", "-c", script, top], capture_output=True)
 
 
-def main(order: Order) -> None:
-    # Ray kills a dying actor's direct children. That takes only this front, and the warden notices.
-    if warden := os.fork():
-        os._exit(bool(os.waitpid(warden, 0)[1]))
+def main(order: Confined) -> None:
+    # Ray kills a dying actor's direct children. That takes only this parent, and its child notices.
+    if limiter := os.fork():
+        os._exit(bool(os.waitpid(limiter, 0)[1]))
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     gauges, output = Gauges(order), bytearray()
     pipe, inlet = os.pipe()
@@ -217,4 +217,4 @@ def main(order: Order) -> None:
 
 
 if __name__ == "__main__":
-    main(Order(*json.loads(sys.argv[1])))
+    main(Confined(*json.loads(sys.argv[1])))

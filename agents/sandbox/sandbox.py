@@ -1,4 +1,4 @@
-"""What every back end shares: the caps, the queue, and the talk with the warden."""
+"""What every back end shares: the caps, the queue, and the talk with the limiter."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     def _launch(self, folder: Path, scratch: Path) -> list[str]:
-        """The command line of a warden that runs the shell script `scratch/command`, confined."""
+        """The command line of a limiter that runs the shell script `scratch/command`, confined."""
 
     async def run(self, command: str, folder: Path) -> Ran:
         """Run a shell command in the folder. Nothing of it outlives the call, even cancelled."""
@@ -100,7 +100,7 @@ class Sandbox(ABC):
 
     def _order(self, argv: list[str], env: dict[str, str], folder: Path, scratch: Path) -> str:
         caps = self.config
-        order = limiter.Order(
+        order = limiter.Confined(
             argv=argv,
             env=_ENVIRONMENT | env,
             folder=str(folder),

@@ -27,7 +27,7 @@ async def open_shelf(work: Work) -> "Shelf":
     async def fetch(path: str) -> bytes:
         return await resources.files.get(work.award.goal, files[path])
 
-    return await (await resources.library()).open(files, fetch, work.desk.show, work.award.goal)
+    return await (await resources.library()).open(files, fetch, work.line.show, work.award.goal)
 
 
 def _paths(shelf: "Shelf", path: str) -> list[str]:
@@ -75,7 +75,7 @@ async def recall(work: Work, query: str, limit: int = RECALLED) -> ToolResult:
     """Find the best of what earlier goals verified, up to `limit` findings."""
     resources, limit = work.agent.resources, min(max(limit, 1), _MAX_RECALLED)
     findings, warning = await (await resources.memory()).recall(
-        work.brief.space, query, limit, work.recorder, resources.clock(), work.desk.show
+        work.brief.space, query, limit, work.recorder, resources.clock(), work.line.show
     )
     # A line for each source, and then the warning.
     lines = [" ".join(finding.claim.split()) for finding in findings] + [warning or ""]

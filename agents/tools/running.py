@@ -42,7 +42,7 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
         return recorded
 
     async def run() -> ToolResult:
-        work.desk.show(f"{tool.name} {call[1][:80]}")
+        work.line.show(f"{tool.name} {call[1][:80]}")
         for name, kind in tool.given.items():
             if kind is ToolContext:
                 key = digest(await work.recorder.origin(), work.brief.task, occurrence)

@@ -1,4 +1,4 @@
-"""The keeper's child that serves the API, the page and the metrics."""
+"""The daemon's child that serves the API, the page and the metrics."""
 
 import asyncio
 import json
@@ -21,7 +21,7 @@ _START_SECONDS = 120
 _STOP_SECONDS = 5
 
 
-class Order(Wire):
+class ApiSettings(Wire):
     config: Config
     config_file: str | None
     project: Project
@@ -38,7 +38,7 @@ class Outcome(Wire):
     failure: str = ""
 
 
-class Front:
+class ApiProcess:
     def __init__(self, home: Home, cache: os.PathLike[str], access: NatsAccess) -> None:
         self._home = home
         self._cache = cache
@@ -97,7 +97,7 @@ class Front:
             named = name in server.model_fields_set
             return int(getattr(server, name)) if named else urlsplit(last_url).port or 0
 
-        order = Order(
+        order = ApiSettings(
             config=request.config,
             config_file=request.launch.config_file,
             project=request.project,
@@ -120,7 +120,7 @@ class Front:
             raise UnavailableError(outcome.failure)
         self.outcome = outcome
 
-    async def _answer(self, child: asyncio.subprocess.Process, order: Order) -> Outcome:
+    async def _answer(self, child: asyncio.subprocess.Process, order: ApiSettings) -> Outcome:
         assert child.stdin and child.stdout
         child.stdin.write(json.dumps(order.model_dump(exclude_unset=True)).encode())
         child.stdin.close()

@@ -1,4 +1,4 @@
-"""What commands, the keeper and Ray's host say to each other over local sockets."""
+"""What commands, the daemon and Ray's host say to each other over local sockets."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from pydantic import Field
 
 from gavel.agents.specialists.stamps import Stamps
-from gavel.cluster.nodes.jobs import Crew, Process, Surroundings
+from gavel.cluster.nodes.jobs import ClusterSpec, Process, Surroundings
 from gavel.protocols.codec import Wire
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import NatsAccess
@@ -101,19 +101,19 @@ class ReloadChanged(Wire):
     """Have the agents follow the config and the code on disk, with the variables that they have."""
 
 
-class OpenFront(Wire):
+class OpenApi(Wire):
     """Serve the API, the page and the metrics."""
 
     workers: StartWorkers
 
 
-class FrontOpen(Wire):
+class ApiOpen(Wire):
     url: str
     metrics_url: str
 
 
 class Apply(Wire):
-    crew: Crew
+    spec: ClusterSpec
 
 
 class ListProcesses(Wire):

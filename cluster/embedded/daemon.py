@@ -28,7 +28,7 @@ HELLO_SECONDS = 10
 log = logs.get_logger()
 
 
-class Keeper:
+class Daemon:
     def __init__(self, home: Home, cache: Path, nats: NatsServer) -> None:
         self._home = home
         self._nats = nats
@@ -39,7 +39,7 @@ class Keeper:
         self._launcher = Launcher(home)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._address = Address(self._listener.getsockname()[1], secrets.token_hex(24))
-        self._guard_pid = os.getppid()
+        self._reaper_pid = os.getppid()
         self._stopping = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -48,11 +48,11 @@ class Keeper:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, self._stop, "a signal")
 
-        def guard_died() -> None:
+        def reaper_died() -> None:
             loop.remove_reader(lifeline)
-            self._stop("the guard died")
+            self._stop("the reaper died")
 
-        loop.add_reader(lifeline, guard_died)
+        loop.add_reader(lifeline, reaper_died)
         self._home.publish_address(self._address)
         self._spawn(self._admit_first(first_holder))
         self._spawn(self._keep_nats())
@@ -100,7 +100,7 @@ class Keeper:
             line.send(control.Failed(reason=str(error), is_mistake=isinstance(error, InputError)))
         except Exception as error:
             log.exception("a request failed")
-            reason = f"Gavel's stack failed: {error}. See {self._home.logs / 'keeper.log'}."
+            reason = f"Gavel's stack failed: {error}. See {self._home.logs / 'daemon.log'}."
             line.send(control.Failed(reason=reason))
 
     async def _handle(self, line: Line, folder: str) -> None:
@@ -113,19 +113,19 @@ class Keeper:
             case control.StartWorkers() if project:
                 async with project.started(request, lambda t: line.send(control.Notice(text=t))):
                     if request.reloads_api:
-                        await project.front.follow(project.workforce.request)
+                        await project.api.follow(project.workforce.request)
                     line.send(self._state(folder))
                     await line.receive()
             case control.ReloadChanged() if project:
                 failure = await project.reload_changed()
                 line.send(control.Failed(reason=failure) if failure else control.Done())
                 # Only now, since it may be the API that has asked.
-                await project.front.follow(project.workforce.request)
-            case control.OpenFront(workers=workers) if project:
+                await project.api.follow(project.workforce.request)
+            case control.OpenApi(workers=workers) if project:
                 self._launcher.start()
-                await project.front.open(workers)
-                outcome = project.front.outcome
-                line.send(control.FrontOpen(url=outcome.url, metrics_url=outcome.metrics_url))
+                await project.api.open(workers)
+                outcome = project.api.outcome
+                line.send(control.ApiOpen(url=outcome.url, metrics_url=outcome.metrics_url))
             case control.ListProcesses():
                 line.send(control.Processes(processes=tuple(self._processes(project))))
             case control.Stop():
@@ -177,7 +177,7 @@ class Keeper:
         return control.Farewell(last_pid=self._last_pid() if self._stopping.is_set() else None)
 
     def _last_pid(self) -> int:
-        return self._guard_pid if os.getppid() == self._guard_pid else os.getpid()
+        return self._reaper_pid if os.getppid() == self._reaper_pid else os.getpid()
 
     def _state(self, folder: str) -> control.State:
         own, projects = self._projects.get(folder), self._projects.items()
@@ -192,7 +192,7 @@ class Keeper:
     def _processes(self, project: ProjectWorkers | None) -> list[Process]:
         nats = [Process("nats", "nats-server", pid)] if (pid := self._nats.pid) else []
         workers = project.processes() if project else []
-        return [Process("keeper", "keeper", os.getpid()), *nats, *workers]
+        return [Process("daemon", "daemon", os.getpid()), *nats, *workers]
 
     async def _keep_nats(self) -> None:
         async def mend() -> None:
@@ -210,7 +210,7 @@ async def _left(holder: Line) -> None:
 
 
 def main(home: Home, cache: Path, nats_binary: Path, first_holder: int, lifeline: int) -> None:
-    logs.log_to(home.logs, "keeper")
+    logs.log_to(home.logs, "daemon")
     log.info("starting", pid=os.getpid())
     home.clear_scratch()
     nats = NatsServer(nats_binary, home.path / "nats")
@@ -222,7 +222,7 @@ def main(home: Home, cache: Path, nats_binary: Path, first_holder: int, lifeline
         except GavelError as error:
             line.send(control.Failed(reason=str(error)))
             return
-        await Keeper(home, cache, nats).run(line, lifeline)
+        await Daemon(home, cache, nats).run(line, lifeline)
 
     try:
         # Not asyncio.run, which would wait for a thread that is still loading the local model.

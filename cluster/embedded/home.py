@@ -1,4 +1,4 @@
-"""The files by which commands find a home's keeper, or learn that it has none."""
+"""The files by which commands find a home's daemon, or learn that it has none."""
 
 import fcntl
 import json
@@ -27,6 +27,7 @@ class Home:
         self.stderr = self.logs / "stderr.log"
         """What the stack's processes print outside their logs, since the stack last started."""
         self.token_file = self.path / "token"
+        # Every version locks this name, so that two of them never run one home.
         self._lock = self.path / "keeper.lock"
         self._address = self.path / "keeper.json"
         self._scratch_prefix = f"gavel-{zlib.crc32(bytes(self.path)):08x}-"
@@ -59,7 +60,7 @@ class Home:
         return False
 
     def address(self) -> Address | None:
-        """Where the keeper listens. What a dead one left behind does not count."""
+        """Where the daemon listens. What a dead one left behind does not count."""
         try:
             return Address(**json.loads(self._address.read_bytes())) if self.is_locked() else None
         except FileNotFoundError:

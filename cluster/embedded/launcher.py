@@ -1,4 +1,4 @@
-"""The keeper's child that runs commands for a pinned stack, so that they start at once."""
+"""The daemon's child that runs commands for a pinned stack, so that they start at once."""
 
 import subprocess
 import sys

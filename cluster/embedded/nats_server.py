@@ -27,7 +27,7 @@ _STOP_SECONDS = 5
 _LOG_BYTES = 4 * 1024 * 1024
 # The read ends when the last writer of the pipe dies, however it dies. Unlike PR_SET_PDEATHSIG
 # this is not tied to the starting thread, nor to Linux.
-_GUARD = ("/bin/sh", "-c", "trap '' HUP; read line; kill -s KILL 0")
+_REAPER = ("/bin/sh", "-c", "trap '' HUP; read line; kill -s KILL 0")
 
 
 class Peers(NamedTuple):
@@ -58,7 +58,7 @@ class NatsServer:
         self._peers = peers
         self._token = peers.token if peers else secrets.token_hex(24)
         self._process: subprocess.Popen[bytes] | None = None
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
 
     @property
     def access(self) -> NatsAccess:
@@ -106,11 +106,11 @@ class NatsServer:
         self.kill()
 
     def kill(self) -> None:
-        for process in (self._process, self._guard):
+        for process in (self._process, self._reaper):
             if process:
                 with process:
                     process.kill()
-        self._process = self._guard = None
+        self._process = self._reaper = None
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -124,8 +124,8 @@ class NatsServer:
                 if log.tell() > _LOG_BYTES:
                     log.truncate(0)
                 # Their own process group also keeps Ctrl-C from the server, which must stop last.
-                self._guard = subprocess.Popen(
-                    _GUARD, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=0
+                self._reaper = subprocess.Popen(
+                    _REAPER, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=0
                 )
                 self._process = subprocess.Popen(
                     [self._binary, "--config", config],
@@ -133,7 +133,7 @@ class NatsServer:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    process_group=self._guard.pid,
+                    process_group=self._reaper.pid,
                     pass_fds=[lock.fileno()],
                 )
         return self._process

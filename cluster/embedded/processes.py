@@ -37,36 +37,36 @@ def die_with(parent_pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def kill_family(leader_pid: int) -> None:
+def kill_tree(leader_pid: int) -> None:
     """Kill a session's processes and their descendants, except the caller, and see them gone."""
     deadline = time.monotonic() + MAX_KILL_SECONDS
-    family: set[psutil.Process] = set()
+    tree: set[psutil.Process] = set()
     while time.monotonic() < deadline:
-        family = {
+        tree = {
             process
-            for process in family | _family(leader_pid)
+            for process in tree | _tree(leader_pid)
             if process.pid != os.getpid() and process.is_running() and is_running(process.pid)
         }
-        if not family:
+        if not tree:
             return
-        for process in family:
+        for process in tree:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)
 
 
-def _family(leader_pid: int) -> set[psutil.Process]:
-    family = set()
+def _tree(leader_pid: int) -> set[psutil.Process]:
+    tree = set()
     children: dict[int, list[psutil.Process]] = {}
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)
             if os.getsid(pid) == leader_pid:
-                family.add(process)
-    unvisited = list(family)
+                tree.add(process)
+    unvisited = list(tree)
     while unvisited:
         found = children.pop(unvisited.pop().pid, [])
-        family.update(found)
+        tree.update(found)
         unvisited += found
-    return family
+    return tree

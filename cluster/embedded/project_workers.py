@@ -1,4 +1,4 @@
-"""All that the keeper runs for one project: its workers and, after `gavel up`, its API."""
+"""All that the daemon runs for one project: its workers and, after `gavel up`, its API."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.embedded import control
-from gavel.cluster.embedded.api_process import Front
+from gavel.cluster.embedded.api_process import ApiProcess
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.workforce import Workforce
@@ -46,7 +46,7 @@ class ProjectWorkers:
     def __init__(self, home: Home, cache: Path, access: NatsAccess) -> None:
         self.access = access
         self.workforce = Workforce(home, cache, access)
-        self.front = Front(home, cache, access)
+        self.api = ApiProcess(home, cache, access)
         self.holders = 0
         self._home = home
         self._starting = asyncio.Lock()
@@ -54,7 +54,7 @@ class ProjectWorkers:
         self._reloading = asyncio.Lock()
         self._refused: tuple[Stamps, str] = ({}, "")
         """The files as they were when they last failed to load, and why they did."""
-        self._menders = [asyncio.create_task(keep(p.mend)) for p in (self.workforce, self.front)]
+        self._menders = [asyncio.create_task(keep(p.mend)) for p in (self.workforce, self.api)]
 
     async def broken(self) -> None:
         """Return if something cannot be mended, so that no command waits on it for ever."""
@@ -64,10 +64,10 @@ class ProjectWorkers:
         for mender in self._menders:
             mender.cancel()
         await asyncio.wait(self._menders)
-        await asyncio.gather(self.front.stop(), self.workforce.stop())
+        await asyncio.gather(self.api.stop(), self.workforce.stop())
 
     def processes(self) -> list[Process]:
-        return [*self.front.processes(), *self.workforce.processes()]
+        return [*self.api.processes(), *self.workforce.processes()]
 
     def running(self) -> control.Running | None:
         if (request := self.workforce.request) is None:

@@ -1,4 +1,4 @@
-"""The keeper's hold on the process that runs Ray and the supervisor."""
+"""The daemon's hold on the process that runs Ray and the supervisor."""
 
 import asyncio
 import os
@@ -14,8 +14,8 @@ from pathlib import Path
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.processes import kill_family, python_command
-from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.embedded.processes import kill_tree, python_command
+from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.protocols.errors import UnavailableError
 
 APPLY_SECONDS = 240
@@ -55,7 +55,7 @@ _RAY_SETTINGS = {
 
 
 class RayHost:
-    """Starts at once, so that Ray comes up while the keeper prepares the crew."""
+    """Starts at once, so that Ray comes up while the daemon prepares the cluster spec."""
 
     def __init__(self, home: Home, cache: Path, request: control.StartWorkers, actors: int) -> None:
         self.latest = control.Processes(processes=())
@@ -85,8 +85,8 @@ class RayHost:
     def alive(self) -> bool:
         return not self._listening.done()
 
-    async def apply(self, crew: Crew) -> None:
-        (await self._connected).send(control.Apply(crew=crew))
+    async def apply(self, spec: ClusterSpec) -> None:
+        (await self._connected).send(control.Apply(spec=spec))
         try:
             failure = await asyncio.wait_for(self._answers.get(), APPLY_SECONDS)
         except TimeoutError:
@@ -101,7 +101,7 @@ class RayHost:
             (await self._connected).send(control.Stop())
             await asyncio.wait([self._listening], timeout=STOP_SECONDS)
         if self._process.returncode is None:
-            await asyncio.to_thread(kill_family, self._process.pid)
+            await asyncio.to_thread(kill_tree, self._process.pid)
             self._process.wait()
         shutil.rmtree(self._scratch, ignore_errors=True)
         await asyncio.wait([self._listening], timeout=STOP_SECONDS)

@@ -1,6 +1,6 @@
-"""A process that starts a private one-node Ray and runs the supervisor on it, for the keeper.
+"""A process that starts a private one-node Ray and runs the supervisor on it, for the daemon.
 
-It ends when Ray's head does, or when the keeper's connection closes, and takes Ray with it.
+It ends when Ray's head does, or when the daemon's connection closes, and takes Ray with it.
 """
 
 import asyncio
@@ -17,8 +17,8 @@ import ray
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
-from gavel.cluster.embedded.processes import is_running, kill_family
-from gavel.cluster.nodes.jobs import Crew, Process
+from gavel.cluster.embedded.processes import is_running, kill_tree
+from gavel.cluster.nodes.jobs import ClusterSpec, Process
 from gavel.cluster.nodes.scaling import follow_demand
 from gavel.cluster.nodes.supervisor import Supervisor
 from gavel.cluster.telemetry import logs
@@ -89,14 +89,14 @@ class _Host:
             tasks.create_task(follow_demand(self._supervisor))
             with suppress(ConnectionError):
                 while isinstance(request := await self._line.receive(), control.Apply):
-                    tasks.create_task(self._apply(request.crew))
+                    tasks.create_task(self._apply(request.spec))
                 await self._supervisor.close(STOP_GRACE_SECONDS)
             _end()
 
-    async def _apply(self, crew: Crew) -> None:
+    async def _apply(self, spec: ClusterSpec) -> None:
         answer: Wire = control.Done()
         try:
-            await self._supervisor.apply(crew)
+            await self._supervisor.apply(spec)
         except GavelError as error:
             answer = control.Failed(reason=str(error))
         self._report()
@@ -122,7 +122,7 @@ class _Host:
 
 def _end() -> NoReturn:
     """Ray holds nothing worth saving, and its own shutdown takes seconds."""
-    kill_family(os.getpid())
+    kill_tree(os.getpid())
     os._exit(0)
 
 

@@ -1,7 +1,7 @@
-"""The stack's first process and its last: it forks the keeper, and cleans up after it.
+"""The stack's first process and its last: it forks the daemon, and cleans up after it.
 
-It does nothing else, so it is still there when the keeper has crashed or been killed. If it is
-killed itself, the keeper notices and shuts down. Both hold the home's lock, which they inherit.
+It does nothing else, so it is still there when the daemon has crashed or been killed. If it is
+killed itself, the daemon notices and shuts down. Both hold the home's lock, which they inherit.
 """
 
 import ctypes
@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.processes import kill_family
+from gavel.cluster.embedded.processes import kill_tree
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -25,27 +25,27 @@ def main(home_path: str, cache: str, nats_binary: str, holder_descriptor: str) -
         # Orphans become ours, even those that left the session, such as sandboxes.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     lifeline, held_end = os.pipe()
-    keeper_pid = os.fork()
-    if keeper_pid == 0:
+    daemon_pid = os.fork()
+    if daemon_pid == 0:
         os.close(held_end)
         from gavel.cluster.embedded import daemon
 
         daemon.main(home, Path(cache), Path(nats_binary), int(holder_descriptor), lifeline)
     else:
         os.close(int(holder_descriptor))
-        _outlive(keeper_pid, home)
+        _outlive(daemon_pid, home)
     os._exit(0)
 
 
-def _outlive(keeper_pid: int, home: Home) -> None:
+def _outlive(daemon_pid: int, home: Home) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: os.kill(keeper_pid, signal.SIGTERM))
-    while os.wait()[0] != keeper_pid:
+        signal.signal(number, lambda *_: os.kill(daemon_pid, signal.SIGTERM))
+    while os.wait()[0] != daemon_pid:
         pass
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     home.withdraw_address()
-    kill_family(os.getpid())
+    kill_tree(os.getpid())
     home.clear_scratch()
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:

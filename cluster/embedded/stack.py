@@ -1,6 +1,6 @@
 """A command's side of a home's stack: NATS and, when asked for, Ray and the local model.
 
-The stack runs in processes of its own, under a keeper that any command starts on demand. It
+The stack runs in processes of its own, under a daemon that any command starts on demand. It
 stays up for as long as a command holds it, or until `stop` once it is pinned.
 """
 
@@ -41,8 +41,8 @@ class Stack:
         self._hold = hold
         self._state = state
         self._announce = announce
-        self.front: control.FrontOpen | None = None
-        """Where `open_front` has the API and the metrics listen."""
+        self.api: control.ApiOpen | None = None
+        """Where `open_api` has the API and the metrics listen."""
         self._farewell = asyncio.create_task(self._await_farewell())
 
     @property
@@ -51,7 +51,7 @@ class Stack:
 
     @property
     def running(self) -> control.Running | None:
-        """The project's agents, as of the keeper's last answer; so is `pinned`."""
+        """The project's agents, as of the daemon's last answer; so is `pinned`."""
         return self._state.running
 
     @property
@@ -75,10 +75,10 @@ class Stack:
             self._state = answer
             yield
 
-    async def open_front(self, request: control.StartWorkers) -> None:
+    async def open_api(self, request: control.StartWorkers) -> None:
         async with self._call() as line:
-            line.send(control.OpenFront(workers=request))
-            self.front = await line.expect(control.FrontOpen)
+            line.send(control.OpenApi(workers=request))
+            self.api = await line.expect(control.ApiOpen)
 
     async def processes(self) -> list[Process]:
         """The home's and the project's. An actor is listed once it is ready."""
@@ -88,14 +88,14 @@ class Stack:
         return [process for process in listed if is_running(process.pid)]
 
     async def is_lost_within(self, seconds: float) -> bool:
-        """Whether the keeper has gone, or has given the project's workers up."""
+        """Whether the daemon has gone, or has given the project's workers up."""
         return bool((await asyncio.wait([self._farewell], timeout=seconds))[0])
 
     @asynccontextmanager
     async def _call(self) -> AsyncIterator[Line]:
         try:
             if self._farewell.done():
-                raise ConnectionError("the keeper has gone")
+                raise ConnectionError("the daemon has gone")
             line = await Line.dial(self._state.port, self._state.token, self._project)
             with closing(line):
                 yield line
@@ -146,7 +146,10 @@ async def stop(home: Path) -> bool:
             while place.is_locked():
                 was_up = True
                 if address := place.address():
-                    with suppress(ConnectionError), closing(await Line.dial(*address)) as line:
+                    with (
+                        suppress(ConnectionError),
+                        closing(await Line.dial(*address)) as line,
+                    ):
                         line.send(control.Stop())
                         await _ended((await line.expect(control.Farewell)).last_pid)
                         break
@@ -174,7 +177,7 @@ def is_up(home: Path) -> bool:
 async def _hold(
     home: Home, project: str, cache: Path, announce: Callable[[str], None]
 ) -> tuple[Line, control.State]:
-    """Join the keeper, or start one. A keeper that is shutting down is waited out."""
+    """Join the daemon, or start one. A daemon that is shutting down is waited out."""
     nats_binary = None
     for _ in range(round(ATTACH_SECONDS / POLL_SECONDS)):
         if address := home.address():
@@ -186,7 +189,7 @@ async def _hold(
             continue
         elif (lock := home.lock()) is not None:
             try:
-                line = await Line.over(_spawn_keeper(home, cache, nats_binary, lock))
+                line = await Line.over(_spawn_daemon(home, cache, nats_binary, lock))
                 line.send(control.Hello(token="", project=project))
                 return await _greet(home, line)
             except ConnectionError as error:
@@ -209,14 +212,14 @@ async def _greet(home: Home, line: Line) -> tuple[Line, control.State]:
         raise
 
 
-def _spawn_keeper(home: Home, cache: Path, nats_binary: Path, lock: int) -> socket.socket:
-    """The keeper is born with its first holder's connection, so it can never be left unheld."""
+def _spawn_daemon(home: Home, cache: Path, nats_binary: Path, lock: int) -> socket.socket:
+    """The daemon is born with its first holder's connection, so it can never be left unheld."""
     ours, theirs = socket.socketpair()
     with os.fdopen(lock), theirs:
         home.stderr.unlink(missing_ok=True)
         with home.stderr.open("ab") as stderr:
-            guard = subprocess.Popen(
-                python_command("guard", home.path, cache, nats_binary.absolute(), theirs.fileno()),
+            reaper = subprocess.Popen(
+                python_command("reaper", home.path, cache, nats_binary.absolute(), theirs.fileno()),
                 stdin=subprocess.DEVNULL,
                 stdout=stderr,
                 stderr=stderr,
@@ -225,7 +228,7 @@ def _spawn_keeper(home: Home, cache: Path, nats_binary: Path, lock: int) -> sock
                 start_new_session=True,
             )
     # So that a long-lived caller collects no zombie.
-    threading.Thread(target=guard.wait, name="gavel-stack", daemon=True).start()
+    threading.Thread(target=reaper.wait, name="gavel-stack", daemon=True).start()
     return ours
 
 
@@ -236,6 +239,6 @@ async def _ended(pid: int | None) -> None:
 
 def _stuck(home: Home, seconds: int) -> UnavailableError:
     return UnavailableError(
-        f"The stack of {home.path} has not answered in {seconds} s. Kill its keeper, whose "
-        f"process id is in {home.logs / 'keeper.log'}; the rest of it then stops too."
+        f"The stack of {home.path} has not answered in {seconds} s. Kill its daemon, whose "
+        f"process id is in {home.logs / 'daemon.log'}; the rest of it then stops too."
     )

@@ -1,4 +1,4 @@
-"""A project's workers: Ray, the crew that runs on it, and the local model if they need one."""
+"""A project's workers: Ray, the nodes that run on it, and the local model if they need one."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.local_model.fetching import LocalModelServer
 from gavel.cluster.embedded.ray_host import RayHost
 from gavel.cluster.nats.lease import HOLDER
-from gavel.cluster.nodes.jobs import Crew, Process, jobs_of
+from gavel.cluster.nodes.jobs import ClusterSpec, Process, jobs_of
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -112,12 +112,12 @@ class Workforce:
         fresh = not (self._ray and self._ray.alive)
         if self._ray is None or fresh:
             await self._stop_ray()
-            actors = len(jobs_of(self._crew(request, 0)))
+            actors = len(jobs_of(self._spec(request, 0)))
             self._ray = RayHost(self._home, self._cache, request, actors)
         try:
             since = await self._apply(self._ray, request, leaderless=fresh or not self.request)
         except Exception:
-            # A Ray with no crew must not pass for a mended one.
+            # A Ray with no nodes must not pass for a mended one.
             if fresh and self.request:
                 await self._ray.stop()
             raise
@@ -131,18 +131,18 @@ class Workforce:
                 await link.journal.purge(lease)
             if not self.request and (last := await link.journal.last(subjects.inbox(subjects.ANY))):
                 since = last.seq
-            crew = self._crew(await self._with_local_model(request), 0 if request.pin else since)
-            await ray.apply(crew)
+            spec = self._spec(await self._with_local_model(request), 0 if request.pin else since)
+            await ray.apply(spec)
             await _await_leader(link.journal, lease, ray)
         return since
 
     def _connect(self) -> AbstractAsyncContextManager["Link"]:
-        # Imported here, since a keeper with only NATS must start quickly.
+        # Imported here, since a daemon with only NATS must start quickly.
         from gavel.cluster.nats.connection import connect
 
-        return connect(self._access, "keeper", patience_seconds=NATS_PATIENCE_SECONDS)
+        return connect(self._access, "daemon", patience_seconds=NATS_PATIENCE_SECONDS)
 
-    def _crew(self, request: StartWorkers, since: int) -> Crew:
+    def _spec(self, request: StartWorkers, since: int) -> ClusterSpec:
         deployment = Deployment(
             config=request.config,
             nats=self._access,
@@ -152,7 +152,7 @@ class Workforce:
             project=request.project,
             since=since,
         )
-        return Crew(
+        return ClusterSpec(
             deployment=deployment,
             fingerprint=request.fingerprint,
             standby=request.pin,
@@ -178,7 +178,7 @@ class Workforce:
 
 async def _await_leader(journal: Journal, subject: str, ray: RayHost) -> None:
     """A coordinator that replaces another is ready while it still stands by."""
-    # The crew is in place whatever happens here, and its coordinator goes on trying.
+    # The nodes are in place whatever happens here, and their coordinator goes on trying.
     with suppress(TimeoutError, UnavailableError):
         async with asyncio.timeout(LEADER_SECONDS):
             while True:

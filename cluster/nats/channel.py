@@ -20,7 +20,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
-from gavel.cluster.nats.connect import RefusedError, addresses, dial
+from gavel.cluster.nats.connect import RefusedError, addresses, open_client
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
@@ -70,7 +70,7 @@ class Channel:
         self._answers = 0
         self._listeners = {Listener(f"{self._inbox}*", self._on_answer)}
         self._chores: set[asyncio.Task[None]] = set()
-        self._keeper: asyncio.Task[None] | None = None
+        self._mender: asyncio.Task[None] | None = None
 
     @property
     def connected(self) -> bool:
@@ -81,7 +81,7 @@ class Channel:
             connection = await self.persist(self._connect)
         except RefusedError as error:
             raise UnavailableError(f"NATS at {addresses(self._access)} {error}") from error
-        self._keeper = asyncio.create_task(self._keep(*connection))
+        self._mender = asyncio.create_task(self._keep(*connection))
 
     async def close(self) -> None:
         """Gives clean-ups and unsent messages a moment to get through."""
@@ -93,7 +93,7 @@ class Channel:
                     await self.round_trip()
         finally:
             self._closed = True
-            tasks = [task for task in (self._keeper, *self._chores) if task]
+            tasks = [task for task in (self._mender, *self._chores) if task]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -198,7 +198,7 @@ class Channel:
         for _ in self._access.servers:
             lost = asyncio.Event()
             try:
-                client = await dial(next(self._servers), self._access, self._name, lost.set)
+                client = await open_client(next(self._servers), self._access, self._name, lost.set)
                 for listener in self._listeners:
                     listener.subscription = None
                 while late := [each for each in self._listeners if not each.subscription]:

@@ -58,7 +58,9 @@ def _is_address(server: str) -> bool:
         return False
 
 
-async def dial(server: str, access: NatsAccess, name: str, on_close: Callable[[], None]) -> Client:
+async def open_client(
+    server: str, access: NatsAccess, name: str, on_close: Callable[[], None]
+) -> Client:
     """Raises `OSError` or nats-py's `Error` where another try may work."""
     client = Client()
     errors: list[Exception] = []

@@ -14,7 +14,7 @@ log = QuietLogger()
 T = TypeVar("T")
 
 
-class Post(Generic[T]):
+class Outbox(Generic[T]):
     def __init__(self, bus: Bus, codec: Codec[list[T]]) -> None:
         self._bus = bus
         self._codec = codec

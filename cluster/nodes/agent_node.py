@@ -9,7 +9,7 @@ from structlog.contextvars import bind_contextvars
 
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.attempt import work_on
-from gavel.cluster.nats.outbox import Post, each_message
+from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import is_sealed, read_deltas
 from gavel.cluster.nodes.boards import Boards
 from gavel.protocols import limits, subjects
@@ -27,7 +27,7 @@ _TOP_UP_TRIES = 10
 _SHOW_AFTER_SECONDS = 0.2
 
 
-class _Desk:
+class _AwardLine:
     def __init__(self, node: "AgentNode", award: Award) -> None:
         self._node = node
         self._award = award
@@ -84,8 +84,8 @@ class AgentNode:
         )
         self._agent = agent
         self._profile = agent.profile()
-        self._post = Post(bus, msg.TO_COORDINATOR)
-        self._held: dict[tuple[str, str], tuple[asyncio.Task[None], _Desk]] = {}
+        self._outbox = Outbox(bus, msg.TO_COORDINATOR)
+        self._held: dict[tuple[str, str], tuple[asyncio.Task[None], _AwardLine]] = {}
         self._leaving: set[str] = set()
         self._draining = False
 
@@ -105,12 +105,12 @@ class AgentNode:
             await asyncio.sleep(limits.HEARTBEAT_SECONDS)
             while self._held:
                 await asyncio.wait([task for task, _ in self._held.values()])
-            self._post.flush()
+            self._outbox.flush()
             for timer in timers:
                 timer.cancel()
 
     def tell(self, message: msg.ToCoordinator) -> None:
-        self._post.send(subjects.COORDINATOR, message)
+        self._outbox.send(subjects.COORDINATOR, message)
 
     def _mended(self, goal: str, incident: Incident) -> None:
         self.tell(msg.Mended(goal=goal, incident=incident))
@@ -168,22 +168,22 @@ class AgentNode:
         key = (award.goal, award.id)
         if key in self._held or self.clock() > award.expires_at:
             return
-        desk = _Desk(self, award)
-        task = self._tasks.create_task(self._work(award, desk))
-        self._held[key] = (task, desk)
+        line = _AwardLine(self, award)
+        task = self._tasks.create_task(self._work(award, line))
+        self._held[key] = (task, line)
         task.add_done_callback(lambda _: self._let_go(key, task))
 
     def _let_go(self, key: tuple[str, str], task: asyncio.Task[None]) -> None:
         if key in self._held and self._held[key][0] is task:
             self._held.pop(key)[1].close()
 
-    async def _work(self, award: Award, desk: _Desk) -> None:
+    async def _work(self, award: Award, line: _AwardLine) -> None:
         """Without a report the award falls silent, and the coordinator seals and reauctions it."""
         bind_contextvars(goal=award.goal, task=award.brief.task, award=award.id)
         try:
             with suppress(FencedError):
                 board = await self.boards.join(award.goal, catch_up=not award.first)
-                tally = await work_on(self._agent, award, desk, board)
+                tally = await work_on(self._agent, award, line, board)
                 if isinstance(tally.outcome, Deferred) and tally.outcome.why == "rate_limited":
                     self._rest(award.model, tally.outcome.wait_seconds)
                 # The slot is free before the report goes, so that the next bid counts it.

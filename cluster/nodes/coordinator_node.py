@@ -10,7 +10,7 @@ import structlog
 from gavel.agents.memory.store import remember
 from gavel.cluster.goals.client import last_track_record, open_goals, project_of, record_subject
 from gavel.cluster.nats.lease import Lease
-from gavel.cluster.nats.outbox import Post, each_message
+from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, read_deltas
 from gavel.cluster.nodes.boards import Boards
 from gavel.coordinator.briefs import space
@@ -103,7 +103,7 @@ class Term:
         self.boards = Boards(
             node.name, node.bus, node.clock, partial(read_deltas, node.journal), self._mended
         )
-        self._post = Post(node.bus, msg.TO_AGENT)
+        self._outbox = Outbox(node.bus, msg.TO_AGENT)
         self._due = asyncio.Event()
         self._fences = {self._record_subject: record_seq}
         """By subject. Every write has one, so a deposed leader can overwrite nothing."""
@@ -113,7 +113,7 @@ class Term:
     async def run(self, ready: asyncio.Event) -> None:
         receive = each_message(msg.TO_COORDINATOR, self._receive)
         self._unsubscribe = await self._node.bus.subscribe(subjects.COORDINATOR, receive)
-        self._post.send(subjects.ALL_AGENTS, msg.RollCall())
+        self._outbox.send(subjects.ALL_AGENTS, msg.RollCall())
         for job in (self._tick(), self.boards.run(), self._read_inbox()):
             self._tasks.create_task(job)
         ready.set()
@@ -204,7 +204,7 @@ class Term:
         for state in turn.rested:
             self._filing[state.id] = asyncio.Event()
         for subject, message in turn.calls:
-            self._post.send(subject, message)
+            self._outbox.send(subject, message)
         records = {subjects.events(goal): RECORD.encode(r) for goal, r in turn.records.items()}
         if len(records) == 1:
             await self._append(*records.popitem())
@@ -213,9 +213,9 @@ class Term:
                 for subject, body in records.items():
                     appends.create_task(self._append(subject, body))
         for subject, message in turn.sends:
-            self._post.send(subject, message)
+            self._outbox.send(subject, message)
         # Before the next turn's calls, or a bid would count the slots that these awards take.
-        self._post.flush()
+        self._outbox.flush()
         self._node.on_turn(self.core, turn)
         for order in turn.inspects:
             self._tasks.create_task(self._inspect(order))
@@ -246,7 +246,7 @@ class Term:
         """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
         journal, now = self._journal, self._clock()
         for agent in state.agents:
-            self._post.send(subjects.agent(agent), msg.Release(goal=state.id))
+            self._outbox.send(subjects.agent(agent), msg.Release(goal=state.id))
         await self.boards.leave(state.id)
         if state.opened and not state.deleted:
             if state.status != "paused" and (findings := verified_findings(state)):

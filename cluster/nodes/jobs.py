@@ -21,7 +21,7 @@ class Surroundings(Wire):
     path: tuple[str, ...]
 
 
-class Cargo(Wire):
+class PluginBundle(Wire):
     """What a node that shares no folder or environment with `gavel serve` needs from it."""
 
     archive: str
@@ -32,7 +32,7 @@ class Cargo(Wire):
     environ: dict[str, str] = Field(repr=False)
 
 
-class Crew(Wire):
+class ClusterSpec(Wire):
     """Everything that a supervisor keeps running."""
 
     deployment: Deployment
@@ -41,7 +41,7 @@ class Crew(Wire):
     standby: bool = False
     surroundings: Surroundings | None = None
     """Without them, actors keep those of their Ray node."""
-    cargo: Cargo | None = None
+    bundle: PluginBundle | None = None
     """With it, each node also uses its own home and cache."""
 
     def settings(self, specialist: str) -> SpecialistConfig:
@@ -67,7 +67,7 @@ class Crew(Wire):
             id=id,
             deployment=deployment,
             surroundings=self.surroundings,
-            cargo=self.cargo,
+            bundle=self.bundle,
             cpus=cpus,
             memory_mb=memory_mb,
             warm=self.standby,
@@ -102,16 +102,16 @@ class JobId(NamedTuple):
 
 
 class Job(Wire):
-    """One actor's part in a crew."""
+    """One actor's part in a cluster spec."""
 
     id: JobId
     deployment: Deployment
     surroundings: Surroundings | None
-    cargo: Cargo | None
+    bundle: PluginBundle | None
     cpus: float
     memory_mb: int
     warm: bool = False
-    """The crew stays up, so a quick first task counts for more than a quick start."""
+    """The nodes stay up, so a quick first task counts for more than a quick start."""
 
     @property
     def label(self) -> str:
@@ -136,12 +136,12 @@ class Status(NamedTuple):
 
 class Process(NamedTuple):
     role: str
-    """keeper, nats, model, supervisor, ray, coordinator or agent."""
+    """daemon, nats, model, supervisor, ray, coordinator or agent."""
     name: str
     pid: int
 
 
-def jobs_of(crew: Crew) -> list[Job]:
+def jobs_of(spec: ClusterSpec) -> list[Job]:
     """With every specialist at its fewest."""
-    sizes = crew.sizes().items()
-    return [crew.job(name, replica) for name, (fewest, _) in sizes for replica in range(fewest)]
+    sizes = spec.sizes().items()
+    return [spec.job(name, replica) for name, (fewest, _) in sizes for replica in range(fewest)]

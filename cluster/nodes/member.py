@@ -28,7 +28,7 @@ class Member:
     def __init__(self, id: JobId, job: Job | None, actor: Any, placement: Placement) -> None:
         self.id = id
         self.job = job
-        """None for an actor that an earlier supervisor left, and that this crew has no job for."""
+        """None for an actor that an earlier supervisor left, and that this spec has no job for."""
         self.status: Status | None = None
         self.placed = False
         """Whether Ray has found it a node."""
@@ -172,7 +172,7 @@ class Member:
     def _start_error(self, cause: str) -> UnavailableError:
         who = f"specialist {self.id.specialist}" if self.id.specialist else "coordinator"
         message = f"The {who} could not start: {cause}"
-        if self.job and self.job.cargo is None:
+        if self.job and self.job.bundle is None:
             log_file = Path(self.job.deployment.home, "logs", f"{self.id.label}.log")
             message += f"\nIts log is {log_file}."
         return UnavailableError(message)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from math import ceil
 from typing import TYPE_CHECKING
 
-from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols import subjects
 from gavel.protocols.deployment import NatsAccess
@@ -51,9 +51,9 @@ class Need:
 
 
 async def follow_demand(supervisor: "Supervisor") -> None:
-    """Runs until cancelled. It joins NATS only for a crew that can scale."""
+    """Runs until cancelled. It joins NATS only for a cluster spec that can scale."""
     while True:
-        if access := _access(supervisor.crew):
+        if access := _access(supervisor.spec):
             try:
                 await _follow(supervisor, access)
             except GavelError as error:
@@ -61,9 +61,9 @@ async def follow_demand(supervisor: "Supervisor") -> None:
         await asyncio.sleep(_CHECK_SECONDS)
 
 
-def _access(crew: Crew | None) -> NatsAccess | None:
-    scales = crew and any(fewest < most for fewest, most in crew.sizes().values())
-    return crew.deployment.nats if crew and scales else None
+def _access(spec: ClusterSpec | None) -> NatsAccess | None:
+    scales = spec and any(fewest < most for fewest, most in spec.sizes().values())
+    return spec.deployment.nats if spec and scales else None
 
 
 async def _follow(supervisor: "Supervisor", access: NatsAccess) -> None:
@@ -80,10 +80,10 @@ async def _follow(supervisor: "Supervisor", access: NatsAccess) -> None:
 
     async with connect(access, "supervisor") as link:
         await link.bus.subscribe(subjects.DEMAND, receive)
-        while (crew := supervisor.crew) and _access(crew) == access:
+        while (spec := supervisor.spec) and _access(spec) == access:
             for name, slots in (latest.pop() if latest else {}).items():
-                fewest, most = crew.sizes().get(name, (0, 0))
-                wanted = min(max(ceil(slots / crew.settings(name).slots), fewest), most)
+                fewest, most = spec.sizes().get(name, (0, 0))
+                wanted = min(max(ceil(slots / spec.settings(name).slots), fewest), most)
                 current = supervisor.size(name)
                 size = needs.setdefault(name, Need()).size(current, wanted, time.monotonic())
                 if size != current and fewest < most:

@@ -1,11 +1,11 @@
-"""Keeps a crew's actors running on the Ray cluster that this process has joined."""
+"""Keeps a cluster spec's actors running on the Ray cluster that this process has joined."""
 
 import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from gavel.cluster.nodes.jobs import Crew, Job, Process
+from gavel.cluster.nodes.jobs import ClusterSpec, Job, Process
 from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
 from gavel.cluster.ray.placement import Placement
 from gavel.cluster.telemetry.logs import get_logger
@@ -21,7 +21,7 @@ log = get_logger()
 
 class Supervisor:
     def __init__(self, placement: Placement | None = None) -> None:
-        self.crew: Crew | None = None
+        self.spec: ClusterSpec | None = None
         self._placement = placement or Placement()
         self._members: list[Member] = []
         self._outgoing: list[Member] = []
@@ -41,14 +41,14 @@ class Supervisor:
         self._members = sorted(found, key=lambda member: (not member.ready, member.id.replica))
         await self._let_drainers_go()
 
-    async def apply(self, crew: Crew) -> None:
-        """Start the actors that the crew lacks, then drain those that it no longer has.
+    async def apply(self, spec: ClusterSpec) -> None:
+        """Start the actors that the cluster spec lacks, then drain those that it no longer has.
 
-        If a new actor cannot start, the old crew goes on. If it only lacks room, so does its
-        predecessor. Otherwise, on return, only this crew takes work.
+        If a new actor cannot start, the old spec goes on. If it only lacks room, so does its
+        predecessor. Otherwise, on return, only this cluster spec takes work.
         """
         async with self._changing:
-            jobs = [job for name in crew.sizes() for job in self._jobs(crew, name)]
+            jobs = [job for name in spec.sizes() for job in self._jobs(spec, name)]
             present = [*self._members, *self._outgoing]
             by_id = {member.id: member for member in reversed(present)}
             new = [self._hire(job) for job in jobs if job.id not in by_id]
@@ -57,7 +57,7 @@ class Supervisor:
             except BaseException:
                 await self._retire(new)
                 raise
-            self.crew, self._members = crew, new
+            self.spec, self._members = spec, new
             for job in jobs:
                 if kept := by_id.get(job.id):
                     kept.job = job
@@ -66,14 +66,14 @@ class Supervisor:
             self._make_way_at = time.monotonic() + MAKE_WAY_SECONDS
             await self._hand_over()
 
-    def _jobs(self, crew: Crew, specialist: str | None) -> list[Job]:
+    def _jobs(self, spec: ClusterSpec, specialist: str | None) -> list[Job]:
         """A specialist that has been scaled up stays so."""
-        fewest, most = crew.sizes()[specialist]
+        fewest, most = spec.sizes()[specialist]
         replicas = {member.id.replica for member in self._of(specialist)}
-        if self.crew and self.crew.sizes().get(specialist, (0, 0))[0] >= len(replicas):
+        if self.spec and self.spec.sizes().get(specialist, (0, 0))[0] >= len(replicas):
             replicas = set()
         count = min(max(len(replicas), fewest), most)
-        return [crew.job(specialist, replica) for replica in range(count)]
+        return [spec.job(specialist, replica) for replica in range(count)]
 
     def size(self, specialist: str) -> int:
         return len(self._of(specialist))
@@ -81,28 +81,28 @@ class Supervisor:
     async def scale(self, specialist: str, count: int) -> None:
         """Have this many agents, within the specialist's bounds. Those that go drain first."""
         async with self._changing:
-            if self.crew and specialist in (sizes := self.crew.sizes()):
+            if self.spec and specialist in (sizes := self.spec.sizes()):
                 fewest, most = sizes[specialist]
-                await self._resize(self.crew, specialist, min(max(count, fewest), most))
+                await self._resize(self.spec, specialist, min(max(count, fewest), most))
 
-    async def _resize(self, crew: Crew, specialist: str | None, count: int) -> None:
+    async def _resize(self, spec: ClusterSpec, specialist: str | None, count: int) -> None:
         members = {member.id.replica: member for member in self._of(specialist)}
         for replica in sorted(set(range(count)) - members.keys()):
-            self._members.append(member := self._hire(crew.job(specialist, replica)))
+            self._members.append(member := self._hire(spec.job(specialist, replica)))
             member.watch()
         await self._retire([member for replica, member in members.items() if replica >= count])
 
     async def settle(self) -> None:
         """Do what had to wait for a shared cluster to have room, or more nodes."""
         async with self._changing:
-            if self.crew is None:
+            if self.spec is None:
                 return
             await self._let_drainers_go()
-            for specialist, (fewest, _) in self.crew.sizes().items():
-                await self._resize(self.crew, specialist, max(len(self._of(specialist)), fewest))
+            for specialist, (fewest, _) in self.spec.sizes().items():
+                await self._resize(self.spec, specialist, max(len(self._of(specialist)), fewest))
             await self._hand_over()
             if not self.draining:
-                for specialist in self.crew.sizes():
+                for specialist in self.spec.sizes():
                     await self._spread(specialist)
 
     async def _let_drainers_go(self) -> None:
@@ -150,7 +150,7 @@ class Supervisor:
 
     async def close(self, grace_seconds: float) -> None:
         """Cancel every node, and give it the grace to close what it has opened."""
-        members, self.crew = [*self._members, *self._outgoing], None
+        members, self.spec = [*self._members, *self._outgoing], None
         for draining in self._leaving.values():
             draining.cancel()
         with suppress(TimeoutError):

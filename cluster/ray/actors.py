@@ -127,15 +127,15 @@ async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Ev
 
 def _settle_in(job: Job, stack: ExitStack) -> Deployment:
     """Returns the deployment as this machine sees it."""
-    if job.cargo is None:
+    if job.bundle is None:
         logs.log_to(Path(job.deployment.home) / "logs", job.label)
         if job.surroundings is not None:
             _adopt(job.surroundings)
         return job.deployment
     logs.log_to_stderr()
-    logs.hide(job.cargo.environ.values())
-    archive = fetch_archive(Path(job.cargo.archive).name)
-    return stack.enter_context(plugin_bundle.unpacked(job.cargo, archive, job.deployment))
+    logs.hide(job.bundle.environ.values())
+    archive = fetch_archive(Path(job.bundle.archive).name)
+    return stack.enter_context(plugin_bundle.unpacked(job.bundle, archive, job.deployment))
 
 
 def _adopt(surroundings: Surroundings) -> None:

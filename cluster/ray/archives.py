@@ -11,7 +11,7 @@ from gavel.protocols.errors import UnavailableError
 
 
 def _namespace() -> str:
-    return f"gavel-cargo/{ray.get_runtime_context().namespace}/"
+    return f"gavel-bundle/{ray.get_runtime_context().namespace}/"
 
 
 def store_archive(name: str, content: bytes) -> None:

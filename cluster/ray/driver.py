@@ -1,4 +1,4 @@
-"""The process that joins an existing Ray cluster and supervises the crew, for `gavel serve`.
+"""The process that joins an existing Ray cluster and supervises the nodes, for `gavel serve`.
 
 Ray ends or wedges a driver whose head has gone, so the API does not share a process with it.
 """
@@ -16,7 +16,7 @@ from ray.exceptions import RayError
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
-from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.nodes.scaling import follow_demand
 from gavel.cluster.nodes.supervisor import Supervisor
 from gavel.cluster.ray.archives import drop_archives, store_archive
@@ -42,17 +42,17 @@ class _Driver:
                 tasks.create_task(job)
             with suppress(ConnectionError):
                 while True:
-                    tasks.create_task(self._apply((await self._line.expect(control.Apply)).crew))
+                    tasks.create_task(self._apply((await self._line.expect(control.Apply)).spec))
             os._exit(0)
 
-    async def _apply(self, crew: Crew) -> None:
+    async def _apply(self, spec: ClusterSpec) -> None:
         async with self._applying:
             try:
-                if crew.cargo:
-                    logs.hide(crew.cargo.environ.values())
-                    archive = Path(crew.cargo.archive)
+                if spec.bundle:
+                    logs.hide(spec.bundle.environ.values())
+                    archive = Path(spec.bundle.archive)
                     store_archive(archive.name, archive.read_bytes())
-                await self._supervisor.apply(crew)
+                await self._supervisor.apply(spec)
             except GavelError as error:
                 self._line.send(control.Failed(reason=str(error)))
             else:
@@ -71,9 +71,9 @@ class _Driver:
             await asyncio.sleep(_BEAT_SECONDS)
             async with self._applying:
                 await self._supervisor.settle()
-                crew = self._supervisor.crew
-                if crew and crew.cargo and not self._supervisor.draining:
-                    drop_archives(keep=Path(crew.cargo.archive).name)
+                spec = self._supervisor.spec
+                if spec and spec.bundle and not self._supervisor.draining:
+                    drop_archives(keep=Path(spec.bundle.archive).name)
 
 
 async def _serve(connection: socket.socket, address: str, namespace: str) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
-from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.telemetry.logs import get_logger, redact
 from gavel.protocols.errors import InputError, UnavailableError
 
@@ -38,32 +38,32 @@ def check_address(address: str) -> None:
 
 
 class RemoteRay:
-    def __init__(self, address: str, namespace: str, crew: Crew, folder: Path) -> None:
+    def __init__(self, address: str, namespace: str, spec: ClusterSpec, folder: Path) -> None:
         self._address = address
         self._namespace = namespace
         self._folder = folder
-        self._crew = crew
-        self._proven: Crew | None = None
-        """The last crew that started."""
+        self._spec = spec
+        self._proven: ClusterSpec | None = None
+        """The last spec that started."""
         self._line: Line | None = None
         self._answer: asyncio.Future[str | None] | None = None
         self._applying = asyncio.Lock()
         self._has_joined = False
 
     @property
-    def crews(self) -> list[Crew]:
+    def specs(self) -> list[ClusterSpec]:
         """Those that it may yet have to start."""
-        return [self._crew, *filter(None, [self._proven])]
+        return [self._spec, *filter(None, [self._proven])]
 
-    async def change(self, crew: Crew) -> None:
+    async def change(self, spec: ClusterSpec) -> None:
         """Raises `UnavailableError` if it cannot start. Away from Ray, it is kept for later."""
         async with self._applying:
             with suppress(ConnectionError):
-                await self._apply(crew)
-            self._crew = crew
+                await self._apply(spec)
+            self._spec = spec
 
     async def run(self) -> None:
-        """Keep the crew running. Raises only if the cluster or the crew has never worked."""
+        """Keep the nodes running. Raises only if the cluster or the spec has never worked."""
         began, last_cause = time.monotonic(), ""
         while True:
             try:
@@ -122,30 +122,32 @@ class RemoteRay:
         while True:
             async with self._applying:
                 try:
-                    return await self._apply(self._crew)
+                    return await self._apply(self._spec)
                 except UnavailableError as error:
                     if self._proven is None:
                         raise
-                    log.error("the crew did not start; trying the last good one", cause=str(error))
-                    self._crew = self._proven
+                    log.error(
+                        "the nodes did not start; trying the last good config", cause=str(error)
+                    )
+                    self._spec = self._proven
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _apply(self, crew: Crew) -> None:
+    async def _apply(self, spec: ClusterSpec) -> None:
         if self._line is None:
             raise ConnectionError()
         self._answer = asyncio.get_running_loop().create_future()
-        self._line.send(control.Apply(crew=crew))
+        self._line.send(control.Apply(spec=spec))
         if failure := await self._answer:
             raise UnavailableError(failure)
-        self._proven = crew
-        log.info("the crew is in place", specialists=crew.deployment.specialists)
+        self._proven = spec
+        log.info("the nodes are in place", specialists=spec.deployment.specialists)
 
     @asynccontextmanager
     async def _driver(self) -> AsyncIterator[Line]:
         ours, theirs = socket.socketpair()
         with theirs:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", f"{__package__}.ray_driver"),
+                *(sys.executable, "-P", "-m", f"{__package__}.driver"),
                 *(self._address, self._namespace, str(theirs.fileno())),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,

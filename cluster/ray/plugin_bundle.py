@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from gavel.agents.redaction import Redactor
-from gavel.cluster.nodes.jobs import Cargo
+from gavel.cluster.nodes.jobs import PluginBundle
 from gavel.cluster.nodes.scratch import scratch_folder
 from gavel.cluster.ray.plugin_files import MAX_BYTES as MAX_BYTES
 from gavel.cluster.ray.plugin_files import Listing
@@ -35,7 +35,7 @@ def listing(config: Config, left_out: list[Path]) -> dict[str, Path]:
 
 def pack(
     deployment: Deployment, environ: Mapping[str, str], left_out: list[Path], folder: Path
-) -> Cargo:
+) -> PluginBundle:
     """Write the archive into `folder`. Equal contents give an equal name."""
     buffer = io.BytesIO()
     try:
@@ -62,22 +62,24 @@ def pack(
         partial.write_bytes(buffer.getvalue())
         partial.replace(target)
     folders = tuple(map(str, plugin_folders(deployment.config)))
-    return Cargo(archive=str(target), folders=folders, cwd=str(Path.cwd()), environ=dict(environ))
+    return PluginBundle(
+        archive=str(target), folders=folders, cwd=str(Path.cwd()), environ=dict(environ)
+    )
 
 
 @contextmanager
-def unpacked(cargo: Cargo, archive: bytes, deployment: Deployment) -> Iterator[Deployment]:
+def unpacked(bundle: PluginBundle, archive: bytes, deployment: Deployment) -> Iterator[Deployment]:
     """Take on the keys, and give the deployment with every path one of this node's."""
     home = _own_folder("GAVEL_HOME") or platformdirs.user_data_path("gavel")
     cache = _own_folder("GAVEL_CACHE") or platformdirs.user_cache_path("gavel")
-    os.environ.update(cargo.environ)
-    with scratch_folder(home / "cargo") as root, zipfile.ZipFile(io.BytesIO(archive)) as files:
+    os.environ.update(bundle.environ)
+    with scratch_folder(home / "bundle") as root, zipfile.ZipFile(io.BytesIO(archive)) as files:
         for entry in files.infolist():
             Path(files.extract(entry, root)).chmod(0o600 | entry.external_attr >> 16 & 0o100)
 
         def moved(path: str) -> str:
             given = Path(os.path.normpath(path))
-            for index, folder in enumerate(cargo.folders):
+            for index, folder in enumerate(bundle.folders):
                 if given.is_relative_to(folder):
                     return str(root / str(index) / given.relative_to(folder))
             return path
@@ -89,7 +91,7 @@ def unpacked(cargo: Cargo, archive: bytes, deployment: Deployment) -> Iterator[D
         plugins = tuple(moved(plugin) for plugin in config.plugins)
         mcp = {name: s.model_copy(update={"cwd": here(s.cwd)}) for name, s in config.mcp.items()}
         keys = {field: str(root / "nats" / field) for field in NATS_FILES if getattr(nats, field)}
-        os.chdir(here(cargo.cwd))
+        os.chdir(here(bundle.cwd))
         yield deployment.model_copy(
             update={
                 "config": config.model_copy(update={"plugins": plugins, "mcp": mcp}),

@@ -13,9 +13,9 @@ from gavel.chaos.ledger import (
     SEND,
     STEPS,
     STORE,
-    Call,
     Grant,
     Ledger,
+    PaidRequest,
     Strike,
     file_of,
     receipt_in,
@@ -93,7 +93,7 @@ def audit(ledger: Ledger, journal: Mapping[str, Journalled], faults_wanted: int)
     )
     if report.faults_injected < faults_wanted:
         report.broken.append(f"Work stalled after {report.faults_injected} faults.")
-    calls: dict[str, dict[int, Call]] = defaultdict(dict)
+    calls: dict[str, dict[int, PaidRequest]] = defaultdict(dict)
     for receipt, call in enumerate(ledger.calls):
         calls[call.goal][receipt] = call
     for id, grants in ledger.grants.items():
@@ -102,7 +102,11 @@ def audit(ledger: Ledger, journal: Mapping[str, Journalled], faults_wanted: int)
 
 
 def _audit_goal(
-    report: Report, id: str, goal: Journalled, calls: Mapping[int, Call], grants: Sequence[Grant]
+    report: Report,
+    id: str,
+    goal: Journalled,
+    calls: Mapping[int, PaidRequest],
+    grants: Sequence[Grant],
 ) -> None:
     if loss := _loss(id, goal, calls):
         report.goals_lost += 1
@@ -123,7 +127,7 @@ def _audit_goal(
         report.broken.append(f"Goal {id} went {tokens} tokens over its budget.")
 
 
-def _loss(id: str, goal: Journalled, calls: Mapping[int, Call]) -> str | None:
+def _loss(id: str, goal: Journalled, calls: Mapping[int, PaidRequest]) -> str | None:
     """A goal counts as kept only with its own answer, all its files and all its effects."""
     state = GoalState(id)
     try:
@@ -144,14 +148,14 @@ def _loss(id: str, goal: Journalled, calls: Mapping[int, Call]) -> str | None:
     return None
 
 
-def _effects(calls: Mapping[int, Call], task: str) -> tuple[int, int]:
+def _effects(calls: Mapping[int, PaidRequest], task: str) -> tuple[int, int]:
     """The records stored, which is one for each key, and the letters sent."""
     own = [call for call in calls.values() if call.task == task]
     return len({c.key for c in own if c.step == STORE}), sum(c.step == SEND for c in own)
 
 
 def _read_logs(
-    goal: Journalled, calls: Mapping[int, Call]
+    goal: Journalled, calls: Mapping[int, PaidRequest]
 ) -> tuple[Counter[_Step], Counter[_Step]]:
     """How often each step was recorded, and how often an award ended with it still to record.
 
@@ -175,14 +179,14 @@ def _read_logs(
     return recorded, cut_short
 
 
-def _step_of(entry: steps.Entry, calls: Mapping[int, Call]) -> int | None:
+def _step_of(entry: steps.Entry, calls: Mapping[int, PaidRequest]) -> int | None:
     if isinstance(entry, steps.ToolEnded):
         return STEPS.index(entry.tool)
     call = isinstance(entry, steps.Replied) and calls.get(receipt_in(entry.reply.message.content))
     return call.step if call else None
 
 
-def _overspend(calls: Mapping[int, Call], grants: Sequence[Grant]) -> int:
+def _overspend(calls: Mapping[int, PaidRequest], grants: Sequence[Grant]) -> int:
     """The most by which the endpoint's count ever passed the budget of that moment."""
     spent = most = 0
     for receipt, call in calls.items():

@@ -10,7 +10,7 @@ from random import Random
 
 from aiohttp import web
 
-from gavel.chaos.ledger import STEPS, Call, Ledger
+from gavel.chaos.ledger import STEPS, Ledger, PaidRequest
 
 MAX_OUTPUT_TOKENS = 200
 _MODEL_SECONDS = (0.2, 0.8)
@@ -53,7 +53,7 @@ class Endpoint:
         step = 2 * sum(message["role"] == "tool" for message in messages)
         # Close to the most that a call can cost, so that any hole in the budget shows.
         used = len(body), self._chance.randint(MAX_OUTPUT_TOKENS // 2, MAX_OUTPUT_TOKENS)
-        receipt = self._ledger.enter(Call(goal, task, step, sum(used)))
+        receipt = self._ledger.enter(PaidRequest(goal, task, step, sum(used)))
         message: dict[str, object] = {"role": "assistant", "content": f"Done, {receipt}."}
         if step + 1 < len(STEPS):
             function = {"name": STEPS[step + 1], "arguments": "{}"}
@@ -63,7 +63,7 @@ class Endpoint:
         return web.json_response({"choices": [{"message": message}], "usage": usage})
 
     async def _tool(self, request: web.Request) -> web.Response:
-        call = Call(*await request.json())
+        call = PaidRequest(*await request.json())
         answer: dict[str, object] = {"receipt": self._ledger.enter(call)}
         if self.damage_due and request.query.get("board"):
             answer["checkpoint"] = self.damage_due.pop(0)

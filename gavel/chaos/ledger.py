@@ -15,7 +15,7 @@ URL_VARIABLE = "GAVEL_CHAOS_URL"
 _RECEIPT = re.compile(r"receipt (\d+)")
 
 
-class Call(NamedTuple):
+class PaidRequest(NamedTuple):
     """One request that reached the endpoint. Its place in the ledger is its receipt."""
 
     goal: str
@@ -41,13 +41,13 @@ class Strike(NamedTuple):
 
 @dataclass
 class Ledger:
-    calls: list[Call] = field(default_factory=list)
+    calls: list[PaidRequest] = field(default_factory=list)
     grants: dict[str, list[Grant]] = field(default_factory=lambda: defaultdict(list))
     """Its keys are the goals that were submitted."""
     strikes: list[Strike] = field(default_factory=list)
     boards_damaged: int = 0
 
-    def enter(self, call: Call) -> str:
+    def enter(self, call: PaidRequest) -> str:
         """Returns the words by which the call's answer can be found in a step log."""
         self.calls.append(call)
         return f"receipt {len(self.calls) - 1}"

@@ -11,7 +11,7 @@ import aiohttp
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import ToolContext, tool
-from gavel.chaos.ledger import STEPS, URL_VARIABLE, Call, file_of
+from gavel.chaos.ledger import STEPS, URL_VARIABLE, PaidRequest, file_of
 from gavel.cluster.nodes.boards import Board
 
 # A strike in this time leaves a `once` call that began and had no effect.
@@ -27,7 +27,9 @@ async def _connect() -> AsyncIterator[aiohttp.ClientSession]:
 
 
 async def _call(name: str, work: Work, context: ToolContext, path: str = "/tool") -> dict[str, Any]:
-    call = Call(work.award.goal, work.brief.task, STEPS.index(name), key=context.idempotency_key)
+    call = PaidRequest(
+        work.award.goal, work.brief.task, STEPS.index(name), key=context.idempotency_key
+    )
     async with context.setup.post(path, json=call, raise_for_status=True) as response:
         return cast("dict[str, Any]", await response.json())
 

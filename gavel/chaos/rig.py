@@ -1,4 +1,4 @@
-"""The processes under test: the same nats-server, Ray and actors that a home's keeper runs."""
+"""The processes under test: the same nats-server, Ray and actors that a home's daemon runs."""
 
 import asyncio
 import os

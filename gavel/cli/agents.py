@@ -1,13 +1,13 @@
 """`gavel agents`."""
 
-from gavel.cli.call import Call
 from gavel.cli.figures import dollars, table
+from gavel.cli.invocation import Invocation
 from gavel.views.standings import Market, Standing
 
 _HEADER = ("SPECIALIST", "MODEL", "SKILL", "LOAD", "ATTEMPTS", "PASSED", "FAILED", "SUCCESS")
 
 
-async def agents(call: Call) -> int:
+async def agents(call: Invocation) -> int:
     market = Market(agents=[], bidders=[])
     if call.settings.is_used:
         async with call.session() as session:

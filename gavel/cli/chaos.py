@@ -4,13 +4,13 @@ import secrets
 
 from gavel.chaos.audit import Report
 from gavel.chaos.run import run_drill
-from gavel.cli.call import Call
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED
 
 _DEFAULT_FAULTS = 20
 
 
-async def chaos(call: Call) -> int:
+async def chaos(call: Invocation) -> int:
     args, output = call.args, call.output
     seed = secrets.randbelow(10**6) if args.seed is None else args.seed
     faults, nodes = args.faults or _DEFAULT_FAULTS, args.nats_nodes or 1

@@ -11,7 +11,7 @@ Option = Callable[[argparse.ArgumentParser], object]
 class Command(NamedTuple):
     help: str
     target: str
-    """`module.function` in this package: an async function from a `Call` to the exit status."""
+    """`module.function` in this package: it turns an `Invocation` into the exit status."""
     options: tuple[Option, ...] = ()
 
 

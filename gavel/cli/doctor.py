@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 from gavel.agents.models.choice import probe
 from gavel.agents.sandbox import find_sandbox
-from gavel.cli.call import Call
 from gavel.cli.figures import counted
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import BAD_INPUT, FAILED
 from gavel.cluster.embedded.local_model.catalog import WAY_OUT, readable_size
 from gavel.cluster.embedded.local_model.fetching import installed_local_model
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-async def doctor(call: Call) -> int:
+async def doctor(call: Invocation) -> int:
     settings = call.settings
     setup = await asyncio.to_thread(_setup, settings)
     sound = {finding.name for finding in setup if finding.status == "ok"}
@@ -151,7 +151,7 @@ def _disk(home: Path) -> Finding:
     return Finding("disk", "problem" if free_bytes < _FULL_DISK_BYTES else "note", detail)
 
 
-async def _stack(call: Call) -> Finding:
+async def _stack(call: Invocation) -> Finding:
     try:
         if not is_up(call.settings.home):
             return Finding("stack", "ok", "down. `gavel up` keeps one warm.")

@@ -3,8 +3,8 @@
 import shlex
 from pathlib import Path
 
-from gavel.cli.call import Call
 from gavel.cli.figures import counted, dollars, duration, some
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, PAUSED, one_line
 from gavel.views.result import Result
 
@@ -12,7 +12,7 @@ _MAX_LINES = 10
 _EXIT_STATUS = {"done": 0, "paused": PAUSED, "running": PAUSED}
 
 
-def command_line(call: Call, words: str) -> str:
+def command_line(call: Invocation, words: str) -> str:
     """A command to copy, which finds the same home and config as this one did."""
     given = {name: getattr(call.args, name, None) for name in ("home", "config")}
     given["url"] = call.args.url and call.settings.url
@@ -24,7 +24,7 @@ def command_line(call: Call, words: str) -> str:
     return " ".join(("gavel", words, *options))
 
 
-def ways_to_start(call: Call, id: str, project: str) -> str:
+def ways_to_start(call: Invocation, id: str, project: str) -> str:
     """The commands that take up a goal. `up` leaves alone one that has no project."""
     resume = f"`{command_line(call, f'resume {id}')}`"
     if not project:
@@ -42,7 +42,7 @@ def verdict(result: Result) -> str:
     return f"Goal {result.id}: {result.status}. {cost}.{reason}"
 
 
-def next_steps(call: Call, result: Result) -> list[str]:
+def next_steps(call: Invocation, result: Result) -> list[str]:
     id = result.id
     if result.questions:
         asked = [f"Question {q.id}: {q.text}" for q in result.questions[:_MAX_LINES]]
@@ -59,7 +59,7 @@ def next_steps(call: Call, result: Result) -> list[str]:
     return []
 
 
-def conclude(call: Call, result: Result, saved: Path | None) -> int:
+def conclude(call: Invocation, result: Result, saved: Path | None) -> int:
     """Print the answer and all that goes with it. Returns the exit status."""
     output, documents = call.output, result.documents
     output.report(result.model_dump(), result.answer)

@@ -3,9 +3,9 @@
 import asyncio
 from argparse import Namespace
 
-from gavel.cli.call import Call
 from gavel.cli.commands import text
 from gavel.cli.figures import counted, some
+from gavel.cli.invocation import Invocation
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
 from gavel.protocols.goal import Budget
@@ -16,7 +16,7 @@ def budget_of(args: Namespace) -> Budget:
     return validated(Budget, totals, "--budget")
 
 
-async def prepared_goal(call: Call) -> Prepared:
+async def prepared_goal(call: Invocation) -> Prepared:
     args = call.args
     fields = {
         "inputs": args.input,

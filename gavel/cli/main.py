@@ -82,7 +82,7 @@ def _dispatch(words: list[str], output: Output, may_relay: bool) -> int:
 
         if (status := relay(words, args.home)) is not None:
             return status
-    from gavel.cli.call import execute
+    from gavel.cli.invocation import execute
 
     return execute(COMMANDS[args.command].target, args, output)
 

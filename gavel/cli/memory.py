@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from gavel.cli.call import Call
 from gavel.cli.figures import counted
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.intake.mistakes import validated
 from gavel.protocols.config.users import OPERATOR
@@ -15,7 +15,7 @@ from gavel.views.findings import Findings, Forget, Remembered
 _DEFAULT_LIMIT = 20
 
 
-async def memory(call: Call) -> int:
+async def memory(call: Invocation) -> int:
     args = call.args
     _check(args)
     space, limit = (args.space or "").strip() or None, args.limit or _DEFAULT_LIMIT
@@ -49,7 +49,7 @@ def _check(args: Namespace) -> None:
         raise InputError("To search, give a query: gavel memory search WORDS")
 
 
-async def _forget(call: Call, space: str | None) -> int:
+async def _forget(call: Invocation, space: str | None) -> int:
     args = call.args
     if not call.settings.is_used:
         raise InputError(f"There is no finding {args.words[0]!r}: this home's memory is empty.")

@@ -4,10 +4,10 @@ import asyncio
 import os
 import sys
 
-from gavel.cli.call import Call
 from gavel.cli.ending import command_line, conclude, ways_to_start
 from gavel.cli.figures import allowed
 from gavel.cli.intake import budget_of, prepared_goal
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, Output
 from gavel.cli.progress import follow
 from gavel.client.delivery import check_folder, save
@@ -21,7 +21,7 @@ from gavel.views.result import Result, result_of
 _NOT_BEGUN = "interrupted before the goal began. Nothing was spent."
 
 
-async def run(call: Call) -> int:
+async def run(call: Invocation) -> int:
     call.parting = _NOT_BEGUN
     check_folder(call.args.out)
     prepared = await prepared_goal(call)
@@ -30,7 +30,7 @@ async def run(call: Call) -> int:
         return await _see_through(call, session, id, named=f"Goal {id}")
 
 
-async def fork(call: Call) -> int:
+async def fork(call: Invocation) -> int:
     args, call.parting = call.args, _NOT_BEGUN
     check_folder(args.out)
     budget = budget_of(args)
@@ -41,7 +41,7 @@ async def fork(call: Call) -> int:
         return await _see_through(call, session, id, named=f"Goal {id}, a fork of {args.id}")
 
 
-async def resume(call: Call) -> int:
+async def resume(call: Invocation) -> int:
     check_folder(call.args.out)
     totals = budget_of(call.args)
     if call.args.id is None and not call.settings.is_used:
@@ -71,19 +71,19 @@ async def _confirm(output: Output, change: str) -> None:
         raise InputError("Nothing was done. Set the earlier values, and resume it then.")
 
 
-async def watch(call: Call) -> int:
+async def watch(call: Invocation) -> int:
     async with call.session(call.args.id) as session:
         return conclude(call, result_of(*await _look_on(call, session, show=True)), None)
 
 
-async def result(call: Call) -> int:
+async def result(call: Invocation) -> int:
     check_folder(call.args.out)
     async with call.session(call.args.id) as session:
         state, waiting = await _look_on(call, session, show=False)
         return await _deliver(call, session, state, result_of(state, waiting))
 
 
-async def _look_on(call: Call, session: Service, *, show: bool) -> Loaded:
+async def _look_on(call: Invocation, session: Service, *, show: bool) -> Loaded:
     """Wait for a goal that others are running, and leave it running if interrupted."""
     id = call.goal = call.args.id
     call.parting = f"the goal goes on. To stop it: {command_line(call, f'cancel {id}')}"
@@ -100,7 +100,7 @@ async def _look_on(call: Call, session: Service, *, show: bool) -> Loaded:
     return Loaded(await session.at_rest(id), [])
 
 
-def _hold(call: Call, id: str) -> None:
+def _hold(call: Invocation, id: str) -> None:
     call.goal = id
     call.parting = (
         "interrupted. Finished steps are kept; calls in flight cost their worst case and are made "
@@ -109,7 +109,7 @@ def _hold(call: Call, id: str) -> None:
 
 
 async def _see_through(
-    call: Call, session: Service, id: str, told_until: float = 0.0, named: str = ""
+    call: Invocation, session: Service, id: str, told_until: float = 0.0, named: str = ""
 ) -> int:
     _hold(call, id)
     try:
@@ -155,7 +155,7 @@ async def _typed_line() -> str:
 
 
 async def _deliver(
-    call: Call, session: Service, state: GoalState, result: Result | None = None
+    call: Invocation, session: Service, state: GoalState, result: Result | None = None
 ) -> int:
     result = result or result_of(state)
     try:

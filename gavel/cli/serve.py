@@ -5,13 +5,13 @@ import os
 import signal
 from contextlib import suppress
 
-from gavel.cli.call import Call
+from gavel.cli.invocation import Invocation
 from gavel.cluster.ray.driver_process import check_address
 from gavel.cluster.telemetry import logs
 from gavel.protocols.errors import InputError
 
 
-async def serve(call: Call) -> int:
+async def serve(call: Invocation) -> int:
     args, settings = call.args, call.settings
     ray = (args.ray or os.environ.get("GAVEL_RAY", "")).strip()
     urls = (args.nats or os.environ.get("GAVEL_NATS", "")).split(",")
@@ -27,7 +27,7 @@ async def serve(call: Call) -> int:
 
     from gavel.cluster.nodes.boot import allow_many_files
     from gavel.cluster.nodes.scratch import scratch_folder
-    from gavel.serve.cluster_spec import Order
+    from gavel.serve.cluster_spec import SpecRequest
     from gavel.serve.server import Addresses, Server
 
     def announce(url: str, metrics: str) -> None:
@@ -38,14 +38,14 @@ async def serve(call: Call) -> int:
     logs.log_to_stderr()
     allow_many_files()
     addresses = Addresses(ray, args.namespace, args.host, args.port, args.metrics_port)
-    with scratch_folder(settings.home / "cargo") as folder, suppress(asyncio.CancelledError):
-        order = Order(
+    with scratch_folder(settings.home / "bundle") as folder, suppress(asyncio.CancelledError):
+        request = SpecRequest(
             config=settings.config_file and str(settings.config_file),
             home=str(settings.home),
             model=args.model,
             servers=servers,
             folder=str(folder),
         )
-        await Server(order, addresses, reload).run(announce)
+        await Server(request, addresses, reload).run(announce)
     logs.get_logger().info("stopped; the coordinators and agents run on")
     return 0

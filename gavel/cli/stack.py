@@ -3,36 +3,36 @@
 import asyncio
 from urllib.parse import quote
 
-from gavel.cli.call import Call
 from gavel.cli.ending import command_line
 from gavel.cli.figures import counted
+from gavel.cli.invocation import Invocation
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import stop
 from gavel.cluster.goals.client import open_goals
 from gavel.protocols.project import Project
 
 
-async def up(call: Call) -> int:
+async def up(call: Invocation) -> int:
     settings = call.settings
     catalog = await asyncio.to_thread(lambda: settings.catalog)
     async with call.home_session() as session:
         own = Project(folder=settings.project)
         waiting = [goal async for goal in open_goals(session.link.journal, own)]
         async with session.workers(pin=True):
-            front = session.stack.front
-    assert front
+            api = session.stack.api
+    assert api
     home = Home(settings.home)
     given = settings.environ.get("GAVEL_TOKEN", "").strip()
-    link = f"{front.url}/#token={quote(given or home.token(), safe='')}"
+    link = f"{api.url}/#token={quote(given or home.token(), safe='')}"
     facts = {
         "up": True,
         "home": str(settings.home),
         "specialists": list(catalog.specialists),
         "models": list(settings.config.models) or ["local"],
-        "url": front.url,
+        "url": api.url,
         "link": link,
         "token_file": None if given else str(home.token_file),
-        "metrics": front.metrics_url,
+        "metrics": api.metrics_url,
     }
     said = f"Gavel is up, with {', '.join(catalog.specialists)}."
     if waiting:
@@ -40,14 +40,14 @@ async def up(call: Call) -> int:
     lines = (
         f"{said} To stop it: {command_line(call, 'down')}",
         f"Page:    {link}",
-        f"API:     {front.url}/v1, with the token in {'GAVEL_TOKEN' if given else home.token_file}",
-        f"Metrics: {front.metrics_url}",
+        f"API:     {api.url}/v1, with the token in {'GAVEL_TOKEN' if given else home.token_file}",
+        f"Metrics: {api.metrics_url}",
     )
     call.output.report(facts, "\n".join(lines))
     return 0
 
 
-async def down(call: Call) -> int:
+async def down(call: Invocation) -> int:
     was_up = await stop(call.settings.home)
     said = "Gavel is down. Unfinished goals go on at the next `gavel up` or `gavel resume`."
     call.output.report({"up": False, "was_up": was_up}, said if was_up else "Gavel was not up.")

@@ -3,9 +3,9 @@
 import time
 from collections import Counter
 
-from gavel.cli.call import Call
 from gavel.cli.ending import command_line, next_steps, verdict
 from gavel.cli.figures import allowed, dollars, duration, table
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.events import Summary
@@ -17,12 +17,12 @@ _MAX_GOALS = 250
 _URGENCY = ("running", "failed", "waiting", "done", "skipped")
 
 
-async def status(call: Call) -> int:
+async def status(call: Invocation) -> int:
     await (_one(call, call.args.id) if call.args.id else _all(call))
     return 0
 
 
-async def _one(call: Call, id: str) -> None:
+async def _one(call: Invocation, id: str) -> None:
     async with call.session(id) as session:
         loaded = await session.goals.load(id)
         has_workers = session.workers_of(loaded.project.folder) != "none"
@@ -49,7 +49,7 @@ async def _one(call: Call, id: str) -> None:
     call.output.report(result.model_dump() | {"goal": state.spec.goal}, "\n".join(lines).rstrip())
 
 
-async def _all(call: Call) -> None:
+async def _all(call: Invocation) -> None:
     summaries: list[Summary] = []
     has_workers = False
     if call.settings.is_used:
@@ -72,7 +72,7 @@ async def _all(call: Call) -> None:
         call.output.note(f"No stack is up. To run the open goals: {command_line(call, 'up')}")
 
 
-def _elsewhere(call: Call, project: str) -> str:
+def _elsewhere(call: Invocation, project: str) -> str:
     settings = call.settings
     is_here = settings.url or project in ("", settings.project)
     return "" if is_here else one_line(str(settings.folder_of(project)))

@@ -2,10 +2,10 @@
 
 import time
 
-from gavel.cli.call import Call
 from gavel.cli.ending import command_line, ways_to_start
 from gavel.cli.figures import allowed, counted
 from gavel.cli.intake import prepared_goal
+from gavel.cli.invocation import Invocation
 from gavel.client.service import Service
 from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.errors import InputError
@@ -14,7 +14,7 @@ from gavel.views.result import result_of
 _DAY_SECONDS = 86_400
 
 
-async def _takes_effect(call: Call, session: Service, id: str) -> str:
+async def _takes_effect(call: Invocation, session: Service, id: str) -> str:
     project = (await session.goals.load(id)).project.folder
     workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
     if workers == "pinned":
@@ -25,7 +25,7 @@ async def _takes_effect(call: Call, session: Service, id: str) -> str:
     return f"Recorded. No agents are up, so it takes effect at the next {ways}."
 
 
-async def submit(call: Call) -> int:
+async def submit(call: Invocation) -> int:
     prepared = await prepared_goal(call)
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
@@ -36,7 +36,7 @@ async def submit(call: Call) -> int:
     return 0
 
 
-async def cancel(call: Call) -> int:
+async def cancel(call: Invocation) -> int:
     id = call.args.id
     async with call.session(id) as session:
         was_open = await session.cancel(id)
@@ -49,15 +49,15 @@ async def cancel(call: Call) -> int:
     return 0
 
 
-async def approve(call: Call) -> int:
+async def approve(call: Invocation) -> int:
     return await _answer(call, approved=True)
 
 
-async def deny(call: Call) -> int:
+async def deny(call: Invocation) -> int:
     return await _answer(call, approved=False)
 
 
-async def _answer(call: Call, *, approved: bool) -> int:
+async def _answer(call: Invocation, *, approved: bool) -> int:
     args = call.args
     if args.all and args.question:
         raise InputError("Give either --question or --all.")
@@ -74,7 +74,7 @@ async def _answer(call: Call, *, approved: bool) -> int:
     return 0
 
 
-async def delete(call: Call) -> int:
+async def delete(call: Invocation) -> int:
     ids, days = list(dict.fromkeys(call.args.ids)), call.args.older_than
     if bool(ids) == (days is not None):
         raise InputError("Name the goals to delete, or give --older-than DAYS, but not both.")

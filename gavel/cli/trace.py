@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from gavel.cli.call import Call
 from gavel.cli.ending import verdict
 from gavel.cli.figures import allowed, dollars, some, spending, table
+from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.coordinator.deliverable import shown_status, work_tasks
 from gavel.coordinator.tasks import Attempt, Task
@@ -19,7 +19,7 @@ from gavel.views.trace import trace_fields
 _BRIEF_CHARS = 160
 
 
-async def trace(call: Call) -> int:
+async def trace(call: Invocation) -> int:
     id, only = call.args.id, call.args.task
     async with call.session(id) as session:
         story, result = await read_story(session.goals, id)

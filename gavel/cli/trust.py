@@ -2,12 +2,12 @@
 
 import os
 
-from gavel.cli.call import Call
+from gavel.cli.invocation import Invocation
 from gavel.intake.trust import UntrustedError, trust
 from gavel.protocols.errors import InputError
 
 
-async def command(call: Call) -> int:
+async def command(call: Invocation) -> int:
     settings = call.settings
     if settings.config_file is None or not settings.config_file.is_file():
         missing = settings.config_file or "gavel.toml in this folder"
@@ -18,7 +18,7 @@ async def command(call: Call) -> int:
     return 0
 
 
-def require_trust(call: Call) -> None:
+def require_trust(call: Invocation) -> None:
     settings, output = call.settings, call.output
     try:
         _ = settings.written

@@ -1,4 +1,4 @@
-"""The process in which the keeper has a project's config and code read again.
+"""The process in which the daemon has a project's config and code read again.
 
 If they do not load, it prints why and exits with 1.
 """
@@ -21,12 +21,12 @@ async def _reload(settings: Settings) -> None:
 def main(order: str) -> None:
     sys.path[:], config_file, home, model = json.loads(order)
     # What a plugin prints is no part of the answer.
-    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as keeper:
+    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as daemon:
         os.dup2(2, 1)
         try:
             asyncio.run(_reload(Settings(config_file, home, model, needs_trust=True)))
         except GavelError as error:
-            print(error, end="", file=keeper, flush=True)
+            print(error, end="", file=daemon, flush=True)
             os._exit(1)
     os._exit(0)
 

@@ -46,7 +46,7 @@ _PAUSE_SECONDS = 5.0
 _ROLL_CALL_SECONDS = 2.0
 _QUIET_SECONDS = 10.0
 _LOOK_SECONDS = 1.0
-# Each holds a connection to the keeper.
+# Each holds a connection to the daemon.
 _HAND_INS_AT_ONCE = 32
 
 
@@ -102,7 +102,7 @@ class Session(Service):
             wishes = {"pin": pin, "goal": goal, "reloads_api": reloads_api}
             request = request.model_copy(update=wishes)
             if pin:
-                await self.stack.open_front(request)
+                await self.stack.open_api(request)
             async with self.stack.workers(request):
                 assert self.stack.running
                 yield self.stack.running.project

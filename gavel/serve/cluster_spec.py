@@ -1,4 +1,4 @@
-"""Turns the config and its plugins into the crew that `gavel serve` keeps running.
+"""Turns the config and its plugins into the cluster spec that `gavel serve` keeps running.
 
 It runs as a process of its own, so that a plugin's modules are read afresh each time, and one that
 crashes or hangs on import takes nothing with it.
@@ -12,7 +12,7 @@ from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
-from gavel.cluster.nodes.jobs import Crew
+from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import check_tracing
@@ -28,7 +28,7 @@ _REPLACEMENT_SECONDS = 600.0
 _PACKAGES = ("protocols", "blackboard", "coordinator", "agents", "cluster")
 
 
-class Order(Wire):
+class SpecRequest(Wire):
     config: str | None
     home: str
     model: str | None
@@ -45,23 +45,23 @@ class Order(Wire):
 
 
 class Staffing(Wire):
-    crew: Crew
+    spec: ClusterSpec
     sources: tuple[str, ...]
     """The plugins' source files, installed modules included."""
 
 
-_ORDER: Codec[Order] = Codec(Order)
+_ORDER: Codec[SpecRequest] = Codec(SpecRequest)
 _ANSWER: Codec[Staffing | str] = Codec(Staffing | str)
 
 
-async def read_crew(order: Order) -> Staffing:
+async def read_spec(request: SpecRequest) -> Staffing:
     """Raises `InputError`, naming the file or field."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True
     )
     try:
-        body, _ = await asyncio.wait_for(process.communicate(_ORDER.encode(order)), READ_SECONDS)
+        body, _ = await asyncio.wait_for(process.communicate(_ORDER.encode(request)), READ_SECONDS)
     except TimeoutError:
         raise InputError(f"plugins: importing them took over {READ_SECONDS} s.") from None
     finally:
@@ -95,11 +95,11 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
     )
 
 
-def _staff(order: Order) -> Staffing:
+def _staff(request: SpecRequest) -> Staffing:
     from gavel.cluster.nats.connect import check_access
 
-    settings = order.settings()
-    config, access = settings.config, nats_access(settings, order.servers)
+    settings = request.settings()
+    config, access = settings.config, nats_access(settings, request.servers)
     if not config.models:
         raise InputError(
             "gavel serve needs a model endpoint: it runs no local model. Add a [models.NAME] "
@@ -118,14 +118,16 @@ def _staff(order: Order) -> Staffing:
     )
     # Only what the config and the plugins name goes to the nodes.
     keys = {name: settings.environ[name] for name in settings.key_names if name in settings.environ}
-    packed = plugin_bundle.pack(deployment, keys, order.left_out(settings), Path(order.folder))
+    packed = plugin_bundle.pack(deployment, keys, request.left_out(settings), Path(request.folder))
     digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
     for path in (*settings.catalog.files, *_own_code()):
         # A plugin may look for a file that is not there.
         with suppress(OSError):
             digest.update(path.read_bytes())
-    crew = Crew(deployment=deployment, fingerprint=digest.hexdigest(), standby=True, cargo=packed)
-    return Staffing(crew=crew, sources=tuple(map(str, settings.catalog.files)))
+    spec = ClusterSpec(
+        deployment=deployment, fingerprint=digest.hexdigest(), standby=True, bundle=packed
+    )
+    return Staffing(spec=spec, sources=tuple(map(str, settings.catalog.files)))
 
 
 def _own_code() -> list[Path]:

@@ -23,7 +23,7 @@ from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.errors import FencedError, GavelError, InputError
-from gavel.serve.cluster_spec import Order, Staffing, nats_access, read_crew
+from gavel.serve.cluster_spec import SpecRequest, Staffing, nats_access, read_spec
 from gavel.web.context import Site
 from gavel.web.server import serving
 
@@ -42,10 +42,10 @@ class Addresses(NamedTuple):
 
 
 class Server:
-    def __init__(self, order: Order, addresses: Addresses, reload: asyncio.Event) -> None:
+    def __init__(self, request: SpecRequest, addresses: Addresses, reload: asyncio.Event) -> None:
         """Set `reload` to have the config read again, changed or not."""
         self._reload_wanted = reload
-        self._order = order
+        self._request = request
         self._addresses = addresses
         self._name = f"serve-{secrets.token_hex(4)}"
         self._api = AsyncExitStack()
@@ -54,10 +54,10 @@ class Server:
     async def run(self, announce: Callable[[str, str], None]) -> None:
         """Announces the API's and the metrics' URLs. Cancelling it leaves the actors running."""
         stamps = await asyncio.to_thread(self._stamps)
-        crew = (await self._read()).crew
-        where, access = self._addresses, crew.deployment.nats
-        self._ray = RemoteRay(where.ray, where.namespace, crew, Path(self._order.folder))
-        self._config, self._access = crew.deployment.config, access
+        spec = (await self._read()).spec
+        where, access = self._addresses, spec.deployment.nats
+        self._ray = RemoteRay(where.ray, where.namespace, spec, Path(self._request.folder))
+        self._config, self._access = spec.deployment.config, access
         logs.hide([access.token or "", access.password or ""])
         section = self._config.server
         self._host = where.host or section.host
@@ -79,14 +79,14 @@ class Server:
                 raise _first(errors) from None
 
     async def _read(self) -> Staffing:
-        staffing = await read_crew(self._order)
+        staffing = await read_spec(self._request)
         self._sources = staffing.sources
-        if packed := staffing.crew.cargo:
+        if packed := staffing.spec.bundle:
             logs.hide(packed.environ.values())
         return staffing
 
     async def _open_api(self, port: int) -> str:
-        site = Site(Path(self._order.config) if self._order.config else None)
+        site = Site(Path(self._request.config) if self._request.config else None)
         api = serving(self._link, self._config, os.environ, host=self._host, port=port, site=site)
         url = await self._api.enter_async_context(api)
         self._port = int(url.rpartition(":")[2])
@@ -127,16 +127,16 @@ class Server:
                 self._drop_archives()
 
     async def _reload(self) -> None:
-        crew = (await self._read()).crew
-        if crew == self._ray.crews[0]:
+        spec = (await self._read()).spec
+        if spec == self._ray.specs[0]:
             return
-        config = crew.deployment.config
-        if crew.deployment.nats != self._access or _listening(config) != _listening(self._config):
+        config = spec.deployment.config
+        if spec.deployment.nats != self._access or _listening(config) != _listening(self._config):
             raise InputError("A change to [nats], a host or a port needs gavel serve restarted.")
         # A rehearsal, so that the running API is not given up for one that cannot start.
         async with serving(self._link, config, os.environ, host="127.0.0.1", port=0):
             pass
-        await self._ray.change(crew)
+        await self._ray.change(spec)
         await self._api.aclose()
         self._config = config
         try:
@@ -147,19 +147,19 @@ class Server:
         log.info("the new config is loaded")
 
     def _stamps(self) -> Stamps:
-        """Of every file that the crew is made from. A broken config names no further ones."""
-        settings = self._order.settings()
+        """Of every file that the spec is made from. A broken config names no further ones."""
+        settings = self._request.settings()
         paths = {str(settings.config_file or "")}
         with suppress(GavelError, OSError):
-            access = nats_access(settings, self._order.servers)
+            access = nats_access(settings, self._request.servers)
             paths |= {getattr(access, field) or "" for field in plugin_bundle.NATS_FILES}
-            files = plugin_bundle.listing(settings.written, self._order.left_out(settings))
+            files = plugin_bundle.listing(settings.written, self._request.left_out(settings))
             paths |= set(map(str, files.values()))
         return stamps_of(filter(None, (*paths, *self._sources)))
 
     def _drop_archives(self) -> None:
-        needed = {crew.cargo.archive for crew in self._ray.crews if crew.cargo}
-        for path in Path(self._order.folder).iterdir():
+        needed = {spec.bundle.archive for spec in self._ray.specs if spec.bundle}
+        for path in Path(self._request.folder).iterdir():
             if str(path) not in needed and path.is_file():
                 path.unlink()
 

@@ -134,7 +134,7 @@ async def _see_through(agent: Agent, brief: Brief, approve: bool) -> Outcome:
     while True:
         id, model = f"a{next(numbers)}", ScriptedModel.name
         award = Award(goal=_GOAL, id=id, model=model, allowance=FREE, expires_at=0, brief=brief)
-        outcome = (await work_on(agent, award, _Desk(), board)).outcome
+        outcome = (await work_on(agent, award, _AwardLine(), board)).outcome
         if not isinstance(outcome, Asking):
             return outcome
         if outcome.question.why != "approval":
@@ -162,7 +162,7 @@ async def _report(
     )
 
 
-class _Desk:
+class _AwardLine:
     spent = FREE
 
     async def top_up(self, total: Cost) -> Cost:

@@ -11,8 +11,8 @@ from starlette.staticfiles import StaticFiles
 from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import UnavailableError
 from gavel.web import board, stream, work
-from gavel.web.auth import Gate
-from gavel.web.context import Desk
+from gavel.web.auth import Authentication
+from gavel.web.context import Context
 from gavel.web.errors import Failure, explain_errors, failure
 from gavel.web.routes import goals, journal, market, memory
 from gavel.web.uploads import NewGoal
@@ -20,7 +20,7 @@ from gavel.web.uploads import NewGoal
 _PAGE = Path(__file__).with_name("page")
 
 
-def make_app(desk: Desk, resources: Resources) -> FastAPI:
+def make_app(context: Context, resources: Resources) -> FastAPI:
     app = FastAPI(
         title="Gavel",
         version=version("gavel-agents"),
@@ -31,7 +31,7 @@ def make_app(desk: Desk, resources: Resources) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.desk, app.state.resources = desk, resources
+    app.state.context, app.state.resources = context, resources
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
@@ -47,13 +47,15 @@ def make_app(desk: Desk, resources: Resources) -> FastAPI:
     async def ready() -> Response:
         """Whether NATS answers."""
         try:
-            await desk.ping()
+            await context.ping()
         except UnavailableError:
             return failure(503, "Not ready.")
         return await alive()
 
     app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
-    app.add_middleware(Gate, tokens=desk.tokens, max_body_mb=desk.config.server.max_body_mb)
+    app.add_middleware(
+        Authentication, tokens=context.tokens, max_body_mb=context.config.server.max_body_mb
+    )
     explain_errors(app)
     _describe_new_goal(app)
     return app

@@ -27,7 +27,7 @@ _NO_TOKEN = (
 _ASK_FOR_TOKEN = {"www-authenticate": "Bearer"}
 
 
-class Gate:
+class Authentication:
     def __init__(self, app: ASGIApp, tokens: Tokens, max_body_mb: float) -> None:
         self._app = app
         self._tokens = tokens

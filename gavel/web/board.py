@@ -10,7 +10,7 @@ from gavel.protocols.award import result_key
 from gavel.protocols.events import Awarded, Repaired
 from gavel.protocols.product import PRODUCT
 from gavel.views.shape import Shape
-from gavel.web.context import TheDesk, TheGoal
+from gavel.web.context import TheContext, TheGoal
 
 router = APIRouter(prefix="/goals", include_in_schema=False)
 
@@ -54,11 +54,11 @@ class Board(Shape):
 
 
 @router.get("/{id}/board")
-async def board(goal: TheGoal, desk: TheDesk) -> Board:
+async def board(goal: TheGoal, context: TheContext) -> Board:
     """The notes, topics and results that the goal's agents have shared."""
     state = goal.state
-    logs = await desk.goals.step_logs(state.id)
-    events = [event for record in await desk.goals.history(state.id) for event in record.events]
+    logs = await context.goals.step_logs(state.id)
+    events = [event for record in await context.goals.history(state.id) for event in record.events]
     kernel = Kernel(
         e for log in logs.values() for delta in steps.deltas(log) for e in delta.entries
     )

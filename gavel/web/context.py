@@ -43,7 +43,7 @@ class Site(NamedTuple):
     """The folders of the indexes on this machine."""
 
 
-class Desk:
+class Context:
     def __init__(
         self,
         link: Link,
@@ -170,10 +170,10 @@ def no_goal(id: str) -> RefusedError:
     return RefusedError(404, str(unknown_goal(id)))
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    await desk.ping()
-    return desk
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    await context.ping()
+    return context
 
 
 async def _user(request: Request) -> User:
@@ -181,12 +181,12 @@ async def _user(request: Request) -> User:
     return user
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheContext = Annotated[Context, Depends(_context)]
 TheUser = Annotated[User, Depends(_user)]
 
 
-async def _goal(id: str, desk: TheDesk, user: TheUser) -> Loaded:
-    return await desk.load(user, id)
+async def _goal(id: str, context: TheContext, user: TheUser) -> Loaded:
+    return await context.load(user, id)
 
 
 TheGoal = Annotated[Loaded, Depends(_goal)]

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from gavel.cluster.embedded.api_process import Order, Outcome
+from gavel.cluster.embedded.api_process import ApiSettings, Outcome
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.processes import die_with
 from gavel.cluster.embedded.stack import reload_changed
@@ -30,7 +30,7 @@ from gavel.web.server import serving
 _NATS_PATIENCE_SECONDS = 60.0
 
 
-async def _serve(order: Order, keeper: TextIO) -> None:
+async def _serve(order: ApiSettings, daemon: TextIO) -> None:
     stopping, server = asyncio.Event(), order.config.server
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     async with AsyncExitStack() as stack:
@@ -53,20 +53,20 @@ async def _serve(order: Order, keeper: TextIO) -> None:
         except GavelError as error:
             outcome = Outcome(failure=str(error))
             stopping.set()
-        with keeper:
-            print(outcome.model_dump_json(), file=keeper)
+        with daemon:
+            print(outcome.model_dump_json(), file=daemon)
         await stopping.wait()
 
 
 def main() -> None:
     die_with(int(sys.argv[1]))
     # What a plugin prints is no part of the answer.
-    keeper = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    daemon = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
-    order = Order.model_validate(json.load(sys.stdin))
+    order = ApiSettings.model_validate(json.load(sys.stdin))
     sys.path[:] = order.path
     logs.log_to(Home(Path(order.home)).logs, "api")
-    asyncio.run(_serve(order, keeper))
+    asyncio.run(_serve(order, daemon))
     os._exit(0)
 
 

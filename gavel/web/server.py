@@ -22,7 +22,7 @@ from gavel.protocols.config import Config
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.web.app import make_app
-from gavel.web.context import Desk, Site
+from gavel.web.context import Context, Site
 from gavel.web.users import Tokens
 
 _GRACE_SECONDS = 3
@@ -65,11 +65,11 @@ async def serving(
     skills, redactor = skills | set(catalog.dormant_skills), Redactor(secrets, environ)
     with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
         site = site._replace(indexes=(*site.indexes, Path(folder, "index")))
-        desk = Desk(link, config, skills, redactor, tokens, site)
+        context = Context(link, config, skills, redactor, tokens, site)
         resources = _resources(link, config, environ, Path(folder))
         server = _Server(
             uvicorn.Config(
-                await asyncio.to_thread(make_app, desk, resources),
+                await asyncio.to_thread(make_app, context, resources),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -78,7 +78,7 @@ async def serving(
                 timeout_graceful_shutdown=_GRACE_SECONDS,
             )
         )
-        server.closing = desk.closing
+        server.closing = context.closing
         running = asyncio.create_task(server.serve([listener]))
         try:
             while not server.started and not running.done():
@@ -87,10 +87,10 @@ async def serving(
                 running.result()
             yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         finally:
-            desk.closing.set()
+            context.closing.set()
             server.should_exit = True
             await asyncio.wait([running])
-            for purge in list(desk.deleting.values()):
+            for purge in list(context.deleting.values()):
                 purge.cancel()
             await resources.close()
 

@@ -15,7 +15,7 @@ from gavel.protocols import subjects
 from gavel.protocols.errors import BadMessageError, GavelError
 from gavel.protocols.messages import ACTIVITY
 from gavel.views.events import Narrator
-from gavel.web.context import Desk, TheDesk, TheGoal, TheUser
+from gavel.web.context import Context, TheContext, TheGoal, TheUser
 from gavel.web.users import User
 
 router = APIRouter(prefix="/goals", tags=["goals"])
@@ -35,14 +35,17 @@ def frame(name: str, data: object, id: int | None = None) -> str:
     responses={200: {"content": {"text/event-stream": {}}}},
 )
 async def events(
-    goal: TheGoal, desk: TheDesk, user: TheUser, last_event_id: Annotated[int, Header(ge=0)] = 0
+    goal: TheGoal,
+    context: TheContext,
+    user: TheUser,
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> StreamingResponse:
     """`event`s from the goal's start or after Last-Event-ID, live `activity`, and then `end`."""
     state = GoalState(goal.state.id)
 
     async def told() -> AsyncIterator[str]:
         narrate, number = Narrator(state), 0
-        async for event in desk.goals.follow(state):
+        async for event in context.goals.follow(state):
             number += 1
             if (said := narrate(event)) and number > last_event_id:
                 yield frame("event", asdict(said), number)
@@ -59,27 +62,27 @@ async def events(
         }
         return frame("activity", fields)
 
-    return respond(desk, user, state, told(), active)
+    return respond(context, user, state, told(), active)
 
 
 def respond(
-    desk: Desk,
+    context: Context,
     user: User,
     state: GoalState,
     frames: AsyncIterator[str],
     active: Callable[[bytes], str | None],
 ) -> StreamingResponse:
     """`frames` follow the goal into `state`, and `active` makes a frame of an agent's activity."""
-    desk.check_watchers(user)
+    context.check_watchers(user)
     return StreamingResponse(
-        _merged(desk, user, state, frames, active),
+        _merged(context, user, state, frames, active),
         media_type="text/event-stream",
         headers={"x-accel-buffering": "no"},
     )
 
 
 async def _merged(
-    desk: Desk,
+    context: Context,
     user: User,
     state: GoalState,
     frames: AsyncIterator[str],
@@ -94,7 +97,7 @@ async def _merged(
                 queue.put_nowait(text)
 
     async def feed() -> None:
-        unsubscribe = await desk.link.bus.subscribe(subjects.live(state.id), hear)
+        unsubscribe = await context.link.bus.subscribe(subjects.live(state.id), hear)
         try:
             # After an outage the stream closes with no `end`, which tells the client to come back.
             with suppress(GavelError):
@@ -106,15 +109,15 @@ async def _merged(
             await unsubscribe()
 
     async def close() -> None:
-        await desk.closing.wait()
+        await context.closing.wait()
         await queue.put(None)
 
     feeding, closing = asyncio.create_task(feed()), asyncio.create_task(close())
     try:
-        with desk.watching(user):
+        with context.watching(user):
             yield ": open\n\n"
             while not (feeding.done() and queue.empty()):
-                if (text := await _next_frame(queue)) is None or not desk.tokens.admits(user):
+                if (text := await _next_frame(queue)) is None or not context.tokens.admits(user):
                     return
                 yield text
         feeding.result()

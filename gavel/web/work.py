@@ -13,7 +13,7 @@ from gavel.protocols.award import Deferred, Failed, Role
 from gavel.protocols.cost import Cost
 from gavel.views.shape import Shape
 from gavel.views.story import Spell, Story
-from gavel.web.context import TheDesk, TheUser
+from gavel.web.context import TheContext, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.step_list import Step, steps_of
 
@@ -117,21 +117,21 @@ class FullTask(TaskNode):
 
 
 @router.get("/{id}/tasks")
-async def graph(id: str, desk: TheDesk, user: TheUser) -> Graph:
+async def graph(id: str, context: TheContext, user: TheUser) -> Graph:
     """Every task, planning and reviews too, and every award with its times."""
-    story = await desk.story(user, id)
+    story = await context.story(user, id)
     awards = [_award(attempt, spell) for attempt, own in story.spells.items() for spell in own]
     return Graph(
         tasks=[_node(story.state, task) for task in story.state.tasks.values()],
         awards=sorted(awards, key=lambda award: award.started_at),
-        now=desk.goals.clock(),
+        now=context.goals.clock(),
     )
 
 
 @router.get("/{id}/tasks/{task:path}")
-async def task(id: str, desk: TheDesk, user: TheUser, task: str) -> FullTask:
+async def task(id: str, context: TheContext, user: TheUser, task: str) -> FullTask:
     """A task's attempts, each with its bids, steps, checks and cost."""
-    story = await desk.story(user, id)
+    story = await context.story(user, id)
     state = story.state
     found = state.tasks.get(task)
     if found is None:
@@ -139,7 +139,7 @@ async def task(id: str, desk: TheDesk, user: TheUser, task: str) -> FullTask:
     for attempt in found.attempts:
         for spell in story.spells.get(attempt, ()):
             subject = subjects.steps(state.id, spell.awarded.award)
-            spell.log = steps.entries(await desk.link.journal.read(subject))
+            spell.log = steps.entries(await context.link.journal.read(subject))
     return FullTask(
         **dict(_node(state, found)),
         strategy=found.arm,

@@ -115,8 +115,8 @@ def test_up_serves_the_api_and_the_metrics_and_restarts_them(gavel):
         0o600,
     )
     assert "gavel_" in httpx2.get(up["metrics"], trust_env=False).text
-    keeper = psutil.Process(asyncio.run(keeper_pid(gavel.home)))
-    (server,) = (child for child in keeper.children() if "gavel.web.process" in child.cmdline())
+    daemon = psutil.Process(asyncio.run(daemon_pid(gavel.home)))
+    (server,) = (child for child in daemon.children() if "gavel.web.process" in child.cmdline())
     server.kill()
     deadline = time.monotonic() + 60
     while (ran := gavel("run", goal(gavel, "SAY Oslo"), "--url", up["link"])).code:
@@ -124,9 +124,9 @@ def test_up_serves_the_api_and_the_metrics_and_restarts_them(gavel):
     assert ran.out == "Oslo\n"
 
 
-async def keeper_pid(home):
+async def daemon_pid(home):
     async with attached(home, project="..") as stack:
-        return await pid_of(stack, "keeper")
+        return await pid_of(stack, "daemon")
 
 
 def test_a_run_delivers_and_can_be_looked_into(gavel):
@@ -254,8 +254,8 @@ def test_a_warm_command_imports_little_and_its_worker_ends_with_it(gavel, model)
 
     process = gavel.start("run", goal(gavel, "HOLD on"))
     assert model.holding.wait(60)
-    keeper = psutil.Process(asyncio.run(keeper_pid(gavel.home)))
-    (launcher,) = (child for child in keeper.children() if "gavel.cli.launcher" in child.cmdline())
+    daemon = psutil.Process(asyncio.run(daemon_pid(gavel.home)))
+    (launcher,) = (child for child in daemon.children() if "gavel.cli.launcher" in child.cmdline())
     (worker,) = launcher.children()
     process.kill()
     finished(process)

@@ -167,7 +167,7 @@ def run_the_chart(binary, weaviate):
         kubelet.until_ready()
         start_pods(kubelet)
         kubelet.until_ready()
-        started.until(lambda: "the crew is in place" in started.log("h-serve"))
+        started.until(lambda: "the nodes are in place" in started.log("h-serve"))
 
         goal = finished(kubelet.secret("gavel-keys", "admin_token"), skill="desk", do="Greet.")
 

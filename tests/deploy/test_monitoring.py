@@ -98,7 +98,7 @@ def start_gavel(started, service, endpoint):
     }
     command = ["bash", COMPOSE / "start.sh"]
     process = started.start("gavel", command, of_image | service["environment"] | moved)
-    started.until(lambda: "the crew is in place" in started.log("gavel"))
+    started.until(lambda: "the nodes are in place" in started.log("gavel"))
     return process
 
 

@@ -125,7 +125,7 @@ async def test_finished_goals_expire_and_paused_ones_stay(stage, link):
 
 
 def test_a_library_callers_output_holds_no_logs():
-    modules = "cluster.bus cluster.channel cluster.dial agents.attempt agents.memory.store"
+    modules = "cluster.nats.bus cluster.nats.connect agents.runtime.attempt agents.memory.store"
     code = (
         f"import importlib\nfor name in {modules.split()}:\n"
         "    importlib.import_module('gavel.' + name).log.warning('trouble', cause='none')"

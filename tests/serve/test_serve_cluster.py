@@ -59,7 +59,7 @@ def test_a_goal_outlives_a_dead_worker_a_cut_and_the_head():
         assert len(gavel.finish(id)) == 4
 
         id, wins = gavel.hold(), gavel.metric("gavel_wins_total")
-        with gavel.logging("the crew is in place"):
+        with gavel.logging("the nodes are in place"):
             for node in ("head", "two", "three"):
                 cluster.kill(node)
             cluster.start_head()
@@ -122,7 +122,7 @@ def test_a_second_serve_takes_over_and_upgrades_a_full_cluster():
         gavel.process = gavel.spawn("--port", "8401", "--metrics-port", "9401")
         blocking_until(lambda: listens(8401))
         assert sum(line["event"] == "supervising" for line in gavel.lines()) == 1
-        with gavel.logging("the crew is in place"):
+        with gavel.logging("the nodes are in place"):
             first.kill()
         gavel.http.base_url = gavel.http.base_url.copy_with(port=8401)
         assert gavel.actors() == before

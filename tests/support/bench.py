@@ -66,12 +66,12 @@ class Bench:
             award = Award(
                 goal="g", id=award, model=name, allowance=allowance, expires_at=0, brief=brief
             )
-            desk = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
+            line = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
             board = SimpleNamespace(read=lambda key: [])
             workspace = Workspace(self.contents, "g", self.resources.home / "work", self.inputs)
-            recorder = Recorder(award, self.resources.journal, desk, board, workspace)
+            recorder = Recorder(award, self.resources.journal, line, board, workspace)
             terms = await recorder.open(Claimed(guided=model.guided, room=model.room))
             try:
-                yield Work(agent, award, desk, board, workspace, recorder, terms)
+                yield Work(agent, award, line, board, workspace, recorder, terms)
             finally:
                 await workspace.close()

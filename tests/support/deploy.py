@@ -13,7 +13,7 @@ import httpx2
 import pytest
 import yaml
 
-from gavel.cluster.embedded.processes import kill_family
+from gavel.cluster.embedded.processes import kill_tree
 from support.nats import nats_binary
 from support.waiting import blocking_until
 
@@ -100,7 +100,7 @@ class Programs:
 
 def _end(process):
     if process.poll() is None:
-        kill_family(process.pid)
+        kill_tree(process.pid)
         process.kill()
     process.wait()
 

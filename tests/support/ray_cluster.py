@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from gavel.cluster.embedded.processes import kill_family
+from gavel.cluster.embedded.processes import kill_tree
 from support.waiting import blocking_until
 
 HUB = "10.77.0.1"
@@ -129,7 +129,7 @@ class RayCluster:
 
     def kill(self, name):
         node = self._nodes.pop(name)
-        kill_family(node.pid)
+        kill_tree(node.pid)
         node.send_signal(signal.SIGKILL)
         node.wait()
 

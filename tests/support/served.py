@@ -92,7 +92,7 @@ class Served:
             return subprocess.Popen([*command, *options], stderr=log, cwd=self.root, env=environ)
 
     def start(self):
-        with self.logging("the crew is in place"):
+        with self.logging("the nodes are in place"):
             self.process = self.spawn()
 
     def stop(self):

@@ -18,10 +18,10 @@ async def pid_of(stack, role):
 
 async def everything(stack):
     """Every process of the stack, listed by it or not."""
-    guard = psutil.Process(await pid_of(stack, "keeper")).parent()
-    # An orphaned keeper's parent is not ours, and callers signal what they are given.
-    assert "gavel.cluster.embedded.reaper" in guard.cmdline()
-    return [guard, *guard.children(recursive=True)]
+    reaper = psutil.Process(await pid_of(stack, "daemon")).parent()
+    # An orphaned daemon's parent is not ours, and callers signal what they are given.
+    assert "gavel.cluster.embedded.reaper" in reaper.cmdline()
+    return [reaper, *reaper.children(recursive=True)]
 
 
 def survivors(processes):

@@ -52,9 +52,9 @@ class Team:
         resources = Resources(
             self._config, self._environ, self._home, default_cache(), link.journal, link.files, time
         )
-        desk = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
+        line = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
         async with open_agent(specialist, resources, ()) as agent:
-            return (await work_on(agent, award, desk, self._board)).outcome
+            return (await work_on(agent, award, line, self._board)).outcome
 
     async def log(self, award):
         return steps.entries(await self._link.journal.read(subjects.steps(self._goal, award)))

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from gavel.agents.models.parsing import Call, clean_json, object_of, parsed
+from gavel.agents.models.parsing import TextCall, clean_json, object_of, parsed
 from gavel.protocols.chat import Message, ToolCall, ToolSchema
 from gavel.protocols.config.models import ModelConfig
 
@@ -45,7 +45,7 @@ class Outgoing(NamedTuple):
 
 class Incoming(NamedTuple):
     text: str
-    calls: list[Call]
+    calls: list[TextCall]
     extra: dict[str, Any]
     cut_off: bool
     declined: str

@@ -93,10 +93,10 @@ class Connection:
         config = self._config
         names = (*_INHERITED, *config.env)
         passed = {name: self._environ[name] for name in names if name in self._environ}
-        guard = str(Path(__file__).with_name("reaper.py"))
+        reaper = str(Path(__file__).with_name("reaper.py"))
         parameters = StdioServerParameters(
             command=sys.executable,
-            args=["-I", "-S", guard, str(os.getpid()), str(config.command), *config.args],
+            args=["-I", "-S", reaper, str(os.getpid()), str(config.command), *config.args],
             env=passed | config.set_env,
             cwd=config.cwd,
         )

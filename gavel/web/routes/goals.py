@@ -20,7 +20,7 @@ from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import BadMessageError, InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
-from gavel.web.context import Desk, TheDesk, TheGoal, TheUser, no_goal
+from gavel.web.context import Context, TheContext, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
 from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
 from gavel.web.uploads import read_upload
@@ -52,26 +52,26 @@ _Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 async def submit(
     request: Request,
     response: Response,
-    desk: TheDesk,
+    context: TheContext,
     user: TheUser,
     idempotency_key: _Key = None,
 ) -> Goal:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
     with TemporaryDirectory(prefix="gavel-upload-") as folder:
-        upload = await read_upload(request, Path(folder), desk.redactor)
-        id, is_new = await intake.submit(desk, user, upload, idempotency_key)
-    return await _created(desk, user, response, id, is_new)
+        upload = await read_upload(request, Path(folder), context.redactor)
+        id, is_new = await intake.submit(context, user, upload, idempotency_key)
+    return await _created(context, user, response, id, is_new)
 
 
-async def _created(desk: Desk, user: User, response: Response, id: str, is_new: bool) -> Goal:
+async def _created(context: Context, user: User, response: Response, id: str, is_new: bool) -> Goal:
     response.status_code = 201 if is_new else 200
     response.headers["location"] = f"/v1/goals/{id}"
-    return goal_of(*await desk.load(user, id))
+    return goal_of(*await context.load(user, id))
 
 
 @router.get("")
 async def list_goals(
-    desk: TheDesk,
+    context: TheContext,
     user: TheUser,
     status: GoalStatus | None = None,
     owner: str | None = None,
@@ -80,11 +80,11 @@ async def list_goals(
 ) -> GoalList:
     """The user's goals, or for an admin everyone's, the newest first."""
     found: list[Summary] = []
-    async for entry in desk.goals.summaries():
+    async for entry in context.goals.summaries():
         if (
             user.may_see(entry.owner)
-            and desk.serves(entry.project)
-            and entry.id not in desk.deleting
+            and context.serves(entry.project)
+            and entry.id not in context.deleting
             and status in (None, entry.status)
             and owner in (None, entry.owner)
             and (before is None or entry.submitted_at < before)
@@ -100,16 +100,16 @@ async def list_goals(
 async def status(
     request: Request,
     goal: TheGoal,
-    desk: TheDesk,
+    context: TheContext,
     user: TheUser,
     wait: Annotated[float, Query(ge=0, le=600, description="Seconds to wait for its end.")] = 0,
 ) -> Goal:
     """The goal as it stands; once it has ended, its result."""
     if wait:
-        desk.check_watchers(user)
-        with desk.watching(user):
-            await _while_connected(request, _at_rest(desk, goal.state.id, wait))
-        goal = await desk.load(user, goal.state.id)
+        context.check_watchers(user)
+        with context.watching(user):
+            await _while_connected(request, _at_rest(context, goal.state.id, wait))
+        goal = await context.load(user, goal.state.id)
     return goal_of(*goal)
 
 
@@ -129,128 +129,128 @@ async def _while_connected(request: Request, waiting: Awaitable[None]) -> None:
             end.cancel()
 
 
-async def _at_rest(desk: Desk, id: str, seconds: float) -> None:
+async def _at_rest(context: Context, id: str, seconds: float) -> None:
     state = GoalState(id)
     with suppress(TimeoutError, InputError):
         async with asyncio.timeout(seconds):
-            async for _ in desk.goals.follow(state):
+            async for _ in context.goals.follow(state):
                 pass
-            await desk.goals.filed(state)
+            await context.goals.filed(state)
 
 
 @router.get("/{id}/files/{name:path}", response_class=Response)
-async def file(goal: TheGoal, desk: TheDesk, name: str) -> Response:
+async def file(goal: TheGoal, context: TheContext, name: str) -> Response:
     """A delivered file, always as a download."""
     blob = deliverable(goal.state).files.get(name)
     if blob is None:
         raise RefusedError(404, f"Goal {goal.state.id} has no file {name!r}. See its `files`.")
     disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
-    content = await desk.link.files.get(goal.state.id, blob)
+    content = await context.link.files.get(goal.state.id, blob)
     headers = {"content-disposition": disposition}
     return Response(content, media_type="application/octet-stream", headers=headers)
 
 
-async def _command(desk: Desk, goal: Loaded, command: Command) -> Goal:
+async def _command(context: Context, goal: Loaded, command: Command) -> Goal:
     """A goal that has ended is left as it is."""
     state, waiting = goal
     if state.status in ("running", "paused") and command not in waiting[-1:]:
         if isinstance(command, Resume):
-            await desk.follow_changes(strictly=False)
-        await desk.goals.command(state.id, command)
+            await context.follow_changes(strictly=False)
+        await context.goals.command(state.id, command)
         if not isinstance(command, Pause):
-            await _take_up(desk, goal)
-    return goal_of(*await desk.goals.load(state.id))
+            await _take_up(context, goal)
+    return goal_of(*await context.goals.load(state.id))
 
 
-async def _take_up(desk: Desk, goal: Loaded) -> None:
+async def _take_up(context: Context, goal: Loaded) -> None:
     """No coordinator would, if it is from before goals had projects."""
-    if goal.project.folder != desk.project.folder:
-        await desk.goals.command(goal.state.id, Resume(project=desk.project))
+    if goal.project.folder != context.project.folder:
+        await context.goals.command(goal.state.id, Resume(project=context.project))
 
 
 @router.post("/{id}/cancel", status_code=202)
-async def cancel(goal: TheGoal, desk: TheDesk) -> Goal:
-    return await _command(desk, goal, Cancel())
+async def cancel(goal: TheGoal, context: TheContext) -> Goal:
+    return await _command(context, goal, Cancel())
 
 
 @router.post("/{id}/pause", status_code=202)
-async def pause(goal: TheGoal, desk: TheDesk) -> Goal:
+async def pause(goal: TheGoal, context: TheContext) -> Goal:
     """Stop the spending, and leave the goal resumable."""
-    return await _command(desk, goal, Pause())
+    return await _command(context, goal, Pause())
 
 
 @router.post("/{id}/resume", status_code=202)
-async def resume(goal: TheGoal, desk: TheDesk, body: Totals | None = None) -> Goal:
+async def resume(goal: TheGoal, context: TheContext, body: Totals | None = None) -> Goal:
     """Go on with an unfinished goal. Each part of the budget is a new total."""
     totals = (body or Totals()).budget
-    intake.check_budget(desk, totals)
-    return await _command(desk, goal, Resume(budget=totals))
+    intake.check_budget(context, totals)
+    return await _command(context, goal, Resume(budget=totals))
 
 
 @router.post("/{id}/approve", status_code=202)
-async def approve(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
+async def approve(goal: TheGoal, context: TheContext, body: Reply | None = None) -> Goal:
     """Say yes to a question, by default the oldest."""
-    return await _answer(desk, goal, body, approved=True)
+    return await _answer(context, goal, body, approved=True)
 
 
 @router.post("/{id}/deny", status_code=202)
-async def deny(goal: TheGoal, desk: TheDesk, body: Reply | None = None) -> Goal:
-    return await _answer(desk, goal, body, approved=False)
+async def deny(goal: TheGoal, context: TheContext, body: Reply | None = None) -> Goal:
+    return await _answer(context, goal, body, approved=False)
 
 
-async def _answer(desk: Desk, goal: Loaded, reply: Reply | None, *, approved: bool) -> Goal:
+async def _answer(context: Context, goal: Loaded, reply: Reply | None, *, approved: bool) -> Goal:
     try:
         question = open_questions(goal, reply.question if reply else None)[0]
-        await desk.follow_changes(strictly=False)
-        await answer(desk.goals, goal.state.id, [question.id], approved=approved)
+        await context.follow_changes(strictly=False)
+        await answer(context.goals, goal.state.id, [question.id], approved=approved)
     except InputError as error:
         raise RefusedError(409, str(error)) from None
-    await _take_up(desk, goal)
-    return goal_of(*await desk.goals.load(goal.state.id))
+    await _take_up(context, goal)
+    return goal_of(*await context.goals.load(goal.state.id))
 
 
 @router.post("/{id}/fork", status_code=201)
 async def fork(
     goal: TheGoal,
     response: Response,
-    desk: TheDesk,
+    context: TheContext,
     user: TheUser,
     body: Fork,
     idempotency_key: _Key = None,
 ) -> Goal:
     """A new goal that reruns a task and what follows from it, and reuses the rest."""
-    id, is_new = await intake.fork(desk, user, goal.state, body, idempotency_key)
-    return await _created(desk, user, response, id, is_new)
+    id, is_new = await intake.fork(context, user, goal.state, body, idempotency_key)
+    return await _created(context, user, response, id, is_new)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete(id: str, desk: TheDesk, user: TheUser) -> None:
+async def delete(id: str, context: TheContext, user: TheUser) -> None:
     """Remove a goal that has ended or paused, with its files."""
-    if not desk.shows(user, await _deletable(desk, user, id)):
+    if not context.shows(user, await _deletable(context, user, id)):
         raise no_goal(id)
-    erasing = asyncio.create_task(desk.goals.erase(id, agents_alive=True))
+    erasing = asyncio.create_task(context.goals.erase(id, agents_alive=True))
 
     async def free() -> None:
-        await desk.goals.free(id, await erasing)
+        await context.goals.free(id, await erasing)
 
     # In tasks of their own, so that a client that hangs up leaves nothing half deleted.
-    freeing = desk.deleting[id] = asyncio.create_task(free())
-    freeing.add_done_callback(lambda _: desk.deleting.pop(id))
+    freeing = context.deleting[id] = asyncio.create_task(free())
+    freeing.add_done_callback(lambda _: context.deleting.pop(id))
     await asyncio.shield(erasing)
-    await desk.sweep()
+    await context.sweep()
 
 
-async def _deletable(desk: Desk, user: User, id: str) -> GoalState:
-    # Not `desk.load` at first: it hides a goal that is damaged, or whose deletion was interrupted.
-    state, journal = GoalState(id), desk.link.journal
+async def _deletable(context: Context, user: User, id: str) -> GoalState:
+    # Not `context.load` at first: it hides a damaged goal, and one that is half deleted.
+    state, journal = GoalState(id), context.link.journal
     try:
         state.replay(await journal.read(subjects.events(id)) if subjects.is_token(id) else ())
     except BadMessageError:
         return state
     if not state.deleted:
-        state = (await desk.load(user, id)).state
+        state = (await context.load(user, id)).state
         if state.status != "running" or state.stopping:
-            await _at_rest(desk, id, _FILING_SECONDS)
+            await _at_rest(context, id, _FILING_SECONDS)
         # Until its inbox is gone, the day's spending may not include the goal's.
         if await journal.last(subjects.inbox(id)):
             raise RefusedError(409, str(still_running(id)))

@@ -15,42 +15,45 @@ from gavel.intake.submission import stored_inputs
 from gavel.protocols.events import RECORD, Record
 from gavel.protocols.files import MANIFEST
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
-from gavel.web.context import TheDesk, TheGoal, TheUser
+from gavel.web.context import TheContext, TheGoal, TheUser
 from gavel.web.stream import frame, respond
 
 router = APIRouter(prefix="/goals/{id}/journal", include_in_schema=False)
 
 
 @router.get("")
-async def transcript(goal: TheGoal, desk: TheDesk, steps: bool = False) -> Response:
-    inbox, records = await desk.goals.read(goal.state.id)
-    logs = await desk.goals.step_logs(goal.state.id) if steps else {}
+async def transcript(goal: TheGoal, context: TheContext, steps: bool = False) -> Response:
+    inbox, records = await context.goals.read(goal.state.id)
+    logs = await context.goals.step_logs(goal.state.id) if steps else {}
     whole = Transcript(inbox=inbox, records=records, steps=logs)
     return Response(TRANSCRIPT.encode(whole), media_type="application/msgpack")
 
 
 @router.get("/inputs")
-async def inputs(goal: TheGoal, desk: TheDesk) -> Response:
-    listing = await stored_inputs(desk.goals, goal.state)
+async def inputs(goal: TheGoal, context: TheContext) -> Response:
+    listing = await stored_inputs(context.goals, goal.state)
     return Response(MANIFEST.encode(listing), media_type="application/msgpack")
 
 
 @router.get("/events")
 async def follow(
-    goal: TheGoal, desk: TheDesk, user: TheUser, last_event_id: Annotated[int, Header(ge=0)] = 0
+    goal: TheGoal,
+    context: TheContext,
+    user: TheUser,
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> StreamingResponse:
     state = GoalState(goal.state.id)
 
     async def records() -> AsyncIterator[str]:
         number = 0
-        async for event in desk.goals.follow(state):
+        async for event in context.goals.follow(state):
             number += 1
             if number > last_event_id:
                 body = RECORD.encode(Record(at=state.at, events=(event,)))
                 yield frame("record", b64encode(body).decode(), number)
-        await desk.goals.filed(state)
+        await context.goals.filed(state)
 
     def active(body: bytes) -> str:
         return frame("activity", b64encode(body).decode())
 
-    return respond(desk, user, state, records(), active)
+    return respond(context, user, state, records(), active)

@@ -8,33 +8,35 @@ from gavel.intake.dollar_caps import caps_of
 from gavel.protocols.cost import FREE
 from gavel.protocols.goal import Budget
 from gavel.views.standings import Market, market_of
-from gavel.web.context import TheDesk, TheUser
+from gavel.web.context import TheContext, TheUser
 from gavel.web.shapes import Me, Spent, allowed
 
 router = APIRouter(tags=["market"])
 
 
 @router.get("/agents")
-async def agents(desk: TheDesk) -> Market:
+async def agents(context: TheContext) -> Market:
     """The live agents, and each bidder's track record. It names no goal and no user."""
     return market_of(
-        *await asyncio.gather(desk.goals.track_record(desk.project.folder), desk.live_agents())
+        *await asyncio.gather(
+            context.goals.track_record(context.project.folder), context.live_agents()
+        )
     )
 
 
 @router.get("/me")
-async def me(desk: TheDesk, user: TheUser) -> Me:
+async def me(context: TheContext, user: TheUser) -> Me:
     """Whose token this is, and what they may spend."""
-    config = desk.config
-    today = (await desk.goals.track_record(desk.project.folder)).spending.by_owner.get(
+    config = context.config
+    today = (await context.goals.track_record(context.project.folder)).spending.by_owner.get(
         user.name, FREE
     )
     return Me(
         name=user.name,
         admin=user.admin,
-        project=desk.project.folder,
+        project=context.project.folder,
         limits=config.limits,
-        default_budget=allowed(caps_of(config.limits.lowered(Budget()), desk.project)),
+        default_budget=allowed(caps_of(config.limits.lowered(Budget()), context.project)),
         today=Spent(usd=today.usd, tokens=today.tokens),
         models=list(config.models) or ["local"],
         max_body_mb=config.server.max_body_mb,

@@ -9,7 +9,7 @@ from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Name
 from gavel.views import findings
 from gavel.views.findings import Findings, Forget, Forgotten, Meter, Spaces, forget, newest, reach
-from gavel.web.context import TheDesk, TheUser
+from gavel.web.context import TheContext, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.users import stored_space
 
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/memory", tags=["memory"])
 
 
 async def _space(
-    desk: TheDesk,
+    context: TheContext,
     user: TheUser,
     space: Name | None = None,
     owner: Annotated[Name | None, Query(description="For an admin: whose memory.")] = None,
@@ -28,7 +28,7 @@ async def _space(
     owner = owner or user.name
     if not user.may_see(owner):
         raise RefusedError(403, "Only an admin reaches another user's memory. Leave out `owner`.")
-    return reach(stored_space(owner, space), owner, desk.project.folder)
+    return reach(stored_space(owner, space), owner, context.project.folder)
 
 
 TheSpace = Annotated[Spaces, Depends(_space)]
@@ -37,14 +37,14 @@ TheSpace = Annotated[Spaces, Depends(_space)]
 @router.get("")
 async def search(
     request: Request,
-    desk: TheDesk,
+    context: TheContext,
     space: TheSpace,
     q: Annotated[str, Query(max_length=2000)] = "",
     limit: Annotated[int, Query(ge=1, le=10_000)] = 20,
 ) -> Findings:
     """The findings that are relevant to `q`, or with none the newest."""
     if not q.strip():
-        return await newest(desk.link.journal, space, limit)
+        return await newest(context.link.journal, space, limit)
     return await findings.search(await _index(request), space, q, limit, Meter(), lambda *_: None)
 
 
@@ -55,11 +55,11 @@ async def _index(request: Request) -> "Memory":
 
 @router.post("/forget")
 async def forget_findings(
-    request: Request, desk: TheDesk, space: TheSpace, body: Forget
+    request: Request, context: TheContext, space: TheSpace, body: Forget
 ) -> Forgotten:
     """Forget findings by id, those that a goal verified, or the whole space."""
     if not (body.ids or body.goal or body.everything):
         raise InputError("Say what to forget: `ids`, `goal` or `everything`.")
-    forgotten = await forget(desk.link.journal, await _index(request), space, body)
-    await desk.sweep()
+    forgotten = await forget(context.link.journal, await _index(request), space, body)
+    await context.sweep()
     return forgotten

@@ -85,9 +85,9 @@ async def test_a_dead_stdio_server_is_started_again_at_the_next_call():
         with pytest.raises(OutcomeUnknownError, match=r"'shop' went away.*may or may not"):
             await tools["crash"]()
         (second,) = set(await asyncio.gather(tools["pid"](), tools["pid"]()))
-        guard = psutil.Process(int(second)).ppid()
+        reaper = psutil.Process(int(second)).ppid()
         psutil.Process(int(second)).kill()
-        await gone(guard)
+        await gone(reaper)
         await asyncio.sleep(0.05)
         assert len({first, second, await tools["pid"]()}) == 3
 

@@ -1,4 +1,4 @@
-"""The keeper with only NATS, which starts in a moment."""
+"""The daemon with only NATS, which starts in a moment."""
 
 import asyncio
 import os
@@ -79,15 +79,15 @@ async def test_a_killed_command_leaves_nothing(tmp_path):
     await until(lambda: not survivors(started))
 
 
-@pytest.mark.parametrize("victim", ["keeper", "guard"])
-async def test_the_next_command_gets_a_new_keeper(tmp_path, victim):
+@pytest.mark.parametrize("victim", ["daemon", "reaper"])
+async def test_the_next_command_gets_a_new_daemon(tmp_path, victim):
     async with attached(tmp_path) as old:
         started = await everything(old)
-        keeper = psutil.Process(await pid_of(old, "keeper"))
-        (keeper if victim == "keeper" else keeper.parent()).kill()
+        daemon = psutil.Process(await pid_of(old, "daemon"))
+        (daemon if victim == "daemon" else daemon.parent()).kill()
         assert await old.is_lost_within(60)
         async with attached(tmp_path) as new:
-            assert await pid_of(new, "keeper") != keeper.pid
+            assert await pid_of(new, "daemon") != daemon.pid
             assert survivors(started) == []
 
 
@@ -98,7 +98,7 @@ async def test_nats_comes_back_at_its_address_with_its_records(tmp_path):
         assert (await link.journal.last(subjects.inbox("g"))).body == b"kept"
 
 
-async def test_the_keeper_answers_nobody_without_the_token(tmp_path):
+async def test_the_daemon_answers_nobody_without_the_token(tmp_path):
     async with attached(tmp_path) as stack:
         port = Home(tmp_path).address().port
         line = await control.Line.dial(port, "a stale token")

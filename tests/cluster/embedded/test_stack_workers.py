@@ -14,7 +14,7 @@ from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.stack import is_up, stop
 from gavel.cluster.nats.connection import connect
 from gavel.cluster.nats.lease import HOLDER
-from gavel.cluster.nodes.jobs import Crew, Surroundings, jobs_of
+from gavel.cluster.nodes.jobs import ClusterSpec, Surroundings, jobs_of
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -127,7 +127,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
     assert not is_up(home)
 
 
-async def test_what_is_killed_comes_back_until_the_keeper_is(home):
+async def test_what_is_killed_comes_back_until_the_daemon_is(home):
     async with attached(home) as stack:
         await start(stack, COLOUR="red")
         started = await everything(stack)
@@ -143,7 +143,7 @@ async def test_what_is_killed_comes_back_until_the_keeper_is(home):
 
         scratch = Path(psutil.Process(await pid_of(stack, "supervisor")).cwd())
         assert "sleep" in {process.name() for process in survivors(started)}
-        os.kill(await pid_of(stack, "keeper"), signal.SIGKILL)
+        os.kill(await pid_of(stack, "daemon"), signal.SIGKILL)
         assert await stack.is_lost_within(60)
         await until(lambda: not survivors(started))
         assert not scratch.exists()
@@ -159,8 +159,8 @@ def test_pinning_changes_only_the_coordinators_jobs():
             cache="cache",
             since=since,
         )
-        crew = Crew(deployment=deployment, fingerprint="", standby=standby)
-        return [job.id for job in jobs_of(crew)]
+        spec = ClusterSpec(deployment=deployment, fingerprint="", standby=standby)
+        return [job.id for job in jobs_of(spec)]
 
     before, after = jobs(since=7, standby=False), jobs(since=0, standby=True)
     assert [job.label for job in after if job in before] == ["coder-0", "coder-1", "writer-0"]

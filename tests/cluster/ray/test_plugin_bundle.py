@@ -3,7 +3,7 @@
 import json
 import zipfile
 
-from gavel.serve.cluster_spec import Order, read_crew
+from gavel.serve.cluster_spec import SpecRequest, read_spec
 from support.keys import GITHUB, HARMLESS, PRIVATE_KEYS
 
 CONFIG = """
@@ -51,7 +51,7 @@ async def test_a_plugins_folder_loses_its_secrets_and_keeps_its_code(tmp_path, c
     for name, target in links.items():
         (folder / name).symlink_to(target)
     (tmp_path / "gavel.toml").write_text(CONFIG)
-    order = Order(
+    request = SpecRequest(
         config=str(tmp_path / "gavel.toml"),
         home=str(tmp_path / "home"),
         model=None,
@@ -59,7 +59,7 @@ async def test_a_plugins_folder_loses_its_secrets_and_keeps_its_code(tmp_path, c
         folder=str(tmp_path),
     )
 
-    with zipfile.ZipFile((await read_crew(order)).crew.cargo.archive) as archive:
+    with zipfile.ZipFile((await read_spec(request)).spec.bundle.archive) as archive:
         assert set(archive.namelist()) == {f"0/{name}" for name in needed}
     logged = {json.loads(line)["path"] for line in capfd.readouterr().err.splitlines()}
     assert logged == {str(folder / name) for name in (*secret, *links, "generated")}

@@ -27,7 +27,7 @@ _MAX_BUG_LOG_BYTES = 2**20
 
 
 @dataclass
-class Call:
+class Invocation:
     args: Namespace
     output: Output
     settings: Settings
@@ -61,7 +61,7 @@ def execute(target: str, args: Namespace, output: Output) -> int:
     settings = Settings(args.config, args.home, model, args.url, needs_trust=True)
     if args.command in LOCAL_ONLY and settings.ignore_url():
         output.note(f"`gavel {args.command}` acts on this machine, and does not use GAVEL_URL.")
-    call = Call(args, output, settings)
+    call = Invocation(args, output, settings)
     if reads_config(args) and not settings.url:
         from gavel.cli.trust import require_trust
 
@@ -79,7 +79,7 @@ def execute(target: str, args: Namespace, output: Output) -> int:
         raise GavelError(_bug(error, call.settings.home)) from None
 
 
-def _run(target: str, call: Call) -> int:
+def _run(target: str, call: Invocation) -> int:
     _import_without("structlog", "rich")
     module, function = target.split(".")
     command = getattr(import_module(f"gavel.cli.{module}"), function)
