@@ -38,7 +38,7 @@ class Invocation:
     @asynccontextmanager
     async def session(self, about: str | None = None) -> AsyncIterator["Service"]:
         """`about` names a goal that must exist, which an unused home is not started to find."""
-        from gavel.client.service import open_service
+        from gavel.client.opening import open_service
         from gavel.cluster.goals.client import unknown_goal
 
         if about is not None and not self.settings.is_used:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from gavel.client.delivery import Saved, check_folder, save
-from gavel.client.service import Service, open_service
+from gavel.client.opening import open_service
+from gavel.client.service import Service
 from gavel.coordinator.state import GoalState
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -137,15 +136,3 @@ def open_questions(goal: Loaded, only: str | None) -> list[Question]:
         return found
     ids = ", ".join(question.id for question in asked[:_MAX_LISTED])
     raise InputError(f"Goal {id} has no open question {only!r}. It has: {ids}.")
-
-
-def open_service(
-    settings: Settings, announce: Callable[[str], None]
-) -> AbstractAsyncContextManager[Service]:
-    if settings.url:
-        from gavel.client.remote import open_remote
-
-        return open_remote(settings, announce)
-    from gavel.client.session import open_session
-
-    return open_session(settings, announce)
