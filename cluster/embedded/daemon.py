@@ -15,7 +15,6 @@ from pathlib import Path
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.home import Address, Home
-from gavel.cluster.embedded.launcher import Launcher
 from gavel.cluster.embedded.nats_server import NatsServer
 from gavel.cluster.embedded.project_workers import ProjectWorkers, keep
 from gavel.cluster.nodes.jobs import Process
@@ -36,7 +35,6 @@ class Daemon:
         self._projects: dict[str, ProjectWorkers] = {}
         """By folder, those that are held or pinned."""
         self._leaving: dict[str, asyncio.Task[None]] = {}
-        self._launcher = Launcher(home)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._address = Address(self._listener.getsockname()[1], secrets.token_hex(24))
         self._reaper_pid = os.getppid()
@@ -122,7 +120,6 @@ class Daemon:
                 # Only now, since it may be the API that has asked.
                 await project.api.follow(project.workforce.request)
             case control.OpenApi(workers=workers) if project:
-                self._launcher.start()
                 await project.api.open(workers)
                 outcome = project.api.outcome
                 line.send(control.ApiOpen(url=outcome.url, metrics_url=outcome.metrics_url))

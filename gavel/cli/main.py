@@ -48,7 +48,7 @@ def _parser(words: list[str]) -> _Parser:
     return parser
 
 
-def _dispatch(words: list[str], output: Output, may_relay: bool) -> int:
+def _dispatch(words: list[str], output: Output) -> int:
     parser = _parser(words)
     args, extra = parser.parse_known_args(
         words, argparse.Namespace(config=None, home=None, url=None)
@@ -76,22 +76,17 @@ def _dispatch(words: list[str], output: Output, may_relay: bool) -> int:
             f"`gavel {args.command}` acts on this machine, so it takes no --url. "
             "To see how a server is doing: gavel agents --url URL"
         )
-    is_remote = args.url or os.environ.get("GAVEL_URL")
-    if may_relay and not is_remote and args.command not in LOCAL_ONLY:
-        from gavel.cli.relay import relay
-
-        if (status := relay(words, args.home)) is not None:
-            return status
     from gavel.cli.invocation import execute
 
     return execute(COMMANDS[args.command].target, args, output)
 
 
-def status_of(words: list[str], *, may_relay: bool) -> int:
+def main() -> NoReturn:
+    words = sys.argv[1:]
     output = Output(as_json="--json" in words)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = _dispatch(words, output, may_relay)
+        status = _dispatch(words, output)
     except SystemExit as asked:
         status = asked.code if isinstance(asked.code, int) else FAILED
     except KeyboardInterrupt:
@@ -101,9 +96,5 @@ def status_of(words: list[str], *, may_relay: bool) -> int:
         output.error(str(error))
         status = BAD_INPUT if isinstance(error, InputError) else FAILED
     output.flush()
-    return status or (FAILED if output.lost else 0)
-
-
-def main() -> NoReturn:
     # A plugin's threads, or one left in a download, must not hold the command open.
-    os._exit(status_of(sys.argv[1:], may_relay=True))
+    os._exit(status or (FAILED if output.lost else 0))

@@ -19,7 +19,6 @@ from support.cli import Gavel, finished
 from support.endpoint import Endpoint, calls
 from support.solo import BUILT_IN
 from support.stack import attached, pid_of, survivors
-from support.waiting import blocking_until
 
 PLUGIN = '''
 from gavel import Specialist, tool
@@ -245,22 +244,6 @@ def test_a_watcher_leaves_the_goal_running_and_cancel_stops_it(gavel, model):
     assert "still running" in gavel("delete", id).err
     assert gavel("cancel", id, "--json").json["status"] == "cancelled"
     assert gavel("result", id).code == 1
-
-
-def test_a_warm_command_imports_little_and_its_worker_ends_with_it(gavel, model):
-    imports = {"PYTHONPROFILEIMPORTTIME": "1"}
-    ran = gavel("run", goal(gavel, "SAY quick"), environ=imports)
-    assert (ran.out, "argparse" in ran.err, "pydantic" in ran.err) == ("quick\n", True, False)
-
-    process = gavel.start("run", goal(gavel, "HOLD on"))
-    assert model.holding.wait(60)
-    daemon = psutil.Process(asyncio.run(daemon_pid(gavel.home)))
-    (launcher,) = (child for child in daemon.children() if "gavel.cli.launcher" in child.cmdline())
-    (worker,) = launcher.children()
-    process.kill()
-    finished(process)
-    blocking_until(lambda: not survivors([worker]), 20)
-    model.released.set()
 
 
 def test_a_wide_plan_prints_few_lines(gavel):
