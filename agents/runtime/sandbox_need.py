@@ -9,9 +9,7 @@ from gavel.protocols.goal import GoalSpec
 
 
 def needs_sandbox(specialist: Specialist) -> bool:
-    from gavel.agents.tools.code import run_command, run_python, run_tests
-
-    runs_code = any(tool in (run_command, run_python, run_tests) for tool in specialist.tools)
+    runs_code = any(tool.needs_sandbox for tool in specialist.tools)
     return runs_code or any(check.run for check in specialist.declared_checks)
 
 

@@ -5,16 +5,13 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from gavel.agents.tools.tool import Tool, ToolContext, explain
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Check
-
-if TYPE_CHECKING:
-    from gavel.agents.runtime.work import Work
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _Setup = AbstractAsyncContextManager[Any]
@@ -38,8 +35,8 @@ class Specialist:
     """What the planner is told of it; by default the start of its instructions."""
     cites: bool = False
     """Its tools' results are numbered, and it must cite them."""
-    routine: "Callable[[Work], Awaitable[str]] | None" = None
-    """Takes the steps to an answer itself, instead of leaving them all to the model."""
+    routine: Callable[[Any], Awaitable[str]] | None = None
+    """Given the `Work`, takes the steps to an answer itself instead of leaving all to the model."""
 
     def __post_init__(self) -> None:
         if problem := self._problem():

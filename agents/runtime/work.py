@@ -1,32 +1,29 @@
 """One attempt in progress: what a routine, the loop and the built-in tools can see and do.
 
-Every `ask` and `call` is recorded. After a hand-over the routine runs again from its start and is
-given the recorded results, so its steps must depend only on those and on the brief.
+Every model call and tool call is recorded. After a hand-over the routine runs again from its start
+and is given the recorded results, so its steps must depend only on those, the brief and the terms.
 """
 
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.window import fit, size
 from gavel.agents.runtime import notes
+from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.parts import Part, Parts, Weight
 from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
-from gavel.agents.tools.running import run_tool
-from gavel.agents.tools.tool import Given, Tool
+from gavel.agents.tools.tool import Given
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.award import Award, Deferred, Failed, Short
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
 from gavel.protocols.cost import Cost
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
-from gavel.protocols.steps import Claimed, ToolResult
-
-if TYPE_CHECKING:
-    from gavel.agents.runtime.agent import Agent
+from gavel.protocols.steps import Claimed
 
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
@@ -67,7 +64,7 @@ def transcript(messages: Sequence[Message]) -> list[str]:
 class Work(Given):
     def __init__(
         self,
-        agent: "Agent",
+        agent: Agent,
         award: Award,
         line: AwardLine,
         board: SharedBoard,
@@ -168,11 +165,6 @@ class Work(Given):
             return messages, ()
 
         return await self.complete(step, put, schema, max_output_tokens, doing)
-
-    async def call(self, tool: Tool, /, **arguments: Any) -> ToolResult:
-        """Run a tool on the model's behalf. An exception in it gives a `failed` result."""
-        text = json.dumps(arguments)
-        return await run_tool(self, tool, self.step("call", tool.name, text), text)
 
     async def complete(
         self,

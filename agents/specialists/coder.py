@@ -10,6 +10,7 @@ from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model.coder_steps import TOOLS_NEEDED, take_small_steps
 from gavel.agents.tools.code import run_command, run_python, run_tests
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.running import use_tool
 
 _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh"}
 
@@ -21,7 +22,7 @@ async def _code(work: Work) -> str:
         return await take_small_steps(work, tools)
     answer = await converse(work)
     if write_file.name in tools and (unsaved := _unsaved_file(work, answer)):
-        await work.call(tools[write_file.name], path=unsaved[0], content=unsaved[1])
+        await use_tool(work, tools[write_file.name], path=unsaved[0], content=unsaved[1])
     return answer
 
 

@@ -15,6 +15,7 @@ from gavel.agents.tools.documents import (
     recall,
     search_documents,
 )
+from gavel.agents.tools.running import use_tool
 from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
 from gavel.protocols import steps, subjects
@@ -42,7 +43,7 @@ async def passages(work: Work, wanted: Tool, **arguments: object) -> list[Source
     """Nothing if the tool is absent. If it fails, the result says so in a warning."""
     if (tool := tool_of(work, wanted)) is None:
         return []
-    result = await work.call(tool, **arguments)
+    result = await use_tool(work, tool, **arguments)
     if result.failed:
         work.warnings.append(f"{tool.name} failed. {result.text}")
     return list(result.sources)
@@ -162,7 +163,7 @@ async def remember(work: Work) -> Remembered:
     tool = tool_of(work, recall)
     if tool is None or not await _should_recall(work):
         return Remembered([])
-    result = await work.call(tool, query=question(work))
+    result = await use_tool(work, tool, query=question(work))
     lines = result.text.split("\n")
     if warning := " ".join(lines[len(result.sources) :]).strip():
         work.warnings.append(warning)

@@ -36,6 +36,7 @@ from gavel.agents.specialists.sweep import (
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.tools.files import edit_file, load_text, read_file, write_file
+from gavel.agents.tools.running import use_tool
 from gavel.protocols.product import cited
 
 _FILE_WORDS = re.compile(r"\b(?:files?|save)\b", re.IGNORECASE)
@@ -182,7 +183,7 @@ async def _saved(work: Work, answer: str, *, surely: bool) -> str:
     tool = reading.tool_of(work, write_file)
     is_text = surely or answer.startswith("#") or len(answer.split()) >= _DOCUMENT_WORDS
     if tool and len(wanted) == 1 and is_text and not claimed_files(answer, files):
-        await work.call(tool, path=wanted[0], content=f"{answer}\n")
+        await use_tool(work, tool, path=wanted[0], content=f"{answer}\n")
     return answer
 
 

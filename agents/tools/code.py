@@ -5,17 +5,24 @@ They are idempotent: they reach only the task's folder, which a hand-over restor
 
 import asyncio
 import shlex
+from collections.abc import Callable
+from dataclasses import replace
 
 from gavel.agents.credentials import without_keys
 from gavel.agents.runtime.recorder import Stop, digest
 from gavel.agents.runtime.work import Work
-from gavel.agents.tools.tool import tool
+from gavel.agents.tools.tool import Tool, tool
 from gavel.protocols.award import Deferred
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.steps import ToolResult
 
 # The sandbox times each run itself. This only bounds the wait for a free core.
 QUEUE_SECONDS = 24 * 3600.0
+
+
+def _sandboxed(function: Callable[..., object]) -> Tool:
+    made = tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)(function)
+    return replace(made, needs_sandbox=True)
 
 
 async def _run(work: Work, command: str) -> ToolResult:
@@ -31,13 +38,13 @@ async def _run(work: Work, command: str) -> ToolResult:
     return ToolResult(text=output)
 
 
-@tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)
+@_sandboxed
 async def run_command(work: Work, command: str) -> ToolResult:
     """Run a shell command in the task's folder."""
     return await _run(work, command)
 
 
-@tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)
+@_sandboxed
 async def run_python(work: Work, code: str) -> ToolResult:
     """Run a Python script and return what it prints."""
     # A real file, so that tracebacks show its lines; outside the folder, so it is not delivered.
@@ -46,7 +53,7 @@ async def run_python(work: Work, code: str) -> ToolResult:
     return await _run(work, f"cat >{script} <<'{end}'\n{code}\n{end}\n{path} python {script}")
 
 
-@tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)
+@_sandboxed
 async def run_tests(work: Work, path: str = ".") -> ToolResult:
     """Run pytest."""
     return await _run(work, f"python -m pytest -q --tb=short -- {shlex.quote(path or '.')}")

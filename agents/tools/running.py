@@ -3,25 +3,29 @@
 import asyncio
 import inspect
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
 from gavel.agents.runtime.effects import Use
 from gavel.agents.runtime.recorder import digest
+from gavel.agents.runtime.work import Work
 from gavel.agents.tools.failures import is_refusal, is_unknown
 from gavel.agents.tools.tool import Tool, ToolContext, invoke
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
 from gavel.protocols.product import Source
 from gavel.protocols.steps import Call, ToolResult
 
-if TYPE_CHECKING:
-    from gavel.agents.runtime.work import Work
-
 MAX_RESULT_CHARS = 20_000_000
 
 
-async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolResult:
+async def use_tool(work: Work, tool: Tool, /, **arguments: Any) -> ToolResult:
+    """Run a tool on the model's behalf. An exception in it gives a `failed` result."""
+    text = json.dumps(arguments)
+    return await run_tool(work, tool, work.step("call", tool.name, text), text)
+
+
+async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult:
     # Whatever has become of the tool since, a recorded call was made.
     recorded = work.recorder.replayed_call(step)
     try:
@@ -54,7 +58,7 @@ async def run_tool(work: "Work", tool: Tool, step: str, arguments: str) -> ToolR
     return await use.make(call, validated, run)
 
 
-def _call(work: "Work", tool: Tool, arguments: dict[str, Any]) -> Call:
+def _call(work: Work, tool: Tool, arguments: dict[str, Any]) -> Call:
     canonical = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
     return tool.name, work.agent.redact.written(canonical)
 
@@ -72,7 +76,7 @@ def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str
     return arguments
 
 
-async def _run(work: "Work", tool: Tool, keywords: dict[str, Any]) -> ToolResult:
+async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
     """Raises `OutcomeUnknownError` if a `once` call may or may not have taken effect."""
     redact = work.agent.redact
     deadline, returned = asyncio.timeout(tool.timeout_seconds), False

@@ -61,6 +61,7 @@ class Tool:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     given: dict[str, type] = field(default_factory=dict)
     """The parameters that Gavel fills in, with their types."""
+    needs_sandbox: bool = False
     version: Version = field(default_factory=Version, compare=False)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -35,7 +35,7 @@ from gavel.agents.specialists.small_model.coder_splice import splice, without
 from gavel.agents.specialists.small_model.coder_stub import Stub, stub_in
 from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
-from gavel.agents.tools.running import as_source
+from gavel.agents.tools.running import as_source, use_tool
 from gavel.agents.tools.tool import Tool, tool
 from gavel.protocols.award import Failed
 from gavel.protocols.chat import Reply
@@ -351,7 +351,7 @@ class _Steps:
             said.append(f"`{command}` runs{printed or '.'}")
         for passed, command in enumerate(self._commands):
             self._vouched = passed > 0
-            if (result := await self._work.call(run_check, command=command)).failed:
+            if (result := await use_tool(self._work, run_check, command=command)).failed:
                 return result
         if self._commands:
             said.append("The task's run checks pass.")
@@ -416,7 +416,7 @@ class _Steps:
         return code_in(reply.message.content)
 
     async def _call(self, name: str, **arguments: str) -> ToolResult:
-        return await self._work.call(self._tools[name], **arguments)
+        return await use_tool(self._work, self._tools[name], **arguments)
 
 
 def _is_unfinished(reply: Reply) -> bool:

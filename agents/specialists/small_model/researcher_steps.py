@@ -15,6 +15,7 @@ from gavel.agents.specialists.small_model.researcher_hops import follow
 from gavel.agents.specialists.small_model.researcher_summary import summarise
 from gavel.agents.specialists.wording import CHOOSING, asks_for_all, stems
 from gavel.agents.tools.documents import search_documents
+from gavel.agents.tools.running import use_tool
 from gavel.agents.tools.web import PASSAGES_AT_ONCE, fetch_page, search_web
 from gavel.protocols.product import Source
 
@@ -110,7 +111,7 @@ def _closest(query: str, sources: Sequence[Source]) -> list[Source]:
 async def _from_the_web(work: Work, query: str) -> list[Source]:
     urls = URL.findall(reading.question(work))
     if not urls and (tool := reading.tool_of(work, search_web)):
-        result = await work.call(tool, query=query[:_MAX_QUERY_CHARS])
+        result = await use_tool(work, tool, query=query[:_MAX_QUERY_CHARS])
         if result.failed:
             work.warnings.append(f"{tool.name} failed. {result.text}")
         urls = [line.split()[0] for line in result.text.splitlines() if URL.match(line)]

@@ -9,6 +9,7 @@ from gavel.agents.specialists.small_model.coder_imports import with_imports
 from gavel.agents.specialists.small_model.coder_splice import splice
 from gavel.agents.tools.code import run_command, run_python
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.running import use_tool
 from gavel.protocols.config import Config
 from gavel.protocols.goal import Check
 from support.bench import Bench
@@ -45,9 +46,11 @@ def bench(tmp_path, endpoint):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 async def test_an_edit_keeps_the_encoding_and_line_ends(bench, encoding):
     async with bench({"a é.txt": "café\r\n5 €\r\nend\n".encode(encoding)}).work(coder, "x") as work:
-        assert (await work.call(read_file, path="./a é.txt")).text == "café\n5 €\nend\n"
-        assert (await work.call(read_file, path="a é.txt", first_line=2, lines=1)).text == "5 €"
-        await work.call(edit_file, path="a é.txt", old="é\n5", new="é\nnow\n6")
+        assert (await use_tool(work, read_file, path="./a é.txt")).text == "café\n5 €\nend\n"
+        assert (
+            await use_tool(work, read_file, path="a é.txt", first_line=2, lines=1)
+        ).text == "5 €"
+        await use_tool(work, edit_file, path="a é.txt", old="é\n5", new="é\nnow\n6")
         expected = "café\r\nnow\r\n6 €\r\nend\n".encode(encoding)
         assert await work.workspace.read("a é.txt") == expected
 
@@ -56,7 +59,7 @@ async def test_the_file_tools_refuse_and_say_why(bench, tmp_path):
     (tmp_path / "secret").write_text("hunter2")
     inputs = {"a.txt": "x x", "b.bin": b"\0\1\2", "c.pdf": pdf("The price is 12 EUR.")}
     async with bench(inputs).work(coder, "x") as work:
-        await work.call(run_command, command=f"ln -s {tmp_path}/secret link")
+        await use_tool(work, run_command, command=f"ln -s {tmp_path}/secret link")
         for tool, arguments, reason in [
             (read_file, {"path": "../../secret"}, "not a path inside"),
             (write_file, {"path": f"{tmp_path}/secret", "content": ""}, "not a path inside"),
@@ -68,13 +71,13 @@ async def test_the_file_tools_refuse_and_say_why(bench, tmp_path):
             (edit_file, {"path": "a.txt", "old": "x", "new": ""}, "more than once"),
             (edit_file, {"path": "a.txt", "old": "y", "new": ""}, "not in the file"),
         ]:
-            result = await work.call(tool, **arguments)
+            result = await use_tool(work, tool, **arguments)
             assert result.failed
             assert reason in result.text
-        assert "12 EUR" in (await work.call(read_file, path="c.pdf")).text
-        await work.call(write_file, path="link", content="mine")
-        assert (await work.call(run_python, code="print(open('link').read())")).text == "mine"
-        assert "link 4" in (await work.call(list_files)).text
+        assert "12 EUR" in (await use_tool(work, read_file, path="c.pdf")).text
+        await use_tool(work, write_file, path="link", content="mine")
+        assert (await use_tool(work, run_python, code="print(open('link').read())")).text == "mine"
+        assert "link 4" in (await use_tool(work, list_files)).text
     assert (tmp_path / "secret").read_text() == "hunter2"
 
 
