@@ -6,6 +6,7 @@ Every HTTP library would send them there, with their keys, unless NO_PROXY happe
 import ipaddress
 import os
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -26,6 +27,24 @@ def is_loopback(url: str) -> bool:
         return host in _NAMES or host.endswith(".localhost")
     address = getattr(address, "ipv4_mapped", None) or address
     return address.is_loopback or address.is_unspecified
+
+
+def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
+    """For aiohttp, whose own reading of the environment omits ALL_PROXY and adds .netrc."""
+    parts = urlsplit(url)
+    settings = {
+        kind: value
+        for kind in (parts.scheme, "all", "no")
+        if (value := environ.get(f"{kind}_proxy") or environ.get(f"{kind.upper()}_PROXY"))
+    }
+    proxy = settings.get(parts.scheme) or settings.get("all")
+    if proxy is None or is_loopback(url):
+        return None
+    import urllib.request
+
+    if urllib.request.proxy_bypass_environment(parts.netloc, settings):  # type: ignore[attr-defined]
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def transport_for(url: str, connections: int | None = 100) -> "httpx2.AsyncHTTPTransport | None":

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from gavel.agents.models.endpoint import connect, key_of, quote
+from gavel.agents.models.connection import Connection, NoAnswerError, key_of
+from gavel.agents.models.endpoint import quote
 from gavel.agents.models.parsing import object_of, objects_of, parsed
 from gavel.agents.models.prices import context_tokens_of, price_of
 from gavel.agents.models.refusals import fix_for_denial, refusal_in
@@ -107,9 +108,7 @@ def _check_key(section: str, config: ModelConfig, environ: Mapping[str, str]) ->
 async def probe(config: ModelConfig, environ: Mapping[str, str]) -> str | None:
     """What is wrong with this endpoint, if anything, judged by its free list of models."""
     timeout = {"timeout_seconds": min(config.timeout_seconds, _PROBE_SECONDS)}
-    connection = await connect(config.model_copy(update=timeout), environ)
-    from gavel.agents.models.connection import NoAnswerError
-
+    connection = Connection(config.model_copy(update=timeout), environ)
     address, key = config.base_url.partition("?")[0], key_of(config, environ)
     try:
         answer = await connection.request("models")

@@ -1,14 +1,14 @@
 """A `Model` at an OpenAI-compatible endpoint, which learns what that endpoint accepts."""
 
 import asyncio
-import importlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gavel.agents.models import refusals, window
 from gavel.agents.models.apis import chat, responses
 from gavel.agents.models.apis.dialect import Incoming, Outgoing, first_dialect
 from gavel.agents.models.capacity import Capacity, may_exceed
+from gavel.agents.models.connection import Connection, NoAnswerError, key_of
 from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
 from gavel.agents.models.refusals import Refusal
@@ -19,31 +19,12 @@ from gavel.protocols.chat import FaultKind, Message, ModelFaultError, Reply, Req
 from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
 
-if TYPE_CHECKING:
-    from gavel.agents.models.connection import Answer, Connection
-
 _MAX_QUOTED_BYTES = 500
 
 
 def open_model(name: str, config: ModelConfig, environ: Mapping[str, str]) -> Model:
-    """Instant: nothing is imported or connected before the first `prepare`."""
+    """Instant: nothing is connected before the first `send`."""
     return _EndpointModel(name, config, environ)
-
-
-async def preload() -> None:
-    """Import the SDK, which takes about a second, without blocking the event loop."""
-    await asyncio.to_thread(importlib.import_module, "gavel.agents.models.connection")
-
-
-def key_of(config: ModelConfig, environ: Mapping[str, str]) -> str:
-    return environ.get(config.api_key_env, "").strip() if config.api_key_env else ""
-
-
-async def connect(config: ModelConfig, environ: Mapping[str, str]) -> "Connection":
-    await preload()
-    from gavel.agents.models.connection import Connection
-
-    return await asyncio.to_thread(Connection, config, key_of(config, environ), environ)
 
 
 def quote(text: str, key: str) -> str:
@@ -63,12 +44,10 @@ class _EndpointModel:
         self.name = name
         self.price: Price | None = config.price
         self._config = config
-        self._environ = environ
         self._key = key_of(config, environ)
         self._dialect = first_dialect(config)
         self._capacity = Capacity(config)
-        self._connection: Connection | None = None
-        self._connecting = asyncio.Lock()
+        self._connection = Connection(config, environ)
         self._quirks: Quirks | None = None
         self._asking = asyncio.Lock()
 
@@ -85,7 +64,6 @@ class _EndpointModel:
         return self._capacity.room
 
     async def prepare(self, request: Request) -> Prepared:
-        await self._connected()
         model, cap = self._config.model, self.max_output_tokens
         outgoing = outgoing_of(request, self._dialect, model, cap, f"{self.name}:{model}")
         api = responses if self._dialect.responses_api else chat
@@ -97,7 +75,11 @@ class _EndpointModel:
     async def send(self, prepared: Prepared) -> Reply:
         body: _Body = prepared.body
         api = responses if body.outgoing.dialect.responses_api else chat
-        answer = await self._post(api.PATH, body.data)
+        try:
+            answer = await self._connection.request(api.PATH, body.data)
+        except NoAnswerError as error:
+            reason = f"{quote(str(error), self._key)}."
+            raise self._fault("outage", reason, None if error.sent else FREE) from None
         text = answer.body.decode("utf-8-sig", errors="replace")
         value = parsed(text)
         usage = usage_of(object_of(value))
@@ -115,31 +97,13 @@ class _EndpointModel:
     async def _known_quirks(self, reply: dict[str, Any]) -> Quirks:
         async with self._asking:
             if self._quirks is None:
-                self._quirks = await quirks_of(reply, self._config.model, await self._connected())
+                self._quirks = await quirks_of(reply, self._config.model, self._connection)
                 if window_tokens := self._quirks.silent_window_tokens:
                     self._capacity.limit_window(window_tokens)
             return self._quirks
 
     async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            await connection.close()
-
-    async def _connected(self) -> "Connection":
-        async with self._connecting:
-            if self._connection is None:
-                self._connection = await connect(self._config, self._environ)
-            return self._connection
-
-    async def _post(self, path: str, data: bytes) -> "Answer":
-        connection = await self._connected()
-        from gavel.agents.models.connection import NoAnswerError
-
-        try:
-            return await connection.request(path, data)
-        except NoAnswerError as error:
-            reason = f"{quote(str(error), self._key)}."
-            raise self._fault("outage", reason, None if error.sent else FREE) from None
+        await self._connection.close()
 
     def _fault(
         self, kind: FaultKind, what: str, cost: Cost | None, wait_seconds: float = 0.0

@@ -1,11 +1,9 @@
 """What llama.cpp and Ollama drop without an error, and will only tell when asked."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from gavel.agents.models.connection import Connection, NoAnswerError
 from gavel.agents.models.parsing import object_of, objects_of, parsed
-
-if TYPE_CHECKING:
-    from gavel.agents.models.connection import Connection
 
 _MIN_WINDOW_TOKENS = 256
 
@@ -17,7 +15,7 @@ class Quirks(NamedTuple):
     """Past this, old messages are left out."""
 
 
-async def quirks_of(reply: dict[str, Any], model: str, connection: "Connection") -> Quirks:
+async def quirks_of(reply: dict[str, Any], model: str, connection: Connection) -> Quirks:
     """One free request, and only to a server that its reply gives away."""
     if reply.get("system_fingerprint") == "fp_ollama":
         loaded = objects_of((await _get(connection, "../api/ps")).get("models"))
@@ -32,9 +30,7 @@ async def quirks_of(reply: dict[str, Any], model: str, connection: "Connection")
     return Quirks()
 
 
-async def _get(connection: "Connection", path: str) -> dict[str, Any]:
-    from gavel.agents.models.connection import NoAnswerError
-
+async def _get(connection: Connection, path: str) -> dict[str, Any]:
     try:
         return object_of(parsed((await connection.request(path)).body))
     except NoAnswerError:

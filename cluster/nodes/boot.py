@@ -18,23 +18,14 @@ from gavel.cluster.telemetry.instruments import instrumented_agent, instrumented
 from gavel.cluster.telemetry.reporting import relaying_logs
 from gavel.protocols.deployment import Deployment
 
-# After start-up, so that a cold run does not have every agent import the SDK at once.
-_PRELOAD_AFTER_SECONDS = 5.0
 # macOS reports no hard limit, but may refuse more than the second of these.
 _OPEN_FILES = (65_536, 10_240)
 
 
 async def run_agent(
-    deployment: Deployment,
-    specialist: str,
-    name: str,
-    ready: asyncio.Event,
-    drain: asyncio.Event,
-    *,
-    warm: bool,
+    deployment: Deployment, specialist: str, name: str, ready: asyncio.Event, drain: asyncio.Event
 ) -> None:
     from gavel.agents.memory.upkeep import keep_swept
-    from gavel.agents.models.endpoint import preload
     from gavel.agents.runtime.agent import open_agent, secret_values
     from gavel.agents.runtime.resources import Resources
     from gavel.agents.specialists.catalog import load_catalog
@@ -44,8 +35,6 @@ async def run_agent(
     allow_many_files()
     catalog = load_catalog(deployment.config, os.environ)
     logs.hide(secret_values(deployment.config, os.environ, catalog.secrets))
-    if warm:
-        await preload()
     async with _joined(deployment, name) as link:
         journal = PatientJournal(link.journal, link.bus)
         home, cache = Path(deployment.home), Path(deployment.cache)
@@ -57,13 +46,11 @@ async def run_agent(
                 open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
                 instrumented_agent(agent, name, link.bus),
             ):
-                chores = [_preload(), keep_swept(agent)]
-                tasks = [asyncio.create_task(chore) for chore in chores]
+                sweeping = asyncio.create_task(keep_swept(agent))
                 try:
                     await AgentNode(name, agent, link.bus).run(ready, drain)
                 finally:
-                    for task in tasks:
-                        task.cancel()
+                    sweeping.cancel()
 
 
 @asynccontextmanager
@@ -83,13 +70,6 @@ def allow_many_files() -> None:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
             return
-
-
-async def _preload() -> None:
-    from gavel.agents.models.endpoint import preload
-
-    await asyncio.sleep(_PRELOAD_AFTER_SECONDS)
-    await preload()
 
 
 async def run_coordinator(

@@ -70,7 +70,6 @@ class ClusterSpec(Wire):
             bundle=self.bundle,
             cpus=cpus,
             memory_mb=memory_mb,
-            warm=self.standby,
         )
 
     def _version(self, specialist: str | None) -> str:
@@ -110,8 +109,6 @@ class Job(Wire):
     bundle: PluginBundle | None
     cpus: float
     memory_mb: int
-    warm: bool = False
-    """The nodes stay up, so a quick first task counts for more than a quick start."""
 
     @property
     def label(self) -> str:

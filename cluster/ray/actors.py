@@ -120,7 +120,7 @@ async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Ev
         if specialist is None:
             await boot.run_coordinator(deployment, name, ready, drain)
         else:
-            await boot.run_agent(deployment, specialist, name, ready, drain, warm=job.warm)
+            await boot.run_agent(deployment, specialist, name, ready, drain)
     if not drain.is_set():
         raise RuntimeError("the node stopped without being asked to")
 

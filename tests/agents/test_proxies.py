@@ -14,6 +14,7 @@ from gavel.agents.memory.embedding import EndpointEmbedder
 from gavel.agents.memory.index import Entry
 from gavel.agents.memory.weaviate import WeaviateIndex
 from gavel.agents.models.connection import Connection
+from gavel.agents.models.endpoint import open_model
 from gavel.agents.proxies import is_loopback
 from gavel.agents.tools.mcp.toolset import mcp_tools
 from gavel.client.http import open_api
@@ -22,7 +23,9 @@ from gavel.protocols.config import Config
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.config.models import ModelConfig
+from gavel.protocols.cost import FREE
 from gavel.protocols.errors import GavelError
+from support.asking import fault_of
 from support.embeddings import Tab
 from support.weaviate import weaviate_stand_in
 
@@ -30,6 +33,7 @@ from support.weaviate import weaviate_stand_in
 class Refuser(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
+        self.server.headers = self.headers
         self.rfile.read(int(self.headers["Content-Length"] or 0))
         self.send_error(403)
 
@@ -64,7 +68,7 @@ async def mcp(url):
 
 
 async def model(url):
-    connection = Connection(ModelConfig(base_url=url, model="m"), "a-key", os.environ)
+    connection = Connection(ModelConfig(base_url=url, model="m"), os.environ)
     try:
         await connection.request("models")
     finally:
@@ -126,3 +130,13 @@ def test_loopback_is_known_in_every_spelling():
     near = ["127.8.0.1", "127.1", "2130706433", "[::1]", "[::ffff:127.0.0.1]", "db.localhost."]
     far = ["10.0.0.1", "localhost.example.org", "127.0.0.1.example.org", "[2001:db8::1]"]
     assert [host for host in near + far if is_loopback(f"https://me@{host}:8/")] == near
+
+
+async def test_a_proxy_that_is_asked_for_a_tunnel_is_not_shown_the_key(server):
+    environ = {"HTTPS_PROXY": f"http://127.0.0.1:{server.server_port}", "KEY": "sk-mine"}
+    config = ModelConfig(base_url="https://far.invalid/v1", model="m", api_key_env="KEY")
+    endpoint = open_model("far", config, environ)
+    fault = await fault_of(endpoint)
+    await endpoint.close()
+    assert (server.requests, fault.cost) == (["far.invalid:443"], FREE)
+    assert "sk-mine" not in str(server.headers)

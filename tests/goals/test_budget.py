@@ -134,7 +134,7 @@ async def test_the_time_budget_interrupts_a_call_and_resume_goes_on(link, tmp_pa
     office = Office(endpoint, "look")
     office.hold("turn 1")
     async with office.market(link, tmp_path) as gavel:
-        # The first call of a process imports the SDK, which would use up the time.
+        # A process's first goal is slow, and would use up the time.
         office.script = ()
         await gavel.result(await submit(gavel))
         office.script, office.done = ("look",), []

@@ -2,10 +2,14 @@
 
 import asyncio
 import socket
+import ssl
+import subprocess
 import time
 from email.utils import formatdate
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 
 from gavel.agents.models.window import size
 from gavel.protocols.cost import FREE
@@ -184,6 +188,36 @@ async def test_a_call_never_sent_is_free_and_one_that_was_lost_is_not(serve, end
     endpoint.handler = lambda seen: asyncio.sleep(60)
     fault = await fault_of(serve(timeout_seconds=0.1))
     assert (fault.kind, fault.cost) == ("outage", None) and "timeout_seconds" in str(fault)
+
+
+async def test_tls_trusts_only_the_named_authority_and_a_refusal_is_free(
+    serve, tmp_path, monkeypatch
+):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    openssl = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*openssl.split(), *names], check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, key)
+
+    async def answer(_):
+        return web.json_response({"choices": [{"message": {"content": "ok"}}]})
+
+    app = web.Application()
+    app.router.add_post("/chat/completions", answer)
+    server = Server(app, host="127.0.0.1")
+    await server.start_server(ssl=tls)
+    async with server:
+        url = str(server.make_url(""))
+        fault = await fault_of(serve(base_url=url))
+        assert fault.cost == FREE and "CERTIFICATE_VERIFY_FAILED" in str(fault)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+        fault = await fault_of(serve(base_url=url))
+        assert fault.cost == FREE and "SSL_CERT_FILE" in str(fault)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        model = serve(base_url=url)
+        assert (await ask(model)).message.content == "ok"
+        await model.close()
 
 
 async def test_a_reply_is_bounded(serve):
