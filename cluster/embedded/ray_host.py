@@ -14,8 +14,8 @@ from pathlib import Path
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.processes import kill_tree, python_command
 from gavel.cluster.nodes.jobs import ClusterSpec
+from gavel.cluster.nodes.processes import kill_tree, python_command
 from gavel.protocols.errors import UnavailableError
 
 APPLY_SECONDS = 240

@@ -17,8 +17,8 @@ import ray
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
-from gavel.cluster.embedded.processes import is_running, kill_tree
 from gavel.cluster.nodes.jobs import ClusterSpec, Process
+from gavel.cluster.nodes.processes import is_running, kill_tree
 from gavel.cluster.nodes.scaling import follow_demand
 from gavel.cluster.nodes.supervisor import Supervisor
 from gavel.cluster.telemetry import logs

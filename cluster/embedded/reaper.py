@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.processes import kill_tree
+from gavel.cluster.nodes.processes import kill_tree
 
 _PR_SET_CHILD_SUBREAPER = 36
 

@@ -17,8 +17,8 @@ from gavel.cluster.embedded import control
 from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.nats_binary import find_nats_server
-from gavel.cluster.embedded.processes import is_running, python_command
 from gavel.cluster.nodes.jobs import Process
+from gavel.cluster.nodes.processes import is_running, python_command
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
 

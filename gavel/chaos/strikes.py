@@ -13,9 +13,9 @@ from gavel.chaos.ledger import Ledger, Strike
 from gavel.chaos.rig import Rig
 from gavel.chaos.user import User
 from gavel.cluster.embedded.nats_server import NatsServer
-from gavel.cluster.embedded.processes import is_running
 from gavel.cluster.nats.lease import HOLDER
 from gavel.cluster.nodes.jobs import Process
+from gavel.cluster.nodes.processes import is_running
 from gavel.protocols import limits, subjects
 
 KINDS = ("agent_kill", "coordinator_kill", "nats_kill", "agent_freeze", "coordinator_freeze")

@@ -16,11 +16,11 @@ from typing import TextIO
 
 from gavel.cluster.embedded.api_process import ApiSettings, Outcome
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.processes import die_with
 from gavel.cluster.embedded.stack import reload_changed
 from gavel.cluster.goals.client import Goals
 from gavel.cluster.goals.expiry import keep_expiring
 from gavel.cluster.nats.connection import connect
+from gavel.cluster.nodes.processes import die_with
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols.errors import GavelError

@@ -13,7 +13,7 @@ import httpx2
 import pytest
 import yaml
 
-from gavel.cluster.embedded.processes import kill_tree
+from gavel.cluster.nodes.processes import kill_tree
 from support.nats import nats_binary
 from support.waiting import blocking_until
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from gavel.cluster.embedded.processes import kill_tree
+from gavel.cluster.nodes.processes import kill_tree
 from support.waiting import blocking_until
 
 HUB = "10.77.0.1"

@@ -3,8 +3,8 @@
 import psutil
 
 from gavel.cluster.embedded.nats_binary import default_cache
-from gavel.cluster.embedded.processes import is_running
 from gavel.cluster.embedded.stack import attach
+from gavel.cluster.nodes.processes import is_running
 
 
 def attached(home, announce=print, project=""):

@@ -20,7 +20,7 @@ from gavel.cluster.embedded.local_model.catalog import (
     HubModel,
     readable_size,
 )
-from gavel.cluster.embedded.processes import die_with
+from gavel.cluster.nodes.processes import die_with
 from gavel.protocols.errors import UnavailableError
 
 _REFUSALS = (401, 403, 404, 410, 451)

@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 
 from gavel.cluster.embedded.local_model.catalog import CONTEXT_TOKENS
-from gavel.cluster.embedded.processes import die_with
+from gavel.cluster.nodes.processes import die_with
 
 NICENESS = 5
 """Enough for heartbeats to go first, without starving the model on a busy machine."""

@@ -13,7 +13,7 @@ MAX_KILL_SECONDS = 10
 
 def python_command(module: str, *arguments: object, python: str = sys.executable) -> list[str]:
     # -P keeps the current folder off the import path.
-    return [python, "-P", "-m", f"{__package__}.{module}", *map(str, arguments)]
+    return [python, "-P", "-m", f"gavel.cluster.embedded.{module}", *map(str, arguments)]
 
 
 def is_running(pid: int) -> bool:
