@@ -6,11 +6,12 @@ import re
 import subprocess
 import sys
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from gavel.agents.checks import matcher
+from gavel.agents.models.parsing import find_json
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Check
@@ -81,26 +82,17 @@ async def _check_matches(pattern: str, answer: str) -> str | None:
 
 
 async def _check_schema(schema: dict[str, Any], answer: str) -> str | None:
-    for text in _json_candidates(answer):
-        try:
-            value = json.loads(text, parse_constant=int)
-        except (ValueError, RecursionError):
-            continue
-        faults = await _match_apart("schema", schema, value)
-        if faults is None:
-            return f"Validating the answer against its schema took over {MATCH_SECONDS} seconds."
-        return (
-            f"The answer's JSON does not fit the schema: {'; '.join(faults)}." if faults else None
-        )
-    return f"The answer must be JSON that fits this schema, and is not JSON: {json.dumps(schema)}"
-
-
-def _json_candidates(answer: str) -> Iterator[str]:
-    """The whole answer, a fenced block, or what lies between the outermost brackets."""
-    yield answer
-    yield from re.split(r"(?m)^ *```\w*[ \r]*$", answer)[1::2]
-    pairs = sorted((answer.find(left), answer.rfind(right)) for left, right in ("{}", "[]"))
-    yield from (answer[start : end + 1] for start, end in pairs if start >= 0)
+    text = find_json(answer, any_type=schema.get("type") != "object") or answer
+    try:
+        # Python reads NaN and Infinity, which JSON does not have. `int` refuses them.
+        value = json.loads(text, parse_constant=int)
+    except (ValueError, RecursionError):
+        wanted = json.dumps(schema)
+        return f"The answer must be JSON that fits this schema, and is not JSON: {wanted}"
+    faults = await _match_apart("schema", schema, value)
+    if faults is None:
+        return f"Validating the answer against its schema took over {MATCH_SECONDS} seconds."
+    return f"The answer's JSON does not fit the schema: {'; '.join(faults)}." if faults else None
 
 
 async def _match_apart(kind: str, rule: object, value: object) -> list[str] | None:

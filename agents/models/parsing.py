@@ -12,8 +12,14 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _SUSPECT_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89a-f]..)|.)", re.IGNORECASE)
 _REASONING = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)\s*", re.S | re.I)
-_JSON_START = re.compile(r'\{\s*["}]|\[\s*\{|^[ \t]*\[(?=\s*["\[\]\d-])', re.MULTILINE)
+_DECODER = json.JSONDecoder()
+# A list in the middle of a line is more likely a citation or code, unless it holds objects.
+_OBJECT_START = re.compile(r'(?=\{\s*["}]|\[\s*\{)|^[ \t]*(?=\[\s*["\[\]\d-])', re.MULTILINE)
+_ANY_START = re.compile(
+    r'(?=\{\s*["}]|\[)|^ *```\w*\s++(?=(?:".*"|-?\d[\d.eE+-]*|true|false|null)\s*```)', re.MULTILINE
+)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_CITATION = re.compile(r"\[\d+\] ")
 _MID_SENTENCE = re.compile(r"\w [\[{],? [a-z]")
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 _CALL_TAG = re.compile(r"\s*(?:</?tool_call>\s*)*")
@@ -76,11 +82,12 @@ def without_reasoning(text: str) -> str:
     return text[position:]
 
 
-def find_json(text: str, required: Collection[str] = ()) -> str | None:
+def find_json(text: str, required: Collection[str] = (), *, any_type: bool = False) -> str | None:
     """The JSON in a reply, unchanged: all of it, else a fenced value, else the longest.
 
     An object with the `required` fields goes first. A piece of a broken value is never returned,
     nor a yes or no that the reply contradicts or only mentions in the middle of a sentence.
+    With `any_type`, a list inside a sentence and a fenced string or number count too.
     """
     text = without_reasoning(text).strip()
     if parsed(text) is not None:
@@ -89,24 +96,27 @@ def find_json(text: str, required: Collection[str] = ()) -> str | None:
     decisions: set[tuple[str, bool]] = set()
     end = 0
     for _ in range(_MAX_JSON_CANDIDATES):
-        opening = _JSON_START.search(text, end)
+        opening = (_ANY_START if any_type else _OBJECT_START).search(text, end)
         if opening is None:
             break
-        end = _end_of_value(text, opening.start())
-        value = text[opening.start() : end].strip()
-        is_citation = value[1:-1].isdigit() and text[end : end + 1] == " "
-        fields = object_of(parsed(value))
+        start = opening.end()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            end = _end_of_broken_value(text, start)
+            continue
+        written, fields = text[start:end], object_of(value)
         decided = {(name, fields[name]) for name in required if isinstance(fields.get(name), bool)}
-        around = text[max(opening.start() - 2, 0) : opening.start() + 1] + text[end : end + 3]
-        if parsed(value) is None or is_citation or (decided and _MID_SENTENCE.match(around)):
+        around = text[max(start - 2, 0) : start + 1] + text[end : end + 3]
+        if _CITATION.match(text, start) or (decided and _MID_SENTENCE.match(around)):
             continue
         decisions |= decided
         is_fenced = text[end : end + 40].lstrip().startswith("```")
-        found.append((fields.keys() >= set(required), is_fenced, len(value), value))
+        found.append((fields.keys() >= set(required), is_fenced, len(written), written))
     return max(found)[3] if found and len(dict(decisions)) == len(decisions) else None
 
 
-def _end_of_value(text: str, start: int) -> int:
+def _end_of_broken_value(text: str, start: int) -> int:
     depth = 0
     for token in _JSON_TOKEN.finditer(text, start):
         depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
@@ -129,8 +139,10 @@ def calls_in_text(text: str) -> list[TextCall]:
     values: list[Any] = []
     position = _past_tags(text, 0)
     while text.startswith(("{", "["), position):
-        end = _end_of_value(text, position)
-        value = parsed(text[position:end])
+        try:
+            value, end = _DECODER.raw_decode(text, position)
+        except (ValueError, RecursionError):
+            return []
         values += value if isinstance(value, list) else [value]
         position = _past_tags(text, end)
     if position < len(text) or not all(map(_is_call, values)):
