@@ -1,8 +1,8 @@
 """An agent's watch for deletions, which may happen on another machine or while it is down."""
 
 import asyncio
-from importlib import import_module
 
+from gavel.agents.imports import import_in_thread
 from gavel.agents.logs import QuietLogger
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.resources import Resources
@@ -34,8 +34,7 @@ async def _sweep_this_machine(resources: Resources, erasure: str) -> None:
     index = resources.home / "index"
     swept = index / "swept"
     if index.exists() and not (swept.exists() and swept.read_text() == erasure):
-        # In a thread, since the import would hold up heartbeats.
-        sweeping = await asyncio.to_thread(import_module, "gavel.agents.memory.sweeping")
+        sweeping = await import_in_thread("gavel.agents.memory.sweeping")
         await sweeping.sweep(index, resources.journal)
         swept.write_text(erasure)
 

@@ -1,7 +1,6 @@
 """Long-term memory's index on a Weaviate server, with vectors that Gavel provides."""
 
 import asyncio
-import importlib
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -9,6 +8,7 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import urlsplit
 
+from gavel.agents.imports import import_in_thread
 from gavel.agents.memory.index import Entry
 from gavel.agents.memory.ranking import Vectors, keywords
 from gavel.agents.proxies import is_loopback
@@ -105,9 +105,7 @@ class WeaviateIndex:
                 f"{self._config.weaviate_api_key_env}, Weaviate's key, is not set."
             )
         try:
-            self._library = self._library or await asyncio.to_thread(
-                importlib.import_module, "weaviate"
-            )
+            self._library = self._library or await import_in_thread("weaviate")
         except ImportError:
             raise UnavailableError(
                 "Weaviate's client is missing. Install it: pip install 'weaviate-client<5'."

@@ -63,10 +63,9 @@ async def _shared_page(work: Work, url: str, whole: bool) -> tuple[Source, ...]:
             await _wait_for_turn(work, key, fetchers)
             if known := work.board.read(key):
                 return _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
-            page = await resources.web.fetch(url, whole=whole)
             passages = tuple(
                 source.model_copy(update={"text": work.agent.redact(source.text)})
-                for source in page.passages
+                for source in await resources.web.fetch(url, whole=whole)
             )
             await check_page(work, url, passages)
             blob = await resources.files.put(goal, _PAGE.encode(passages))

@@ -2,11 +2,9 @@
 
 import errno
 import socket
-from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from gavel.agents.web.addresses import in_domains, may_connect
@@ -26,29 +24,6 @@ class Download:
     body: bytes
 
 
-class _Resolver(AbstractResolver):
-    def __init__(self, resolve: Callable[[str], Awaitable[Sequence[str]]]) -> None:
-        self._resolve = resolve
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
-    ) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in await self._resolve(host)
-        ]
-
-    async def close(self) -> None:
-        """It holds nothing."""
-
-
 def parse_url(text: str, base: URL | None = None) -> URL:
     if len(text) > MAX_URL_CHARS:
         raise InputError(f"The URL is over the limit of {MAX_URL_CHARS:,} characters.")
@@ -66,16 +41,11 @@ def parse_url(text: str, base: URL | None = None) -> URL:
 
 
 class Downloader:
-    def __init__(
-        self, config: WebConfig, resolve: Callable[[str], Awaitable[Sequence[str]]]
-    ) -> None:
+    def __init__(self, config: WebConfig) -> None:
         self._config = config
-        connector = aiohttp.TCPConnector(
-            resolver=_Resolver(resolve), socket_factory=self._socket, limit_per_host=8
-        )
         # No proxy from the environment: it would connect for us, to addresses that we never see.
         self._session = aiohttp.ClientSession(
-            connector=connector,
+            connector=aiohttp.TCPConnector(socket_factory=self._socket, limit_per_host=8),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "Mozilla/5.0 (compatible; Gavel)"},
             timeout=aiohttp.ClientTimeout(),

@@ -6,7 +6,6 @@ import trafilatura
 
 from gavel.agents.documents import UnreadableError, decode, read_passages
 from gavel.agents.web.download import Download
-from gavel.agents.web.results import Page
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Source
 
@@ -15,14 +14,14 @@ _NAMES = {"text/csv": "page.csv", "text/markdown": "page.md", "application/json"
 _META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.IGNORECASE)
 
 
-def read_page(download: Download, whole: bool) -> Page:
-    """Blocks. Of an HTML page only the main text is read, unless it is wanted `whole`."""
+def read_page(download: Download, whole: bool) -> list[Source]:
+    """Blocks. Each passage's origin is the address after redirects."""
     url = str(download.url)
     try:
         passages = _passages(download, whole)
     except UnreadableError as error:
         raise InputError(f"{url} cannot be read: {error.reason}.") from None
-    return Page(url, [passage.model_copy(update={"origin": url}) for passage in passages])
+    return [passage.model_copy(update={"origin": url}) for passage in passages]
 
 
 def _passages(download: Download, whole: bool) -> list[Source]:

@@ -2,13 +2,18 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from gavel.agents.web.addresses import in_domains
 from gavel.agents.web.download import Downloader, parse_url
-from gavel.agents.web.results import Hit
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
+
+
+class Hit(NamedTuple):
+    title: str
+    url: str
+    snippet: str
 
 
 def search_ddgs(query: str, count: int, config: WebConfig) -> list[Hit]:

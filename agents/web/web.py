@@ -1,46 +1,38 @@
 """An agent's access to the web. It loads and opens nothing until it is used."""
 
 import asyncio
-import importlib
-import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from gavel.agents.imports import import_in_thread
 from gavel.agents.tools.tool import invoke
-from gavel.agents.web.results import Hit, Page
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.product import Source
 
 if TYPE_CHECKING:
     from gavel.agents.web.download import Downloader
+    from gavel.agents.web.search import Hit
 
 MAX_QUERY_CHARS = 500
-MAX_HITS = 30
-
-
-async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return [str(address[0]) for *_, address in found]
+_HITS = 8
+# Engines may ignore `site:`, so more are asked for where some will be left out.
+_HITS_TO_FILTER = 30
 
 
 class Web:
     """Every failure is a `GavelError` whose text can be shown to a model."""
 
-    def __init__(
-        self, config: WebConfig, resolver: Callable[[str], Awaitable[Sequence[str]]] = resolve
-    ) -> None:
+    def __init__(self, config: WebConfig) -> None:
         self._config = config
-        self._resolver = resolver
         self._downloaders: dict[WebConfig, Downloader] = {}
 
-    async def search(self, query: str, limit: int = 8) -> list[Hit]:
+    async def search(self, query: str) -> "list[Hit]":
         query = " ".join(query.split())
         if not 0 < len(query) <= MAX_QUERY_CHARS:
             raise InputError(f"A query must have 1 to {MAX_QUERY_CHARS} characters.")
-        if not 0 < limit <= MAX_HITS:
-            raise InputError(f"A search gives 1 to {MAX_HITS} hits.")
-        await _load("search")
+        await import_in_thread("gavel.agents.web.search")
         from gavel.agents.web.search import search_ddgs, search_searxng
 
         config = self._config
@@ -52,19 +44,22 @@ class Web:
                 trusted = WebConfig(allowed_networks=("0.0.0.0/0", "::/0"), max_redirects=0)
                 hits = await search_searxng(query, self._downloader(trusted), config)
             else:
-                hits = await invoke(search_ddgs, query, MAX_HITS if domains else limit, config)
-        return hits[:limit]
+                hits = await invoke(
+                    search_ddgs, query, _HITS_TO_FILTER if domains else _HITS, config
+                )
+        return hits[:_HITS]
 
-    async def fetch(self, url: str, *, whole: bool = False) -> Page:
-        await _load("extraction")
+    async def fetch(self, url: str, *, whole: bool = False) -> list[Source]:
+        """Of an HTML page only the main text is read, unless it is wanted `whole`."""
+        await import_in_thread("gavel.agents.web.extraction")
         from gavel.agents.web.download import parse_url
         from gavel.agents.web.extraction import read_page
 
         target = parse_url(url)
         async with self._in_time(f"Fetching {target}"):
             download = await self._downloader(self._config).get(target)
-            page: Page = await invoke(read_page, download, whole)
-        return page
+            passages: list[Source] = await invoke(read_page, download, whole)
+        return passages
 
     async def close(self) -> None:
         while self._downloaders:
@@ -74,7 +69,7 @@ class Web:
         from gavel.agents.web.download import Downloader
 
         if rules not in self._downloaders:
-            self._downloaders[rules] = Downloader(rules, self._resolver)
+            self._downloaders[rules] = Downloader(rules)
         return self._downloaders[rules]
 
     @asynccontextmanager
@@ -87,8 +82,3 @@ class Web:
             raise UnavailableError(
                 f"{what} took longer than web.timeout_seconds = {seconds:g}."
             ) from None
-
-
-async def _load(module: str) -> None:
-    """Import off the loop, which has heartbeats to send."""
-    await asyncio.to_thread(importlib.import_module, f"gavel.agents.web.{module}")

@@ -1,10 +1,10 @@
 """The tools of MCP servers, as an agent's own."""
 
 import asyncio
-import importlib
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
+from gavel.agents.imports import import_in_thread
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.config.mcp import McpConfig
 
@@ -17,8 +17,7 @@ async def mcp_tools(
     if not servers:
         yield []
         return
-    # The mcp package takes a second to import, and the loop has heartbeats to send.
-    await asyncio.to_thread(importlib.import_module, "gavel.agents.tools.mcp.catalog")
+    await import_in_thread("gavel.agents.tools.mcp.catalog")
     from gavel.agents.tools.mcp.catalog import as_tools
     from gavel.agents.tools.mcp.server import McpServer
 

@@ -13,8 +13,9 @@ from ddgs.exceptions import DDGSException
 from pydantic import ValidationError
 from yarl import URL
 
-from gavel.agents.web import Hit, Web
+from gavel.agents.web import Web
 from gavel.agents.web.addresses import in_domains, may_connect
+from gavel.agents.web.search import Hit
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
 from support.documents import pdf
@@ -78,15 +79,22 @@ async def site():
         yield server
 
 
-async def loopback(host):
-    if host == "nowhere.test":
-        raise socket.gaierror("not found")
-    return ["127.0.0.1"]
+@pytest.fixture(autouse=True)
+def names(monkeypatch):
+    numeric = socket.getaddrinfo
+
+    def resolve(host, port, *_, **__):
+        if host == "nowhere.test":
+            raise socket.gaierror("not found")
+        addresses = ["::1"] * 2 if host == "inner.test" else ["127.0.0.1"]
+        return [numeric(address, port, type=socket.SOCK_STREAM)[0] for address in addresses]
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
 
 
 @asynccontextmanager
-async def open_web(resolver=loopback, **fields):
-    web = Web(WebConfig(**{"allowed_networks": ["127.0.0.1"], **fields}), resolver)
+async def open_web(**fields):
+    web = Web(WebConfig(**{"allowed_networks": ["127.0.0.1"], **fields}))
     try:
         yield web
     finally:
@@ -95,18 +103,17 @@ async def open_web(resolver=loopback, **fields):
 
 async def test_a_page_gives_its_main_text_under_its_final_url(site):
     async with open_web() as web:
-        page = await web.fetch(f"{site.base}/go?to=/article#top")
-    text = "\n".join(passage.text for passage in page.passages)
+        passages = await web.fetch(f"{site.base}/go?to=/article#top")
+    text = "\n".join(passage.text for passage in passages)
     assert "The bridge at Sète is 412 metres long." in text and "4.50" in text
     assert not any(clutter in text for clutter in ("Subscribe", "Cookie", "track()"))
-    assert {page.url} == {p.origin for p in page.passages} == {f"{site.base}/article"}
+    assert {p.origin for p in passages} == {f"{site.base}/article"}
 
 
 async def test_documents_and_plain_text_are_read_too(site):
     async with open_web() as web:
         report, notes, short = [
-            (await web.fetch(f"{site.base}/{name}")).passages[-1]
-            for name in ("report", "notes", "short")
+            (await web.fetch(f"{site.base}/{name}"))[-1] for name in ("report", "notes", "short")
         ]
     assert (report.place, report.text) == ("page 2", "The toll is 4 euros.")
     assert (notes.text, short.text) == ("Мост: 412", "Open until 6.")
@@ -152,9 +159,6 @@ async def test_loopback_is_refused_however_it_is_spelt(site, host):
 
 
 async def test_a_redirect_is_checked_like_the_first_request(site):
-    async def resolver(host):
-        return ["::1"] * 2 if host == "inner.test" else ["127.0.0.1"]
-
     try:
         inner = socket.create_server(("::1", 0), family=socket.AF_INET6)
     except OSError:
@@ -162,10 +166,10 @@ async def test_a_redirect_is_checked_like_the_first_request(site):
     with inner:
         inner.setblocking(False)
         url = f"{site.base}/go?to=http://inner.test:{inner.getsockname()[1]}/"
-        async with open_web(resolver) as web:
+        async with open_web() as web:
             with pytest.raises(InputError, match=r"inner\.test is not a public address"):
                 await web.fetch(url)
-        async with open_web(resolver, allowed_domains=["site.test"]) as web:
+        async with open_web(allowed_domains=["site.test"]) as web:
             with pytest.raises(InputError, match=r"inner\.test is outside web\.allowed_domains"):
                 await web.fetch(url)
         with pytest.raises(BlockingIOError):
@@ -195,7 +199,7 @@ def test_a_domain_covers_its_subdomains_and_no_lookalike():
 
 async def test_searxng_may_be_private_without_opening_private_pages(site):
     async with open_web(searxng_url=site.base, allowed_networks=[]) as web:
-        assert [hit.title for hit in await web.search("a&format=csv #1", 5)] == [
+        assert [hit.title for hit in await web.search("a&format=csv #1")] == [
             "A bridge",
             "Elsewhere",
         ]
@@ -204,7 +208,7 @@ async def test_searxng_may_be_private_without_opening_private_pages(site):
             await web.fetch(f"{site.base}/article")
     async with open_web(searxng_url=f"{site.base}/wrong") as web:
         with pytest.raises(UnavailableError, match=r"HTTP 404.*searxng_url"):
-            await web.search("bridge", 5)
+            await web.search("bridge")
 
 
 async def test_ddgs_hits_are_filtered_and_its_failures_explained(monkeypatch):
@@ -220,9 +224,9 @@ async def test_ddgs_hits_are_filtered_and_its_failures_explained(monkeypatch):
     monkeypatch.setattr(ddgs, "DDGS", Engines)
     async with open_web(allowed_domains=["site.test"]) as web:
         hit = Hit("A bridge", "https://www.site.test/a", "412 metres")
-        assert await web.search("bridge", 5) == [hit]
-        assert await web.search("No results found.", 5) == []
+        assert await web.search("bridge") == [hit]
+        assert await web.search("No results found.") == []
         with pytest.raises(UnavailableError, match="search failed: rate limit"):
-            await web.search("rate limit", 5)
+            await web.search("rate limit")
         with pytest.raises(InputError, match="1 to 500"):
-            await web.search(" ", 5)
+            await web.search(" ")
