@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from gavel.agents.checks import matcher
 from gavel.agents.models.parsing import find_json
 from gavel.agents.workspace.task_files import Workspace
-from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Check
 from gavel.protocols.product import Product
 
@@ -104,13 +103,6 @@ async def _match_apart(kind: str, rule: object, value: object) -> list[str] | No
     if done.returncode > 0:
         return [done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]]
     return None if done.returncode else list(json.loads(done.stdout))
-
-
-def validate_checks(checks: Sequence[Check]) -> None:
-    """Raises `InputError` for a schema that no answer could be checked against."""
-    for check in checks:
-        if check.json_schema is not None and (defect := matcher.schema_defect(check.json_schema)):
-            raise InputError(f"A schema check is not a usable JSON Schema: {defect}")
 
 
 _EXTENSIONS = "md|txt|csv|tsv|json|jsonl|ya?ml|toml|xml|html|pdf|docx|xlsx|png|svg|py|sh|sql|ts|js"

@@ -142,7 +142,7 @@ class Remote(Service):
                 f"The inputs have {size_mb:,.1f} MiB, over this server's limit of "
                 f"{self._me.max_body_mb:g} MiB. Send less, or have max_body_mb raised in [server]."
             )
-        spec = prepared.written.spec.model_dump(mode="json", exclude={"inputs"})
+        spec = prepared.spec.model_dump(mode="json", exclude={"inputs"})
         read = await each(files, lambda name: read_input(files[name]))
         modes = {name: f"{file.mode:03o}" for name, file in read.items()}
         # Only here is it known which of them the user named, and which lay in a folder.

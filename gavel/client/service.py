@@ -113,7 +113,7 @@ class Service(Protocol):
         earlier = [await self.inputs(parent), deliverable(parent).files]
 
         def rename() -> dict[str, Path]:
-            roots = roots_of(prepared.written.spec.inputs, Path.cwd())
+            roots = roots_of(prepared.spec.inputs, self.settings.cwd)
             return named_as_before(prepared.gathered.files, roots, earlier)
 
         return prepared.gathered._replace(files=await asyncio.to_thread(rename))

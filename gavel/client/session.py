@@ -14,8 +14,8 @@ from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Goals, Loaded
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
-from gavel.intake.goal_file import Written
-from gavel.intake.preparation import Prepared, admitted
+from gavel.intake.inputs import gather
+from gavel.intake.preparation import Prepared
 from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Submission, new_id, stored_inputs
 from gavel.protocols import messages as msg
@@ -196,12 +196,19 @@ class Session(Service):
         await self._renew()
         return await super().prepare(goal, fields)
 
-    async def _admit(self, written: Written) -> GoalSpec:
-        return (await asyncio.to_thread(admitted, await self._renew(), written)).spec
+    async def _admit(self, spec: GoalSpec, origin: str) -> GoalSpec:
+        settings = await self._renew()
+        return await asyncio.to_thread(lambda: settings.admission.admit(spec, origin))
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
-        written, skipped = prepared.written, prepared.gathered.skipped
-        spec = await self._admit(written) if self.settings.borrows else written.spec
+        spec, settings = await self._admit(prepared.spec, prepared.origin), self.settings
+        if settings.borrows and self.has_workers:
+            # Only now are the secrets of the running agents' config known.
+            how = (settings.cwd, [settings.home], settings.admission.secrets)
+            prepared = prepared._replace(
+                gathered=await asyncio.to_thread(gather, spec.inputs, *how)
+            )
+        skipped = prepared.gathered.skipped
         async with self._submission() as submission:
             if parent:
                 state, _ = await self._load_own(parent)
@@ -222,8 +229,8 @@ class Session(Service):
         state, _ = await self._load_own(parent)
         async with self._submission() as submission:
             spec = await submission.fork(state, task, do=do, model=model)
-            spec = spec.model_copy(update={"budget": spec.budget.updated(budget)})
-            spec = await self._admit(Written(spec, "fork"))
+            admission = await asyncio.to_thread(lambda: self.settings.admission)
+            spec = await self._admit(admission.fork_budget(spec, budget), "fork")
             async with self.workers() as project:
                 await submission.send(spec, state.submit.skipped, project)
         return submission.id
@@ -256,9 +263,7 @@ class Session(Service):
         if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return
         goal = await self._load_own(id)
-        if Cancel() not in goal.waiting:
-            self.settings.config.limits.check(budget)
-            self.settings.check_budget(goal.state.budget.updated(budget))
+        await asyncio.to_thread(lambda: self.settings.admission.check_resume(goal, budget))
         async with self.workers(goal=id) as project:
             if changes := project.changes_since(goal.project):
                 self.announce(f"Goal {id} goes on with a change in {', '.join(changes)}.")

@@ -1,26 +1,33 @@
-"""A goal from a sentence or a file, checked before anything starts."""
+"""Reads a goal from a sentence, a file or a request, and checks all that needs no config."""
 
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
 from gavel.intake.mistakes import expanded, likely_cause, read_text, validated
+from gavel.intake.sizes import MAX_DEPTH, TOO_DEEP, check_size
+from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec, TaskSpec
-from gavel.protocols.plan import defects
+
+G = TypeVar("G", bound=GoalSpec)
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LISTS = ("inputs", "constraints", "needs", "criteria", "checks")
+_KNOWN = GoalSpec.model_fields.keys() | TaskSpec.model_fields.keys()
 _WORDED = ("goal", "do", "constraints", "criteria", "contains", "matches", "inputs", "file")
 _YAML = "tag:yaml.org,2002:"
 _TEXT_TAG = f"{_YAML}str"
 _JSON_TAGS = tuple(f"{_YAML}{name}" for name in ("null", "bool", "int", "float"))
+_PARSER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_OPENS, _CLOSES = yaml.CollectionStartEvent, yaml.CollectionEndEvent
 
 
 class _DoubtfulError(Exception):
@@ -33,14 +40,20 @@ class Written(NamedTuple):
     origin: str
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class _Loader(_PARSER):  # type: ignore[misc]
     """Leaves values as text for the schema to read, so `contains: no` and `id: 1.10` survive."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, origin: str) -> None:
+        # The parser's C code recurses, and would overflow its stack.
+        steps = (isinstance(e, _OPENS) - isinstance(e, _CLOSES) for e in yaml.parse(text, _PARSER))
+        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+            raise RecursionError
         super().__init__(text)
+        self._origin = origin
         self._lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
 
     def construct_document(self, node: yaml.Node) -> Any:
+        check_size(node, self._origin, _parts_of_node)
         seen, pending = set(), [(node, False)]
         for inner, in_schema in pending:
             if inner in seen:
@@ -57,6 +70,11 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
             elif inner.tag not in (_JSON_TAGS if in_schema else _JSON_TAGS[:1]):
                 inner.tag = _TEXT_TAG if inner.tag.startswith(_YAML) else inner.tag
         return super().construct_document(node)
+
+
+def _parts_of_node(node: yaml.Node) -> Any:
+    is_mapping = isinstance(node, yaml.MappingNode)
+    return [part for pair in node.value for part in pair] if is_mapping else node.value
 
 
 def _check_fields(mapping: yaml.MappingNode) -> None:
@@ -97,37 +115,39 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def read_goal(goal: str | os.PathLike[str], fields: Mapping[str, Any]) -> Written:
     """`fields` override the file's, except that inputs add to its own and budgets merge."""
-    fields = _tidied(fields)
+    fields = {k: value for k, value in fields.items() if value is not None or k not in _KNOWN}
     data: dict[str, Any] = {"goal": goal}
     origin, base = "goal", Path.cwd()
     if _is_file(goal):
         path = expanded(goal)
-        data, origin, base = _parse(path), str(path), path.absolute().parent
+        origin, base = str(path), path.absolute().parent
+        data = parse(read_text(path, "goal file"), origin, is_json=path.suffix.lower() == ".json")
     if isinstance(data.get("budget"), dict) and isinstance(fields.get("budget"), dict):
         fields["budget"] = data["budget"] | fields["budget"]
-    more = validated(GoalSpec, {"goal": "-", "inputs": fields.pop("inputs", ())}, "goal").inputs
-    spec = validated(GoalSpec, data | fields, origin)
+    more = goal_from(GoalSpec, {"goal": "-", "inputs": fields.pop("inputs", ())}, "goal").inputs
+    spec = goal_from(GoalSpec, data | fields, origin)
     inputs = [base / expanded(path) for path in spec.inputs]
     inputs += [expanded(path).absolute() for path in more]
-    if found := defects(spec.tasks, None) if spec.tasks else None:
-        raise InputError(f"{origin}: tasks: {'; '.join(found)}.")
     return Written(spec.model_copy(update={"inputs": tuple(map(str, inputs))}), origin)
 
 
-def check_against(written: Written, skills: Collection[str], models: Collection[str]) -> None:
-    spec, origin = written
-    if spec.tasks is None:
-        if "plan" not in skills:
-            raise InputError(f"{origin}: no specialist offers the skill 'plan'. List `tasks`.")
-        return
-    if found := defects(spec.tasks, skills):
-        raise InputError(f"{origin}: tasks: {'; '.join(found)}.")
-    for task in spec.tasks:
-        if task.model and task.model not in models:
-            raise InputError(
-                f"{origin}: task {task.id!r}: model: {task.model!r} is not configured. "
-                f"The models are: {', '.join(models)}."
-            )
+def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
+    """Every goal that a user writes is made here."""
+    tasks = fields.get("tasks")
+    if isinstance(tasks, Iterable) and not isinstance(tasks, list | str | Mapping):
+        fields = fields | {"tasks": list(islice(tasks, limits.MAX_TASKS + 1))}
+    check_size(fields, origin)
+    fields = _tidied(fields)
+    if isinstance(tasks := fields.get("tasks"), list):
+        fields["tasks"] = [_tidied(task) if isinstance(task, Mapping) else task for task in tasks]
+    spec = validated(model, fields, origin)
+    checks = [*spec.checks, *(check for task in spec.tasks or () for check in task.checks)]
+    if schemas := [check.json_schema for check in checks if check.json_schema]:
+        from gavel.intake.schemas import first_defect
+
+        if defect := first_defect(schemas):
+            raise InputError(f"{origin}: A schema check is not a usable JSON Schema: {defect}")
+    return spec
 
 
 def _is_file(goal: str | os.PathLike[str]) -> bool:
@@ -144,40 +164,41 @@ def _is_file(goal: str | os.PathLike[str]) -> bool:
     return not re.search(r"\s", goal) or os.path.isfile(goal)  # noqa: PTH113 (never raises)
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    text = read_text(path, "goal file")
+def parse(text: str, origin: str, *, is_json: bool) -> dict[str, Any]:
+    """A goal's fields, from JSON or YAML."""
     try:
-        if path.suffix.lower() == ".json" and text.strip():
+        if is_json and text.strip():
             data = json.loads(text, object_pairs_hook=_json_object)
         else:
-            data = yaml.load(text, _Loader)
+            data = _Loader(text, origin).get_single_data()
     except _DoubtfulError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{origin}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{origin}: {TOO_DEEP}") from None
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {error.lineno}: not valid JSON: {error.msg}."
+            f"{origin}, line {error.lineno}: not valid JSON: {error.msg}."
             + (likely_cause(text) or " JSON takes no comments and no comma after the last item.")
         ) from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(
-            f"{path}{line}: not valid YAML: {getattr(error, 'problem', None) or error}."
+            f"{origin}{line}: not valid YAML: {getattr(error, 'problem', None) or error}."
             + (likely_cause(text) or " Indent with spaces, and put text that holds ': ' in quotes.")
         ) from None
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise InputError(f"{origin}: a value cannot be read ({error}). Put it in quotes.") from None
     if not isinstance(data, dict):
-        raise InputError(f"{path}: a goal file holds named fields, at least `goal: ...`.")
-    return _tidied(data)
+        raise InputError(f"{origin}: a goal holds named fields, at least `goal: ...`.")
+    return data
 
 
 def _tidied(fields: Mapping[str, Any]) -> dict[str, Any]:
     """An empty field is an absent one, and one item stands for a list of it."""
     # An unknown one stays to be refused: `{do: Add a, b}` gives an empty field named `b`.
-    known = GoalSpec.model_fields.keys() | TaskSpec.model_fields.keys()
-    tidied = {k: value for k, value in fields.items() if value is not None or k not in known}
+    tidied = {k: value for k, value in fields.items() if value is not None or k not in _KNOWN}
     for name in tidied.keys() & _LISTS:
         items = tidied[name] if isinstance(tidied[name], list | tuple) else [tidied[name]]
         tidied[name] = [os.fspath(i) if isinstance(i, os.PathLike) else i for i in items]
-    if isinstance(tasks := tidied.get("tasks"), list):
-        tidied["tasks"] = [_tidied(task) if isinstance(task, dict) else task for task in tasks]
     return tidied

@@ -96,13 +96,11 @@ def roots_of(paths: Sequence[str], base: Path) -> list[Path]:
     for given in paths:
         if not given.strip():
             raise InputError("An input's path is empty. Name a file or a folder.")
-        path = _locate(given, base)
+        path = base / given
         try:
             status = path.stat()
         except (FileNotFoundError, NotADirectoryError, ValueError):
-            hint = "Inputs are files and folders; name a page in the goal, with --web."
-            fix = hint if "://" in given else f"Check the path: Gavel looked for {path}."
-            raise InputError(f"The input {given} does not exist. {fix}") from None
+            raise InputError(f"The input {given} does not exist. {_way_to(given)}") from None
         except OSError as error:
             raise InputError(_cannot_read(given, error.strerror)) from None
         if not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
@@ -113,21 +111,19 @@ def roots_of(paths: Sequence[str], base: Path) -> list[Path]:
     return list(roots.values())
 
 
-def _locate(given: str, base: Path) -> Path:
-    """A goal file may come from Windows or macOS, which spell the same path differently."""
-    home = os.path.expanduser(given) if "\0" not in given else given  # noqa: PTH111 (never raises)
-    slashed = home.replace("\\", "/")
-    spellings = (home, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
-    found = (base / spelling for spelling in spellings if os.path.lexists(base / spelling))
-    return next(found, base / home).absolute()
+def _way_to(missing: str) -> str:
+    if re.search(r"\bhttps?:/", missing):
+        return "Inputs are files and folders; name a page in the goal, with --web."
+    if "\\" in missing:
+        return "Write / between folders, not a backslash."
+    if not missing.isascii():
+        return "If it looks right, copy it from a listing: an accent can be encoded in two ways."
+    return "Check the path."
 
 
 def safe_part(part: str) -> str:
-    """One part of a name. Bytes that are not UTF-8 are most likely from Windows."""
-    try:
-        part.encode()
-    except UnicodeEncodeError:
-        part = os.fsencode(part).decode("cp1252", "replace")
+    """One part of a name, as Unicode text."""
+    part = part.encode(errors="surrogateescape").decode(errors="replace")
     return re.sub(r"[\x00-\x1f\x7f\\/]", "_", unicodedata.normalize("NFC", part))
 
 

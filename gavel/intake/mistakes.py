@@ -44,9 +44,10 @@ def read_text(path: Path, what: str) -> str:
     from gavel.agents.documents.text import UnreadableError, decode
 
     try:
-        if path.is_dir() or path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: a {what} is a file of at most {MAX_FILE_BYTES >> 20} MiB.")
-        return decode(path.read_bytes())
+        with path.open("rb") as file:
+            if len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+                raise InputError(f"{path}: a {what} has at most {MAX_FILE_BYTES >> 20} MiB.")
+        return decode(content)
     except FileNotFoundError:
         raise InputError(f"{path}: there is no such {what}.") from None
     except OSError as error:

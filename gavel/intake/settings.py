@@ -4,7 +4,6 @@ import copy
 import os
 import re
 import threading
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,14 +15,15 @@ import platformdirs
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.intake.mistakes import expanded, likely_cause, read_text, validated
+from gavel.intake.sizes import load_toml
 from gavel.intake.trust import UntrustedError, is_trusted, mark_of, powers_of
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
-from gavel.protocols.goal import Budget
 
 if TYPE_CHECKING:
     from gavel.agents.specialists.catalog import Catalog
     from gavel.cluster.embedded.control import Launch
+    from gavel.intake.admission import Admission
 
 PathLike = str | os.PathLike[str]
 _URL = re.compile(
@@ -31,7 +31,7 @@ _URL = re.compile(
 )
 MODEL_VARIABLES = ("GAVEL_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
-_READ_ONCE = ("written", "config", "catalog", "code", "stamps")
+_READ_ONCE = ("written", "config", "catalog", "admission", "code", "stamps")
 _importing = threading.RLock()
 
 
@@ -171,8 +171,8 @@ class Settings:
             return Config()
         text = read_text(path, "config file")
         try:
-            data = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
+            data = load_toml(text)
+        except ValueError as error:
             raise InputError(f"{path}: not valid TOML: {error}.{likely_cause(text)}") from None
         config = validated(Config, data, str(path))
         powers = powers_of(config) if self.needs_trust else []
@@ -207,6 +207,12 @@ class Settings:
                 return load_catalog(config, self.environ)
         except InputError as error:
             raise self._located(error) from None
+
+    @cached_property
+    def admission(self) -> "Admission":
+        from gavel.intake.admission import Admission
+
+        return Admission(self.config, self.catalog, self.environ, runs_here=True)
 
     def _located(self, error: InputError) -> InputError:
         return InputError(f"{self.config_file}: {error}") if self.config_file else error
@@ -244,11 +250,6 @@ class Settings:
         names += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
         names += [*self.catalog.secrets, *config.tracing.headers_env.values()]
         return [name for name in names if name]
-
-    def check_budget(self, budget: Budget) -> None:
-        from gavel.intake.dollar_caps import check_priced
-
-        check_priced(self.config, budget)
 
 
 def _variables() -> dict[str, str]:

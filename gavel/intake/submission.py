@@ -111,7 +111,13 @@ class Submission:
             for t in tasks
             if t.spec
         ]
-        fields = parent.spec.model_dump() | {"tasks": specs, "budget": parent.budget}
+        # In the operator's hands, a name that another user chose could be anyone's.
+        space = parent.spec.space if parent.submit.owner == self._owner else None
+        fields = parent.spec.model_dump() | {
+            "tasks": specs,
+            "budget": parent.budget,
+            "space": space,
+        }
         return validated(GoalSpec, fields, "fork")
 
     async def _inherit(

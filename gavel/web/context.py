@@ -11,13 +11,12 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, Request
 
 from gavel.agents.memory.sweeping import sweep
-from gavel.agents.redaction import Redactor
 from gavel.cluster.goals.client import DamagedError, Goals, Loaded, unknown_goal
 from gavel.cluster.nats.connection import Link
 from gavel.coordinator.state import GoalState
+from gavel.intake.admission import Admission
 from gavel.intake.dollar_caps import unpriced
 from gavel.protocols import subjects
-from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
 from gavel.protocols.messages import Heartbeat
 from gavel.protocols.project import SERVER, Project
@@ -44,22 +43,13 @@ class Site(NamedTuple):
 
 
 class Context:
-    def __init__(
-        self,
-        link: Link,
-        config: Config,
-        skills: Collection[str],
-        redactor: Redactor,
-        tokens: Tokens,
-        site: Site,
-    ) -> None:
+    def __init__(self, link: Link, admission: Admission, tokens: Tokens, site: Site) -> None:
         self.link = link
-        self.project = site.project.model_copy(update={"unpriced": tuple(unpriced(config))})
+        self.admission = admission
+        self.config = admission.config
+        self.project = site.project.model_copy(update={"unpriced": tuple(unpriced(self.config))})
         self.tokens = tokens
         self._site = site
-        self.config = config
-        self.skills = skills
-        self.redactor = redactor
         self.goals = Goals(link.journal, link.files, time.time)
         self.closing = asyncio.Event()
         self.arriving: dict[str, tuple[str, asyncio.Event]] = {}

@@ -1,24 +1,20 @@
-"""Accepting a goal: its checks, its place in the queue, and its idempotency key."""
+"""What a server adds to a goal's admission: a place in the queue, and an idempotency key."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 
-from gavel.agents.checks.goal_checks import validate_checks
 from gavel.coordinator.state import GoalState
-from gavel.intake.dollar_caps import check_priced
-from gavel.intake.goal_file import Written, check_against
-from gavel.intake.mistakes import validated
 from gavel.intake.submission import Submission, keyed_id, new_id
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError
-from gavel.protocols.goal import Budget, GoalSpec
+from gavel.protocols.goal import GoalSpec
 from gavel.web.context import RETRY_LATER, Context
 from gavel.web.errors import RefusedError
 from gavel.web.shapes import Fork
 from gavel.web.uploads import Upload
-from gavel.web.users import User, given_space, stored_space
+from gavel.web.users import User, stored_space
 
 _CLAIM = "request"
 """The step log that holds the digest of a keyed request, so that it goes when the goal does."""
@@ -29,7 +25,8 @@ async def submit(context: Context, user: User, upload: Upload, key: str | None) 
     async with _turn(context, user, key, upload.digest) as (id, is_new):
         if is_new:
             parent = await context.load(user, upload.parent) if upload.parent else None
-            spec = await _admitted(context, user, upload.spec)
+            own = {"space": stored_space(user.name, upload.spec.space)}
+            spec = await _admitted(context, upload.spec.model_copy(update=own))
             async with _submission(context, user, id, key and upload.digest) as submission:
                 await submission.upload(upload.gathered, upload.modes)
                 if parent:
@@ -42,45 +39,22 @@ async def fork(
     context: Context, user: User, parent: GoalState, asked: Fork, key: str | None
 ) -> tuple[str, bool]:
     digest = sha256(f"{parent.id} {asked.model_dump_json(exclude_none=True)}".encode()).hexdigest()
-    is_own = parent.submit.owner == user.name
     async with _turn(context, user, key, digest) as (id, is_new):
         if is_new:
             async with _submission(context, user, id, key and digest) as submission:
                 spec = await submission.fork(parent, asked.task, do=asked.do, model=asked.model)
-                own = {
-                    "budget": context.config.limits.lowered(spec.budget).updated(asked.budget),
-                    # In the operator's hands, a name that another user chose could be anyone's.
-                    "space": given_space(user.name, spec.space) if is_own else None,
-                }
-                spec = await _admitted(context, user, spec.model_copy(update=own))
+                spec = await _admitted(context, context.admission.fork_budget(spec, asked.budget))
                 await submission.send(spec, parent.submit.skipped, context.project)
     return id, is_new
 
 
-def check_budget(context: Context, budget: Budget) -> None:
-    context.config.limits.check(budget)
-    check_priced(context.config, budget)
-
-
-async def _admitted(context: Context, user: User, spec: GoalSpec) -> GoalSpec:
-    """The goal as it will run, or the reason why it cannot."""
-    check_budget(context, spec.budget)
+async def _admitted(context: Context, spec: GoalSpec) -> GoalSpec:
     await context.follow_changes(strictly=True)
-    tasks, skills = spec.tasks or (), set(context.skills)
-    if ({task.skill for task in tasks} or {"plan"}) - skills:
+    skills = set()
+    if ({task.skill for task in spec.tasks or ()} or {"plan"}) - context.admission.skills:
         # Agents may have been added since this server read its config.
-        skills |= {skill for beat in await context.live_agents() for skill in beat.profile.skills}
-
-    def check() -> GoalSpec:
-        check_against(Written(spec, "goal"), skills, list(context.config.models) or ["local"])
-        validate_checks([*spec.checks, *(check for task in tasks for check in task.checks)])
-        own = {
-            "budget": context.config.limits.lowered(spec.budget),
-            "space": stored_space(user.name, spec.space),
-        }
-        return validated(GoalSpec, context.redactor.goal(spec).model_dump() | own, "goal")
-
-    return await asyncio.to_thread(check)
+        skills = {skill for beat in await context.live_agents() for skill in beat.profile.skills}
+    return await asyncio.to_thread(context.admission.admit, spec, "goal", skills)
 
 
 @asynccontextmanager

@@ -10,13 +10,12 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from gavel.agents.redaction import Redactor
-from gavel.agents.runtime.agent import secret_values
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.cluster.nats.connection import Link
 from gavel.cluster.telemetry import logs
+from gavel.intake.admission import Admission
 from gavel.intake.dollar_caps import check_priced
 from gavel.protocols.config import Config
 from gavel.protocols.errors import UnavailableError
@@ -59,13 +58,11 @@ async def serving(
     tokens = Tokens(config.users, environ, site.config_file)
     check_priced(config, Budget())
     catalog = await asyncio.to_thread(load_catalog, config, environ)
-    skills = {skill for each in catalog.specialists.values() for skill in each.skills}
-    secrets = secret_values(config, environ, [*catalog.secrets, *tokens.variables])
-    logs.hide(secrets)
-    skills, redactor = skills | set(catalog.dormant_skills), Redactor(secrets, environ)
+    admission = Admission(config, catalog, environ, runs_here=bool(site.project.folder))
+    logs.hide(admission.secrets)
     with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
         site = site._replace(indexes=(*site.indexes, Path(folder, "index")))
-        context = Context(link, config, skills, redactor, tokens, site)
+        context = Context(link, admission, tokens, site)
         resources = _resources(link, config, environ, Path(folder))
         server = _Server(
             uvicorn.Config(

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import Field, StringConstraints
 from python_multipart.multipart import parse_options_header
@@ -15,8 +15,9 @@ from starlette.requests import Request
 from starlette.types import Message
 
 from gavel.agents.redaction import Redactor
+from gavel.intake.goal_file import goal_from, parse
 from gavel.intake.inputs import Gathered, screened
-from gavel.intake.mistakes import MAX_FILE_BYTES, validated
+from gavel.intake.mistakes import MAX_FILE_BYTES
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
@@ -63,7 +64,7 @@ async def read_upload(request: Request, folder: Path, redactor: Redactor) -> Upl
             return await asyncio.to_thread(_from_form, form, folder, redactor)
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise RefusedError(415, "Send a goal as application/json, or as multipart/form-data.")
-    return await asyncio.to_thread(_upload, _parsed(await request.body()), [], folder, redactor)
+    return await asyncio.to_thread(_upload, await request.body(), [], folder, redactor)
 
 
 def _whole_form(request: Request) -> Request:
@@ -93,21 +94,17 @@ def _from_form(form: FormData, folder: Path, redactor: Redactor) -> Upload:
         )
     goal = form["goal"]
     if isinstance(goal, UploadFile):
-        fields = _parsed(goal.file.read(MAX_FILE_BYTES))
-    else:
-        fields = _parsed(goal) if goal.lstrip()[:1] == "{" else {"goal": goal}
-    return _upload(fields, uploads, folder, redactor)
+        return _upload(goal.file.read(MAX_FILE_BYTES), uploads, folder, redactor)
+    body = goal if goal.lstrip()[:1] == "{" else json.dumps({"goal": goal})
+    return _upload(body.encode(), uploads, folder, redactor)
 
 
-def _parsed(body: str | bytes) -> Any:
+def _upload(body: bytes, uploads: list[UploadFile], folder: Path, redactor: Redactor) -> Upload:
     try:
-        return json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f'goal: not valid JSON: {error}. Send {{"goal": "..."}}.') from None
-
-
-def _upload(fields: Any, uploads: list[UploadFile], folder: Path, redactor: Redactor) -> Upload:
-    new = validated(NewGoal, fields, "goal")
+        text = body.decode(json.detect_encoding(body))
+    except UnicodeError:
+        raise InputError("goal: some of it is not valid Unicode text. Send UTF-8.") from None
+    new = goal_from(NewGoal, parse(text, "goal", is_json=True), "goal")
     if new.inputs:
         raise InputError(
             "goal: inputs: a submitted goal can name no path on the server. "
@@ -115,10 +112,7 @@ def _upload(fields: Any, uploads: list[UploadFile], folder: Path, redactor: Reda
         )
     # Without these the digest is as it always was, so that a stored key still knows its repeat.
     asked = new.model_dump(exclude={name for name in ("modes", "given") if not getattr(new, name)})
-    try:
-        digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
-    except UnicodeEncodeError:
-        raise InputError("goal: some of it is not valid Unicode text.") from None
+    digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
     files: dict[str, Path] = {}
     for name, upload in sorted(_named(uploads).items()):
         content = upload.file.read()

@@ -2,7 +2,6 @@
 
 import hmac
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
@@ -14,6 +13,7 @@ from pydantic import ValidationError
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.intake.mistakes import read_text
+from gavel.intake.sizes import load_toml
 from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR, UserConfig
 from gavel.protocols.errors import InputError
@@ -38,10 +38,6 @@ def stored_space(owner: str, space: str | None) -> str | None:
     return space if space is None or owner == OPERATOR else f"{owner}/{space}"
 
 
-def given_space(owner: str, stored: str | None) -> str | None:
-    return stored if stored is None or owner == OPERATOR else stored.removeprefix(f"{owner}/")
-
-
 class Tokens:
     """The users are those that the config file names now, whatever else is wrong in it."""
 
@@ -54,7 +50,6 @@ class Tokens:
         self._stamps: Stamps = {}
         taken = "GAVEL_TOKEN" in (user.token_env for user in users.values())
         self._has_operator = not users or bool(environ.get("GAVEL_TOKEN") and not taken)
-        self.variables = list(self._variables(users).values())
         if problems := self._take_on(users):
             raise InputError(problems[0])
 
@@ -117,6 +112,6 @@ def _users_in(file: Path) -> dict[str, UserConfig]:
 
 def _toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError):
+        return load_toml(text)
+    except ValueError:
         return {}

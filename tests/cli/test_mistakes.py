@@ -24,6 +24,11 @@ UNPRICED = '[models.m]\nbase_url = "http://127.0.0.1:9/v1"\nmodel = "home-made"\
         ("run hi --out taken/in", {"taken": ""}, "not a folder"),
         ("run g.yaml", {"g.yaml": "goal: x\nbudgit: {}"}, "g.yaml: budgit: unknown field. Did"),
         ("run g.yaml", {"g.yaml": f"goal: x\nchecks: {{max_words: {2**64}}}"}, "max_words"),
+        (
+            "run g.yaml",
+            {"g.yaml": "goal: a\ntasks: [{id: a, skill: write, do: x, needs: a}]"},
+            "cycle",
+        ),
         ("run hi", {"gavel.toml": f"{UNPRICED}\nmax_concurrency = {2**64}"}, "max_concurrency"),
         ("submit hi", {"gavel.toml": "[market]\nprefer = 1"}, "gavel.toml: market.prefer"),
         ("run hi --budget-usd 1", {"gavel.toml": UNPRICED}, "no known price"),
@@ -66,9 +71,7 @@ def test_a_closed_pipe_is_no_error(tmp_path):
 
 def test_a_bug_is_one_line_and_a_log(tmp_path):
     gavel = Gavel(tmp_path, SOME_KEY="hunter2hunter2")
-    plugin = (
-        "import gavel.intake.preparation as s\ns.check_against = lambda *a: {}['hunter2hunter2']\n"
-    )
+    plugin = "import gavel.intake.preparation as s\ns.gather = lambda *a: {}['hunter2hunter2']\n"
     gavel.write("p.py", plugin + "from gavel import tool\n@tool\ndef t() -> str:\n  'T.'\n")
     gavel.write("gavel.toml", 'plugins = ["p.py"]\n' + UNPRICED)
     ran = gavel("run", "hi")
@@ -122,7 +125,6 @@ tasks: [{id: 1.10, skill: write, do: Café, model: 4.10, checks: {contains: 007}
         ("g.yaml", "goal: a\nbudget: {tokens: 200.000}", "without the point"),
         ("g.yaml", "goal: a\nbudget: {minutes: 1:30}", "budget.minutes: must be a number"),
         ("g.yaml", "goal: a\ntasks: [{id: a, skill: write, do: x, y}]", "holds a comma"),
-        ("g.yaml", "goal: a\ntasks: [{id: a, skill: write, do: x, needs: a}]", "tasks: "),
         ("g.yaml", "```yaml\ngoal: a\n```", "Line 1 is a Markdown fence"),
     ],
     ids=lambda value: value[:30],

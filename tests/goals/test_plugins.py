@@ -127,7 +127,8 @@ def test_a_secret_in_the_goals_words_is_not_submitted(tmp_path, monkeypatch):
     (tmp_path / "gavel.toml").write_text(f"[models.m]\n{model}")
     fields = {"constraints": [KEY], "tasks": [{"id": "a", "skill": "write", "do": KEY}]}
 
-    spec = prepare(Settings(tmp_path / "gavel.toml", tmp_path), f"Use {KEY}", fields).written.spec
+    settings = Settings(tmp_path / "gavel.toml", tmp_path)
+    spec = settings.admission.admit(prepare(settings, f"Use {KEY}", fields).spec, "goal")
 
     assert repr(spec).count("[redacted]") == 3
 

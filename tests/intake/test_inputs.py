@@ -17,7 +17,6 @@ def write(root, *names):
 def test_one_folder_lies_at_the_root_and_several_inputs_keep_their_names(tmp_path):
     write(tmp_path, "repo/tests/test_a.py", "docs/a b.md", "2025/report.pdf", "2026/report.pdf")
     assert list(gather(["repo/", "./repo"], tmp_path).files) == ["tests/test_a.py"]
-    assert list(gather(["docs\\a b.md"], tmp_path).files) == ["a b.md"]
     several = gather([".", "../2025/report.pdf", "../2026/report.pdf"], tmp_path / "repo")
     assert list(several.files) == ["2025/report.pdf", "2026/report.pdf", "repo/tests/test_a.py"]
 
@@ -30,7 +29,7 @@ def test_odd_and_clashing_names_lose_no_file(tmp_path):
         pytest.skip("this file system takes only UTF-8 names")
     files = gather(["."], tmp_path).files
     assert sorted(files.values()) == sorted(tmp_path / name for name in names)
-    assert list(files) == ["a_b", "a_b-2", "a_b-3/c", "café-2.txt", "café-3.txt", "café.txt"]
+    assert list(files) == ["a_b", "a_b-2", "a_b-3/c", "café-2.txt", "café.txt", "caf\ufffd.txt"]
     assert all(map(is_safe_path, files))
 
 
@@ -59,6 +58,8 @@ def test_what_is_skipped_is_named(tmp_path):
         ("missing", "missing does not exist"),
         ("a\0b", "does not exist"),
         ("https://example.org/a", "--web"),
+        ("many\\a", "not a backslash"),
+        ("cafe\u0301", "encoded in two ways"),
         ("", "path is empty"),
         ("empty.txt", "is empty"),
         ("hidden", r"empty but what is skipped: \.env"),

@@ -58,7 +58,7 @@ async def submit(
 ) -> Goal:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
     with TemporaryDirectory(prefix="gavel-upload-") as folder:
-        upload = await read_upload(request, Path(folder), context.redactor)
+        upload = await read_upload(request, Path(folder), context.admission.redactor)
         id, is_new = await intake.submit(context, user, upload, idempotency_key)
     return await _created(context, user, response, id, is_new)
 
@@ -183,7 +183,7 @@ async def pause(goal: TheGoal, context: TheContext) -> Goal:
 async def resume(goal: TheGoal, context: TheContext, body: Totals | None = None) -> Goal:
     """Go on with an unfinished goal. Each part of the budget is a new total."""
     totals = (body or Totals()).budget
-    intake.check_budget(context, totals)
+    context.admission.check_resume(goal, totals)
     return await _command(context, goal, Resume(budget=totals))
 
 

@@ -3,11 +3,11 @@ from functools import cache
 import pytest
 
 from gavel.agents.checks import goal_checks as module
-from gavel.agents.checks.goal_checks import claimed_files, run_checks, validate_checks
+from gavel.agents.checks.goal_checks import claimed_files, run_checks
 from gavel.agents.sandbox import find_sandbox
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.config.sandbox import SandboxConfig
-from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.errors import UnavailableError
 from gavel.protocols.files import revise
 from gavel.protocols.goal import Check
 from gavel.protocols.product import Product
@@ -104,13 +104,6 @@ async def test_with_no_sandbox_only_a_run_check_is_refused(failures):
     assert await failures({"contains": "a"}, "a", sandbox=none) == ""
     with pytest.raises(UnavailableError):
         await failures({"run": "true"}, sandbox=none)
-
-
-def test_a_schema_is_validated_before_the_work():
-    validate_checks([Check(schema={"$defs": {"p": PRICE}, "items": {"$ref": "#/$defs/p"}})])
-    for schema in ({"type": "text"}, {"items": {"$ref": "other.json"}}, {"$ref": "#/nowhere"}):
-        with pytest.raises(InputError, match="not a usable JSON Schema"):
-            validate_checks([Check(schema=schema)])
 
 
 @pytest.mark.parametrize(

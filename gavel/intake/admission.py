@@ -1,0 +1,70 @@
+"""What a config asks of a goal, whether that comes from the command, from Python or over HTTP."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from gavel.agents.redaction import Redactor
+from gavel.agents.runtime.agent import secret_values
+from gavel.agents.runtime.sandbox_need import require_sandbox
+from gavel.cluster.goals.client import Loaded
+from gavel.intake.dollar_caps import check_priced
+from gavel.intake.mistakes import validated
+from gavel.protocols.commands import Cancel
+from gavel.protocols.config import Config
+from gavel.protocols.errors import InputError
+from gavel.protocols.goal import Budget, GoalSpec
+from gavel.protocols.plan import defects
+
+if TYPE_CHECKING:
+    from gavel.agents.specialists.catalog import Catalog
+
+
+class Admission:
+    def __init__(
+        self, config: Config, catalog: "Catalog", environ: Mapping[str, str], *, runs_here: bool
+    ) -> None:
+        """`runs_here` is whether the agents are on this machine, and so have its sandbox."""
+        self.config = config
+        self._specialists, self._runs_here = catalog.specialists.values(), runs_here
+        # A skill that is only switched off may come back, so its goal waits rather than fails.
+        self.skills = {*catalog.dormant_skills, *(k for s in self._specialists for k in s.skills)}
+        tokens = ["GAVEL_TOKEN", *(user.token_env for user in config.users.values())]
+        self.secrets = secret_values(config, environ, [*catalog.secrets, *tokens])
+        self.redactor = Redactor(self.secrets, environ)
+
+    def admit(self, spec: GoalSpec, origin: str, more_skills: Collection[str] = ()) -> GoalSpec:
+        """The goal as it will run: within the limits, and free of secrets."""
+        self._check_plan(spec, origin, {*self.skills, *more_skills})
+        self.config.limits.check(spec.budget)
+        check_priced(self.config, spec.budget)
+        if self._runs_here:
+            require_sandbox(spec, self._specialists, self.config.sandbox)
+        budget = self.config.limits.lowered(spec.budget)
+        # A text may have grown past its limit, and could then not be read from the journal.
+        return validated(
+            GoalSpec, self.redactor.goal(spec).model_dump() | {"budget": budget}, origin
+        )
+
+    def fork_budget(self, spec: GoalSpec, totals: Budget) -> GoalSpec:
+        """The inherited budget is lowered to today's limits, so only `totals` can be refused."""
+        budget = self.config.limits.lowered(spec.budget).updated(totals)
+        return spec.model_copy(update={"budget": budget})
+
+    def check_resume(self, goal: Loaded, totals: Budget) -> None:
+        """A goal that will spend nothing more needs no budget."""
+        if goal.state.status in ("running", "paused") and Cancel() not in goal.waiting:
+            self.config.limits.check(totals)
+            check_priced(self.config, goal.state.budget.updated(totals))
+
+    def _check_plan(self, spec: GoalSpec, origin: str, skills: Collection[str]) -> None:
+        if spec.tasks is None and "plan" not in skills:
+            raise InputError(f"{origin}: no specialist offers the skill 'plan'. List `tasks`.")
+        if spec.tasks and (found := defects(spec.tasks, skills)):
+            raise InputError(f"{origin}: tasks: {'; '.join(found)}.")
+        models = list(self.config.models) or ["local"]
+        for task in spec.tasks or ():
+            if task.model and task.model not in models:
+                raise InputError(
+                    f"{origin}: task {task.id!r}: model: {task.model!r} is not configured. "
+                    f"The models are: {', '.join(models)}."
+                )
