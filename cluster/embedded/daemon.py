@@ -13,13 +13,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from gavel.cluster.embedded import control
-from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.home import Address, Home
 from gavel.cluster.embedded.nats_server import NatsServer
 from gavel.cluster.embedded.project_workers import ProjectWorkers, keep
 from gavel.cluster.nodes.jobs import Process
+from gavel.cluster.nodes.line import Done, Failed, Line, parent_socket
 from gavel.cluster.telemetry import logs
-from gavel.protocols.errors import GavelError, InputError
+from gavel.protocols.errors import GavelError
 from gavel.protocols.project import token
 
 HELLO_SECONDS = 10
@@ -95,11 +95,11 @@ class Daemon:
         except ConnectionError:
             pass
         except GavelError as error:
-            line.send(control.Failed(reason=str(error), is_mistake=isinstance(error, InputError)))
+            line.send(Failed.of(error))
         except Exception as error:
             log.exception("a request failed")
             reason = f"Gavel's stack failed: {error}. See {self._home.logs / 'daemon.log'}."
-            line.send(control.Failed(reason=reason))
+            line.send(Failed(reason=reason))
 
     async def _handle(self, line: Line, folder: str) -> None:
         request, project = await line.receive(), self._projects.get(folder)
@@ -116,7 +116,7 @@ class Daemon:
                     await line.receive()
             case control.ReloadChanged() if project:
                 failure = await project.reload_changed()
-                line.send(control.Failed(reason=failure) if failure else control.Done())
+                line.send(Failed(reason=failure) if failure else Done())
                 # Only now, since it may be the API that has asked.
                 await project.api.follow(project.workforce.request)
             case control.OpenApi(workers=workers) if project:
@@ -206,18 +206,18 @@ async def _left(holder: Line) -> None:
         await holder.expect(control.Leave)
 
 
-def main(home: Home, cache: Path, nats_binary: Path, first_holder: int, lifeline: int) -> None:
+def main(home: Home, cache: Path, nats_binary: Path, lifeline: int) -> None:
     logs.log_to(home.logs, "daemon")
     log.info("starting", pid=os.getpid())
     home.clear_scratch()
     nats = NatsServer(nats_binary, home.path / "nats")
 
     async def serve() -> None:
-        line = await Line.over(socket.socket(fileno=first_holder))
+        line = await Line.over(parent_socket())
         try:
             nats.start()
         except GavelError as error:
-            line.send(control.Failed(reason=str(error)))
+            line.send(Failed.of(error))
             return
         await Daemon(home, cache, nats).run(line, lifeline)
 

@@ -16,7 +16,7 @@ from gavel.cluster.nodes.processes import kill_tree
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(home_path: str, cache: str, nats_binary: str, holder_descriptor: str) -> None:
+def main(home_path: str, cache: str, nats_binary: str) -> None:
     home = Home(Path(home_path))
     # The command may have blocked or ignored signals, and children inherit that.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -30,9 +30,10 @@ def main(home_path: str, cache: str, nats_binary: str, holder_descriptor: str) -
         os.close(held_end)
         from gavel.cluster.embedded import daemon
 
-        daemon.main(home, Path(cache), Path(nats_binary), int(holder_descriptor), lifeline)
+        daemon.main(home, Path(cache), Path(nats_binary), lifeline)
     else:
-        os.close(int(holder_descriptor))
+        # The standard input is the first holder's connection, which must close with the daemon.
+        os.close(0)
         _outlive(daemon_pid, home)
     os._exit(0)
 

@@ -7,18 +7,17 @@ stays up for as long as a command holds it, or until `stop` once it is pinned.
 import asyncio
 import os
 import socket
-import subprocess
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from gavel.cluster.embedded import control
-from gavel.cluster.embedded.control import Line
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.nats_binary import find_nats_server
 from gavel.cluster.nodes.jobs import Process
-from gavel.cluster.nodes.processes import is_running, python_command
+from gavel.cluster.nodes.line import Done, Line, start_child
+from gavel.cluster.nodes.processes import is_running, until_ended
+from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
 
@@ -96,7 +95,7 @@ class Stack:
         try:
             if self._farewell.done():
                 raise ConnectionError("the daemon has gone")
-            line = await Line.dial(self._state.port, self._state.token, self._project)
+            line = await control.connect(self._state.port, self._state.token, self._project)
             with closing(line):
                 yield line
         except ConnectionError as error:
@@ -113,7 +112,7 @@ class Stack:
         with closing(self._hold), suppress(TimeoutError):
             self._hold.send(control.Leave())
             async with asyncio.timeout(STOP_SECONDS):
-                await _ended(await self._farewell)
+                await until_ended(await self._farewell)
 
 
 @asynccontextmanager
@@ -148,10 +147,10 @@ async def stop(home: Path) -> bool:
                 if address := place.address():
                     with (
                         suppress(ConnectionError),
-                        closing(await Line.dial(*address)) as line,
+                        closing(await control.connect(*address)) as line,
                     ):
                         line.send(control.Stop())
-                        await _ended((await line.expect(control.Farewell)).last_pid)
+                        await until_ended((await line.expect(control.Farewell)).last_pid)
                         break
                 await asyncio.sleep(POLL_SECONDS)
     except TimeoutError:
@@ -165,9 +164,9 @@ async def reload_changed(home: Path, project: str) -> None:
     Raises `UnavailableError` if those do not load.
     """
     if address := Home(home).address():
-        with suppress(ConnectionError), closing(await Line.dial(*address, project)) as line:
+        with suppress(ConnectionError), closing(await control.connect(*address, project)) as line:
             line.send(control.ReloadChanged())
-            await line.expect(control.Done)
+            await line.expect(Done)
 
 
 def is_up(home: Path) -> bool:
@@ -182,8 +181,10 @@ async def _hold(
     for _ in range(round(ATTACH_SECONDS / POLL_SECONDS)):
         if address := home.address():
             with suppress(ConnectionError):
-                return await _greet(home, await Line.dial(*address, project))
+                return await _greet(home, await control.connect(*address, project))
         elif nats_binary is None:
+            from gavel.cluster.embedded.nats_binary import find_nats_server
+
             # Before the lock is taken, since a download has no bound that others could wait for.
             nats_binary = await asyncio.to_thread(find_nats_server, cache, announce)
             continue
@@ -203,7 +204,7 @@ async def _hold(
 async def _greet(home: Home, line: Line) -> tuple[Line, control.State]:
     try:
         line.send(control.Hold())
-        async with asyncio.timeout(ATTACH_SECONDS):
+        async with awake_timeout(ATTACH_SECONDS):
             return line, await line.expect(control.State)
     except BaseException as error:
         line.close()
@@ -214,27 +215,16 @@ async def _greet(home: Home, line: Line) -> tuple[Line, control.State]:
 
 def _spawn_daemon(home: Home, cache: Path, nats_binary: Path, lock: int) -> socket.socket:
     """The daemon is born with its first holder's connection, so it can never be left unheld."""
-    ours, theirs = socket.socketpair()
-    with os.fdopen(lock), theirs:
+    with os.fdopen(lock):
         home.stderr.unlink(missing_ok=True)
         with home.stderr.open("ab") as stderr:
-            reaper = subprocess.Popen(
-                python_command("reaper", home.path, cache, nats_binary.absolute(), theirs.fileno()),
-                stdin=subprocess.DEVNULL,
-                stdout=stderr,
-                stderr=stderr,
-                cwd="/",
-                pass_fds=(lock, theirs.fileno()),
-                start_new_session=True,
+            command = (f"{__package__}.reaper", home.path, cache, nats_binary.absolute())
+            reaper, ours = start_child(
+                *command, stdout=stderr, stderr=stderr, cwd="/", pass_fds=(lock,)
             )
     # So that a long-lived caller collects no zombie.
     threading.Thread(target=reaper.wait, name="gavel-stack", daemon=True).start()
     return ours
-
-
-async def _ended(pid: int | None) -> None:
-    while pid is not None and is_running(pid):
-        await asyncio.sleep(POLL_SECONDS)
 
 
 def _stuck(home: Home, seconds: int) -> UnavailableError:

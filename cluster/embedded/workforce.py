@@ -1,17 +1,21 @@
 """A project's workers: Ray, the nodes that run on it, and the local model if they need one."""
 
 import asyncio
+import os
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.local_model.fetching import LocalModelServer
-from gavel.cluster.embedded.ray_host import RayHost
 from gavel.cluster.nats.lease import HOLDER
 from gavel.cluster.nodes.jobs import ClusterSpec, Process, jobs_of
+from gavel.cluster.ray.driver_process import DriverProcess, StartRay
+from gavel.cluster.ray.internals import private_environ
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -24,6 +28,8 @@ if TYPE_CHECKING:
 LOCAL_MODEL = "local"
 LEADER_SECONDS = 15
 NATS_PATIENCE_SECONDS = 60
+# On one node a late answer means a busy machine, and a dead process is seen at once.
+SILENT_SECONDS = 240
 
 log = get_logger()
 
@@ -36,7 +42,9 @@ class Workforce:
         self.request: StartWorkers | None = None
         """The last one that succeeded."""
         self._since = 0
-        self._ray: RayHost | None = None
+        self._ray: DriverProcess | None = None
+        self._scratch: Path
+        """Ray's folder, once there is a Ray."""
         self._models: dict[str, LocalModelServer] = {}
         """By file. There are two only while agents that use the older one drain."""
         self._changing = asyncio.Lock()
@@ -86,7 +94,7 @@ class Workforce:
             if self.request and not self._whole():
                 log.warning("restarting Ray or the local model")
                 await self._bring_up(self.request)
-            if not (self._ray and self._ray.latest.draining):
+            if not (self._ray and self._ray.report.draining):
                 needed = self.request and _model_file(self.request)
                 for file in [file for file in self._models if file != needed]:
                     self._models.pop(file).stop()
@@ -99,10 +107,25 @@ class Workforce:
     async def _stop_ray(self) -> None:
         if self._ray:
             await self._ray.stop()
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _start_ray(self, request: StartWorkers) -> DriverProcess:
+        ray = StartRay(logs=str(self._home.logs), actors=len(jobs_of(self._spec(request, 0))))
+        self._scratch, environ = self._home.make_scratch(), request.surroundings.environ
+        with self._home.stderr.open("ab") as output:
+            return DriverProcess(
+                ray,
+                SILENT_SECONDS,
+                python=request.python,
+                cwd=self._scratch,
+                env=private_environ(self._scratch, environ) | _bytecode(self._cache, environ),
+                stdout=output,
+                stderr=output,
+            )
 
     def processes(self) -> list[Process]:
         models = [Process("model", LOCAL_MODEL, m.pid) for m in self._models.values() if m.pid]
-        return models + list(self._ray.latest.processes if self._ray else ())
+        return models + list(self._ray.report.processes if self._ray else ())
 
     def _whole(self) -> bool:
         file = self.request and _model_file(self.request)
@@ -112,18 +135,18 @@ class Workforce:
         fresh = not (self._ray and self._ray.alive)
         if self._ray is None or fresh:
             await self._stop_ray()
-            actors = len(jobs_of(self._spec(request, 0)))
-            self._ray = RayHost(self._home, self._cache, request, actors)
+            # At once, so that Ray comes up while the local model loads.
+            self._ray = self._start_ray(request)
         try:
             since = await self._apply(self._ray, request, leaderless=fresh or not self.request)
         except Exception:
             # A Ray with no nodes must not pass for a mended one.
             if fresh and self.request:
-                await self._ray.stop()
+                await self._stop_ray()
             raise
         self.request, self._since = request, since
 
-    async def _apply(self, ray: RayHost, request: StartWorkers, *, leaderless: bool) -> int:
+    async def _apply(self, ray: DriverProcess, request: StartWorkers, *, leaderless: bool) -> int:
         """Returns the inbox's sequence from when the workers first started."""
         since, lease = self._since, subjects.in_market(subjects.LEASE, self._access.market)
         async with self._connect() as link:
@@ -132,7 +155,12 @@ class Workforce:
             if not self.request and (last := await link.journal.last(subjects.inbox(subjects.ANY))):
                 since = last.seq
             spec = self._spec(await self._with_local_model(request), 0 if request.pin else since)
-            await ray.apply(spec)
+            try:
+                await ray.apply(spec)
+            except ConnectionError as error:
+                raise UnavailableError(
+                    f"The agents cannot run on Ray: {error}\nThe logs are in {self._home.logs}."
+                ) from None
             await _await_leader(link.journal, lease, ray)
         return since
 
@@ -176,17 +204,27 @@ class Workforce:
         )
 
 
-async def _await_leader(journal: Journal, subject: str, ray: RayHost) -> None:
+async def _await_leader(journal: Journal, subject: str, ray: DriverProcess) -> None:
     """A coordinator that replaces another is ready while it still stands by."""
     # The nodes are in place whatever happens here, and their coordinator goes on trying.
     with suppress(TimeoutError, UnavailableError):
         async with asyncio.timeout(LEADER_SECONDS):
             while True:
                 lease = await journal.last(subject)
-                if lease and HOLDER.decode(lease.body) in {p.name for p in ray.latest.processes}:
+                if lease and HOLDER.decode(lease.body) in {p.name for p in ray.report.processes}:
                     return
                 await asyncio.sleep(0.02)
 
 
 def _model_file(request: StartWorkers) -> str | None:
     return None if request.config.models else request.local_model
+
+
+def _bytecode(cache: Path, environ: dict[str, str]) -> dict[str, str]:
+    """Where Ray was installed uncompiled and stays so, every actor would compile it anew."""
+    spec = find_spec("ray")
+    if spec is None or spec.origin is None or Path(cache_from_source(spec.origin)).exists():
+        return {}
+    if os.access(spec.origin, os.W_OK) and not environ.get("PYTHONDONTWRITEBYTECODE"):
+        return {}
+    return {"PYTHONPYCACHEPREFIX": str(cache / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}

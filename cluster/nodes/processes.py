@@ -1,7 +1,7 @@
-"""Starting the stack's Python processes, and ending a process with all that it started."""
+"""Telling whether a process runs, and ending one with all that it started."""
 
+import asyncio
 import os
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -11,11 +11,6 @@ import psutil
 MAX_KILL_SECONDS = 10
 
 
-def python_command(module: str, *arguments: object, python: str = sys.executable) -> list[str]:
-    # -P keeps the current folder off the import path.
-    return [python, "-P", "-m", f"gavel.cluster.embedded.{module}", *map(str, arguments)]
-
-
 def is_running(pid: int) -> bool:
     try:
         process = psutil.Process(pid)
@@ -23,6 +18,11 @@ def is_running(pid: int) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.Error:
         return False
+
+
+async def until_ended(pid: int | None) -> None:
+    while pid is not None and is_running(pid):
+        await asyncio.sleep(0.01)
 
 
 def die_with(parent_pid: int) -> None:

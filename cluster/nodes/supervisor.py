@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from gavel.cluster.nodes.jobs import ClusterSpec, Job, Process
 from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
+from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.cluster.ray.placement import Placement
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols.errors import UnavailableError
@@ -20,9 +21,9 @@ log = get_logger()
 
 
 class Supervisor:
-    def __init__(self, placement: Placement | None = None) -> None:
+    def __init__(self, placement: Placement) -> None:
         self.spec: ClusterSpec | None = None
-        self._placement = placement or Placement()
+        self._placement = placement
         self._members: list[Member] = []
         self._outgoing: list[Member] = []
         """Old actors that work on while their successors wait for room."""
@@ -205,7 +206,8 @@ class Supervisor:
 async def _start_all(members: Collection[Member]) -> None:
     starts = [asyncio.create_task(member.start()) for member in members]
     try:
-        await asyncio.wait_for(asyncio.gather(*starts), START_SECONDS)
+        async with awake_timeout(START_SECONDS):
+            await asyncio.gather(*starts)
     except TimeoutError:
         late = ", ".join(member.id.label for member in members if not member.started)
         raise UnavailableError(

@@ -17,7 +17,7 @@ import uvloop
 from gavel.cluster.nodes import boot
 from gavel.cluster.nodes.jobs import Job, Status, Surroundings
 from gavel.cluster.ray import plugin_bundle
-from gavel.cluster.ray.archives import fetch_archive
+from gavel.cluster.ray.internals import Archives
 from gavel.cluster.telemetry import logs
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import GavelError
@@ -134,7 +134,7 @@ def _settle_in(job: Job, stack: ExitStack) -> Deployment:
         return job.deployment
     logs.log_to_stderr()
     logs.hide(job.bundle.environ.values())
-    archive = fetch_archive(Path(job.bundle.archive).name)
+    archive = Archives().fetch(Path(job.bundle.archive))
     return stack.enter_context(plugin_bundle.unpacked(job.bundle, archive, job.deployment))
 
 

@@ -1,103 +1,128 @@
-"""The process that joins an existing Ray cluster and supervises the nodes, for `gavel serve`.
+"""The process that starts or joins a Ray, and supervises the nodes on it.
 
-Ray ends or wedges a driver whose head has gone, so the API does not share a process with it.
+It ends when Ray's head does, or when its parent's connection closes.
 """
 
 import asyncio
 import logging
 import os
-import socket
-import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
+import psutil
 import ray
 from ray.exceptions import RayError
 
-from gavel.cluster.embedded import control
-from gavel.cluster.embedded.control import Line
-from gavel.cluster.nodes.jobs import ClusterSpec
+from gavel.cluster.nodes.jobs import ClusterSpec, Process
+from gavel.cluster.nodes.line import Failed, Line, parent_socket
+from gavel.cluster.nodes.processes import is_running, kill_tree
 from gavel.cluster.nodes.scaling import follow_demand
 from gavel.cluster.nodes.supervisor import Supervisor
-from gavel.cluster.ray.archives import drop_archives, store_archive
-from gavel.cluster.ray.placement import ClusterPlacement
+from gavel.cluster.ray.driver_process import Applied, Apply, JoinRay, Report, StartRay
+from gavel.cluster.ray.internals import Archives, start_private
+from gavel.cluster.ray.placement import ClusterPlacement, Placement
 from gavel.cluster.telemetry import logs
 from gavel.protocols.errors import GavelError
 
-_BEAT_SECONDS = 2.0
+_STOP_GRACE_SECONDS = 1.5
+_REPORT_SECONDS = 0.5
+_SETTLE_SECONDS = 2.0
 
 log = logs.get_logger()
 
 
 class _Driver:
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Line, *, is_private: bool) -> None:
         self._line = line
-        self._supervisor = Supervisor(ClusterPlacement())
+        self._is_private = is_private
+        self._supervisor = Supervisor(Placement() if is_private else ClusterPlacement())
+        self._head = [Process("ray", p.name(), p.pid) for p in psutil.Process().children()]
         self._applying = asyncio.Lock()
 
     async def serve(self) -> None:
         await self._supervisor.adopt()
         async with asyncio.TaskGroup() as tasks:
-            for job in (self._beat(), self._settle(), follow_demand(self._supervisor)):
+            for job in (self._watch(), self._settle(), follow_demand(self._supervisor)):
                 tasks.create_task(job)
             with suppress(ConnectionError):
                 while True:
-                    tasks.create_task(self._apply((await self._line.expect(control.Apply)).spec))
-            os._exit(0)
+                    tasks.create_task(self._apply((await self._line.expect(Apply)).spec))
+            if self._is_private:
+                await self._supervisor.close(_STOP_GRACE_SECONDS)
+            _end()
 
     async def _apply(self, spec: ClusterSpec) -> None:
         async with self._applying:
+            failure = None
             try:
                 if spec.bundle:
                     logs.hide(spec.bundle.environ.values())
-                    archive = Path(spec.bundle.archive)
-                    store_archive(archive.name, archive.read_bytes())
+                    Archives().store(Path(spec.bundle.archive))
                 await self._supervisor.apply(spec)
             except GavelError as error:
-                self._line.send(control.Failed(reason=str(error)))
-            else:
-                self._line.send(control.Done())
-
-    async def _beat(self) -> None:
-        """Each beat vouches that the head answers, and still counts our node as alive."""
-        own = ray.get_runtime_context().get_node_id()
-        while any(n["NodeID"] == own and n["Alive"] for n in await asyncio.to_thread(ray.nodes)):
-            self._line.send(control.Processes(processes=()))
-            await asyncio.sleep(_BEAT_SECONDS)
-        os._exit(1)
+                failure = str(error)
+            self._report()
+            self._line.send(Applied(failure=failure))
 
     async def _settle(self) -> None:
         while True:
-            await asyncio.sleep(_BEAT_SECONDS)
+            await asyncio.sleep(_SETTLE_SECONDS)
             async with self._applying:
                 await self._supervisor.settle()
                 spec = self._supervisor.spec
                 if spec and spec.bundle and not self._supervisor.draining:
-                    drop_archives(keep=Path(spec.bundle.archive).name)
+                    Archives().keep_only(Path(spec.bundle.archive))
+
+    async def _watch(self) -> None:
+        while await self._is_ray_well():
+            self._report()
+            await asyncio.sleep(_REPORT_SECONDS if self._is_private else _SETTLE_SECONDS)
+        log.error("Ray's head died, or has given this node up")
+        _end()
+
+    async def _is_ray_well(self) -> bool:
+        if self._is_private:
+            return all(is_running(process.pid) for process in self._head)
+        own, nodes = ray.get_runtime_context().get_node_id(), await asyncio.to_thread(ray.nodes)
+        return any(node["NodeID"] == own and node["Alive"] for node in nodes)
+
+    def _report(self) -> None:
+        own = Process("supervisor", "supervisor", os.getpid())
+        processes = (own, *self._head, *self._supervisor.processes())
+        self._line.send(Report(processes=processes, draining=self._supervisor.draining))
 
 
-async def _serve(connection: socket.socket, address: str, namespace: str) -> None:
-    line = await Line.over(connection)
+async def _serve() -> None:
+    line = await Line.over(parent_socket())
     try:
-        ray.init(address, namespace=namespace, log_to_driver=False, logging_level=logging.ERROR)
+        match target := await line.receive():
+            case StartRay():
+                logs.log_to(Path(target.logs), "supervisor")
+                start_private(Path.cwd(), target.actors)
+            case JoinRay(address=address, namespace=name):
+                ray.init(address, namespace=name, log_to_driver=False, logging_level=logging.ERROR)
+    except GavelError as error:
+        line.send(Failed.of(error))
     except Exception as error:
-        line.send(control.Failed(reason=f"{type(error).__name__}: {error}"))
-        return
-    await _Driver(line).serve()
+        line.send(Failed(reason=f"{type(error).__name__}: {error}"))
+    else:
+        await _Driver(line, is_private=isinstance(target, StartRay)).serve()
 
 
-def main(address: str, namespace: str, descriptor: str) -> None:
+def _end() -> NoReturn:
+    """Ray holds nothing worth saving, and its own shutdown waits for a head that may be gone."""
+    kill_tree(os.getpid())
+    os._exit(0)
+
+
+if __name__ == "__main__":
     logs.log_to_stderr()
     try:
-        asyncio.run(_serve(socket.socket(fileno=int(descriptor)), address, namespace))
+        asyncio.run(_serve())
     except* RayError as errors:
         log.warning("lost Ray", cause=str(errors.exceptions[0])[:300])
     except* Exception:
         log.exception("the supervisor stopped")
     finally:
-        # The actors are detached, and Ray's own shutdown would wait for a head that may be gone.
-        os._exit(1)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        _end()

@@ -6,9 +6,10 @@ import signal
 from contextlib import suppress
 
 from gavel.cli.invocation import Invocation
-from gavel.cluster.ray.driver_process import check_address
+from gavel.cluster.ray.driver_process import JoinRay
 from gavel.cluster.telemetry import logs
 from gavel.protocols.errors import InputError
+from gavel.serve.remote_ray import check_address
 
 
 async def serve(call: Invocation) -> int:
@@ -37,7 +38,8 @@ async def serve(call: Invocation) -> int:
 
     logs.log_to_stderr()
     allow_many_files()
-    addresses = Addresses(ray, args.namespace, args.host, args.port, args.metrics_port)
+    cluster = JoinRay(address=ray, namespace=args.namespace)
+    addresses = Addresses(cluster, args.host, args.port, args.metrics_port)
     with scratch_folder(settings.home / "bundle") as folder, suppress(asyncio.CancelledError):
         request = SpecRequest(
             config=settings.config_file and str(settings.config_file),

@@ -6,19 +6,20 @@ crashes or hangs on import takes nothing with it.
 
 import asyncio
 import os
-import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
 from gavel.cluster.nodes.jobs import ClusterSpec
+from gavel.cluster.nodes.line import Failed, Line, Message, parent_socket, start_child
+from gavel.cluster.nodes.processes import until_ended
+from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import check_tracing
 from gavel.intake.mistakes import expanded
 from gavel.intake.settings import Settings
-from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import GavelError, InputError
 
@@ -28,7 +29,7 @@ _REPLACEMENT_SECONDS = 600.0
 _PACKAGES = ("protocols", "blackboard", "coordinator", "agents", "cluster")
 
 
-class SpecRequest(Wire):
+class SpecRequest(Message):
     config: str | None
     home: str
     model: str | None
@@ -44,34 +45,29 @@ class SpecRequest(Wire):
         return [path for path in (settings.config_file, settings.home, settings.cache) if path]
 
 
-class Staffing(Wire):
+class LoadedSpec(Message):
     spec: ClusterSpec
     sources: tuple[str, ...]
     """The plugins' source files, installed modules included."""
 
 
-_ORDER: Codec[SpecRequest] = Codec(SpecRequest)
-_ANSWER: Codec[Staffing | str] = Codec(Staffing | str)
-
-
-async def read_spec(request: SpecRequest) -> Staffing:
+async def read_spec(request: SpecRequest) -> LoadedSpec:
     """Raises `InputError`, naming the file or field."""
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True
-    )
+    # What a plugin prints belongs in the log.
+    process, connection = start_child(__name__, stdout=2)
     try:
-        body, _ = await asyncio.wait_for(process.communicate(_ORDER.encode(request)), READ_SECONDS)
+        with closing(await Line.over(connection)) as line:
+            line.send(request)
+            async with awake_timeout(READ_SECONDS):
+                with suppress(ConnectionError):
+                    return await line.expect(LoadedSpec)
+                await until_ended(process.pid)
+        raise InputError(f"plugins: importing them ended Python with status {process.wait()}.")
     except TimeoutError:
         raise InputError(f"plugins: importing them took over {READ_SECONDS} s.") from None
     finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-    if not body:
-        raise InputError(f"plugins: importing them ended Python with status {process.returncode}.")
-    if isinstance(answer := _ANSWER.decode(body), str):
-        raise InputError(answer)
-    return answer
+        process.kill()
+        process.wait()
 
 
 def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
@@ -95,7 +91,7 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
     )
 
 
-def _staff(request: SpecRequest) -> Staffing:
+def _load(request: SpecRequest) -> LoadedSpec:
     from gavel.cluster.nats.connect import check_access
 
     settings = request.settings()
@@ -127,7 +123,7 @@ def _staff(request: SpecRequest) -> Staffing:
     spec = ClusterSpec(
         deployment=deployment, fingerprint=digest.hexdigest(), standby=True, bundle=packed
     )
-    return Staffing(spec=spec, sources=tuple(map(str, settings.catalog.files)))
+    return LoadedSpec(spec=spec, sources=tuple(map(str, settings.catalog.files)))
 
 
 def _own_code() -> list[Path]:
@@ -139,19 +135,18 @@ def _own_code() -> list[Path]:
     return files
 
 
-def _main() -> None:
-    # What a plugin prints is no part of the answer.
-    with os.fdopen(os.dup(1), "wb") as pipe:
-        os.dup2(2, 1)
-        logs.log_to_stderr()
-        answer: Staffing | str
-        try:
-            answer = _staff(_ORDER.decode(sys.stdin.buffer.read()))
-        except GavelError as error:
-            answer = str(error)
-        pipe.write(_ANSWER.encode(answer))
-    os._exit(0)
+async def _answer() -> None:
+    line = await Line.over(parent_socket())
+    try:
+        # In a thread, since a plugin may run a loop of its own as it is imported.
+        line.send(await asyncio.to_thread(_load, await line.expect(SpecRequest)))
+    except GavelError as error:
+        line.send(Failed(reason=str(error), is_mistake=True))
+    await line.receive()
 
 
 if __name__ == "__main__":
-    _main()
+    logs.log_to_stderr()
+    with suppress(ConnectionError):
+        asyncio.run(_answer())
+    os._exit(0)

@@ -17,13 +17,14 @@ from gavel.cluster.nats.connection import Link, connect
 from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.cluster.ray import plugin_bundle
-from gavel.cluster.ray.driver_process import RemoteRay
+from gavel.cluster.ray.driver_process import JoinRay
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.errors import FencedError, GavelError, InputError
-from gavel.serve.cluster_spec import SpecRequest, Staffing, nats_access, read_spec
+from gavel.serve.cluster_spec import LoadedSpec, SpecRequest, nats_access, read_spec
+from gavel.serve.remote_ray import RemoteRay
 from gavel.web.context import Site
 from gavel.web.server import serving
 
@@ -34,8 +35,7 @@ log = logs.get_logger()
 
 
 class Addresses(NamedTuple):
-    ray: str
-    namespace: str
+    ray: JoinRay
     host: str | None
     port: int | None
     metrics_port: int | None
@@ -56,7 +56,7 @@ class Server:
         stamps = await asyncio.to_thread(self._stamps)
         spec = (await self._read()).spec
         where, access = self._addresses, spec.deployment.nats
-        self._ray = RemoteRay(where.ray, where.namespace, spec, Path(self._request.folder))
+        self._ray = RemoteRay(where.ray, spec, Path(self._request.folder))
         self._config, self._access = spec.deployment.config, access
         logs.hide([access.token or "", access.password or ""])
         section = self._config.server
@@ -78,12 +78,12 @@ class Server:
             except* GavelError as errors:
                 raise _first(errors) from None
 
-    async def _read(self) -> Staffing:
-        staffing = await read_spec(self._request)
-        self._sources = staffing.sources
-        if packed := staffing.spec.bundle:
+    async def _read(self) -> LoadedSpec:
+        loaded = await read_spec(self._request)
+        self._sources = loaded.sources
+        if packed := loaded.spec.bundle:
             logs.hide(packed.environ.values())
-        return staffing
+        return loaded
 
     async def _open_api(self, port: int) -> str:
         site = Site(Path(self._request.config) if self._request.config else None)
@@ -128,7 +128,7 @@ class Server:
 
     async def _reload(self) -> None:
         spec = (await self._read()).spec
-        if spec == self._ray.specs[0]:
+        if spec == self._ray.spec:
             return
         config = spec.deployment.config
         if spec.deployment.nats != self._access or _listening(config) != _listening(self._config):
@@ -158,7 +158,8 @@ class Server:
         return stamps_of(filter(None, (*paths, *self._sources)))
 
     def _drop_archives(self) -> None:
-        needed = {spec.bundle.archive for spec in self._ray.specs if spec.bundle}
+        specs = (self._ray.spec, self._ray.proven)
+        needed = {spec.bundle.archive for spec in specs if spec and spec.bundle}
         for path in Path(self._request.folder).iterdir():
             if str(path) not in needed and path.is_file():
                 path.unlink()

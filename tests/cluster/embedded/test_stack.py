@@ -101,7 +101,7 @@ async def test_nats_comes_back_at_its_address_with_its_records(tmp_path):
 async def test_the_daemon_answers_nobody_without_the_token(tmp_path):
     async with attached(tmp_path) as stack:
         port = Home(tmp_path).address().port
-        line = await control.Line.dial(port, "a stale token")
+        line = await control.connect(port, "a stale token")
         line.send(control.Stop())
         with pytest.raises(ConnectionError):
             await line.receive()
