@@ -15,7 +15,7 @@ from gavel.protocols.board import Dot
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Finding, Source
-from gavel.web import stream
+from gavel.web.routes import events as stream
 from gavel.web.server import serving
 from support.api import TOKENS, api, finished, one_task
 from support.endpoint import calls

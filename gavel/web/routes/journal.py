@@ -16,7 +16,7 @@ from gavel.protocols.events import RECORD, Record
 from gavel.protocols.files import MANIFEST
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.web.context import TheContext, TheGoal, TheUser
-from gavel.web.stream import frame, respond
+from gavel.web.routes.events import frame, respond
 
 router = APIRouter(prefix="/goals/{id}/journal", include_in_schema=False)
 

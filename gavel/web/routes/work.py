@@ -12,10 +12,10 @@ from gavel.protocols import steps, subjects
 from gavel.protocols.award import Deferred, Failed, Role
 from gavel.protocols.cost import Cost
 from gavel.views.shape import Shape
+from gavel.views.steps import Step, steps_of
 from gavel.views.story import Spell, Story
 from gavel.web.context import TheContext, TheUser
 from gavel.web.errors import RefusedError
-from gavel.web.step_list import Step, steps_of
 
 router = APIRouter(prefix="/goals", include_in_schema=False)
 
