@@ -1,10 +1,14 @@
 """Money, time and tables as people read them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from gavel.cli.output import one_line
 from gavel.intake.dollar_caps import Caps
 from gavel.protocols.cost import Cost
+
+if TYPE_CHECKING:
+    from gavel.views.steps import Spent
 
 
 def dollars(usd: float) -> str:
@@ -24,7 +28,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def spending(cost: Cost, *, priced: bool = True) -> str:
+def spending(cost: "Cost | Spent", *, priced: bool = True) -> str:
     return counted(cost.tokens, "token") + (f", {dollars(cost.usd)}" if priced else "")
 
 

@@ -22,6 +22,7 @@ from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.events import TaskStatus
 from gavel.protocols.messages import Activity
 from gavel.views.events import Event
+from gavel.views.result import shown_attempt
 
 _FRAME_SECONDS = 0.12
 _NEWS_LINES = 3
@@ -186,7 +187,7 @@ def _name(task: Task) -> str:
 
 
 def _winner(task: Task) -> str:
-    attempt = task.kept or next((a for a in reversed(task.attempts) if a.specialist), None)
+    attempt = shown_attempt(task)
     if attempt is None:
         return task.skill if task.role == "work" else ""
     retry = f" (try {attempt.number})" if attempt.number > 1 else ""

@@ -1,11 +1,10 @@
 """Requests to a remote Gavel, with its errors raised as they would be here."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx2
 
@@ -15,13 +14,8 @@ from gavel.protocols.errors import GavelError, InputError, StorageFullError, Una
 PATIENCE_SECONDS = 60.0
 _RETRY_SECONDS = 0.5
 _TIMEOUT = httpx2.Timeout(300, connect=10)
-# Several of the server's keep-alives.
+# More than two of the server's keep-alives, which come every 15 s.
 _STREAM_TIMEOUT = httpx2.Timeout(35, connect=10)
-
-
-class Frame(NamedTuple):
-    name: str
-    data: Any
 
 
 class _OutageError(UnavailableError):
@@ -49,41 +43,36 @@ class Api:
             except _OutageError as error:
                 since = await self._wait(error, since)
 
-    async def frames(self, path: str) -> AsyncGenerator[Frame]:
-        """A stream of server-sent events up to its `end`, with no gap or repeat."""
+    async def frames(self, path: str) -> AsyncGenerator[tuple[str, Any]]:
+        """The name and data of each server-sent event up to `end`, with no gap or repeat."""
         last_id, since = "0", None
         while True:
+            outage = _OutageError(f"Gavel at {self.url} ended the stream. The goal goes on.")
             try:
-                async with self._stream(path, last_id) as lines:
-                    fields: dict[str, str] = {}
-                    async for line in lines:
-                        if line:
-                            name, _, value = line.partition(": ")
-                            fields[name] = value
-                            continue
-                        if fields.get("event") == "end":
-                            return
-                        if "data" in fields:
-                            last_id, since = fields.get("id", last_id), None
-                            yield Frame(fields["event"], json.loads(fields["data"]))
-                        since = None if fields.get("") == "keep-alive" else since
-                        fields = {}
-                raise _OutageError(f"Gavel at {self.url} ended the stream. The goal goes on.")
+                async with self._client.sse(
+                    path,
+                    headers={"last-event-id": last_id},
+                    timeout=_STREAM_TIMEOUT,
+                    # A plan or an answer is one event, of any size that the journal holds.
+                    max_event_size=None,
+                ) as source:
+                    if not source.response.is_success:
+                        await source.response.aread()
+                    response = self._checked(source.response)
+                    try:
+                        async for event in source:
+                            if event.event == "end":
+                                return
+                            last_id = event.id or last_id
+                            yield event.event, event.json()
+                    finally:
+                        # Even a keep-alive, which is no event, shows that the server was back.
+                        since = None if response.num_bytes_downloaded else since
+            except httpx2.RequestError as error:
+                outage = self._unreachable(error)
             except _OutageError as error:
-                since = await self._wait(error, since)
-
-    @asynccontextmanager
-    async def _stream(self, path: str, last_id: str) -> AsyncIterator[AsyncIterator[str]]:
-        headers = {"last-event-id": last_id}
-        try:
-            async with self._client.stream(
-                "GET", path, headers=headers, timeout=_STREAM_TIMEOUT
-            ) as response:
-                if not response.is_success:
-                    await response.aread()
-                yield self._checked(response).aiter_lines()
-        except httpx2.RequestError as error:
-            raise self._unreachable(error) from None
+                outage = error
+            since = await self._wait(outage, since)
 
     async def _wait(self, error: _OutageError, since: float | None) -> float:
         if since is None:

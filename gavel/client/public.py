@@ -20,8 +20,7 @@ from gavel.intake.settings import PathLike, Settings
 from gavel.protocols.goal import Budget
 from gavel.views.events import Event, Narrator
 from gavel.views.result import Result, result_of
-from gavel.views.story import read_story
-from gavel.views.trace import trace_fields
+from gavel.views.trace import read_trace
 
 
 class Goal:
@@ -64,8 +63,8 @@ class Goal:
 
     async def trace(self) -> dict[str, Any]:
         """What `gavel trace --json` prints: every bid, step, prompt and verdict."""
-        story, result = await read_story(self._goals, self.id)
-        return trace_fields(story, result, story.state.tasks.values())
+        trace, result = await read_trace(self._goals, self.id)
+        return trace.as_json(result)
 
     async def resume(
         self,

@@ -1,18 +1,13 @@
 """A goal's board, rebuilt from its step logs, which outlast the replicas."""
 
-from fastapi import APIRouter
-
 from gavel.agents.runtime.notes import NOTES, TOPICS, topic_key
 from gavel.blackboard.kernel import Kernel
 from gavel.coordinator.tasks import Phase
 from gavel.protocols import steps
 from gavel.protocols.award import result_key
-from gavel.protocols.events import Awarded, Repaired
 from gavel.protocols.product import PRODUCT
 from gavel.views.shape import Shape
-from gavel.web.context import TheContext, TheGoal
-
-router = APIRouter(prefix="/goals", include_in_schema=False)
+from gavel.views.trace import Trace
 
 
 class Note(Shape):
@@ -48,25 +43,20 @@ class Board(Shape):
     notes: list[Note]
     topics: list[Topic]
     results: list[PostedResult]
-    entries: int
     repairs: int
     """How often a damaged replica was rolled back and mended."""
 
 
-@router.get("/{id}/board")
-async def board(goal: TheGoal, context: TheContext) -> Board:
+def board_of(trace: Trace, logs: dict[str, list[steps.Entry]]) -> Board:
     """The notes, topics and results that the goal's agents have shared."""
-    state = goal.state
-    logs = await context.goals.step_logs(state.id)
-    events = [event for record in await context.goals.history(state.id) for event in record.events]
     kernel = Kernel(
         e for log in logs.values() for delta in steps.deltas(log) for e in delta.entries
     )
-    tasks = {seed.dot.writer: seed.task for seed in state.submit.seeds}
+    tasks = {seed.dot.writer: seed.task for seed in trace.state.submit.seeds}
     phases: dict[str, Phase] = dict.fromkeys(tasks, "accepted")
-    tasks |= {event.award: event.task for event in events if isinstance(event, Awarded)}
-    for task in state.tasks.values():
-        phases |= {award: attempt.phase for attempt in task.attempts for award in attempt.awards}
+    for attempt, own in trace.awards.items():
+        for award in (recorded.awarded.award for recorded in own):
+            tasks[award], phases[award] = attempt.task.id, attempt.phase
 
     def notes(key: str) -> list[Note]:
         return [
@@ -85,13 +75,12 @@ async def board(goal: TheGoal, context: TheContext) -> Board:
             for name, values in topics.items()
         ],
         results=[
-            _result(award, task, phases.get(award, "running"), entry.value)
+            _result(award, task, phases[award], entry.value)
             for award, task in tasks.items()
             for entry in kernel.live(result_key(award))
             if entry.value
         ],
-        entries=len(kernel.entries),
-        repairs=sum(isinstance(event, Repaired) for event in events),
+        repairs=len(trace.repairs),
     )
 
 

@@ -1,12 +1,13 @@
 """A goal's result, as `gavel.run` returns it and `--json` prints it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from gavel.coordinator.deliverable import deliverable, shown_status, work_tasks
 from gavel.coordinator.state import GoalState
-from gavel.coordinator.tasks import Task
+from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols.commands import Answer, Command
 from gavel.protocols.events import GoalStatus, TaskStatus
 
@@ -15,16 +16,19 @@ class _Fields(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class TaskResult(_Fields):
+class TaskOutcome(_Fields):
     id: str
     status: TaskStatus
     answer: str | None
     specialist: str | None
     model: str | None
-    attempts: int
     reason: str | None
     objections: list[str]
     """What the critic still held against the attempt that was kept."""
+
+
+class TaskResult(TaskOutcome):
+    attempts: int
 
 
 class Citation(_Fields):
@@ -115,17 +119,24 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
     )
 
 
+def shown_attempt(task: Task) -> Attempt | None:
+    return task.kept or next((a for a in reversed(task.attempts) if a.specialist), None)
+
+
+def task_outcome(state: GoalState, task: Task) -> dict[str, Any]:
+    """The fields of a `TaskOutcome`."""
+    shown = shown_attempt(task)
+    return {
+        "id": task.id,
+        "status": shown_status(state, task),
+        "answer": task.delivered.product.text if task.delivered else None,
+        "specialist": shown.specialist if shown else None,
+        "model": shown.model if shown else None,
+        "reason": task.reason or None,
+        "objections": task.objections,
+    }
+
+
 def _task_result(state: GoalState, task: Task) -> TaskResult:
-    shown = task.kept or next((a for a in reversed(task.attempts) if a.specialist), None)
-    return TaskResult(
-        id=task.id,
-        status=shown_status(state, task),
-        answer=task.delivered.product.text if task.delivered else None,
-        specialist=shown.specialist if shown else None,
-        model=shown.model if shown else None,
-        attempts=max(
-            (attempt.number for attempt in task.attempts if attempt.specialist), default=0
-        ),
-        reason=task.reason or None,
-        objections=list(task.objections),
-    )
+    made = max((attempt.number for attempt in task.attempts if attempt.specialist), default=0)
+    return TaskResult(**task_outcome(state, task), attempts=made)

@@ -1,72 +1,112 @@
-"""A step log as a reader wants it: one item for each model call, tool call and notice."""
+"""A step log as a reader wants it: one item for each call, post to the board and notice."""
 
 from collections.abc import Iterable
 from typing import Literal
 
 from gavel.protocols import steps
+from gavel.protocols.chat import Message
 from gavel.protocols.cost import Cost
 from gavel.views.shape import Shape
 
-_SHOWN_CHARS = 20_000
+_SHORT_CHARS = 20_000
+
+
+class Spent(Shape):
+    usd: float
+    tokens: int
+    priced: bool
+    """False if a model has no known price, so that `usd` leaves its calls out."""
+
+
+class Labelled(Shape):
+    label: str
+    text: str
 
 
 class Step(Shape):
-    kind: Literal["model", "tool", "notice"]
+    kind: Literal["model", "tool", "board", "notice"]
     name: str = ""
-    """The tool's."""
+    """A model call's own name, or the tool's."""
+    prompt: list[Labelled] = []
+    """Every message, labelled with its role."""
+    repeated: int = 0
+    """How many of those messages were in the prompt before."""
+    tools: tuple[str, ...] = ()
+    """Those that the model was offered."""
     input: str = ""
-    """What is new in the prompt, or the tool's arguments. Long texts lose their middle."""
     output: str = ""
-    failed: bool = False
-    open: bool = False
-    """It began, and no end is recorded."""
-    spent_usd: float | None = None
-    tokens: int = 0
+    passages: list[Labelled] = []
+    changed: list[str] = []
+    """A tool's files, or the board's keys."""
+    marks: list[Literal["unfinished", "failed", "worst case", "estimated", "cut off"]] = []
+    spent: Spent | None = None
+
+    def shortened(self) -> "Step":
+        """With only what is new in the prompt, and with long texts losing their middle."""
+        input = _short(self.input, self.prompt[self.repeated :])
+        output = _short(self.output, self.passages)
+        return self.model_copy(
+            update={"input": input, "output": output, "prompt": [], "passages": []}
+        )
 
 
-def steps_of(log: Iterable[steps.Entry], *, priced: bool) -> list[Step]:
-    shown: list[Step] = []
-    begun: dict[tuple[str, str], Step] = {}
+def spent_of(cost: Cost, priced: bool) -> Spent:
+    return Spent(usd=cost.usd, tokens=cost.tokens, priced=priced)
 
-    def charge(step: Step, cost: Cost) -> None:
-        step.spent_usd, step.tokens = cost.usd if priced else None, cost.tokens
 
+def steps_of(log: Iterable[steps.Entry], priced: bool) -> list[Step]:
+    found: list[Step] = []
+    unfinished: dict[str, Step] = {}
+    prompt: list[Labelled] = []
     for entry in log:
         match entry:
             case steps.Reserved():
-                prompt = "\n\n".join(f"{m.role}: {m.content}" for m in entry.messages if m.content)
-                step = begun["model", entry.step] = Step(
-                    kind="model", input=_cut(prompt), open=True
-                )
-                charge(step, entry.worst)
-                shown.append(step)
+                step = Step(kind="model", name=entry.step, marks=["unfinished", "worst case"])
+                step.tools, step.spent = entry.tools, spent_of(entry.worst, priced)
+                # A log stores only what a prompt adds to the one before.
+                if entry.shared or entry.messages:
+                    added = [Labelled(label=m.role, text=_said(m)) for m in entry.messages]
+                    step.prompt = prompt = prompt[: entry.shared] + added
+                    step.repeated = entry.shared
+                unfinished[entry.step] = step
+                found.append(step)
             case steps.Replied(reply=reply):
-                step = begun.pop(("model", entry.step))
-                calls = [f"{call.name}({call.arguments})" for call in reply.message.tool_calls]
-                step.output = _cut("\n".join(filter(None, (reply.message.content, *calls))))
-                step.open = False
-                charge(step, reply.cost)
+                step = unfinished.pop(entry.step)
+                step.output, step.spent = _said(reply.message), spent_of(reply.cost, priced)
+                step.marks = ["estimated"] if reply.estimated else []
+                step.marks += ["cut off"] if reply.cut_off else []
             case steps.Settled():
-                step = begun.pop(("model", entry.step))
-                step.output, step.failed, step.open = entry.fault, bool(entry.fault), False
-                if entry.cost is not None:
-                    charge(step, entry.cost)
+                step = unfinished.pop(entry.step)
+                step.output, step.marks = entry.fault, ["failed"] if entry.fault else []
+                if entry.cost is None:
+                    step.marks.append("worst case")
+                else:
+                    step.spent = spent_of(entry.cost, priced)
             case steps.ToolBegan() | steps.ToolEnded():
-                new = Step(kind="tool", name=entry.tool, input=_cut(entry.arguments), open=True)
-                if (step := begun.setdefault(("tool", entry.step), new)) is new:
-                    shown.append(step)
-                if isinstance(entry, steps.ToolEnded):
-                    result = entry.result
-                    passages = [f"{source.label}: {source.text}" for source in result.sources]
-                    step.output = _cut("\n\n".join(filter(None, (result.text, *passages))))
-                    step.failed, step.open = result.failed, False
+                new = Step(kind="tool", name=entry.tool, input=entry.arguments)
+                if (step := unfinished.pop(f"tool {entry.step}", new)) is new:
+                    found.append(step)
+                if isinstance(entry, steps.ToolBegan):
+                    unfinished[f"tool {entry.step}"], step.marks = step, ["unfinished"]
+                    continue
+                result, step.changed = entry.result, list(entry.changes)
+                step.output, step.marks = result.text, ["failed"] if result.failed else []
+                step.passages = [Labelled(label=s.label, text=s.text) for s in result.sources]
+            case steps.Posted():
+                found.append(Step(kind="board", changed=[e.key for e in entry.delta.entries]))
             case steps.Noted():
-                shown.append(Step(kind="notice", output=entry.text))
-    return shown
+                found.append(Step(kind="notice", output=entry.text))
+    return found
 
 
-def _cut(text: str) -> str:
-    if len(text) <= _SHOWN_CHARS:
+def _said(message: Message) -> str:
+    calls = (f"calls {call.name}({call.arguments})" for call in message.tool_calls)
+    return "\n".join(filter(None, (message.content, *calls)))
+
+
+def _short(first: str, more: list[Labelled]) -> str:
+    text = "\n\n".join(filter(None, (first, *(f"{part.label}: {part.text}" for part in more))))
+    if len(text) <= _SHORT_CHARS:
         return text
-    half = _SHOWN_CHARS // 2
-    return f"{text[:half]}\n[{len(text) - _SHOWN_CHARS:,} characters left out]\n{text[-half:]}"
+    half = _SHORT_CHARS // 2
+    return f"{text[:half]}\n[{len(text) - _SHORT_CHARS:,} characters left out]\n{text[-half:]}"

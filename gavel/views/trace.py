@@ -1,84 +1,136 @@
-"""A goal's story as `gavel trace --json` prints it."""
+"""A goal's story, by task, attempt and award. The command, the clients and the page render this."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import chain
+from typing import Any
 
-from pydantic import BaseModel
-
-from gavel.coordinator.deliverable import shown_status
-from gavel.coordinator.tasks import Task
-from gavel.protocols import steps
-from gavel.protocols.cost import Cost
-from gavel.views.result import Result
-from gavel.views.story import Spell, Story
-
-
-def trace_fields(story: Story, result: Result, tasks: Iterable[Task]) -> dict[str, object]:
-    fields = result.model_dump() | {
-        "goal": story.state.spec.goal,
-        "parent": story.state.submit.parent,
-        "tasks": [_task_fields(story, task) for task in tasks],
-        "repairs": [repair.incident for repair in story.repairs],
-        "events": [asdict(event) for event in story.timeline],
-    }
-    return {name: _as_json(value) for name, value in fields.items()}
+from gavel.client.service import Archive
+from gavel.coordinator import tasks as held
+from gavel.coordinator.state import GoalState
+from gavel.protocols import events as ev
+from gavel.protocols.award import Role
+from gavel.protocols.board import Incident
+from gavel.views.awards import Award, Recorded, award_of
+from gavel.views.events import Event, Narrator
+from gavel.views.result import Result, TaskOutcome, result_of, task_outcome
+from gavel.views.shape import Shape
+from gavel.views.steps import Spent, spent_of
 
 
-def _task_fields(story: Story, task: Task) -> dict[str, object]:
-    return {
-        "id": task.id,
-        "role": task.role,
-        "skill": task.skill,
-        "do": task.do,
-        "needs": [need.id for need in task.needs],
-        "reviews": task.subject.task.id if task.subject else None,
-        "status": shown_status(story.state, task),
-        "strategy": task.arm,
-        "checks": [str(check) for check in story.state.checks(task)],
-        "reason": task.reason or None,
-        "objections": task.objections,
-        "answer": task.delivered.product.text if task.delivered else None,
-        "spent": task.spent,
-        "attempts": [
-            {
-                "number": attempt.number,
-                "candidate": attempt.candidate,
-                "phase": attempt.phase,
-                "verdict": attempt.judged,
-                "awards": [_spell_fields(spell) for spell in story.spells.get(attempt, ())],
-            }
-            for attempt in task.attempts
-        ],
-    }
+class Attempt(Shape):
+    number: int
+    """From 1. A swarm's candidates share it."""
+    candidate: int
+    phase: held.Phase
+    specialist: str | None
+    model: str | None
+    spent: Spent
+    seconds: float
+    answer: str | None
+    files: list[str]
+    failures: tuple[str, ...]
+    """What the checks found."""
+    verdict: ev.Judged | None
+    awards: list[Award]
 
 
-def _spell_fields(spell: Spell) -> dict[str, object]:
-    return dict(spell.awarded) | {
-        "at": spell.at,
-        "bids": [
-            bid._asdict() | {"score": bid.score, "won": bid is spell.winning_bid}
-            for bid in spell.awarded.bids
-        ],
-        "why": spell.why,
-        "steps": [
-            {"kind": "posted", "keys": [written.key for written in entry.delta.entries]}
-            if isinstance(entry, steps.Posted)
-            else entry
-            for entry in spell.entries()
-            if not isinstance(entry, steps.Ended)
-        ],
-        "end": spell.tally,
-    }
+class Task(TaskOutcome):
+    role: Role
+    skill: str
+    do: str
+    needs: list[str]
+    reviews: str | None
+    """For a review, the task that it judges."""
+    final: bool
+    strategy: ev.Arm
+    criteria: tuple[str, ...]
+    checks: list[str]
+    spent: Spent
+    attempts: list[Attempt]
 
 
-def _as_json(value: object) -> object:
-    """On the wire a named tuple is a bare list, which would tell a reader nothing."""
-    if isinstance(value, Cost):
-        return {"usd": value.usd, "tokens": value.tokens}
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {name: _as_json(item) for name, item in value.items()}
-    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else value
+class Trace:
+    def __init__(self, state: GoalState, records: Iterable[ev.Record] = ()) -> None:
+        """Folds the records into `state`."""
+        self.state = state
+        self.awards: dict[held.Attempt, list[Recorded]] = {}
+        self.events: list[Event] = []
+        self.repairs: list[Incident] = []
+        narrate, by_id = Narrator(state), {}
+        for at, event in ((record.at, event) for record in records for event in record.events):
+            state.apply(event, at)
+            if told := narrate(event):
+                self.events.append(told)
+            match event:
+                case ev.Awarded():
+                    attempt = state.tasks[event.task].attempts[event.attempt]
+                    by_id[event.award] = Recorded(event, at)
+                    self.awards.setdefault(attempt, []).append(by_id[event.award])
+                case ev.Closed():
+                    by_id[event.award].tally, by_id[event.award].ended_at = event.tally, at
+                case ev.Repaired():
+                    self.repairs.append(event.incident)
+
+    def as_json(self, result: Result, only: str | None = None) -> dict[str, Any]:
+        return result.model_dump() | {
+            "goal": self.state.spec.goal,
+            "parent": self.state.submit.parent,
+            "tasks": [task.model_dump(mode="json") for task in self.tasks(only)],
+            "repairs": [repair.model_dump(mode="json") for repair in self.repairs],
+            "events": [asdict(event) for event in self.events],
+        }
+
+    def tasks(self, only: str | None = None) -> list[Task]:
+        """All of them, planning and reviews too, or `only` one with its reviews."""
+        return [
+            self.task(task.id)
+            for task in self.state.tasks.values()
+            if only in (None, task.id, task.subject.task.id if task.subject else None)
+        ]
+
+    def task(self, id: str) -> Task:
+        state, task = self.state, self.state.tasks[id]
+        return Task(
+            **task_outcome(state, task),
+            role=task.role,
+            skill=task.skill,
+            do=task.do,
+            needs=[need.id for need in task.needs],
+            reviews=task.subject.task.id if task.subject else None,
+            final=id in state.finals,
+            strategy=task.arm,
+            criteria=task.spec.criteria if task.spec else (),
+            checks=[str(check) for check in state.checks(task)],
+            spent=spent_of(task.spent, state.priced),
+            attempts=[self._attempt(attempt) for attempt in task.attempts],
+        )
+
+    def _attempt(self, attempt: held.Attempt) -> Attempt:
+        delivered = attempt.delivered
+        return Attempt(
+            number=attempt.number,
+            candidate=attempt.candidate,
+            phase=attempt.phase,
+            specialist=attempt.specialist,
+            model=attempt.model,
+            spent=spent_of(attempt.spent, self.state.priced),
+            seconds=attempt.seconds,
+            answer=delivered.product.text if delivered else None,
+            files=list(delivered.product.files) if delivered else [],
+            failures=delivered.failures if delivered else (),
+            verdict=attempt.judged,
+            awards=[award_of(recorded) for recorded in self.awards.get(attempt, ())],
+        )
+
+
+async def read_trace(goals: Archive, id: str) -> tuple[Trace, Result]:
+    """With the steps of every award."""
+    loaded, records = await goals.load(id), await goals.history(id)
+    trace = Trace(GoalState(id), records)
+    if not trace.state.opened:
+        trace = Trace(loaded.state)
+    logs = await goals.step_logs(id)
+    for recorded in chain(*trace.awards.values()):
+        recorded.log = logs.get(recorded.awarded.award, ())
+    return trace, result_of(trace.state, loaded.waiting)

@@ -10,7 +10,6 @@ from starlette.staticfiles import StaticFiles
 
 from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import UnavailableError
-from gavel.views import board
 from gavel.web.auth import Authentication
 from gavel.web.context import Context
 from gavel.web.errors import Failure, explain_errors, failure
@@ -35,7 +34,7 @@ def make_app(context: Context, resources: Resources) -> FastAPI:
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
-    for module in (goals, events, work, board, market, memory, journal):
+    for module in (goals, events, work, market, memory, journal):
         api.include_router(module.router)
     app.include_router(api)
 

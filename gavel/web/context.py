@@ -21,7 +21,6 @@ from gavel.protocols.errors import InputError, NewerFormatError, UnavailableErro
 from gavel.protocols.messages import Heartbeat
 from gavel.protocols.project import SERVER, Project
 from gavel.views.standings import roll_call
-from gavel.views.story import Story, story_of
 from gavel.web.errors import RefusedError
 from gavel.web.users import Tokens, User
 
@@ -68,23 +67,9 @@ class Context:
         except DamagedError as error:
             is_shown = self.shows(user, error.state)
             raise RefusedError(409, str(error)) if is_shown else no_goal(id) from None
-        self._admit(user, goal.state)
+        if goal.state.deleted or not self.shows(user, goal.state):
+            raise no_goal(id)
         return goal
-
-    async def story(self, user: User, id: str) -> Story:
-        """Like `load`, with the awards from the same reading of the journal, so that they agree."""
-        try:
-            story = story_of(id, await self.goals.history(id), {})
-        except InputError:
-            raise no_goal(id) from None
-        if not story.state.opened:
-            return Story((await self.load(user, id)).state)
-        self._admit(user, story.state)
-        return story
-
-    def _admit(self, user: User, state: GoalState) -> None:
-        if state.deleted or not self.shows(user, state):
-            raise no_goal(state.id)
 
     def shows(self, user: User, state: GoalState) -> bool:
         is_allowed = user.may_see(owner_of(state)) and self.serves(state.project.folder)

@@ -146,7 +146,7 @@ def test_a_run_delivers_and_can_be_looked_into(gavel):
     assert "Paris" not in trace
     (award,) = gavel("trace", result["id"], "--json").json["tasks"][0]["attempts"][0]["awards"]
     assert {bid["model"]: bid["won"] for bid in award["bids"]} == {"cheap": True, "strong": False}
-    prompts = [step["messages"] for step in award["steps"] if step["kind"] == "reserved"]
+    prompts = [step["prompt"] for step in award["steps"] if step["kind"] == "model"]
     assert prompts[1][: len(prompts[0])] == prompts[0]
     cheap = gavel("agents", "--json").json["bidders"][0]
     assert (cheap["slots"], cheap["tokens"] >= result["tokens"]) == (32, True)

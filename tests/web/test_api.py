@@ -15,7 +15,6 @@ from gavel.protocols.board import Dot
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Finding, Source
-from gavel.web.routes import events as stream
 from gavel.web.server import serving
 from support.api import TOKENS, api, finished, one_task
 from support.endpoint import calls
@@ -81,12 +80,16 @@ async def test_a_goal_with_files_is_run_followed_and_fetched(link, tmp_path, end
     assert file.headers["content-type"] == "application/octet-stream"
     assert file.headers["content-disposition"].startswith("attachment;")
     assert "sandbox" in file.headers["content-security-policy"]
-    (award,) = graph["awards"]
-    assert award["started_at"] < award["ended_at"]
-    (full,) = task["history"][0]["awards"]
-    assert [step["name"] for step in full["steps"]] == ["", "read_file", "write_file", ""]
-    assert "The rent is 950." in full["steps"][1]["output"]
-    assert sum(step["tokens"] for step in full["steps"]) == task["tokens"] > 0
+    (award,) = graph["tasks"][0]["attempts"][0]["awards"]
+    assert award["at"] < award["ended_at"]
+    assert "Copied." not in json.dumps(graph)
+    (full,) = task["attempts"][0]["awards"]
+    asked, read, wrote, answered, posted = full["steps"]
+    assert (read["name"], wrote["changed"]) == ("read_file", ["out/é page.html"])
+    assert "The rent is 950." in read["output"]
+    assert "Copy." in asked["input"] and "Copy." not in answered["input"]
+    assert asked["spent"]["tokens"] + answered["spent"]["tokens"] == task["spent"]["tokens"] > 0
+    assert posted["kind"] == "board"
     assert [bid["won"] for bid in full["bids"]] == [True]
     assert [(r["task"], r["answer"]) for r in board["results"]] == [("a", "Copied.")]
     assert [b["specialist"] for b in bidders if b["attempts"]] == ["clerk"]
@@ -227,7 +230,7 @@ async def test_mistakes_are_refused_at_once_and_leave_nothing(
 async def test_a_running_goal_is_live_holds_its_place_and_can_be_steered(
     link, tmp_path, endpoint, monkeypatch
 ):
-    monkeypatch.setattr(stream, "KEEP_ALIVE_SECONDS", 0.05)
+    monkeypatch.setattr("fastapi.routing._PING_INTERVAL", 0.05)
     watching, release = threading.Event(), threading.Event()
 
     def handler(request):
@@ -247,7 +250,7 @@ async def test_a_running_goal_is_live_holds_its_place_and_can_be_steered(
         (path,) = (f"/goals/{reply.json()['id']}" for reply in replies if reply.is_success)
         async with web.ann.stream("GET", f"{path}/events") as events:
             async for line in events.aiter_lines():
-                if line == ": keep-alive" and len(endpoint.requests) == 2:
+                if line == ": ping" and len(endpoint.requests) == 2:
                     watching.set()
                 if line == "event: activity" and watching.is_set():
                     break
@@ -300,7 +303,9 @@ async def test_a_damaged_goal_is_named_and_can_be_deleted(link, tmp_path, endpoi
         id = (await finished(web.ann, one_task()))["id"]
         monkeypatch.setattr("gavel.protocols.limits.AWARD_EXPIRY_SECONDS", 0)
         await link.journal.append(subjects.events(id), b"noise", after=None)
-        assert f"gavel delete {id}" in message(await web.ann.get(f"/goals/{id}"), 409)
+        for part in ("", "/tasks", "/tasks/a", "/board"):
+            assert f"gavel delete {id}" in message(await web.ann.get(f"/goals/{id}{part}"), 409)
+            assert "no goal" in message(await web.bob.get(f"/goals/{id}{part}"), 404)
         for path in (f"/goals/{id}", "/goals/g1"):
             assert message(await web.bob.get(path), 404) == message(await web.bob.delete(path), 404)
         for name, owner in ((id, "ann"), ("g1", "admin")):

@@ -60,7 +60,7 @@ async def test_the_command_does_the_same_through_a_url(link, tmp_path, endpoint)
         steps = [
             step for a in trace.json["tasks"][0]["attempts"][0]["awards"] for step in a["steps"]
         ]
-        assert [s["tool"] for s in steps if s["kind"] == "tool_ended"] == [
+        assert [s["name"] for s in steps if s["kind"] == "tool"] == [
             "read_file",
             "write_file",
         ]

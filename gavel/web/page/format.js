@@ -21,6 +21,10 @@ export function cost({ spent_usd, tokens }) {
   return joined(spent_usd != null && usd(spent_usd), `${compact(tokens)} tokens`);
 }
 
+/** The cost of a task, an attempt, an award or a step. */
+export const costOf = ({ spent }) =>
+  cost({ spent_usd: spent.priced ? spent.usd : null, tokens: spent.tokens });
+
 export function duration(seconds) {
   if (seconds < 9.95) return `${Number(seconds.toFixed(seconds < 1 ? 2 : 1))} s`;
   const all = Math.round(seconds);

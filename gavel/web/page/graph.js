@@ -69,13 +69,14 @@ function cards(stages, edges, graph, page) {
 }
 
 function card({ task, x, y }, graph, page) {
+  const tries = task.attempts.findLast((attempt) => attempt.specialist)?.number;
   return h(
     "button.node",
     { ...opening(task, page), style: { "--x": x, top: `${y}px` } },
     h(
       "span.spread",
       h("strong", task.id),
-      task.attempts > 1 && h("small.retry", `try ${task.attempts}`),
+      tries > 1 && h("small.retry", `try ${tries}`),
     ),
     h("small", task.specialist ?? task.skill, " ", model(task.model)),
     h("small.doing", doing(task, graph, page)),
@@ -86,11 +87,12 @@ const isAsking = (task, page) =>
   page.goal.data.questions.some((question) => question.task === task.id);
 
 function doing(task, graph, page) {
+  const { spent, attempts } = task;
   if (isAsking(task, page)) return "needs approval";
-  if (task.status === "done") return joined("done", task.spent_usd && usd(task.spent_usd));
+  if (task.status === "done") return joined("done", spent.priced && spent.usd && usd(spent.usd));
   if (task.status !== "running") return joined(task.status, task.reason);
-  const award = graph.awards.findLast((award) => award.task === task.id && award.ended_at === null);
-  const said = page.activity.get(award?.id);
+  const award = attempts.flatMap(({ awards }) => awards).findLast((award) => !award.ended_at);
+  const said = page.activity.get(award?.award);
   if (said) return joined(said.text, said.total > 0 && `${said.done} of ${said.total}`);
   return graph.tasks.some((other) => other.reviews === task.id && other.status === "running")
     ? "in review"

@@ -5,7 +5,7 @@ import { get, goalPath, mayPass, request } from "./api.js";
 const RETRY_MS = 2000;
 const MIN_GAP_MS = 250;
 const MAX_GAP_MS = 8000;
-// The server sends a keep-alive every 10 seconds.
+// The server sends a keep-alive every 15 seconds.
 const SILENCE_MS = 35_000;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,7 +1,7 @@
 // One task in full: its attempts, each with its bids, steps, checks and cost.
 
 import { h } from "./dom.js";
-import { cost, count, duration, joined, percent, usd } from "./format.js";
+import { costOf, count, duration, joined, percent, usd } from "./format.js";
 import { markdown } from "./markdown.js";
 import { empty, list, model, status, table } from "./parts.js";
 
@@ -21,7 +21,7 @@ export function taskView(task, page) {
       ids.length > MAX_LINKS && `and ${ids.length - MAX_LINKS} more`,
     );
   return [
-    h("p.facts", status(task.status), joined(task.skill, task.strategy, cost(task))),
+    h("p.facts", status(task.status), joined(task.skill, task.strategy, costOf(task))),
     h("h2", task.id),
     h("p.verbatim", task.do),
     links("Needs", task.needs),
@@ -37,8 +37,8 @@ export function taskView(task, page) {
     ),
     list("Criteria", task.criteria),
     list("The critic still objects", task.objections),
-    task.history.length
-      ? task.history.map(attemptView)
+    task.attempts.length
+      ? task.attempts.map(attemptView)
       : task.answer
         ? h("div.prose", markdown(task.answer))
         : empty("No attempt", "Bids are called once the tasks that it needs are done."),
@@ -57,7 +57,7 @@ function attemptView(attempt) {
       "p.facts",
       attempt.specialist,
       model(attempt.model),
-      joined(cost(attempt), duration(attempt.seconds)),
+      joined(costOf(attempt), duration(attempt.seconds)),
     ),
     (verdict || reasons.length > 0) &&
       h(
@@ -69,7 +69,7 @@ function attemptView(attempt) {
       index > 0 && h("p.facts", `Continued by ${award.agent}`),
       award.reason && !reasons.includes(award.reason) && h("p.notice", award.reason),
       bidsView(award),
-      h("details", h("summary", count(award.steps.length, "step")), award.steps.map(stepView)),
+      stepsView(award.steps.filter((step) => step.kind !== "board")),
     ]),
     attempt.answer &&
       h(
@@ -123,6 +123,9 @@ function bidsView({ bids, why }) {
   ];
 }
 
+const stepsView = (steps) =>
+  h("details", h("summary", count(steps.length, "step")), steps.map(stepView));
+
 function stepView(step) {
   if (step.kind === "notice") return h("p.quiet.step", step.output);
   const isModel = step.kind === "model";
@@ -131,8 +134,8 @@ function stepView(step) {
     h(
       "summary",
       isModel ? "Model call " : h("code", step.name),
-      h("small", " ", isModel && cost(step), " "),
-      step.failed ? status("failed") : step.open && status("unfinished"),
+      h("small", " ", isModel && costOf(step), " "),
+      ["failed", "unfinished"].filter((mark) => step.marks.includes(mark)).map(status),
     ),
     step.input && [h("h4", isModel ? "Prompt" : "Arguments"), h("pre", step.input)],
     step.output && [h("h4", isModel ? "Reply" : "Result"), h("pre", step.output)],

@@ -1,7 +1,7 @@
 // Who worked when: a row for each agent, and a bar for each award.
 
 import { h } from "./dom.js";
-import { cost, duration, joined, percent, whole } from "./format.js";
+import { costOf, duration, joined, percent, whole } from "./format.js";
 import { hue, model, section } from "./parts.js";
 
 const MAX_BARS = 2000;
@@ -15,7 +15,8 @@ const TICK_SECONDS = [
 ];
 const MAX_TICKS = 6;
 
-export function timelineView({ awards }, page) {
+export function timelineView({ tasks }, page) {
+  const awards = tasks.flatMap(awardsOf).sort((a, b) => a.at - b.at);
   if (!awards.length) return null;
   const { bars, seconds } = placed(awards.slice(-MAX_BARS), page.now);
   const step = TICK_SECONDS.find((step) => seconds / step <= MAX_TICKS) ?? seconds / MAX_TICKS;
@@ -47,16 +48,21 @@ export function timelineView({ awards }, page) {
   );
 }
 
+const awardsOf = (task) =>
+  task.attempts.flatMap(({ awards, phase }) =>
+    awards.map((award) => ({ ...award, phase, task: task.id })),
+  );
+
 const isRejected = (award) => award.phase === "rejected" || award.outcome === "failed";
 
 function placed(awards, now) {
-  let origin = awards[0].started_at;
+  let origin = awards[0].at;
   let busyUntil = origin;
   const bars = awards.map((award) => {
-    const end = Math.max(award.ended_at ?? now, award.started_at);
-    origin += Math.max(award.started_at - busyUntil - MAX_IDLE_SECONDS, 0);
+    const end = Math.max(award.ended_at ?? now, award.at);
+    origin += Math.max(award.at - busyUntil - MAX_IDLE_SECONDS, 0);
     busyUntil = Math.max(busyUntil, end);
-    return { award, start: award.started_at - origin, end: end - origin };
+    return { award, start: award.at - origin, end: end - origin };
   });
   return { bars, seconds: Math.max(busyUntil - origin, TICK_SECONDS[0]) };
 }
@@ -82,7 +88,7 @@ function row(agent, bars, seconds, page) {
         tabindex: -1,
         "data-hue": hue(award.model),
         "aria-current": page.panel?.task === award.task,
-        title: joined(award.task, award.model, award.phase, duration(end - start), cost(award)),
+        title: joined(award.task, award.model, award.phase, duration(end - start), costOf(award)),
         style: {
           left: percent(start / seconds),
           width: percent((end - start) / seconds),

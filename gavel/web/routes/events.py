@@ -1,134 +1,114 @@
-"""A goal's events as server-sent events."""
+"""A goal's events as server-sent events: in words, and as records for Gavel's own client."""
 
 import asyncio
-import json
+from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-from fastapi import APIRouter, Header
-from starlette.responses import StreamingResponse
+from fastapi import APIRouter, Depends, Header
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
 from gavel.protocols.errors import BadMessageError, GavelError
+from gavel.protocols.events import RECORD, Event, Record
 from gavel.protocols.messages import ACTIVITY
 from gavel.views.events import Narrator
 from gavel.web.context import Context, TheContext, TheGoal, TheUser
 from gavel.web.users import User
 
-router = APIRouter(prefix="/goals", tags=["goals"])
+router = APIRouter(prefix="/goals/{id}", tags=["goals"])
 
-KEEP_ALIVE_SECONDS = 10.0
 _BACKLOG = 256
+_TOKEN_CHECK_SECONDS = 10.0
 
 
-def frame(name: str, data: object, id: int | None = None) -> str:
-    # JSON has no raw line break, so no text can start a field or an event of its own.
-    return ("" if id is None else f"id: {id}\n") + f"event: {name}\ndata: {json.dumps(data)}\n\n"
+class _Watch(NamedTuple):
+    context: Context
+    user: User
+    state: GoalState
+    after: int
 
 
-@router.get(
-    "/{id}/events",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}},
-)
-async def events(
+async def _watch(
     goal: TheGoal,
     context: TheContext,
     user: TheUser,
     last_event_id: Annotated[int, Header(ge=0)] = 0,
-) -> StreamingResponse:
+) -> AsyncIterator[_Watch]:
+    """A dependency, because a stream that has begun can no longer be refused."""
+    context.check_watchers(user)
+    with context.watching(user):
+        yield _Watch(context, user, GoalState(goal.state.id), last_event_id)
+
+
+@router.get("/events", response_class=EventSourceResponse)
+async def events(watch: Annotated[_Watch, Depends(_watch)]) -> AsyncIterator[ServerSentEvent]:
     """`event`s from the goal's start or after Last-Event-ID, live `activity`, and then `end`."""
-    state = GoalState(goal.state.id)
 
-    async def told() -> AsyncIterator[str]:
-        narrate, number = Narrator(state), 0
-        async for event in context.goals.follow(state):
-            number += 1
-            if (said := narrate(event)) and number > last_event_id:
-                yield frame("event", asdict(said), number)
-
-    def active(body: bytes) -> str | None:
+    def shown(body: bytes) -> object:
         activity = ACTIVITY.decode(body)
-        holding = state.holdings.get(activity.award)
-        if holding is None:
-            return None
-        fields = activity.model_dump(exclude={"spent"}) | {
+        holding = watch.state.holdings.get(activity.award)
+        return holding and activity.model_dump(exclude={"spent"}) | {
             "task": holding.awarded.task,
             "spent_usd": activity.spent.usd if holding.awarded.priced else None,
             "tokens": activity.spent.tokens,
         }
-        return frame("activity", fields)
 
-    return respond(context, user, state, told(), active)
-
-
-def respond(
-    context: Context,
-    user: User,
-    state: GoalState,
-    frames: AsyncIterator[str],
-    active: Callable[[bytes], str | None],
-) -> StreamingResponse:
-    """`frames` follow the goal into `state`, and `active` makes a frame of an agent's activity."""
-    context.check_watchers(user)
-    return StreamingResponse(
-        _merged(context, user, state, frames, active),
-        media_type="text/event-stream",
-        headers={"x-accel-buffering": "no"},
-    )
+    async for frame in _stream(watch, Narrator(watch.state), shown):
+        yield frame
 
 
-async def _merged(
-    context: Context,
-    user: User,
-    state: GoalState,
-    frames: AsyncIterator[str],
-    active: Callable[[bytes], str | None],
-) -> AsyncIterator[str]:
-    queue: asyncio.Queue[str | None] = asyncio.Queue(_BACKLOG)
+@router.get("/journal/events", response_class=EventSourceResponse, include_in_schema=False)
+async def records(watch: Annotated[_Watch, Depends(_watch)]) -> AsyncIterator[ServerSentEvent]:
+    def told(event: Event) -> str:
+        return b64encode(RECORD.encode(Record(at=watch.state.at, events=(event,)))).decode()
+
+    async for frame in _stream(watch, told, lambda body: b64encode(body).decode()):
+        yield frame
+
+
+async def _stream(
+    watch: _Watch, told: Callable[[Event], object], shown: Callable[[bytes], object]
+) -> AsyncIterator[ServerSentEvent]:
+    """`told` gives the data for an event and `shown` for an agent's activity, or else None."""
+    context, user, state, after = watch
+    queue: asyncio.Queue[ServerSentEvent | None] = asyncio.Queue(_BACKLOG)
 
     def hear(body: bytes) -> None:
         # Activity is a passing sight, so a slow reader loses it and never an event.
         with suppress(asyncio.QueueFull, BadMessageError):
-            if text := active(body):
-                queue.put_nowait(text)
+            if data := shown(body):
+                queue.put_nowait(ServerSentEvent(event="activity", data=data))
 
     async def feed() -> None:
-        unsubscribe = await context.link.bus.subscribe(subjects.live(state.id), hear)
+        unsubscribe, number = await context.link.bus.subscribe(subjects.live(state.id), hear), 0
         try:
             # After an outage the stream closes with no `end`, which tells the client to come back.
             with suppress(GavelError):
-                async for text in frames:
-                    await queue.put(text)
-                await queue.put(frame("end", {"status": state.status, "reason": state.reason}))
-            await queue.put(None)
+                async for event in context.goals.follow(state):
+                    number += 1
+                    if (data := told(event)) and number > after:
+                        await queue.put(ServerSentEvent(event="event", data=data, id=str(number)))
+                await context.goals.filed(state)
+                end = {"status": state.status, "reason": state.reason}
+                await queue.put(ServerSentEvent(event="end", data=end))
         finally:
             await unsubscribe()
 
     async def close() -> None:
-        await context.closing.wait()
+        """At the goal's end or the server's, or once the user's token is withdrawn."""
+        while context.tokens.admits(user) and not any(task.done() for task in ends):
+            await asyncio.wait(ends, timeout=_TOKEN_CHECK_SECONDS, return_when="FIRST_COMPLETED")
         await queue.put(None)
 
-    feeding, closing = asyncio.create_task(feed()), asyncio.create_task(close())
+    ends = [asyncio.create_task(feed()), asyncio.create_task(context.closing.wait())]
+    closing = asyncio.create_task(close())
     try:
-        with context.watching(user):
-            yield ": open\n\n"
-            while not (feeding.done() and queue.empty()):
-                if (text := await _next_frame(queue)) is None or not context.tokens.admits(user):
-                    return
-                yield text
-        feeding.result()
+        while (frame := await queue.get()) and context.tokens.admits(user):
+            yield frame
+        await asyncio.gather(*(task for task in ends if task.done()))
     finally:
-        feeding.cancel()
-        closing.cancel()
-
-
-async def _next_frame(queue: asyncio.Queue[str | None]) -> str | None:
-    try:
-        async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-            return await queue.get()
-    except TimeoutError:
-        return ": keep-alive\n\n"
+        for task in (*ends, closing):
+            task.cancel()
