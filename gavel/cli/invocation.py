@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gavel.cli.commands import LOCAL_ONLY, reads_config
-from gavel.cli.output import INTERRUPTED, Output, one_line
+from gavel.cli.output import FAILED, INTERRUPTED, Output, one_line
 from gavel.intake.settings import Settings
-from gavel.protocols.errors import GavelError
+from gavel.protocols.errors import GavelError, InputError
 
 if TYPE_CHECKING:
     from gavel.client.service import Service
@@ -34,6 +34,11 @@ class Invocation:
     goal: str | None = None
     """The goal in hand, for the message after an interruption."""
     parting: str = "interrupted."
+    way_on: str = ""
+    """How to go on with the goal in hand, said after whatever ends the command early."""
+
+    def say_why_it_ends(self, cause: str) -> None:
+        self.output.error("\n".join(filter(None, (cause, self.way_on))), id=self.goal)
 
     @asynccontextmanager
     async def session(self, about: str | None = None) -> AsyncIterator["Service"]:
@@ -71,12 +76,14 @@ def execute(target: str, args: Namespace, output: Output) -> int:
         with redirect_stdout(output.stderr):
             return _run(target, call)
     except asyncio.CancelledError:
-        output.error(call.parting, id=call.goal)
+        call.say_why_it_ends(call.parting)
         return INTERRUPTED
-    except GavelError:
+    except InputError:
         raise
     except Exception as error:
-        raise GavelError(_bug(error, call.settings.home)) from None
+        is_bug = not isinstance(error, GavelError)
+        call.say_why_it_ends(_bug(error, call.settings.home) if is_bug else str(error))
+        return FAILED
 
 
 def _run(target: str, call: Invocation) -> int:
@@ -94,7 +101,7 @@ def _run(target: str, call: Invocation) -> int:
             task.cancel()
         # A wrapper such as `timeout` or `uv run` delivers one Ctrl-C twice.
         elif time.monotonic() > first_at + 0.5:
-            call.output.error(call.parting, id=call.goal)
+            call.say_why_it_ends(call.parting)
             os._exit(INTERRUPTED)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -9,12 +9,14 @@ from gavel.client.service import Service
 from gavel.coordinator.deliverable import work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
+from gavel.protocols.errors import UnavailableError
 from gavel.protocols.messages import Activity
 from gavel.views.events import Event, Narrator
 
 _MAX_TOLD_TASKS = 50
 _MAX_TASK_LINES = 200
 _TOTALS_SECONDS = 5.0
+_MAX_SILENCES = 10
 
 
 class View(Protocol):
@@ -68,7 +70,25 @@ class Lines:
 
 async def follow(session: Service, id: str, output: Output, told_until: float = 0.0) -> GoalState:
     """Show the goal until it is at rest. Events up to the time `told_until` are not told again."""
-    state = GoalState(id)
+    silences = 0
+    while True:
+        state = GoalState(id)
+        try:
+            await _show(session, state, output, told_until)
+        except UnavailableError as error:
+            from gavel.cluster.nats.channel import UnansweredError
+
+            # To a machine that wakes from suspension, NATS seems to have long been silent.
+            silences = 1 if state.at > told_until else silences + 1
+            if not isinstance(error.__cause__, UnansweredError) or silences > _MAX_SILENCES:
+                raise
+            told_until = max(told_until, state.at)
+            output.note("Gavel's stack has not answered for a while. Waiting for it.")
+        else:
+            return state
+
+
+async def _show(session: Service, state: GoalState, output: Output, told_until: float) -> None:
     narrate = Narrator(state)
     view: View = Lines(state, output)
     if output.is_terminal:
@@ -86,4 +106,3 @@ async def follow(session: Service, id: str, output: Output, told_until: float = 
         await session.follow(state, hear, view.show)
     finally:
         view.close()
-    return state

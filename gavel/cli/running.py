@@ -104,8 +104,9 @@ def _hold(call: Invocation, id: str) -> None:
     call.goal = id
     call.parting = (
         "interrupted. Finished steps are kept; calls in flight cost their worst case and are made "
-        f"again. To go on: {command_line(call, f'resume {id}')}"
+        "again."
     )
+    call.way_on = f"To go on: {command_line(call, f'resume {id}')}"
 
 
 async def _see_through(
@@ -137,7 +138,11 @@ async def _ask(output: Output, session: Service, state: GoalState) -> bool:
                 output.note("")
                 return answered
             reply = line.strip().lower()
-        await session.answer(state.id, [question.id], approved=reply in ("y", "yes"))
+        try:
+            await session.answer(state.id, [question.id], approved=reply in ("y", "yes"))
+        except InputError as error:
+            # It was answered elsewhere meanwhile, and the goal has gone on.
+            output.note(str(error))
         answered = True
     return answered
 
