@@ -16,7 +16,9 @@ _DECODER = json.JSONDecoder()
 # A list in the middle of a line is more likely a citation or code, unless it holds objects.
 _OBJECT_START = re.compile(r'(?=\{\s*["}]|\[\s*\{)|^[ \t]*(?=\[\s*["\[\]\d-])', re.MULTILINE)
 _ANY_START = re.compile(
-    r'(?=\{\s*["}]|\[)|^ *```\w*\s++(?=(?:".*"|-?\d[\d.eE+-]*|true|false|null)\s*```)', re.MULTILINE
+    r'(?=\{\s*["}]|\[\s*(?:["\[\]{\d-]|true|false|null))'
+    r'|^ *```\w*\s++(?=(?:".*"|-?\d[\d.eE+-]*|true|false|null)\s*```)',
+    re.MULTILINE,
 )
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _CITATION = re.compile(r"\[\d+\] ")

@@ -48,6 +48,7 @@ def failures(tmp_path):
         ({"schema": PRICE}, 'It is {"eur": 1}.', '{"eur": NaN}', "is not JSON"),
         ({"schema": PRICE}, 'As {"a": 1} shows: {"eur": 1}', '{"a": [{"eur": 1},,', "is not JSON"),
         ({"schema": {"type": "array"}}, "As [1] says, they are [2, 3].", "None.", "is not JSON"),
+        ({"schema": {"type": "array"}}, "Sorted [by size:\n```\n[2]\n```", "[2", "is not JSON"),
         ({"schema": {"type": "number"}}, "It is:\n```\n4.5\n```", '```\n"4"\n```', "'number'"),
         ({"schema": {"type": "null"}}, "null", "0", "'null'"),
         ({"run": "seq 9999; grep 42 gavel-answer.txt"}, "42", "41", "9998\n9999"),

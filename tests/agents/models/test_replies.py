@@ -56,6 +56,8 @@ async def test_wrapped_json_is_accepted_unchanged(serve, endpoint):
         ('{"tasks": [{"id": "a"},, {"id": "b"}]}', None),
         ("Sources:\n[1] offers.pdf", None),
         pytest.param('{"a":' * 100_000, None, id="too deep"),
+        pytest.param('x {"a"}' * 300_000, None, id="many broken"),
+        pytest.param('x {"a' + "{" * 1_000_000, None, id="never closed"),
     ],
 )
 def test_find_json(text, found):
