@@ -33,11 +33,10 @@ async def run_checks(
     wanted = {check.file.removeprefix("./") for check in checks if check.file}
     for check in checks:
         if check.run is not None:
-            from gavel.agents.checks.run_check import run_check
+            from gavel.agents.checks.run_check import RunCheck
 
-            failure = await run_check(
-                check.run, product, workspace, await asyncio.to_thread(sandbox), wanted
-            )
+            run = RunCheck(check.run, product, workspace, await asyncio.to_thread(sandbox))
+            failure = await run.failure(wanted)
         elif check.matches is not None:
             failure = await _check_matches(check.matches, product.answer)
         elif check.json_schema is not None:

@@ -45,14 +45,7 @@ class _Run(NamedTuple):
         return Counter(name for name, its_end in self.tests or () if its_end == end)
 
 
-async def run_check(
-    command: str, product: Product, workspace: Workspace, sandbox: Sandbox, wanted: Collection[str]
-) -> str | None:
-    """`wanted` are the files that the user asked to have written."""
-    return await _Check(command, product, workspace, sandbox).failure(wanted)
-
-
-class _Check:
+class RunCheck:
     def __init__(
         self, command: str, product: Product, workspace: Workspace, sandbox: Sandbox
     ) -> None:
@@ -73,6 +66,7 @@ class _Check:
         )
 
     async def failure(self, wanted: Collection[str]) -> str | None:
+        """`wanted` are the files that the user asked to have written."""
         if losses := await self._losses(wanted):
             return (
                 f"The work removes or changes the user's own tests: {'; '.join(losses)}. Put them "

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,6 @@ from gavel.protocols import subjects
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.errors import NewerFormatError, StorageFullError, UnavailableError
 from gavel.protocols.ports import Journal, Meter
-from gavel.protocols.product import Finding
 
 _BATCH = 64
 _CANDIDATES = 50
@@ -30,11 +30,6 @@ _TEXT_CHARS = 1000
 _STEM_CHARS = 6
 _KEYWORD_SHARE = 0.6
 _MIN_LINE_KEYWORDS = 3
-
-
-class Recalled(NamedTuple):
-    findings: list[Finding]
-    warning: str | None = None
 
 
 class Found(NamedTuple):
@@ -83,7 +78,7 @@ class Memory:
             if config.index == "weaviate"
             else EmbeddedIndex(folder, model)
         )
-        self._copies: dict[str, _Copy] = {}
+        self._copy = lru_cache(_KEPT_SPACES)(_Copy)
         self._failure = ""
         self._retry_at = 0.0
 
@@ -95,15 +90,15 @@ class Memory:
         meter: Meter,
         now: float,
         progress: Progress = lambda what, done, total: None,
-    ) -> Recalled:
+    ) -> Found:
         """The relevant findings, the best first, each counted as recalled."""
         if not self._config.enabled:
-            return Recalled([])
-        records, warning = await self.search(space, query, limit, meter, progress)
+            return Found([])
+        found = await self.search(space, query, limit, meter, progress)
         with suppress(StorageFullError):
-            for record in records:
+            for record in found.records:
                 await store.count_recall(self._journal, space, record.id, now)
-        return Recalled([record.finding for record in records], warning)
+        return found
 
     async def search(
         self,
@@ -149,12 +144,6 @@ class Memory:
 
     async def close(self) -> None:
         await self._index.close()
-
-    def _copy(self, token: str) -> _Copy:
-        copy = self._copies[token] = self._copies.pop(token, _Copy(token))
-        if len(self._copies) > _KEPT_SPACES:
-            del self._copies[next(iter(self._copies))]
-        return copy
 
     async def _search(
         self, copy: _Copy, query: str, limit: int, meter: Meter, progress: Progress

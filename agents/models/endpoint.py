@@ -9,7 +9,7 @@ from gavel.agents.models.apis import chat, responses
 from gavel.agents.models.apis.dialect import Incoming, Outgoing, first_dialect
 from gavel.agents.models.capacity import Capacity, may_exceed
 from gavel.agents.models.connection import Connection, NoAnswerError, key_of
-from gavel.agents.models.model import Model, Prepared
+from gavel.agents.models.model import Prepared
 from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
 from gavel.agents.models.refusals import Refusal
 from gavel.agents.models.servers import Quirks, quirks_of
@@ -20,11 +20,6 @@ from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
 
 _MAX_QUOTED_BYTES = 500
-
-
-def open_model(name: str, config: ModelConfig, environ: Mapping[str, str]) -> Model:
-    """Instant: nothing is connected before the first `send`."""
-    return _EndpointModel(name, config, environ)
 
 
 def quote(text: str, key: str) -> str:
@@ -39,7 +34,7 @@ class _Body(NamedTuple):
     most_input_tokens: int
 
 
-class _EndpointModel:
+class EndpointModel:
     def __init__(self, name: str, config: ModelConfig, environ: Mapping[str, str]) -> None:
         self.name = name
         self.price: Price | None = config.price

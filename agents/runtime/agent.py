@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 from typing import Any
 
-from gavel.agents.models.endpoint import open_model
+from gavel.agents.models.endpoint import EndpointModel
 from gavel.agents.models.model import Model
 from gavel.agents.models.window import size
 from gavel.agents.redaction import Redactor
@@ -115,7 +115,7 @@ async def open_agent(
         stack.push_async_callback(resources.close)
         models = {}
         for name in settings.models or config.models:
-            models[name] = open_model(name, config.models[name], environ)
+            models[name] = EndpointModel(name, config.models[name], environ)
             stack.push_async_callback(models[name].close)
         extra_tools: Sequence[Tool] = ()
         if settings.mcp:

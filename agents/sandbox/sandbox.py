@@ -9,13 +9,11 @@ import tempfile
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from gavel.agents.sandbox import limiter
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import InputError, UnavailableError
-
-Cap = Literal["time", "memory", "processes", "file size", "disk", "output"]
 
 MAX_COMMAND_BYTES = 1024 * 1024
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -27,7 +25,6 @@ class Ran(NamedTuple):
     """Never 0 if a cap stopped the command."""
     output: str
     """stdout and stderr as they came, then a line that names the cap, if one stopped it."""
-    stopped_by: Cap | None = None
 
 
 class Sandbox(ABC):
@@ -96,7 +93,7 @@ class Sandbox(ABC):
             return Ran(code, output)
         setting = _SETTINGS[cap]
         limit = f"[sandbox] {setting} = {getattr(self.config, setting):g}"
-        return Ran(code or 1, f"{output}\nStopped at the cap on {cap} ({limit}).".lstrip(), cap)
+        return Ran(code or 1, f"{output}\nStopped at the cap on {cap} ({limit}).".lstrip())
 
     def _order(self, argv: list[str], env: dict[str, str], folder: Path, scratch: Path) -> str:
         caps = self.config
@@ -120,7 +117,7 @@ def own_script(path: str) -> list[str]:
     return [sys.executable, "-I", "-S", "-B", path]
 
 
-_SETTINGS: dict[Cap, str] = {
+_SETTINGS = {
     "time": "timeout_seconds",
     "memory": "memory_mb",
     "processes": "processes",

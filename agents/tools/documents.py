@@ -74,9 +74,10 @@ async def read_documents(work: Work, path: str = "", start: int = 1, count: int 
 async def recall(work: Work, query: str, limit: int = RECALLED) -> ToolResult:
     """Find the best of what earlier goals verified, up to `limit` findings."""
     resources, limit = work.agent.resources, min(max(limit, 1), _MAX_RECALLED)
-    findings, warning = await (await resources.memory()).recall(
+    records, warning = await (await resources.memory()).recall(
         work.brief.space, query, limit, work.recorder, resources.clock(), work.line.show
     )
+    findings = [record.finding for record in records]
     # A line for each source, and then the warning.
     lines = [" ".join(finding.claim.split()) for finding in findings] + [warning or ""]
     return ToolResult(text="\n".join(lines), sources=tuple(f.source for f in findings))

@@ -44,9 +44,8 @@ class Web:
                 trusted = WebConfig(allowed_networks=("0.0.0.0/0", "::/0"), max_redirects=0)
                 hits = await search_searxng(query, self._downloader(trusted), config)
             else:
-                hits = await invoke(
-                    search_ddgs, query, _HITS_TO_FILTER if domains else _HITS, config
-                )
+                count = _HITS_TO_FILTER if domains else _HITS
+                hits = await invoke(search_ddgs, query, count, config)
         return hits[:_HITS]
 
     async def fetch(self, url: str, *, whole: bool = False) -> list[Source]:

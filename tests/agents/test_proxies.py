@@ -14,7 +14,7 @@ from gavel.agents.memory.embedding import EndpointEmbedder
 from gavel.agents.memory.index import Entry
 from gavel.agents.memory.weaviate import WeaviateIndex
 from gavel.agents.models.connection import Connection
-from gavel.agents.models.endpoint import open_model
+from gavel.agents.models.endpoint import EndpointModel
 from gavel.agents.proxies import is_loopback
 from gavel.agents.tools.mcp.toolset import mcp_tools
 from gavel.client.http import open_api
@@ -135,7 +135,7 @@ def test_loopback_is_known_in_every_spelling():
 async def test_a_proxy_that_is_asked_for_a_tunnel_is_not_shown_the_key(server):
     environ = {"HTTPS_PROXY": f"http://127.0.0.1:{server.server_port}", "KEY": "sk-mine"}
     config = ModelConfig(base_url="https://far.invalid/v1", model="m", api_key_env="KEY")
-    endpoint = open_model("far", config, environ)
+    endpoint = EndpointModel("far", config, environ)
     fault = await fault_of(endpoint)
     await endpoint.close()
     assert (server.requests, fault.cost) == (["far.invalid:443"], FREE)

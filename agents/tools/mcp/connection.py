@@ -89,7 +89,9 @@ class Connection:
         self._failure = f"no answer within start_seconds = {self._config.start_seconds:g}"
         self.end()
 
-    def _stdio(self) -> Transport:
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        """Keeps the end of the process's stderr, whose closing also tells of its death."""
         config = self._config
         names = (*_INHERITED, *config.env)
         passed = {name: self._environ[name] for name in names if name in self._environ}
@@ -100,11 +102,6 @@ class Connection:
             env=passed | config.set_env,
             cwd=config.cwd,
         )
-        return self._watched(parameters)
-
-    @asynccontextmanager
-    async def _watched(self, parameters: StdioServerParameters) -> AsyncIterator[Any]:
-        """Keep the end of the process's stderr, whose closing also tells of its death."""
         loop = asyncio.get_running_loop()
         reading, writing = os.pipe()
         loop.add_reader(reading, self._read_stderr, reading)

@@ -88,9 +88,9 @@ async def memory(link, config, tmp_path, embedder):
 
 
 async def claims(memory, query, space=SPACE, limit=5):
-    findings, warning = await memory.recall(space, query, limit, Tab(), APRIL)
+    records, warning = await memory.recall(space, query, limit, Tab(), APRIL)
     assert warning is None
-    return [found.claim for found in findings]
+    return [record.finding.claim for record in records]
 
 
 async def test_an_index_keeps_spaces_apart_and_takes_vectors_late(index):
@@ -117,8 +117,8 @@ async def test_a_later_goal_recalls_what_is_relevant_with_its_source(link, memor
 
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT, CATS, KEYS], "g1", MARCH)
     (found,), _ = await memory.recall(SPACE, "kittens welcome", 5, Tab(), APRIL)
-    assert found.source.label == "lease.pdf, page 2, recalled, read on 2026-03-01"
-    assert found.source.id == CATS.source.id
+    assert found.finding.source.label == "lease.pdf, page 2, recalled, read on 2026-03-01"
+    assert found.finding.source.id == CATS.source.id
     assert await claims(memory, "What is the rent?") == [RENT.claim]
     assert await claims(memory, "How many euros does a flight to Lisbon cost?") == []
     assert await claims(memory, "kittens welcome", space="someone else") == []
@@ -136,11 +136,11 @@ async def test_recalls_are_counted_and_searches_are_not(link, memory):
 async def test_the_forgotten_stay_forgotten(link, memory):
     other = finding("Rent rises yearly with inflation")
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT, other], "g1", MARCH)
-    recalled, _ = await memory.recall(SPACE, "monthly rent", 1, Tab(), APRIL)
+    (recalled,), _ = await memory.recall(SPACE, "monthly rent", 1, Tab(), APRIL)
     assert await store.forget(link.journal, SPACE, ids=[store.record_id(RENT)]) == 1
 
     await store.count_recall(link.journal, SPACE, store.record_id(RENT), APRIL)
-    await store.remember(link.journal, DEFAULTS, SPACE, recalled, "g2", APRIL)
+    await store.remember(link.journal, DEFAULTS, SPACE, [recalled.finding], "g2", APRIL)
     assert await claims(memory, "rent", limit=1) == [other.claim]
 
 
@@ -148,7 +148,7 @@ async def test_without_embeddings_keywords_recall_and_vectors_follow(link, memor
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT, CATS], "g1", MARCH)
     embedder.is_down = True
     (found,), warning = await memory.recall(SPACE, "monthly rent", 5, Tab(), APRIL)
-    assert found.claim == RENT.claim
+    assert found.finding.claim == RENT.claim
     assert "keywords only" in warning
     embedder.is_down = False
     assert await claims(memory, "kittens welcome") == [CATS.claim]

@@ -1,6 +1,6 @@
 import pytest
 
-from gavel.agents.models.endpoint import open_model
+from gavel.agents.models.endpoint import EndpointModel
 from gavel.protocols.config.models import ModelConfig
 from support.endpoint import Endpoint, in_turn
 
@@ -22,7 +22,7 @@ async def serve(endpoint):
             endpoint.handler = in_turn(*replies)
         usual = {"base_url": endpoint.url, "input_usd_per_mtok": 1, "output_usd_per_mtok": 2}
         config = ModelConfig(model="fake", **(usual | settings))
-        opened.append(open_model(name, config, environ or {}))
+        opened.append(EndpointModel(name, config, environ or {}))
         return opened[-1]
 
     yield open_with

@@ -80,7 +80,7 @@ def test_opening_a_model_imports_nothing_heavy():
     script = """
 import sys
 from gavel.agents.models import choice, endpoint
-endpoint.open_model("a", choice.ModelConfig(model="a"), {})
+endpoint.EndpointModel("a", choice.ModelConfig(model="a"), {})
 sys.exit(", ".join({"openai", "aiohttp", "genai_prices"} & set(sys.modules)) or None)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

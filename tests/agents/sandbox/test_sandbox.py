@@ -97,7 +97,7 @@ async def test_ordinary_work_runs_even_below_a_project(run, folder):
         "    asyncio.run(asyncio.to_thread(shutil.copy2, __file__, tmp_path))\n"
     )
     ran = await run("python3 -m pytest -q && echo é > made && echo oops >&2 && exit 3")
-    assert (ran.exit_code, ran.stopped_by) == (3, None), ran.output
+    assert ran.exit_code == 3, ran.output
     assert "1 passed" in ran.output
     assert ran.output.endswith("oops\n")
     assert (folder / "made").read_text() == "é\n"
@@ -174,7 +174,7 @@ HOG = python("import time; held = b'x' * 50_000_000; time.sleep(10)")
 )
 async def test_caps(run, cap, setting, command):
     ran = await run(command, **setting)
-    assert ran.stopped_by == cap
+    assert f"Stopped at the cap on {cap} (" in ran.output
     assert ran.exit_code != 0
     assert next(iter(setting)) in ran.output
     assert len(ran.output) < 1200
