@@ -25,6 +25,7 @@ _THREADS = min(os.cpu_count() or 1, 8)
 _RETRY_SECONDS = 60
 _LOAD_SECONDS = 300
 _CALL_SECONDS = 60
+_PLAIN_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
 _TOKENIZER_FILES = ("config", "tokenizer", "tokenizer_config", "special_tokens_map")
 
 
@@ -195,10 +196,16 @@ class EndpointEmbedder:
         """Vectors or what went wrong, in our own words, since an endpoint's may quote the key."""
         import openai
 
+        # The SDK makes headers of OPENAI_* variables, which belong with OPENAI_API_KEY alone.
+        foreign = self._client.default_headers if self._key_name != "OPENAI_API_KEY" else ()
+        left_out = {name: openai.omit for name in foreign if name not in _PLAIN_HEADERS}
         try:
             async with asyncio.timeout(_CALL_SECONDS):
                 response = await self._client.embeddings.with_raw_response.create(
-                    model=self._config.embedding_model, input=list(texts), encoding_format="float"
+                    model=self._config.embedding_model,
+                    input=list(texts),
+                    encoding_format="float",
+                    extra_headers=left_out,
                 )
             body = response.http_response.json()
             items = sorted(body["data"], key=lambda item: item.get("index") or 0)

@@ -131,13 +131,16 @@ async def test_the_real_model_finds_a_paraphrase_and_is_downloaded_once(tmp_path
 
 
 @pytest.fixture
-async def endpoint(tmp_path):
+async def endpoint(tmp_path, monkeypatch):
     """Gives an embedder whose endpoint answers with this status and body."""
     runners, embedders = [], []
+    monkeypatch.setenv("OPENAI_ORG_ID", "not for this host")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Gateway-Key: not for this host")
 
     async def start(status, body):
         async def answer(request):
             assert request.headers["Authorization"] == "Bearer none"
+            assert "not for this host" not in request.headers.values()
             return web.json_response(body, status=status)
 
         app = web.Application()
