@@ -9,7 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from gavel.cluster.embedded.local_model.fetching import LocalModelServer, fetch_local_model
+from gavel.cluster.embedded.local_model.fetching import fetch_local_model
+from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.cluster.embedded.nats_binary import default_cache
 
 FIRMS = ("Alder", "Birch", "Cedar", "Dune", "Elm", "Fjord", "Grove", "Heath", "Iris", "Juniper")

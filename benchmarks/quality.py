@@ -29,7 +29,8 @@ import gavel
 from gavel.agents.memory.embedding import make_embedder
 from gavel.agents.sandbox import find_sandbox
 from gavel.agents.specialists.coder_reading import code_in
-from gavel.cluster.embedded.local_model.fetching import LocalModelServer, fetch_local_model
+from gavel.cluster.embedded.local_model.fetching import fetch_local_model
+from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.config.sandbox import SandboxConfig

@@ -56,7 +56,7 @@ class ApiProcess:
 
     async def follow(self, request: StartWorkers | None) -> None:
         """Take on the agents' config. Only `gavel up` says who the admin is."""
-        if self._request and request and _basis(self._request) != _basis(request):
+        if self._request and request and _settings_of(self._request) != _settings_of(request):
             before = self._request.surroundings.environ
             admin = {"GAVEL_TOKEN": before["GAVEL_TOKEN"]}
             await self._change(request, before | request.surroundings.environ | admin)
@@ -84,7 +84,8 @@ class ApiProcess:
         around = request.surroundings.model_copy(update={"environ": environ})
         request = request.model_copy(update={"surroundings": around})
         async with self._changing:
-            if not (self._request and _gist(self._request) == _gist(request) and self.processes()):
+            current = self._request and self.processes() and _settings_and_tokens(self._request)
+            if current != _settings_and_tokens(request):
                 await self.stop()
                 await self._start(request)
                 self._request = request
@@ -130,12 +131,12 @@ class ApiProcess:
         return Outcome(failure=f"The API did not start. See {self._home.stderr} for why.")
 
 
-def _basis(request: StartWorkers) -> list[object]:
+def _settings_of(request: StartWorkers) -> list[object]:
     """The API reads its users from the config file by itself, and runs none of a plugin's code."""
     config = request.config.model_dump(exclude={"users"})
     return [config, request.specialists, request.project, request.variables]
 
 
-def _gist(request: StartWorkers) -> list[object]:
+def _settings_and_tokens(request: StartWorkers) -> list[object]:
     tokens = ["GAVEL_TOKEN", *(user.token_env for user in request.config.users.values())]
-    return [*_basis(request), *map(request.surroundings.environ.get, tokens)]
+    return [*_settings_of(request), *map(request.surroundings.environ.get, tokens)]

@@ -48,6 +48,8 @@ class State(Message):
     """The agents of the project that asks."""
     pinned: dict[str, bool]
     """For each project that has agents, whether they stay up."""
+    processes: tuple[Process, ...] = ()
+    """The home's and the project's. An actor is listed once it is ready."""
     port: int
     token: str
 
@@ -102,14 +104,6 @@ class OpenApi(Message):
 class ApiOpen(Message):
     url: str
     metrics_url: str
-
-
-class ListProcesses(Message):
-    pass
-
-
-class Processes(Message):
-    processes: tuple[Process, ...]
 
 
 class Notice(Message):

@@ -15,7 +15,7 @@ from pathlib import Path
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.home import Address, Home
 from gavel.cluster.embedded.nats_server import NatsServer
-from gavel.cluster.embedded.project_workers import ProjectWorkers, keep
+from gavel.cluster.embedded.project_workers import ProjectWorkers, keep_mending
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Done, Failed, Line, parent_socket
 from gavel.cluster.telemetry import logs
@@ -123,8 +123,6 @@ class Daemon:
                 await project.api.open(workers)
                 outcome = project.api.outcome
                 line.send(control.ApiOpen(url=outcome.url, metrics_url=outcome.metrics_url))
-            case control.ListProcesses():
-                line.send(control.Processes(processes=tuple(self._processes(project))))
             case control.Stop():
                 self._stop("asked to")
                 line.send(self._farewell())
@@ -171,25 +169,22 @@ class Daemon:
         await asyncio.wait([stopping])
 
     def _farewell(self) -> control.Farewell:
-        return control.Farewell(last_pid=self._last_pid() if self._stopping.is_set() else None)
-
-    def _last_pid(self) -> int:
-        return self._reaper_pid if os.getppid() == self._reaper_pid else os.getpid()
+        last_pid = self._reaper_pid if os.getppid() == self._reaper_pid else os.getpid()
+        return control.Farewell(last_pid=last_pid if self._stopping.is_set() else None)
 
     def _state(self, folder: str) -> control.State:
         own, projects = self._projects.get(folder), self._projects.items()
+        processes = [Process("daemon", "daemon", os.getpid()), *(own.processes() if own else ())]
+        if pid := self._nats.pid:
+            processes.append(Process("nats", "nats-server", pid))
         return control.State(
             access=own.access if own else self._nats.access,
             running=own.running() if own else None,
             pinned={name: p.workforce.pinned for name, p in projects if p.workforce.request},
+            processes=tuple(processes),
             port=self._address.port,
             token=self._address.token,
         )
-
-    def _processes(self, project: ProjectWorkers | None) -> list[Process]:
-        nats = [Process("nats", "nats-server", pid)] if (pid := self._nats.pid) else []
-        workers = project.processes() if project else []
-        return [Process("daemon", "daemon", os.getpid()), *nats, *workers]
 
     async def _keep_nats(self) -> None:
         async def mend() -> None:
@@ -197,7 +192,7 @@ class Daemon:
                 log.warning("restarting nats-server")
                 await asyncio.to_thread(self._nats.start)
 
-        await keep(mend)
+        await keep_mending(mend)
         self._stop("nats-server could not be restarted")
 
 

@@ -29,8 +29,8 @@ _MAX_NAMED = 5
 log = get_logger()
 
 
-async def keep(mend: Callable[[], Awaitable[None]]) -> None:
-    """Mend over and over. Returns when that has failed too often in a row."""
+async def keep_mending(mend: Callable[[], Awaitable[None]]) -> None:
+    """Returns when mending has failed too often in a row."""
     failures = 0
     while failures < MAX_FAILED_RESTARTS:
         await asyncio.sleep(WATCH_SECONDS * 2**failures)
@@ -54,7 +54,8 @@ class ProjectWorkers:
         self._reloading = asyncio.Lock()
         self._refused: tuple[Stamps, str] = ({}, "")
         """The files as they were when they last failed to load, and why they did."""
-        self._menders = [asyncio.create_task(keep(p.mend)) for p in (self.workforce, self.api)]
+        parts = (self.workforce, self.api)
+        self._menders = [asyncio.create_task(keep_mending(part.mend)) for part in parts]
 
     async def broken(self) -> None:
         """Return if something cannot be mended, so that no command waits on it for ever."""

@@ -8,7 +8,11 @@ import ctypes
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
+
+# Now, since by the time that `kill_tree` needs it, an upgrade may have taken it away.
+import psutil  # noqa: F401
 
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.nodes.processes import kill_tree
@@ -48,11 +52,9 @@ def _outlive(daemon_pid: int, home: Home) -> None:
     home.withdraw_address()
     kill_tree(os.getpid())
     home.clear_scratch()
-    try:
+    with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-    except ChildProcessError:
-        return
 
 
 if __name__ == "__main__":

@@ -80,11 +80,8 @@ class Stack:
             self.api = await line.expect(control.ApiOpen)
 
     async def processes(self) -> list[Process]:
-        """The home's and the project's. An actor is listed once it is ready."""
-        async with self._call() as line:
-            line.send(control.ListProcesses())
-            listed = (await line.expect(control.Processes)).processes
-        return [process for process in listed if is_running(process.pid)]
+        await self.look()
+        return [process for process in self._state.processes if is_running(process.pid)]
 
     async def is_lost_within(self, seconds: float) -> bool:
         """Whether the daemon has gone, or has given the project's workers up."""

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.embedded.local_model.fetching import LocalModelServer
+from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.cluster.nats.lease import HOLDER
-from gavel.cluster.nodes.jobs import ClusterSpec, Process, jobs_of
+from gavel.cluster.nodes.jobs import ClusterSpec, Process
 from gavel.cluster.ray.driver_process import DriverProcess, StartRay
 from gavel.cluster.ray.internals import private_environ
 from gavel.cluster.telemetry.logs import get_logger
@@ -110,7 +110,7 @@ class Workforce:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _start_ray(self, request: StartWorkers) -> DriverProcess:
-        ray = StartRay(logs=str(self._home.logs), actors=len(jobs_of(self._spec(request, 0))))
+        ray = StartRay(logs=str(self._home.logs), actors=len(self._spec(request, 0).jobs()))
         self._scratch, environ = self._home.make_scratch(), request.surroundings.environ
         with self._home.stderr.open("ab") as output:
             return DriverProcess(

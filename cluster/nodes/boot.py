@@ -15,7 +15,7 @@ from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.cluster.nodes.scratch import scratch_folder
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import instrumented_agent, instrumented_coordinator
-from gavel.cluster.telemetry.reporting import relaying_logs
+from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment
 
 # macOS reports no hard limit, but may refuse more than the second of these.
@@ -55,8 +55,13 @@ async def run_agent(
 
 @asynccontextmanager
 async def _joined(deployment: Deployment, name: str) -> AsyncIterator[Link]:
+    loop = asyncio.get_running_loop()
     async with connect(deployment.nats, name) as link:
-        with relaying_logs(link.bus) if deployment.relay_logs else nullcontext():
+
+        def send(line: bytes) -> None:
+            loop.call_soon_threadsafe(link.bus.publish, subjects.LOGS, line)
+
+        with logs.copied_to(send) if deployment.relay_logs else nullcontext():
             yield link
 
 

@@ -56,6 +56,11 @@ class ClusterSpec(Wire):
         # Last, because a coordinator waits only briefly for its agents before it plans.
         return sizes | {None: (2, 2) if self.standby else (1, 1)}
 
+    def jobs(self) -> list["Job"]:
+        """With every specialist at its fewest."""
+        sizes = self.sizes().items()
+        return [self.job(name, replica) for name, (fewest, _) in sizes for replica in range(fewest)]
+
     def job(self, specialist: str | None, replica: int) -> "Job":
         deployment, cpus, memory_mb = self.deployment, DEFAULT_CPUS, 0
         if specialist is not None:
@@ -110,10 +115,6 @@ class Job(Wire):
     cpus: float
     memory_mb: int
 
-    @property
-    def label(self) -> str:
-        return self.id.label
-
     def as_text(self) -> str:
         """Not pickled, so that during an upgrade a node of another version can still read it."""
         return json.dumps(self.model_dump(exclude_unset=True))
@@ -133,12 +134,6 @@ class Status(NamedTuple):
 
 class Process(NamedTuple):
     role: str
-    """daemon, nats, model, supervisor, ray, coordinator or agent."""
+    """daemon, nats, api, model, supervisor, ray, coordinator or agent."""
     name: str
     pid: int
-
-
-def jobs_of(spec: ClusterSpec) -> list[Job]:
-    """With every specialist at its fewest."""
-    sizes = spec.sizes().items()
-    return [spec.job(name, replica) for name, (fewest, _) in sizes for replica in range(fewest)]

@@ -34,17 +34,17 @@ class Member:
         """Whether Ray has found it a node."""
         self._actor = actor
         self._placement = placement
-        self._tending: asyncio.Task[None] | None = None
+        self._watching: asyncio.Task[None] | None = None
 
     @property
     def started(self) -> bool:
-        return self._tending is not None
+        return self._watching is not None
 
     @property
     def ready(self) -> bool:
         return self.status is not None and self.status.ready
 
-    async def greet(self, seconds: float) -> None:
+    async def await_answer(self, seconds: float) -> None:
         """Wait this long for the actor's first sign of life."""
         with suppress(TimeoutError):
             with suppress(RayError):
@@ -53,12 +53,12 @@ class Member:
 
     def watch(self) -> None:
         """Look after it from now on, whether or not it is ready."""
-        self._tending = asyncio.create_task(self._tend())
+        self._watching = asyncio.create_task(self._replace_if_stuck())
 
     async def start(self) -> None:
         """Return once the node is ready, or has had to queue for a place in a shared cluster."""
         if seconds := self._placement.patience_seconds:
-            await self.greet(seconds)
+            await self.await_answer(seconds)
             if self.status and self.status.failure:
                 raise self._start_error(self.status.failure)
             if not self.placed:
@@ -87,8 +87,8 @@ class Member:
 
     async def stop_taking_work(self, *, at_once: bool) -> None:
         """A node that cannot be told so is killed, and its work is handed over."""
-        if self._tending is not None:
-            self._tending.cancel()
+        if self._watching is not None:
+            self._watching.cancel()
             with suppress(RayError, TimeoutError):
                 async with asyncio.timeout(HAND_OVER_SECONDS):
                     if await self._actor.drain.remote(at_once):
@@ -115,11 +115,11 @@ class Member:
             self.kill()
 
     def kill(self) -> None:
-        if self._tending is not None:
-            self._tending.cancel()
+        if self._watching is not None:
+            self._watching.cancel()
         ray.kill(self._actor, no_restart=True)
 
-    async def _tend(self) -> None:
+    async def _replace_if_stuck(self) -> None:
         await self._await_place()
         # Silence is counted in probes, not by the clock, so a suspended machine kills nobody.
         silent_seconds = 0.0
@@ -153,7 +153,7 @@ class Member:
     async def _await_place(self) -> None:
         """On a full cluster it waits for a place, which is not silence."""
         if not self.placed:
-            await self.greet(START_SECONDS)
+            await self.await_answer(START_SECONDS)
 
     async def _probe(self, after_seconds: int) -> Status | None:
         """None if the actor is silent. Raises RayError if it is dead or restarting."""

@@ -1,4 +1,7 @@
-"""Telling whether a process runs, and ending one with all that it started."""
+"""Telling whether a process runs, and ending one with all that it started.
+
+psutil is imported at first use, since a command on a warm stack never needs it.
+"""
 
 import asyncio
 import os
@@ -6,12 +9,12 @@ import threading
 import time
 from contextlib import suppress
 
-import psutil
-
 MAX_KILL_SECONDS = 10
 
 
 def is_running(pid: int) -> bool:
+    import psutil
+
     try:
         process = psutil.Process(pid)
         # A process shows as a zombie while its other threads still hold its files and ports.
@@ -39,12 +42,27 @@ def die_with(parent_pid: int) -> None:
 
 def kill_tree(leader_pid: int) -> None:
     """Kill a session's processes and their descendants, except the caller, and see them gone."""
+    import psutil
+
+    def members() -> set[psutil.Process]:
+        found: list[psutil.Process] = []
+        children: dict[int, list[psutil.Process]] = {}
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                children.setdefault(process.ppid(), []).append(process)
+                if os.getsid(pid) == leader_pid:
+                    found.append(process)
+        for process in found:
+            found += children.pop(process.pid, [])
+        return set(found)
+
     deadline = time.monotonic() + MAX_KILL_SECONDS
     tree: set[psutil.Process] = set()
     while time.monotonic() < deadline:
         tree = {
             process
-            for process in tree | _tree(leader_pid)
+            for process in tree | members()
             if process.pid != os.getpid() and process.is_running() and is_running(process.pid)
         }
         if not tree:
@@ -53,20 +71,3 @@ def kill_tree(leader_pid: int) -> None:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.01)
-
-
-def _tree(leader_pid: int) -> set[psutil.Process]:
-    tree = set()
-    children: dict[int, list[psutil.Process]] = {}
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            children.setdefault(process.ppid(), []).append(process)
-            if os.getsid(pid) == leader_pid:
-                tree.add(process)
-    unvisited = list(tree)
-    while unvisited:
-        found = children.pop(unvisited.pop().pid, [])
-        tree.update(found)
-        unvisited += found
-    return tree

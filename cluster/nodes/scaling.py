@@ -3,11 +3,9 @@
 import asyncio
 import time
 from collections import deque
-from contextlib import suppress
 from math import ceil
 from typing import TYPE_CHECKING
 
-from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols import subjects
 from gavel.protocols.deployment import NatsAccess
@@ -51,19 +49,14 @@ class Need:
 
 
 async def follow_demand(supervisor: "Supervisor") -> None:
-    """Runs until cancelled. It joins NATS only for a cluster spec that can scale."""
+    """Runs until cancelled. It joins NATS only once a cluster spec can scale."""
     while True:
-        if access := _access(supervisor.spec):
+        if (spec := supervisor.spec) and any(low < high for low, high in spec.sizes().values()):
             try:
-                await _follow(supervisor, access)
+                await _follow(supervisor, spec.deployment.nats)
             except GavelError as error:
                 log.warning("scaling is interrupted", cause=str(error))
         await asyncio.sleep(_CHECK_SECONDS)
-
-
-def _access(spec: ClusterSpec | None) -> NatsAccess | None:
-    scales = spec and any(fewest < most for fewest, most in spec.sizes().values())
-    return spec.deployment.nats if spec and scales else None
 
 
 async def _follow(supervisor: "Supervisor", access: NatsAccess) -> None:
@@ -80,8 +73,9 @@ async def _follow(supervisor: "Supervisor", access: NatsAccess) -> None:
 
     async with connect(access, "supervisor") as link:
         await link.bus.subscribe(subjects.DEMAND, receive)
-        while (spec := supervisor.spec) and _access(spec) == access:
-            for name, slots in (latest.pop() if latest else {}).items():
+        while await arrived.wait() and (spec := supervisor.spec):
+            arrived.clear()
+            for name, slots in latest.pop().items():
                 fewest, most = spec.sizes().get(name, (0, 0))
                 wanted = min(max(ceil(slots / spec.settings(name).slots), fewest), most)
                 current = supervisor.size(name)
@@ -89,6 +83,3 @@ async def _follow(supervisor: "Supervisor", access: NatsAccess) -> None:
                 if size != current and fewest < most:
                     log.info("scaling", specialist=name, agents=size, before=current)
                     await supervisor.scale(name, size)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(arrived.wait(), _GAP_SECONDS)
-            arrived.clear()

@@ -36,11 +36,11 @@ class Supervisor:
     async def adopt(self) -> None:
         """Take on the actors that an earlier supervisor left running."""
         found = [Member(id, None, actor, self._placement) for id, actor in self._placement.find()]
-        await asyncio.gather(*(member.greet(PROBE_SECONDS) for member in found))
+        await asyncio.gather(*(member.await_answer(PROBE_SECONDS) for member in found))
         for member in found:
             member.watch()
         self._members = sorted(found, key=lambda member: (not member.ready, member.id.replica))
-        await self._let_drainers_go()
+        await self._retire_draining()
 
     async def apply(self, spec: ClusterSpec) -> None:
         """Start the actors that the cluster spec lacks, then drain those that it no longer has.
@@ -52,7 +52,7 @@ class Supervisor:
             jobs = [job for name in spec.sizes() for job in self._jobs(spec, name)]
             present = [*self._members, *self._outgoing]
             by_id = {member.id: member for member in reversed(present)}
-            new = [self._hire(job) for job in jobs if job.id not in by_id]
+            new = [self._create(job) for job in jobs if job.id not in by_id]
             try:
                 await _start_all(new)
             except BaseException:
@@ -89,7 +89,7 @@ class Supervisor:
     async def _resize(self, spec: ClusterSpec, specialist: str | None, count: int) -> None:
         members = {member.id.replica: member for member in self._of(specialist)}
         for replica in sorted(set(range(count)) - members.keys()):
-            self._members.append(member := self._hire(spec.job(specialist, replica)))
+            self._members.append(member := self._create(spec.job(specialist, replica)))
             member.watch()
         await self._retire([member for replica, member in members.items() if replica >= count])
 
@@ -98,7 +98,7 @@ class Supervisor:
         async with self._changing:
             if self.spec is None:
                 return
-            await self._let_drainers_go()
+            await self._retire_draining()
             for specialist, (fewest, _) in self.spec.sizes().items():
                 await self._resize(self.spec, specialist, max(len(self._of(specialist)), fewest))
             await self._hand_over()
@@ -106,7 +106,7 @@ class Supervisor:
                 for specialist in self.spec.sizes():
                     await self._spread(specialist)
 
-    async def _let_drainers_go(self) -> None:
+    async def _retire_draining(self) -> None:
         """An earlier supervisor may have stopped while they drained."""
         await self._retire([m for m in self._members if m.status and m.status.draining])
 
@@ -138,11 +138,11 @@ class Supervisor:
         others = self._placement.hosts_for(job) - hosts
         if all(self._crowded.get(host, 0.0) > time.monotonic() for host in others):
             return
-        moved = self._hire(job, avoid=min(hosts))
+        moved = self._create(job, avoid=min(hosts))
         with suppress(UnavailableError):
             await _start_all([moved])
         if moved.ready and moved.status and moved.status.host not in hosts:
-            log.info("moved an actor to another node", job=job.label)
+            log.info("moved an actor to another node", job=job.id.label)
             self._members.append(moved)
             await self._retire(members[-1:])
         else:
@@ -177,7 +177,7 @@ class Supervisor:
         members = (member for member in self._members if member.id.specialist == specialist)
         return sorted(members, key=lambda member: member.id.replica)
 
-    def _hire(self, job: Job, avoid: str | None = None) -> Member:
+    def _create(self, job: Job, avoid: str | None = None) -> Member:
         return Member(job.id, job, self._placement.create(job, avoid), self._placement)
 
     async def _retire(self, members: Collection[Member], *, at_once: bool = False) -> None:
@@ -190,13 +190,13 @@ class Supervisor:
         coordinators = []
         for member in members:
             if member.started:
-                self._leaving[member] = asyncio.create_task(self._see_off(member))
+                self._leaving[member] = asyncio.create_task(self._remove_once_drained(member))
                 if member.id.specialist is None:
                     coordinators.append(self._leaving[member])
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*coordinators), HAND_OVER_SECONDS)
 
-    async def _see_off(self, member: Member) -> None:
+    async def _remove_once_drained(self, member: Member) -> None:
         try:
             await member.finish()
         finally:

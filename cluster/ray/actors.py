@@ -42,7 +42,7 @@ class NodeActor:
 
     def __init__(self, job_text: str) -> None:
         job = Job.model_validate(json.loads(job_text))
-        self._name = f"{job.label}-{secrets.token_hex(4)}"
+        self._name = f"{job.id.label}-{secrets.token_hex(4)}"
         self._host = ray.get_runtime_context().get_node_id()
         self._loop = uvloop.new_event_loop()
         self._ready = asyncio.Event()
@@ -50,7 +50,7 @@ class NodeActor:
         self._drained = False
         self._failure: str | None = None
         self._node = self._loop.create_task(_run_node(job, self._name, self._ready, self._drain))
-        threading.Thread(target=self._live, name=self._name, daemon=True).start()
+        threading.Thread(target=self._run, name=self._name, daemon=True).start()
 
     def status(self) -> Status:
         # Until it is ready, a node may well hold its loop to import a plugin.
@@ -88,7 +88,7 @@ class NodeActor:
         self._loop.call_soon_threadsafe(self._loop.call_soon, turned.set)
         return turned.wait(ANSWER_SECONDS)
 
-    def _live(self) -> None:
+    def _run(self) -> None:
         born = time.monotonic()
         try:
             try:
@@ -111,7 +111,7 @@ class NodeActor:
 async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Event) -> None:
     # Not a method, since one coroutine method makes Ray run a second loop for the whole actor.
     with ExitStack() as stack:
-        deployment, specialist = _settle_in(job, stack), job.id.specialist
+        deployment, specialist = _prepare_process(job, stack), job.id.specialist
         keys = (model.api_key_env for model in deployment.config.models.values())
         logs.hide(os.environ.get(name or "", "") for name in keys)
         logs.hide([deployment.nats.token or "", deployment.nats.password or ""])
@@ -125,10 +125,10 @@ async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Ev
         raise RuntimeError("the node stopped without being asked to")
 
 
-def _settle_in(job: Job, stack: ExitStack) -> Deployment:
+def _prepare_process(job: Job, stack: ExitStack) -> Deployment:
     """Returns the deployment as this machine sees it."""
     if job.bundle is None:
-        logs.log_to(Path(job.deployment.home) / "logs", job.label)
+        logs.log_to(Path(job.deployment.home) / "logs", job.id.label)
         if job.surroundings is not None:
             _adopt(job.surroundings)
         return job.deployment

@@ -14,9 +14,7 @@ import platformdirs
 from gavel.agents.redaction import Redactor
 from gavel.cluster.nodes.jobs import PluginBundle
 from gavel.cluster.nodes.scratch import scratch_folder
-from gavel.cluster.ray.plugin_files import MAX_BYTES as MAX_BYTES
-from gavel.cluster.ray.plugin_files import Listing
-from gavel.cluster.ray.plugin_files import plugin_folders as plugin_folders
+from gavel.cluster.ray.plugin_files import Listing, plugin_folders
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment

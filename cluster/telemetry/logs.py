@@ -1,15 +1,15 @@
-"""Logs are JSON lines: in bounded files, or under `gavel serve` on stderr."""
+"""Logs are JSON lines: in bounded files, or under `gavel serve` on stderr.
+
+Every command imports this module and few ever log, so structlog is imported at first use.
+"""
 
 import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
-
-import structlog
 
 from gavel.agents.redaction import Redactor
 
@@ -35,25 +35,38 @@ def _redacted(name: str, value: Any) -> Any:
     return text.split("=", name.count("=") + 1)[-1]
 
 
-_PROCESSORS: list[structlog.typing.Processor] = [
-    structlog.stdlib.filter_by_level,
-    structlog.contextvars.merge_contextvars,
-    structlog.processors.format_exc_info,
-    # Before rendering, so that a line stays JSON whatever is taken out of it.
-    lambda _, __, fields: {name: _redacted(name, value) for name, value in fields.items()},
-    structlog.processors.add_log_level,
-    structlog.processors.TimeStamper(fmt="iso"),
-    structlog.processors.JSONRenderer(),
-]
+def _processors() -> list[Any]:
+    import structlog
+
+    return [
+        structlog.stdlib.filter_by_level,
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.format_exc_info,
+        # Before rendering, so that a line stays JSON whatever is taken out of it.
+        lambda _, __, fields: {name: _redacted(name, value) for name, value in fields.items()},
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.JSONRenderer(),
+    ]
 
 
-def get_logger(**context: Any) -> structlog.stdlib.BoundLogger:
-    """A logger for code that may run in a user's program: silent until `log_to` is called."""
-    return structlog.stdlib.BoundLogger(_sink, _PROCESSORS, context)
+class _Logger:
+    """For code that may run in a user's program: silent until `log_to` is called."""
+
+    def __getattr__(self, level: str) -> Any:
+        from structlog.stdlib import BoundLogger
+
+        return getattr(BoundLogger(_sink, _processors(), {}), level)
+
+
+def get_logger() -> _Logger:
+    return _Logger()
 
 
 def log_to(folder: Path, name: str) -> None:
     """Send this process's logs, its libraries' too, to NAME.log. Only for Gavel's own processes."""
+    from logging.handlers import RotatingFileHandler
+
     folder.mkdir(parents=True, exist_ok=True)
     file = RotatingFileHandler(
         folder / f"{name}.log", maxBytes=MAX_FILE_BYTES, backupCount=OLDER_FILES, encoding="utf-8"
@@ -66,7 +79,7 @@ def log_to_stderr() -> None:
 
 
 @contextmanager
-def copied_to(send: Callable[[str], object]) -> Iterator[None]:
+def copied_to(send: Callable[[bytes], object]) -> Iterator[None]:
     """Also hand each line to `send`, from whichever thread logs it."""
     handler = _Copier(send)
     handler.setFormatter(_JsonLines())
@@ -80,12 +93,14 @@ def copied_to(send: Callable[[str], object]) -> Iterator[None]:
 
 
 def _log_through(handler: logging.Handler) -> None:
+    import structlog
+
     handler.setFormatter(_JsonLines())
     _sink.handlers = [handler]
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     structlog.configure(
-        processors=_PROCESSORS,
+        processors=_processors(),
         logger_factory=lambda *_: _sink,
         wrapper_class=structlog.stdlib.BoundLogger,
     )
@@ -97,21 +112,23 @@ def hide(values: Iterable[str]) -> None:
 
 
 class _Copier(logging.Handler):
-    def __init__(self, send: Callable[[str], object]) -> None:
+    def __init__(self, send: Callable[[bytes], object]) -> None:
         super().__init__()
         self._send = send
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._send(self.format(record))
+        self._send(self.format(record).encode())
 
 
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         if record.name != _sink.name:
+            from structlog.contextvars import get_contextvars
+
             line = super().format(record)
             level = record.levelname.lower()
             fields = {"event": redact(line), "logger": record.name, "level": level}
-            ids = structlog.contextvars.get_contextvars()
+            ids = get_contextvars()
             return json.dumps(ids | fields | {"timestamp": self.formatTime(record)}, default=str)
         # The traceback is in the JSON already, and the base class would add it as plain lines.
         return record.getMessage()

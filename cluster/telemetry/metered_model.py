@@ -1,7 +1,7 @@
 """A model whose requests are timed, counted and, if that is configured, traced."""
 
 import time
-from typing import Protocol, get_args
+from typing import TYPE_CHECKING, get_args
 
 from gavel.agents.models.model import Model, Prepared
 from gavel.cluster.telemetry import metrics
@@ -9,15 +9,12 @@ from gavel.cluster.telemetry.metrics import Sheet
 from gavel.protocols.chat import FaultKind, ModelFaultError, Reply, Request
 from gavel.protocols.cost import Price
 
-
-class CallSpans(Protocol):
-    def call(
-        self, model: str, request: Request, outcome: Reply | ModelFaultError, seconds: float
-    ) -> None: ...
+if TYPE_CHECKING:
+    from gavel.cluster.telemetry.tracing import Tracer
 
 
 class MeteredModel:
-    def __init__(self, model: Model, sheet: Sheet, spans: CallSpans | None) -> None:
+    def __init__(self, model: Model, sheet: Sheet, spans: "Tracer | None") -> None:
         self._model = model
         self._sheet = sheet
         self._spans = spans

@@ -1,11 +1,9 @@
-"""A node's side of a scrape, and of the logs that `gavel serve` prints."""
+"""A node's side of a scrape."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 
-from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.metrics import READING, Reading, Sample, Sheet
 from gavel.protocols import subjects
 from gavel.protocols.ports import Bus
@@ -34,14 +32,3 @@ async def reporting(
     finally:
         send((), last=True)
         await unsubscribe()
-
-
-@contextmanager
-def relaying_logs(bus: Bus) -> Iterator[None]:
-    loop = asyncio.get_running_loop()
-
-    def send(line: str) -> None:
-        loop.call_soon_threadsafe(bus.publish, subjects.LOGS, line.encode())
-
-    with logs.copied_to(send):
-        yield

@@ -106,7 +106,7 @@ def test_each_hidden_secret_goes_back_to_its_own_line():
 def test_log_lines_lose_their_secrets_and_stay_json():
     script = f"""
 import logging, os, structlog
-from gavel.cluster import logs
+from gavel.cluster.telemetry import logs
 logs.log_to_stderr()
 logs.hide(["hunter2"])
 try:

@@ -10,7 +10,7 @@ import pytest
 from gavel.cluster.goals.client import Goals
 from gavel.cluster.goals.expiry import expire
 from gavel.cluster.nodes.scratch import scratch_folder
-from gavel.cluster.ray import plugin_bundle
+from gavel.cluster.ray import plugin_bundle, plugin_files
 from gavel.coordinator import stopping
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -82,7 +82,7 @@ def test_a_plugins_folder_reaches_a_node_without_the_clutter(tmp_path, monkeypat
     monkeypatch.chdir(source)
     (source / "lib" / "side.py").write_text("4")
     assert pack().archive != packed.archive
-    os.truncate(source / "desk.py", plugin_bundle.MAX_BYTES)
+    os.truncate(source / "desk.py", plugin_files.MAX_BYTES)
     with pytest.raises(InputError, match="32 MiB"):
         pack()
 
@@ -136,7 +136,8 @@ def test_a_library_callers_output_holds_no_logs():
 
 def test_a_logged_exception_is_one_json_line_with_the_tasks_ids():
     code = (
-        "import logging, structlog; from gavel.cluster import logs; logs.log_to_stderr()\n"
+        "import logging, structlog\n"
+        "from gavel.cluster.telemetry import logs; logs.log_to_stderr()\n"
         "structlog.contextvars.bind_contextvars(goal='g')\n"
         "try: 1 / 0\n"
         "except Exception: logs.get_logger().exception('ours'); logging.exception('theirs')"

@@ -4,8 +4,7 @@ import fcntl
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gavel.cluster.embedded.local_model.catalog import (
@@ -14,10 +13,7 @@ from gavel.cluster.embedded.local_model.catalog import (
     DownloadNews,
     readable_size,
 )
-from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.protocols.errors import UnavailableError
-
-__all__ = ["LocalModelServer", "describe", "fetch_local_model", "installed_local_model"]
 
 _QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
 
@@ -42,24 +38,18 @@ def fetch_local_model(cache: Path, announce: Callable[[str], None]) -> Path:
     folder = cache / "models"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder / "local-model.lock", announce):
+        with (folder / "local-model.lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                announce("Waiting for another Gavel, which is downloading the local model.")
+                fcntl.flock(lock, fcntl.LOCK_EX)
             return installed_local_model(cache) or _download(folder, announce)
     except OSError as error:
         raise UnavailableError(
             f"Cannot store the local model in {folder}: {error.strerror}. "
             f"Set GAVEL_CACHE to a folder that you can write to. {WAY_OUT}"
         ) from error
-
-
-@contextmanager
-def _locked(path: Path, announce: Callable[[str], None]) -> Iterator[None]:
-    with path.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            announce("Waiting for another Gavel, which is downloading the local model.")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _download(folder: Path, announce: Callable[[str], None]) -> Path:

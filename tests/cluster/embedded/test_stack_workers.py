@@ -14,7 +14,7 @@ from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.stack import is_up, stop
 from gavel.cluster.nats.connection import connect
 from gavel.cluster.nats.lease import HOLDER
-from gavel.cluster.nodes.jobs import ClusterSpec, Surroundings, jobs_of
+from gavel.cluster.nodes.jobs import ClusterSpec, Surroundings
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -160,7 +160,7 @@ def test_pinning_changes_only_the_coordinators_jobs():
             since=since,
         )
         spec = ClusterSpec(deployment=deployment, fingerprint="", standby=standby)
-        return [job.id for job in jobs_of(spec)]
+        return [job.id for job in spec.jobs()]
 
     before, after = jobs(since=7, standby=False), jobs(since=0, standby=True)
     assert [job.label for job in after if job in before] == ["coder-0", "coder-1", "writer-0"]

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from gavel.cluster.nodes.demand import wanted_slots
-from gavel.cluster.nodes.jobs import ClusterSpec, jobs_of
+from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.nodes.scaling import Need
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -60,7 +60,7 @@ def test_an_agent_is_replaced_only_for_what_concerns_it():
             home="",
             cache="",
         )
-        jobs = jobs_of(ClusterSpec(deployment=deployment, fingerprint=fingerprint))
+        jobs = ClusterSpec(deployment=deployment, fingerprint=fingerprint).jobs()
         return {job.id for job in jobs if job.id.specialist}
 
     before = agents()

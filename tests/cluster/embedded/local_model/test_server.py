@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from gavel.cluster.embedded.local_model import gguf_conversion
-from gavel.cluster.embedded.local_model.fetching import LocalModelServer, fetch_local_model
+from gavel.cluster.embedded.local_model.fetching import fetch_local_model
+from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.errors import UnavailableError
 from support.checkpoint import checkpoint_files, random_weights
@@ -82,7 +83,7 @@ def test_it_answers_only_with_its_key_and_restarts_as_the_same_endpoint(server, 
 def test_it_dies_with_a_killed_parent(tiny, tmp_path):
     script = (
         "import pathlib, sys, time\n"
-        "from gavel.cluster.embedded.local_model.fetching import LocalModelServer\n"
+        "from gavel.cluster.embedded.local_model.server import LocalModelServer\n"
         "server = LocalModelServer(*map(pathlib.Path, sys.argv[1:]))\n"
         "server.start(); print(server.pid, flush=True); time.sleep(60)"
     )
