@@ -55,7 +55,10 @@ async def _forget(call: Invocation, space: str | None) -> int:
         raise InputError(f"There is no finding {args.words[0]!r}: this home's memory is empty.")
     which = {"ids": args.words, "goal": args.goal, "everything": args.all}
     async with call.session() as session:
-        return await session.forget(space, validated(Forget, which, "forget"))
+        done = await session.forget(space, validated(Forget, which, "forget"))
+    if done.warning:
+        call.output.note(f"Warning: {done.warning}")
+    return done.forgotten
 
 
 def _lines(found: Remembered, space: str) -> str:

@@ -18,8 +18,8 @@ async def up(call: Invocation) -> int:
     async with call.home_session() as session:
         own = Project(folder=settings.project)
         waiting = [goal async for goal in open_goals(session.link.journal, own)]
-        async with session.workers(pin=True):
-            api = session.stack.api
+        async with session.agents.ready(pin=True):
+            api = session.agents.stack.api
     assert api
     home = Home(settings.home)
     given = settings.environ.get("GAVEL_TOKEN", "").strip()

@@ -49,16 +49,8 @@ async def cancel(call: Invocation) -> int:
     return 0
 
 
-async def approve(call: Invocation) -> int:
-    return await _answer(call, approved=True)
-
-
-async def deny(call: Invocation) -> int:
-    return await _answer(call, approved=False)
-
-
-async def _answer(call: Invocation, *, approved: bool) -> int:
-    args = call.args
+async def answer(call: Invocation) -> int:
+    args, approved = call.args, call.args.command == "approve"
     if args.all and args.question:
         raise InputError("Give either --question or --all.")
     async with call.session(args.id) as session:

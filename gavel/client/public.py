@@ -115,7 +115,8 @@ class Client:
 
     async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
         """Start a goal: a sentence or a goal file, with any of a goal file's fields."""
-        prepared = await self._session.prepare(goal, fields)
+        settings = await self._session.current_settings()
+        prepared = await asyncio.to_thread(prepare, settings, goal, fields)
         return self.goal(await self._session.submit(prepared, from_goal, start=True))
 
     def goal(self, id: str) -> Goal:

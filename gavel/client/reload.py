@@ -14,7 +14,7 @@ from gavel.protocols.errors import GavelError
 
 
 async def _reload(settings: Settings) -> None:
-    async with open_session(settings) as session, session.workers(reloads_api=False):
+    async with open_session(settings) as session, session.agents.ready(reloads_api=False):
         pass
 
 

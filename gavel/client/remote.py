@@ -5,12 +5,13 @@ import json
 import secrets
 import time
 from base64 import b64decode
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel, ValidationError
+from httpx2 import Response
+from pydantic import ValidationError
 
 from gavel.client.http import Api, open_api
 from gavel.client.service import Service
@@ -32,7 +33,7 @@ from gavel.views.findings import Findings, Forget, Forgotten
 from gavel.views.standings import Market
 from gavel.web.shapes import Goal, GoalList, ListedGoal, Me
 
-M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 _PAUSE_SECONDS = 5.0
 _OBEY_SECONDS = 30.0
@@ -45,18 +46,19 @@ def _path(id: str) -> str:
     return f"/goals/{id}"
 
 
-def _parsed(api: Api, shape: type[M], body: bytes) -> M:
+async def _read(api: Api, decode: Callable[[bytes], T], request: Awaitable[Response]) -> T:
+    response = await request
     try:
-        return shape.model_validate_json(body)
-    except ValidationError:
-        raise _foreign(api) from None
+        return decode(response.content)
+    except (ValidationError, BadMessageError):
+        raise UnavailableError(
+            f"The answer of {api.url} cannot be read. Check that the URL is Gavel's, and that its "
+            "version is this one's."
+        ) from None
 
 
-def _foreign(api: Api) -> UnavailableError:
-    return UnavailableError(
-        f"The answer of {api.url} cannot be read. Check that the URL is Gavel's, and that its "
-        "version is this one's."
-    )
+async def _get(api: Api, decode: Callable[[bytes], T], path: str, **query: Any) -> T:
+    return await _read(api, decode, api.patiently("GET", path, params=query))
 
 
 class _Archive:
@@ -64,11 +66,7 @@ class _Archive:
         self._api = api
 
     async def _transcript(self, id: str, *, steps: bool = False) -> Transcript:
-        response = await self._api.patiently("GET", f"{_path(id)}/journal", params={"steps": steps})
-        try:
-            return TRANSCRIPT.decode(response.content)
-        except BadMessageError:
-            raise _foreign(self._api) from None
+        return await _get(self._api, TRANSCRIPT.decode, f"{_path(id)}/journal", steps=steps)
 
     async def load(self, id: str) -> Loaded:
         transcript = await self._transcript(id)
@@ -83,8 +81,7 @@ class _Archive:
     async def summaries(self) -> AsyncGenerator[Summary]:
         query: dict[str, float] = {"limit": 300}
         while True:
-            response = await self._api.patiently("GET", "/goals", params=query)
-            page = _parsed(self._api, GoalList, response.content)
+            page = await _get(self._api, GoalList.model_validate_json, "/goals", **query)
             for goal in page.goals:
                 yield _summary(goal)
             if page.next is None:
@@ -107,29 +104,26 @@ class Remote(Service):
     def __init__(
         self, settings: Settings, api: Api, me: Me, announce: Callable[[str], None]
     ) -> None:
-        self.settings = settings
-        self.user = me.name
+        self._settings = settings
+        self.user, self.project = me.name, me.project
+        self.goals = _Archive(api)
         self._api = api
         self._me = me
         self._announce = announce
         self._started: set[str] = set()
 
     @property
-    def goals(self) -> _Archive:
-        return _Archive(self._api)
+    def settings(self) -> Settings:
+        return self._settings
 
     def workers_of(self, project: str) -> Literal["pinned"]:
         return "pinned"
 
-    def is_own(self, goal: Summary) -> bool:
-        return (goal.owner, goal.project) == (self.user, self._me.project)
-
     async def changes_since(self, id: str) -> list[str]:
         return []
 
-    async def _ask(self, shape: type[M], method: str, path: str, **parts: Any) -> M:
-        response = await self._api.patiently(method, path, **parts)
-        return _parsed(self._api, shape, response.content)
+    async def _status(self, id: str, **query: float) -> Goal:
+        return await _get(self._api, Goal.model_validate_json, _path(id), **query)
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         gathered = prepared.gathered
@@ -160,7 +154,8 @@ class Remote(Service):
     async def _create(self, path: str, **parts: Any) -> str:
         key = secrets.token_hex(16)
         try:
-            sent = await self._ask(Goal, "POST", path, headers={"idempotency-key": key}, **parts)
+            request = self._api.patiently("POST", path, headers={"idempotency-key": key}, **parts)
+            sent = await _read(self._api, Goal.model_validate_json, request)
         except asyncio.CancelledError:
             # It may have arrived, and nobody has been told its id.
             await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
@@ -194,10 +189,10 @@ class Remote(Service):
         return False
 
     async def cancel(self, id: str) -> bool:
-        if (await self._ask(Goal, "GET", _path(id))).status not in ("running", "paused"):
+        if (await self._status(id)).status not in ("running", "paused"):
             return False
         await self._api.patiently("POST", f"{_path(id)}/cancel")
-        await self._api.patiently("GET", _path(id), params={"wait": _OBEY_SECONDS})
+        await self._status(id, wait=_OBEY_SECONDS)
         return True
 
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
@@ -205,7 +200,7 @@ class Remote(Service):
         for question in questions:
             verb = "approve" if approved else "deny"
             await self._api.once("POST", f"{path}/{verb}", json={"question": question})
-        while "answer" in (await self._ask(Goal, "GET", path)).pending:
+        while "answer" in (await self._status(id)).pending:
             if time.monotonic() > deadline:
                 return
             await asyncio.sleep(_POLL_SECONDS)
@@ -238,27 +233,20 @@ class Remote(Service):
         return (await self._api.patiently("GET", path)).content
 
     async def inputs(self, state: GoalState) -> dict[str, Blob]:
-        response = await self._api.patiently("GET", f"{_path(state.id)}/journal/inputs")
-        try:
-            return MANIFEST.decode(response.content)
-        except BadMessageError:
-            raise _foreign(self._api) from None
+        return await _get(self._api, MANIFEST.decode, f"{_path(state.id)}/journal/inputs")
 
     async def market(self) -> Market:
-        return await self._ask(Market, "GET", "/agents")
+        return await _get(self._api, Market.model_validate_json, "/agents")
 
     async def findings(self, space: str | None, query: str, limit: int) -> Findings:
         asked = {"q": query, "limit": limit} | ({"space": space} if space else {})
-        return await self._ask(Findings, "GET", "/memory", params=asked)
+        return await _get(self._api, Findings.model_validate_json, "/memory", **asked)
 
-    async def forget(self, space: str | None, which: Forget) -> int:
-        response = await self._api.once(
+    async def forget(self, space: str | None, which: Forget) -> Forgotten:
+        request = self._api.once(
             "POST", "/memory/forget", params=space and {"space": space}, json=which.model_dump()
         )
-        done = _parsed(self._api, Forgotten, response.content)
-        if done.warning:
-            self._announce(f"Warning: {done.warning}")
-        return done.forgotten
+        return await _read(self._api, Forgotten.model_validate_json, request)
 
 
 @asynccontextmanager
@@ -266,5 +254,5 @@ async def open_remote(settings: Settings, announce: Callable[[str], None]) -> As
     assert settings.url
     async with open_api(settings.url, settings.token, announce) as api:
         # Not patiently: a wrong URL must fail at once.
-        me = _parsed(api, Me, (await api.once("GET", "/me")).content)
+        me = await _read(api, Me.model_validate_json, api.once("GET", "/me"))
         yield Remote(settings, api, me, announce)

@@ -1,17 +1,17 @@
 """All that commands and clients need of a Gavel, whether it is this home's or behind a URL."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.intake.inputs import Gathered, roots_of
-from gavel.intake.preparation import Prepared, prepare
+from gavel.intake.preparation import Prepared
 from gavel.intake.revision import named_as_before
-from gavel.intake.settings import PathLike, Settings
+from gavel.intake.settings import Settings
 from gavel.protocols import steps
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import Event, Record, Summary
@@ -21,7 +21,7 @@ from gavel.protocols.messages import Activity
 from gavel.views.result import Question, result_of
 
 if TYPE_CHECKING:
-    from gavel.views.findings import Findings, Forget
+    from gavel.views.findings import Findings, Forget, Forgotten
     from gavel.views.standings import Market
 
 _MAX_LISTED = 20
@@ -41,11 +41,12 @@ class Archive(Protocol):
 
 
 class Service(Protocol):
-    settings: Settings
     user: str
+    project: str
+    goals: Archive
 
     @property
-    def goals(self) -> Archive: ...
+    def settings(self) -> Settings: ...
 
     @property
     def has_workers(self) -> bool: ...
@@ -55,12 +56,13 @@ class Service(Protocol):
 
     def is_own(self, goal: Summary) -> bool:
         """Whether it is this user's, in this project."""
+        return (goal.owner, goal.project) == (self.user, self.project)
 
     async def changes_since(self, id: str) -> list[str]:
         """The variables that a goal would now go on with other values of."""
 
-    async def prepare(self, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
-        return await asyncio.to_thread(prepare, self.settings, goal, fields)
+    async def current_settings(self) -> Settings:
+        return self.settings
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         """With `start`, workers are running by the time that the goal is accepted."""
@@ -106,7 +108,7 @@ class Service(Protocol):
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings": ...
 
-    async def forget(self, space: str | None, which: "Forget") -> int: ...
+    async def forget(self, space: str | None, which: "Forget") -> "Forgotten": ...
 
     async def named_like(self, parent: GoalState, prepared: Prepared) -> Gathered:
         """A revision's inputs, under the names by which the goal that it revises knew them."""

@@ -45,10 +45,12 @@ class Admission:
             GoalSpec, self.redactor.goal(spec).model_dump() | {"budget": budget}, origin
         )
 
-    def fork_budget(self, spec: GoalSpec, totals: Budget) -> GoalSpec:
+    def admit_fork(
+        self, spec: GoalSpec, totals: Budget, more_skills: Collection[str] = ()
+    ) -> GoalSpec:
         """The inherited budget is lowered to today's limits, so only `totals` can be refused."""
         budget = self.config.limits.lowered(spec.budget).updated(totals)
-        return spec.model_copy(update={"budget": budget})
+        return self.admit(spec.model_copy(update={"budget": budget}), "fork", more_skills)
 
     def check_resume(self, goal: Loaded, totals: Budget) -> None:
         """A goal that will spend nothing more needs no budget."""

@@ -77,6 +77,20 @@ def screened(files: Mapping[str, Path], given: Collection[str], redactor: Redact
     return Gathered(kept, skipped)
 
 
+def check_limits(name: object, size_bytes: int, count: int, total_bytes: int) -> None:
+    """For one input file. `count` and `total_bytes` include it and those before it."""
+    if size_bytes > limits.MAX_FILE_BYTES:
+        raise InputError(
+            f"The input {name} has {size_bytes / 2**20:,.1f} MiB, over the limit of "
+            f"{limits.MAX_FILE_BYTES >> 20} MiB for a file. Split it, or leave it out."
+        )
+    if count > limits.MAX_FILES or total_bytes > limits.MAX_FOLDER_BYTES:
+        raise InputError(
+            f"The inputs are over the limit of {limits.MAX_FILES:,} files or "
+            f"{limits.MAX_FOLDER_BYTES >> 20:,} MiB in all. Give only what the goal needs."
+        )
+
+
 def _require_some(what: str, kept: Collection[str], skipped: Mapping[str, str]) -> None:
     if not skipped and not kept:
         raise InputError(f"{what} is empty. Add files, or leave it out.")
@@ -187,21 +201,7 @@ class _Walk:
         if not os.access(path, os.R_OK):
             raise InputError(_cannot_read(path, "Permission denied"))
         self._bytes += size
-        if size > limits.MAX_FILE_BYTES:
-            raise InputError(
-                f"The input {path} has {size / 2**20:,.1f} MiB, over the limit of "
-                f"{limits.MAX_FILE_BYTES >> 20} MiB for a file. Split it, or leave it out."
-            )
-        if self._bytes > limits.MAX_FOLDER_BYTES:
-            raise InputError(
-                f"The inputs are over the limit of {limits.MAX_FOLDER_BYTES >> 20:,} MiB in all. "
-                "Name only the folders that the goal needs."
-            )
-        if len(self.files) >= limits.MAX_FILES:
-            raise InputError(
-                f"The inputs are over the limit of {limits.MAX_FILES:,} files. "
-                "Name only the folders that the goal needs."
-            )
+        check_limits(path, size, len(self.files) + 1, self._bytes)
         self.files[self._free_name(name)] = path
 
     def _count_entry(self, root: Path) -> None:

@@ -1,8 +1,8 @@
 """What a server adds to a goal's admission: a place in the queue, and an idempotency key."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from hashlib import sha256
 
 from gavel.coordinator.state import GoalState
@@ -21,73 +21,72 @@ _CLAIM = "request"
 
 
 async def submit(context: Context, user: User, upload: Upload, key: str | None) -> tuple[str, bool]:
-    """The goal's id, and whether it is new."""
-    async with _turn(context, user, key, upload.digest) as (id, is_new):
-        if is_new:
-            parent = await context.load(user, upload.parent) if upload.parent else None
-            own = {"space": stored_space(user.name, upload.spec.space)}
-            spec = await _admitted(context, upload.spec.model_copy(update=own))
-            async with _submission(context, user, id, key and upload.digest) as submission:
-                await submission.upload(upload.gathered, upload.modes)
-                if parent:
-                    await submission.revise(parent.state)
-                await submission.send(spec, upload.gathered.skipped, context.project)
-    return id, is_new
+    async def store(submission: Submission) -> None:
+        parent = await context.load(user, upload.parent) if upload.parent else None
+        spec = upload.spec.model_copy(update={"space": stored_space(user.name, upload.spec.space)})
+        skills = await _new_skills(context, spec)
+        spec = await asyncio.to_thread(context.admission.admit, spec, "goal", skills)
+        await submission.upload(upload.gathered, upload.modes)
+        if parent:
+            await submission.revise(parent.state)
+        await submission.send(spec, upload.gathered.skipped, context.project)
+
+    return await _once(context, user, key, upload.digest, store)
 
 
 async def fork(
     context: Context, user: User, parent: GoalState, asked: Fork, key: str | None
 ) -> tuple[str, bool]:
+    async def store(submission: Submission) -> None:
+        spec = await submission.fork(parent, asked.task, do=asked.do, model=asked.model)
+        skills = await _new_skills(context, spec)
+        spec = await asyncio.to_thread(context.admission.admit_fork, spec, asked.budget, skills)
+        await submission.send(spec, parent.submit.skipped, context.project)
+
     digest = sha256(f"{parent.id} {asked.model_dump_json(exclude_none=True)}".encode()).hexdigest()
-    async with _turn(context, user, key, digest) as (id, is_new):
-        if is_new:
-            async with _submission(context, user, id, key and digest) as submission:
-                spec = await submission.fork(parent, asked.task, do=asked.do, model=asked.model)
-                spec = await _admitted(context, context.admission.fork_budget(spec, asked.budget))
-                await submission.send(spec, parent.submit.skipped, context.project)
-    return id, is_new
+    return await _once(context, user, key, digest, store)
 
 
-async def _admitted(context: Context, spec: GoalSpec) -> GoalSpec:
+async def _new_skills(context: Context, spec: GoalSpec) -> set[str]:
+    """Agents may have been added since this server read its config."""
     await context.follow_changes(strictly=True)
-    skills = set()
-    if ({task.skill for task in spec.tasks or ()} or {"plan"}) - context.admission.skills:
-        # Agents may have been added since this server read its config.
-        skills = {skill for beat in await context.live_agents() for skill in beat.profile.skills}
-    return await asyncio.to_thread(context.admission.admit, spec, "goal", skills)
+    if ({task.skill for task in spec.tasks or ()} or {"plan"}) <= context.admission.skills:
+        return set()
+    return {skill for beat in await context.live_agents() for skill in beat.profile.skills}
 
 
-@asynccontextmanager
-async def _turn(
-    context: Context, user: User, key: str | None, digest: str
-) -> AsyncIterator[tuple[str, bool]]:
-    """Yields the request's goal, and whether it is still to be stored."""
+async def _once(
+    context: Context,
+    user: User,
+    key: str | None,
+    digest: str,
+    store: Callable[[Submission], Awaitable[None]],
+) -> tuple[str, bool]:
+    """Store a goal unless its key has been used. Returns its id, and whether it is new."""
     id = keyed_id(user.name, key) if key else new_id()
     while other := context.arriving.get(id):
         await other[1].wait()
     context.arriving[id] = (user.name, asyncio.Event())
     try:
-        if is_repeat := bool(key) and await _is_stored(context, id):
+        if is_new := not (key and await _is_stored(context, id)):
+            await _check_queue(context, user, id)
+        if key:
             await _claim(context, id, digest)
-        yield id, not is_repeat
+        if is_new:
+            await _store(context, Submission(context.goals, id, user.name), store)
+        return id, is_new
     finally:
         context.arriving.pop(id)[1].set()
 
 
-@asynccontextmanager
-async def _submission(
-    context: Context, user: User, id: str, digest: str | None
-) -> AsyncIterator[Submission]:
-    """`digest` is that of a request with a key."""
-    await _check_queue(context, user, id)
-    submission = Submission(context.goals, id, user.name)
+async def _store(
+    context: Context, submission: Submission, store: Callable[[Submission], Awaitable[None]]
+) -> None:
     try:
-        if digest:
-            await _claim(context, id, digest)
-        yield submission
-    except (InputError, StorageFullError):
+        await store(submission)
+    except (InputError, RefusedError, StorageFullError):
         with suppress(GavelError):
-            if not await _is_stored(context, id):
+            if not await _is_stored(context, submission.id):
                 await submission.discard()
         raise
 

@@ -16,7 +16,7 @@ from starlette.types import Message
 
 from gavel.agents.redaction import Redactor
 from gavel.intake.goal_file import goal_from, parse
-from gavel.intake.inputs import Gathered, screened
+from gavel.intake.inputs import Gathered, check_limits, screened
 from gavel.intake.mistakes import MAX_FILE_BYTES
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
@@ -133,15 +133,13 @@ def _upload(body: bytes, uploads: list[UploadFile], folder: Path, redactor: Reda
 
 def _named(uploads: list[UploadFile]) -> dict[str, UploadFile]:
     total_bytes = sum(upload.size or 0 for upload in uploads)
-    if len(uploads) > limits.MAX_FILES or total_bytes > limits.MAX_FOLDER_BYTES:
-        raise RefusedError(
-            413,
-            f"The inputs are over the limit of {limits.MAX_FILES:,} files or "
-            f"{limits.MAX_FOLDER_BYTES >> 20:,} MiB. Send only what the goal needs.",
-        )
     named: dict[str, UploadFile] = {}
     for upload in uploads:
         name = _name(upload)
+        try:
+            check_limits(name, upload.size or 0, len(uploads), total_bytes)
+        except InputError as error:
+            raise RefusedError(413, str(error)) from None
         if named.setdefault(name, upload) is not upload:
             raise InputError(f"Two files are named {name!r}. Rename one, or put it in a folder.")
     folders = {name[: slash.start()] for name in named for slash in re.finditer("/", name)}
@@ -164,11 +162,5 @@ def _name(upload: UploadFile) -> str:
             f"The file name {name[:100]!r} is refused. A name is a relative path like "
             f"offers/a.pdf, with no '..', backslash or control character, of at most "
             f"{_MAX_NAME_BYTES:,} bytes and {_MAX_PART_BYTES} between slashes."
-        )
-    if (upload.size or 0) > limits.MAX_FILE_BYTES:
-        raise RefusedError(
-            413,
-            f"{name} is over the limit of {limits.MAX_FILE_BYTES >> 20} MiB for a file. "
-            "Split it, or leave it out.",
         )
     return name

@@ -65,16 +65,17 @@ async def test_the_api_has_the_rules_of_the_command(link):
 def local(tmp_path, monkeypatch):
     """A project's settings, with one agent, a limit, a user and a declared secret."""
     monkeypatch.setenv("ANN", TOKENS["ann"])
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PIN", "x7-9k2")
     off = "\n".join(f"specialists.{name}.replicas = 0" for name in BUILT_IN if name != "writer")
     with Endpoint(lambda request: "Hello.") as endpoint:
-        (tmp_path / "gavel.toml").write_text(f"""{off}
+        (tmp_path / "named.toml").write_text(f"""{off}
             models.m = {{base_url = "{endpoint.url}", model = "m"}}
             memory.embeddings = "none"
             limits.goal_tokens = 50_000
             users.ann.token_env = "ANN"
             mcp.unused = {{command = "true", env = ["PIN"]}}""")
-        yield {"config": tmp_path / "gavel.toml", "home": tmp_path / "home"}
+        yield {"config": tmp_path / "named.toml", "home": tmp_path / "home"}
 
 
 def test_a_goal_that_redaction_makes_too_long_is_refused(local):
@@ -82,7 +83,7 @@ def test_a_goal_that_redaction_makes_too_long_is_refused(local):
         gavel.run("x7-9k2 " * 14_000, tasks=one_task()["tasks"], strategy="solo", **local)
 
 
-async def test_a_client_has_the_rules_of_the_api(local):
+async def test_a_client_has_the_rules_of_the_api(local, tmp_path):
     async with open_session(Settings(**local)) as session, gavel.connect(**local) as client:
         own = await client.submit(
             f"Use {TOKENS['ann']}.", tasks=one_task()["tasks"], strategy="solo"
@@ -92,6 +93,11 @@ async def test_a_client_has_the_rules_of_the_api(local):
         await anns.send(GoalSpec(**one_task(space="ann/flat", budget={"tokens": 90_000})), {})
         await client.goal(anns.id).cancel()
         fork = await client.goal(anns.id).fork("a")
+        (tmp_path / "in").mkdir()
+        (tmp_path / "in" / "a.md").write_text(f"Say {TOKENS['ann']}.")
+        async with gavel.connect(home=local["home"]) as borrower:
+            with pytest.raises(gavel.InputError, match="holds a key"):
+                await borrower.submit("Read.", tasks=one_task()["tasks"], inputs="in")
         first, forked = [(await session.goals.load(goal.id)).state for goal in (own, fork)]
     assert (first.spec.goal, forked.spec.space) == ("Use [redacted].", None)
     assert forked.spec.budget.tokens == 50_000
