@@ -7,12 +7,12 @@ from gavel.protocols import steps
 from gavel.protocols.award import result_key
 from gavel.protocols.product import PRODUCT
 from gavel.views.shape import Shape
+from gavel.views.steps import Labelled
 from gavel.views.trace import Trace
 
 
 class Note(Shape):
     text: str
-    award: str
     task: str | None
 
 
@@ -23,12 +23,6 @@ class Topic(Shape):
     values: list[Note]
 
 
-class Finding(Shape):
-    claim: str
-    quote: str
-    source: str
-
-
 class PostedResult(Shape):
     award: str
     task: str | None
@@ -36,7 +30,8 @@ class PostedResult(Shape):
     phase: Phase
     answer: str
     files: list[str]
-    findings: list[Finding]
+    findings: list[Labelled]
+    """Each claim, labelled with its source."""
 
 
 class Board(Shape):
@@ -60,9 +55,7 @@ def board_of(trace: Trace, logs: dict[str, list[steps.Entry]]) -> Board:
 
     def notes(key: str) -> list[Note]:
         return [
-            Note(
-                text=entry.value.decode(), award=entry.dot.writer, task=tasks.get(entry.dot.writer)
-            )
+            Note(text=entry.value.decode(), task=tasks.get(entry.dot.writer))
             for entry in kernel.live(key)
             if entry.value
         ]
@@ -92,8 +85,5 @@ def _result(award: str, task: str | None, phase: Phase, value: bytes) -> PostedR
         phase=phase,
         answer=product.text,
         files=list(product.files),
-        findings=[
-            Finding(claim=finding.claim, quote=finding.quote, source=finding.source.label)
-            for finding in product.findings
-        ],
+        findings=[Labelled(label=f.source.label, text=f.claim) for f in product.findings],
     )

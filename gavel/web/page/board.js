@@ -60,7 +60,7 @@ function result({ award, task, phase, answer, files, findings }) {
     list("Files", files),
     list(
       "Checked findings",
-      findings.map(({ claim, source }) => [claim, " ", h("small", source)]),
+      findings.map(({ text, label }) => [text, " ", h("small", label)]),
     ),
   );
 }

@@ -17,20 +17,16 @@ router = APIRouter(tags=["market"])
 @router.get("/agents")
 async def agents(context: TheContext) -> Market:
     """The live agents, and each bidder's track record. It names no goal and no user."""
-    return market_of(
-        *await asyncio.gather(
-            context.goals.track_record(context.project.folder), context.live_agents()
-        )
-    )
+    record = context.goals.track_record(context.project.folder)
+    return market_of(*await asyncio.gather(record, context.live_agents()))
 
 
 @router.get("/me")
 async def me(context: TheContext, user: TheUser) -> Me:
     """Whose token this is, and what they may spend."""
     config = context.config
-    today = (await context.goals.track_record(context.project.folder)).spending.by_owner.get(
-        user.name, FREE
-    )
+    record = await context.goals.track_record(context.project.folder)
+    today = record.spending.by_owner.get(user.name, FREE)
     return Me(
         name=user.name,
         admin=user.admin,
