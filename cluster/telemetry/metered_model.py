@@ -1,13 +1,12 @@
 """A model whose requests are timed, counted and, if that is configured, traced."""
 
 import time
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from gavel.agents.models.model import Model, Prepared
 from gavel.cluster.telemetry import metrics
 from gavel.cluster.telemetry.metrics import Sheet
 from gavel.protocols.chat import FaultKind, ModelFaultError, Reply, Request
-from gavel.protocols.cost import Price
 
 if TYPE_CHECKING:
     from gavel.cluster.telemetry.tracing import Tracer
@@ -22,28 +21,8 @@ class MeteredModel:
         for kind in get_args(FaultKind):
             sheet.declare(metrics.MODEL_ERRORS, model.name, kind)
 
-    @property
-    def name(self) -> str:
-        return self._model.name
-
-    @property
-    def price(self) -> Price | None:
-        return self._model.price
-
-    @property
-    def max_output_tokens(self) -> int:
-        return self._model.max_output_tokens
-
-    @property
-    def guided(self) -> bool:
-        return self._model.guided
-
-    @property
-    def room(self) -> int:
-        return self._model.room
-
-    async def prepare(self, request: Request) -> Prepared:
-        return await self._model.prepare(request)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
 
     async def send(self, prepared: Prepared) -> Reply:
         began = time.monotonic()
@@ -60,6 +39,3 @@ class MeteredModel:
         self._sheet.observe(metrics.MODEL_CALL, self.name, value=seconds)
         if self._spans:
             self._spans.call(self.name, request, outcome, seconds)
-
-    async def close(self) -> None:
-        await self._model.close()

@@ -5,17 +5,19 @@ Label values are names from the config or words fixed here, never an id or a use
 
 from bisect import bisect_left
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple, get_args
 
 from gavel.protocols.codec import Codec, Wire
 
 STALLED_SECONDS = 600.0
 
 Labels = tuple[str, ...]
+Kind = Literal["counter", "gauge", "histogram"]
 
 
 class Metric(NamedTuple):
-    kind: Literal["counter", "gauge", "histogram"]
+    kind: Kind
     name: str
     labels: Labels
     help: str
@@ -25,22 +27,12 @@ class Metric(NamedTuple):
 METRICS: dict[str, Metric] = {}
 
 
-def _define(metric: Metric) -> Metric:
-    METRICS[metric.name] = metric
+def _define(kind: Kind, name: str, labels: str, help: str, *buckets: float) -> Metric:
+    metric = METRICS[name] = Metric(kind, name, tuple(labels.split()), help, buckets)
     return metric
 
 
-def _counter(name: str, labels: str, help: str) -> Metric:
-    return _define(Metric("counter", name, tuple(labels.split()), help))
-
-
-def _gauge(name: str, labels: str, help: str) -> Metric:
-    return _define(Metric("gauge", name, tuple(labels.split()), help))
-
-
-def _histogram(name: str, labels: str, help: str, *buckets: float) -> Metric:
-    return _define(Metric("histogram", name, tuple(labels.split()), help, buckets))
-
+_counter, _gauge, _histogram = (partial(_define, kind) for kind in get_args(Kind))
 
 AUCTIONS = _counter("gavel_auctions_total", "skill", "Calls for bids. One may award many tasks.")
 BIDS = _counter("gavel_bids_total", "specialist model skill", "Bids weighed for an award.")
