@@ -8,12 +8,18 @@ from gavel.cli.figures import counted, some
 from gavel.cli.invocation import Invocation
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
+from gavel.intake.submission import Fork
 from gavel.protocols.goal import Budget
 
 
 def budget_of(args: Namespace) -> Budget:
     totals = {"usd": args.budget_usd, "tokens": args.budget_tokens, "minutes": args.budget_minutes}
     return validated(Budget, totals, "--budget")
+
+
+def fork_of(args: Namespace) -> Fork:
+    asked = {"task": args.task, "do": args.do, "model": args.pin, "budget": budget_of(args)}
+    return validated(Fork, asked, "fork")
 
 
 async def prepared_goal(call: Invocation) -> Prepared:

@@ -6,7 +6,7 @@ import sys
 
 from gavel.cli.ending import command_line, conclude, ways_to_start
 from gavel.cli.figures import allowed
-from gavel.cli.intake import budget_of, prepared_goal
+from gavel.cli.intake import budget_of, fork_of, prepared_goal
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, Output
 from gavel.cli.progress import follow
@@ -33,11 +33,11 @@ async def run(call: Invocation) -> int:
 async def fork(call: Invocation) -> int:
     args, call.parting = call.args, _NOT_BEGUN
     check_folder(args.out)
-    budget = budget_of(args)
+    asked = fork_of(args)
     if args.pin:
         call.settings.offer(args.pin)
     async with call.session(args.id) as session:
-        id = await session.fork(args.id, args.task, do=args.do, model=args.pin, budget=budget)
+        id = await session.fork(args.id, asked)
         return await _see_through(call, session, id, named=f"Goal {id}, a fork of {args.id}")
 
 

@@ -35,15 +35,11 @@ class ProjectAgents:
         self.stack = stack
         self.announce = announce
         self.served: set[str] = set()
-        """The goals that this client has set them to work on."""
+        """The goals that this client has submitted or resumed."""
         self._bus = bus
         self._starting = asyncio.Lock()
         self._handing_in = asyncio.Semaphore(_HAND_INS_AT_ONCE)
         self._asked: tuple[Settings, StartWorkers] | None = None
-
-    @property
-    def were_asked(self) -> bool:
-        return self._asked is not None
 
     def of(self, project: str) -> Literal["none", "held", "pinned"]:
         pinned = self.stack.pinned.get(project)

@@ -17,6 +17,7 @@ from gavel.coordinator.state import GoalState
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import PathLike, Settings
+from gavel.intake.submission import Fork
 from gavel.protocols.goal import Budget
 from gavel.views.events import Event, Narrator
 from gavel.views.result import Result, result_of
@@ -101,8 +102,8 @@ class Goal:
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
         """A new goal that reruns `task` and what follows from it, and reuses the rest."""
-        id = await self._session.fork(self.id, task, do=do, model=model, budget=Budget())
-        return Goal(self._session, id)
+        asked = validated(Fork, {"task": task, "do": do, "model": model}, "fork")
+        return Goal(self._session, await self._session.fork(self.id, asked))
 
     async def delete(self) -> None:
         """Remove the goal's journal and files for good."""

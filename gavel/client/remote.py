@@ -20,7 +20,7 @@ from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
-from gavel.intake.submission import keyed_id, read_input
+from gavel.intake.submission import Fork, keyed_id, read_input
 from gavel.protocols import steps, subjects
 from gavel.protocols.cost import Cost
 from gavel.protocols.errors import BadMessageError, GavelError, InputError, UnavailableError
@@ -138,18 +138,15 @@ class Remote(Service):
             )
         spec = prepared.spec.model_dump(mode="json", exclude={"inputs"})
         read = await each(files, lambda name: read_input(files[name]))
-        modes = {name: f"{file.mode:03o}" for name, file in read.items()}
+        modes = {name: f"{mode:03o}" for name, (_, mode) in read.items()}
         # Only here is it known which of them the user named, and which lay in a folder.
         about = {"skipped": skipped, "modes": modes, "given": list(files)}
         goal = json.dumps(spec | {"from": parent} | about)
-        parts = [("goal", (None, goal)), *(("files", (n, f.content)) for n, f in read.items())]
+        parts = [("goal", (None, goal)), *(("files", (n, body)) for n, (body, _) in read.items())]
         return await self._create("/goals", files=parts)
 
-    async def fork(
-        self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
-    ) -> str:
-        body = {"task": task, "do": do, "model": model, "budget": budget.model_dump()}
-        return await self._create(f"{_path(parent)}/fork", json=body)
+    async def fork(self, parent: str, asked: Fork) -> str:
+        return await self._create(f"{_path(parent)}/fork", json=asked.model_dump())
 
     async def _create(self, path: str, **parts: Any) -> str:
         key = secrets.token_hex(16)

@@ -12,6 +12,7 @@ from gavel.intake.inputs import Gathered, roots_of
 from gavel.intake.preparation import Prepared
 from gavel.intake.revision import named_as_before
 from gavel.intake.settings import Settings
+from gavel.intake.submission import Fork
 from gavel.protocols import steps
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import Event, Record, Summary
@@ -67,9 +68,7 @@ class Service(Protocol):
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         """With `start`, workers are running by the time that the goal is accepted."""
 
-    async def fork(
-        self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
-    ) -> str: ...
+    async def fork(self, parent: str, asked: Fork) -> str: ...
 
     async def resume(self, id: str, budget: Budget) -> None:
         """Run the goal if it is unfinished. The totals in `budget` replace the goal's own."""

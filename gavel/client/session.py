@@ -17,16 +17,12 @@ from gavel.intake.batches import each
 from gavel.intake.inputs import gather
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
-from gavel.intake.submission import Submission, new_id, stored_inputs
+from gavel.intake.submission import Fork, Submission, new_id, stored_inputs
 from gavel.protocols import messages as msg
 from gavel.protocols import subjects
 from gavel.protocols.commands import Cancel, Pause, Resume
 from gavel.protocols.config.users import OPERATOR
-from gavel.protocols.errors import (
-    BadMessageError,
-    GavelError,
-    InputError,
-)
+from gavel.protocols.errors import BadMessageError, GavelError, InputError
 from gavel.protocols.events import Commanded, Event
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
@@ -132,14 +128,12 @@ class Session(Service):
                 await submission.send(spec, skipped, project_of(self.settings))
         return submission.id
 
-    async def fork(
-        self, parent: str, task: str, *, do: str | None, model: str | None, budget: Budget
-    ) -> str:
+    async def fork(self, parent: str, asked: Fork) -> str:
         state, _ = await self._load_own(parent)
         async with self._submission() as submission:
-            spec = await submission.fork(state, task, do=do, model=model)
+            spec = await submission.fork(state, asked.task, do=asked.do, model=asked.model)
             admission = await self._admission()
-            spec = await asyncio.to_thread(admission.admit_fork, spec, budget)
+            spec = await asyncio.to_thread(admission.admit_fork, spec, asked.budget)
             async with self.agents.ready() as project:
                 await submission.send(spec, state.submit.skipped, project)
         return submission.id
@@ -153,8 +147,7 @@ class Session(Service):
             with suppress(GavelError, TimeoutError):
                 await asyncio.wait_for(self._withdraw(submission), _PAUSE_SECONDS)
             raise
-        if self.agents.were_asked:
-            self.agents.served.add(submission.id)
+        self.agents.served.add(submission.id)
 
     async def _withdraw(self, submission: Submission) -> None:
         """Nobody has been told this id, so nothing may be left to run or to take up room."""

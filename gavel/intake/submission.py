@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+
+from pydantic import ConfigDict
 
 from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals.client import Goals
@@ -22,12 +23,23 @@ from gavel.intake.revision import Start, overlaid
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import result_key
 from gavel.protocols.board import Dot, Write
+from gavel.protocols.codec import Written
 from gavel.protocols.commands import Seed, Submit
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import MANIFEST, Blob
-from gavel.protocols.goal import GoalSpec
+from gavel.protocols.goal import Budget, GoalSpec, Name, Text
 from gavel.protocols.product import PRODUCT, Product
 from gavel.protocols.project import SERVER, Project
+
+
+class Fork(Written):
+    # FastAPI needs a body's schema as it starts.
+    model_config = ConfigDict(defer_build=False)
+
+    budget: Budget = Budget()
+    task: Name
+    do: Text | None = None
+    model: Name | None = None
 
 
 def new_id() -> str:
@@ -180,14 +192,10 @@ async def stored_inputs(goals: Goals, state: GoalState) -> dict[str, Blob]:
     return MANIFEST.decode(await goals.files.get(state.id, manifest)) if manifest else {}
 
 
-class InputFile(NamedTuple):
-    content: bytes
-    mode: int
-
-
-async def read_input(path: Path) -> InputFile:
+async def read_input(path: Path) -> tuple[bytes, int]:
+    """Its content and its mode."""
     try:
-        return InputFile(await asyncio.to_thread(path.read_bytes), path.stat().st_mode & 0o777)
+        return await asyncio.to_thread(path.read_bytes), path.stat().st_mode & 0o777
     except OSError as error:
         raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
 

@@ -6,13 +6,12 @@ from contextlib import suppress
 from hashlib import sha256
 
 from gavel.coordinator.state import GoalState
-from gavel.intake.submission import Submission, keyed_id, new_id
+from gavel.intake.submission import Fork, Submission, keyed_id, new_id
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError
 from gavel.protocols.goal import GoalSpec
 from gavel.web.context import RETRY_LATER, Context
 from gavel.web.errors import RefusedError
-from gavel.web.shapes import Fork
 from gavel.web.uploads import Upload
 from gavel.web.users import User, stored_space
 

@@ -10,7 +10,7 @@ from gavel.protocols.codec import Written
 from gavel.protocols.commands import Command
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.events import GoalStatus, Summary
-from gavel.protocols.goal import Budget, Name, Text
+from gavel.protocols.goal import Budget, Name
 from gavel.views.result import Result, result_of
 from gavel.views.shape import Shape
 
@@ -25,12 +25,6 @@ class Totals(Body):
 
 class Reply(Body):
     question: Name | None = None
-
-
-class Fork(Totals):
-    task: Name
-    do: Text | None = None
-    model: Name | None = None
 
 
 class Allowed(Shape):

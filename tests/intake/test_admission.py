@@ -92,6 +92,8 @@ async def test_a_client_has_the_rules_of_the_api(local, tmp_path):
         anns = Submission(session.goals, new_id(), "ann")
         await anns.send(GoalSpec(**one_task(space="ann/flat", budget={"tokens": 90_000})), {})
         await client.goal(anns.id).cancel()
+        with pytest.raises(gavel.InputError, match="task: must be text"):
+            await client.goal(anns.id).fork(["a"])
         fork = await client.goal(anns.id).fork("a")
         (tmp_path / "in").mkdir()
         (tmp_path / "in" / "a.md").write_text(f"Say {TOKENS['ann']}.")

@@ -15,6 +15,7 @@ from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
+from gavel.intake.submission import Fork
 from gavel.protocols import subjects
 from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import BadMessageError, InputError
@@ -22,7 +23,7 @@ from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
-from gavel.web.shapes import Fork, Goal, GoalList, Reply, Totals, goal_of, listed
+from gavel.web.shapes import Goal, GoalList, Reply, Totals, goal_of, listed
 from gavel.web.uploads import read_upload
 from gavel.web.users import User
 
