@@ -4,7 +4,7 @@ TOOLS ?= $(CURDIR)/.venv/tools
 APT_INSTALL := $$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install --yes --quiet
 LIBRARY := protocols blackboard coordinator agents cluster
 
-.PHONY: setup demo test test-model test-deploy lint tree pins
+.PHONY: setup demo test test-model test-served test-deploy chromium-and-ip lint tree pins
 
 setup: .venv/ready
 
@@ -23,9 +23,15 @@ test: setup
 test-model: setup
 	$(BIN)/pytest -m model $(if $(SCENARIOS),-k "scenario and ($(SCENARIOS))")
 
-test-deploy: setup $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool
+test-served: setup chromium-and-ip
+	$(BIN)/pytest -m deploy --numprocesses 2 --maxschedchunk 1 \
+		tests/serve/test_serve_cluster.py::test_one_goal_runs_on_two_nodes tests/deploy/test_page.py
+
+chromium-and-ip:
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium
 	@command -v ip >/dev/null || $(APT_INSTALL) iproute2
+
+test-deploy: setup chromium-and-ip $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool
 	PATH="$(TOOLS)/usr/bin:$(TOOLS)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
 
 $(TOOLS)/bin/helm:

@@ -16,11 +16,11 @@ from support.deploy import (
     answers,
     finished,
     keep_only_loopback,
-    nats_server_for_tests,
     programs,
     rendered,
 )
 from support.endpoint import Endpoint, calls
+from support.nats import recent_nats_binary
 from support.ray_cluster import in_own_network
 from support.solo import BUILT_IN
 from support.weaviate import weaviate_stand_in
@@ -181,19 +181,11 @@ def run_the_chart(binary, weaviate):
             assert server["auth_required"]
 
 
-@pytest.fixture
-def recent_nats():
-    binary, can_sync = nats_server_for_tests()
-    if not can_sync:
-        pytest.skip("The chart needs nats-server 2.10 or later: set GAVEL_TEST_NATS_SERVER.")
-    return binary
-
-
 @in_own_network
-def test_the_rendered_chart_runs_a_goal(recent_nats):
+def test_the_rendered_chart_runs_a_goal():
     async def beside_weaviate():
         async with weaviate_stand_in() as weaviate:
-            await asyncio.to_thread(run_the_chart, recent_nats, weaviate.settings)
+            await asyncio.to_thread(run_the_chart, recent_nats_binary(), weaviate.settings)
 
     keep_only_loopback()
     asyncio.run(beside_weaviate())

@@ -16,12 +16,12 @@ from support.deploy import (
     accepts,
     finished,
     keep_only_loopback,
-    nats_server_for_tests,
     program,
     programs,
     run,
 )
 from support.endpoint import Endpoint, error, in_turn
+from support.nats import recent_nats_binary
 from support.ray_cluster import in_own_network
 from support.solo import BUILT_IN
 
@@ -73,12 +73,9 @@ def test_compose_publishes_on_loopback_and_mounts_what_exists(services):
 
 
 def start_nats(started, service):
-    binary, can_sync = nats_server_for_tests()
     config = (COMPOSE / "nats.conf").read_text().replace('"/data"', f'"{started.root}/data"')
-    if not can_sync:
-        config = config.replace("sync_interval: always", "")
     (started.root / "nats.conf").write_text(config)
-    started.start("nats", [binary, "--config=nats.conf"], service["environment"])
+    started.start("nats", [recent_nats_binary(), "--config=nats.conf"], service["environment"])
     started.until(lambda: accepts("127.0.0.1", 4222))
 
 

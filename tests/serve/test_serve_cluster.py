@@ -35,6 +35,13 @@ def until_spread(gavel):
 
 
 @in_own_network
+def test_one_goal_runs_on_two_nodes():
+    with served() as gavel:
+        gavel.until_agents(2)
+        assert set(gavel.finish(gavel.hold())) == {"Hello Graz desk one", "Hello Graz desk two"}
+
+
+@in_own_network
 def test_a_goal_outlives_a_dead_worker_a_cut_and_the_head():
     with served() as gavel:
         cluster = gavel.cluster

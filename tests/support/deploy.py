@@ -14,7 +14,6 @@ import pytest
 import yaml
 
 from gavel.cluster.nodes.processes import kill_tree
-from support.nats import nats_binary
 from support.waiting import blocking_until
 
 ROOT = Path(__file__).parents[2]
@@ -41,12 +40,6 @@ def by_name(manifest):
 def rendered(values, *options):
     text = run("helm", "template", "gavel", CHART, "-f-", *options, stdin=yaml.dump(values))
     return by_name(text)
-
-
-def nats_server_for_tests():
-    """Its path, and whether it can sync every write, which needs 2.10."""
-    binary = os.environ.get("GAVEL_TEST_NATS_SERVER") or str(nats_binary())
-    return binary, "v2.9." not in run(binary, "--version")
 
 
 def keep_only_loopback():

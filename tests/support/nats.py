@@ -2,11 +2,29 @@
 
 import asyncio
 import functools
+import os
+import subprocess
+import tempfile
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 from gavel.cluster.embedded.nats_binary import default_cache, find_nats_server
 from gavel.cluster.embedded.nats_server import NatsCluster, NatsServer
 from support.waiting import until
+
+# With lists of its own, from the mirror that this system uses.
+_FROM_DEBIAN_13 = """
+mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' |
+    head -1)
+test -n "$mirror" || { echo "Name a nats-server 2.10 in GAVEL_TEST_NATS_SERVER." >&2; exit 1; }
+echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" > list
+mkdir -p lists/partial
+apt="apt-get -qq -o Dir::Etc::SourceList=$PWD/list -o Dir::Etc::SourceParts=-
+    -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD -o Acquire::Languages=none"
+$apt update
+$apt download nats-server
+dpkg --extract nats-server*.deb .
+"""
 
 
 @functools.cache
@@ -14,10 +32,25 @@ def nats_binary():
     return find_nats_server(default_cache(), print)
 
 
+@functools.cache
+def recent_nats_binary():
+    """One of 2.10 or later, as a cluster needs. On Debian 12 that is Debian 13's."""
+    binary = Path(os.environ.get("GAVEL_TEST_NATS_SERVER") or nats_binary())
+    if b"v2.9." not in subprocess.check_output([binary, "--version"]):
+        return binary
+    binary = default_cache() / "tests" / "nats-server"
+    if not binary.exists():
+        binary.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=binary.parent) as folder:
+            subprocess.run(["sh", "-ec", _FROM_DEBIAN_13], cwd=folder, check=True)
+            Path(folder, "usr/sbin/nats-server").replace(binary)
+    return binary
+
+
 @contextmanager
-def running_server(folder, **options):
+def running_server(folder, binary=None, **options):
     """A server of the test's own, which it may kill and start again."""
-    server = NatsServer(nats_binary(), folder, **options)
+    server = NatsServer(binary or nats_binary(), folder, **options)
     try:
         server.start()
         yield server
@@ -26,9 +59,11 @@ def running_server(folder, **options):
 
 
 @contextmanager
-def running_cluster(folder):
-    cluster = NatsCluster(nats_binary(), folder)
+def running_cluster(folder, max_store_bytes=None):
+    cluster = NatsCluster(recent_nats_binary(), folder)
     try:
+        for node in cluster.nodes:
+            node.max_store_bytes = max_store_bytes
         cluster.start()
         yield cluster
     finally:

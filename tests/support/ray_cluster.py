@@ -41,9 +41,9 @@ def in_own_network(test):
         unshare = (*_UNSHARE, "--user", "--map-root-user")
         if not shutil.which("ip") or subprocess.run([*unshare, "true"]).returncode:
             pytest.fail("This needs `ip`, and the right to make user and network namespaces.")
-        from support.nats import nats_binary
+        from support.nats import nats_binary, recent_nats_binary
 
-        nats_binary()
+        nats_binary(), recent_nats_binary()
         id = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
         # The shell is process 1, which reaps the orphans.
         command = ("sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-m", "pytest", "-qs")
