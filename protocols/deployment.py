@@ -18,6 +18,7 @@ class NatsAccess(Wire):
     tls_cert_file: str | None = None
     tls_key_file: str | None = None
     replicas: int = 1
+    store_gb: float | None = None
     store_folder: str | None = None
     """Where the server keeps its data, if that is on this machine. Writers leave it some room."""
     market: str = ""

@@ -33,6 +33,8 @@ _WATCHDOG_SECONDS = 1.0
 _FIRST_PAUSE_SECONDS = 0.01
 _LONGEST_PAUSE_SECONDS = 0.2
 _CLOSE_SECONDS = 1.0
+_CHECK_ADDRESS = "Check that it is running and that the address is right."
+_CHECK_SERVER = "See its log. A cluster needs most of its servers up, and below max_file_store."
 
 log = get_logger()
 
@@ -145,9 +147,10 @@ class Channel:
             except UnansweredError as error:
                 patience = self._patience_seconds
                 if patience is not None and time.monotonic() - began >= patience:
+                    fix = _CHECK_SERVER if self._client else _CHECK_ADDRESS
                     raise UnavailableError(
                         f"NATS at {addresses(self._access)} did not answer within {patience:g} s: "
-                        f"{error}. Check that it is running and that the address is right."
+                        f"{error}. {fix}"
                     ) from error
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

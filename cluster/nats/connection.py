@@ -9,6 +9,7 @@ from gavel.cluster.nats.channel import Channel
 from gavel.cluster.nats.connect import check_access
 from gavel.cluster.nats.file_store import NatsFileStore
 from gavel.cluster.nats.journal import NatsJournal
+from gavel.cluster.nats.provisioning import Provisioning
 from gavel.cluster.nats.streams import Streams
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.ports import Bus, FileStore, Journal
@@ -34,7 +35,7 @@ async def connect(
     try:
         await channel.open()
         streams = Streams(channel, access)
-        await channel.persist(streams.create_missing)
+        await channel.persist(Provisioning(channel, streams, access))
         journal = NatsJournal(channel, streams, access.store_folder)
         yield Link(NatsBus(channel, access.market), journal, NatsFileStore(streams))
     finally:

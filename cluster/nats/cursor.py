@@ -13,7 +13,8 @@ from itertools import pairwise
 from nats.aio.msg import Msg
 
 from gavel.cluster.nats.channel import ANSWER_SECONDS, Listener, UnansweredError
-from gavel.cluster.nats.streams import Record, Stream
+from gavel.cluster.nats.streams import LimitError, Record, Stream
+from gavel.cluster.telemetry.logs import get_logger
 
 # A batch of the largest records stays under the 64 MiB that a server buffers for one client.
 _BATCH = 200
@@ -24,10 +25,13 @@ _ABANDONED_SECONDS = 10
 # Past this rate a reader fetches what has gathered, rather than being woken for each record.
 _BUSY_RECORDS_A_SECOND = 40
 _GATHER_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 _WAITING_PULL, _QUICK_PULL = (
     json.dumps({"batch": _BATCH, "expires": int(seconds * 1e9)}).encode()
     for seconds in (_PULL_SECONDS, 0.001)
 )
+
+log = get_logger()
 
 
 class Cursor:
@@ -43,6 +47,7 @@ class Cursor:
         self._arrived: list[Msg] = []
         self._stirred = asyncio.Event()
         self._broken = False
+        self._refused = False
         self._delivered = 0
         self._owed = 0
         self._last_pull = (0.0, 0)
@@ -50,8 +55,14 @@ class Cursor:
 
     async def next(self) -> list[Record]:
         """The next records, or none when a pull has ended. May raise `UnansweredError`."""
-        if self._broken or not self._listener:
-            await self._replace_consumer()
+        if not self._refused and (self._broken or not self._listener):
+            try:
+                await self._replace_consumer()
+            except LimitError as error:
+                log.warning("reading slowly, with no consumer", cause=str(error))
+                self._refused = True
+        if self._refused:
+            return await self._poll()
         if not self._owed:
             await self._pull()
         if not self._arrived and not self._broken:
@@ -61,11 +72,19 @@ class Cursor:
                     await self._stirred.wait()
             self._broken = self._broken or not self._arrived
         after, records = self.after, self._take()
-        if self._stream.weeded and not await self._is_whole(after, records):
+        if self._stream.layout.weeded and not await self._is_whole(after, records):
             records = []
         if self._broken and not records:
             raise UnansweredError("the consumer was lost")
         return records
+
+    async def _poll(self) -> list[Record]:
+        if record := await self._stream.next(self._subject, self.after):
+            self.after = record.seq
+            return [record]
+        self.caught_up = True
+        await asyncio.sleep(_POLL_SECONDS)
+        return []
 
     async def _pull(self) -> None:
         now = time.monotonic()

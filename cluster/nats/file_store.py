@@ -58,12 +58,8 @@ class Chunks:
         await self._channel.persist(partial(self._stream.erase, f"{self._prefix}.{shelf}.*.*"))
 
     async def holds_any(self, shelf: str) -> bool:
-        async def look() -> bool:
-            await self._stream.catch_up()
-            request = {"subjects_filter": f"{self._prefix}.{shelf}.*.*"}
-            return bool((await self._stream.ask("STREAM.INFO", request))["state"].get("subjects"))
-
-        return await self._channel.persist(look)
+        chunks = f"{self._prefix}.{shelf}.*.*"
+        return bool(await self._channel.persist(partial(self._stream.subjects, chunks)))
 
     async def _write(self, subject: str, chunk: bytes) -> None:
         """Never over an earlier copy, whose bytes would then be out of the reach of `drop`."""

@@ -15,7 +15,7 @@ from gavel.cluster.nats.cursor import Cursor
 from gavel.cluster.nats.disk_sync import DiskSync
 from gavel.cluster.nats.file_store import Chunks
 from gavel.cluster.nats.streams import FENCE, Record, Stream, Streams
-from gavel.protocols.errors import FencedError, StorageFullError, UnavailableError
+from gavel.protocols.errors import FencedError, StorageFullError
 from gavel.protocols.files import Blob
 from gavel.protocols.limits import MAX_INLINE_BYTES
 from gavel.protocols.ports import Stored
@@ -41,21 +41,16 @@ class NatsJournal:
         if _has_wildcard(subject):
             raise ValueError(f"Cannot append to the wildcard {subject!r}")
         stream = self._streams.holding(subject)
-        headers = {_WRITE_ID: f"{self._writer}-{next(self._write_numbers)}"}
-        # A 2.9 cluster lets simultaneous writes pass the same fence, unless that is 0. Under one
-        # name, it drops all but the first as repeats.
-        leaky = after and stream.is_old_cluster
-        headers[_ONLY_ONCE] = f"{subject}@{after}" if leaky else headers[_WRITE_ID]
+        write_id = f"{self._writer}-{next(self._write_numbers)}"
+        headers = {_WRITE_ID: write_id, _ONLY_ONCE: write_id}
         if after is not None:
             headers[FENCE] = str(after)
-        replaced = await self._last(stream, subject) if stream.last_only else None
-        if stream.erases_replaced:
-            await self._channel.persist(stream.keep_replaced)
+        replaced = await self._last(stream, subject) if stream.layout.last_only else None
         if len(body) <= MAX_INLINE_BYTES:
             seq = await self._write(stream, subject, body, headers, after)
         else:
             seq = await self._write_large(stream, subject, body, headers, after)
-        if replaced and stream.erases_replaced:
+        if replaced and stream.layout.erases_replaced:
             await self.purge(subject, through=seq - 1)
         elif replaced and _BODY in replaced.headers:
             self._channel.tidy_later(
@@ -72,7 +67,7 @@ class NatsJournal:
         stream = self._streams.holding(subject)
         while True:
             records = await self._records(stream, subject, after)
-            if stream.erases_replaced:
+            if stream.layout.erases_replaced:
                 latest = {record.subject: record.seq for record in records}
                 records = [record for record in records if record.seq == latest[record.subject]]
             found = [await self._load(record) for record in records]
@@ -96,7 +91,7 @@ class NatsJournal:
             # a purge may have moved it past records.
             if (
                 not records
-                and (stream.replicated or stream.weeded)
+                and (stream.replicated or stream.layout.weeded)
                 and (missed := await stream.next(subject, cursor.after))
             ):
                 cursor.skip_to(missed.seq)
@@ -130,6 +125,16 @@ class NatsJournal:
         await self._channel.persist(partial(stream.erase, subject, through))
         for shelf in shelves:
             await self._chunks.drop(shelf)
+
+    async def subjects(self, pattern: str) -> list[str]:
+        stream = self._streams.holding(pattern)
+        return await self._channel.persist(partial(stream.subjects, pattern))
+
+    async def number_after(self, subject: str, seq: int) -> None:
+        """A store that has lost records would give out their sequences again."""
+        stream = self._streams.holding(subject)
+        for _ in range(seq - await self._channel.persist(stream.end)):
+            await self._channel.persist(stream.drain)
 
     async def _write(
         self, stream: Stream, subject: str, body: bytes, headers: Headers, after: int | None
@@ -212,7 +217,7 @@ class NatsJournal:
         while not await self._channel.persist(read_a_few):
             # Without an end a busy writer could keep us here. But where a record replaces
             # another, its subject would be missed if we stopped short of it.
-            if end == math.inf and not stream.last_only:
+            if end == math.inf and not stream.layout.last_only:
                 end = await self._channel.persist(stream.end)
             cursor = Cursor(stream, subject, records[-1].seq)
             try:
@@ -230,15 +235,11 @@ class NatsJournal:
         sha256, size = record.headers[_BODY].split()
         shelf = _shelf(record.subject, record.headers[_WRITE_ID])
         body = await self._chunks.get(shelf, Blob(sha256, int(size)))
-        if body is not None:
-            return Stored(record.subject, record.seq, body)
         stream = self._streams.holding(record.subject)
-        if await self._channel.persist(partial(stream.at, record.seq)):
-            raise UnavailableError(
-                f"Record {record.seq} of {record.subject} is damaged in NATS. "
-                "Restore its store from a backup, or delete the goal."
-            )
-        return None
+        if body is None and not await self._channel.persist(partial(stream.at, record.seq)):
+            return None
+        # A lost body comes back empty. That fails to decode, and hides no other record.
+        return Stored(record.subject, record.seq, body or b"")
 
 
 def _has_wildcard(subject: str) -> bool:

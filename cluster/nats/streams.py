@@ -1,6 +1,5 @@
 """Gavel's JetStream streams, and single tries of the requests that it makes of them."""
 
-import asyncio
 import base64
 import json
 import math
@@ -19,10 +18,18 @@ FENCE = "Nats-Expected-Last-Subject-Sequence"
 _NOT_FOUND = 10037
 _NAME_IN_USE = 10058
 _CONFLICTS = {10071, 10164}
-_NO_ROOM = {10002, 10023, 10028, 10047}
-_NOT_CLUSTERED = 10074
-_OFF_FOR_ACCOUNT = 10039
-_INVALID_STREAM = {10052, 10065}
+_NO_ROOM = {10002, 10023, 10028, 10047, 10122}
+_NO_ROOM_WORDS = ("no space left", "quota exceeded", "bytes exceeded", "insufficient storage")
+NEEDS_MAX_BYTES = 10113
+# The refusals that do not pass with time.
+_FIXES = {
+    NEEDS_MAX_BYTES: "Set store_gb in [nats].",
+    10026: "Raise the account's max_consumers.",
+    10027: "Gavel needs 8 streams: raise the account's max_streams.",
+    10039: "Switch JetStream on for the account.",
+    10120: "Give the account JetStream limits for this number of replicas.",
+    **dict.fromkeys((10052, 10065, 10074), "Check its JetStream settings, and replicas in [nats]."),
+}
 
 # On a disk that is really full, nats-server 2.9 hangs until it is restarted, so stop short of it.
 # Work stops first, which leaves room to record why and to delete goals.
@@ -35,11 +42,19 @@ class ConflictError(UnansweredError):
     """The fence did not match. A new leader can say so wrongly, so this is no verdict yet."""
 
 
+class LimitError(UnavailableError):
+    def __init__(self, code: int, reason: str) -> None:
+        super().__init__(f"NATS refuses a request of Gavel's: {reason}. {_FIXES[code]}")
+        self.code = code
+
+
 class Layout(NamedTuple):
     name: str
     subjects: str
-    last_only: bool
-    reserve_bytes: int = _RESERVE_BYTES
+    percent: int
+    """Its share of the room, where the streams have size limits."""
+    last_only: bool = False
+    reserve: int = _RESERVE_BYTES
     weeded: bool = False
     """One subject may be purged while a wildcard that covers it is being read."""
     erases_replaced: bool = False
@@ -48,27 +63,29 @@ class Layout(NamedTuple):
 
 # A stream for each kind, so that the bulky kinds do not slow down reading the others.
 LAYOUTS = (
-    Layout("GAVEL_INBOX", "gavel.log.inbox.>", last_only=False, weeded=True),
-    Layout("GAVEL_EVENTS", "gavel.log.events.>", last_only=False),
-    Layout("GAVEL_STEPS", "gavel.log.steps.>", last_only=False, reserve_bytes=_WORK_RESERVE_BYTES),
-    Layout(
-        "GAVEL_SUMMARIES",
-        "gavel.latest.summary.>",
-        last_only=True,
-        weeded=True,
-        erases_replaced=True,
-    ),
+    Layout("GAVEL_FILES", "gavel.chunks.file.>", 45, last_only=True, reserve=_WORK_RESERVE_BYTES),
+    Layout("GAVEL_STEPS", "gavel.log.steps.>", 25, reserve=_WORK_RESERVE_BYTES),
+    Layout("GAVEL_BODIES", "gavel.chunks.body.>", 12, last_only=True),
+    Layout("GAVEL_EVENTS", "gavel.log.events.>", 10),
+    Layout("GAVEL_INBOX", "gavel.log.inbox.>", 3, weeded=True),
     Layout(
         "GAVEL_MEMORY",
         "gavel.latest.memory.>",
+        3,
         last_only=True,
-        reserve_bytes=_WORK_RESERVE_BYTES,
+        reserve=_WORK_RESERVE_BYTES,
         weeded=True,
         erases_replaced=True,
     ),
-    Layout("GAVEL_STATE", "gavel.latest.*", last_only=True),
-    Layout("GAVEL_FILES", "gavel.chunks.file.>", last_only=True, reserve_bytes=_WORK_RESERVE_BYTES),
-    Layout("GAVEL_BODIES", "gavel.chunks.body.>", last_only=True),
+    Layout(
+        "GAVEL_SUMMARIES",
+        "gavel.latest.summary.>",
+        1,
+        last_only=True,
+        weeded=True,
+        erases_replaced=True,
+    ),
+    Layout("GAVEL_STATE", "gavel.latest.*", 1, last_only=True),
 )
 
 
@@ -84,55 +101,26 @@ class Stream:
 
     def __init__(self, channel: Channel, layout: Layout, access: NatsAccess) -> None:
         self.name = layout.name
-        self.last_only = layout.last_only
-        self.weeded = layout.weeded
-        self.erases_replaced = layout.erases_replaced
-        self.replicated = access.replicas > 1
+        self.layout = layout
+        self.marker = f"gavel.marker.{layout.name}"
+        self.replicated = False
         self.channel = channel
         self.highest_seq = 0
         """The highest that this process has written, so any later write lands after it."""
-        self._subjects = layout.subjects
-        self._reserve_bytes = layout.reserve_bytes
-        self._access = access
+        self._store_folder = access.store_folder
         self._had_room_at = -math.inf
-        self._keeps_replaced = False
-        self._marker = f"gavel.marker.{layout.name}"
-
-    @property
-    def is_old_cluster(self) -> bool:
-        return self.replicated and self.channel.server_version < (2, 10)
-
-    async def create(self) -> None:
-        config = {
-            "name": self.name,
-            "subjects": [self._subjects, self._marker],
-            "storage": "file",
-            "num_replicas": self._access.replicas,
-            "max_msgs_per_subject": 1 if self.last_only and not self.erases_replaced else -1,
-            "allow_direct": self.last_only,
-            "allow_rollup_hdrs": True,
-        }
-        await self.ask("STREAM.CREATE", config)
-
-    async def keep_replaced(self) -> None:
-        """In the streams of version 0.1, the server drops a subject's earlier record itself."""
-        if not self._keeps_replaced:
-            config = (await self.ask("STREAM.INFO", {}))["config"]
-            if config["max_msgs_per_subject"] == 1:
-                await self.ask("STREAM.UPDATE", config | {"max_msgs_per_subject": -1})
-            self._keeps_replaced = True
 
     async def ask(
         self, what: str, request: dict[str, Any], seconds: float = ANSWER_SECONDS, suffix: str = ""
     ) -> dict[str, Any]:
         subject = f"$JS.API.{what}.{self.name}{suffix}"
         answer = await self.channel.request(subject, json.dumps(request).encode(), None, seconds)
-        return _parse(answer.data)
+        return parse(answer.data)
 
     async def write(self, subject: str, body: bytes, headers: Headers | None = None) -> int:
         self._check_room()
         answer = await self.channel.request(subject, body, headers)
-        receipt = _parse(answer.data)
+        receipt = parse(answer.data)
         if receipt.get("duplicate") and headers and FENCE in headers:
             raise ConflictError("an earlier write has passed this fence")
         seq: int = receipt.get("seq", 0)
@@ -144,7 +132,7 @@ class Stream:
     async def drain(self) -> None:
         """Return once the leader has applied every earlier write, by writing behind them."""
         with suppress(StorageFullError):
-            await self.write(self._marker, b"", {"Nats-Rollup": "sub"})
+            await self.write(self.marker, b"", {"Nats-Rollup": "sub"})
 
     async def catch_up(self) -> None:
         """Call before reading: a leader that is new, or deposed and unaware, gives old answers."""
@@ -164,6 +152,12 @@ class Stream:
         await self.catch_up()
         return int((await self.ask("STREAM.INFO", {}))["state"]["last_seq"])
 
+    async def subjects(self, pattern: str) -> list[str]:
+        """Those that hold a record. The server lists at most 100,000."""
+        await self.catch_up()
+        state = (await self.ask("STREAM.INFO", {"subjects_filter": pattern}))["state"]
+        return list(state.get("subjects") or ())
+
     async def erase(self, subject: str, through: int | None = None) -> None:
         """One by one, which overwrites each record. NATS's own purge would leave the bytes."""
         after, end = 0, through or await self.end()
@@ -172,14 +166,14 @@ class Stream:
             after = record.seq
 
     def _check_room(self) -> None:
-        folder, now = self._access.store_folder, time.monotonic()
+        folder, now = self._store_folder, time.monotonic()
         if folder is None or now - self._had_room_at < _DISK_CHECK_SECONDS:
             return
         with suppress(OSError):
-            if shutil.disk_usage(folder).free < self._reserve_bytes:
+            if shutil.disk_usage(folder).free < self.layout.reserve:
                 raise StorageFullError(
-                    f"The disk that holds {folder} has under {self._reserve_bytes >> 20} MiB free. "
-                    "Free some disk space or delete old goals."
+                    f"The disk that holds {folder} has under {self.layout.reserve >> 20} MiB free. "
+                    "Free some disk space, or remove old goals with `gavel delete`."
                 )
         self._had_room_at = now
 
@@ -195,8 +189,8 @@ class Stream:
 
 class Streams:
     def __init__(self, channel: Channel, access: NatsAccess) -> None:
-        self._channel = channel
-        self._by_subjects = {each.subjects: Stream(channel, each, access) for each in LAYOUTS}
+        self.all = [Stream(channel, layout, access) for layout in LAYOUTS]
+        self._by_subjects = {stream.layout.subjects: stream for stream in self.all}
 
     def holding(self, subject: str) -> Stream:
         tokens = subject.split(".", 3)
@@ -206,14 +200,8 @@ class Streams:
         except KeyError:
             raise ValueError(f"No stream in LAYOUTS holds {subject!r}") from None
 
-    async def create_missing(self) -> None:
-        answer = await self._channel.request("$JS.API.STREAM.NAMES", b'{"subject":"gavel.>"}')
-        present = _parse(answer.data).get("streams") or ()
-        missing = [stream for stream in self._by_subjects.values() if stream.name not in present]
-        await asyncio.gather(*(stream.create() for stream in missing))
 
-
-def _parse(data: bytes) -> dict[str, Any]:
+def parse(data: bytes) -> dict[str, Any]:
     answer: dict[str, Any] = json.loads(data)
     error = answer.get("error")
     if error is None:
@@ -223,14 +211,11 @@ def _parse(data: bytes) -> dict[str, Any]:
         return {}
     if code in _CONFLICTS:
         raise ConflictError(reason)
-    if code in _NO_ROOM or any(sign in reason for sign in ("no space left", "quota exceeded")):
+    if code in _NO_ROOM or any(words in reason for words in _NO_ROOM_WORDS):
         raise StorageFullError(
-            f"NATS has no room to store more ({reason}). Free some disk space or delete old goals. "
-            "nats-server 2.9 must then be restarted."
+            f"NATS has no room to store more ({reason}). Remove old goals with `gavel delete`, or "
+            "give it more: disk space, max_file_store, the account's limit, store_gb in [nats]."
         )
-    if code in (_NOT_CLUSTERED, _OFF_FOR_ACCOUNT, *_INVALID_STREAM):
-        raise UnavailableError(
-            f"NATS cannot keep Gavel's streams: {reason}. "
-            "Check its JetStream settings and the number of replicas."
-        )
+    if code in _FIXES:
+        raise LimitError(code, reason)
     raise UnansweredError(reason)

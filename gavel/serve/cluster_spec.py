@@ -87,6 +87,7 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
         user=section.user,
         password=secret("password_env", section.password_env),
         replicas=section.replicas,
+        store_gb=section.store_gb,
         **{field: str(folder / expanded(path)) for field, path in given.items() if path},
     )
 

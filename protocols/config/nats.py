@@ -10,6 +10,8 @@ from gavel.protocols.codec import Written
 class NatsConfig(Written):
     replicas: int = Field(default=1, ge=1, le=5)
     """Copies of each stream. It counts when the streams are first created."""
+    store_gb: float | None = Field(default=None, ge=0.001, le=1e6)
+    """The most that the streams hold on each server, in GiB."""
     token_env: str | None = None
     user: str | None = None
     password_env: str | None = None

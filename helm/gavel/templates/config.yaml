@@ -5,7 +5,9 @@
 {{- if or $config.nats .Values.nats.urls -}}
 {{- fail "config.nats and nats.urls are for your own NATS: set nats.bundled=false, or remove them." -}}
 {{- end -}}
-{{- $_ := set $config "nats" (dict "user" "gavel" "password_env" "NATS_PASSWORD" "replicas" (int .Values.nats.replicas)) -}}
+{{- /* Below max_file_store, at which a cluster can neither read nor delete. */ -}}
+{{- $room := divf (mul (trimSuffix "Gi" .Values.nats.size) 8) 10 -}}
+{{- $_ := set $config "nats" (dict "user" "gavel" "password_env" "NATS_PASSWORD" "replicas" (int .Values.nats.replicas) "store_gb" $room) -}}
 {{- else if not .Values.nats.urls -}}
 {{- fail "With nats.bundled=false, set nats.urls to your NATS servers." -}}
 {{- end -}}

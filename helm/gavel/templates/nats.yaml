@@ -5,7 +5,7 @@ http: "0.0.0.0:8222"
 authorization { user: gavel, password: $QUOTED_PASSWORD, timeout: 10 }
 jetstream {
   store_dir: "/data"
-  # Nine tenths of the volume, so that writes are refused before the disk is full.
+  # Nine tenths of the volume, and Gavel's streams are limited to eight.
   max_file_store: {{ mul (trimSuffix "Gi" .Values.nats.size) 966367641 }}
   # Otherwise a write is acknowledged up to two minutes before it is on disk.
   sync_interval: always

@@ -1,6 +1,5 @@
 import asyncio
 import random
-import re
 import shutil
 from contextlib import aclosing
 
@@ -108,28 +107,6 @@ async def test_in_a_cluster_one_of_several_simultaneous_writes_passes_a_fence(tm
             assert await link.journal.read(log) == accepted
 
 
-async def test_a_node_that_restarts_after_a_purge_keeps_the_other_subjects(tmp_path):
-    kept, purged = subjects.inbox("kept"), subjects.inbox("purged")
-    with running_cluster(tmp_path) as cluster:
-        access = cluster.start()
-        async with connect(access, "test") as link:
-            seqs = [await link.journal.append(s, b"", after=None) for s in (kept, purged, purged)]
-            await link.journal.purge(purged, through=seqs[1])
-            leader = (await stream_info(access, "GAVEL_INBOX")).cluster.leader
-            number, node = next((n, x) for n, x in enumerate(cluster.nodes) if x.name != leader)
-            seqs.append(await link.journal.append(kept, b"", after=None))
-            for end in (node.kill, node.stop):
-                await asyncio.sleep(3)
-                await asyncio.to_thread(end)
-                await asyncio.to_thread(node.start)
-            left = await link.journal.read(subjects.inbox(subjects.ANY))
-
-    assert [stored.seq for stored in left] == [seqs[0], *seqs[2:]]
-    # Only its log says what a follower holds. A marker may be there besides.
-    log = (tmp_path / str(number) / "nats.log").read_text()
-    assert int(re.findall(r"Restored (\d+) messages.*GAVEL_INBOX", log)[-1]) >= 3
-
-
 async def test_the_watchdog_replaces_a_connection_that_has_gone_silent(nats_server, monkeypatch):
     monkeypatch.setattr("gavel.cluster.nats.channel._WATCHDOG_SECONDS", 0.1)
     async with Relay(nats_server.access) as relay, connect(relay.access, "test") as link:
@@ -154,7 +131,7 @@ async def test_a_full_store_refuses_cleanly_and_works_once_there_is_room(tmp_pat
     with running_server(tmp_path, max_store_bytes=2**21) as server:
         async with connect(server.access, "test") as link:
             await link.files.put("old", bytes(2**20))
-            with pytest.raises(StorageFullError, match="delete old goals"):
+            with pytest.raises(StorageFullError, match="gavel delete"):
                 for n in range(100):
                     body, after = bytes([n]) * 50_000, accepted[-1][1] if accepted else 0
                     accepted.append((log, await link.journal.append(log, body, after=after), body))

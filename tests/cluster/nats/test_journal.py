@@ -6,7 +6,7 @@ import pytest
 
 from gavel.cluster.nats.connection import connect
 from gavel.protocols import subjects
-from gavel.protocols.errors import FencedError, UnavailableError
+from gavel.protocols.errors import FencedError
 from gavel.protocols.limits import MAX_INLINE_BYTES
 from support.nats import Relay, stream_info, until_state
 
@@ -100,7 +100,7 @@ async def test_a_lost_acknowledgement_is_found_behind_a_later_record(link, nats_
     assert await bodies(link, LOG) == [b"step", b"seal"]
 
 
-async def test_a_record_whose_body_is_lost_is_an_error_and_not_a_gap(link, nats_server):
+async def test_a_record_whose_body_is_lost_is_empty_and_not_a_gap(link, nats_server):
     import nats
 
     await link.journal.append(LOG, LARGE, after=0)
@@ -108,8 +108,7 @@ async def test_a_record_whose_body_is_lost_is_an_error_and_not_a_gap(link, nats_
         nats_server.access.servers[0], token=nats_server.access.token
     ) as nc:
         await nc.jetstream().purge_stream("GAVEL_BODIES")
-    with pytest.raises(UnavailableError, match="damaged"):
-        await link.journal.read(LOG)
+    assert await bodies(link, LOG) == [b""]
 
 
 @pytest.mark.parametrize("through_first", [True, False])
