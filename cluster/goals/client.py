@@ -2,18 +2,19 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing, suppress
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 from gavel.agents.memory.store import announce_erasure, withdraw
+from gavel.cluster.goals.fences import erase_steps, holds_steps, leave_only
 from gavel.coordinator.briefs import space
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
-from gavel.protocols.award import Sealed
+from gavel.protocols.codec import Codec
 from gavel.protocols.commands import COMMAND, Command, Resume, Submit
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.cost import FREE, day_of
@@ -23,10 +24,14 @@ from gavel.protocols.errors import (
     GavelError,
     InputError,
     NewerFormatError,
+    StorageFullError,
 )
-from gavel.protocols.events import RECORD, SUMMARY, Deleted, Event, Opened, Record, Summary
+from gavel.protocols.events import RECORD, SUMMARY, Awarded, Deleted, Event, Opened, Record, Summary
+from gavel.protocols.goal import GoalSpec
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
 from gavel.protocols.project import Project, token
+
+T = TypeVar("T")
 
 _FILING_POLL_SECONDS = 0.005
 _SNAPSHOT_TRIES = 3
@@ -41,7 +46,7 @@ class DamagedError(GavelError, BadMessageError):
 
     def __init__(self, state: GoalState) -> None:
         super().__init__(
-            f"Goal {state.id} cannot be read, because a record in its journal is damaged. "
+            f"Goal {state.id} cannot be read, because its journal is damaged. "
             f"Restore a backup, or remove the goal: gavel delete {state.id}"
         )
         self.state = state
@@ -72,6 +77,17 @@ def project_of(state: GoalState, waiting: Iterable[Command]) -> Project:
     return project
 
 
+def readable(codec: Codec[T], stored: Stored | None) -> T | None:
+    with suppress(BadMessageError, NewerFormatError):
+        return codec.decode(stored.body) if stored else None
+    return None
+
+
+def is_tombstone(stored: Stored | None) -> bool:
+    record = readable(RECORD, stored)
+    return record is not None and record.events == (Deleted(),)
+
+
 def record_subject(folder: str) -> str:
     return subjects.in_market(subjects.RECORD, token(folder))
 
@@ -92,9 +108,28 @@ def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
         raise DamagedError(state) from error
     if not state.opened and waiting and isinstance(submit := waiting[0], Submit):
         state.apply(Opened(submit=submit), submit.at)
-    if state.deleted or not state.opened:
-        raise unknown_goal(id)
+    if not state.opened:
+        raise DamagedError(state)
     return Loaded(state, waiting)
+
+
+def unreadable(state: GoalState, error: GavelError, now: float) -> Summary:
+    """How such a goal is listed. It counts as changed just now, so that it does not expire."""
+    if not state.opened:
+        state.submit = Submit(at=now, spec=GoalSpec(goal=state.id), owner="")
+    entry = summary(state, state.at)
+    shown = {"goal": f"(cannot be read) {entry.goal}", "status": "failed", "reason": str(error)}
+    return entry.model_copy(update=shown | {"updated_at": now})
+
+
+def _folded(state: GoalState, records: list[Stored]) -> Iterator[Event]:
+    try:
+        for record in (RECORD.decode(stored.body) for stored in records):
+            for event in record.events:
+                state.apply(event, record.at)
+                yield event
+    except (BadMessageError, LookupError, AssertionError) as error:
+        raise DamagedError(state) from error
 
 
 class Goals:
@@ -114,11 +149,17 @@ class Goals:
 
     async def read(self, id: str) -> tuple[list[Stored], list[Stored]]:
         """A goal's inbox and records."""
+        inbox, records = await self._read(id)
+        if records and is_tombstone(records[-1]):
+            raise unknown_goal(id)
+        return inbox, records
+
+    async def _read(self, id: str) -> tuple[list[Stored], list[Stored]]:
         if subjects.is_token(id):
             # The inbox first: a command leaves it only after its effect is in the events.
             inbox = await self.journal.read(subjects.inbox(id))
             records = await self.journal.read(subjects.events(id))
-            if inbox or records:
+            if inbox or records or await self.journal.last(subjects.summary(id)):
                 return inbox, records
         raise unknown_goal(id)
 
@@ -130,7 +171,10 @@ class Goals:
         return last.seq if last else 0
 
     async def history(self, id: str) -> list[Record]:
-        return [RECORD.decode(stored.body) for stored in (await self.read(id))[1]]
+        try:
+            return [RECORD.decode(stored.body) for stored in (await self.read(id))[1]]
+        except BadMessageError as error:
+            raise DamagedError(GoalState(id)) from error
 
     async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
         logs: dict[str, list[steps.Entry]] = {}
@@ -141,6 +185,8 @@ class Goals:
     async def follow(self, state: GoalState) -> AsyncGenerator[Event]:
         """Fold the goal's events into a new `state`, yielding each, until the goal is at rest."""
         inbox, records = await self.read(state.id)
+        if not (inbox or records):
+            raise DamagedError(state)
         wanted = inbox[-1].seq if inbox else 0
 
         def at_rest() -> bool:
@@ -149,11 +195,8 @@ class Goals:
             obeyed = state.status != "paused" or state.commanded >= wanted
             return state.status != "running" and obeyed
 
-        for stored in records:
-            record = RECORD.decode(stored.body)
-            for event in record.events:
-                state.apply(event, record.at)
-                yield event
+        for event in _folded(state, records):
+            yield event
         if at_rest():
             return
         news = self.journal.follow(
@@ -161,9 +204,7 @@ class Goals:
         )
         async with aclosing(cast("AsyncGenerator[Stored]", news)):
             async for stored in news:
-                record = RECORD.decode(stored.body)
-                for event in record.events:
-                    state.apply(event, record.at)
+                for event in _folded(state, [stored]):
                     yield event
                 if at_rest():
                     return
@@ -180,20 +221,38 @@ class Goals:
         inbox = await self.journal.read(subjects.inbox(subjects.ANY))
         return list(dict.fromkeys(subjects.last_token(stored.subject) for stored in inbox))
 
+    async def describe(self, id: str) -> Summary:
+        """From its journal."""
+        try:
+            goal = await self.load(id)
+        except DamagedError as error:
+            return unreadable(error.state, error, self.clock())
+        except NewerFormatError as error:
+            return unreadable(GoalState(id), error, self.clock())
+        project = {"project": goal.project.folder}
+        return summary(goal.state, goal.state.at).model_copy(update=project)
+
+    async def described(self, filed: Iterable[Stored]) -> list[Summary]:
+        """Each goal's summary, or where the record holds none, what its journal says."""
+        found = []
+        for stored in filed:
+            with suppress(InputError):
+                id = subjects.last_token(stored.subject)
+                found.append(readable(SUMMARY, stored) or await self.describe(id))
+        return found
+
     async def summaries(self) -> AsyncGenerator[Summary]:
         """Newest first, reading only as far back as the caller goes, and only open journals."""
         found: dict[str, Summary] = {}
         for id in await self.open_ids():
-            with suppress(InputError, BadMessageError, NewerFormatError):
-                goal = await self.load(id)
-                project = {"project": goal.project.folder}
-                found[id] = summary(goal.state, goal.state.at).model_copy(update=project)
+            with suppress(InputError):
+                found[id] = await self.describe(id)
         every, told = subjects.summary(subjects.ANY), set()
         last = await self.journal.last(every)
         end, span, after = last.seq if last else 0, _FIRST_LISTED, -1
         while after:
             after, span = max(end - span, 0), 4 * span
-            filed = [SUMMARY.decode(s.body) for s in await self.journal.read(every, after=after)]
+            filed = await self.described(await self.journal.read(every, after=after))
             found = {entry.id: entry for entry in filed} | found
             # Whatever was filed before these was also submitted before they came to rest.
             unread = min((entry.updated_at for entry in filed), default=math.inf) + _SKEW_SECONDS
@@ -205,7 +264,11 @@ class Goals:
     async def track_record(self, folder: str = "") -> TrackRecord:
         """A project's last snapshot, brought up to date from its open goals."""
         for _ in range(_SNAPSHOT_TRIES):
-            record, seq = await self._track_record(folder)
+            try:
+                record, seq = await self._track_record(folder)
+            except BadMessageError:
+                # The next coordinator begins it anew.
+                return TrackRecord()
             # A goal that was filed meanwhile is in neither that snapshot nor the open goals.
             latest = await self.journal.last(record_subject(folder))
             if latest is None or latest.seq == seq:
@@ -234,61 +297,62 @@ class Goals:
                 await self.journal.append(record_subject(folder), body, after=seq)
                 return
 
-    async def check_deletable(self, id: str, *, agents_alive: bool) -> GoalState:
-        inbox, records = await self.read(id)
-        state = GoalState(id)
+    async def check_deletable(self, id: str, *, agents_alive: bool) -> tuple[GoalState, list[str]]:
+        """The goal as far as it can be read, and the ids of its awards."""
+        inbox, records = await self._read(id)
+        is_buried = bool(records) and is_tombstone(records[-1])
+        if is_buried and len(records) == 1 and not await holds_steps(self.journal, id):
+            raise unknown_goal(id)
         try:
-            state.replay(records)
-        except BadMessageError:
-            # No coordinator takes it up, and when its last award was made cannot be told.
-            state.last_award_at = self.clock()
-            return state
-        unobeyed = inbox and inbox[-1].seq > state.commanded
-        if agents_alive and not state.deleted and (state.status == "running" or unobeyed):
-            raise still_running(id)
-        return state
+            state, waiting = loaded(id, inbox, records)
+            if agents_alive and not is_buried and (state.status == "running" or waiting):
+                raise still_running(id)
+        except DamagedError as error:
+            state = error.state
+            state.deleted = is_buried
+        awards: list[str] = []
+        # Also from past a damaged record. With only a tombstone left, that is the latest time.
+        for record in filter(None, (readable(RECORD, stored) for stored in records)):
+            made = [event.award for event in record.events if isinstance(event, Awarded)]
+            if made or (is_buried and len(records) == 1):
+                awards += made
+                state.last_award_at = record.at
+        return state, awards
 
     async def delete(self, id: str, *, agents_alive: bool, keeps_findings: bool = False) -> None:
-        """Safe to run again if it is interrupted: the tombstone comes first and goes last."""
+        """Safe to run again if it is interrupted, and works on a full store."""
         free_at = await self.erase(id, agents_alive=agents_alive, keeps_findings=keeps_findings)
         await self.free(id, free_at)
 
     async def erase(self, id: str, *, agents_alive: bool, keeps_findings: bool = False) -> float:
         """Remove all that a goal holds. Returns when its last award will have expired."""
-        journal, state = self.journal, await self.check_deletable(id, agents_alive=agents_alive)
-        if not agents_alive:
-            await self._keep_spending(id, state.project.folder)
-        elif state.opened and state.status != "running":
+        journal = self.journal
+        state, awards = await self.check_deletable(id, agents_alive=agents_alive)
+        if agents_alive and state.opened and state.status != "running":
             await self.filed(state)
         tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
-        buried = await journal.append(subjects.events(id), tombstone, after=None)
+        with suppress(StorageFullError):
+            if not agents_alive:
+                with suppress(BadMessageError, NewerFormatError):
+                    await self._keep_spending(id, state.project.folder)
+            await journal.append(subjects.events(id), tombstone, after=None)
+        await journal.purge(subjects.inbox(id))
+        await self.files.drop(id)
+        free_at = state.last_award_at + limits.AWARD_EXPIRY_SECONDS if agents_alive else 0.0
+        await erase_steps(journal, id, awards, expired=free_at <= self.clock())
         if state.opened and not keeps_findings:
             products = (task.delivered.product for task in state.tasks.values() if task.delivered)
             await withdraw(journal, space(state), (f for p in products for f in p.findings), id)
-        await journal.purge(subjects.inbox(id))
-        await self.files.drop(id)
-        last_award_at = state.last_award_at or (state.at if state.deleted else 0.0)
-        free_at = last_award_at + limits.AWARD_EXPIRY_SECONDS if agents_alive else 0.0
-        # An empty log accepts a first write again, so each keeps a seal until its award expires.
-        live = range(state.awards_made) if free_at > self.clock() else ()
-        seal = steps.ENTRIES.encode((steps.Ended(outcome=Sealed()),))
-        seals = [
-            await journal.append(subjects.steps(id, f"a{n + 1}"), seal, after=None) for n in live
-        ]
-        if seals or free_at <= self.clock():
-            await journal.purge(
-                subjects.steps(id, subjects.ANY), through=seals[0] - 1 if seals else None
-            )
         await journal.purge(subjects.summary(id))
-        await journal.purge(subjects.events(id), through=buried - 1)
+        # Last, since a second run needs the events to find the rest.
+        await leave_only(journal, subjects.events(id), {subjects.events(id): tombstone})
         await announce_erasure(journal)
         return free_at
 
     async def free(self, id: str, at: float) -> None:
-        """Remove an erased goal's seals and its tombstone."""
+        """Remove what blocked an erased goal's step logs until its awards expired."""
         await asyncio.sleep(at - self.clock())
-        await self.journal.purge(subjects.steps(id, subjects.ANY))
-        await self.journal.purge(subjects.events(id))
+        await erase_steps(self.journal, id, (), expired=True)
 
 
 async def open_goals(
@@ -303,12 +367,11 @@ async def open_goals(
         filed = await journal.last(subjects.summary(id))
         try:
             state.replay(await journal.read(subjects.events(id)))
-            summarised = SUMMARY.decode(filed.body) if filed else None
             folder = project_of(state, (COMMAND.decode(stored.body) for stored in inbox)).folder
         except (BadMessageError, NewerFormatError):
             continue
         if project.covers(folder):
-            yield state, summarised, inbox[-1].seq
+            yield state, readable(SUMMARY, filed), inbox[-1].seq
 
 
 def still_running(id: str) -> InputError:

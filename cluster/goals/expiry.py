@@ -6,8 +6,7 @@ from collections.abc import Callable
 from gavel.cluster.goals.client import Goals
 from gavel.cluster.telemetry.logs import get_logger
 from gavel.protocols import limits, subjects
-from gavel.protocols.errors import BadMessageError, GavelError, UnavailableError
-from gavel.protocols.events import SUMMARY
+from gavel.protocols.errors import GavelError, UnavailableError
 from gavel.protocols.project import SERVER, Project
 
 _DAY_SECONDS = 86_400
@@ -21,15 +20,14 @@ async def expire(goals: Goals, days: float, project: Project = SERVER) -> None:
     # A younger goal's deletion would wait for its awards to expire, and hold up the others.
     oldest = goals.clock() - max(days * _DAY_SECONDS, limits.AWARD_EXPIRY_SECONDS)
     for stored in await goals.journal.read(subjects.summary(subjects.ANY)):
-        id = subjects.last_token(stored.subject)
-        try:
-            summary = SUMMARY.decode(stored.body)
+        for summary in await goals.described([stored]):
             is_old = summary.status not in ("running", "paused") and summary.updated_at < oldest
             if is_old and project.covers(summary.project):
-                await goals.delete(id, agents_alive=True, keeps_findings=True)
-                log.info("goal expired", goal=id)
-        except (GavelError, BadMessageError) as error:
-            log.warning("goal not expired", goal=id, cause=str(error)[:300])
+                try:
+                    await goals.delete(summary.id, agents_alive=True, keeps_findings=True)
+                    log.info("goal expired", goal=summary.id)
+                except GavelError as error:
+                    log.warning("goal not expired", goal=summary.id, cause=str(error)[:300])
         # Decoding a long history in one go would hold up the API.
         await asyncio.sleep(0)
 

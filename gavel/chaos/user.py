@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gavel.chaos.ledger import NEEDS, Ledger
 from gavel.chaos.rig import USD_PER_MTOK
-from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.client import DamagedError, Goals
 from gavel.coordinator.market.auctions import LOSSES_TO_RUN_ALONE
 from gavel.coordinator.state import GoalState
 from gavel.intake.submission import Submission, new_id
@@ -49,7 +49,7 @@ class User:
         async def one_after_another() -> None:
             while self.submitting:
                 # A goal that has vanished, or whose events do not add up, is for the audit.
-                with suppress(InputError, KeyError):
+                with suppress(InputError, DamagedError):
                     await self._see_through(new_id(), in_usd=len(self._ledger.grants) % 2 == 0)
 
         async with asyncio.TaskGroup() as tasks:

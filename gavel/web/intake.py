@@ -113,7 +113,7 @@ async def _is_stored(context: Context, id: str) -> bool:
     with suppress(InputError):
         await context.goals.load(id)
         return True
-    raise RefusedError(409, "The goal of this Idempotency-Key is being deleted. Use a new key.")
+    raise RefusedError(409, "The goal of this Idempotency-Key has been deleted. Use a new key.")
 
 
 async def _claim(context: Context, id: str, digest: str) -> None:

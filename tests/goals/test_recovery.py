@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.client import Goals, is_tombstone
 from gavel.cluster.nats.connection import connect
 from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.protocols import limits, subjects
@@ -194,7 +194,8 @@ async def test_deleting_a_goal_removes_all_of_it_and_no_other(
         await gavel.result(id)
         await gavel.goals.delete(id, agents_alive=True)
 
-        assert await stored() == before
+        left = await stored()
+        assert (is_tombstone(left[0].pop()), left) == (True, before)
         assert await gavel.result(kept.id) == kept
         with pytest.raises(InputError, match="no goal"):
             await gavel.goals.load(id)

@@ -10,6 +10,7 @@ from gavel import Specialist, connect, tool
 from gavel.agents.memory.store import remember
 from gavel.agents.runtime import notes
 from gavel.blackboard.kernel import Kernel
+from gavel.cluster.goals.client import is_tombstone
 from gavel.protocols import steps, subjects
 from gavel.protocols.board import Dot
 from gavel.protocols.config import Config
@@ -312,10 +313,9 @@ async def test_a_damaged_goal_is_named_and_can_be_deleted(link, tmp_path, endpoi
             async with connect(web.url, token=TOKENS[owner]) as client:
                 await client.goal(name).delete()
 
-        async def is_purged():
-            return not await link.journal.read(subjects.events(subjects.ANY))
-
-        await until(is_purged)
+        left = await link.journal.read(subjects.events(subjects.ANY))
+        assert [is_tombstone(stored) for stored in left] == [True, True]
+        assert message(await web.admin.delete(f"/goals/{id}"), 404)
         assert (await web.admin.get("/goals")).json()["goals"] == []
 
 

@@ -12,13 +12,13 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from gavel.client.service import open_questions
 from gavel.cluster.goals.answers import answer
-from gavel.cluster.goals.client import Loaded, still_running
+from gavel.cluster.goals.client import DamagedError, Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.intake.submission import Fork
 from gavel.protocols import subjects
 from gavel.protocols.commands import Cancel, Command, Pause, Resume
-from gavel.protocols.errors import BadMessageError, InputError
+from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheGoal, TheUser, no_goal
@@ -243,16 +243,16 @@ async def delete(id: str, context: TheContext, user: TheUser) -> None:
 
 async def _deletable(context: Context, user: User, id: str) -> GoalState:
     # Not `context.load` at first: it hides a damaged goal, and one that is half deleted.
-    state, journal = GoalState(id), context.link.journal
     try:
-        state.replay(await journal.read(subjects.events(id)) if subjects.is_token(id) else ())
-    except BadMessageError:
-        return state
-    if not state.deleted:
-        state = (await context.load(user, id)).state
-        if state.status != "running" or state.stopping:
-            await _at_rest(context, id, _FILING_SECONDS)
-        # Until its inbox is gone, the day's spending may not include the goal's.
-        if await journal.last(subjects.inbox(id)):
-            raise RefusedError(409, str(still_running(id)))
+        state, _ = await context.goals.check_deletable(id, agents_alive=False)
+    except InputError:
+        raise no_goal(id) from None
+    with suppress(DamagedError):
+        if not state.deleted and context.shows(user, state):
+            await context.goals.load(id)
+            if state.status != "running" or state.stopping:
+                await _at_rest(context, id, _FILING_SECONDS)
+            # Until its inbox is gone, the day's spending may not include the goal's.
+            if await context.link.journal.last(subjects.inbox(id)):
+                raise RefusedError(409, str(still_running(id)))
     return state

@@ -1,0 +1,54 @@
+"""What stays of a deleted goal's logs, since an empty log accepts a first write again.
+
+A process may be frozen for any length of time with such a write in hand. So the tombstone stays
+for good, and so does the seal of each award that its holder did not end. Any other award can only
+come again as a repeated message, so its log stays blocked until the award has expired.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from gavel.protocols import steps, subjects
+from gavel.protocols.award import Sealed
+from gavel.protocols.errors import BadMessageError, NewerFormatError, StorageFullError
+from gavel.protocols.ports import Journal
+
+_SEAL = steps.ENTRIES.encode((steps.Ended(outcome=Sealed()),))
+_BLOCK = steps.ENTRIES.encode(())
+
+
+async def erase_steps(journal: Journal, goal: str, awards: Iterable[str], *, expired: bool) -> None:
+    """`awards` are those that the goal's events name, if it still has any."""
+    every = subjects.steps(goal, subjects.ANY)
+    last = {stored.subject: stored.body for stored in await journal.read(every)}
+    fences = {log: body for log, body in last.items() if body in (_SEAL, _BLOCK)}
+    for log in (subjects.steps(goal, award) for award in awards):
+        fences.setdefault(log, _BLOCK if log in last and _ends(last[log]) else _SEAL)
+    kept = {log: body for log, body in fences.items() if body == _SEAL or not expired}
+    await leave_only(journal, every, kept)
+
+
+async def holds_steps(journal: Journal, goal: str) -> bool:
+    """Whether any more is left than what stays for good."""
+    return any(s.body != _SEAL for s in await journal.read(subjects.steps(goal, subjects.ANY)))
+
+
+def _ends(body: bytes) -> bool:
+    with suppress(BadMessageError, NewerFormatError):
+        return any(isinstance(entry, steps.Ended) for entry in steps.ENTRIES.decode(body))
+    return False
+
+
+async def leave_only(journal: Journal, pattern: str, fences: dict[str, bytes]) -> None:
+    """Replace all that is under a pattern. Only on a full store is a fenced log ever empty."""
+    try:
+        seqs = [await journal.append(log, body, after=None) for log, body in fences.items()]
+    except StorageFullError:
+        for log, last in {stored.subject: stored for stored in await journal.read(pattern)}.items():
+            is_fence = last.body == fences.get(log)
+            await journal.purge(log, through=last.seq - 1 if is_fence else last.seq)
+        for log, body in fences.items():
+            with suppress(StorageFullError):
+                await journal.append(log, body, after=None)
+    else:
+        await journal.purge(pattern, through=seqs[0] - 1 if seqs else None)
