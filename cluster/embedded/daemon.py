@@ -201,6 +201,22 @@ async def _left(holder: Line) -> None:
         await holder.expect(control.Leave)
 
 
+async def _recover(home: Home, nats: NatsServer) -> str | None:
+    """Returns what the user must be told."""
+    from gavel.cluster.goals.recovery import recover
+    from gavel.cluster.nats.connection import connect
+
+    async with connect(nats.access, "daemon", patience_seconds=HELLO_SECONDS) as link:
+        mended = await recover(link)
+    if not (mended or nats.has_shrunk):
+        return None
+    goals = f" These are listed from what is left: {', '.join(mended)}." if mended else ""
+    return (
+        f"Warning: the store in {home.path} has lost its last records. The latest goals, commands, "
+        f"steps or files may be missing.{goals} Check `gavel status`, or restore a backup."
+    )
+
+
 def main(home: Home, cache: Path, nats_binary: Path, lifeline: int) -> None:
     logs.log_to(home.logs, "daemon")
     log.info("starting", pid=os.getpid())
@@ -211,6 +227,8 @@ def main(home: Home, cache: Path, nats_binary: Path, lifeline: int) -> None:
         line = await Line.over(parent_socket())
         try:
             nats.start()
+            if not nats.is_as_stopped and (warning := await _recover(home, nats)):
+                line.send(control.Notice(text=warning))
         except GavelError as error:
             line.send(Failed.of(error))
             return

@@ -24,6 +24,7 @@ _PORTS = range(20_000, 32_000)
 _PORT_TRIES = 1000
 _START_SECONDS = 120
 _STOP_SECONDS = 5
+_SIZES_FILE = "block-sizes.json"
 _LOG_BYTES = 4 * 1024 * 1024
 # The read ends when the last writer of the pipe dies, however it dies. Unlike PR_SET_PDEATHSIG
 # this is not tied to the starting thread, nor to Linux.
@@ -52,6 +53,9 @@ class NatsServer:
     ) -> None:
         self.max_store_bytes = max_store_bytes
         """Takes effect at the next start."""
+        self.is_as_stopped = True
+        """Whether the last start found the store as an orderly stop had left it."""
+        self.has_shrunk = False
         self._binary = binary
         self._folder = folder.absolute()
         self._port = port or _free_ports(1)[0]
@@ -103,6 +107,9 @@ class NatsServer:
             deadline = time.monotonic() + _STOP_SECONDS
             while self.pid and time.monotonic() < deadline:
                 time.sleep(0.005)
+            if not self.pid:
+                with suppress(OSError):
+                    (self._folder / _SIZES_FILE).write_text(json.dumps(self._block_sizes()))
         self.kill()
 
     def kill(self) -> None:
@@ -117,6 +124,7 @@ class NatsServer:
         config = self._folder / "nats.conf"
         with (self._folder / "lock").open("w") as lock:
             self._claim(lock)
+            self._compare_sizes()
             config.touch(mode=0o600)
             config.chmod(0o600)
             config.write_text(self._config(), encoding="utf-8")
@@ -137,6 +145,19 @@ class NatsServer:
                     pass_fds=[lock.fileno()],
                 )
         return self._process
+
+    def _block_sizes(self) -> dict[str, int]:
+        blocks = self._folder.glob("jetstream/*/streams/*/msgs/*.blk")
+        return {str(block.relative_to(self._folder)): block.stat().st_size for block in blocks}
+
+    def _compare_sizes(self) -> None:
+        """The server drops a torn record without telling its clients."""
+        then, now = {}, self._block_sizes()
+        with suppress(FileNotFoundError, ValueError):
+            then = json.loads((self._folder / _SIZES_FILE).read_bytes())
+        (self._folder / _SIZES_FILE).unlink(missing_ok=True)
+        self.is_as_stopped = then == now
+        self.has_shrunk = any(now.get(block, 0) < size for block, size in then.items())
 
     def _claim(self, lock: IO[str]) -> None:
         """The server inherits this lock, because two servers on one store would ruin it."""

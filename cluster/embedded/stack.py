@@ -68,10 +68,7 @@ class Stack:
         """Inside the block a coordinator and every agent are ready, with these very variables."""
         async with self._call() as line:
             line.send(request)
-            while not isinstance(answer := await line.receive(), control.State):
-                assert isinstance(answer, control.Notice)
-                self._announce(answer.text)
-            self._state = answer
+            self._state = await _next_state(line, self._announce)
             yield
 
     async def open_api(self, request: control.StartWorkers) -> None:
@@ -178,7 +175,7 @@ async def _hold(
     for _ in range(round(ATTACH_SECONDS / POLL_SECONDS)):
         if address := home.address():
             with suppress(ConnectionError):
-                return await _greet(home, await control.connect(*address, project))
+                return await _greet(home, await control.connect(*address, project), announce)
         elif nats_binary is None:
             from gavel.cluster.embedded.nats_binary import find_nats_server
 
@@ -189,7 +186,7 @@ async def _hold(
             try:
                 line = await Line.over(_spawn_daemon(home, cache, nats_binary, lock))
                 line.send(control.Hello(token="", project=project))
-                return await _greet(home, line)
+                return await _greet(home, line, announce)
             except ConnectionError as error:
                 raise UnavailableError(
                     f"Gavel's stack stopped while starting. See {home.stderr} for why."
@@ -198,16 +195,26 @@ async def _hold(
     raise _stuck(home, ATTACH_SECONDS)
 
 
-async def _greet(home: Home, line: Line) -> tuple[Line, control.State]:
+async def _greet(
+    home: Home, line: Line, announce: Callable[[str], None]
+) -> tuple[Line, control.State]:
     try:
         line.send(control.Hold())
         async with awake_timeout(ATTACH_SECONDS):
-            return line, await line.expect(control.State)
+            return line, await _next_state(line, announce)
     except BaseException as error:
         line.close()
         if isinstance(error, TimeoutError):
             raise _stuck(home, ATTACH_SECONDS) from None
         raise
+
+
+async def _next_state(line: Line, announce: Callable[[str], None]) -> control.State:
+    while isinstance(answer := await line.receive(), control.Notice):
+        announce(answer.text)
+    if not isinstance(answer, control.State):
+        raise ConnectionError("the daemon is stopping")
+    return answer
 
 
 def _spawn_daemon(home: Home, cache: Path, nats_binary: Path, lock: int) -> socket.socket:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.goals.client import Goals
 from gavel.cluster.goals.expiry import keep_expiring
+from gavel.cluster.goals.recovery import recover
 from gavel.cluster.nats.connection import Link, connect
 from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nats.step_logs import PatientJournal
@@ -103,6 +104,7 @@ class Server:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(lease.keep())
+                    tasks.create_task(recover(link))
                     tasks.create_task(self._ray.run())
                     tasks.create_task(keep_expiring(goals, lambda: self._config.server.expire_days))
             except* FencedError:

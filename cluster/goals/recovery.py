@@ -1,0 +1,72 @@
+"""Finds the goals that a store's loss of its last records has left neither open nor filed."""
+
+import time
+from contextlib import suppress
+
+from gavel.cluster.goals.client import DamagedError, Goals, is_tombstone, readable, unreadable
+from gavel.cluster.nats.connection import Link
+from gavel.cluster.nats.journal import NatsJournal
+from gavel.cluster.telemetry.logs import get_logger
+from gavel.coordinator.deliverable import summary
+from gavel.coordinator.state import GoalState
+from gavel.protocols import subjects
+from gavel.protocols.commands import Resume
+from gavel.protocols.errors import FencedError, InputError, NewerFormatError, StorageFullError
+from gavel.protocols.events import RECORD, SUMMARY, Noticed, Record, Summary
+
+_NOTICE = "The store lost this goal's last records. It goes on from those that are left."
+
+log = get_logger()
+
+
+async def recover(link: Link) -> list[str]:
+    """Returns the ids of the goals that it has mended, or has listed as damaged."""
+    journal, goals = link.journal, Goals(link.journal, link.files, time.time)
+    assert isinstance(journal, NatsJournal)
+    filed = {
+        subjects.last_token(stored.subject): readable(SUMMARY, stored)
+        for stored in await journal.read(subjects.summary(subjects.ANY))
+    }
+    kept = await journal.subjects(subjects.events(subjects.ANY))
+    kept += await journal.subjects(subjects.steps(subjects.ANY, "a1"))
+    mended = []
+    for id in dict.fromkeys(subject.split(".")[3] for subject in kept):
+        with suppress(InputError, NewerFormatError, FencedError, StorageFullError):
+            if await _mend(goals, journal, id, filed.get(id)):
+                log.warning("the store has lost records of a goal", goal=id)
+                mended.append(id)
+    return mended
+
+
+async def _mend(goals: Goals, journal: NatsJournal, id: str, filed: Summary | None) -> bool:
+    last = await journal.last(subjects.events(id))
+    record = readable(RECORD, last)
+    is_finished = filed and record and filed.updated_at == record.at and filed.status != "paused"
+    if is_finished or is_tombstone(last):
+        return False
+    # In this order, since a goal that is being filed loses its inbox last.
+    is_open = await journal.last(subjects.inbox(id))
+    stored = await journal.last(subjects.summary(id))
+    known = readable(SUMMARY, stored)
+    try:
+        if not (last or is_open):
+            raise DamagedError(GoalState(id))
+        state = (await goals.load(id)).state
+    except DamagedError as error:
+        if is_open or stored:
+            return False
+        entry = unreadable(error.state, error, goals.clock())
+    else:
+        # A goal ignores a command whose sequence is not above that of its last one.
+        await journal.number_after(subjects.inbox(id), state.commanded)
+        if is_open or (known and known.status == state.status):
+            return False
+        entry = summary(state, state.at)
+    if entry.status == "running" and last and record:
+        notice = RECORD.encode(Record(at=record.at, events=(Noticed(text=_NOTICE),)))
+        await journal.append(subjects.events(id), notice, after=last.seq)
+        await goals.command(id, Resume())
+    else:
+        after = stored.seq if stored else 0
+        await journal.append(subjects.summary(id), SUMMARY.encode(entry), after=after)
+    return True
