@@ -52,27 +52,61 @@ def revise(files: Mapping[str, Version], changes: Changes, award: str) -> dict[s
 
 
 def merge(folders: Iterable[Mapping[str, Version]]) -> tuple[dict[str, Version], list[str]]:
-    """Join tasks' files. Where two changed a path unaware of each other, both versions are kept.
+    """Join tasks' files, with the same result in any order.
 
-    Returns the files and a sentence for each such conflict.
+    Where tasks changed a path unaware of each other, one version keeps the name and each other
+    gets a copy. Returns the files and a sentence for each such conflict.
     """
-    versions: dict[str, dict[str, Version]] = {}
+    known: dict[str, list[Version]] = {}
     for folder in folders:
         for path, version in folder.items():
-            versions.setdefault(path, {}).setdefault(version.award, version)
-    merged, conflicts = {}, []
-    for path, by_award in versions.items():
-        replaced = {award for version in by_award.values() for award in version.replaces}
-        rivals = {v.blob: v for v in by_award.values() if v.award not in replaced}
-        first, *others = sorted(rivals.values(), key=lambda version: version.blob is None)
-        seen = tuple(sorted((replaced | by_award.keys()) - {first.award}))
-        merged[path] = first.model_copy(update={"replaces": seen})
+            known.setdefault(path, []).append(version)
+    merged: dict[str, Version] = {}
+    conflicts = []
+
+    def set_aside(path: str, version: Version, cause: str) -> None:
+        # A copy that an earlier join made stays as later tasks have left it.
+        if (copy := _copy_of(path, version)) not in known:
+            merged[copy] = version
+            conflicts.append(f"Conflict: {cause}; the other version is {copy}.")
+
+    for path in sorted(known):
+        merged[path], *others = _rivals(path, known) if len(known[path]) > 1 else known[path]
         for other in others:
-            if other.blob is None:
+            if other.blob is not None:
+                set_aside(path, other, f"two tasks changed {path}")
+            else:
                 conflicts.append(f"Conflict: one task deleted {path} while another changed it.")
-                continue
-            name = PurePosixPath(path)
-            copy = str(name.with_name(f"{name.stem}.conflict-{other.award}{name.suffix}"))
-            merged[copy] = other
-            conflicts.append(f"Conflict: two tasks changed {path}; the other version is {copy}.")
+    parents = {str(up) for p, v in merged.items() if v.blob for up in PurePosixPath(p).parents}
+    for path in sorted(parents & merged.keys()):
+        if (file := merged[path]).blob is not None:
+            merged = revise(merged, {path: None}, f"{file.award}+")
+            set_aside(path, file, f"one task made {path} a folder and another a file")
     return merged, conflicts
+
+
+def _rivals(path: str, known: Mapping[str, list[Version]]) -> list[Version]:
+    """The contents that no task has replaced, first the one that keeps the name.
+
+    Losing the name is not being replaced, or two joins could replace each other's winners.
+    """
+    versions = sorted(known[path], key=_age)
+    replaced = {award for version in versions for award in version.replaces}
+    # Products that 0.1.0 stored do replace each other.
+    live = [version for version in versions if version.award not in replaced] or versions
+    distinct = {version.blob: version for version in live}.values()
+    kept, *others = sorted(
+        distinct, key=lambda v: (_copy_of(path, v) in known, v.blob is None, repr(v.blob))
+    )
+    replaced |= {version.award for version in live if version.blob == kept.blob}
+    return [kept.model_copy(update={"replaces": tuple(sorted(replaced - {kept.award}))}), *others]
+
+
+def _age(version: Version) -> tuple[int, int, str]:
+    """Oldest first. An award of an earlier goal has that goal's id in front."""
+    return -version.award.count("-"), len(version.award), version.award
+
+
+def _copy_of(path: str, version: Version) -> str:
+    name = PurePosixPath(path)
+    return str(name.with_name(f"{name.stem}.conflict-{version.award}{name.suffix}"))
