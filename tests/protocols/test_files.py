@@ -59,9 +59,9 @@ def test_any_order_gives_the_same_files_and_loses_none():
             for path in "mn":
                 # A content may go only if a later task changed the path while it had that content.
                 wrote = [n for n in ancestors[-1] if path in writes[n]]
-                owed = {writes[n][path] for n in wrote if not any(n in ancestors[m] for m in wrote)}
+                gone = {writes[n][path] for n in wrote if any(n in ancestors[m] for m in wrote)}
                 held = {text for name, text in contents(joined[0]).items() if name[0] == path}
-                assert owed - {None} <= held, seed
+                assert {writes[n][path] for n in wrote} - gone - {None} <= held, seed
             texts = [f"from {number}", f"from {number}", "the same", None]
             writes.append({path: rng.choice(texts) for path in "mn" if rng.random() < 0.5})
             changes = {path: blob(text) for path, text in writes[-1].items()}
