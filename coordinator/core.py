@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gavel.coordinator import lifecycle, planning, stopping
 from gavel.coordinator.briefs import brief
+from gavel.coordinator.clock import Clock
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.auctions import Auctions
@@ -56,13 +57,13 @@ class Coordinator:
         self._project = project
         self.record = record
         self.ledger = Ledger(config.limits, record.spending)
-        self.roster = Roster()
+        self._clock = Clock(now)
+        self.roster = Roster(self._clock)
         self.goals: dict[str, Goal] = {}
         bidding = Bidding(self.roster, record, config.market.weights)
         self._auctions = Auctions(self.roster, bidding, self._award)
         self._turn = Turn()
-        self._now = now
-        self._pulse_at = now
+        self._pulse_at = 0.0
         self._heard = 0.0
         """A clock that runs only while the coordinator hears its own heartbeat."""
         self._held: dict[tuple[str, str], float] = {}
@@ -70,7 +71,8 @@ class Coordinator:
 
     def adopt(self, state: GoalState, filed: ev.Summary | None, now: float) -> None:
         """Take up a goal from its journal, which may be empty, and its last summary."""
-        goal = self.goals[state.id] = Goal(state, self.ledger, now)
+        self._set_time(now)
+        goal = self.goals[state.id] = Goal(state, self.ledger, self._clock)
         counted = self.record.counted
         counted[state.id] = max(counted.get(state.id, 0), filed.scored if filed else 0)
         self.ledger.take_up(state, filed.spent if filed else Cost(), now)
@@ -83,9 +85,16 @@ class Coordinator:
             # Its report may have gone to a coordinator that is no more.
             self._turn.inspects.append(Inspect(state.id, award, seal=False))
 
+    def _set_time(self, now: float) -> None:
+        if skipped := self._clock.advance(now):
+            for goal in self.goals.values():
+                if goal.state.opened and goal.state.status == "running":
+                    goal.emit(ev.Ticked(skipped_seconds=skipped))
+
     def command(self, id: str, seq: int, command: cmd.Command, now: float) -> None:
+        self._set_time(now)
         goal = self.goals[id]
-        state, goal.now = goal.state, now
+        state = goal.state
         if seq <= state.commanded:
             return
         if state.deleted or not (state.opened or isinstance(command, cmd.Submit)):
@@ -128,7 +137,7 @@ class Coordinator:
         goal.emit(kind(status="cancelled", reason=reason))
 
     def receive(self, message: msg.ToCoordinator, now: float) -> None:
-        self._now = now
+        self._set_time(now)
         if isinstance(message, msg.Bid):
             self._auctions.bid(message)
         elif isinstance(message, msg.Heartbeat):
@@ -137,7 +146,6 @@ class Coordinator:
             if message.coordinator == self.name:
                 self._pulse()
         elif goal := self.goals.get(message.goal):
-            goal.now = now
             if isinstance(message, msg.Mended):
                 goal.emit(ev.Repaired(incident=message.incident))
             elif message.award not in goal.state.holdings:
@@ -162,8 +170,8 @@ class Coordinator:
 
     def _pulse(self) -> None:
         # A long gap means that we were the deaf or frozen one, which is nobody else's silence.
-        self._heard += min(max(self._now - self._pulse_at, 0.0), 1.5 * limits.HEARTBEAT_SECONDS)
-        self._pulse_at = self._now
+        self._heard += min(self._clock.steady - self._pulse_at, 1.5 * limits.HEARTBEAT_SECONDS)
+        self._pulse_at = self._clock.steady
         expired = self._heard - limits.LEASE_SECONDS
         self.roster.forget_unheard_since(expired)
         for (id, award), heard in list(self._held.items()):
@@ -196,7 +204,7 @@ class Coordinator:
         self.roster.release(holding.awarded.agent, model)
         self._auctions.stir()
         if isinstance(outcome, Deferred) and outcome.why == "outage":
-            self.roster.note_outage(model, self._now)
+            self.roster.note_outage(model)
         elif tally.progressed:
             self.roster.note_answer(model)
         if isinstance(outcome, Deferred) and outcome.why == "rate_limited":
@@ -205,8 +213,7 @@ class Coordinator:
         lifecycle.closed(goal, holding.attempt, tally, self.roster)
 
     def _rest(self, model: str, seconds: float) -> None:
-        resting = self.roster.resting_until
-        resting[model] = max(resting.get(model, 0.0), self._now + seconds)
+        self.roster.rest(model, seconds)
         self._turn.sends.append((subjects.ALL_AGENTS, msg.Rest(model=model, seconds=seconds)))
 
     def _award(self, goal: Goal, attempt: Attempt, winner: Winner) -> None:
@@ -249,19 +256,19 @@ class Coordinator:
 
     def turn(self, now: float) -> Turn:
         """Draw the consequences of everything received since the last turn."""
-        self._now = now
+        self._set_time(now)
         live = [
             goal for goal in self.goals.values() if goal.state.opened and not goal.state.deleted
         ]
         for goal in live:
-            goal.now = now
             self._advance(goal)
-        self._auctions.close(live, now)
+        self._auctions.close(live, self._clock.steady)
         for goal in live:
             self._consider_stopping(goal)
         wanted = dict.fromkeys(skill for goal in live if goal.is_active for skill in goal.queues)
         turn, self._turn = self._turn, Turn()
-        turn.calls = [(subjects.agent(a), call) for a, call in self._auctions.call(wanted, now)]
+        calls = self._auctions.call(wanted, self._clock.steady)
+        turn.calls = [(subjects.agent(agent), call) for agent, call in calls]
         for id, goal in list(self.goals.items()):
             state = goal.state
             if goal.pending:

@@ -3,6 +3,7 @@
 from heapq import heappop, heappush
 from itertools import count
 
+from gavel.coordinator.clock import Clock
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
@@ -11,18 +12,23 @@ from gavel.protocols.events import Awarded, Closed, Event, Noticed, ToppedUp
 
 
 class Goal:
-    def __init__(self, state: GoalState, ledger: Ledger, now: float) -> None:
+    def __init__(self, state: GoalState, ledger: Ledger, clock: Clock) -> None:
         self.state = state
         self.ledger = ledger
-        self.now = now
+        self.clock = clock
         self.pending: list[Event] = []
         self.queues: dict[str, list[tuple[bool, int, int, Attempt]]] = {}
         """By skill; no queue is empty."""
         self.delayed: dict[Attempt, float] = {}
+        """Until a time on the steady clock, which `starved_since` is on too."""
         self.blocked: dict[Attempt, str] = {}
         """Attempts that cannot run until the user does something, with what that is."""
         self.starved_since: float | None = None
         self._order = count()
+
+    @property
+    def now(self) -> float:
+        return self.clock.now
 
     def emit(self, event: Event) -> None:
         self.state.apply(event, self.now)
@@ -62,7 +68,7 @@ class Goal:
 
     def enqueue(self) -> bool:
         """Queue the attempts that are new or whose delay is over. Returns whether any were."""
-        due = [attempt for attempt, until in self.delayed.items() if until <= self.now]
+        due = [attempt for attempt, until in self.delayed.items() if until <= self.clock.steady]
         for attempt in due:
             del self.delayed[attempt]
         due += [a for a in self.state.queued if a not in self.delayed and a not in self.blocked]

@@ -103,7 +103,8 @@ def _defer(goal: Goal, attempt: Attempt, deferred: Deferred, reached_endpoint: b
     elif deferred.why != "outage":
         return
     elif attempt.outages < _MAX_OUTAGES:
-        goal.delayed[attempt] = goal.now + min(2.0**attempt.outages / 8, _MAX_BACKOFF_SECONDS)
+        backoff_seconds = min(2.0**attempt.outages / 8, _MAX_BACKOFF_SECONDS)
+        goal.delayed[attempt] = goal.clock.steady + backoff_seconds
     elif reached_endpoint and attempt.progressed and _has_attempts_left(goal, attempt.task):
         # The endpoint may be choking on this very conversation.
         _reject(goal, attempt, (deferred.reason,), success=None)

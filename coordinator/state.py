@@ -165,6 +165,12 @@ class GoalState:
         if not task.unmet:
             self.ready[task.id] = task
 
+    def _on_ticked(self, event: ev.Ticked) -> None:
+        if self._running_since is not None:
+            self._running_since = min(self._running_since + event.skipped_seconds, self.at)
+        for holding in self.holdings.values() if event.skipped_seconds else ():
+            holding.since = min(holding.since + event.skipped_seconds, self.at)
+
     def _on_planned(self, event: ev.Planned) -> None:
         effects = dict.fromkeys(award for task in self.tasks.values() for award in task.effects)
         for task in self._extend(event.tasks):

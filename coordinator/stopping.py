@@ -45,8 +45,8 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     reasons += list(dict.fromkeys(goal.blocked.values()))[:_MAX_NAMED]
     if wanted:
         if goal.starved_since is None:
-            goal.starved_since = goal.now
-        if goal.now - goal.starved_since < NO_AGENT_SECONDS + roster.replacement_seconds:
+            goal.starved_since = goal.clock.steady
+        if goal.clock.steady - goal.starved_since < NO_AGENT_SECONDS + roster.replacement_seconds:
             return None
         withheld = (item for s in roster.seats.values() for item in s.profile.withheld.items())
         fix = "Add or switch on a specialist that does, then resume."

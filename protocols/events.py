@@ -40,6 +40,8 @@ class Ticked(Wire):
     """Keeps the running time in the journal while nothing else happens."""
 
     kind: Literal["ticked"] = "ticked"
+    skipped_seconds: float = 0.0
+    """The clock has jumped by this much, or the machine slept, and that is no running time."""
 
 
 class Planned(Wire):

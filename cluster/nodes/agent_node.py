@@ -52,7 +52,7 @@ class _AwardLine:
             self._asked[1].set_result(allowance.total)
 
     def is_resting(self, model: str) -> bool:
-        return self._node.resting_until.get(model, 0.0) > self._node.clock()
+        return self._node.resting_until.get(model, 0.0) > asyncio.get_running_loop().time()
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:
         """Only what lasts is sent, so quick tasks cost no message."""
@@ -151,7 +151,8 @@ class AgentNode:
                 self._heartbeat()
 
     def _rest(self, model: str, seconds: float) -> None:
-        self.resting_until[model] = max(self.resting_until.get(model, 0), self.clock() + seconds)
+        until = asyncio.get_running_loop().time() + seconds
+        self.resting_until[model] = max(self.resting_until.get(model, 0), until)
 
     async def _leave(self, goal: str) -> None:
         """A `Revoke` may have been lost, or the coordinator may be new: the step logs know."""

@@ -11,7 +11,7 @@ DEMAND: Codec[dict[str, int]] = Codec(dict[str, int])
 """Slots, by specialist."""
 
 
-def wanted_slots(core: Coordinator, now: float) -> dict[str, int]:
+def wanted_slots(core: Coordinator) -> dict[str, int]:
     """Its busy slots, and one for each task that waits for nothing but a slot."""
     by_specialist: dict[str, list[Seat]] = {}
     for seat in core.roster.seats.values():
@@ -22,16 +22,16 @@ def wanted_slots(core: Coordinator, now: float) -> dict[str, int]:
     for specialist, seats in by_specialist.items():
         wanted[specialist] = sum(core.roster.agent_load[seat.agent] for seat in seats)
         if all(core.roster.free_slots(seat) <= 0 or seat.silent for seat in seats):
-            wanted[specialist] += _runnable(core.roster, seats[0], goals, now)
+            wanted[specialist] += _runnable(core.roster, seats[0], goals)
     return wanted
 
 
-def _runnable(roster: Roster, seat: Seat, goals: list[Goal], now: float) -> int:
+def _runnable(roster: Roster, seat: Seat, goals: list[Goal]) -> int:
     room = Counter(
         {
             offer.model: max(offer.max_concurrency - roster.model_load[offer.model], 0)
             for offer in seat.profile.offers
-            if roster.resting_until.get(offer.model, 0.0) <= now
+            if not roster.is_resting(offer.model)
         }
     )
     before = room.total()

@@ -60,7 +60,7 @@ async def _report_demand(node: "CoordinatorNode") -> None:
     while True:
         await asyncio.sleep(_DEMAND_SECONDS)
         if node.term:
-            wanted = wanted_slots(node.term.core, node.clock())
+            wanted = wanted_slots(node.term.core)
             node.bus.publish(subjects.DEMAND, DEMAND.encode(wanted))
 
 

@@ -56,7 +56,7 @@ class Bidding:
         """`seats` has one agent for each specialist, and whether it has a slot. None means wait."""
         size = prompt_bytes(goal.state, attempt.task)
         bidders = [
-            Bidder(seat, offer, has_slot and self._can_call(offer, goal.now))
+            Bidder(seat, offer, has_slot and self._can_call(offer))
             for seat, has_slot in seats
             for offer in ((_NO_MODEL,) if attempt.task.role == "check" else seat.profile.offers)
         ]
@@ -67,7 +67,7 @@ class Bidding:
                 or f"No agent that may do task {attempt.task.id} is running."
             )
         forecasts = self._forecast(attempt, bidders, size)
-        self._pass_over(goal, attempt, bidders, forecasts)
+        self._pass_over(attempt, bidders, forecasts)
         bids = self._score(goal, attempt, bidders, forecasts)
         ranked = sorted(
             (pair for pair in zip(bids, bidders, strict=True) if not pair[1].passed_over),
@@ -83,10 +83,9 @@ class Bidding:
                 return Winner(bidder, tuple(marked))
         return None
 
-    def _can_call(self, offer: Offer, now: float) -> bool:
-        roster = self._roster
-        resting = roster.resting_until.get(offer.model, 0.0) > now
-        return not resting and roster.model_load[offer.model] < offer.max_concurrency
+    def _can_call(self, offer: Offer) -> bool:
+        has_room = self._roster.model_load[offer.model] < offer.max_concurrency
+        return has_room and not self._roster.is_resting(offer.model)
 
     def _rule_out(self, goal: Goal, attempt: Attempt, bidder: Bidder, size: int) -> str:
         """Set the bidder's allowance, or pass it over and return what the user can do about it."""
@@ -138,7 +137,7 @@ class Bidding:
         )
 
     def _pass_over(
-        self, goal: Goal, attempt: Attempt, bidders: list[Bidder], forecasts: list[Forecast]
+        self, attempt: Attempt, bidders: list[Bidder], forecasts: list[Forecast]
     ) -> None:
         """Preferences, each of which gives way if it would leave no bidder."""
         left = [
@@ -151,10 +150,7 @@ class Bidding:
                     bidder.passed_over = "the answer is for another specialist"
             left = [pair for pair in left if not pair[0].passed_over]
         silent = attempt.model if attempt.outages else None
-        for is_out in (
-            lambda model: self._roster.is_benched(model, goal.now),
-            lambda model: model == silent,
-        ):
+        for is_out in (self._roster.is_benched, lambda model: model == silent):
             out = [bidder for bidder, _ in left if is_out(bidder.offer.model)]
             if 0 < len(out) < len(left):
                 for bidder in out:

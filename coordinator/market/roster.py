@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from gavel.coordinator.clock import Clock
 from gavel.protocols.award import CHECK_SKILL
 from gavel.protocols.messages import Heartbeat, Profile
 
@@ -26,14 +27,15 @@ class Seat:
 
 
 class Roster:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.seats: dict[str, Seat] = {}
         self.by_skill: dict[str, list[Seat]] = {}
         self.agent_load: Counter[str] = Counter()
         self.model_load: Counter[str] = Counter()
         self.alone: set[str] = set()
         """Agents that run a repeat offender, and so take nothing else."""
-        self.resting_until: dict[str, float] = {}
+        self._resting_until: dict[str, float] = {}
         self._outages: Counter[str] = Counter()
         self._benched_until: dict[str, float] = {}
         self.replacement_seconds = 0.0
@@ -104,16 +106,24 @@ class Roster:
             del self.agent_load[agent]
             self.alone.discard(agent)
 
-    def note_outage(self, model: str, now: float) -> None:
+    def note_outage(self, model: str) -> None:
         self._outages[model] += 1
         if self._outages[model] >= _OUTAGES_TO_BENCH:
-            self._benched_until[model] = now + _BENCH_SECONDS
+            self._benched_until[model] = self._clock.steady + _BENCH_SECONDS
 
     def note_answer(self, model: str) -> None:
         self._outages.pop(model, None)
         self._benched_until.pop(model, None)
 
-    def is_benched(self, model: str, now: float) -> bool:
+    def rest(self, model: str, seconds: float) -> None:
+        until = self._clock.steady + seconds
+        self._resting_until[model] = max(self._resting_until.get(model, 0.0), until)
+
+    def is_resting(self, model: str) -> bool:
+        return self._resting_until.get(model, 0.0) > self._clock.steady
+
+    def is_benched(self, model: str) -> bool:
         """Whether the model is out for long enough that another should take its work."""
-        long_rest = self.resting_until.get(model, 0.0) > now + _BENCH_SECONDS
+        now = self._clock.steady
+        long_rest = self._resting_until.get(model, 0.0) > now + _BENCH_SECONDS
         return long_rest or self._benched_until.get(model, 0.0) > now

@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 import pytest
 
@@ -48,7 +47,7 @@ async def test_only_a_wait_for_slots_asks_for_more(stage, model, budget, wanted)
         await gavel.submit("Goal", strategy="solo", tasks=tasks, budget=budget)
         await until(lambda: len(endpoint.requests) == 2)
         core = list(gavel.nodes.values())[-1].term.core
-        assert wanted_slots(core, time.time()) == {"worker": wanted}
+        assert wanted_slots(core) == {"worker": wanted}
 
 
 def test_an_agent_is_replaced_only_for_what_concerns_it():
