@@ -7,8 +7,6 @@ from gavel.coordinator.state import GoalState
 from gavel.protocols import limits
 from gavel.protocols.events import Added, Stopped, Stopping
 
-# Long enough for a dead or frozen agent to be replaced.
-NO_AGENT_SECONDS = 30.0
 _MAX_NAMED = 3
 
 
@@ -46,7 +44,7 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     if wanted:
         if goal.starved_since is None:
             goal.starved_since = goal.clock.steady
-        if goal.clock.steady - goal.starved_since < NO_AGENT_SECONDS + roster.replacement_seconds:
+        if goal.clock.steady - goal.starved_since < roster.patience_seconds:
             return None
         withheld = (item for s in roster.seats.values() for item in s.profile.withheld.items())
         fix = "Add or switch on a specialist that does, then resume."

@@ -61,6 +61,10 @@ class Bidding:
             for offer in ((_NO_MODEL,) if attempt.task.role == "check" else seat.profile.offers)
         ]
         obstacles = [self._rule_out(goal, attempt, bidder, size) for bidder in bidders]
+        missing = self._roster.missing(attempt.task.skill)
+        # An agent that is being replaced may be the one that can, or that has the user's answer.
+        if (missing and all(obstacles)) or attempt.asker in missing:
+            return None
         if all(obstacles):
             return Blocked(
                 " ".join(dict.fromkeys(o for o in obstacles if o and o.strip()))

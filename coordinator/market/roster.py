@@ -14,6 +14,8 @@ _OUTAGES_TO_BENCH = 3
 _BENCH_SECONDS = 10.0
 # For this long past its lease a missing specialist is taken to be restarting, and is planned for.
 _RESTART_SECONDS = 15.0
+# Long enough for a dead or frozen agent to be replaced.
+NO_AGENT_SECONDS = 30.0
 
 
 @dataclass(eq=False, slots=True)
@@ -43,10 +45,23 @@ class Roster:
         self._awaited: set[str] = set()
         self._last_seats: dict[str, Seat] = {}
         """By specialist, one that was heard lately, even if it has since gone."""
+        self._hoped_for: dict[str, tuple[float, tuple[str, ...] | None]] = {}
+        """By specialist that is not given up: when it was last heard, and its skills if known."""
+
+    @property
+    def patience_seconds(self) -> float:
+        return NO_AGENT_SECONDS + self.replacement_seconds
 
     def expect(self, specialists: Iterable[str]) -> None:
         """Planning waits a while for these to be heard."""
         self._awaited.update(specialists)
+        self._hoped_for |= dict.fromkeys(sorted(self._awaited), (0.0, None))
+
+    def missing(self, skill: str) -> set[str]:
+        """The specialists that may offer the skill, and whose agents are worth waiting for."""
+        here = {seat.profile.specialist for seat in self.by_skill.get(skill, ())}
+        known = self._hoped_for.items()
+        return {name for name, (_, skills) in known if skills is None or skill in skills} - here
 
     def hear(self, heartbeat: Heartbeat, heard: float) -> bool:
         """Returns whether the market has changed."""
@@ -57,6 +72,7 @@ class Roster:
         seat.heard, seat.silent = heard, False
         seat.draining |= heartbeat.draining
         self._last_seats[seat.profile.specialist] = seat
+        self._hoped_for[seat.profile.specialist] = (heard, seat.profile.skills)
         self._awaited.discard(seat.profile.specialist)
         if changed:
             self._index()
@@ -65,6 +81,10 @@ class Roster:
     def forget_unheard_since(self, heard: float) -> None:
         long_ago = heard - _RESTART_SECONDS
         self._last_seats = {name: s for name, s in self._last_seats.items() if s.heard >= long_ago}
+        given_up = heard - self.patience_seconds
+        self._hoped_for = {
+            name: last for name, last in self._hoped_for.items() if last[0] >= given_up
+        }
         if self._awaited and long_ago > 0:
             self._awaited.clear()
             self._index()

@@ -13,7 +13,6 @@ from structlog.testing import capture_logs
 from gavel import GavelError, InputError, ToolContext, tool
 from gavel.agents.runtime import attempt
 from gavel.agents.tools.code import run_python
-from gavel.coordinator import stopping
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import Settings
 from gavel.protocols import subjects
@@ -171,7 +170,7 @@ async def test_nothing_that_a_plugin_raises_ends_its_agent(stage, monkeypatch):
 
 
 async def test_with_no_sandbox_its_skills_are_withheld_and_the_rest_works(stage, monkeypatch):
-    monkeypatch.setattr(stopping, "NO_AGENT_SECONDS", 0.1)
+    monkeypatch.setattr("gavel.coordinator.market.roster.NO_AGENT_SECONDS", 0.1)
 
     def handler(request):
         return {"tasks": solo("write")["tasks"]} if asks_for(request, "tasks") else "Hi."

@@ -11,7 +11,6 @@ from gavel.cluster.goals.client import Goals
 from gavel.cluster.goals.expiry import expire
 from gavel.cluster.nodes.scratch import scratch_folder
 from gavel.cluster.ray import plugin_bundle, plugin_files
-from gavel.coordinator import stopping
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import InputError
@@ -148,7 +147,7 @@ def test_a_logged_exception_is_one_json_line_with_the_tasks_ids():
 
 
 async def test_on_a_cluster_a_goal_waits_for_a_lost_machine(stage, monkeypatch):
-    monkeypatch.setattr(stopping, "NO_AGENT_SECONDS", 0)
+    monkeypatch.setattr("gavel.coordinator.market.roster.NO_AGENT_SECONDS", 0)
     async with stage(in_turn("Done."), worker()) as (gavel, _):
         roster = list(gavel.nodes.values())[-1].term.core.roster
         roster.replacement_seconds = 1
