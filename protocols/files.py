@@ -67,7 +67,7 @@ def merge(folders: Iterable[Mapping[str, Version]]) -> tuple[dict[str, Version],
     def set_aside(path: str, version: Version, cause: str) -> None:
         # A copy that an earlier join made stays as later tasks have left it.
         if (copy := _copy_of(path, version)) not in known:
-            merged[copy] = version
+            merged[copy] = Version(blob=version.blob, award=version.award)
             conflicts.append(f"Conflict: {cause}; the other version is {copy}.")
 
     for path in sorted(known):
