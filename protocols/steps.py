@@ -27,6 +27,8 @@ class Claimed(Wire):
     kind: Literal["claimed"] = "claimed"
     guided: bool
     room: int
+    output_tokens: int = 0
+    """The output cap, by which routines divide their work. 0.1.0 did not note it."""
 
 
 class Reserved(Wire):
@@ -39,6 +41,8 @@ class Reserved(Wire):
     """How many leading messages are those of this log's previous call."""
     messages: tuple[Message, ...] = ()
     tools: tuple[str, ...] = ()
+    too_long: tuple[str, ...] = ()
+    """The steps that were given up for this one, because they did not fit the window."""
 
 
 class Replied(Wire):

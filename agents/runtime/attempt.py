@@ -48,9 +48,9 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
     """Raises `FencedError` if the award was taken away."""
     resources = agent.resources
     model = agent.models.get(award.model)
-    terms = (
-        Claimed(guided=model.guided, room=model.room) if model else Claimed(guided=False, room=0)
-    )
+    terms = Claimed(guided=False, room=0)
+    if model:
+        terms = Claimed(guided=model.guided, room=model.room, output_tokens=model.max_output_tokens)
     inputs, obstacle = {}, None
     try:
         inputs = await agent.inputs(award.goal, award.brief.inputs)

@@ -67,6 +67,7 @@ class Recorder:
         self._seq = 0
         self._dots = 0
         self._prompt: tuple[Message, ...] = ()
+        self._too_long: tuple[str, ...] = ()
         self._replies: dict[str, Reply] = {}
         self._results: dict[str, ToolEnded] = {}
         self._earlier: list[Entry] = []
@@ -165,6 +166,13 @@ class Recorder:
     def replayed(self, step: str) -> Reply | None:
         return self._replies.get(step)
 
+    def note_too_long(self, step: str) -> None:
+        """A successor with a larger window must go the same way, to find the recorded steps."""
+        self._too_long += (step,)
+
+    def was_too_long(self, step: str) -> bool:
+        return any(step in entry.too_long for entry in self.resumed if isinstance(entry, Reserved))
+
     async def model_call(
         self, request: Request, worst: Cost, send: Callable[[], Awaitable[Reply]]
     ) -> Reply:
@@ -179,9 +187,10 @@ class Recorder:
                 shared=shared,
                 messages=request.messages[shared:],
                 tools=tuple(tool.name for tool in request.tools),
+                too_long=self._too_long,
             )
         )
-        self._prompt = request.messages
+        self._prompt, self._too_long = request.messages, ()
         try:
             reply = await send()
         except ModelFaultError as fault:

@@ -83,6 +83,7 @@ class Work(Given):
         """Whether the model needs small steps, with its retrieval done for it."""
         self.room = terms.room
         """How many bytes of prompt fit the model's window."""
+        self._output_tokens = terms.output_tokens
         self.needs: dict[str, Product] = {}
         self.previous: Product | None = None
         self.number = Numbering()
@@ -97,6 +98,11 @@ class Work(Given):
     @property
     def model(self) -> Model:
         return self.agent.models[self.award.model]
+
+    @property
+    def output_tokens(self) -> int:
+        """The output cap to divide work by: the first holder's, like `room`."""
+        return self._output_tokens or self.model.max_output_tokens
 
     def step(self, kind: str, *content: object) -> str:
         """A name that is the same whenever the attempt comes to this point."""
@@ -153,6 +159,8 @@ class Work(Given):
         """
         system = self.agent.specialist.instructions if system is None else system
         step = self.step("ask", system, prompt, schema)
+        if self.recorder.was_too_long(step):
+            raise TooLongError
         opening = [Message(role="system", content=system)] if system else []
 
         def put(room: int) -> tuple[list[Message], tuple[()]]:
@@ -160,6 +168,7 @@ class Work(Given):
             messages = [*opening, Message(role="user", content=prompt + self.sibling_notes(free))]
             if size(messages) > room:
                 if whole:
+                    self.recorder.note_too_long(step)
                     raise TooLongError
                 self.note_overflow(messages, room)
             return messages, ()

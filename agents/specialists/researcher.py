@@ -54,7 +54,7 @@ def _notes_will_do(work: Work, notes: str, room: int) -> bool:
     has_unread = work.parts.passages or ANSWERS in work.parts.cut
     if not notes or has_unread or work.brief.web or work.brief.checks:
         return False
-    too_long_to_repeat = size > 2 * work.model.max_output_tokens
+    too_long_to_repeat = size > 2 * work.output_tokens
     everything = asks_for_all(reading.question(work))
     return (
         (everything and too_long_to_repeat)

@@ -23,7 +23,7 @@ _TAKE_NOTES = (
 
 def in_batches(work: Work, sources: Sequence[Source], room: int) -> list[list[Source]]:
     """Each fits the window, and has few enough documents for the reply to cover them all."""
-    most = max(work.model.max_output_tokens // _OUTPUT_TOKENS_PER_DOCUMENT, 4)
+    most = max(work.output_tokens // _OUTPUT_TOKENS_PER_DOCUMENT, 4)
     firsts = {source.origin: source for source in reversed(sources)}
     room = min(room, MAX_BATCH_BYTES)
     return batches(

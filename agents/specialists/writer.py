@@ -136,7 +136,7 @@ async def _in_one(work: Work, material: list[str], room: int) -> str:
 
 def _parts(work: Work, material: Sequence[str], room: int) -> list[list[str]]:
     """Each fits the window, and is short enough to be written out again within the output cap."""
-    most = min(room, 2 * work.model.max_output_tokens)
+    most = min(room, 2 * work.output_tokens)
     lines = [line for text in material for line in text.splitlines() if line.strip()]
     pieces = [p for line in lines for p in re.findall(rf".{{1,{most // 2}}}(?:\s|$)|\S+", line)]
     return batches(pieces, lambda piece: _bytes([piece]) / most)
