@@ -47,6 +47,10 @@ class Replica:
         self._joined_at = self._scrubbed_at = now
         self._largest_pulled = 0
         self._repair: Repair | None = None
+        self._unconfirmed: Repair | None = None
+        """A repair that a quorum settled, until the journal has had the last word."""
+        self._logged: dict[Dot, bytes] = {}
+        """The hashes of the entries that came from step logs, which no vote overrules."""
         self._repairs = 0
         self._effects: Effects | None = None
 
@@ -77,8 +81,10 @@ class Replica:
 
     def merge(self, entries: Sequence[Entry], now: float, sender: str | None = None) -> None:
         """Take in entries from a peer, or with no sender from a step log."""
-        size = len(self.store.kernel.entries)
-        contradictions = self.store.merge(self._sound(entries, sender))
+        size, sound = len(self.store.kernel.entries), self._sound(entries, sender)
+        if sender is None:
+            self._logged |= {entry.dot: entry.hash for entry in sound}
+        contradictions = self.store.merge(sound)
         if len(self.store.kernel.entries) > size:
             self._peers.changed(now)
         if contradictions:
@@ -131,19 +137,25 @@ class Replica:
             self._send(None, self._beacon())
         if peer := self._peers.pull_due(self.store.kernel.digest, now):
             self._pull(peer)
-        repair = self._repair
+        repair = self._repair or self._unconfirmed
         if repair and elapsed(repair.polled_at, now, repair.patience_seconds):
             # Both go on until one succeeds, so neither can hold up the other.
             repair.polled_at = now
             repair.patience_seconds = min(2 * repair.patience_seconds, LONGEST_POLL_SECONDS)
-            self._send(None, Poll(sender=self.holder, repair=repair.number))
+            if self._repair:
+                self._send(None, Poll(sender=self.holder, repair=repair.number))
             self._pending().rebuild = repair.number
 
     def rebuild(self, number: int, deltas: Iterable[Delta], now: float) -> None:
-        """Settle a repair by the journal, unless a quorum already has."""
-        if self._repair and self._repair.number == number:
-            logged = (entry for delta in deltas for entry in delta.entries if intact(entry))
-            self._settle(self._repair, {entry.dot: entry for entry in logged}, "journal", now)
+        """Settle a repair by the journal, which also overrules a quorum that was quicker."""
+        repair = self._repair or self._unconfirmed
+        if repair is None or repair.number != number:
+            return
+        if repair is self._unconfirmed:
+            repair = Repair(number, "a majority disagreed with the journal", polled_at=now)
+        truth = {e.dot: e for delta in deltas for e in delta.entries if intact(e)}
+        self._logged |= {dot: entry.hash for dot, entry in truth.items()}
+        self._settle(repair, truth, "journal", now)
 
     def _pending(self) -> Effects:
         self._effects = self._effects or Effects()
@@ -237,10 +249,15 @@ class Replica:
         self.audit(now)
         held, peers = self.store.kernel.entries, self._peers.heard_at.keys()
         verdict = repair.verdict(held, len(peers | repair.votes.keys()))
-        if verdict is not None and all(dot in verdict or dot in held for dot in repair.lost):
+        if verdict is not None and self._may_be_true(verdict, repair):
             self._settle(repair, verdict, "quorum", now)
-        elif peers <= repair.votes.keys():
+        if verdict is not None or peers <= repair.votes.keys():
             self._pending().rebuild = repair.number
+
+    def _may_be_true(self, verdict: dict[Dot, Entry], repair: Repair) -> bool:
+        """A majority that lacks what was lost, or contradicts a step log, is stale."""
+        whole = all(dot in verdict or dot in self.store.kernel.entries for dot in repair.lost)
+        return whole and all(self._logged.get(dot, e.hash) == e.hash for dot, e in verdict.items())
 
     def _settle(
         self, repair: Repair, truth: dict[Dot, Entry], by: Literal["quorum", "journal"], now: float
@@ -250,9 +267,9 @@ class Replica:
         if overruled or not self.store.kernel.verify():
             rollback = self.store.roll_back()
             repair.rollback = repair.rollback or rollback
-        self._repair = None
+        self._repair, self._unconfirmed = None, repair if by == "quorum" else None
         if repair.rollback is None:
-            self.merge(list(truth.values()), now)
+            self.merge(list(truth.values()), now, sender=self.holder)
             return
         self.store.overrule(truth)
         self._peers.changed(now)

@@ -226,3 +226,26 @@ def test_random_loss_partition_and_damage_heal_and_no_read_is_ever_wrong():
         net.run(30)
         assert net.agrees(), seed
         assert {incident.holder for incident in net.incidents} <= struck, seed
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+@pytest.mark.parametrize("stale", ["ab", "bc"])
+def test_a_stale_majority_gives_way_to_the_journal(stale, damaged):
+    net = Network("abc", writes=1)
+    (healthy,) = set("abc") - set(stale)
+    for holder in stale:
+        net.forge(holder)
+    if damaged:
+        net.damage(healthy, checkpoint=True)
+    net.run(20)
+    assert [net.read(holder) for holder in "abc"] == [[b"000"]] * 3 and net.agrees()
+
+
+def test_no_vote_overrules_what_a_replica_has_from_a_step_log():
+    net = Network("abc", writes=0)
+    net.write("a")
+    net.blocked = True
+    net.forge("b")
+    net.forge("c")
+    net.run(20)
+    assert net.read("a") == [b"000"]
