@@ -27,7 +27,7 @@ def coordinator() -> Coordinator:
     core.receive(msg.Heartbeat(agent="agent", profile=profile, awards=()), 0)
     tasks = [{"id": f"t{n}", "skill": "w", "do": "Do it."} for n in range(TASKS)]
     spec = GoalSpec.model_validate({"goal": "Goal", "strategy": "solo", "tasks": tasks})
-    core.adopt(GoalState("g"), 0, 0)
+    core.adopt(GoalState("g"), None, {}, 0)
     core.command("g", 1, Submit(spec=spec, owner="local", at=0), 0)
     return core
 

@@ -1,5 +1,6 @@
 """The coordinator: commands, messages and the time go in, and a `Turn` of effects comes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from gavel.protocols import commands as cmd
 from gavel.protocols import events as ev
 from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
-from gavel.protocols.award import Award, Deferred, Tally
+from gavel.protocols.award import Award, Deferred, Tally, award_id
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Cost
 from gavel.protocols.goal import Budget
@@ -26,6 +27,7 @@ from gavel.protocols.project import SERVER, Project
 
 _TICKED_SECONDS = 2.0
 _MAX_REST_SECONDS = 3600.0
+_LOST = "The store has lost this goal's latest records, so some of its work is done again."
 
 
 class Inspect(NamedTuple):
@@ -43,10 +45,15 @@ class Turn:
     calls: list[tuple[str, msg.ToAgent]] = field(default_factory=list)
     """Calls for bids commit to nothing, so they need not wait for the journal."""
     records: dict[str, ev.Record] = field(default_factory=dict)
+    bodies: dict[str, bytes] = field(default_factory=dict)
+    """The same records, as they are stored."""
     sends: list[tuple[str, msg.ToAgent]] = field(default_factory=list)
     inspects: list[Inspect] = field(default_factory=list)
     rested: list[GoalState] = field(default_factory=list)
     """Goals that have ended or paused, and that the coordinator has let go of."""
+    errors: dict[str, Exception] = field(default_factory=dict)
+    spoilt: set[str] = field(default_factory=set)
+    """Those of `rested` whose state an error has left in doubt. Adopt them again, to file them."""
 
 
 class Coordinator:
@@ -69,18 +76,26 @@ class Coordinator:
         self._held: dict[tuple[str, str], float] = {}
         """When each open award was last heard of, until it is being sealed."""
 
-    def adopt(self, state: GoalState, filed: ev.Summary | None, now: float) -> None:
+    def adopt(
+        self, state: GoalState, filed: ev.Summary | None, lost: dict[str, Tally], now: float
+    ) -> None:
         """Take up a goal from its journal, which may be empty, and its last summary."""
         self._set_time(now)
-        goal = self.goals[state.id] = Goal(state, self.ledger, self._clock)
         counted = self.record.counted
         counted[state.id] = max(counted.get(state.id, 0), filed.scored if filed else 0)
         self.ledger.take_up(state, filed.spent if filed else Cost(), now)
-        if not state.opened or state.status != "running" or state.deleted:
-            return
-        goal.emit(ev.Adopted(coordinator=self.name))
+        goal = self.goals[state.id] = Goal(state, self.ledger, self._clock)
+        running = state.opened and state.status == "running" and not state.deleted
+        if running or lost:
+            goal.emit(ev.Adopted(coordinator=self.name, lost=lost))
+        if any(tally.started for tally in lost.values()):
+            goal.notice(_LOST)
+        if running:
+            self._take_up_awards(state)
+
+    def _take_up_awards(self, state: GoalState) -> None:
         for award, holding in state.holdings.items():
-            self.roster.take(holding.awarded.agent, holding.awarded.model)
+            self.roster.take(state.id, award, holding.awarded.agent, holding.awarded.model)
             self._held[state.id, award] = self._heard
             # Its report may have gone to a coordinator that is no more.
             self._turn.inspects.append(Inspect(state.id, award, seal=False))
@@ -88,24 +103,38 @@ class Coordinator:
     def _set_time(self, now: float) -> None:
         if skipped := self._clock.advance(now):
             for goal in self.goals.values():
-                if goal.state.opened and goal.state.status == "running":
+                if goal.state.opened and goal.state.status == "running" and not goal.spoilt:
                     goal.emit(ev.Ticked(skipped_seconds=skipped))
 
     def command(self, id: str, seq: int, command: cmd.Command, now: float) -> None:
         self._set_time(now)
         goal = self.goals[id]
         state = goal.state
-        if seq <= state.commanded:
+        if seq <= state.commanded or goal.spoilt:
             return
         if state.deleted or not (state.opened or isinstance(command, cmd.Submit)):
             state.commanded = seq
             return
-        if not state.opened and isinstance(command, cmd.Submit):
-            spec = command.spec.model_copy(update={"budget": self._capped(command.spec.budget)})
-            planning.begin(goal, command.model_copy(update={"spec": spec}))
-        elif state.status in ("running", "paused"):
-            self._obey(goal, command)
-        goal.emit(ev.Commanded(seq=seq))
+        was = state.status
+        with goal.contained():
+            goal.emit(ev.Commanded(seq=seq))
+            if not state.opened and isinstance(command, cmd.Submit):
+                # If it cannot even be opened, it is refused under this.
+                state.submit = command
+                budget = self._capped(command.spec.budget)
+                spec = command.spec.model_copy(update={"budget": budget})
+                planning.begin(goal, command.model_copy(update={"spec": spec}))
+            elif was in ("running", "paused"):
+                self._obey(goal, command)
+            if (was, state.status) == ("paused", "running"):
+                # Only a goal that an error has paused has any.
+                self._take_up_awards(state)
+
+    def fail(self, id: str, error: Exception) -> None:
+        """Pause a goal, because something that it needs cannot be read or written."""
+        if (goal := self.goals.get(id)) and not goal.spoilt:
+            with goal.contained():
+                raise error
 
     def _obey(self, goal: Goal, command: cmd.Command) -> None:
         state = goal.state
@@ -133,7 +162,7 @@ class Coordinator:
         return self.ledger.limits.lowered(budget)
 
     def _cancel(self, goal: Goal, reason: str) -> None:
-        kind = ev.Stopping if goal.state.holdings else ev.Stopped
+        kind = ev.Stopping if goal.state.holdings and goal.state.status == "running" else ev.Stopped
         goal.emit(kind(status="cancelled", reason=reason))
 
     def receive(self, message: msg.ToCoordinator, now: float) -> None:
@@ -145,15 +174,16 @@ class Coordinator:
         elif isinstance(message, msg.Pulse):
             if message.coordinator == self.name:
                 self._pulse()
-        elif goal := self.goals.get(message.goal):
-            if isinstance(message, msg.Mended):
-                goal.emit(ev.Repaired(incident=message.incident))
-            elif message.award not in goal.state.holdings:
-                return
-            elif isinstance(message, msg.Report):
-                self._close(goal, message.award, message.tally)
-            else:
-                self._top_up(goal, message)
+        elif (goal := self.goals.get(message.goal)) and not goal.spoilt:
+            with goal.contained():
+                if isinstance(message, msg.Mended):
+                    goal.emit(ev.Repaired(incident=message.incident))
+                elif message.award not in goal.state.holdings:
+                    return
+                elif isinstance(message, msg.Report):
+                    self._close(goal, message.award, message.tally)
+                else:
+                    self._top_up(goal, message)
 
     def _heartbeat(self, heartbeat: msg.Heartbeat) -> None:
         if self.roster.hear(heartbeat, self._heard):
@@ -175,7 +205,7 @@ class Coordinator:
         expired = self._heard - limits.LEASE_SECONDS
         self.roster.forget_unheard_since(expired)
         for (id, award), heard in list(self._held.items()):
-            if heard < expired:
+            if heard < expired and not self.goals[id].spoilt:
                 self._seal(id, award)
 
     def _seal(self, goal: str, award: str) -> None:
@@ -201,7 +231,7 @@ class Coordinator:
         holding, outcome = goal.state.holdings[award], tally.outcome
         model = holding.awarded.model
         self._held.pop((goal.state.id, award), None)
-        self.roster.release(holding.awarded.agent, model)
+        self.roster.release(goal.state.id, award)
         self._auctions.stir()
         if isinstance(outcome, Deferred) and outcome.why == "outage":
             self.roster.note_outage(model)
@@ -221,7 +251,7 @@ class Coordinator:
         agent, model = bidder.seat.agent, bidder.offer.model
         award = Award(
             goal=state.id,
-            id=f"a{state.awards_made + 1}",
+            id=award_id(state.awards_made + 1),
             model=model,
             allowance=bidder.allowance,
             output_cap=bidder.output_cap,
@@ -243,7 +273,7 @@ class Coordinator:
                 bids=winner.bids,
             )
         )
-        self.roster.take(agent, model)
+        self.roster.take(state.id, award.id, agent, model)
         self._held[state.id, award.id] = self._heard
         self._send(agent, award)
 
@@ -260,11 +290,9 @@ class Coordinator:
         live = [
             goal for goal in self.goals.values() if goal.state.opened and not goal.state.deleted
         ]
-        for goal in live:
-            self._advance(goal)
+        self._for_each(live, self._advance)
         self._auctions.close(live, self._clock.steady)
-        for goal in live:
-            self._consider_stopping(goal)
+        self._for_each(live, self._consider_stopping)
         wanted = dict.fromkeys(skill for goal in live if goal.is_active for skill in goal.queues)
         turn, self._turn = self._turn, Turn()
         calls = self._auctions.call(wanted, self._clock.steady)
@@ -272,11 +300,33 @@ class Coordinator:
         for id, goal in list(self.goals.items()):
             state = goal.state
             if goal.pending:
-                turn.records[id] = ev.Record(at=now, events=tuple(goal.pending))
-                goal.pending.clear()
-            if state.status != "running" or state.deleted or not state.opened:
+                turn.records[id], turn.bodies[id] = goal.take_record()
+            if goal.error:
+                turn.errors[id] = goal.error
+            if goal.spoilt:
+                self._withdraw(state, turn)
+            elif state.holdings and state.status == "paused":
+                self.ledger.write_off(state, now)
+            if state.status != "running" or state.deleted or not state.opened or goal.spoilt:
                 turn.rested.append(self.goals.pop(id).state)
         return turn
+
+    def _for_each(self, goals: list[Goal], work: Callable[[Goal], None]) -> None:
+        for goal in goals:
+            if not goal.spoilt:
+                with goal.contained():
+                    work(goal)
+
+    def _withdraw(self, state: GoalState, turn: Turn) -> None:
+        """Take a spoilt goal out of the market. What it was about to send may not be journalled."""
+        turn.spoilt.add(state.id)
+        turn.sends = [sent for sent in turn.sends if getattr(sent[1], "goal", None) != state.id]
+        for award, holding in state.holdings.items():
+            agent = holding.awarded.agent
+            turn.sends.append((subjects.agent(agent), msg.Revoke(goal=state.id, award=award)))
+        self._held = {key: heard for key, heard in self._held.items() if key[0] != state.id}
+        self.roster.release(state.id)
+        self._auctions.stir()
 
     def _advance(self, goal: Goal) -> None:
         state = goal.state

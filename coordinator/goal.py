@@ -1,14 +1,30 @@
 """A goal in the coordinator's hands: its state, the events not yet stored, and its queues."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from heapq import heappop, heappush
 from itertools import count
+from typing import NamedTuple
 
 from gavel.coordinator.clock import Clock
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
+from gavel.protocols import events as ev
+from gavel.protocols.commands import Submit
 from gavel.protocols.cost import Cost
-from gavel.protocols.events import Awarded, Closed, Event, Noticed, ToppedUp
+from gavel.protocols.errors import GavelError
+
+_MAX_CAUSE_CHARS = 500
+
+
+class _Mark(NamedTuple):
+    """Where a goal stood before some work on it."""
+
+    pending: int
+    opened: bool
+    status: ev.GoalStatus
+    stopping: ev.Stopping | None
 
 
 class Goal:
@@ -16,7 +32,7 @@ class Goal:
         self.state = state
         self.ledger = ledger
         self.clock = clock
-        self.pending: list[Event] = []
+        self.pending: list[ev.Event] = []
         self.queues: dict[str, list[tuple[bool, int, int, Attempt]]] = {}
         """By skill; no queue is empty."""
         self.delayed: dict[Attempt, float] = {}
@@ -24,25 +40,71 @@ class Goal:
         self.blocked: dict[Attempt, str] = {}
         """Attempts that cannot run until the user does something, with what that is."""
         self.starved_since: float | None = None
+        self.error: Exception | None = None
+        self.spoilt = False
+        """An error came in the middle of a change, so the state must be read again."""
         self._order = count()
+        self._last_stored = self._mark()
 
     @property
     def now(self) -> float:
         return self.clock.now
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: ev.Event) -> None:
         self.state.apply(event, self.now)
         self.pending.append(event)
-        if isinstance(event, Awarded | ToppedUp | Closed):
+        if isinstance(event, ev.Awarded | ev.ToppedUp | ev.Closed | ev.Stopped):
             self.ledger.count(self.state, self.now)
+
+    def _mark(self) -> _Mark:
+        return _Mark(len(self.pending), self.state.opened, self.state.status, self.state.stopping)
+
+    @contextmanager
+    def contained(self) -> Iterator[None]:
+        """One whole piece of work. If it raises, its events are dropped and the goal pauses."""
+        before = self._mark()
+        try:
+            yield
+        except Exception as error:
+            self._give_up(error, before)
+
+    def _give_up(self, error: Exception, before: _Mark) -> None:
+        self.error = error
+        dropped, cause = self.pending[before.pending :], _cause(error)
+        if before.status != "running" and not dropped:
+            return
+        self.spoilt = True
+        # A command counts as obeyed, or each coordinator would meet the same error in it.
+        kept: list[ev.Event] = [event for event in dropped if isinstance(event, ev.Commanded)]
+        if not before.opened:
+            kept = [*refusal(self.state.submit, cause), *kept]
+        elif before.stopping and before.stopping.status == "cancelled":
+            kept.append(ev.Stopped(status="cancelled", reason=before.stopping.reason))
+        elif before.status in ("running", "paused"):
+            reason = f"{cause} Other goals go on. Resume this one to try again, or cancel it."
+            kept.append(ev.Stopped(status="paused", reason=reason))
+        self.pending[before.pending :] = kept
+
+    def take_record(self) -> tuple[ev.Record, bytes]:
+        """The pending events as one record, and its bytes."""
+        try:
+            record = ev.Record(at=self.now, events=tuple(self.pending))
+            body = ev.RECORD.encode(record)
+        except (ValueError, OverflowError) as error:
+            self._give_up(error, self._last_stored)
+            record = ev.Record(at=self.now, events=tuple(self.pending))
+            body = ev.RECORD.encode(record)
+        self.pending.clear()
+        self._last_stored = self._mark()
+        return record, body
 
     def notice(self, text: str) -> None:
         if text not in self.state.notices:
-            self.emit(Noticed(text=text))
+            self.emit(ev.Noticed(text=text))
 
     @property
     def is_active(self) -> bool:
-        return self.state.status == "running" and not self.state.stopping
+        return self.state.status == "running" and not self.state.stopping and not self.spoilt
 
     @property
     def unspent(self) -> Cost:
@@ -81,3 +143,16 @@ class Goal:
         self.state.queued |= dict.fromkeys(self.blocked)
         self.blocked.clear()
         self.starved_since = None
+
+
+def refusal(submit: Submit, reason: str) -> tuple[ev.Opened, ev.Stopped]:
+    """Ends a goal whose tasks could not be folded into a state, by any coordinator or client."""
+    spec = submit.spec.model_copy(update={"tasks": None})
+    opened = ev.Opened(submit=submit.model_copy(update={"spec": spec}))
+    return opened, ev.Stopped(status="failed", reason=reason)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GavelError):
+        return str(error)
+    return f"Gavel met a bug of its own in this goal: {error!a:.{_MAX_CAUSE_CHARS}}."

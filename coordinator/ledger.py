@@ -65,9 +65,7 @@ class Ledger:
         spending.counted[key] = Cost(*map(max, total, counted))
         # What is new is the latest, so it is today's as far as the goal has spent today.
         today = state.spent_on(spending.day).plus(more)
-        new = Cost(*map(min, spending.counted[key].minus(counted), today))
-        spending.by_owner[owner] = spending.by_owner.get(owner, FREE).plus(new)
-        spending.total = spending.total.plus(new)
+        spending.add(owner, Cost(*map(min, spending.counted[key].minus(counted), today)))
 
     def _hold(self, state: GoalState, escrow: Cost) -> None:
         change, owner = escrow.minus(self._escrows.pop(state.id, FREE)), state.submit.owner

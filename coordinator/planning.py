@@ -6,13 +6,13 @@ from pydantic import ValidationError
 
 from gavel.coordinator.briefs import may_replan
 from gavel.coordinator.deliverable import work_tasks
-from gavel.coordinator.goal import Goal
+from gavel.coordinator.goal import Goal, refusal
 from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.tasks import Task
 from gavel.protocols import limits
 from gavel.protocols.award import Question
 from gavel.protocols.commands import Submit
-from gavel.protocols.events import Added, Asked, Divided, Finished, Opened, Planned, Stopped
+from gavel.protocols.events import Added, Asked, Divided, Finished, Opened, Planned
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.plan import Plan, defects
 
@@ -22,10 +22,8 @@ _MAX_DESCRIBED_TASKS = 2 * limits.MAX_PLANNED_TASKS
 def begin(goal: Goal, submit: Submit) -> None:
     tasks = submit.spec.tasks
     if tasks and (found := defects(tasks, None)):
-        # Such tasks could not be folded into a state, by us or by any later coordinator.
-        spec = submit.spec.model_copy(update={"tasks": None})
-        goal.emit(Opened(submit=submit.model_copy(update={"spec": spec})))
-        goal.emit(Stopped(status="failed", reason=f"The tasks are not valid: {'; '.join(found)}."))
+        for event in refusal(submit, f"The tasks are not valid: {'; '.join(found)}."):
+            goal.emit(event)
         return
     goal.emit(Opened(submit=submit))
     if tasks is None:

@@ -16,6 +16,7 @@ from gavel.protocols.award import (
     Sealed,
     Short,
     Tally,
+    award_number,
 )
 from gavel.protocols.commands import Submit
 from gavel.protocols.cost import FREE, Cost, day_of
@@ -67,6 +68,8 @@ class GoalState:
         """Attempts that want an award. The coordinator moves them to its queues."""
         self.holdings: dict[str, Holding] = {}
         self.awards_made = 0
+        self.stray_effects: list[str] = []
+        """Awards that called a `once` tool, for a task that the journal no longer names."""
         self.agents: dict[str, None] = {}
         """Those that have won an award, and so may hold the board."""
         self.longest_attempt_tokens: dict[str, int] = {}
@@ -116,7 +119,7 @@ class GoalState:
             try:
                 for event in record.events:
                     self.apply(event, record.at)
-            except (LookupError, AssertionError) as error:
+            except Exception as error:
                 raise BadMessageError(
                     f"Record {stored.seq} of goal {self.id} does not fit those before it: {error!r}"
                 ) from error
@@ -164,6 +167,13 @@ class GoalState:
             task.unmet += not need.is_usable
         if not task.unmet:
             self.ready[task.id] = task
+
+    def _on_adopted(self, event: ev.Adopted) -> None:
+        for award, tally in event.lost.items():
+            self.awards_made = max(self.awards_made, award_number(award))
+            self.estimated |= tally.estimated
+            self.stray_effects += [award] if tally.effects else []
+            self._spend(tally.spent)
 
     def _on_ticked(self, event: ev.Ticked) -> None:
         if self._running_since is not None:
@@ -253,9 +263,12 @@ class GoalState:
         self._count_stall(attempt, tally)
         self._move_on(attempt, event.award, tally.outcome)
 
-    def _charge(self, attempt: Attempt, cost: Cost, seconds: float) -> None:
+    def _spend(self, cost: Cost) -> None:
         self.spent = self.spent.plus(cost)
         self._spent_by_day[day_of(self.at)] = self.spent_on(day_of(self.at)).plus(cost)
+
+    def _charge(self, attempt: Attempt, cost: Cost, seconds: float) -> None:
+        self._spend(cost)
         subject = attempt.task.subject
         payers: list[Attempt | Task] = [attempt, attempt.task, *([subject.task] if subject else ())]
         for payer in payers:
@@ -346,6 +359,10 @@ class GoalState:
         if event.status == "paused":
             return
         self.questions.clear()
+        if self.holdings:
+            # A fault kept these awards from being closed, so they cost their worst case.
+            self._spend(self.escrow)
+            self.holdings, self.escrow, self.estimated = {}, FREE, True
         has_verdict = self.spec.checks or any(task.review for task in self.finals.values())
         if has_verdict and event.status != "cancelled":
             for task in self.tasks.values():

@@ -20,6 +20,15 @@ INHERITED = "the earlier version of this deliverable"
 """The name, among a task's needs, of the deliverable that the goal revises."""
 
 
+def award_id(number: int) -> str:
+    return f"a{number}"
+
+
+def award_number(id: str) -> int:
+    """From 1, in the order in which they were made. 0 for a step log that is no award's."""
+    return int(id[1:]) if id[0] == "a" and id[1:].isdecimal() else 0
+
+
 def result_key(award: str) -> str:
     """Where an award's product stands on the board."""
     return f"result/{award}"
@@ -65,6 +74,8 @@ class Brief(Wire):
     """The goal that this one forks or revises."""
     answers: dict[str, bool] = {}
     """What the user said, by question key."""
+    asker: str | None = None
+    """The specialist that last asked the user something in this attempt."""
 
 
 class Award(Wire):

@@ -34,6 +34,8 @@ class Adopted(Wire):
 
     kind: Literal["adopted"] = "adopted"
     coordinator: str
+    lost: dict[str, Tally] = {}
+    """The awards that have a step log, but whose events the store has lost."""
 
 
 class Ticked(Wire):

@@ -30,7 +30,7 @@ from gavel.protocols.award import (
     result_key,
 )
 from gavel.protocols.board import Dot, Write
-from gavel.protocols.errors import FencedError, GavelError, UnavailableError
+from gavel.protocols.errors import BadMessageError, FencedError, GavelError, UnavailableError
 from gavel.protocols.files import Changes, Version
 from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
@@ -41,6 +41,7 @@ log = QuietLogger()
 
 _MAX_EVIDENCE = 20
 _MAX_REASON_BYTES = 4000
+_UNREADABLE = (GavelError, BadMessageError)
 _CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
 
 
@@ -54,15 +55,26 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
     inputs, obstacle = {}, None
     try:
         inputs = await agent.inputs(award.goal, award.brief.inputs)
-    except UnavailableError as error:
-        obstacle = Deferred(why="unavailable", reason=str(error))
+    except _UNREADABLE as error:
+        obstacle = _unreadable(award, error)
     workspace = Workspace(resources.files, award.goal, resources.work, inputs)
     try:
         recorder = Recorder(award, resources.journal, line, board, workspace)
-        work = Work(agent, award, line, board, workspace, recorder, await recorder.open(terms))
+        try:
+            terms = await recorder.open(terms)
+        except _UNREADABLE as error:
+            obstacle = _unreadable(award, error)
+        work = Work(agent, award, line, board, workspace, recorder, terms)
         return await recorder.close(obstacle or await _outcome(work))
     finally:
         await workspace.close()
+
+
+def _unreadable(award: Award, error: Exception) -> Deferred:
+    damaged = f"A record that task {award.brief.task} needs is damaged. Restore a backup."
+    return Deferred(
+        why="unavailable", reason=str(error) if isinstance(error, GavelError) else damaged
+    )
 
 
 async def _outcome(work: Work) -> Outcome:

@@ -123,6 +123,8 @@ class Use:
                 return f"The call {_short(call)} may already have taken effect."
             if call in self._recorder.done_earlier:
                 return f"An earlier attempt already called {_short(call)}."
+        if self._recorder.has_gaps:
+            return "The store has lost steps of this task, so it may have been called already."
         redone = [each for each in others if each.redone]
         return f"Goal {redone[-1].goal} already called {_short(redone[-1].call)}." if redone else ""
 
@@ -135,8 +137,7 @@ class Use:
         asked = [
             q for q in self._asked if (q.key == question.key if answer else q.step == self._step)
         ]
-        # A question that 0.1.0 stored names no specialist and no version.
-        if asked and asked[-1].specialist:
+        if asked:
             await self._tool.version.refresh()
             if change := self._change_since(asked[-1]):
                 text = f"{change} since you were last asked. {question.text}"
@@ -146,10 +147,11 @@ class Use:
         return True
 
     def _change_since(self, asked: Question) -> str:
-        if asked.specialist != self._specialist:
-            return f"The task has passed from {asked.specialist} to {self._specialist}"
-        tool = self._tool
-        return f"The tool {tool.name} has changed" if asked.version != tool.version.known else ""
+        # A question that 0.1.0 stored names no specialist and no version.
+        if (asker := asked.specialist or self._brief.asker) != self._specialist:
+            return f"The task has passed from {asker} to {self._specialist}"
+        changed = asked.specialist and asked.version != self._tool.version.known
+        return f"The tool {self._tool.name} has changed" if changed else ""
 
     def _key(self, call: Call) -> str:
         return f"{self._brief.attempt}-{digest(self._step, call)}"

@@ -75,6 +75,8 @@ class Recorder:
         """The logs of this attempt's closed awards."""
         self.done_earlier: dict[Call, ToolEnded] = {}
         """The `once` calls that earlier attempts ended."""
+        self.has_gaps = False
+        """The store has lost the end of a predecessor's log."""
 
     async def open(self, terms: Claimed) -> Claimed:
         """Read the predecessors' logs. Returns the terms on which the attempt began."""
@@ -86,6 +88,10 @@ class Recorder:
         self._replies = {e.step: e.reply for e in log if isinstance(e, Replied)}
         terms = next((entry for entry in log if isinstance(entry, Claimed)), terms)
         self._log.append(terms)
+        ended = sum(isinstance(entry, Ended) for entry in (*self._earlier, *log))
+        self.has_gaps = ended < len(brief.earlier) + len(brief.resumes)
+        if self.has_gaps:
+            self.note(f"The store has lost steps of task {brief.task}, so they are taken again.")
         return terms
 
     async def _read(self, awards: Iterable[str]) -> list[Entry]:

@@ -1,21 +1,67 @@
 """Reading and sealing step logs, and waiting out a full journal."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
+from gavel.blackboard.kernel import Kernel
 from gavel.protocols import steps, subjects
-from gavel.protocols.award import Sealed
-from gavel.protocols.board import Delta
-from gavel.protocols.errors import FencedError, StorageFullError
+from gavel.protocols.award import Delivered, Sealed, Tally, award_id, award_number, result_key
+from gavel.protocols.board import Delta, Write
+from gavel.protocols.commands import Seed
+from gavel.protocols.errors import BadMessageError, FencedError, StorageFullError, UnavailableError
+from gavel.protocols.events import RECORD, Closed, Opened
 from gavel.protocols.ports import Bus, Journal, Stored
+from gavel.protocols.product import PRODUCT
 
 _FULL_RETRY_SECONDS = 1.0
 _SEAL = (steps.Ended(outcome=Sealed()),)
 
 
 async def read_deltas(journal: Journal, goal: str, writer: str) -> list[Delta]:
-    return steps.deltas(steps.entries(await journal.read(subjects.steps(goal, writer))))
+    """A result that its step log has lost is taken from the goal's events, which hold it too."""
+    deltas: list[Delta] = []
+    with suppress(UnavailableError):
+        for stored in await journal.read(subjects.steps(goal, writer)):
+            with suppress(BadMessageError):
+                deltas += steps.deltas(steps.entries([stored]))
+    keys = {entry.key for delta in deltas for entry in delta.entries}
+    if result_key(writer) not in keys:
+        for result in await _results(journal, goal):
+            key = result_key(result.dot.writer)
+            if key not in keys and writer in (subjects.ANY, result.dot.writer):
+                write = Write("assign", key, PRODUCT.encode(result.product))
+                deltas.append(Kernel().draft(result.dot, [write]))
+    return deltas
+
+
+async def _results(journal: Journal, goal: str) -> list[Delivered | Seed]:
+    results: list[Delivered | Seed] = []
+    for stored in await journal.read(subjects.events(goal)):
+        for event in RECORD.decode(stored.body).events:
+            if isinstance(event, Opened):
+                results += event.submit.seeds
+            elif isinstance(event, Closed) and isinstance(event.tally.outcome, Delivered):
+                results.append(event.tally.outcome)
+    return results
+
+
+async def lost_awards(journal: Journal, goal: str, made: int, read_to: int) -> dict[str, Tally]:
+    """Seal the step logs of awards that the goal's events, up to `read_to`, know nothing of."""
+
+    def unknown(records: Iterable[Stored | None]) -> list[str]:
+        awards = (subjects.last_token(stored.subject) for stored in records if stored)
+        return [award for award in dict.fromkeys(awards) if award_number(award) > made]
+
+    every = subjects.steps(goal, subjects.ANY)
+    probes = [subjects.steps(goal, award_id(made + 1)), *([every] if read_to else [])]
+    if not unknown([await journal.last(subject) for subject in probes]):
+        return {}
+    awards = unknown(await journal.read(every))
+    if await journal.read(subjects.events(goal), after=read_to):
+        raise FencedError(f"another coordinator has gone on with goal {goal}")
+    tallies = {a: steps.tally(await inspect(journal, goal, a, seal=True)) for a in awards}
+    return {award: tally for award, tally in tallies.items() if tally}
 
 
 async def is_sealed(journal: Journal, goal: str, award: str) -> bool:

@@ -119,8 +119,9 @@ class Auctions:
         heapify(turns)
         while turns and any(self._is_free(auction, seat) for seat in auction.asked.values()):
             *_, n, goal = heappop(turns)
-            if goal.is_active and self._serve(auction, goal) and auction.skill in goal.queues:
-                heappush(turns, (len(goal.state.holdings), goal.now, n, goal))
+            with goal.contained():
+                if goal.is_active and self._serve(auction, goal) and auction.skill in goal.queues:
+                    heappush(turns, (len(goal.state.holdings), goal.now, n, goal))
 
     def _is_free(self, auction: _Auction, seat: Seat) -> bool:
         offered = self._roster.agent_load[seat.agent] < auction.most_load.get(seat.agent, 0)

@@ -35,6 +35,7 @@ class Roster:
         self.by_skill: dict[str, list[Seat]] = {}
         self.agent_load: Counter[str] = Counter()
         self.model_load: Counter[str] = Counter()
+        self._taken: dict[tuple[str, str], tuple[str, str]] = {}
         self.alone: set[str] = set()
         """Agents that run a repeat offender, and so take nothing else."""
         self._resting_until: dict[str, float] = {}
@@ -115,16 +116,20 @@ class Roster:
     def free_slots(self, seat: Seat) -> int:
         return 0 if seat.agent in self.alone else seat.profile.slots - self.agent_load[seat.agent]
 
-    def take(self, agent: str, model: str) -> None:
+    def take(self, goal: str, award: str, agent: str, model: str) -> None:
+        self._taken[goal, award] = agent, model
         self.agent_load[agent] += 1
         self.model_load[model] += 1
 
-    def release(self, agent: str, model: str) -> None:
-        self.model_load[model] -= 1
-        self.agent_load[agent] -= 1
-        if not self.agent_load[agent]:
-            del self.agent_load[agent]
-            self.alone.discard(agent)
+    def release(self, goal: str, award: str | None = None) -> None:
+        """Free the slot of one award, or of all that a goal has."""
+        for key in [(goal, award)] if award else [key for key in self._taken if key[0] == goal]:
+            agent, model = self._taken.pop(key)
+            self.model_load[model] -= 1
+            self.agent_load[agent] -= 1
+            if not self.agent_load[agent]:
+                del self.agent_load[agent]
+                self.alone.discard(agent)
 
     def note_outage(self, model: str) -> None:
         self._outages[model] += 1

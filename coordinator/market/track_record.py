@@ -109,6 +109,10 @@ class DaySpending(_Mutable):
         if day > self.day:
             self.day, self.total, self.by_owner, self.counted = day, FREE, {}, {}
 
+    def add(self, owner: str, cost: Cost) -> None:
+        self.by_owner[owner] = self.by_owner.get(owner, FREE).plus(cost)
+        self.total = self.total.plus(cost)
+
 
 class TrackRecord(_Mutable):
     bidders: dict[str, dict[str, dict[str, BidderRecord]]] = Field(default_factory=dict)

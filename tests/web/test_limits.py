@@ -3,7 +3,7 @@
 import asyncio
 import threading
 
-from gavel.cluster.nodes.coordinator_node import Term
+from gavel.cluster.nodes.term import Term
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.track_record import DaySpending
 from gavel.coordinator.state import GoalState

@@ -43,7 +43,7 @@ class Floor:
         id, models = f"g{len(self.core.record.counted)}", []
         task = {"id": "t", "skill": "k", "do": "Do.", "checks": [{"contains": "x"}]}
         spec = GoalSpec.model_validate({"goal": "Go.", "strategy": "solo", "tasks": [task]})
-        self.core.adopt(GoalState(id), None, self.now)
+        self.core.adopt(GoalState(id), None, {}, self.now)
         self.core.command(id, 1, Submit(spec=spec, owner="o", at=self.now), self.now)
         for _ in range(200):
             turn = self.core.turn(self.now)

@@ -1,0 +1,281 @@
+"""A leading coordinator: it feeds the core, and carries out its turns."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import structlog
+
+from gavel.agents.memory.store import remember
+from gavel.cluster.goals.client import open_goals, project_of, record_subject
+from gavel.cluster.nats.outbox import Outbox, each_message
+from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
+from gavel.cluster.nodes.boards import Boards
+from gavel.coordinator.briefs import space
+from gavel.coordinator.core import Coordinator, Inspect, Turn
+from gavel.coordinator.deliverable import summary, verified_findings
+from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
+from gavel.coordinator.state import GoalState
+from gavel.protocols import limits, steps, subjects
+from gavel.protocols import messages as msg
+from gavel.protocols.board import Incident
+from gavel.protocols.commands import COMMAND
+from gavel.protocols.cost import FREE
+from gavel.protocols.deployment import Deployment
+from gavel.protocols.errors import (
+    BadMessageError,
+    FencedError,
+    GavelError,
+    UnavailableError,
+)
+from gavel.protocols.events import SUMMARY
+from gavel.protocols.ports import Bus, Clock, Journal
+
+log = structlog.get_logger()
+
+_TICK_SECONDS = 0.25
+# An auction held before every agent has been heard would miss bidders.
+_ROLL_CALL_SECONDS = 3.0
+RETRY_SECONDS = 1.0
+_INSPECT_TRIES = 10
+
+
+OnTurn = Callable[[Coordinator, Turn], None]
+
+
+@contextmanager
+def _logging(what: str, goal: str | None = None) -> Iterator[None]:
+    """Keeps a fault in one goal from ending the term, which would stop them all."""
+    try:
+        yield
+    except FencedError:
+        raise
+    except Exception:
+        log.exception(what, goal=goal)
+
+
+class Term:
+    """One spell as leader. Nothing in it outlives the lease: the next starts from the journal."""
+
+    def __init__(
+        self,
+        name: str,
+        deployment: Deployment,
+        bus: Bus,
+        journal: Journal,
+        clock: Clock,
+        record: TrackRecord,
+        record_seq: int | None,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._name = name
+        self._deployment = deployment
+        self._bus = bus
+        self._journal = journal
+        self._clock = clock
+        self._tasks = tasks
+        self._project = project = deployment.project
+        self._record_subject = record_subject(project.folder)
+        self.core = Coordinator(name, deployment.config, record, clock(), project)
+        self.core.roster.replacement_seconds = deployment.replacement_seconds
+        settings = deployment.config.specialists
+        self.core.roster.expect(
+            name
+            for name in deployment.specialists
+            if name not in settings or settings[name].replicas
+        )
+        self.boards = Boards(name, bus, clock, partial(read_deltas, journal), self._mended)
+        self._outbox = Outbox(bus, msg.TO_AGENT)
+        self._due = asyncio.Event()
+        self._fences = {} if record_seq is None else {self._record_subject: record_seq}
+        """By subject. Every write has one, so a deposed leader can overwrite nothing."""
+        self._filing: dict[str, asyncio.Event] = {}
+        self._unsubscribe: Callable[[], Awaitable[None]] | None = None
+
+    async def run(self, ready: asyncio.Event, on_turn: OnTurn) -> None:
+        receive = each_message(msg.TO_COORDINATOR, self._receive)
+        self._unsubscribe = await self._bus.subscribe(subjects.COORDINATOR, receive)
+        self._outbox.send(subjects.ALL_AGENTS, msg.RollCall())
+        for job in (self._tick(), self.boards.run(), self._read_inbox()):
+            self._tasks.create_task(job)
+        ready.set()
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            await self._carry_out(self.core.turn(self._clock()), on_turn)
+
+    async def close(self) -> None:
+        if self._unsubscribe:
+            await self._unsubscribe()
+        for goal in self.boards.goals:
+            await self.boards.leave(goal)
+
+    def _receive(self, message: msg.ToCoordinator) -> None:
+        self.core.receive(message, self._clock())
+        if not isinstance(message, msg.Heartbeat):
+            self._due.set()
+
+    def _mended(self, goal: str, incident: Incident) -> None:
+        self._receive(msg.Mended(goal=goal, incident=incident))
+
+    async def _tick(self) -> None:
+        pulse = msg.TO_COORDINATOR.encode([msg.Pulse(coordinator=self._name)])
+        while True:
+            self._bus.publish(subjects.COORDINATOR, pulse)
+            for _ in range(round(limits.HEARTBEAT_SECONDS / _TICK_SECONDS)):
+                await asyncio.sleep(_TICK_SECONDS)
+                if self.core.goals:
+                    self.core.tick()
+                    self._due.set()
+
+    async def _read_inbox(self) -> None:
+        expected = set(self._deployment.specialists)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ROLL_CALL_SECONDS):
+                while expected - {s.profile.specialist for s in self.core.roster.seats.values()}:
+                    await asyncio.sleep(_TICK_SECONDS / 5)
+        if self.core.ledger.limits.is_daily:
+            await self._fill_ledger()
+        inbox = self._journal.follow(subjects.inbox(subjects.ANY), after=self._deployment.since)
+        async for stored in inbox:
+            goal = subjects.last_token(stored.subject)
+            # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
+            await self._journal.sync()
+            while filing := self._filing.get(goal):
+                await filing.wait()
+            with _logging("goal left untouched", goal):
+                if goal in self.core.goals:
+                    self.core.command(goal, stored.seq, COMMAND.decode(stored.body), self._clock())
+                else:
+                    await self._adopt(goal)
+            self._due.set()
+
+    async def _fill_ledger(self) -> None:
+        """Goals are adopted one by one, but the first award must already know of them all."""
+        ledger = self.core.ledger
+        async for state, filed, commanded_at in open_goals(self._journal, self._project):
+            ledger.take_up(state, filed.spent if filed else FREE, self._clock())
+            if commanded_at <= self._deployment.since:
+                ledger.write_off(state, self._clock())
+
+    async def _adopt(self, goal: str) -> None:
+        # The summary first, so that its fence is never newer than the events that we would file.
+        filed = await self._journal.last(subjects.summary(goal))
+        inbox, records = await asyncio.gather(
+            self._journal.read(subjects.inbox(goal)), self._journal.read(subjects.events(goal))
+        )
+        commands = [(stored.seq, COMMAND.decode(stored.body)) for stored in inbox]
+        if not commands:
+            return
+        state = GoalState(goal)
+        state.replay(records)
+        if not self._project.covers(project_of(state, (c for _, c in commands)).folder):
+            return
+        fence = self._fences[subjects.events(goal)] = records[-1].seq if records else 0
+        lost = (
+            {}
+            if state.deleted
+            else await lost_awards(self._journal, goal, state.awards_made, fence)
+        )
+        await self.boards.join(goal, catch_up=False)
+        self._fences[subjects.summary(goal)] = filed.seq if filed else 0
+        summarised = None
+        # A summary only repeats the events, so a damaged one is written anew.
+        with suppress(BadMessageError):
+            summarised = SUMMARY.decode(filed.body) if filed else None
+        self.core.adopt(state, summarised, lost, self._clock())
+        for seq, command in commands:
+            self.core.command(goal, seq, command, self._clock())
+
+    async def _carry_out(self, turn: Turn, on_turn: OnTurn) -> None:
+        for state in turn.rested:
+            self._filing[state.id] = asyncio.Event()
+        for subject, message in turn.calls:
+            self._outbox.send(subject, message)
+        for goal, error in turn.errors.items():
+            log.error("goal stopped by an error", goal=goal, exc_info=error)
+        records = {subjects.events(goal): body for goal, body in turn.bodies.items()}
+        if len(records) == 1:
+            await self._append(*records.popitem())
+        elif records:
+            async with asyncio.TaskGroup() as appends:
+                for subject, body in records.items():
+                    appends.create_task(self._append(subject, body))
+        for subject, message in turn.sends:
+            self._outbox.send(subject, message)
+        # Before the next turn's calls, or a bid would count the slots that these awards take.
+        self._outbox.flush()
+        with _logging("turn not counted"):
+            on_turn(self.core, turn)
+        for order in turn.inspects:
+            self._tasks.create_task(self._inspect(order))
+        if turn.rested and self._record_subject in self._fences:
+            # Here, between turns, the track record counts no verdict that the journal lacks.
+            await self._append(self._record_subject, TRACK_RECORD.encode(self.core.record))
+        for state in turn.rested:
+            self._tasks.create_task(self._let_go(state, state.id in turn.spoilt))
+
+    async def _append(self, subject: str, body: bytes) -> None:
+        after = self._fences[subject]
+        self._fences[subject] = await self._journal.append(subject, body, after=after)
+
+    async def _inspect(self, order: Inspect) -> None:
+        goal, award = order.goal, order.award
+        try:
+            entries = await self._read_log(order)
+            tally = steps.tally(entries)
+        except Exception as error:
+            cause = error if isinstance(error, GavelError) else "A record in it is damaged."
+            reason = f"The step log of award {award} cannot be read or closed. {cause}"
+            self.core.fail(goal, UnavailableError(reason))
+            self._due.set()
+            return
+        if board := self.boards.get(goal):
+            for delta in steps.deltas(entries):
+                board.merge(delta)
+        if tally:
+            self._receive(msg.Report(goal=goal, award=award, tally=tally))
+
+    async def _read_log(self, order: Inspect) -> list[steps.Entry]:
+        read = partial(inspect, self._journal, order.goal, order.award, seal=order.seal)
+        for _ in range(_INSPECT_TRIES - 1):
+            with suppress(UnavailableError):
+                return await read()
+            await asyncio.sleep(RETRY_SECONDS)
+        return await read()
+
+    async def _let_go(self, state: GoalState, spoilt: bool) -> None:
+        for agent in state.agents:
+            self._outbox.send(subjects.agent(agent), msg.Release(goal=state.id))
+        await self.boards.leave(state.id)
+        if spoilt:
+            with _logging("goal left untouched", state.id):
+                await self._adopt(state.id)
+            self._due.set()
+        else:
+            await self._file(state)
+        self._filing.pop(state.id).set()
+
+    async def _file(self, state: GoalState) -> None:
+        """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
+        journal, now, id = self._journal, self._clock(), state.id
+        if state.opened and not state.deleted:
+            for award in state.holdings:
+                # An error has paused the goal, and no agent may work on while it waits.
+                with _logging("step log not sealed", id):
+                    await self._read_log(Inspect(id, award, seal=True))
+            with _logging("findings not remembered", id):
+                if state.status != "paused" and (findings := verified_findings(state)):
+                    config = self._deployment.config.memory
+                    await remember(journal, config, space(state), findings, id, now, state.read_at)
+            try:
+                body = SUMMARY.encode(summary(state, now))
+            except Exception:
+                log.exception("goal not filed", goal=id)
+                return
+            await self._append(subjects.summary(id), body)
+        await journal.purge(subjects.inbox(id), through=state.commanded)
+        del self._fences[subjects.events(id)], self._fences[subjects.summary(id)]
+        del self.core.record.counted[id]
+        self.core.ledger.forget(state)
