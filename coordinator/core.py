@@ -80,7 +80,7 @@ class Coordinator:
         self, state: GoalState, filed: ev.Summary | None, lost: dict[str, Tally], now: float
     ) -> None:
         """Take up a goal from its journal, which may be empty, and its last summary."""
-        self._set_time(now)
+        self._clock.advance(now)
         counted = self.record.counted
         counted[state.id] = max(counted.get(state.id, 0), filed.scored if filed else 0)
         self.ledger.take_up(state, filed.spent if filed else Cost(), now)
@@ -100,14 +100,8 @@ class Coordinator:
             # Its report may have gone to a coordinator that is no more.
             self._turn.inspects.append(Inspect(state.id, award, seal=False))
 
-    def _set_time(self, now: float) -> None:
-        if skipped := self._clock.advance(now):
-            for goal in self.goals.values():
-                if goal.state.opened and goal.state.status == "running" and not goal.spoilt:
-                    goal.emit(ev.Ticked(skipped_seconds=skipped))
-
     def command(self, id: str, seq: int, command: cmd.Command, now: float) -> None:
-        self._set_time(now)
+        self._clock.advance(now)
         goal = self.goals[id]
         state = goal.state
         if seq <= state.commanded or goal.spoilt:
@@ -166,7 +160,7 @@ class Coordinator:
         goal.emit(kind(status="cancelled", reason=reason))
 
     def receive(self, message: msg.ToCoordinator, now: float) -> None:
-        self._set_time(now)
+        self._clock.advance(now)
         if isinstance(message, msg.Bid):
             self._auctions.bid(message)
         elif isinstance(message, msg.Heartbeat):
@@ -286,7 +280,7 @@ class Coordinator:
 
     def turn(self, now: float) -> Turn:
         """Draw the consequences of everything received since the last turn."""
-        self._set_time(now)
+        self._clock.advance(now)
         live = [
             goal for goal in self.goals.values() if goal.state.opened and not goal.state.deleted
         ]
@@ -309,6 +303,10 @@ class Coordinator:
                 self.ledger.write_off(state, now)
             if state.status != "running" or state.deleted or not state.opened or goal.spoilt:
                 turn.rested.append(self.goals.pop(id).state)
+        # Between two records, since all the events of one have the same time.
+        if skipped := self._clock.catch_up():
+            for goal in self.goals.values():
+                goal.emit(ev.Ticked(skipped_seconds=skipped))
         return turn
 
     def _for_each(self, goals: list[Goal], work: Callable[[Goal], None]) -> None:

@@ -75,7 +75,7 @@ class Goal:
             return
         self.spoilt = True
         # A command counts as obeyed, or each coordinator would meet the same error in it.
-        kept: list[ev.Event] = [event for event in dropped if isinstance(event, ev.Commanded)]
+        kept: list[ev.Event] = [e for e in dropped if isinstance(e, ev.Commanded | ev.Ticked)]
         if not before.opened:
             kept = [*refusal(self.state.submit, cause), *kept]
         elif before.stopping and before.stopping.status == "cancelled":

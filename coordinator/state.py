@@ -177,9 +177,9 @@ class GoalState:
 
     def _on_ticked(self, event: ev.Ticked) -> None:
         if self._running_since is not None:
-            self._running_since = min(self._running_since + event.skipped_seconds, self.at)
+            self._running_since += event.skipped_seconds
         for holding in self.holdings.values() if event.skipped_seconds else ():
-            holding.since = min(holding.since + event.skipped_seconds, self.at)
+            holding.since += event.skipped_seconds
 
     def _on_planned(self, event: ev.Planned) -> None:
         effects = dict.fromkeys(award for task in self.tasks.values() for award in task.effects)
@@ -250,7 +250,7 @@ class GoalState:
         self.priced &= holding.awarded.priced or not tally.spent.tokens
         self.estimated |= tally.estimated
         self.notices |= dict.fromkeys(tally.notices)
-        self._charge(attempt, tally.spent, self.at - holding.since)
+        self._charge(attempt, tally.spent, max(self.at - holding.since, 0.0))
         if tally.started:
             attempt.awards.append(event.award)
         if tally.effects:

@@ -98,6 +98,12 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             task.add_done_callback(process.tasks.pop)
         return task
 
+    def run_in_executor(self, executor, function, *args):
+        """There are no threads, so it takes no time."""
+        done = self.create_future()
+        done.set_result(function(*args))
+        return done
+
     def get_debug(self):
         return False
 

@@ -22,11 +22,10 @@ _FAULTS = ("adapted", "overflow", "rate_limited", "denied", "outage", "rejected"
 
 
 class Model:
-    max_output_tokens = 200
     guided = False
-    room = 100_000
 
-    def __init__(self, world, name):
+    def __init__(self, world, name, max_output_tokens=200, room=100_000):
+        self.max_output_tokens, self.room = max_output_tokens, room
         self._world = world
         self.name, self.price = name, PRICES[name]
 
@@ -45,13 +44,16 @@ class Model:
             world.note(f"model {fault}", f"{award.goal} {award.id}")
         if fault in ("rejected", "nonsense", "cut", "outage"):
             world.referee.goals[award.goal].spoilt += 1
-        turn = sum(message.role == "assistant" for message in request.messages)
+        calls = [sum(message.role == "assistant" for message in request.messages)]
+        if award.brief.skill == "read":
+            # Each page is paid for once, however they are grouped, unless the reply is cut off.
+            calls = re.findall(r"page-\d", request.messages[-1].content) * (fault != "cut")
         # Often the very worst case, so that no slack hides an overspend.
         share = min(world.random.uniform(0.3, 1.5), 1.0)
         cost = cost_of(self.price, int(prepared.body * share), int(self._cap(request) * share))
         if fault in ("adapted", "rate_limited", "denied", "rejected"):
             cost = FREE
-        world.referee.model_called(award, request, turn, cost)
+        world.referee.model_called(award, request, calls, cost)
         await asyncio.sleep(world.work_seconds())
         await world.model_gate.wait()
         if fault in ("nonsense", "cut"):
@@ -85,7 +87,7 @@ class Model:
 
 def _call(brief, label, place, word):
     match word:
-        case "look" | "save" | "send" | "pay" | "explode":
+        case "look" | "save" | "share" | "send" | "pay" | "explode":
             return word, {"what": f"{label}-{place}"}
         case "vary":
             return "send", {"what": f"{label}-{place}-{brief.attempt}"}

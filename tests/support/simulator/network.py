@@ -5,7 +5,7 @@ from contextlib import aclosing
 from contextvars import Context
 from dataclasses import dataclass
 
-from gavel.protocols.errors import FencedError
+from gavel.protocols.errors import FencedError, UnavailableError
 from gavel.protocols.gossip import GOSSIP
 
 _HOP_SECONDS = 0.001
@@ -24,6 +24,9 @@ class Weather:
     strike_at_write: float = 0.0
     model_fault: float = 0.0
     tool_fault: float = 0.0
+    failed_write: float = 0.0
+    bug: float = 0.0
+    """An exception in the coordinator's work on a goal, per event."""
 
 
 class Bus:
@@ -100,6 +103,9 @@ class Journal:
         """Once sent, a record may land whatever becomes of its writer."""
         await _reach(self._process)
         world = self._world
+        if world.strikes("failed_write"):
+            await asyncio.sleep(self._hop_seconds())
+            raise UnavailableError(f"{subject} refused the write")
         answer = world.loop.create_future()
         lost_with_writer = world.random.random() < 0.5
 

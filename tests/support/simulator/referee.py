@@ -4,10 +4,12 @@ import json
 import re
 from collections import Counter, defaultdict
 
+from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.market.track_record import TRACK_RECORD, BidderScore
 from gavel.coordinator.state import GoalState
-from gavel.protocols import events, steps, subjects
+from gavel.protocols import events, files, steps, subjects
 from gavel.protocols.cost import FREE
+from support.simulator.specialists import SHARED
 
 _NOTE = re.compile(r"<\w+> \(from task [^)\n]+\)")
 
@@ -33,13 +35,14 @@ class Books:
         self.logs = defaultdict(list)
         self.attempts = {}
         self.accepted = set()
-        self.turns = {}
+        self.calls = {}
         self.recorded = {}
         """The number of the first award whose log holds each call."""
         self.effects = Counter()
         self.approvals = Counter()
         self.spoilt = 0
-        """Model faults that may cost an attempt."""
+        """Model faults that may cost an attempt, and bugs."""
+        self.deleted = False
 
     @property
     def entries(self):
@@ -81,6 +84,16 @@ class Referee:
         if event.kind == "judged" and event.verdict == "accepted":
             self._insist(event.task not in books.accepted, "one result per task", event.task)
             books.accepted.add(event.task)
+            needs = [
+                need.delivered.product.versions
+                for need in state.tasks[event.task].needs
+                if need.delivered
+            ]
+            same = files.merge(needs)[0] == files.merge(reversed(needs))[0]
+            self._insist(same, "files join in any order", event.task)
+        elif event.kind == "stopped" and "No agent" in (event.reason or ""):
+            absent = self._world.faults["long absence"] or self._world.restart_seconds > 30
+            self._insist(absent, "a replacement is waited for", event.reason)
         elif event.kind == "awarded":
             books.attempts[event.award] = (event.task, event.attempt)
         elif event.kind == "closed":
@@ -89,18 +102,22 @@ class Referee:
         state.apply(event, at)
         committed = state.spent.plus(state.escrow)
         self._insist(committed.within(books.budget.cost), "within budget", f"{committed} promised")
+        # A freeze or a step of the clock may count for a few seconds.
+        most = self._world.loop.now + 5 * self._world.faults["clock step"] + 1e-3
+        self._insist(state.seconds(at) <= most, "only running time counts", state.seconds(at))
 
     def _step(self, books, award, entry):
         log = books.logs[award]
         self._insist(not log or log[-1].kind != "ended", "a closed log stays closed", award)
         log.append(entry)
         if isinstance(entry, steps.Replied):
-            call = books.turns[award, entry.step]
+            calls = books.calls[award, entry.step]
         elif isinstance(entry, steps.ToolEnded):
-            call = (entry.tool, json.loads(entry.arguments).get("what"))
+            calls = [(entry.tool, json.loads(entry.arguments).get("what"))]
         else:
             return
-        books.recorded.setdefault((books.attempts[award], call), int(award[1:]))
+        for call in calls:
+            books.recorded.setdefault((books.attempts[award], call), int(award[1:]))
 
     def _called(self, books, award, call):
         """A holder that was frozen with a call in flight may make it after its successor has."""
@@ -108,10 +125,11 @@ class Referee:
         repeated = first is not None and first <= int(award.id[1:])
         self._insist(not repeated, "no recorded call repeated", f"{award.id} {call}, as a{first}")
 
-    def model_called(self, award, request, turn, cost):
+    def model_called(self, award, request, calls, cost):
         books = self.goals[award.goal]
-        books.turns[award.id, request.step] = turn
-        self._called(books, award, turn)
+        books.calls[award.id, request.step] = calls
+        for call in calls:
+            self._called(books, award, call)
         books.billed = books.billed.plus(cost)
         billed = books.billed_to[award.id] = books.billed_to[award.id].plus(cost)
         self._insist(books.billed.within(books.budget.cost), "within budget", books.billed)
@@ -122,19 +140,23 @@ class Referee:
             whole = message.content.count("(from task") == len(_NOTE.findall(message.content))
             self._insist(whole, "no damaged entry is read", message.content)
 
-    def tool_ran(self, award, name, what):
+    def tool_ran(self, award, specialist, name, what):
         books = self.goals[award.goal]
         self._called(books, award, (name, what))
         if name in ("send", "pay"):
             books.effects[name, what] += 1
             allowed = (name == "send") + books.approvals[name, what]
             self._insist(books.effects[name, what] <= allowed, "no effect unasked", (name, what))
+        if name == "pay":
+            is_own = books.approvals[name, what, specialist]
+            self._insist(is_own, "an approval stays with its specialist", (what, specialist))
 
-    def approved(self, goal, question):
+    def approved(self, goal, question, specialist):
         call = re.search(r'(send|pay)\(\{"what": "(.*?)"', question.text)
         # Leave to make another call to `send` is not leave to make that one twice.
         if call and (question.why == "unknown" or call[1] == "pay"):
             self.goals[goal].approvals[call[1], call[2]] += 1
+            self.goals[goal].approvals[call[1], call[2], specialist] += 1
 
     def check_record(self, record):
         scores = [score for books in self.goals.values() for score in books.state.scores]
@@ -171,9 +193,31 @@ class Referee:
             require(books.billed.within(state.spent), "the journal covers the bill", goal)
             open_logs = [award for award, log in books.logs.items() if not steps.tally(log)]
             require(not open_logs, "nothing left in escrow", f"{goal} {open_logs}")
+            if state.status == "done":
+                _check_files(state)
+            if books.deleted:
+                left = steps.entries(journal.records(subjects.steps(goal, subjects.ANY)))
+                require(all(e.kind == "ended" for e in left), "a deleted goal stays gone", goal)
+                continue
             summary = events.SUMMARY.decode(journal.records(subjects.summary(goal))[-1].body)
             filed, ended = (summary.status, summary.spent), (state.status, state.spent)
             require(filed == ended, "a summary is the last word", f"{goal} {filed}, not {ended}")
         stored = journal.records(subjects.RECORD)[-1]
         lost = self.check_record(TRACK_RECORD.decode(stored.body))
         require(not lost, "no verdict lost", lost)
+
+
+def _check_files(state):
+    """What a task wrote is delivered, unless a later task wrote over it."""
+
+    def before(tasks):
+        return {each for task in tasks for each in (*task.needs, *before(task.needs))}
+
+    def wrote(tasks):
+        versions = {t: t.delivered.product.versions.get(SHARED) for t in tasks if t.delivered}
+        own = {t: {award for attempt in t.attempts for award in attempt.awards} for t in versions}
+        return {t: v.blob for t, v in versions.items() if v and v.award in own[t]}
+
+    written = wrote({*state.finals.values(), *before(state.finals.values())})
+    owed = set(written.values()) - set(wrote(before(written)).values())
+    require(owed <= set(deliverable(state).files.values()), "every version is delivered", state.id)

@@ -4,15 +4,16 @@ from support.simulator.model import GOOD
 from support.simulator.network import Weather
 
 _WORDS = {
-    "think": ["look", "save", "note", "note"],
-    "act": ["look", "note", "send", "send", "vary", "pay"],
+    "think": ["look", "save", "share", "note", "note"],
+    "act": ["look", "note", "send", "send", "vary", "pay", "pay"],
 }
 _CHECKS = [{"contains": GOOD}]
 
 
 def staff(random):
     roles = ["coordinator", "thinker", "clerk", "planner", "critic"]
-    return roles + [role for role in roles[:3] if random.random() < 0.4]
+    more = [role for role in (*roles[:3], "teller", "reader") if random.random() < 0.4]
+    return [*roles, "reader", *more]
 
 
 def weather(random):
@@ -30,14 +31,17 @@ def weather(random):
         strike_at_write=rate(0.08),
         model_fault=rate(0.4),
         tool_fault=rate(0.3),
+        failed_write=rate(0.05),
+        bug=rate(0.02),
     )
 
 
 def goal(random):
     """The keywords of `World.submit`."""
     tasks = []
-    for number in range(random.randint(1, 4)):
-        tasks.append(_task(random, f"t{number}", [task["id"] for task in tasks]))
+    make, most = (_sharing_task, 7) if random.random() < 0.08 else (_task, 4)
+    for number in range(random.randint(1, most)):
+        tasks.append(make(random, f"t{number}", [task["id"] for task in tasks]))
     spec = {
         "strategy": random.choice(["solo", "solo", "reviewed", "swarm", "auto"]),
         "budget": random.choice(
@@ -50,10 +54,23 @@ def goal(random):
         spec["budget"] |= {"minutes": 0.03}
     if random.random() < 0.5:
         return spec | {"plan": tasks}
-    return spec | {"tasks": [task | {"checks": _CHECKS} for task in tasks]}
+    # Only the clerk has both models.
+    models = [None, None, "small", "large"]
+    pins = [{"model": random.choice(models)} if task["skill"] == "act" else {} for task in tasks]
+    return spec | {
+        "tasks": [t | pin | {"checks": _CHECKS} for t, pin in zip(tasks, pins, strict=True)]
+    }
+
+
+def _sharing_task(random, id, earlier):
+    needs = random.sample(earlier, random.randint(0, min(len(earlier), 3)))
+    writes = random.random() < (0.3 if needs else 1)
+    return {"id": id, "skill": "think", "do": id + " share" * writes, "needs": needs}
 
 
 def _task(random, id, earlier):
+    if random.random() < 0.1:
+        return {"id": id, "skill": "read", "do": id, "needs": []}
     skill = random.choice(list(_WORDS))
     words = random.choices(_WORDS[skill], k=random.randint(0, 2))
     chances = {"split": 0.15, "replan": 0.15, "flaky": 0.25, "weak": 0.2, "doomed": 0.04}

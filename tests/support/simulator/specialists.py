@@ -5,17 +5,21 @@ import asyncio
 from gavel.agents.runtime.prompt import paragraphs
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.work import Work
+from gavel.agents.specialists.sweep import in_batches, in_parts
 from gavel.agents.tools.tool import json_schema, tool
 from gavel.protocols.plan import Plan, Verdict
+from gavel.protocols.product import Source
 from support.simulator.loop import PROCESS
+from support.simulator.model import GOOD
 
 TOOL_TIMEOUT_SECONDS = 4.0
+SHARED = "shared.txt"
 
 
 async def _act(work, name, what):
     world, process = work.agent.setup, PROCESS.get()
     process.must_live()
-    world.referee.tool_ran(work.award, name, what)
+    world.referee.tool_ran(work.award, work.agent.specialist.name, name, what)
     seconds = world.work_seconds()
     if world.strikes("tool_fault"):
         if world.random.random() < 0.5:
@@ -34,6 +38,13 @@ async def look(work: Work, what: str) -> str:
 async def save(work: Work, what: str) -> str:
     result = await _act(work, "save", what)
     await work.workspace.write(f"{what}.txt", what.encode())
+    return result
+
+
+@tool(effect="idempotent", timeout_seconds=TOOL_TIMEOUT_SECONDS)
+async def share(work: Work, what: str) -> str:
+    result = await _act(work, "share", what)
+    await work.workspace.write(SHARED, what.encode())
     return result
 
 
@@ -63,11 +74,21 @@ def _one_call(shape):
     return routine
 
 
+async def _read_in_parts(work):
+    """Divides its work by the model's output cap and window, as the researcher does."""
+    pages = [Source(origin=f"page-{n}", text="words " * 20) for n in range(8)]
+    await in_parts(work, in_batches(work, pages, 100_000), work.show, "reading")
+    return f"{work.brief.task} is {GOOD}."
+
+
+_THINKING, _ACTING = [look, save, share, explode], [look, save, share, send, pay]
 SPECIALISTS = {
     specialist.name: specialist
     for specialist in (
-        Specialist(name="thinker", skills=["think"], instructions="", tools=[look, save, explode]),
-        Specialist(name="clerk", skills=["act"], instructions="", tools=[look, save, send, pay]),
+        Specialist(name="thinker", skills=["think"], instructions="", tools=_THINKING),
+        Specialist(name="clerk", skills=["act"], instructions="", tools=_ACTING),
+        Specialist(name="teller", skills=["act"], instructions="", tools=_ACTING),
+        Specialist(name="reader", skills=["read"], instructions="", routine=_read_in_parts),
         Specialist(name="planner", skills=["plan"], instructions="", routine=_one_call(Plan)),
         Specialist(name="critic", skills=["review"], instructions="", routine=_one_call(Verdict)),
     )

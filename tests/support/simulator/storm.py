@@ -3,6 +3,8 @@
 import asyncio
 from random import Random
 
+from gavel.blackboard.kernel import content_hash
+from gavel.protocols.board import Dot, Entry
 from support.simulator import scenario
 from support.simulator.network import Weather
 from support.simulator.user import User
@@ -13,6 +15,7 @@ _AGREE_SECONDS = 40
 _END_SECONDS = 600
 _TIDY_SECONDS = 15
 _HARMS = {"crash": 3, "freeze": 2, "zombie": 2, "cut": 3, "corrupt": 3, "retire": 1, "all": 0.5}
+_HARMS |= {"clock": 1}
 
 
 class SeedFailed(AssertionError):
@@ -86,6 +89,8 @@ def _harm(world):
             _corrupt(world)
         case "retire":
             world.retire(victim)
+        case "clock":
+            world.step_clock(random.choice([-3600, 3600]))
         case "all":
             world.note("everything dies", "")
             for process in processes:
@@ -100,6 +105,25 @@ def _corrupt(world):
                 world.note("damaged checkpoint" if checkpoint else "damaged replica", name)
 
 
+def _make_stale(world):
+    """All of a board's holders but one get another content for a dot, under a good hash.
+
+    Yields that one.
+    """
+    for boards in world.replicas().values():
+        stores = {name: board.replica.store for name, board in boards.items()}
+        held = [set(store.kernel.entries) for store in stores.values()]
+        dots = sorted(set.intersection(*held)) if held else []
+        if len(stores) > 2 and dots and all(board.verify() for board in boards.values()):
+            healthy, *others = world.random.sample(list(stores), len(stores))
+            entry = stores[healthy].kernel.entries[world.random.choice(dots)]
+            content = (entry.dot, entry.key, entry.value, (Dot("gone", 1),))
+            world.note("stale majority", f"all but {healthy}")
+            for name in others:
+                stores[name].overrule({entry.dot: Entry(*content, content_hash(*content))})
+            yield healthy
+
+
 async def _heal(world):
     """The model is held still meanwhile, or the goals would end and take their boards along."""
     world.weather = Weather()
@@ -109,6 +133,13 @@ async def _heal(world):
     _corrupt(world)
     referee = world.referee
     await world.until(lambda: not referee.disagreement(), _AGREE_SECONDS, "replicas agree")
+    healthy = set(_make_stale(world))
+
+    def is_settled():
+        # Once the one healthy holder has stopped, nothing shows that the others are stale.
+        return not referee.disagreement() or not healthy <= world.boards().keys()
+
+    await world.until(is_settled, _AGREE_SECONDS, "the journal prevails")
     world.compared = sum(
         len(boards) > 1 and any(board.replica.store.kernel.entries for board in boards.values())
         for boards in world.replicas().values()

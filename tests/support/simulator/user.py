@@ -1,47 +1,78 @@
-"""A user who sees one goal to its end, and may interrupt or cancel it on the way."""
+"""A user who sees one goal to its end, and may interrupt, cancel or delete it."""
 
 import asyncio
 
+from gavel.cluster.goals.client import Goals
 from gavel.protocols import commands
 from gavel.protocols.goal import Budget
 from support.simulator.referee import require
 
 _HOPELESS = ("doomed", "stuck", "explode")
+_SLOW_SECONDS = 25
 
 
 class User:
     def __init__(self, world, goal, spec):
         self._world, self._goal, self._spec = world, goal, spec
         self._gave_up = False
+        self._deletes, self._holder_back_at = world.random.random() < 0.03, 0.0
 
     async def attend(self):
         world, random = self._world, self._world.random
         await asyncio.sleep(random.uniform(0, 1.5))
         state = world.submit(self._goal, **self._spec)
-        if random.random() < 0.25:
+        if random.random() < 0.03:
+            await self._cancel_under_a_slow_holder(state)
+        elif random.random() < 0.25:
             await asyncio.sleep(random.uniform(0, 4))
             self._interrupt()
         answered = set()
         while not (world.at_rest(self._goal) and state.status != "paused"):
             await asyncio.sleep(random.uniform(0.05, 0.5))
+            if world.at_rest(self._goal):
+                # A bug may have cost an answer.
+                answered.clear()
             questions = [id for id in state.questions if id not in answered]
             if questions:
                 answered.add(questions[0])
-                self._answer(questions[0], state.questions[questions[0]].question)
+                self._answer(questions[0], *state.questions[questions[0]])
             elif state.status == "paused" and world.at_rest(self._goal):
                 self._resume(state.reason)
         self._judge(state)
+        if self._deletes:
+            world.note("deletion", self._goal)
+            world.referee.goals[self._goal].deleted = True
+            await Goals(world.journal, world.files, world.clock).delete(
+                self._goal, agents_alive=True
+            )
+            await asyncio.sleep(max(self._holder_back_at - world.loop.now, 0))
+
+    async def _cancel_under_a_slow_holder(self, state):
+        """The holder's first write comes only after its award has expired."""
+        world = self._world
+        while not state.holdings and not world.at_rest(self._goal):
+            await asyncio.sleep(0.001)
+        holders = {holding.awarded.agent for holding in state.holdings.values()}
+        for process in [each for each in world.nodes if each.name in holders][:1]:
+            world.cut_off(process, _SLOW_SECONDS, ["off_journal"])
+            world.later(0.01, world.cut_off, process, _SLOW_SECONDS + 1, ["off_bus"])
+            world.note("long absence", process.name)
+            self._holder_back_at = world.loop.now + _SLOW_SECONDS + 2
+        self._gave_up = self._deletes = True
+        world.command(self._goal, commands.Cancel())
 
     def _interrupt(self):
         self._gave_up = self._world.random.random() < 0.3
         self._world.note("user cancel" if self._gave_up else "user pause", self._goal)
         self._world.command(self._goal, commands.Cancel() if self._gave_up else commands.Pause())
 
-    def _answer(self, id, question):
+    def _answer(self, id, question, attempt):
         approved = self._world.random.random() < 0.75
         self._world.faults[f"question: {question.why}"] += 1
         if approved:
-            self._world.referee.approved(self._goal, question)
+            self._world.referee.approved(self._goal, question, attempt and attempt.asker)
+        if approved and attempt and self._world.random.random() < 0.05:
+            self._world.banish(attempt.asker)
         self._gave_up |= question.why == "plan" and not approved
         self._world.command(self._goal, commands.Answer(question=id, approved=approved))
 

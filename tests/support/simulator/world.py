@@ -6,6 +6,7 @@ from contextvars import Context
 from functools import partial
 from pathlib import Path
 from random import Random
+from unittest.mock import patch
 
 from structlog.testing import capture_logs
 
@@ -13,6 +14,7 @@ from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.resources import Resources
 from gavel.cluster.nodes.agent_node import AgentNode
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
+from gavel.coordinator.goal import Goal
 from gavel.protocols import limits, subjects
 from gavel.protocols.commands import COMMAND, Submit
 from gavel.protocols.config import Config
@@ -26,13 +28,20 @@ from support.simulator.referee import Books, Referee, require
 from support.simulator.specialists import SPECIALISTS
 
 _NOWHERE = Path("unused")
+# Longer than the coordinator waits for a specialist.
+_ABSENCE_SECONDS = 45
+_EPOCH = 1_800_000_000.0
+_EXCUSES = {
+    "goal stopped by an error": ("bug", "failed write"),
+    "award abandoned": ("failed write",),
+}
 
 
 class _AgentNode(AgentNode):
-    async def _work(self, award, desk):
+    async def _work(self, award, line):
         """Tells the model whom it is billing."""
         AWARD.set(award)
-        await super()._work(award, desk)
+        await super()._work(award, line)
 
 
 class World:
@@ -66,10 +75,33 @@ class World:
         self._user = Process(self.loop, "user")
         self._wait = None
         self._ending = False
+        self._clock_offset = 0.0
+        self.excused = set()
+        """Errors that a story expects in the log."""
+        self.bug_at = lambda goal, event: self.strikes("bug")
+
+    def clock(self):
+        return _EPOCH + self.loop.now + self._clock_offset
+
+    def step_clock(self, seconds):
+        self.note("clock step", f"{seconds:.0f} s")
+        self._clock_offset += seconds
+
+    def _with_bugs(self):
+        emit = Goal.emit
+
+        def faulty(goal, event):
+            emit(goal, event)
+            if event.kind not in ("adopted", "commanded", "ticked") and self.bug_at(goal, event):
+                self.tell("FAULT", "bug", f"{goal.state.id} {event.kind}")
+                self.referee.goals[goal.state.id].spoilt += 1
+                raise ZeroDivisionError("a bug")
+
+        return patch.object(Goal, "emit", faulty)
 
     def run(self, story):
         """Start the staff and play `story(world)`. Whatever a node logs as an error fails it."""
-        with capture_logs() as self._logs:
+        with capture_logs() as self._logs, self._with_bugs():
             for role in self._staff:
                 self.start(role)
             task = self._user.spawn(story(self))
@@ -81,9 +113,17 @@ class World:
                 self._end()
 
     def _logged_error(self):
-        while self._logs and self._logs[-1]["log_level"] not in ("error", "exception"):
+        while self._logs and self._is_harmless(self._logs[-1]):
             self._logs.pop()
         return bool(self._logs)
+
+    def _is_harmless(self, line):
+        excused = any(self.faults[fault] for fault in _EXCUSES.get(line["event"], ()))
+        return (
+            line["log_level"] not in ("error", "exception")
+            or excused
+            or line["event"] in self.excused
+        )
 
     def _end(self):
         self._ending, self.trace = True, None
@@ -102,14 +142,16 @@ class World:
             return None
         process = Process(self.loop, f"{role}-{len(self._roles)}")
         self._roles[process] = role
-        bus, journal, clock = Bus(self, process), Journal(self, process), self.loop.time
+        bus, journal, clock = Bus(self, process), Journal(self, process), self.clock
         if role == "coordinator":
             node = CoordinatorNode(process.name, self._deployment, bus, journal, clock)
             events = [asyncio.Event()]
         else:
             config = self._deployment.config
             resources = Resources(config, {}, _NOWHERE, _NOWHERE, journal, self.files, clock)
-            models = {name: Model(self, name) for name in PRICES}
+            sizes = (self.random.choice([200, 400]), self.random.choice([900, 100_000]))
+            offered = ["large"] if role == "teller" else PRICES
+            models = {n: Model(self, n, *(sizes if role == "reader" else ())) for n in offered}
             agent = Agent(SPECIALISTS[role], resources, models, setup=self)
             node, events = _AgentNode(process.name, agent, bus), [asyncio.Event(), asyncio.Event()]
         self.nodes[process] = node
@@ -134,13 +176,18 @@ class World:
     def later(self, seconds, callback, *arguments):
         self.loop.call_later(seconds, callback, *arguments, context=Context())
 
-    def crash(self, process):
+    def crash(self, process, seconds=None):
         if self.nodes.pop(process, None):
             role = self._roles[process]
             self.note("coordinator crash" if role == "coordinator" else "agent crash", process.name)
             process.kill()
             if self._stops.pop(process, None):
-                self.later(self.restart_seconds, self.start, role)
+                self.later(seconds or self.restart_seconds, self.start, role)
+
+    def banish(self, role):
+        self.note("long absence", role)
+        for process in [each for each in self.nodes if self._roles[each] == role]:
+            self.crash(process, _ABSENCE_SECONDS)
 
     def freeze(self, process, seconds):
         self.note("freeze", f"{process.name} for {seconds:.1f} s")
@@ -202,7 +249,7 @@ class World:
 
     def submit(self, goal, *, plan=None, **spec):
         """Returns the goal's state, which follows the journal."""
-        submit = Submit(at=self.loop.now, spec=GoalSpec(goal=goal, **spec))
+        submit = Submit(at=self.clock(), spec=GoalSpec(goal=goal, **spec))
         self.plans[goal] = plan
         self.referee.goals[goal] = Books(goal, submit.spec.budget)
         self.command(goal, submit)
