@@ -2,12 +2,15 @@
 
 import asyncio
 
+import pytest
+
 from gavel.coordinator.lifecycle import MAX_LOSSES
 from gavel.coordinator.market.track_record import TRACK_RECORD
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols.commands import Answer, Cancel, Pause, Resume
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Record
 from support.simulator.stories import holder, rest, story, task
+from support.simulator.world import World
 
 
 def submit(world, *tasks, goal="g"):
@@ -180,3 +183,80 @@ async def test_planning_does_not_wait_for_ever_for_a_specialist(world):
     state = world.submit("g", plan=[task("a")], strategy="solo")
     await rest(world)
     assert state.status == "done"
+
+
+@pytest.mark.parametrize("seconds", [3600, -3600])
+def test_a_step_of_the_clock_is_no_running_time_and_holds_nothing_up(seconds):
+    async def tell(world):
+        tasks = [task("a", "look look"), task("b", "look", "a")]
+        state = world.submit("g", tasks=tasks, strategy="solo", budget={"minutes": 30})
+        await world.until(lambda: state.holdings)
+        world.step_clock(seconds)
+        await rest(world)
+        assert state.status == "done"
+        assert 0.3 < state.seconds(state.at) < 10 and 0.1 < state.tasks["a"].seconds < 10
+
+    World(["coordinator", "thinker"]).run(tell)
+
+
+@story("coordinator", "thinker")
+async def test_a_machine_that_sleeps_uses_up_no_time_budget(world):
+    state = world.submit("g", tasks=[task("a", "look")], strategy="solo", budget={"minutes": 1})
+    await world.until(lambda: state.holdings)
+    for process in world.nodes:
+        world.freeze(process, 90)
+    await rest(world)
+    assert (state.status, state.awards_made) == ("done", 1)
+
+
+@pytest.mark.parametrize(("away_seconds", "status"), [(20, "done"), (100, "paused")])
+def test_a_pinned_task_waits_for_the_replacement_of_its_models_only_agent(away_seconds, status):
+    async def tell(world):
+        world.restart_seconds = away_seconds
+        state = submit(world, task("a", "look look", skill="act") | {"model": "small"})
+        await world.until(lambda: state.holdings)
+        world.crash(holder(world, state))
+        await rest(world)
+        assert state.status == status
+
+    World(["coordinator", "clerk", "teller"]).run(tell)
+
+
+@pytest.mark.parametrize(("away_seconds", "questions"), [(20, 1), (100, 2)])
+def test_an_approval_waits_for_its_specialist_and_passes_to_no_other(away_seconds, questions):
+    async def tell(world):
+        world.restart_seconds = away_seconds
+        state, askers = submit(world, task("a", "pay", skill="act")), []
+        await rest(world)
+        world.crash(next(p for p in world.nodes if p.name == next(iter(state.agents))))
+        while state.questions:
+            ((id, (question, attempt)),) = state.questions.items()
+            askers.append(attempt.asker)
+            world.referee.approved("g", question, attempt.asker)
+            world.command("g", Answer(question=id, approved=True))
+            await rest(world)
+        assert (state.status, len(askers), len(set(askers))) == ("done", questions, questions)
+
+    World(["coordinator", "clerk", "teller"]).run(tell)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"), [((200, 100_000), (400, 100_000)), ((400, 900), (400, 100_000))]
+)
+def test_an_agent_with_another_output_cap_or_window_pays_for_no_recorded_call(first, then):
+    def set_limits(world, output_tokens, room):
+        for node in world.nodes.values():
+            for model in node._agent.models.values() if hasattr(node, "_agent") else ():
+                model.max_output_tokens, model.room = output_tokens, room
+
+    async def tell(world):
+        set_limits(world, *first)
+        world.at_write("steps", world.crash, holding=b"replied")
+        state = submit(world, task("a", skill="read"))
+        await world.until(lambda: world.faults["agent crash"])
+        await asyncio.sleep(2 * world.restart_seconds)
+        set_limits(world, *then)
+        await rest(world)
+        assert (state.status, replies(world)) == ("done", [1, 1])
+
+    World(["coordinator", "reader"]).run(tell)

@@ -97,11 +97,12 @@ async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endp
     async with office.market(link, tmp_path, PRICED) as gavel:
         id = await submit(gavel, tasks=many(3), budget={"tokens": 10_000})
         resting = asyncio.create_task(gavel.result(id))
-        while not resting.done():
-            seen = len(billed)
+        # Only once all that was reserved has been sent, so that the endpoint counts every call.
+        for count in (3, 4):
+            await until(lambda count=count: len(billed) >= count)
             await replace(gavel, "clerk")
             await replace(gavel, "coordinator")
-            await until(lambda seen=seen: len(billed) > seen or resting.done())
+        await resting
 
     assert resting.result().status == "paused"
     assert 7000 < sum(billed) <= resting.result().tokens <= 10_000

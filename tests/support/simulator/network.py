@@ -5,7 +5,7 @@ from contextlib import aclosing
 from contextvars import Context
 from dataclasses import dataclass
 
-from gavel.protocols.errors import FencedError, UnavailableError
+from gavel.protocols.errors import FencedError
 from gavel.protocols.gossip import GOSSIP
 
 _HOP_SECONDS = 0.001
@@ -103,9 +103,9 @@ class Journal:
         """Once sent, a record may land whatever becomes of its writer."""
         await _reach(self._process)
         world = self._world
-        if world.strikes("failed_write"):
+        if error := world.write_error(subject):
             await asyncio.sleep(self._hop_seconds())
-            raise UnavailableError(f"{subject} refused the write")
+            raise error
         answer = world.loop.create_future()
         lost_with_writer = world.random.random() < 0.5
 

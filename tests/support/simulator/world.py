@@ -19,6 +19,7 @@ from gavel.protocols import limits, subjects
 from gavel.protocols.commands import COMMAND, Submit
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
+from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import GoalSpec
 from gavel.testing._memory import MemoryFileStore, MemoryJournal
 from support.simulator.loop import Process, VirtualLoop
@@ -79,6 +80,9 @@ class World:
         self.excused = set()
         """Errors that a story expects in the log."""
         self.bug_at = lambda goal, event: self.strikes("bug")
+        self.write_error = lambda subject: (
+            self.strikes("failed_write") and UnavailableError(subject)
+        )
 
     def clock(self):
         return _EPOCH + self.loop.now + self._clock_offset
