@@ -52,7 +52,7 @@ class CoordinatorNode:
                     record, seq = await self._track_record()
                     ports = (self.bus, self.journal, self.clock)
                     self.term = Term(self.name, self.deployment, *ports, record, seq, tasks)
-                    await self.term.run(ready, self.on_turn)
+                    await self.term.run(ready, lambda core, turn: self.on_turn(core, turn))
             except* FencedError:
                 log.warning("fenced out", coordinator=self.name)
             except* UnavailableError as errors:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gavel.coordinator.clock import Clock
 from gavel.coordinator.market.roster import Roster
 from support.endpoint import Says, error
 from support.goals import task, task_of, worker
@@ -101,6 +102,6 @@ async def test_auto_reviews_work_of_which_only_the_form_was_checked(stage, check
 
 
 def test_a_critic_that_is_still_starting_counts_as_one():
-    roster = Roster()
+    roster = Roster(Clock(0))
     roster.expect(["writer", "critic"])
     assert roster.reviewers() == {"critic"}

@@ -89,7 +89,7 @@ async def test_the_deltas_of_one_loop_turn_travel_as_one_message(stage):
 
 
 async def test_concurrent_joins_share_a_replica_that_has_the_earlier_notes(stage, monkeypatch):
-    for module in ("cluster.boards", "blackboard.replica"):
+    for module in ("cluster.nodes.boards", "blackboard.replica"):
         monkeypatch.setattr(f"gavel.{module}.CATCH_UP_SECONDS", 60)
     await stage.share(await stage.join("a"), 2)
     late = stage.holder("late")
