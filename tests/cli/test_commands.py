@@ -128,6 +128,13 @@ async def daemon_pid(home):
         return await pid_of(stack, "daemon")
 
 
+def test_a_warm_run_loads_no_library_that_only_agents_or_servers_need(gavel):
+    ran = gavel("run", goal(gavel, "SAY hi"), environ={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", ran.err))
+    slow = {"ray", "openai", "fastapi", "numpy", "mcp", "jsonschema", "gavel.views.shape"}
+    assert (ran.code, "nats.js" in loaded, loaded & slow) == (0, True, set())
+
+
 def test_a_run_delivers_and_can_be_looked_into(gavel):
     gavel.write("in/a.txt", "A")
     gavel.write("in/.env", "KEY=1")
