@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from gavel.cli.commands import LOCAL_ONLY, reads_config
 from gavel.cli.output import FAILED, INTERRUPTED, Output, one_line
 from gavel.intake.settings import Settings
+from gavel.intake.trust import UntrustedError, trust
 from gavel.protocols.errors import GavelError, InputError
 
 if TYPE_CHECKING:
@@ -68,9 +69,7 @@ def execute(target: str, args: Namespace, output: Output) -> int:
         output.note(f"`gavel {args.command}` acts on this machine, and does not use GAVEL_URL.")
     call = Invocation(args, output, settings)
     if reads_config(args) and not settings.url:
-        from gavel.cli.trust import require_trust
-
-        require_trust(call)
+        _require_trust(settings, output)
     try:
         # What a plugin prints is no part of the answer.
         with redirect_stdout(output.stderr):
@@ -84,6 +83,22 @@ def execute(target: str, args: Namespace, output: Output) -> int:
         is_bug = not isinstance(error, GavelError)
         call.say_why_it_ends(_bug(error, call.settings.home) if is_bug else str(error))
         return FAILED
+
+
+def _require_trust(settings: Settings, output: Output) -> None:
+    """A terminal asks what `gavel trust` would settle."""
+    try:
+        _ = settings.written
+    except UntrustedError as error:
+        if not output.can_ask:
+            raise
+        output.note(f"{error.facts}\nTrust this folder from now on? [y/N] ", end="")
+        if os.read(0, 4096).strip().lower() not in (b"y", b"yes"):
+            raise InputError("Nothing was done. To allow that config later: gavel trust") from None
+        trust(settings.home, settings.folder)
+    except InputError:
+        # Each command reports any other mistake in its own way.
+        return
 
 
 def _run(target: str, call: Invocation) -> int:
