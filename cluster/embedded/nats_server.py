@@ -104,12 +104,9 @@ class NatsServer:
         if self._process and self.pid:
             self._process.send_signal(signal.SIGINT)
             self._process.send_signal(signal.SIGCONT)
-            deadline = time.monotonic() + _STOP_SECONDS
-            while self.pid and time.monotonic() < deadline:
-                time.sleep(0.005)
-            if not self.pid:
-                with suppress(OSError):
-                    (self._folder / _SIZES_FILE).write_text(json.dumps(self._block_sizes()))
+            with suppress(subprocess.TimeoutExpired, OSError):
+                self._process.wait(_STOP_SECONDS)
+                (self._folder / _SIZES_FILE).write_text(json.dumps(self._block_sizes()))
         self.kill()
 
     def kill(self) -> None:
@@ -232,10 +229,6 @@ class NatsCluster:
         accesses = [node.start() for node in self.nodes]
         servers = tuple(access.servers[0] for access in accesses)
         return accesses[0].model_copy(update={"servers": servers, "replicas": len(servers)})
-
-    def stop(self) -> None:
-        for node in self.nodes:
-            node.stop()
 
 
 def _free_ports(count: int) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ import json
 import secrets
 import time
 from contextlib import suppress
-from itertools import pairwise
 
 from nats.aio.msg import Msg
 
@@ -71,9 +70,7 @@ class Cursor:
                 async with asyncio.timeout(_PULL_SECONDS + ANSWER_SECONDS):
                     await self._stirred.wait()
             self._broken = self._broken or not self._arrived
-        after, records = self.after, self._take()
-        if self._stream.layout.weeded and not await self._is_whole(after, records):
-            records = []
+        records = self._take()
         if self._broken and not records:
             raise UnansweredError("the consumer was lost")
         return records
@@ -96,19 +93,6 @@ class Cursor:
         subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._stream.name}.{self._consumer}"
         pull = _QUICK_PULL if busy else _WAITING_PULL
         self._channel.send(subject, pull, f"_INBOX.{self._consumer}")
-
-    async def _is_whole(self, after: int, records: list[Record]) -> bool:
-        """On nats-server 2.9, purging one subject makes a wildcard's consumers skip others."""
-        seqs = [after, *(record.seq for record in records)]
-        gaps = [(low, high) for low, high in pairwise(seqs) if high > low + 1]
-        whole = False
-        try:
-            found = await asyncio.gather(*(self._stream.next(self._subject, g[0]) for g in gaps))
-            whole = all(not r or r.seq >= high for r, (_, high) in zip(found, gaps, strict=True))
-        finally:
-            if not whole:
-                self.skip_to(after)
-        return whole
 
     def skip_to(self, seq: int) -> None:
         """The consumer has fallen behind the leader, so go on with another."""

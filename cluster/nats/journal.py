@@ -50,7 +50,7 @@ class NatsJournal:
             seq = await self._write(stream, subject, body, headers, after)
         else:
             seq = await self._write_large(stream, subject, body, headers, after)
-        if replaced and stream.layout.erases_replaced:
+        if replaced and stream.layout.erases:
             await self.purge(subject, through=seq - 1)
         elif replaced and _BODY in replaced.headers:
             self._channel.tidy_later(
@@ -67,7 +67,7 @@ class NatsJournal:
         stream = self._streams.holding(subject)
         while True:
             records = await self._records(stream, subject, after)
-            if stream.layout.erases_replaced:
+            if stream.layout.erases:
                 latest = {record.subject: record.seq for record in records}
                 records = [record for record in records if record.seq == latest[record.subject]]
             found = [await self._load(record) for record in records]
@@ -87,16 +87,12 @@ class NatsJournal:
 
         async def advance() -> list[Record]:
             records = await cursor.next()
-            # In a cluster the consumer may sit on a replica that has been cut off, and
-            # a purge may have moved it past records.
-            if (
-                not records
-                and (stream.replicated or stream.layout.weeded)
-                and (missed := await stream.next(subject, cursor.after))
-            ):
+            if records or not stream.replicated:
+                return records
+            # The consumer may sit on a replica that has been cut off.
+            if missed := await stream.next(subject, cursor.after):
                 cursor.skip_to(missed.seq)
-                return [missed]
-            return records
+            return [missed] if missed else []
 
         try:
             while True:

@@ -82,7 +82,7 @@ class Provisioning:
             "allow_rollup_hdrs": True,
             **(info["config"] if info else {}),
             # In all of version 0.1's streams, the server dropped a replaced record itself.
-            "max_msgs_per_subject": 1 if layout.last_only and not layout.erases_replaced else -1,
+            "max_msgs_per_subject": 1 if layout.last_only and not layout.erases else -1,
         }
         if self._room_bytes and stream.name in self._ours_to_limit:
             share = self._room_bytes * layout.percent // 100

@@ -54,37 +54,20 @@ class Layout(NamedTuple):
     percent: int
     """Its share of the room, where the streams have size limits."""
     last_only: bool = False
-    reserve: int = _RESERVE_BYTES
-    weeded: bool = False
-    """One subject may be purged while a wildcard that covers it is being read."""
-    erases_replaced: bool = False
+    is_work: bool = False
+    erases: bool = False
     """The writer removes a subject's earlier record, since the server would leave its bytes."""
 
 
 # A stream for each kind, so that the bulky kinds do not slow down reading the others.
 LAYOUTS = (
-    Layout("GAVEL_FILES", "gavel.chunks.file.>", 45, last_only=True, reserve=_WORK_RESERVE_BYTES),
-    Layout("GAVEL_STEPS", "gavel.log.steps.>", 25, reserve=_WORK_RESERVE_BYTES),
+    Layout("GAVEL_FILES", "gavel.chunks.file.>", 45, last_only=True, is_work=True),
+    Layout("GAVEL_STEPS", "gavel.log.steps.>", 25, is_work=True),
     Layout("GAVEL_BODIES", "gavel.chunks.body.>", 12, last_only=True),
     Layout("GAVEL_EVENTS", "gavel.log.events.>", 10),
-    Layout("GAVEL_INBOX", "gavel.log.inbox.>", 3, weeded=True),
-    Layout(
-        "GAVEL_MEMORY",
-        "gavel.latest.memory.>",
-        3,
-        last_only=True,
-        reserve=_WORK_RESERVE_BYTES,
-        weeded=True,
-        erases_replaced=True,
-    ),
-    Layout(
-        "GAVEL_SUMMARIES",
-        "gavel.latest.summary.>",
-        1,
-        last_only=True,
-        weeded=True,
-        erases_replaced=True,
-    ),
+    Layout("GAVEL_INBOX", "gavel.log.inbox.>", 3),
+    Layout("GAVEL_MEMORY", "gavel.latest.memory.>", 3, last_only=True, is_work=True, erases=True),
+    Layout("GAVEL_SUMMARIES", "gavel.latest.summary.>", 1, last_only=True, erases=True),
     Layout("GAVEL_STATE", "gavel.latest.*", 1, last_only=True),
 )
 
@@ -169,10 +152,11 @@ class Stream:
         folder, now = self._store_folder, time.monotonic()
         if folder is None or now - self._had_room_at < _DISK_CHECK_SECONDS:
             return
+        reserve_bytes = _WORK_RESERVE_BYTES if self.layout.is_work else _RESERVE_BYTES
         with suppress(OSError):
-            if shutil.disk_usage(folder).free < self.layout.reserve:
+            if shutil.disk_usage(folder).free < reserve_bytes:
                 raise StorageFullError(
-                    f"The disk that holds {folder} has under {self.layout.reserve >> 20} MiB free. "
+                    f"The disk that holds {folder} has under {reserve_bytes >> 20} MiB free. "
                     "Free some disk space, or remove old goals with `gavel delete`."
                 )
         self._had_room_at = now
