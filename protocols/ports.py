@@ -62,7 +62,8 @@ class FileStore(Protocol):
 
     async def put(self, goal: str, content: bytes) -> Blob: ...
 
-    async def get(self, goal: str, blob: Blob) -> bytes: ...
+    async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
+        """`name` is for the error, should the content be lost."""
 
     async def drop(self, goal: str) -> None: ...
 

@@ -25,7 +25,7 @@ async def open_shelf(work: Work) -> "Shelf":
     resources = work.agent.resources
 
     async def fetch(path: str) -> bytes:
-        return await resources.files.get(work.award.goal, files[path])
+        return await resources.files.get(work.award.goal, files[path], path)
 
     return await (await resources.library()).open(files, fetch, work.line.show, work.award.goal)
 

@@ -53,7 +53,7 @@ class Workspace:
     async def read(self, path: str) -> bytes:
         if path not in self._files:
             raise InputError(f"There is no file {path}.")
-        return await self._store.get(self._goal, self._files[path])
+        return await self._store.get(self._goal, self._files[path], path)
 
     async def write(self, path: str, content: bytes) -> None:
         """Change a file without touching the disk. The next `collect` lists it."""
@@ -122,14 +122,14 @@ class Workspace:
         pending = sorted(self._unwritten.items(), key=lambda item: item[1] is not None)
         for start in range(0, len(pending), _TRANSFERS_AT_ONCE):
             batch = dict(pending[start : start + _TRANSFERS_AT_ONCE])
-            contents = await asyncio.gather(*map(self._fetch, batch.values()))
+            contents = await asyncio.gather(*map(self._fetch, batch, batch.values()))
             await asyncio.to_thread(_write, folder, batch, dict(zip(batch, contents, strict=True)))
             for path, blob in batch.items():
                 if self._unwritten[path] == blob:
                     del self._unwritten[path]
 
-    async def _fetch(self, blob: Blob | None) -> bytes | None:
-        return None if blob is None else await self._store.get(self._goal, blob)
+    async def _fetch(self, path: str, blob: Blob | None) -> bytes | None:
+        return None if blob is None else await self._store.get(self._goal, blob, path)
 
     def _compare(self, folder: Path) -> tuple[dict[str, _Stamp], Changes]:
         settled_ns = time.time_ns() - _SETTLED_NS

@@ -119,11 +119,11 @@ class NatsFileStore:
             )
         return await self._chunks.put(_shelf(goal), content)
 
-    async def get(self, goal: str, blob: Blob) -> bytes:
+    async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
         content = await self._chunks.get(_shelf(goal), blob) if is_token(blob.sha256) else None
         if content is None:
             raise UnavailableError(
-                f"A file of goal {goal} (SHA-256 {blob.sha256[:12]}) is missing or damaged in "
+                f"The file {name or blob.sha256[:12]} of goal {goal} is missing or damaged in "
                 "NATS. Restore its store from a backup, or submit the goal again."
             )
         return content

@@ -82,7 +82,7 @@ class Session(Service):
         return market_of(await self.goals.track_record(self.project), await self.roll_call())
 
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
-        return await self.link.files.get(state.id, blob)
+        return await self.link.files.get(state.id, blob, name)
 
     async def inputs(self, state: GoalState) -> dict[str, Blob]:
         return await stored_inputs(self.goals, state)

@@ -91,11 +91,11 @@ class MemoryFileStore:
         self._goals.setdefault(goal, {})[blob.sha256] = content
         return blob
 
-    async def get(self, goal: str, blob: Blob) -> bytes:
+    async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
         try:
             return self._goals[goal][blob.sha256]
         except KeyError:
-            raise UnavailableError(f"Goal {goal} has no file {blob.sha256[:12]}.") from None
+            raise UnavailableError(f"Goal {goal} has no file {name or blob.sha256[:12]}.") from None
 
     async def drop(self, goal: str) -> None:
         self._goals.pop(goal, None)

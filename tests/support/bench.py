@@ -34,7 +34,7 @@ class Contents:
     async def put(self, goal, content):
         return self.add({"": content})[""]
 
-    async def get(self, goal, blob):
+    async def get(self, goal, blob, name=""):
         return self.by_blob[blob._replace(mode=None)]
 
 

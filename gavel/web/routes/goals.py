@@ -146,7 +146,7 @@ async def file(goal: TheGoal, context: TheContext, name: str) -> Response:
     if blob is None:
         raise RefusedError(404, f"Goal {goal.state.id} has no file {name!r}. See its `files`.")
     disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
-    content = await context.link.files.get(goal.state.id, blob)
+    content = await context.link.files.get(goal.state.id, blob, name)
     headers = {"content-disposition": disposition}
     return Response(content, media_type="application/octet-stream", headers=headers)
 

@@ -73,6 +73,23 @@ async def test_a_paused_goal_still_hears_commands(gavel, binary, endpoint, tmp_p
             assert (await market.result(paused.id)).status == "done"
 
 
+async def test_a_lost_file_is_named(endpoint, tmp_path):
+    gavel = Gavel(tmp_path)
+    with running_server(gavel.home / "nats") as server:
+        async with (
+            connect(server.access, "test") as link,
+            Office(endpoint, "store").market(link, tmp_path) as market,
+        ):
+            id = (await market.result(await submit(market))).id
+        server.stop()
+    cut(gavel.home, "FILES")
+
+    ran = gavel("result", id, "--out", "saved")
+
+    assert ran.code
+    assert f"stored.txt of goal {id} is missing" in ran.err
+
+
 async def test_a_goal_of_which_only_steps_are_left_is_listed(endpoint, tmp_path):
     gavel = Gavel(tmp_path)
     with running_server(gavel.home / "nats") as server:
