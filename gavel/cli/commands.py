@@ -162,7 +162,7 @@ COMMANDS = {
     "deny": Command("say no to a goal's question", "steering.answer", _ANSWER),
     "fork": Command("rerun a goal from one task, reusing the rest", "running.fork", _FORK),
     "delete": Command("remove goals and their files", "steering.delete", _DELETE),
-    "agents": Command("show each bidder's record, load and spend", "agents.agents"),
+    "agents": Command("show each bidder's record, load and spend", "status.agents"),
     "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
     "trust": Command("let this folder's gavel.toml run its plugins and use keys", "trust.command"),
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),

@@ -48,7 +48,7 @@ async def resume(call: Invocation) -> int:
         raise _nothing_to_resume()
     async with call.session(call.args.id) as session:
         id = call.args.id or await _latest_unfinished(session)
-        state, _ = await session.goals.load(id)
+        state, _ = await session.load(id)
         if state.status not in ("running", "paused"):
             return await _deliver(call, session, state)
         if (changes := await session.changes_since(id)) and call.output.can_ask:
@@ -56,7 +56,7 @@ async def resume(call: Invocation) -> int:
         _hold(call, id)
         try:
             await session.resume(id, totals)
-            project = (await session.goals.load(id)).project
+            project = (await session.load(id)).project
         except asyncio.CancelledError:
             await session.pause(id)
             raise
@@ -87,13 +87,13 @@ async def _look_on(call: Invocation, session: Service, *, show: bool) -> Loaded:
     """Wait for a goal that others are running, and leave it running if interrupted."""
     id = call.goal = call.args.id
     call.parting = f"the goal goes on. To stop it: {command_line(call, f'cancel {id}')}"
-    loaded = await session.goals.load(id)
+    loaded = await session.load(id)
     if not loaded.is_due:
         return loaded
     if not await session.is_served(id):
         ways = ways_to_start(call, id, loaded.project.folder)
         call.output.note(f"No workers are running goal {id}. Start them with {ways}.")
-        return await session.goals.load(id)
+        return await session.load(id)
     if show or call.output.is_terminal:
         return Loaded(await follow(session, id, call.output), [])
     call.output.note(f"Waiting for goal {id}, which is still running.")
@@ -115,7 +115,7 @@ async def _see_through(
     _hold(call, id)
     try:
         if named:
-            caps = goal_caps((await session.goals.load(id)).state)
+            caps = goal_caps((await session.load(id)).state)
             call.output.note(f"{named}. Budget: {allowed(caps)}")
         state = await follow(session, id, call.output, told_until)
         while state.questions and call.output.can_ask and await _ask(call.output, session, state):
@@ -173,7 +173,7 @@ async def _deliver(
 
 
 async def _latest_unfinished(session: Service) -> str:
-    async for summary in session.goals.summaries():
+    async for summary in session.listing():
         if summary.status in ("running", "paused") and session.is_own(summary):
             return summary.id
     raise _nothing_to_resume()

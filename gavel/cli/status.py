@@ -1,4 +1,4 @@
-"""`gavel status`."""
+"""`gavel status` and `gavel agents`: how the goals and the bidders stand."""
 
 import time
 from collections import Counter
@@ -8,13 +8,14 @@ from gavel.cli.figures import allowed, dollars, duration, table
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.intake.dollar_caps import goal_caps
-from gavel.protocols.events import Summary
+from gavel.views.goals import ListedGoal
 from gavel.views.result import result_of
-from gavel.web.shapes import listed
+from gavel.views.standings import Market, Standing
 
 _MAX_ROWS = 40
 _MAX_GOALS = 250
 _URGENCY = ("running", "failed", "waiting", "done", "skipped")
+_BIDDERS = ("SPECIALIST", "MODEL", "SKILL", "LOAD", "ATTEMPTS", "PASSED", "FAILED", "SUCCESS")
 
 
 async def status(call: Invocation) -> int:
@@ -24,7 +25,7 @@ async def status(call: Invocation) -> int:
 
 async def _one(call: Invocation, id: str) -> None:
     async with call.session(id) as session:
-        loaded = await session.goals.load(id)
+        loaded = await session.load(id)
         has_workers = session.workers_of(loaded.project.folder) != "none"
     state, result = loaded.state, result_of(*loaded)
     tasks = result.tasks
@@ -50,25 +51,25 @@ async def _one(call: Invocation, id: str) -> None:
 
 
 async def _all(call: Invocation) -> None:
-    summaries: list[Summary] = []
+    goals: list[ListedGoal] = []
     has_workers = False
     if call.settings.is_used:
         async with call.session() as session:
             has_workers = session.has_workers
-            async for summary in session.goals.summaries():
-                if len(summaries) == _MAX_GOALS and not call.args.all:
+            async for goal in session.listing():
+                if len(goals) == _MAX_GOALS and not call.args.all:
                     call.output.note(f"These are the newest {_MAX_GOALS} goals; --all lists all.")
                     break
-                summaries.append(summary)
-    summaries.reverse()
+                goals.append(goal)
+    goals.reverse()
     header = ("ID", "STATUS", "SUBMITTED", "COST", "TOKENS", "TIME", "GOAL")
-    rows = [header, *map(_row, summaries)]
-    if any(others := [_elsewhere(call, summary.project) for summary in summaries]):
+    rows = [header, *map(_goal_row, goals)]
+    if any(others := [_elsewhere(call, goal.project) for goal in goals]):
         rows = [(*row, other) for row, other in zip(rows, ("OTHER PROJECT", *others), strict=True)]
-    lines = table(rows) if summaries else ["There are no goals yet."]
-    facts = {"goals": [listed(summary).model_dump() for summary in summaries], "up": has_workers}
+    lines = table(rows) if goals else ["There are no goals yet."]
+    facts = {"goals": [goal.model_dump() for goal in goals], "up": has_workers}
     call.output.report(facts, "\n".join(lines))
-    if not has_workers and any(s.status == "running" and session.is_own(s) for s in summaries):
+    if not has_workers and any(s.status == "running" and session.is_own(s) for s in goals):
         call.output.note(f"No stack is up. To run the open goals: {command_line(call, 'up')}")
 
 
@@ -78,13 +79,40 @@ def _elsewhere(call: Invocation, project: str) -> str:
     return "" if is_here else one_line(str(settings.folder_of(project)))
 
 
-def _row(summary: Summary) -> tuple[str, ...]:
+def _goal_row(goal: ListedGoal) -> tuple[str, ...]:
     return (
-        summary.id,
-        summary.status,
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.submitted_at)),
-        dollars(summary.spent.usd) if summary.priced else "?",
-        f"{summary.spent.tokens:,}",
-        duration(summary.seconds),
-        one_line(summary.goal, 50),
+        goal.id,
+        goal.status,
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(goal.submitted_at)),
+        "?" if goal.spent_usd is None else dollars(goal.spent_usd),
+        f"{goal.tokens:,}",
+        duration(goal.seconds),
+        one_line(goal.goal, 50),
+    )
+
+
+async def agents(call: Invocation) -> int:
+    market = Market(agents=[], bidders=[])
+    if call.settings.is_used:
+        async with call.session() as session:
+            market = await session.market()
+    rows = [(*_BIDDERS, "TOKENS", "SPENT"), *map(_bidder_row, market.bidders)]
+    said = "\n".join(table(rows)) if market.bidders else "No bidder has a record."
+    call.output.report({"up": bool(market.agents)} | market.model_dump(), said)
+    if not market.agents:
+        hint = "" if call.settings.url else " See: gavel up"
+        call.output.note(f"No agents are running, so this is the record alone.{hint}")
+    return 0
+
+
+def _bidder_row(standing: Standing) -> tuple[str, ...]:
+    return (
+        standing.specialist,
+        standing.model,
+        standing.skill,
+        f"{standing.busy}/{standing.slots}" if standing.replicas else "off",
+        *(f"{count:,}" for count in (standing.attempts, standing.passed, standing.failed)),
+        "-" if standing.success is None else f"{standing.success:.0%}",
+        f"{standing.tokens:,}",
+        "-" if standing.spent_usd is None else dollars(standing.spent_usd),
     )

@@ -9,13 +9,13 @@ from gavel.cli.invocation import Invocation
 from gavel.client.service import Service
 from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.errors import InputError
-from gavel.views.result import result_of
+from gavel.views.result import open_questions, result_of
 
 _DAY_SECONDS = 86_400
 
 
 async def _takes_effect(call: Invocation, session: Service, id: str) -> str:
-    project = (await session.goals.load(id)).project.folder
+    project = (await session.load(id)).project.folder
     workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
     if workers == "pinned":
         return f"To follow it: {command_line(call, f'watch {id}')}"
@@ -30,7 +30,7 @@ async def submit(call: Invocation) -> int:
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
         call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
-        state, _ = await session.goals.load(id)
+        state, _ = await session.load(id)
         call.output.note(f"Budget: {allowed(goal_caps(state))}")
         call.output.note(await _takes_effect(call, session, id))
     return 0
@@ -40,7 +40,7 @@ async def cancel(call: Invocation) -> int:
     id = call.args.id
     async with call.session(id) as session:
         was_open = await session.cancel(id)
-        result = result_of(*await session.goals.load(id))
+        result = result_of(*await session.load(id))
         if result.status in ("running", "paused"):
             said = await _takes_effect(call, session, id)
         else:
@@ -54,11 +54,11 @@ async def answer(call: Invocation) -> int:
     if args.all and args.question:
         raise InputError("Give either --question or --all.")
     async with call.session(args.id) as session:
-        waiting = await session.questions(args.id, args.question)
+        waiting = open_questions(result_of(*await session.load(args.id)), args.question)
         chosen = waiting if args.all else waiting[:1]
         await session.answer(args.id, [question.id for question in chosen], approved=approved)
         lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in chosen]
-        result = result_of(*await session.goals.load(args.id))
+        result = result_of(*await session.load(args.id))
         if left := len(result.questions):
             lines.append(f"Still open: {counted(left, 'question')}. --all answers every one.")
         call.output.report(result.model_dump(), "\n".join(lines))
@@ -74,7 +74,7 @@ async def delete(call: Invocation) -> int:
         async with call.session(ids[0] if ids else None) as session:
             ids = ids or [
                 summary.id
-                async for summary in session.goals.summaries()
+                async for summary in session.listing()
                 if summary.status not in ("running", "paused")
                 and summary.updated_at <= time.time() - days * _DAY_SECONDS
             ]

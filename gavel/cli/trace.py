@@ -13,7 +13,7 @@ from gavel.protocols.errors import InputError
 from gavel.views.awards import TERMS, Award
 from gavel.views.events import Event
 from gavel.views.steps import Step
-from gavel.views.trace import Attempt, Task, read_trace
+from gavel.views.trace import Attempt, Task, trace_of
 
 _BRIEF_CHARS = 160
 
@@ -21,7 +21,7 @@ _BRIEF_CHARS = 160
 async def trace(call: Invocation) -> int:
     id, only = call.args.id, call.args.task
     async with call.session(id) as session:
-        story, result = await read_trace(session.goals, id)
+        story, result = trace_of(id, await session.transcript(id))
     state = story.state
     if only is not None and only not in state.tasks:
         raise InputError(f"Goal {id} has no task {only!r}. It has: {some(list(state.tasks), 20)}.")

@@ -20,8 +20,8 @@ from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
 from gavel.protocols.goal import Budget
 from gavel.views.events import Event, Narrator
-from gavel.views.result import Result, result_of
-from gavel.views.trace import read_trace
+from gavel.views.result import Result, open_questions, result_of
+from gavel.views.trace import trace_of
 
 
 class Goal:
@@ -29,23 +29,22 @@ class Goal:
 
     def __init__(self, session: Service, id: str) -> None:
         self._session = session
-        self._goals = session.goals
         self._saved = Saved(Path(), {})
         self.id = id
 
     async def status(self) -> Result:
         """The goal as it stands now."""
-        return self._saved.told(result_of(*await self._goals.load(self.id)))
+        return self._saved.told(result_of(*await self._session.load(self.id)))
 
     async def result(self) -> Result:
         """Wait until the goal ends or pauses."""
-        await self._goals.load(self.id)
+        await self._session.load(self.id)
         await self._session.serve(self.id)
         return self._saved.told(result_of(await self._session.at_rest(self.id)))
 
     async def events(self) -> AsyncIterator[Event]:
         """Everything from the goal's start until it ends or pauses."""
-        await self._goals.load(self.id)
+        await self._session.load(self.id)
         await self._session.serve(self.id)
         state = GoalState(self.id)
         narrate = Narrator(state)
@@ -64,7 +63,7 @@ class Goal:
 
     async def trace(self) -> dict[str, Any]:
         """What `gavel trace --json` prints: every bid, step, prompt and verdict."""
-        trace, result = await read_trace(self._goals, self.id)
+        trace, result = trace_of(self.id, await self._session.transcript(self.id))
         return trace.as_json(result)
 
     async def resume(
@@ -89,7 +88,7 @@ class Goal:
         await self._answer(question, approved=False)
 
     async def _answer(self, question: str | None, *, approved: bool) -> None:
-        asked = await self._session.questions(self.id, question)
+        asked = open_questions(await self.status(), question)
         await self._session.answer(self.id, [asked[0].id], approved=approved)
 
     async def save(self, out: PathLike | None = None) -> Path:
@@ -97,7 +96,7 @@ class Goal:
 
         Afterwards the goal's `Result` says which of them went `beside` a file of yours.
         """
-        self._saved = await _save(self._session, (await self._goals.load(self.id)).state, out)
+        self._saved = await _save(self._session, (await self._session.load(self.id)).state, out)
         return self._saved.folder
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":

@@ -21,17 +21,16 @@ from gavel.intake.batches import each
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork, keyed_id, read_input
-from gavel.protocols import steps, subjects
-from gavel.protocols.cost import Cost
+from gavel.protocols import subjects
 from gavel.protocols.errors import BadMessageError, GavelError, InputError, UnavailableError
-from gavel.protocols.events import RECORD, Event, Record, Summary
+from gavel.protocols.events import RECORD, Event
 from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.messages import ACTIVITY, Activity
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.views.findings import Findings, Forget, Forgotten
+from gavel.views.goals import Goal, GoalList, ListedGoal, Me
 from gavel.views.standings import Market
-from gavel.web.shapes import Goal, GoalList, ListedGoal, Me
 
 T = TypeVar("T")
 
@@ -61,43 +60,6 @@ async def _get(api: Api, decode: Callable[[bytes], T], path: str, **query: Any) 
     return await _read(api, decode, api.patiently("GET", path, params=query))
 
 
-class _Archive:
-    def __init__(self, api: Api) -> None:
-        self._api = api
-
-    async def _transcript(self, id: str, *, steps: bool = False) -> Transcript:
-        return await _get(self._api, TRANSCRIPT.decode, f"{_path(id)}/journal", steps=steps)
-
-    async def load(self, id: str) -> Loaded:
-        transcript = await self._transcript(id)
-        return loaded(id, transcript.inbox, transcript.records)
-
-    async def history(self, id: str) -> list[Record]:
-        return [RECORD.decode(stored.body) for stored in (await self._transcript(id)).records]
-
-    async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
-        return (await self._transcript(id, steps=True)).steps
-
-    async def summaries(self) -> AsyncGenerator[Summary]:
-        query: dict[str, float] = {"limit": 300}
-        while True:
-            page = await _get(self._api, GoalList.model_validate_json, "/goals", **query)
-            for goal in page.goals:
-                yield _summary(goal)
-            if page.next is None:
-                return
-            query["before"] = page.next
-
-
-def _summary(goal: ListedGoal) -> Summary:
-    return Summary(
-        **goal.model_dump(exclude={"spent_usd", "tokens"}),
-        spent=Cost(round((goal.spent_usd or 0) * 1e9), goal.tokens),
-        priced=goal.spent_usd is not None,
-        scored=0,
-    )
-
-
 class Remote(Service):
     has_workers = True
 
@@ -106,7 +68,6 @@ class Remote(Service):
     ) -> None:
         self._settings = settings
         self.user, self.project = me.name, me.project
-        self.goals = _Archive(api)
         self._api = api
         self._me = me
         self._announce = announce
@@ -119,6 +80,23 @@ class Remote(Service):
     def workers_of(self, project: str) -> Literal["pinned"]:
         return "pinned"
 
+    async def load(self, id: str) -> Loaded:
+        transcript = await _get(self._api, TRANSCRIPT.decode, f"{_path(id)}/journal")
+        return loaded(id, transcript.inbox, transcript.records)
+
+    async def transcript(self, id: str) -> Transcript:
+        return await _get(self._api, TRANSCRIPT.decode, f"{_path(id)}/journal", steps=True)
+
+    async def listing(self) -> AsyncGenerator[ListedGoal]:
+        query: dict[str, float] = {"limit": 300}
+        while True:
+            page = await _get(self._api, GoalList.model_validate_json, "/goals", **query)
+            for goal in page.goals:
+                yield goal
+            if page.next is None:
+                return
+            query["before"] = page.next
+
     async def changes_since(self, id: str) -> list[str]:
         return []
 
@@ -128,7 +106,7 @@ class Remote(Service):
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         gathered = prepared.gathered
         if parent:
-            gathered = await self.named_like((await self.goals.load(parent)).state, prepared)
+            gathered = await self.named_like((await self.load(parent)).state, prepared)
         files, skipped = gathered
         size_mb = sum(path.stat().st_size for path in files.values()) / 2**20
         if size_mb > self._me.max_body_mb:
@@ -204,7 +182,7 @@ class Remote(Service):
 
     async def delete(self, ids: Sequence[str]) -> None:
         # A lone goal is not read first, so that one whose journal is damaged can go too.
-        for id, goal in (await each(ids if len(ids) > 1 else (), self.goals.load)).items():
+        for id, goal in (await each(ids if len(ids) > 1 else (), self.load)).items():
             if goal.is_due:
                 raise still_running(id)
         await each(ids, lambda id: self._api.once("DELETE", _path(id)))

@@ -13,38 +13,21 @@ from gavel.intake.preparation import Prepared
 from gavel.intake.revision import named_as_before
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork
-from gavel.protocols import steps
-from gavel.protocols.errors import InputError
-from gavel.protocols.events import Event, Record, Summary
+from gavel.protocols.events import Event
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.messages import Activity
-from gavel.views.result import Question, result_of
+from gavel.protocols.transcript import Transcript
 
 if TYPE_CHECKING:
     from gavel.views.findings import Findings, Forget, Forgotten
+    from gavel.views.goals import ListedGoal
     from gavel.views.standings import Market
-
-_MAX_LISTED = 20
-
-
-class Archive(Protocol):
-    """Reading goals. An unknown id raises `InputError`."""
-
-    async def load(self, id: str) -> Loaded: ...
-
-    async def history(self, id: str) -> list[Record]: ...
-
-    async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]: ...
-
-    def summaries(self) -> AsyncGenerator[Summary]:
-        """Newest first."""
 
 
 class Service(Protocol):
     user: str
     project: str
-    goals: Archive
 
     @property
     def settings(self) -> Settings: ...
@@ -55,9 +38,18 @@ class Service(Protocol):
     def workers_of(self, project: str) -> Literal["none", "held", "pinned"]:
         """Pinned ones outlive the commands that hold them, and take up all the project's goals."""
 
-    def is_own(self, goal: Summary) -> bool:
+    def is_own(self, goal: "ListedGoal") -> bool:
         """Whether it is this user's, in this project."""
         return (goal.owner, goal.project) == (self.user, self.project)
+
+    async def load(self, id: str) -> Loaded:
+        """An unknown id raises `InputError`."""
+
+    async def transcript(self, id: str) -> Transcript:
+        """With the steps of every award."""
+
+    def listing(self) -> AsyncGenerator["ListedGoal"]:
+        """Newest first."""
 
     async def changes_since(self, id: str) -> list[str]:
         """The variables that a goal would now go on with other values of."""
@@ -123,17 +115,3 @@ class Service(Protocol):
         state = GoalState(id)
         await self.follow(state, lambda event: None)
         return state
-
-    async def questions(self, id: str, only: str | None = None) -> list[Question]:
-        return open_questions(await self.goals.load(id), only)
-
-
-def open_questions(goal: Loaded, only: str | None) -> list[Question]:
-    """Oldest first. It is a mistake to look for one where there is none."""
-    id, asked = goal.state.id, result_of(*goal).questions
-    if not asked:
-        raise InputError(f"Goal {id} has no question that waits for an answer.")
-    if found := [question for question in asked if only in (None, question.id)]:
-        return found
-    ids = ", ".join(question.id for question in asked[:_MAX_LISTED])
-    raise InputError(f"Goal {id} has no open question {only!r}. It has: {ids}.")

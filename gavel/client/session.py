@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
@@ -26,11 +26,13 @@ from gavel.protocols.errors import BadMessageError, GavelError, InputError
 from gavel.protocols.events import Commanded, Event
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
+from gavel.protocols.transcript import Transcript
 
 if TYPE_CHECKING:
     from gavel.cluster.nats.connection import Link
     from gavel.intake.admission import Admission
     from gavel.views.findings import Findings, Forget, Forgotten
+    from gavel.views.goals import ListedGoal
     from gavel.views.standings import Market
 
 _PATIENCE_SECONDS = 60.0
@@ -43,7 +45,6 @@ class Session(Service):
     """The home's own Gavel, reached over NATS."""
 
     user = OPERATOR
-    goals: Goals
 
     def __init__(self, agents: ProjectAgents, link: "Link") -> None:
         self.agents = agents
@@ -62,8 +63,21 @@ class Session(Service):
     def workers_of(self, project: str) -> Literal["none", "held", "pinned"]:
         return self.agents.of(project)
 
+    async def load(self, id: str) -> Loaded:
+        return await self.goals.load(id)
+
+    async def transcript(self, id: str) -> Transcript:
+        inbox, records = await self.goals.read(id)
+        return Transcript(inbox=inbox, records=records, steps=await self.goals.step_logs(id))
+
+    async def listing(self) -> AsyncGenerator["ListedGoal"]:
+        from gavel.views.goals import listed
+
+        async for summary in self.goals.summaries():
+            yield listed(summary)
+
     async def _load_own(self, id: str) -> Loaded:
-        goal = await self.goals.load(id)
+        goal = await self.load(id)
         await self.agents.check_own(goal)
         return goal
 
@@ -162,7 +176,7 @@ class Session(Service):
         return now.changes_since(began.model_copy(update={"config": ""}))
 
     async def resume(self, id: str, budget: Budget) -> None:
-        if (await self.goals.load(id)).state.status not in ("running", "paused"):
+        if (await self.load(id)).state.status not in ("running", "paused"):
             return
         goal = await self._load_own(id)
         (await self._admission()).check_resume(goal, budget)
@@ -173,7 +187,7 @@ class Session(Service):
             await self.goals.command(id, Resume(budget=budget, project=project))
 
     async def serve(self, id: str) -> None:
-        if id not in self.agents.served and (goal := await self.goals.load(id)).is_due:
+        if id not in self.agents.served and (goal := await self.load(id)).is_due:
             await self.agents.stack.look()
             workers = self.workers_of(goal.project.folder)
             is_foreign = goal.project.folder != self.project
@@ -182,7 +196,7 @@ class Session(Service):
 
     async def is_served(self, id: str) -> bool:
         """Workers that another command started take up only that command's goal."""
-        workers = self.workers_of((await self.goals.load(id)).project.folder)
+        workers = self.workers_of((await self.load(id)).project.folder)
         if workers != "held":
             return workers == "pinned"
         before, deadline = await self.goals.last_change(id), time.monotonic() + _QUIET_SECONDS
@@ -190,7 +204,7 @@ class Session(Service):
             await asyncio.sleep(0.1)
             if await self.goals.last_change(id) != before:
                 return True
-        return not (await self.goals.load(id)).is_due
+        return not (await self.load(id)).is_due
 
     async def pause(self, id: str) -> None:
         if id in self.agents.served:
@@ -200,7 +214,7 @@ class Session(Service):
                     await self.at_rest(id)
 
     async def cancel(self, id: str) -> bool:
-        if (await self.goals.load(id)).state.status not in ("running", "paused"):
+        if (await self.load(id)).state.status not in ("running", "paused"):
             return False
         await self.goals.command(id, Cancel())
         if await self._reaches_workers(id):
@@ -209,7 +223,7 @@ class Session(Service):
 
     async def _reaches_workers(self, id: str) -> bool:
         """After a command to a goal. One that has no project is given to this one's workers."""
-        goal = await self.goals.load(id)
+        goal = await self.load(id)
         await self.agents.stack.look()
         if not goal.project.folder and goal.is_due and (running := self.agents.stack.running):
             await self.goals.command(id, Resume(project=running.project))
@@ -217,7 +231,7 @@ class Session(Service):
         return self.workers_of(goal.project.folder) != "none"
 
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        await self.agents.follow_changes((await self.goals.load(id)).project.folder)
+        await self.agents.follow_changes((await self.load(id)).project.folder)
         seq = await answer(self.goals, id, questions, approved=approved)
         state = GoalState(id)
 
@@ -243,7 +257,7 @@ class Session(Service):
 
     async def _has_agents(self, id: str) -> bool:
         with suppress(InputError, BadMessageError):
-            return self.workers_of((await self.goals.load(id)).project.folder) != "none"
+            return self.workers_of((await self.load(id)).project.folder) != "none"
         # It is damaged or half deleted, so whose it is cannot be told.
         return bool(self.agents.stack.pinned)
 

@@ -9,7 +9,10 @@ from gavel.coordinator.deliverable import deliverable, shown_status, work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols.commands import Answer, Command
+from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, TaskStatus
+
+_MAX_LISTED = 20
 
 
 class _Fields(BaseModel):
@@ -140,3 +143,14 @@ def task_outcome(state: GoalState, task: Task) -> dict[str, Any]:
 def _task_result(state: GoalState, task: Task) -> TaskResult:
     made = max((attempt.number for attempt in task.attempts if attempt.specialist), default=0)
     return TaskResult(**task_outcome(state, task), attempts=made)
+
+
+def open_questions(result: Result, only: str | None) -> list[Question]:
+    """Oldest first. It is a mistake to look for one where there is none."""
+    id, asked = result.id, result.questions
+    if not asked:
+        raise InputError(f"Goal {id} has no question that waits for an answer.")
+    if found := [question for question in asked if only in (None, question.id)]:
+        return found
+    ids = ", ".join(question.id for question in asked[:_MAX_LISTED])
+    raise InputError(f"Goal {id} has no open question {only!r}. It has: {ids}.")

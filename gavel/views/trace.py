@@ -5,12 +5,13 @@ from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
-from gavel.client.service import Archive
+from gavel.cluster.goals.client import loaded
 from gavel.coordinator import tasks as held
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Role
 from gavel.protocols.board import Incident
+from gavel.protocols.transcript import Transcript
 from gavel.views.awards import Award, Recorded, award_of
 from gavel.views.events import Event, Narrator
 from gavel.views.result import Result, TaskOutcome, result_of, task_outcome
@@ -124,13 +125,11 @@ class Trace:
         )
 
 
-async def read_trace(goals: Archive, id: str) -> tuple[Trace, Result]:
-    """With the steps of every award."""
-    loaded, records = await goals.load(id), await goals.history(id)
-    trace = Trace(GoalState(id), records)
+def trace_of(id: str, transcript: Transcript) -> tuple[Trace, Result]:
+    goal = loaded(id, transcript.inbox, transcript.records)
+    trace = Trace(GoalState(id), (ev.RECORD.decode(stored.body) for stored in transcript.records))
     if not trace.state.opened:
-        trace = Trace(loaded.state)
-    logs = await goals.step_logs(id)
+        trace = Trace(goal.state)
     for recorded in chain(*trace.awards.values()):
-        recorded.log = logs.get(recorded.awarded.award, ())
-    return trace, result_of(trace.state, loaded.waiting)
+        recorded.log = transcript.steps.get(recorded.awarded.award, ())
+    return trace, result_of(*goal)

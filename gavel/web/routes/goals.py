@@ -9,21 +9,24 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import ConfigDict
 
-from gavel.client.service import open_questions
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.intake.submission import Fork
 from gavel.protocols import subjects
+from gavel.protocols.codec import Written
 from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, Summary
+from gavel.protocols.goal import Budget, Name
+from gavel.views.goals import Goal, GoalList, goal_of, listed
+from gavel.views.result import open_questions, result_of
 from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
-from gavel.web.shapes import Goal, GoalList, Reply, Totals, goal_of, listed
 from gavel.web.uploads import read_upload
 from gavel.web.users import User
 
@@ -47,6 +50,18 @@ _SUBMISSION = {
     },
 }
 _Key = Annotated[str | None, Header(min_length=1, max_length=255)]
+
+
+class Totals(Written):
+    model_config = ConfigDict(defer_build=False)
+
+    budget: Budget = Budget()
+
+
+class Reply(Written):
+    model_config = ConfigDict(defer_build=False)
+
+    question: Name | None = None
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": _SUBMISSION})
@@ -201,7 +216,7 @@ async def deny(goal: TheGoal, context: TheContext, body: Reply | None = None) ->
 
 async def _answer(context: Context, goal: Loaded, reply: Reply | None, *, approved: bool) -> Goal:
     try:
-        question = open_questions(goal, reply.question if reply else None)[0]
+        question = open_questions(result_of(*goal), reply.question if reply else None)[0]
         await context.follow_changes(strictly=False)
         await answer(context.goals, goal.state.id, [question.id], approved=approved)
     except InputError as error:

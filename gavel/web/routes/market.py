@@ -7,9 +7,9 @@ from fastapi import APIRouter
 from gavel.intake.dollar_caps import caps_of
 from gavel.protocols.cost import FREE
 from gavel.protocols.goal import Budget
+from gavel.views.goals import Me, Spent, allowed
 from gavel.views.standings import Market, market_of
 from gavel.web.context import TheContext, TheUser
-from gavel.web.shapes import Me, Spent, allowed
 
 router = APIRouter(tags=["market"])
 

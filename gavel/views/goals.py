@@ -1,30 +1,14 @@
-"""The JSON of requests and of goals. Times are seconds since the epoch."""
+"""Goals and their user, as the API shows them. Times are seconds since the epoch."""
 
 from collections.abc import Sequence
 
-from pydantic import ConfigDict
-
 from gavel.coordinator.state import GoalState
 from gavel.intake.dollar_caps import Caps, goal_caps
-from gavel.protocols.codec import Written
 from gavel.protocols.commands import Command
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.events import GoalStatus, Summary
-from gavel.protocols.goal import Budget, Name
 from gavel.views.result import Result, result_of
 from gavel.views.shape import Shape
-
-
-class Body(Written):
-    model_config = ConfigDict(defer_build=False)
-
-
-class Totals(Body):
-    budget: Budget = Budget()
-
-
-class Reply(Body):
-    question: Name | None = None
 
 
 class Allowed(Shape):
