@@ -111,7 +111,6 @@ class Coordinator:
             return
         was = state.status
         with goal.contained():
-            goal.emit(ev.Commanded(seq=seq))
             if not state.opened and isinstance(command, cmd.Submit):
                 # If it cannot even be opened, it is refused under this.
                 state.submit = command
@@ -123,6 +122,8 @@ class Coordinator:
             if (was, state.status) == ("paused", "running"):
                 # Only a goal that an error has paused has any.
                 self._take_up_awards(state)
+        # Also after an error, or each coordinator in turn would meet it in this command.
+        goal.emit(ev.Commanded(seq=seq))
 
     def fail(self, id: str, error: Exception) -> None:
         """Pause a goal, because something that it needs cannot be read or written."""

@@ -51,8 +51,8 @@ class Goal:
         return self.clock.now
 
     def emit(self, event: ev.Event) -> None:
-        self.state.apply(event, self.now)
         self.pending.append(event)
+        self.state.apply(event, self.now)
         if isinstance(event, ev.Awarded | ev.ToppedUp | ev.Closed | ev.Stopped):
             self.ledger.count(self.state, self.now)
 
@@ -74,7 +74,6 @@ class Goal:
         if before.status != "running" and not dropped:
             return
         self.spoilt = True
-        # A command counts as obeyed, or each coordinator would meet the same error in it.
         kept: list[ev.Event] = [e for e in dropped if isinstance(e, ev.Commanded | ev.Ticked)]
         if not before.opened:
             kept = [*refusal(self.state.submit, cause), *kept]

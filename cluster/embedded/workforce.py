@@ -211,7 +211,7 @@ async def _await_leader(journal: Journal, subject: str, ray: DriverProcess) -> N
         async with asyncio.timeout(LEADER_SECONDS):
             while True:
                 lease = await journal.last(subject)
-                if lease and HOLDER.decode(lease.body) in {p.name for p in ray.report.processes}:
+                if lease and lease.body in (HOLDER.encode(p.name) for p in ray.report.processes):
                     return
                 await asyncio.sleep(0.02)
 

@@ -92,11 +92,25 @@ def record_subject(folder: str) -> str:
     return subjects.in_market(subjects.RECORD, token(folder))
 
 
-async def last_track_record(journal: Journal, folder: str) -> tuple[TrackRecord, int]:
+async def last_track_record(journal: Journal, folder: str, now: float) -> tuple[TrackRecord, int]:
     """A project's snapshot and its sequence. Its first is the one from before projects."""
     own = await journal.last(record_subject(folder))
-    stored = own or await journal.last(subjects.RECORD)
-    return TRACK_RECORD.decode(stored.body) if stored else TrackRecord(), own.seq if own else 0
+    stored, seq = own or await journal.last(subjects.RECORD), own.seq if own else 0
+    try:
+        return TRACK_RECORD.decode(stored.body) if stored else TrackRecord(), seq
+    except BadMessageError:
+        return await new_track_record(journal, folder, now), seq
+
+
+async def new_track_record(journal: Journal, folder: str, now: float) -> TrackRecord:
+    """In place of one that cannot be read. It keeps the day's spending, so daily limits hold."""
+    record = TrackRecord()
+    record.spending.turn_to(day_of(now))
+    for stored in await journal.read(subjects.summary(subjects.ANY)):
+        goal = readable(SUMMARY, stored)
+        if goal and day_of(goal.updated_at) == day_of(now) and folder in ("", goal.project):
+            record.spending.add(goal.owner, goal.spent)
+    return record
 
 
 def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
@@ -264,11 +278,7 @@ class Goals:
     async def track_record(self, folder: str = "") -> TrackRecord:
         """A project's last snapshot, brought up to date from its open goals."""
         for _ in range(_SNAPSHOT_TRIES):
-            try:
-                record, seq = await self._track_record(folder)
-            except BadMessageError:
-                # The next coordinator begins it anew.
-                return TrackRecord()
+            record, seq = await self._track_record(folder)
             # A goal that was filed meanwhile is in neither that snapshot nor the open goals.
             latest = await self.journal.last(record_subject(folder))
             if latest is None or latest.seq == seq:
@@ -276,7 +286,7 @@ class Goals:
         return record
 
     async def _track_record(self, folder: str, abandoned: str = "") -> tuple[TrackRecord, int]:
-        record, seq = await last_track_record(self.journal, folder)
+        record, seq = await last_track_record(self.journal, folder, self.clock())
         record.spending.turn_to(day_of(self.clock()))
         ledger = Ledger(LimitsConfig(), record.spending)
         async for state, filed, _ in open_goals(self.journal, Project(folder=folder)):
@@ -333,7 +343,7 @@ class Goals:
         tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
         with suppress(StorageFullError):
             if not agents_alive:
-                with suppress(BadMessageError, NewerFormatError):
+                with suppress(NewerFormatError):
                     await self._keep_spending(id, state.project.folder)
             await journal.append(subjects.events(id), tombstone, after=None)
         await journal.purge(subjects.inbox(id))
@@ -351,7 +361,7 @@ class Goals:
 
     async def free(self, id: str, at: float) -> None:
         """Remove what blocked an erased goal's step logs until its awards expired."""
-        await asyncio.sleep(at - self.clock())
+        await asyncio.sleep(min(at - self.clock(), limits.AWARD_EXPIRY_SECONDS))
         await erase_steps(self.journal, id, (), expired=True)
 
 

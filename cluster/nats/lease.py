@@ -31,7 +31,7 @@ class Lease:
             seq = last.seq if last else 0
             # Counted in answered polls, so that an outage is not taken for the leader's silence.
             seen, polls = seq, polls + 1 if seq == seen else 0
-            vacant = last is None or HOLDER.decode(last.body) in ("", self._name)
+            vacant = last is None or last.body in (HOLDER.encode(""), HOLDER.encode(self._name))
             if vacant or polls * _POLL_SECONDS >= _EXPIRY_SECONDS:
                 with suppress(FencedError):
                     self._seq = seq

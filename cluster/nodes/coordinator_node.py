@@ -5,21 +5,17 @@ from contextlib import suppress
 
 import structlog
 
-from gavel.cluster.goals.client import last_track_record, record_subject
+from gavel.cluster.goals.client import last_track_record, new_track_record
 from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nodes.term import RETRY_SECONDS, OnTurn, Term
-from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
+from gavel.coordinator.market.track_record import TrackRecord
 from gavel.protocols import subjects
-from gavel.protocols.cost import day_of
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import (
-    BadMessageError,
     FencedError,
-    GavelError,
     NewerFormatError,
     UnavailableError,
 )
-from gavel.protocols.events import SUMMARY
 from gavel.protocols.ports import Bus, Clock, Journal
 from gavel.protocols.project import token
 
@@ -70,29 +66,12 @@ class CoordinatorNode:
         """The last snapshot and its sequence, which is None if it must not be written over."""
         folder = self.deployment.project.folder
         try:
-            record, seq = await last_track_record(self.journal, folder)
-        except (BadMessageError, GavelError) as error:
-            log.error("the track record cannot be read, and starts anew", cause=str(error)[:300])
-            record = await self._todays_spending()
-            if isinstance(error, NewerFormatError):
-                return record, None
-            body = TRACK_RECORD.encode(record)
-            return record, await self.journal.append(record_subject(folder), body, after=None)
+            record, seq = await last_track_record(self.journal, folder, self.clock())
+        except NewerFormatError as error:
+            log.warning("working without the track record", cause=str(error))
+            return await new_track_record(self.journal, folder, self.clock()), None
         for goal in list(record.counted):
             # A goal that has been filed has the count in its summary.
             if await self.journal.last(subjects.inbox(goal)) is None:
                 del record.counted[goal]
         return record, seq
-
-    async def _todays_spending(self) -> TrackRecord:
-        """What a lost track record must not take with it, or the daily limits would start anew."""
-        record = TrackRecord()
-        record.spending.turn_to(today := day_of(self.clock()))
-        for stored in await self.journal.read(subjects.summary(subjects.ANY)):
-            with suppress(BadMessageError, NewerFormatError):
-                goal = SUMMARY.decode(stored.body)
-                if day_of(goal.updated_at) == today and self.deployment.project.covers(
-                    goal.project
-                ):
-                    record.spending.add(goal.owner, goal.spent)
-        return record

@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 
 from gavel.agents.memory.store import remember
-from gavel.cluster.goals.client import open_goals, project_of, record_subject
+from gavel.cluster.goals.client import open_goals, project_of, readable, record_subject
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
 from gavel.cluster.nodes.boards import Boards
@@ -24,7 +24,6 @@ from gavel.protocols.commands import COMMAND
 from gavel.protocols.cost import FREE
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import (
-    BadMessageError,
     FencedError,
     GavelError,
     UnavailableError,
@@ -180,11 +179,8 @@ class Term:
         )
         await self.boards.join(goal, catch_up=False)
         self._fences[subjects.summary(goal)] = filed.seq if filed else 0
-        summarised = None
         # A summary only repeats the events, so a damaged one is written anew.
-        with suppress(BadMessageError):
-            summarised = SUMMARY.decode(filed.body) if filed else None
-        self.core.adopt(state, summarised, lost, self._clock())
+        self.core.adopt(state, readable(SUMMARY, filed), lost, self._clock())
         for seq, command in commands:
             self.core.command(goal, seq, command, self._clock())
 

@@ -88,7 +88,6 @@ async def test_a_goal_that_cannot_be_opened_fails(world):
 @pytest.mark.parametrize("body", [b"not a record", msgpack.packb([99, {}])])
 def test_an_unreadable_track_record_stops_no_goal_and_keeps_the_days_spending(body):
     async def tell(world):
-        world.excused = {"the track record cannot be read, and starts anew"}
         first = submit(world, task("a"))
         await rest(world)
         world.crash(world.leader())
@@ -161,3 +160,14 @@ def test_a_seal_that_fails_is_tried_again(seconds, status):
         assert state.status == "done"
 
     World(["coordinator", "thinker"]).run(tell)
+
+
+@story("coordinator", "thinker")
+async def test_a_damaged_lease_runs_out_like_any_other(world):
+    await world.until(world.leader)
+    world.crash(world.leader())
+    await asyncio.sleep(0.1)
+    world.journal.write(subjects.LEASE, b"not a name", after=None)
+    state = submit(world, task("a"))
+    await rest(world)
+    assert state.status == "done"
