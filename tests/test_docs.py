@@ -44,3 +44,12 @@ async def test_its_config_brings_the_specialists_to_the_market(link, folder, mon
     assert (translated.answer, invoiced.answer) == ("Bonjour.", "Sent.")
     assert endpoint.requests[0].tools[:2] == ["read_file", "write_file"]
     assert endpoint.requests[-1].tool_results == ["INV-ACME-1"]
+
+
+def test_the_architecture_lists_every_folder_of_the_source():
+    root = PAGE.parents[1]
+    layout = (root / "docs/architecture.md").read_text().split("## Layout")[1].split("```")[1]
+    tops = re.findall(r"^(\w+)/", layout, re.MULTILINE)
+    files = (path for top in tops for path in (root / top).rglob("*") if path.is_file())
+    folders = {path.parent.name for path in files if path.suffix != ".pyc"}
+    assert set(re.findall(r"(\w+)/", layout)) == folders
