@@ -48,7 +48,7 @@ lint: setup tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p gavel
-	cd .tree && ../$(BIN)/lint-imports --no-cache ../pyproject.toml
+	cd .tree && PYTHONPATH=../tests ../$(BIN)/lint-imports --no-cache ../pyproject.toml
 
 # Static tools cannot follow pyproject's package map, so they read this tree of links.
 tree:

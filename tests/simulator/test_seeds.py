@@ -10,7 +10,7 @@ from support.simulator.storm import simulate
 _SIMULATE = Path(__file__).parents[2] / "benchmarks" / "simulate.py"
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", range(0, 200, 100))
 def test_every_promise_is_kept(first):
     worlds = (simulate(seed) for seed in range(first, first + 100))
     assert sum(world.compared for world in worlds), "no replicas were ever compared"

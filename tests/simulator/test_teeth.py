@@ -1,10 +1,15 @@
 """With a safeguard removed, the simulator must find a seed that breaks the promise it keeps."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from gavel.agents.runtime.effects import Use
 from gavel.agents.runtime.recorder import Recorder
 from gavel.blackboard import kernel, replica, store
+from gavel.coordinator.goal import Goal
+from gavel.coordinator.market.roster import Roster
+from gavel.coordinator.state import GoalState
 from gavel.testing._memory import MemoryJournal
 from support.simulator.storm import SeedFailed, simulate
 
@@ -60,3 +65,23 @@ def test_without_asking_an_effect_is_repeated(monkeypatch):
 
     monkeypatch.setattr(Use, "_stand_in", run_it)
     assert_breaks("no effect unasked")
+
+
+def _rebuild_only_open_repairs(self, *arguments, rebuild=replica.Replica.rebuild):
+    if self.repairing:
+        rebuild(self, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in", "promise"),
+    [
+        (Goal, "contained", lambda self: nullcontext(), "a bug"),
+        (Roster, "missing", lambda self, skill: set(), "a replacement is waited for"),
+        (GoalState, "_on_ticked", lambda self, event: None, "only running time counts"),
+        (replica.Replica, "rebuild", _rebuild_only_open_repairs, "the journal prevails"),
+    ],
+    ids=["containment", "patience", "steady clock", "last word"],
+)
+def test_without_a_later_safeguard_its_promise_breaks(monkeypatch, owner, name, stand_in, promise):
+    monkeypatch.setattr(owner, name, stand_in)
+    assert_breaks(promise)
