@@ -19,12 +19,11 @@ from gavel.cluster.embedded.project_workers import ProjectWorkers, keep_mending
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Done, Failed, Line, parent_socket
 from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.errors import GavelError
 from gavel.protocols.project import token
 
 HELLO_SECONDS = 10
-
-log = logs.get_logger()
 
 
 class Daemon:

@@ -14,7 +14,7 @@ from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.workforce import Workforce
 from gavel.cluster.nodes.jobs import Process
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError
 
@@ -25,8 +25,6 @@ _RELOAD_MODULE = "gavel.client.reload"
 _RELOAD_SECONDS = 300
 _HAND_IN_SECONDS = 30
 _MAX_NAMED = 5
-
-log = get_logger()
 
 
 async def keep_mending(mend: Callable[[], Awaitable[None]]) -> None:

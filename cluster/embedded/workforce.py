@@ -16,7 +16,7 @@ from gavel.cluster.nats.lease import HOLDER
 from gavel.cluster.nodes.jobs import ClusterSpec, Process
 from gavel.cluster.ray.driver_process import DriverProcess, StartRay
 from gavel.cluster.ray.internals import private_environ
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import UnavailableError
@@ -30,8 +30,6 @@ LEADER_SECONDS = 15
 NATS_PATIENCE_SECONDS = 60
 # On one node a late answer means a busy machine, and a dead process is seen at once.
 SILENT_SECONDS = 240
-
-log = get_logger()
 
 
 class Workforce:

@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Callable
 
 from gavel.cluster.goals.client import Goals
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols import limits, subjects
 from gavel.protocols.errors import GavelError, UnavailableError
 from gavel.protocols.project import SERVER, Project
 
 _DAY_SECONDS = 86_400
 _LONGEST_PAUSE_SECONDS = 600.0
-
-log = get_logger()
 
 
 async def expire(goals: Goals, days: float, project: Project = SERVER) -> None:

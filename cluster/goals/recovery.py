@@ -6,7 +6,7 @@ from contextlib import suppress
 from gavel.cluster.goals.client import DamagedError, Goals, is_tombstone, readable, unreadable
 from gavel.cluster.nats.connection import Link
 from gavel.cluster.nats.journal import NatsJournal
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
@@ -15,8 +15,6 @@ from gavel.protocols.errors import FencedError, InputError, NewerFormatError, St
 from gavel.protocols.events import RECORD, SUMMARY, Noticed, Record, Summary
 
 _NOTICE = "The store lost this goal's last records. It goes on from those that are left."
-
-log = get_logger()
 
 
 async def recover(link: Link) -> list[str]:

@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 
 from gavel.cluster.nats.channel import Channel, Listener
 from gavel.cluster.nats.connect import HEADER_BYTES
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.subjects import in_market
 
 MAX_MESSAGE_BYTES = 256 * 1024 * 1024
@@ -18,8 +18,6 @@ _MAX_UNSENT_BYTES = 64 * 1024 * 1024
 _MAX_UNFINISHED = 64
 _UNFINISHED_SECONDS = 30
 _FRAGMENT = "Gavel-Fragment"
-
-log = get_logger()
 
 
 class NatsBus:

@@ -21,7 +21,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from gavel.cluster.nats.connect import RefusedError, addresses, open_client
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
@@ -35,8 +35,6 @@ _LONGEST_PAUSE_SECONDS = 0.2
 _CLOSE_SECONDS = 1.0
 _CHECK_ADDRESS = "Check that it is running and that the address is right."
 _CHECK_SERVER = "See its log. A cluster needs most of its servers up, and below max_file_store."
-
-log = get_logger()
 
 
 class UnansweredError(Exception):

@@ -10,15 +10,13 @@ from urllib.parse import urlsplit
 import nats.errors
 from nats.aio.client import Client
 
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError
 from gavel.protocols.limits import MAX_INLINE_BYTES
 
 HEADER_BYTES = 4096
 _CONNECT_SECONDS = 2
-
-log = get_logger()
 
 
 class RefusedError(Exception):

@@ -13,7 +13,7 @@ from nats.aio.msg import Msg
 
 from gavel.cluster.nats.channel import ANSWER_SECONDS, Listener, UnansweredError
 from gavel.cluster.nats.streams import LimitError, Record, Stream
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 
 # A batch of the largest records stays under the 64 MiB that a server buffers for one client.
 _BATCH = 200
@@ -29,8 +29,6 @@ _WAITING_PULL, _QUICK_PULL = (
     json.dumps({"batch": _BATCH, "expires": int(seconds * 1e9)}).encode()
     for seconds in (_PULL_SECONDS, 0.001)
 )
-
-log = get_logger()
 
 
 class Cursor:

@@ -8,14 +8,12 @@ from typing import Any
 
 from gavel.cluster.nats.channel import Channel
 from gavel.cluster.nats.streams import NEEDS_MAX_BYTES, LimitError, Stream, Streams, parse
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import StorageFullError, UnavailableError
 
 _DEFAULT_BYTES = 16 * 2**30
 _LEAST_BYTES = 2**20
-
-log = get_logger()
 
 
 class Provisioning:

@@ -11,7 +11,7 @@ from ray.exceptions import ActorDiedError, RayError
 
 from gavel.cluster.nodes.jobs import Job, JobId, Status
 from gavel.cluster.ray.placement import Placement
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.errors import UnavailableError
 
 START_SECONDS = 120
@@ -20,8 +20,6 @@ FROZEN_SECONDS = 20
 HAND_OVER_SECONDS = 5
 PROBE_SECONDS = 5
 EAGER_PROBE_SECONDS = 0.1
-
-log = get_logger()
 
 
 class Member:

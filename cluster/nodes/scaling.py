@@ -6,7 +6,7 @@ from collections import deque
 from math import ceil
 from typing import TYPE_CHECKING
 
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols import subjects
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import GavelError
@@ -19,8 +19,6 @@ GROW_AFTER_SECONDS = 2.0
 SHRINK_AFTER_SECONDS = 30.0
 _GAP_SECONDS = 5.0
 _CHECK_SECONDS = 1.0
-
-log = get_logger()
 
 
 class Need:

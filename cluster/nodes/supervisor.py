@@ -9,15 +9,13 @@ from gavel.cluster.nodes.jobs import ClusterSpec, Job, Process
 from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
 from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.cluster.ray.placement import Placement
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.errors import UnavailableError
 
 # Time for an autoscaler to add a node, before an old actor gives up its place to the new one.
 MAKE_WAY_SECONDS = 120
 _TAKE_PLACE_SECONDS = 30
 _MOVE_AGAIN_SECONDS = 300
-
-log = get_logger()
 
 
 class Supervisor:

@@ -19,6 +19,7 @@ from gavel.cluster.nodes.jobs import Job, Status, Surroundings
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.ray.internals import Archives
 from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import GavelError
 
@@ -30,8 +31,6 @@ CRASH_LOOP_PAUSE_SECONDS = 5.0
 STEADY_AFTER_SECONDS = 30.0
 # At Python's default of 700, the collector keeps walking the tasks in flight.
 ALLOCATIONS_PER_COLLECTION = 30_000
-
-log = logs.get_logger()
 
 
 class NodeActor:

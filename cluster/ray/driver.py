@@ -23,13 +23,12 @@ from gavel.cluster.ray.driver_process import Applied, Apply, JoinRay, Report, St
 from gavel.cluster.ray.internals import Archives, start_private
 from gavel.cluster.ray.placement import ClusterPlacement, Placement
 from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.errors import GavelError
 
 _STOP_GRACE_SECONDS = 1.5
 _REPORT_SECONDS = 0.5
 _SETTLE_SECONDS = 2.0
-
-log = logs.get_logger()
 
 
 class _Driver:

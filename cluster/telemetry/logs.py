@@ -59,8 +59,7 @@ class _Logger:
         return getattr(BoundLogger(_sink, _processors(), {}), level)
 
 
-def get_logger() -> _Logger:
-    return _Logger()
+log = _Logger()
 
 
 def log_to(folder: Path, name: str) -> None:

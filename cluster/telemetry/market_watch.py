@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from gavel.cluster.telemetry import metrics
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.cluster.telemetry.metrics import Sheet
 from gavel.coordinator.core import Coordinator, Turn
 from gavel.coordinator.state import GoalState
@@ -16,8 +16,6 @@ from gavel.protocols.award import Sealed, Tally
 
 NO_MODEL = "none"
 OUTCOMES = {True: "success", False: "failure", None: "unverified"}
-
-log = get_logger()
 
 
 class OpenAward(NamedTuple):

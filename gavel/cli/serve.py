@@ -49,5 +49,5 @@ async def serve(call: Invocation) -> int:
             folder=str(folder),
         )
         await Server(request, addresses, reload).run(announce)
-    logs.get_logger().info("stopped; the coordinators and agents run on")
+    logs.log.info("stopped; the coordinators and agents run on")
     return 0

@@ -13,7 +13,7 @@ from pathlib import Path
 from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.cluster.ray.driver_process import DriverProcess, JoinRay
 from gavel.cluster.ray.internals import DRIVER_SETTINGS
-from gavel.cluster.telemetry.logs import get_logger, redact
+from gavel.cluster.telemetry.logs import log, redact
 from gavel.protocols.errors import InputError, UnavailableError
 
 FIRST_CONTACT_SECONDS = 60.0
@@ -22,8 +22,6 @@ _CONNECT_SECONDS = 5.0
 _RETRY_SECONDS = 2.0
 _MAX_LINE_CHARS = 2000
 _ADDRESS = re.compile(r"\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})")
-
-log = get_logger()
 
 
 def check_address(address: str) -> None:

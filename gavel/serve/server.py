@@ -20,6 +20,7 @@ from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.ray.driver_process import JoinRay
 from gavel.cluster.telemetry import logs
+from gavel.cluster.telemetry.logs import log
 from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
@@ -31,8 +32,6 @@ from gavel.web.server import serving
 
 WATCH_SECONDS = 2.0
 _NATS_PATIENCE_SECONDS = 20.0
-
-log = logs.get_logger()
 
 
 class Addresses(NamedTuple):

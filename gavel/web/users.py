@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
-from gavel.cluster.telemetry.logs import get_logger
+from gavel.cluster.telemetry.logs import log
 from gavel.intake.mistakes import read_text
 from gavel.intake.sizes import load_toml
 from gavel.protocols.config import Config
@@ -21,8 +21,6 @@ from gavel.protocols.errors import InputError
 _TABLE_START = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
 _TOKEN = re.compile(r"[!-~]{16,512}")
 _MAKE_ONE = "Make one with: openssl rand -hex 32"
-
-log = get_logger()
 
 
 class User(NamedTuple):

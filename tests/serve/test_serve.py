@@ -139,7 +139,7 @@ def test_a_logged_exception_is_one_json_line_with_the_tasks_ids():
         "from gavel.cluster.telemetry import logs; logs.log_to_stderr()\n"
         "structlog.contextvars.bind_contextvars(goal='g')\n"
         "try: 1 / 0\n"
-        "except Exception: logs.get_logger().exception('ours'); logging.exception('theirs')"
+        "except Exception: logs.log.exception('ours'); logging.exception('theirs')"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     lines = [json.loads(line) for line in done.stderr.splitlines()]
