@@ -32,6 +32,8 @@ ANSWER_SECONDS = 2.0
 _WATCHDOG_SECONDS = 1.0
 _FIRST_PAUSE_SECONDS = 0.01
 _LONGEST_PAUSE_SECONDS = 0.2
+# A try that seems to take longer has been through a sleep of this machine, which is no outage.
+_LONGEST_TRY_SECONDS = 10.0
 _CLOSE_SECONDS = 1.0
 _CHECK_ADDRESS = "Check that it is running and that the address is right."
 _CHECK_SERVER = "See its log. A cluster needs most of its servers up, and below max_file_store."
@@ -138,13 +140,15 @@ class Channel:
 
     async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
         """Repeat a call until it is answered or patience runs out."""
-        began, pause = time.monotonic(), _FIRST_PAUSE_SECONDS
+        waited, looked_at, pause = 0.0, time.monotonic(), _FIRST_PAUSE_SECONDS
         while not self._closed:
             try:
                 return await call()
             except UnansweredError as error:
                 patience = self._patience_seconds
-                if patience is not None and time.monotonic() - began >= patience:
+                waited += min(time.monotonic() - looked_at, _LONGEST_TRY_SECONDS)
+                looked_at = time.monotonic()
+                if patience is not None and waited >= patience:
                     fix = _CHECK_SERVER if self._client else _CHECK_ADDRESS
                     raise UnavailableError(
                         f"NATS at {addresses(self._access)} did not answer within {patience:g} s: "

@@ -1,10 +1,12 @@
 import asyncio
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from gavel.cluster.embedded.nats_server import NatsServer
+from gavel.cluster.nats.channel import Channel, UnansweredError
 from gavel.cluster.nats.connection import connect
 from gavel.protocols import subjects
 from gavel.protocols.deployment import NatsAccess
@@ -78,3 +80,18 @@ async def test_a_password_over_mutual_tls(tmp_path):
         assert await submit(untrusting.model_copy(update=files)) == 1
     finally:
         server.kill()
+
+
+async def test_a_sleep_of_this_machine_uses_up_no_patience(nats_server, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(
+        "gavel.cluster.nats.channel.time", SimpleNamespace(monotonic=lambda: now[0])
+    )
+
+    async def across_a_sleep():
+        if not now[0]:
+            now[0] = 90.0
+            raise UnansweredError("no answer came in time")
+        return "answered"
+
+    assert await Channel(nats_server.access, "test", 60).persist(across_a_sleep) == "answered"
