@@ -8,11 +8,9 @@ from gavel.protocols.config.market import MarketConfig
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.config.models import ModelConfig
-from gavel.protocols.config.nats import NatsConfig
 from gavel.protocols.config.sandbox import SandboxConfig
-from gavel.protocols.config.server import ServerConfig
+from gavel.protocols.config.serving import NatsConfig, ServerConfig, TracingConfig
 from gavel.protocols.config.specialists import SpecialistConfig
-from gavel.protocols.config.tracing import TracingConfig
 from gavel.protocols.config.users import UserConfig, UserName
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.goal import Name
