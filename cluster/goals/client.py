@@ -142,7 +142,9 @@ def _folded(state: GoalState, records: list[Stored]) -> Iterator[Event]:
             for event in record.events:
                 state.apply(event, record.at)
                 yield event
-    except (BadMessageError, LookupError, AssertionError) as error:
+    except NewerFormatError:
+        raise
+    except Exception as error:
         raise DamagedError(state) from error
 
 

@@ -185,7 +185,7 @@ def run_the_chart(binary, weaviate):
 def test_the_rendered_chart_runs_a_goal():
     async def beside_weaviate():
         async with weaviate_stand_in() as weaviate:
-            await asyncio.to_thread(run_the_chart, recent_nats_binary(), weaviate.settings)
+            await asyncio.to_thread(run_the_chart, str(recent_nats_binary()), weaviate.settings)
 
     keep_only_loopback()
     asyncio.run(beside_weaviate())
