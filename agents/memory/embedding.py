@@ -1,7 +1,7 @@
 """Text to vectors, on this machine or at an endpoint."""
 
 import asyncio
-import importlib
+import json
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from gavel.agents import proxies
 from gavel.agents.memory.ranking import Vectors, unit
+from gavel.agents.models.connection import Connection, NoAnswerError
 from gavel.agents.models.prices import embedding_price_of
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
@@ -25,7 +26,6 @@ _THREADS = min(os.cpu_count() or 1, 8)
 _RETRY_SECONDS = 60
 _LOAD_SECONDS = 300
 _CALL_SECONDS = 60
-_PLAIN_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
 _TOKENIZER_FILES = ("config", "tokenizer", "tokenizer_config", "special_tokens_map")
 
 
@@ -34,9 +34,8 @@ class NoEmbeddingsError(GavelError):
 
 
 class Embedder(Protocol):
-    @property
-    def name(self) -> str:
-        """Vectors made under different names cannot be compared."""
+    name: str
+    """Vectors made under different names cannot be compared."""
 
     async def embed(self, texts: Sequence[str], meter: Meter, progress: Progress) -> Vectors:
         """A row for each text. Raises `NoEmbeddingsError`, and whatever the meter raises."""
@@ -151,23 +150,21 @@ class EndpointEmbedder:
         self._config = config
         # OpenAI's key goes to no other host unless the user says so.
         is_openai = config.embedding_url.startswith("https://api.openai.com/")
-        self._key_name = config.embedding_api_key_env or ("OPENAI_API_KEY" if is_openai else "")
-        self._key = environ.get(self._key_name, "").strip()
-        self._client: Any = None
-        self._price: Price | None = None
+        key_name = config.embedding_api_key_env or ("OPENAI_API_KEY" if is_openai else None)
+        self._connection = Connection(config.embedding_url, key_name, _CALL_SECONDS, environ)
+        self._unset_key = None if self._connection.key else key_name
         self._failure = ""
         self._retry_at = 0.0
 
     async def embed(self, texts: Sequence[str], meter: Meter, progress: Progress) -> Vectors:
-        if self._key_name and not self._key:
-            raise NoEmbeddingsError(f"{self._key_name}, the key for embeddings, is not set")
+        if self._unset_key:
+            raise NoEmbeddingsError(f"{self._unset_key}, the key for embeddings, is not set")
         if time.monotonic() < self._retry_at:
             raise NoEmbeddingsError(self._failure)
-        if self._client is None:
-            await asyncio.to_thread(self._prepare)
+        price = await asyncio.to_thread(embedding_price_of, self._config)
         # A token is at least a byte, and a model adds one of its own at each end of a text.
-        worst = cost_of(self._price, sum(len(text.encode()) + 2 for text in texts), 0)
-        outcome = await meter.pay("embeddings", worst, lambda: self._call(texts, worst))
+        worst = cost_of(price, sum(len(text.encode()) + 2 for text in texts), 0)
+        outcome = await meter.pay("embeddings", worst, lambda: self._call(texts, price, worst))
         if isinstance(outcome, str):
             self._failure = f"the embedding model {self.name} {outcome}"
             self._retry_at = time.monotonic() + _RETRY_SECONDS
@@ -175,48 +172,25 @@ class EndpointEmbedder:
         return outcome
 
     async def close(self) -> None:
-        if self._client is not None:
-            await self._client.close()
+        await self._connection.close()
 
-    def _prepare(self) -> None:
-        import openai
-
-        importlib.import_module("openai.resources")  # else imported at first use, on the loop
-        self._price = embedding_price_of(self._config)
-        transport = proxies.transport_for(self._config.embedding_url)
-        self._client = openai.AsyncOpenAI(
-            base_url=self._config.embedding_url,
-            api_key=self._key or "none",
-            timeout=_CALL_SECONDS,
-            max_retries=0,
-            http_client=openai.DefaultAsyncHttpxClient(transport=transport),
-        )
-
-    async def _call(self, texts: Sequence[str], worst: Cost) -> tuple[Vectors | str, Cost]:
+    async def _call(
+        self, texts: Sequence[str], price: Price | None, worst: Cost
+    ) -> tuple[Vectors | str, Cost]:
         """Vectors or what went wrong, in our own words, since an endpoint's may quote the key."""
-        import openai
-
-        # The SDK makes headers of OPENAI_* variables, which belong with OPENAI_API_KEY alone.
-        foreign = self._client.default_headers if self._key_name != "OPENAI_API_KEY" else ()
-        left_out = {name: openai.omit for name in foreign if name not in _PLAIN_HEADERS}
+        asked = {"input": texts, "model": self._config.embedding_model, "encoding_format": "float"}
         try:
-            async with asyncio.timeout(_CALL_SECONDS):
-                response = await self._client.embeddings.with_raw_response.create(
-                    model=self._config.embedding_model,
-                    input=list(texts),
-                    encoding_format="float",
-                    extra_headers=left_out,
-                )
-            body = response.http_response.json()
+            answer = await self._connection.request("embeddings", json.dumps(asked).encode())
+            if answer.status >= 300:
+                return f"answered HTTP {answer.status}", FREE if answer.status < 500 else worst
+            body = json.loads(answer.body)
             items = sorted(body["data"], key=lambda item: item.get("index") or 0)
             vectors = unit([item["embedding"] for item in items])
             tokens = int((body.get("usage") or {}).get("prompt_tokens") or 0)
-        except openai.APIStatusError as error:
-            return f"answered HTTP {error.status_code}", FREE if error.status_code < 500 else worst
-        except (openai.OpenAIError, TimeoutError):
-            return "did not answer", worst
+        except NoAnswerError as error:
+            return "did not answer", worst if error.sent else FREE
         except (ValueError, TypeError, LookupError, AttributeError):
             return "sent no vectors", worst
         if len(vectors) != len(texts) or not vectors.size:
             return "sent too few vectors", worst
-        return vectors, cost_of(self._price, tokens, 0) if 0 < tokens < worst.tokens else worst
+        return vectors, cost_of(price, tokens, 0) if 0 < tokens < worst.tokens else worst

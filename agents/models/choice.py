@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from gavel.agents.models.connection import Connection, NoAnswerError, key_of
+from gavel.agents.models.connection import Connection, NoAnswerError
 from gavel.agents.models.endpoint import quote
 from gavel.agents.models.parsing import object_of, objects_of, parsed
 from gavel.agents.models.prices import context_tokens_of, price_of
@@ -92,9 +92,9 @@ def _check_url(field: str, url: str) -> None:
 
 
 def _check_key(section: str, config: ModelConfig, environ: Mapping[str, str]) -> None:
-    variable, key = config.api_key_env, key_of(config, environ)
-    if variable is None:
+    if (variable := config.api_key_env) is None:
         return
+    key = environ.get(variable, "").strip()
     if not key and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|\w{1,24}", variable):
         raise InputError(
             f"{section}.api_key_env must be the name of a variable that is set, not the key itself."
@@ -107,9 +107,9 @@ def _check_key(section: str, config: ModelConfig, environ: Mapping[str, str]) ->
 
 async def probe(config: ModelConfig, environ: Mapping[str, str]) -> str | None:
     """What is wrong with this endpoint, if anything, judged by its free list of models."""
-    timeout = {"timeout_seconds": min(config.timeout_seconds, _PROBE_SECONDS)}
-    connection = Connection(config.model_copy(update=timeout), environ)
-    address, key = config.base_url.partition("?")[0], key_of(config, environ)
+    seconds = min(config.timeout_seconds, _PROBE_SECONDS)
+    connection = Connection(config.base_url, config.api_key_env, seconds, environ)
+    address, key = config.base_url.partition("?")[0], connection.key
     try:
         answer = await connection.request("models")
     except NoAnswerError as error:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from gavel.agents.proxies import proxy_for
-from gavel.protocols.config.models import ModelConfig
 
 if TYPE_CHECKING:
     import aiohttp
@@ -19,6 +18,7 @@ MAX_REPLY_BYTES = 16 * 1024 * 1024
 _CONNECT_SECONDS = 10.0
 # Common servers drop an idle connection after 5 s, and a call lost in that race stays charged.
 _KEEPALIVE_SECONDS = 4.0
+_JSON = "application/json"
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -35,11 +35,20 @@ class NoAnswerError(Exception):
 
 
 class Connection:
-    def __init__(self, config: ModelConfig, environ: Mapping[str, str]) -> None:
-        self._base = urlsplit(config.base_url)
-        self._headers = _headers(config, environ)
-        self._proxy = proxy_for(config.base_url, environ)
-        self._timeout_seconds = config.timeout_seconds
+    def __init__(
+        self, url: str, key_name: str | None, timeout_seconds: float, environ: Mapping[str, str]
+    ) -> None:
+        self.key = environ.get(key_name or "", "").strip()
+        self._base = urlsplit(url)
+        self._headers = {"Content-Type": _JSON, "Accept": _JSON, "User-Agent": "gavel"}
+        if self.key:
+            self._headers["Authorization"] = f"Bearer {self.key}"
+        if key_name == "OPENAI_API_KEY":
+            for header, variable in _OPENAI_HEADERS.items():
+                if value := environ.get(variable, "").strip():
+                    self._headers[header] = value
+        self._proxy = proxy_for(url, environ)
+        self._timeout_seconds = timeout_seconds
         self._session: aiohttp.ClientSession | None = None
         self._opening = asyncio.Lock()
 
@@ -114,19 +123,3 @@ async def _read(response: "aiohttp.ClientResponse") -> bytes:
         if len(body) > MAX_REPLY_BYTES:
             raise NoAnswerError(f"sent a reply of over {MAX_REPLY_BYTES >> 20} MiB", sent=True)
     return bytes(body)
-
-
-def key_of(config: ModelConfig, environ: Mapping[str, str]) -> str:
-    return environ.get(config.api_key_env, "").strip() if config.api_key_env else ""
-
-
-def _headers(config: ModelConfig, environ: Mapping[str, str]) -> dict[str, str]:
-    json = "application/json"
-    headers = {"Content-Type": json, "Accept": json, "User-Agent": "gavel"}
-    if key := key_of(config, environ):
-        headers["Authorization"] = f"Bearer {key}"
-    if config.api_key_env == "OPENAI_API_KEY":
-        for header, variable in _OPENAI_HEADERS.items():
-            if value := environ.get(variable, "").strip():
-                headers[header] = value
-    return headers

@@ -8,7 +8,7 @@ from gavel.agents.models import refusals, window
 from gavel.agents.models.apis import chat, responses
 from gavel.agents.models.apis.dialect import Incoming, Outgoing, first_dialect
 from gavel.agents.models.capacity import Capacity, may_exceed
-from gavel.agents.models.connection import Connection, NoAnswerError, key_of
+from gavel.agents.models.connection import Connection, NoAnswerError
 from gavel.agents.models.model import Prepared
 from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
 from gavel.agents.models.refusals import Refusal
@@ -39,10 +39,12 @@ class EndpointModel:
         self.name = name
         self.price: Price | None = config.price
         self._config = config
-        self._key = key_of(config, environ)
         self._dialect = first_dialect(config)
         self._capacity = Capacity(config)
-        self._connection = Connection(config, environ)
+        self._connection = Connection(
+            config.base_url, config.api_key_env, config.timeout_seconds, environ
+        )
+        self._key = self._connection.key
         self._quirks: Quirks | None = None
         self._asking = asyncio.Lock()
 

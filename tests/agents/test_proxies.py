@@ -68,7 +68,7 @@ async def mcp(url):
 
 
 async def model(url):
-    connection = Connection(ModelConfig(base_url=url, model="m"), os.environ)
+    connection = Connection(url, None, 60, os.environ)
     try:
         await connection.request("models")
     finally:
@@ -77,7 +77,7 @@ async def model(url):
 
 async def embeddings(url):
     config = MemoryConfig(embeddings="endpoint", embedding_url=url, embedding_model="m")
-    embedder = EndpointEmbedder(config, {})
+    embedder = EndpointEmbedder(config, os.environ)
     try:
         await embedder.embed(["text"], Tab(), print)
     finally:

@@ -131,15 +131,14 @@ async def test_the_real_model_finds_a_paraphrase_and_is_downloaded_once(tmp_path
 
 
 @pytest.fixture
-async def endpoint(tmp_path, monkeypatch):
+async def endpoint(tmp_path):
     """Gives an embedder whose endpoint answers with this status and body."""
     runners, embedders = [], []
-    monkeypatch.setenv("OPENAI_ORG_ID", "not for this host")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Gateway-Key: not for this host")
+    environ = dict.fromkeys(("OPENAI_API_KEY", "OPENAI_ORG_ID"), "not for this host")
 
     async def start(status, body):
         async def answer(request):
-            assert request.headers["Authorization"] == "Bearer none"
+            assert "Authorization" not in request.headers
             assert "not for this host" not in request.headers.values()
             return web.json_response(body, status=status)
 
@@ -154,7 +153,7 @@ async def endpoint(tmp_path, monkeypatch):
             embedding_url=f"http://127.0.0.1:{runners[0].addresses[0][1]}/v1",
             embedding_usd_per_mtok=1,
         )
-        embedders.append(make_embedder(config, tmp_path, {"OPENAI_API_KEY": "not for this host"}))
+        embedders.append(make_embedder(config, tmp_path, environ))
         return embedders[0]
 
     yield start
