@@ -27,7 +27,7 @@ from stack import load_line
 
 import gavel
 from gavel.agents.memory.embedding import make_embedder
-from gavel.agents.sandbox import find_sandbox
+from gavel.agents.sandbox.find import find_sandbox
 from gavel.agents.specialists.coder_reading import code_in
 from gavel.cluster.embedded.local_model.fetching import fetch_local_model
 from gavel.cluster.embedded.local_model.server import LocalModelServer

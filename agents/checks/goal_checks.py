@@ -17,7 +17,7 @@ from gavel.protocols.goal import Check
 from gavel.protocols.product import Product
 
 if TYPE_CHECKING:
-    from gavel.agents.sandbox import Sandbox
+    from gavel.agents.sandbox.sandbox import Sandbox
 
 MATCH_SECONDS = 5
 

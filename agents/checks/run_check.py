@@ -17,7 +17,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from gavel.agents.checks import users_tests
-from gavel.agents.sandbox import Sandbox
+from gavel.agents.sandbox.sandbox import Sandbox
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.files import Changes
 from gavel.protocols.product import Product

@@ -8,9 +8,8 @@ from lxml import etree
 
 from gavel.agents.documents.cutting import Line, Passage, by_sections
 from gavel.agents.documents.tables import table_lines
-from gavel.agents.documents.text import UnreadableError, decode
+from gavel.agents.documents.text import UnreadableError, declared_in_html, decode
 
-_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.IGNORECASE)
 _HIDDEN = {"script", "style", "template", "svg", "iframe", "select"}
 _HEADINGS = {"title", "h1", "h2", "h3", "h4", "h5", "h6"}
 _INLINE = {"a", "abbr", "b", "bdi", "big", "cite", "code", "data", "dfn", "em", "font", "i", "ins"}
@@ -22,8 +21,7 @@ _MAX_SPAN = 100
 
 
 def read_html(content: bytes) -> Iterator[Passage]:
-    declared = _CHARSET.search(content[:4096])
-    text = decode(content, declared[1].decode() if declared else None)
+    text = decode(content, declared_in_html(content))
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     root = etree.fromstring(re.sub(r"(?i)</(body|html)\s*>", "", text).encode() or b" ", parser)
     if any(error.level_name == "FATAL" for error in parser.error_log):

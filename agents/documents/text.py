@@ -17,6 +17,7 @@ _CONTROL = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _STRAY = re.compile("[\udc80-\udcff]")
 _WIDE = re.compile("[^\x00-\x7f\udc80-\udcff]")
 _FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4,}")
+_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.IGNORECASE)
 _HIGH = re.compile(rb"[\x80-\xff]")
 # Windows reads the five bytes that code page 1252 leaves undefined as Latin-1 does.
 _WESTERN = {0xDC00 + b: bytes([b]).decode("cp1252", "ignore") or chr(b) for b in range(128, 256)}
@@ -26,9 +27,10 @@ _BINARY = "it is a binary file, not text"
 class UnreadableError(InputError):
     """A file gives no text. The reason reads on from the file's name: "a.bin: it is ..."."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
+
+def declared_in_html(content: bytes) -> str | None:
+    found = _CHARSET.search(content[:4096])
+    return found[1].decode() if found else None
 
 
 def decode(content: bytes, declared: str | None = None) -> str:

@@ -33,7 +33,7 @@ def read(path: str, content: bytes) -> Reading:
     try:
         sources = read_passages(path, content, gaps.append)
     except UnreadableError as error:
-        return Reading([], "; ".join((error.reason, *gaps)))
+        return Reading([], "; ".join((str(error), *gaps)))
     return Reading([Passage(source.place, source.text) for source in sources], "", "; ".join(gaps))
 
 

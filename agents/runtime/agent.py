@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 from typing import Any
 
+from gavel.agents.imports import import_in_thread
 from gavel.agents.models.endpoint import EndpointModel
 from gavel.agents.models.model import Model
 from gavel.agents.models.window import size
@@ -119,10 +120,9 @@ async def open_agent(
             stack.push_async_callback(models[name].close)
         extra_tools: Sequence[Tool] = ()
         if settings.mcp:
-            from gavel.agents.tools.mcp.toolset import mcp_tools
-
+            toolset = await import_in_thread("gavel.agents.tools.mcp.toolset")
             servers = {name: config.mcp[name] for name in settings.mcp}
-            extra_tools = await stack.enter_async_context(mcp_tools(servers, environ))
+            extra_tools = await stack.enter_async_context(toolset.mcp_tools(servers, environ))
         yield Agent(
             specialist,
             resources,

@@ -1,15 +1,15 @@
 """What an agent's tools share. Each part is made at its first use, since most agents need few."""
 
 import asyncio
-import importlib
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gavel.agents.imports import import_in_thread
 from gavel.agents.memory.store import space_token
-from gavel.agents.web import Web
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.ports import Clock, FileStore, Journal
@@ -18,32 +18,26 @@ if TYPE_CHECKING:
     from gavel.agents.memory.embedding import Embedder
     from gavel.agents.memory.library import Library
     from gavel.agents.memory.recall import Memory
-    from gavel.agents.sandbox import Sandbox
+    from gavel.agents.sandbox.sandbox import Sandbox
+    from gavel.agents.web.web import Web
 
 _KEPT_GOALS = 1024
 
 
+@dataclass(eq=False, repr=False)
 class Resources:
-    def __init__(
-        self,
-        config: Config,
-        environ: Mapping[str, str],
-        home: Path,
-        cache: Path,
-        journal: Journal,
-        files: FileStore,
-        clock: Clock,
-    ) -> None:
-        self.config = config
-        self.environ = environ
-        self.home = home
-        self.work = home / "work"
+    config: Config
+    environ: Mapping[str, str]
+    home: Path
+    cache: Path
+    journal: Journal
+    files: FileStore
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        self.work = self.home / "work"
         """Where tasks' folders are made."""
-        self.cache = cache
-        self.journal = journal
-        self.files = files
-        self.clock = clock
-        self.web = Web(config.web)
+        self._web: Web | None = None
         self._library: Library | None = None
         self._memory: Memory | None = None
         self._remembers: dict[str, bool] = {}
@@ -54,24 +48,23 @@ class Resources:
     @cached_property
     def sandbox(self) -> "Sandbox":
         """Raises `UnavailableError` if this machine has none."""
-        from gavel.agents.sandbox import find_sandbox
+        from gavel.agents.sandbox.find import find_sandbox
 
         return find_sandbox(self.config.sandbox)
 
-    async def library(self) -> "Library":
-        if self._library is None:
-            await _load("library")
-        from gavel.agents.memory.library import Library
+    async def web(self) -> "Web":
+        module = await import_in_thread("gavel.agents.web.web")
+        self._web = self._web or module.Web(self.config.web)
+        return self._web
 
-        self._library = self._library or Library(self.home / "index", self._embedder)
+    async def library(self) -> "Library":
+        module = await import_in_thread("gavel.agents.memory.library")
+        self._library = self._library or module.Library(self.home / "index", self._embedder)
         return self._library
 
     async def memory(self) -> "Memory":
-        if self._memory is None:
-            await _load("recall")
-        from gavel.agents.memory.recall import Memory
-
-        self._memory = self._memory or Memory(
+        module = await import_in_thread("gavel.agents.memory.recall")
+        self._memory = self._memory or module.Memory(
             self.journal, self.config.memory, self.home / "index", self._embedder, self.environ
         )
         return self._memory
@@ -94,13 +87,6 @@ class Resources:
         return make_embedder(self.config.memory, self.cache, self.environ)
 
     async def close(self) -> None:
-        await self.web.close()
-        if self._memory is not None:
-            await self._memory.close()
-        if (self._memory or self._library) and self._embedder:
-            await self._embedder.close()
-
-
-async def _load(module: str) -> None:
-    """Import off the loop, which has heartbeats to send."""
-    await asyncio.to_thread(importlib.import_module, f"gavel.agents.memory.{module}")
+        embedder = self._embedder if self._memory or self._library else None
+        for part in filter(None, (self._web, self._memory, embedder)):
+            await part.close()

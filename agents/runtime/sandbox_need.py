@@ -18,7 +18,7 @@ def require_sandbox(
 ) -> None:
     """Refuse a goal that needs a sandbox where there is none. Other goals pay for no trial run."""
     if need := _need(spec, specialists):
-        from gavel.agents.sandbox import find_sandbox
+        from gavel.agents.sandbox.find import find_sandbox
 
         try:
             find_sandbox(config)

@@ -109,12 +109,13 @@ async def read_file(work: Work, path: str, first_line: int = 1, lines: int = 0) 
 def _readable(path: str, content: bytes) -> str:
     if saved := SavedText.decode(content):
         return saved.text
-    from gavel.agents.documents import UnreadableError, read_passages
+    from gavel.agents.documents.passages import read_passages
+    from gavel.agents.documents.text import UnreadableError
 
     try:
         return "\n\n".join(f"({s.place})\n{s.text}" for s in read_passages(path, content))
     except UnreadableError as error:
-        raise InputError(f"{path}: {error.reason}.") from None
+        raise InputError(f"{path}: {error}.") from None
 
 
 def _part(whole: str, first_line: int, lines: int) -> str:

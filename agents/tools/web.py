@@ -32,7 +32,7 @@ def _require_web(work: Work) -> None:
 async def search_web(work: Work, query: str) -> str:
     """Search the web. Fetch a page before you rely on it."""
     _require_web(work)
-    hits = await work.agent.resources.web.search(query)
+    hits = await (await work.agent.resources.web()).search(query)
     lines = (" ".join(f"{hit.url} {hit.title}: {hit.snippet}".split()) for hit in hits)
     return "\n".join(lines) or "No hits."
 
@@ -65,7 +65,7 @@ async def _shared_page(work: Work, url: str, whole: bool) -> tuple[Source, ...]:
                 return _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
             passages = tuple(
                 source.model_copy(update={"text": work.agent.redact(source.text)})
-                for source in await resources.web.fetch(url, whole=whole)
+                for source in await (await resources.web()).fetch(url, whole=whole)
             )
             await check_page(work, url, passages)
             blob = await resources.files.put(goal, _PAGE.encode(passages))

@@ -1,5 +1,1 @@
 """Searching the web and reading its pages."""
-
-from gavel.agents.web.web import Web
-
-__all__ = ["Web"]

@@ -1,17 +1,15 @@
 """A download's passages: a page's main text, or a document read as an input would be."""
 
-import re
-
 import trafilatura
 
-from gavel.agents.documents import UnreadableError, decode, read_passages
+from gavel.agents.documents.passages import read_passages
+from gavel.agents.documents.text import UnreadableError, declared_in_html, decode
 from gavel.agents.web.download import Download
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Source
 
 _HTML = ("text/html", "application/xhtml+xml")
 _NAMES = {"text/csv": "page.csv", "text/markdown": "page.md", "application/json": "page.json"}
-_META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.IGNORECASE)
 
 
 def read_page(download: Download, whole: bool) -> list[Source]:
@@ -20,7 +18,7 @@ def read_page(download: Download, whole: bool) -> list[Source]:
     try:
         passages = _passages(download, whole)
     except UnreadableError as error:
-        raise InputError(f"{url} cannot be read: {error.reason}.") from None
+        raise InputError(f"{url} cannot be read: {error}.") from None
     return [passage.model_copy(update={"origin": url}) for passage in passages]
 
 
@@ -29,8 +27,7 @@ def _passages(download: Download, whole: bool) -> list[Source]:
     # Servers often give a wrong type, so the first bytes have their say.
     if body.startswith((b"%PDF-", b"PK\x03\x04")):
         return read_passages("document", body)
-    declared = _META_CHARSET.search(body[:4096])
-    text = decode(body, download.charset or (declared[1].decode() if declared else None))
+    text = decode(body, download.charset or declared_in_html(body))
     if kind in _HTML or text[:200].lstrip().lower().startswith(("<!doctype html", "<html")):
         return read_passages("page.html", text.encode()) if whole else _main_text(text)
     return read_passages(_NAMES.get(kind, download.url.name), text.encode())

@@ -1,19 +1,16 @@
-"""An agent's access to the web. It loads and opens nothing until it is used."""
+"""An agent's access to the web. It opens nothing until it is used."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
-from gavel.agents.imports import import_in_thread
 from gavel.agents.tools.tool import invoke
+from gavel.agents.web.download import Downloader, parse_url
+from gavel.agents.web.extraction import read_page
+from gavel.agents.web.search import Hit, search_ddgs, search_searxng
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.product import Source
-
-if TYPE_CHECKING:
-    from gavel.agents.web.download import Downloader
-    from gavel.agents.web.search import Hit
 
 MAX_QUERY_CHARS = 500
 _HITS = 8
@@ -28,13 +25,10 @@ class Web:
         self._config = config
         self._downloaders: dict[WebConfig, Downloader] = {}
 
-    async def search(self, query: str) -> "list[Hit]":
+    async def search(self, query: str) -> list[Hit]:
         query = " ".join(query.split())
         if not 0 < len(query) <= MAX_QUERY_CHARS:
             raise InputError(f"A query must have 1 to {MAX_QUERY_CHARS} characters.")
-        await import_in_thread("gavel.agents.web.search")
-        from gavel.agents.web.search import search_ddgs, search_searxng
-
         config = self._config
         if domains := config.allowed_domains:
             query += " " + " OR ".join(f"site:{domain}" for domain in domains)
@@ -50,10 +44,6 @@ class Web:
 
     async def fetch(self, url: str, *, whole: bool = False) -> list[Source]:
         """Of an HTML page only the main text is read, unless it is wanted `whole`."""
-        await import_in_thread("gavel.agents.web.extraction")
-        from gavel.agents.web.download import parse_url
-        from gavel.agents.web.extraction import read_page
-
         target = parse_url(url)
         async with self._in_time(f"Fetching {target}"):
             download = await self._downloader(self._config).get(target)
@@ -64,9 +54,7 @@ class Web:
         while self._downloaders:
             await self._downloaders.popitem()[1].close()
 
-    def _downloader(self, rules: WebConfig) -> "Downloader":
-        from gavel.agents.web.download import Downloader
-
+    def _downloader(self, rules: WebConfig) -> Downloader:
         if rules not in self._downloaders:
             self._downloaders[rules] = Downloader(rules)
         return self._downloaders[rules]

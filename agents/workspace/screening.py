@@ -110,7 +110,7 @@ def against_content(name: str, path: Path, redactor: Redactor) -> str | None:
 
 def _text(content: bytes) -> str:
     """As a model would be shown it. A database or a program is searched only at its start."""
-    from gavel.agents.documents import UnreadableError, decode
+    from gavel.agents.documents.text import UnreadableError, decode
 
     try:
         return decode(content)

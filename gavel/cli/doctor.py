@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gavel.agents.models.choice import probe
-from gavel.agents.sandbox import find_sandbox
+from gavel.agents.sandbox.find import find_sandbox
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import BAD_INPUT, FAILED

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from gavel.agents.tools.mcp.catalog import _program
+from gavel.agents.tools.mcp.toolset import _program
 from gavel.protocols.config.mcp import McpConfig
 from support.endpoint import calls
 from support.office import answer

@@ -4,7 +4,7 @@ import pytest
 
 from gavel.agents.checks import goal_checks as module
 from gavel.agents.checks.goal_checks import claimed_files, run_checks
-from gavel.agents.sandbox import find_sandbox
+from gavel.agents.sandbox.find import find_sandbox
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError

@@ -6,7 +6,7 @@ import pytest
 
 from gavel.agents.checks.goal_checks import run_checks
 from gavel.agents.checks.users_tests import taken_from
-from gavel.agents.sandbox import find_sandbox
+from gavel.agents.sandbox.find import find_sandbox
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.files import revise

@@ -12,7 +12,9 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
-from gavel.agents.documents import UnreadableError, decode, read_passages, tables
+from gavel.agents.documents import tables
+from gavel.agents.documents.passages import read_passages
+from gavel.agents.documents.text import UnreadableError, decode
 from support.documents import SCANNED, excel, pdf, saved, word
 
 WESTERN = "Café Müller charges “12 €”.\nÇa va?\n"

@@ -14,7 +14,8 @@ from functools import cache
 import psutil
 import pytest
 
-from gavel.agents.sandbox import confine, find_sandbox
+from gavel.agents.sandbox import confine
+from gavel.agents.sandbox.find import find_sandbox
 from gavel.agents.sandbox.sandbox import CORES
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError

@@ -12,9 +12,8 @@ import pytest
 from mcp import types
 from pydantic import ValidationError
 
-from gavel.agents.tools.mcp.catalog import as_tools
 from gavel.agents.tools.mcp.server import McpServer
-from gavel.agents.tools.mcp.toolset import mcp_tools
+from gavel.agents.tools.mcp.toolset import as_tools, mcp_tools
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError, OutcomeUnknownError, UnavailableError
 from support import mcp_server
