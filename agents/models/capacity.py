@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from gavel.agents.models.usage import Usage
-from gavel.protocols.chat import Message
+from gavel.agents.models.apis.dialect import Usage
+from gavel.agents.models.window import size
+from gavel.protocols.chat import Message, Request
 from gavel.protocols.config.models import ModelConfig
 
 ASSUMED_CONTEXT_TOKENS = 128_000
@@ -25,6 +26,7 @@ class Capacity:
         self._output_tokens = config.max_output_tokens
         self._ceiling_bytes = self._context_tokens * _BYTES_PER_TOKEN
         self._counts_are_real = True
+        self._silent_tokens = 0
 
     @property
     def max_output_tokens(self) -> int:
@@ -41,7 +43,9 @@ class Capacity:
     def limit_output(self, tokens: int) -> None:
         self._output_tokens = min(self._output_tokens, tokens)
 
-    def limit_window(self, tokens: int) -> None:
+    def limit_silently(self, tokens: int) -> None:
+        """The server leaves out old messages past this window, with no error."""
+        self._silent_tokens = tokens
         self._context_tokens = min(self._context_tokens, tokens)
 
     def shrink(self, sent_bytes: int, sent_cap: int, stated_tokens: int | None) -> bool:
@@ -61,7 +65,18 @@ class Capacity:
             self._ceiling_bytes = min(self._ceiling_bytes, smaller)
         return smaller >= MIN_ROOM_BYTES or self.max_output_tokens < sent_cap
 
-    def was_truncated(self, messages: Sequence[Message], body_bytes: int, usage: Usage) -> bool:
+    def cut_to(
+        self, request: Request, sent: Sequence[Message], body_bytes: int, usage: Usage
+    ) -> int | None:
+        """The server's window in tokens, if it has silently cut the prompt to that."""
+        if window := self._silent_tokens:
+            sent_bytes = size(request.messages, request.tools)
+            # A server that drops whole messages counts only the rest, which may be very little.
+            may_exceed = usage.input_tokens >= window or sent_bytes > window * _BYTES_PER_TOKEN
+            return window if may_exceed else None
+        return usage.input_tokens if self._was_truncated(sent, body_bytes, usage) else None
+
+    def _was_truncated(self, messages: Sequence[Message], body_bytes: int, usage: Usage) -> bool:
         """Whether the endpoint counted far fewer tokens than these messages must hold."""
         if usage.input_tokens < _SMALLEST_REAL_WINDOW_TOKENS:
             return False
@@ -73,8 +88,3 @@ class Capacity:
         texts = [message.content for message in messages]
         texts += [call.arguments for message in messages for call in message.tool_calls]
         return sum(len(_PADDING.sub("  ", text)) for text in texts) > most_chars
-
-
-def may_exceed(window_tokens: int, sent_bytes: int, usage: Usage) -> bool:
-    """A server that drops whole messages counts only the rest, which may be very little."""
-    return usage.input_tokens >= window_tokens or sent_bytes > window_tokens * _BYTES_PER_TOKEN

@@ -4,28 +4,32 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gavel.agents.models import refusals, window
+from gavel.agents.models import parsing, refusals, window
 from gavel.agents.models.apis import chat, responses
-from gavel.agents.models.apis.dialect import Incoming, Outgoing, first_dialect
-from gavel.agents.models.capacity import Capacity, may_exceed
+from gavel.agents.models.apis.dialect import Incoming, Outgoing, Usage, first_dialect, usage_of
+from gavel.agents.models.capacity import Capacity
 from gavel.agents.models.connection import Connection, NoAnswerError
 from gavel.agents.models.model import Prepared
-from gavel.agents.models.parsing import clean, compact, object_of, parsed, without_reasoning
+from gavel.agents.models.parsing import clean, compact, object_of, objects_of, parsed
 from gavel.agents.models.refusals import Refusal
-from gavel.agents.models.servers import Quirks, quirks_of
 from gavel.agents.models.translation import message_of, outgoing_of
-from gavel.agents.models.usage import Usage, estimate_tokens, usage_of
 from gavel.protocols.chat import FaultKind, Message, ModelFaultError, Reply, Request
 from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
 
 _MAX_QUOTED_BYTES = 500
+_MIN_WINDOW_TOKENS = 256
 
 
 def quote(text: str, key: str) -> str:
     """An endpoint's words, fit to show: short, on one line, and without the key."""
     text = clean(text).replace(key, "[key]") if key else clean(text)
     return " ".join(window.excerpt(text, _MAX_QUOTED_BYTES).split()).rstrip(".")
+
+
+def _estimate_tokens(size_bytes: int, most_tokens: int) -> int:
+    """About twice what English text takes."""
+    return min(size_bytes // 2 + 1, most_tokens)
 
 
 class _Body(NamedTuple):
@@ -45,7 +49,7 @@ class EndpointModel:
             config.base_url, config.api_key_env, config.timeout_seconds, environ
         )
         self._key = self._connection.key
-        self._quirks: Quirks | None = None
+        self._has_asked = self._drops_tools = False
         self._asking = asyncio.Lock()
 
     @property
@@ -81,7 +85,9 @@ class EndpointModel:
         value = parsed(text)
         usage = usage_of(object_of(value))
         if refusal := refusals.refusal_in(answer.status, value, text):
-            cost = self._reported(usage) or (FREE if 300 <= refusal.status < 500 else None)
+            cost = FREE if 300 <= refusal.status < 500 else None
+            if usage.input_tokens:
+                cost = cost_of(self.price, usage.input_tokens, usage.output_tokens)
             kind, reason = self._learn_from(refusal, prepared)
             said = f"answered HTTP {answer.status}: {quote(refusal.message, self._key)}."
             wait = refusals.wait_seconds(refusal, answer.headers)
@@ -89,15 +95,30 @@ class EndpointModel:
         if not isinstance(value, dict):
             reason = f"sent something that is not a reply: {quote(text, self._key) or 'nothing'}."
             raise self._fault("outage", f"{reason} Check base_url.", None)
-        return self._reply(prepared, api.read(value), usage, await self._known_quirks(value))
-
-    async def _known_quirks(self, reply: dict[str, Any]) -> Quirks:
         async with self._asking:
-            if self._quirks is None:
-                self._quirks = await quirks_of(reply, self._config.model, self._connection)
-                if window_tokens := self._quirks.silent_window_tokens:
-                    self._capacity.limit_window(window_tokens)
-            return self._quirks
+            if not self._has_asked:
+                await self._ask_what_it_drops(value)
+                self._has_asked = True
+        return self._reply(prepared, api.read(value), usage)
+
+    async def _ask_what_it_drops(self, reply: dict[str, Any]) -> None:
+        """Ollama and llama.cpp tell only when asked. It is free, and a reply gives them away."""
+        if reply.get("system_fingerprint") == "fp_ollama":
+            loaded = objects_of((await self._get("../api/ps")).get("models"))
+            names = (model := self._config.model.lower(), f"{model}:latest")
+            own = next((entry for entry in loaded if str(entry.get("name")).lower() in names), {})
+            tokens = own.get("context_length")
+            if isinstance(tokens, int) and tokens >= _MIN_WINDOW_TOKENS:
+                self._capacity.limit_silently(tokens)
+        elif "predicted_n" in object_of(reply.get("timings")):
+            template = object_of((await self._get("../props")).get("chat_template_caps"))
+            self._drops_tools = template.get("supports_tools") is False
+
+    async def _get(self, path: str) -> dict[str, Any]:
+        try:
+            return object_of(parsed((await self._connection.request(path)).body))
+        except NoAnswerError:
+            return {}
 
     async def close(self) -> None:
         await self._connection.close()
@@ -107,11 +128,6 @@ class EndpointModel:
     ) -> ModelFaultError:
         address = self._config.base_url.partition("?")[0]
         return ModelFaultError(kind, f"Model {self.name} at {address} {what}", cost, wait_seconds)
-
-    def _reported(self, usage: Usage) -> Cost | None:
-        if not usage.input_tokens:
-            return None
-        return cost_of(self.price, usage.input_tokens, usage.output_tokens)
 
     def _learn_from(self, refusal: Refusal, prepared: Prepared) -> tuple[FaultKind, str]:
         """Change whatever the refusal calls for, and say what kind it is and what happens next."""
@@ -141,17 +157,18 @@ class EndpointModel:
             return "overflow", "Gavel now sends less; set context_tokens to the real window."
         return "rejected", "The request cannot be made smaller: give the model a larger window."
 
-    def _reply(self, prepared: Prepared, incoming: Incoming, usage: Usage, quirks: Quirks) -> Reply:
+    def _reply(self, prepared: Prepared, incoming: Incoming, usage: Usage) -> Reply:
         body: _Body = prepared.body
         cost = self._charge(body, incoming, usage)
-        if window_tokens := self._cut_to(prepared, usage, quirks):
+        request, sent = prepared.request, body.outgoing
+        if window_tokens := self._capacity.cut_to(request, sent.messages, len(body.data), usage):
             kind, next_step = self._shrink(prepared, window_tokens)
             reason = (
                 f"read only {window_tokens} tokens of a longer prompt. Raise the server's "
                 "window (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size)."
             )
             raise self._fault(kind, f"{reason} {next_step}", cost)
-        unseen_tools = quirks.drops_tools and body.outgoing.tools and not incoming.calls
+        unseen_tools = self._drops_tools and sent.tools and not incoming.calls
         if unseen_tools and self._config.tool_mode == "auto":
             self._dialect = self._dialect._replace(native_tools=False)
             reason = "has a chat template that drops tools. Gavel now offers tools in JSON mode."
@@ -159,7 +176,7 @@ class EndpointModel:
         if incoming.declined:
             reason = f"declined to answer: {quote(incoming.declined, self._key)}."
             raise self._fault("rejected", reason, cost)
-        message = message_of(incoming, prepared.request, body.outgoing)
+        message = message_of(incoming, request, sent)
         if not incoming.cut_off and not message.tool_calls:
             if not message.content.strip():
                 raise self._fault("outage", "sent an empty reply.", cost)
@@ -169,22 +186,13 @@ class EndpointModel:
         estimated = not (usage.input_tokens and usage.output_tokens)
         return Reply(message=message, cost=cost, estimated=estimated, cut_off=incoming.cut_off)
 
-    def _cut_to(self, prepared: Prepared, usage: Usage, quirks: Quirks) -> int | None:
-        """The server's window in tokens, if it has silently cut the prompt to that."""
-        body: _Body = prepared.body
-        if window_tokens := quirks.silent_window_tokens:
-            sent_bytes = window.size(prepared.request.messages, prepared.request.tools)
-            return window_tokens if may_exceed(window_tokens, sent_bytes, usage) else None
-        truncated = self._capacity.was_truncated(body.outgoing.messages, len(body.data), usage)
-        return usage.input_tokens if truncated else None
-
     def _charge(self, body: _Body, incoming: Incoming, usage: Usage) -> Cost:
-        read = usage.input_tokens or estimate_tokens(len(body.data), body.most_input_tokens)
+        read = usage.input_tokens or _estimate_tokens(len(body.data), body.most_input_tokens)
         written, cap = usage.output_tokens, body.outgoing.max_output_tokens
         if not written:
             output = compact([incoming.text, incoming.calls, incoming.extra])
             output_bytes = len(output.encode(errors="replace"))
-            written = cap if incoming.cut_off else estimate_tokens(output_bytes, cap)
+            written = cap if incoming.cut_off else _estimate_tokens(output_bytes, cap)
         return cost_of(self.price, read, written)
 
     def _heeds_format(self, prepared: Prepared, incoming: Incoming, message: Message) -> bool:
@@ -194,7 +202,7 @@ class EndpointModel:
             return True
         answer = parsed(message.content)
         is_whole = set(request.answer_schema.get("required", ())) <= object_of(answer).keys()
-        is_bare = message.content == without_reasoning(incoming.text).strip()
+        is_bare = message.content == parsing.without_reasoning(incoming.text).strip()
         if answer is None or not (is_whole and is_bare):
             self._dialect = self._dialect._replace(schema_in_prompt=True)
         return answer is not None

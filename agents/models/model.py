@@ -16,12 +16,9 @@ class Prepared(NamedTuple):
 
 
 class Model(Protocol):
-    @property
-    def name(self) -> str:
-        """Its name in the config."""
-
-    @property
-    def price(self) -> Price | None: ...
+    name: str
+    """Its name in the config."""
+    price: Price | None
 
     @property
     def max_output_tokens(self) -> int: ...
@@ -39,5 +36,3 @@ class Model(Protocol):
 
     async def send(self, prepared: Prepared) -> Reply:
         """Make exactly one HTTP request, never a retry. Raises `ModelFaultError`."""
-
-    async def close(self) -> None: ...

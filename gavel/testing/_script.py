@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from gavel.agents.models.model import Prepared
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolCall
-from gavel.protocols.cost import FREE
+from gavel.protocols.cost import FREE, Price
 from gavel.protocols.errors import InputError
 
 
@@ -28,7 +28,7 @@ Scripted = str | Call | dict[str, Any] | BaseModel
 
 class ScriptedModel:
     name = "scripted"
-    price = None
+    price: Price | None = None
     max_output_tokens = 4096
     guided = False
     room = 1_000_000
@@ -60,6 +60,3 @@ class ScriptedModel:
         self.calls.append((id, reply))
         call = ToolCall(id=id, name=reply.tool, arguments=to_json(reply.arguments).decode())
         return Message(role="assistant", tool_calls=(call,))
-
-    async def close(self) -> None:
-        """It holds nothing open."""
