@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 import gavel
-from gavel.agents.specialists.built_in import BUILT_IN
+from gavel.agents.specialists.catalog import BUILT_IN
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.endpoint import Endpoint, Says

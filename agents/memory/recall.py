@@ -1,10 +1,10 @@
 """Finding again what earlier goals verified."""
 
 import asyncio
-import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gavel.agents.memory import store
 from gavel.agents.memory.embedding import Embedder, NoEmbeddingsError, Progress
 from gavel.agents.memory.index import EmbeddedIndex, Entry, Index
-from gavel.agents.memory.ranking import Vectors, fuse, keywords, usable, words_of
+from gavel.agents.memory.ranking import fuse, keywords, usable, words_of
 from gavel.agents.memory.store import Record
 from gavel.agents.memory.turns import turn
 from gavel.agents.memory.weaviate import WeaviateIndex
@@ -57,61 +57,46 @@ class _Copy:
             self._whole_at = time.monotonic()
 
 
+@dataclass(eq=False, repr=False)
 class Memory:
     """One for each process. It is free to construct, and should be closed."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        config: MemoryConfig,
-        folder: Path,
-        embedder: Embedder | None,
-        environ: Mapping[str, str] = os.environ,
-    ) -> None:
-        self._journal = journal
-        self._config = config
-        self._folder = folder
-        self._embedder = embedder
-        model = embedder.name if embedder else ""
+    journal: Journal
+    config: MemoryConfig
+    folder: Path
+    embedder: Embedder | None
+    environ: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        model = self.embedder.name if self.embedder else ""
         self._index: Index = (
-            WeaviateIndex(config, model, environ)
-            if config.index == "weaviate"
-            else EmbeddedIndex(folder, model)
+            WeaviateIndex(self.config, model, self.environ)
+            if self.config.index == "weaviate"
+            else EmbeddedIndex(self.folder, model)
         )
         self._copy = lru_cache(_KEPT_SPACES)(_Copy)
         self._failure = ""
         self._retry_at = 0.0
 
     async def recall(
-        self,
-        space: str,
-        query: str,
-        limit: int,
-        meter: Meter,
-        now: float,
-        progress: Progress = lambda what, done, total: None,
+        self, space: str, query: str, limit: int, meter: Meter, now: float, progress: Progress
     ) -> Found:
         """The relevant findings, the best first, each counted as recalled."""
-        if not self._config.enabled:
+        if not self.config.enabled:
             return Found([])
         found = await self.search(space, query, limit, meter, progress)
         with suppress(StorageFullError):
             for record in found.records:
-                await store.count_recall(self._journal, space, record.id, now)
+                await store.count_recall(self.journal, space, record.id, now)
         return found
 
     async def search(
-        self,
-        space: str,
-        query: str,
-        limit: int,
-        meter: Meter,
-        progress: Progress = lambda what, done, total: None,
+        self, space: str, query: str, limit: int, meter: Meter, progress: Progress
     ) -> Found:
         """What `recall` would give, with ids, and without counting."""
         copy, query = self._copy(store.space_token(space)), usable(query)
         try:
-            await copy.refresh(self._journal)
+            await copy.refresh(self.journal)
             if not copy.records or not query or limit < 1:
                 return Found([])
             if time.monotonic() < self._retry_at:
@@ -119,7 +104,7 @@ class Memory:
             found = await self._search(copy, query, limit, meter, progress)
             live = await self._still_stored(copy, found.records)
             if len(live) < len(found.records):
-                await copy.refresh(self._journal, whole=True)
+                await copy.refresh(self.journal, whole=True)
                 found = await self._search(copy, query, limit, meter, progress)
                 live = await self._still_stored(copy, found.records)
             return Found(live, found.warning)
@@ -132,7 +117,7 @@ class Memory:
         """Take a space's forgotten findings out of the index. Returns a warning if it is down."""
         copy = self._copy(token)
         try:
-            await copy.refresh(self._journal, whole=True)
+            await copy.refresh(self.journal, whole=True)
             await self._indexed(copy)
         except UnavailableError as error:
             return f"The index still holds the forgotten text, which is never recalled. {error}"
@@ -140,7 +125,7 @@ class Memory:
 
     def on_this_machine(self) -> "Memory":
         """The same memory, searched by keywords in the index that needs no server."""
-        return Memory(self._journal, MemoryConfig(embeddings="none"), self._folder, None)
+        return Memory(self.journal, MemoryConfig(embeddings="none"), self.folder, None, {})
 
     async def close(self) -> None:
         await self._index.close()
@@ -154,19 +139,19 @@ class Memory:
         cosines: dict[str, float] = {}
         warning = None
         try:
-            if self._embedder is not None:
-                (vector,) = await self._embedder.embed([query], meter, progress)
+            if self.embedder is not None:
+                (vector,) = await self.embedder.embed([query], meter, progress)
                 if not all(map(indexed.get, records)):
-                    indexed = await self._embed(self._embedder, copy, meter, progress)
+                    indexed = await self._embed(self.embedder, copy, meter, progress)
                 cosines = await self._index.nearest(copy.token, vector, depth)
         except NoEmbeddingsError as error:
             warning = f"Long-term memory was searched by keywords only: {error}."
             indexed = await self._index.ids(copy.token)
         for batch in _batches([record for key, record in records.items() if key not in indexed]):
-            await self._add(copy, batch, [None] * len(batch))
+            await self._index.add(copy.token, [Entry(r.id, _text(r), None) for r in batch])
         matches = await self._index.by_keywords(copy.token, query, depth)
         ranked = [records[key] for key in fuse(cosines, matches) if key in records]
-        close = {key for key, cosine in cosines.items() if cosine >= self._config.min_similarity}
+        close = {key for key, cosine in cosines.items() if cosine >= self.config.min_similarity}
         return Found([r for r in ranked if r.id in close or _has_words(r, query)][:limit], warning)
 
     async def _indexed(self, copy: _Copy) -> dict[str, bool]:
@@ -174,7 +159,7 @@ class Memory:
         indexed = await self._index.ids(copy.token)
         if indexed.keys() - copy.records.keys():
             # Another process may have indexed records that are newer than this copy.
-            await copy.refresh(self._journal)
+            await copy.refresh(self.journal)
             await self._index.remove(
                 copy.token, [key for key in indexed if key not in copy.records]
             )
@@ -183,25 +168,18 @@ class Memory:
     async def _embed(
         self, embedder: Embedder, copy: _Copy, meter: Meter, progress: Progress
     ) -> dict[str, bool]:
-        async with turn(self._folder, copy.token):
+        async with turn(self.folder, copy.token):
             indexed = await self._index.ids(copy.token)
             missing = [record for key, record in copy.records.items() if not indexed.get(key)]
             for number, batch in enumerate(_batches(missing)):
                 vectors = await embedder.embed([_gist(record) for record in batch], meter, progress)
-                await self._add(copy, batch, list(vectors))
+                entries = [Entry(r.id, _text(r), v) for r, v in zip(batch, vectors, strict=True)]
+                await self._index.add(copy.token, entries)
                 progress("Indexing memory", number * _BATCH + len(batch), len(missing))
         return indexed | {record.id: True for record in missing}
 
-    async def _add(
-        self, copy: _Copy, records: Sequence[Record], vectors: Sequence[Vectors | None]
-    ) -> None:
-        entries = [
-            Entry(r.id, _text(r), vector) for r, vector in zip(records, vectors, strict=True)
-        ]
-        await self._index.add(copy.token, entries)
-
     async def _still_stored(self, copy: _Copy, records: Sequence[Record]) -> list[Record]:
-        lasts = [await self._journal.last(subjects.memory(copy.token, r.id)) for r in records]
+        lasts = [await self.journal.last(subjects.memory(copy.token, r.id)) for r in records]
         return list(store.decoded(filter(None, lasts)).values())
 
 

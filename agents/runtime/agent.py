@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gavel.agents.imports import import_in_thread
@@ -28,30 +28,24 @@ _KEPT_MANIFESTS = 16
 _SETUP_SECONDS = 300.0
 
 
+@dataclass(eq=False, repr=False)
 class Agent:
-    def __init__(
-        self,
-        specialist: Specialist,
-        resources: Resources,
-        models: Mapping[str, Model],
-        *,
-        extra_tools: Sequence[Tool] = (),
-        setup: Any = None,
-        secrets: Sequence[str] = (),
-        obstacle: str = "",
-    ) -> None:
-        self.specialist = specialist
-        self.resources = resources
-        self.models = models
-        self.setup = setup
-        self.obstacle = obstacle
-        """Why it cannot offer its skills on this machine, if it cannot."""
-        self.settings = settings_of(resources.config, specialist.name)
-        self.redact = Redactor(secrets, resources.environ)
-        tools = {tool.name: tool for tool in (*extra_tools, *specialist.tools)}
+    specialist: Specialist
+    resources: Resources
+    models: Mapping[str, Model]
+    extra_tools: Sequence[Tool] = ()
+    setup: Any = None
+    secrets: Sequence[str] = ()
+    obstacle: str = ""
+    """Why it cannot offer its skills on this machine, if it cannot."""
+
+    def __post_init__(self) -> None:
+        self.settings = settings_of(self.resources.config, self.specialist.name)
+        self.redact = Redactor(self.secrets, self.resources.environ)
+        tools = {tool.name: tool for tool in (*self.extra_tools, *self.specialist.tools)}
         if unknown := set(self.settings.approve) - tools.keys():
             raise InputError(
-                f"specialists.{specialist.name}.approve: it has no tool {min(unknown)!r}; "
+                f"specialists.{self.specialist.name}.approve: it has no tool {min(unknown)!r}; "
                 f"its tools are: {', '.join(tools) or 'none'}"
             )
         self.tools = [
@@ -123,15 +117,9 @@ async def open_agent(
             toolset = await import_in_thread("gavel.agents.tools.mcp.toolset")
             servers = {name: config.mcp[name] for name in settings.mcp}
             extra_tools = await stack.enter_async_context(toolset.mcp_tools(servers, environ))
-        yield Agent(
-            specialist,
-            resources,
-            models,
-            extra_tools=extra_tools,
-            setup=await _set_up(specialist, stack, Redactor(secrets, environ)),
-            secrets=secrets,
-            obstacle=await _obstacle(specialist, resources),
-        )
+        setup = await _set_up(specialist, stack, Redactor(secrets, environ))
+        obstacle = await _obstacle(specialist, resources)
+        yield Agent(specialist, resources, models, extra_tools, setup, secrets, obstacle)
 
 
 async def _set_up(specialist: Specialist, stack: AsyncExitStack, redact: Redactor) -> Any:

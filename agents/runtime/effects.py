@@ -5,12 +5,13 @@ only for the specialist that asked, with the tool as it was then.
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Literal
 
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.tools.tool import Tool
 from gavel.protocols import steps
-from gavel.protocols.award import Asking, Award, Question
+from gavel.protocols.award import Asking, Brief, Question
 from gavel.protocols.errors import OutcomeUnknownError
 from gavel.protocols.steps import Call, Ended, OnceCall, ToolBegan, ToolEnded, ToolResult
 
@@ -26,20 +27,20 @@ _CHANGED = (
 )
 
 
+@dataclass
 class Use:
     """One call of a tool, seen against all that the logs hold when the model asks for it."""
 
-    def __init__(
-        self, award: Award, specialist: str, recorder: Recorder, tool: Tool, step: str
-    ) -> None:
-        self._brief = award.brief
-        self._specialist = specialist
-        self._recorder = recorder
-        self._tool = tool
-        self._step = step
-        log = recorder.history
-        self._calls = {c: end for c, end in steps.once_calls(log).items() if c[0] == tool.name}
-        outcomes = (entry.outcome for entry in recorder.resumed if isinstance(entry, Ended))
+    brief: Brief
+    specialist: str
+    recorder: Recorder
+    tool: Tool
+    step: str
+
+    def __post_init__(self) -> None:
+        calls = steps.once_calls(self.recorder.history)
+        self._calls = {c: end for c, end in calls.items() if c[0] == self.tool.name}
+        outcomes = (entry.outcome for entry in self.recorder.resumed if isinstance(entry, Ended))
         self._asked = [outcome.question for outcome in outcomes if isinstance(outcome, Asking)]
 
     def is_known(self, call: Call) -> bool:
@@ -50,10 +51,10 @@ class Use:
         self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         """`run` raises `OutcomeUnknownError` if the call may or may not have taken effect."""
-        once = self._tool.effect == "once"
+        once = self.tool.effect == "once"
         others = await self._others() if once else []
         if ended := await self._stand_in(call, validated, others):
-            return await self._recorder.stand_in(ended.model_copy(update={"step": self._step}))
+            return await self.recorder.stand_in(ended.model_copy(update={"step": self.step}))
 
         async def run_unless_overtaken() -> ToolResult:
             # Its start is stored by now, so of two forks that race, at least one sees the other.
@@ -63,15 +64,13 @@ class Use:
             return await run()
 
         try:
-            return await self._recorder.tool_call(self._step, call, run_unless_overtaken, once=once)
+            return await self.recorder.tool_call(self.step, call, run_unless_overtaken, once=once)
         except OutcomeUnknownError as error:
             raise Stop(Asking(question=self._again(call, str(error)))) from None
 
     async def _others(self) -> list[OnceCall]:
         """The calls to this tool by goals that are related to this one."""
-        return [
-            each for each in await self._recorder.relatives() if each.call[0] == self._tool.name
-        ]
+        return [each for each in await self.recorder.relatives() if each.call[0] == self.tool.name]
 
     async def _stand_in(
         self, call: Call, validated: Call, others: list[OnceCall]
@@ -82,26 +81,26 @@ class Use:
             again = self._again(call, ended.result.text if ended else "")
             return None if await self._approved(again) else _told(call, _NOT_AGAIN)
         repeats = ""
-        if self._tool.effect == "once":
-            if call in self._recorder.done_earlier:
-                return self._recorder.done_earlier[call]
+        if self.tool.effect == "once":
+            if call in self.recorder.done_earlier:
+                return self.recorder.done_earlier[call]
             same = [each for each in others if each.call in (call, validated)]
             for each in reversed(same):
                 if each.redone and each.ended and not each.ended.result.failed:
-                    self._recorder.note(
+                    self.recorder.note(
                         f"{_short(call)} was not run again. Its result is from goal {each.goal}."
                     )
                     return each.ended
             repeats = _made_before(same[-1]) if same else self._called_before(others)
         # An answer counts even if the tool no longer asks for one.
-        has_asked = any(q.step == self._step or q.key == self._key(call) for q in self._asked)
-        if not (repeats or self._tool.approval or has_asked):
+        has_asked = any(q.step == self.step or q.key == self._key(call) for q in self._asked)
+        if not (repeats or self.tool.approval or has_asked):
             return None
         text = f"Run {call[0]}({call[1]})? {repeats}".strip()
         question = self._question(self._key(call), "repeat" if repeats else "approval", text)
         if await self._approved(question):
             return None
-        versions = {q.version for q in self._asked if q.step == self._step}
+        versions = {q.version for q in self._asked if q.step == self.step}
         return _told(call, f"{_CHANGED if len(versions) > 1 else _DENIED} {repeats}")
 
     def _is_in_doubt(self, call: Call) -> bool:
@@ -110,35 +109,35 @@ class Use:
         ended = self._calls[call]
         if ended is None or self._is_forbidden(call):
             return True
-        return ended.result.failed and call not in self._recorder.done_earlier
+        return ended.result.failed and call not in self.recorder.done_earlier
 
     def _is_forbidden(self, call: Call) -> bool:
         """A no stands, however often the model asks for the same call."""
-        return self._brief.answers.get(self._again_key(call)) is False
+        return self.brief.answers.get(self._again_key(call)) is False
 
     def _called_before(self, others: list[OnceCall]) -> str:
         """Which call this one may be a repeat of in other words. Empty if none."""
         for call, ended in reversed(self._calls.items()):
             if ended is None or self._is_forbidden(call):
                 return f"The call {_short(call)} may already have taken effect."
-            if call in self._recorder.done_earlier:
+            if call in self.recorder.done_earlier:
                 return f"An earlier attempt already called {_short(call)}."
-        if self._recorder.has_gaps:
+        if self.recorder.has_gaps:
             return "The store has lost steps of this task, so it may have been called already."
         redone = [each for each in others if each.redone]
         return f"Goal {redone[-1].goal} already called {_short(redone[-1].call)}." if redone else ""
 
     async def _approved(self, question: Question) -> bool:
         """The user's answer. Ends the award if there is none that holds."""
-        answer = self._brief.answers.get(question.key)
+        answer = self.brief.answers.get(question.key)
         if answer is False:
             return False
         # Under another key if the tool's defaults, and so the call's arguments, have changed.
         asked = [
-            q for q in self._asked if (q.key == question.key if answer else q.step == self._step)
+            q for q in self._asked if (q.key == question.key if answer else q.step == self.step)
         ]
         if asked:
-            await self._tool.version.refresh()
+            await self.tool.version.refresh()
             if change := self._change_since(asked[-1]):
                 text = f"{change} since you were last asked. {question.text}"
                 raise Stop(Asking(question=self._question(question.key, question.why, text)))
@@ -148,25 +147,25 @@ class Use:
 
     def _change_since(self, asked: Question) -> str:
         # A question that 0.1.0 stored names no specialist and no version.
-        if (asker := asked.specialist or self._brief.asker) != self._specialist:
-            return f"The task has passed from {asker} to {self._specialist}"
-        changed = asked.specialist and asked.version != self._tool.version.known
-        return f"The tool {self._tool.name} has changed" if changed else ""
+        if (asker := asked.specialist or self.brief.asker) != self.specialist:
+            return f"The task has passed from {asker} to {self.specialist}"
+        changed = asked.specialist and asked.version != self.tool.version.known
+        return f"The tool {self.tool.name} has changed" if changed else ""
 
     def _key(self, call: Call) -> str:
-        return f"{self._brief.attempt}-{digest(self._step, call)}"
+        return f"{self.brief.attempt}-{digest(self.step, call)}"
 
     def _again_key(self, call: Call) -> str:
         """Each run has its own, so that a yes covers one."""
-        begun = (entry for entry in self._recorder.history if isinstance(entry, ToolBegan))
+        begun = (entry for entry in self.recorder.history if isinstance(entry, ToolBegan))
         return f"{sum((entry.tool, entry.arguments) == call for entry in begun)}x{digest(call)}"
 
     def _question(
         self, key: str, why: Literal["approval", "unknown", "repeat", "plan"], text: str
     ) -> Question:
-        who, version = self._specialist, self._tool.version.known
+        who, version = self.specialist, self.tool.version.known
         return Question(
-            key=key, why=why, text=text, step=self._step, specialist=who, version=version
+            key=key, why=why, text=text, step=self.step, specialist=who, version=version
         )
 
     def _again(self, call: Call, cause: str) -> Question:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
@@ -46,7 +47,10 @@ async def converse(
     system: str | None = None,
 ) -> str:
     """Run the loop to an answer. By default on the task's prompt, with the specialist's tools."""
-    return await _Loop(work, prompt or task_prompt(work), tools, output, system).run()
+    system = work.agent.specialist.instructions if system is None else system
+    tools = work.agent.tools if tools is None else tools
+    output = output or work.agent.specialist.output
+    return await _Loop(work, prompt or task_prompt(work), system, tools, output).run()
 
 
 async def consult(
@@ -67,21 +71,16 @@ async def consult(
     return await converse(work, prompt, tools=tools, output=output, system=system)
 
 
+@dataclass
 class _Loop:
-    def __init__(
-        self,
-        work: Work,
-        prompt: str,
-        tools: Sequence[Tool] | None,
-        output: type[BaseModel] | None,
-        system: str | None,
-    ) -> None:
-        self._work = work
-        self._prompt = prompt
-        self._system = work.agent.specialist.instructions if system is None else system
-        self._tools = work.agent.tools if tools is None else tools
-        self._output = output or work.agent.specialist.output
-        self._name = work.step("loop")[-6:]
+    work: Work
+    prompt: str
+    system: str
+    tools: Sequence[Tool]
+    output: type[BaseModel] | None
+
+    def __post_init__(self) -> None:
+        self._name = self.work.step("loop")[-6:]
         self._history: list[Message] = []
         self._summary = ""
         self._summarised: list[str] = []
@@ -89,11 +88,11 @@ class _Loop:
         self._seen: set[object] = set()
         self._repeats: Counter[object] = Counter()
         self._last_success: tuple[tuple[str, str], ToolResult] | None = None
-        self._must_read = work.agent.specialist.routine is None
+        self._must_read = self.work.agent.specialist.routine is None
 
     async def run(self) -> str:
-        work, max_steps = self._work, self._work.agent.settings.max_steps
-        schema = json_schema(self._output) if self._output else None
+        work, max_steps = self.work, self.work.agent.settings.max_steps
+        schema = json_schema(self.output) if self.output else None
         for turn in range(max_steps):
             step, choices = f"{self._name}-{turn}", self._choices(turn)
             await self._make_room(step)
@@ -113,7 +112,7 @@ class _Loop:
         raise Stop(Failed(reason=f"No answer within max_steps ({max_steps} model calls)."))
 
     def _offered(self) -> dict[str, Tool]:
-        work, brief = self._work, self._work.brief
+        work, brief = self.work, self.work.brief
         # A small model that is offered these calls them instead of doing its task.
         capable = not work.guided and brief.role == "work"
         applicable = (
@@ -122,7 +121,7 @@ class _Loop:
             (teamwork.change_plan, brief.may_replan and capable),
             (teamwork.read_more, work.parts.cut),
         )
-        offered = {tool.name: tool for tool in self._tools}
+        offered = {tool.name: tool for tool in self.tools}
         return offered | {t.name: t for t, on in applicable if on and t.name not in offered}
 
     def _choices(self, turn: int) -> tuple[str, ...]:
@@ -131,10 +130,10 @@ class _Loop:
             return (ANSWER,)
         if self._must_read and turn < _MAX_FORCED_READS:
             # With no files, Gavel's own tools may have nothing to read.
-            useful = (t for t in self._tools if self._work.workspace.files or not _is_built_in(t))
+            useful = (t for t in self.tools if self.work.workspace.files or not _is_built_in(t))
             if reading := tuple(t.name for t in useful if t.effect == "read" and not t.approval):
                 return reading
-        return (*(tool.name for tool in self._tools), teamwork.read_more.name, ANSWER)
+        return (*(tool.name for tool in self.tools), teamwork.read_more.name, ANSWER)
 
     def _schemas(self) -> list[ToolSchema]:
         return [tool.schema for tool in self._offered().values()]
@@ -142,28 +141,28 @@ class _Loop:
     def _messages(self, *more: str) -> list[Message]:
         summary = self._summary and f"Your work so far, summarised:\n{self._summary}"
         return [
-            Message(role="system", content=self._system),
-            Message(role="user", content=paragraphs(self._prompt, summary, *more)),
+            Message(role="system", content=self.system),
+            Message(role="user", content=paragraphs(self.prompt, summary, *more)),
             *self._history,
         ]
 
     def _request(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
         """With the notes that there are now, and word of what is shown in part."""
-        work = self._work
+        work = self.work
         notes = work.sibling_notes(room - size(self._messages()[:2], self._schemas()))
         return self._messages(notes.lstrip(), work.parts.for_model()), self._schemas()
 
     def _put(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
         messages, schemas = self._request(room)
         if size(messages, schemas) > room:
-            self._work.note_overflow(messages[1:], room - size(messages[:1], schemas))
+            self.work.note_overflow(messages[1:], room - size(messages[:1], schemas))
             notice = _TOO_LONG.format(size(messages, schemas), room)
-            messages[0] = Message(role="system", content=paragraphs(self._system, notice))
+            messages[0] = Message(role="system", content=paragraphs(self.system, notice))
         return messages, self._schemas()
 
     async def _make_room(self, step: str) -> None:
         """Replace the oldest turns with a summary, leaving room for several more."""
-        work = self._work
+        work = self.work
         room = min(work.room, work.model.room)
         if not (count := self._to_drop(step, room)):
             return
@@ -188,7 +187,7 @@ class _Loop:
 
     def _to_drop(self, step: str, room: int) -> int:
         """Notes and the known window change between holders, so a recorded choice stands."""
-        replayed = self._work.recorder.replayed
+        replayed = self.work.recorder.replayed
         for count in range(1, len(self._history) + 1):
             if replayed(f"{step}-summary{count}"):
                 return count
@@ -207,8 +206,8 @@ class _Loop:
                 "was run or kept. Reply again, shorter or in smaller pieces."
             )
         try:
-            if self._output:
-                self._output.model_validate_json(reply.message.content)
+            if self.output:
+                self.output.model_validate_json(reply.message.content)
         except ValidationError as error:
             return f"Your answer must be JSON of the given schema: {explain(error)}"
         return None
@@ -232,31 +231,31 @@ class _Loop:
             parts = tool.validate(json.loads(call.arguments))["tasks"]
             raise Stop(Split(tasks=tuple(part.spec() for part in parts)))
         if not result.failed and tool is teamwork.change_plan:
-            self._work.replan = tool.validate(json.loads(call.arguments))["reason"]
+            self.work.replan = tool.validate(json.loads(call.arguments))["reason"]
         if not result.failed and tool is teamwork.read_more:
             return self._read_on(call, result) + self._watch_for_loop(call, result)
         return self._shown(call, result) + self._watch_for_loop(call, result)
 
     async def _result(self, call: ToolCall, tool: Tool) -> ToolResult:
         last, same = self._last_success, _identity(call)
-        if last and last[0] == same and self._work.guided and tool.effect == "once":
+        if last and last[0] == same and self.work.guided and tool.effect == "once":
             # A small model copies its last call out of habit, not to have the effect twice.
             return last[1]
-        result = await run_tool(self._work, tool, call.id, call.arguments)
+        result = await run_tool(self.work, tool, call.id, call.arguments)
         self._last_success = None if result.failed else (same, result)
         self._must_read &= result.failed
         return result
 
     def _read_on(self, call: ToolCall, result: ToolResult) -> str:
         """Only a tool's result can be cited: the other texts are what models wrote."""
-        work, asked = self._work, teamwork.read_more.validate(json.loads(call.arguments))
+        work, asked = self.work, teamwork.read_more.validate(json.loads(call.arguments))
         name = asked["result"]
         work.parts.note_reading(name, asked.get("offset", 0), asked.get("find", ""), result.text)
         return self._as_evidence(call, result.text, citable=name[1:].isdecimal())
 
     def _shown(self, call: ToolCall, result: ToolResult) -> str:
         """Whole if it leaves half of the room that is still free."""
-        work = self._work
+        work = self.work
         text = whole = paragraphs(result.text, work.show(result.sources))
         if len(whole.encode(errors="replace")) > (work.room - size(self._messages())) // 2:
             text = excerpt(whole, min(work.room // 3, _MAX_EXCERPT_BYTES))
@@ -271,7 +270,7 @@ class _Loop:
         return text + notice or "(no output)"
 
     def _as_evidence(self, call: ToolCall, text: str, *, citable: bool) -> str:
-        work = self._work
+        work = self.work
         source = as_source(call.name, work.agent.redact.written(call.arguments), text)
         work.evidence.append(source)
         return (

@@ -1,6 +1,7 @@
 """The words that put a task to a model."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import TypeVar
 
@@ -59,37 +60,17 @@ def earlier_attempt(work: Work) -> str:
     """What was rejected and why, and what must not be done twice."""
     previous = work.previous
     said = (previous and previous.feedback) or work.brief.feedback
-    done = [
-        f"{entry.tool}({entry.arguments}) -> {entry.result.text}"
-        for entry in work.recorder.done_earlier.values()
-    ]
-
-    def shown(name: str, what: str, title: str, texts: Sequence[str], room: int) -> str:
-        text = work.parts.show(name, what, texts, room, Weight.AID)
-        return text and f"{title}:\n{text}"
-
+    calls = work.recorder.done_earlier.values()
+    shown = partial(work.parts.show, weight=Weight.AID)
+    answered = [work.quote(previous)] if previous else []
+    answer = shown("earlier", "the earlier answer", answered, work.room // 6)
+    why = shown("feedback", "why it was rejected", [f"- {each}" for each in said], work.room // 4)
+    results = [f"- {call.tool}({call.arguments}) -> {call.result.text}" for call in calls]
+    done = shown("done", "what is already done", results, work.room // 6)
     return paragraphs(
-        shown(
-            "earlier",
-            "the earlier answer",
-            "An earlier attempt answered",
-            [work.quote(previous)] if previous else [],
-            work.room // 6,
-        ),
-        shown(
-            "feedback",
-            "why it was rejected",
-            "The earlier attempt was rejected. Put this right",
-            [f"- {reason}" for reason in said],
-            work.room // 4,
-        ),
-        shown(
-            "done",
-            "what is already done",
-            "Already done, and not to be done again",
-            [f"- {call}" for call in done],
-            work.room // 6,
-        ),
+        answer and f"An earlier attempt answered:\n{answer}",
+        why and f"The earlier attempt was rejected. Put this right:\n{why}",
+        done and f"Already done, and not to be done again:\n{done}",
     )
 
 

@@ -87,6 +87,9 @@ class Resources:
         return make_embedder(self.config.memory, self.cache, self.environ)
 
     async def close(self) -> None:
-        embedder = self._embedder if self._memory or self._library else None
-        for part in filter(None, (self._web, self._memory, embedder)):
-            await part.close()
+        if self._web:
+            await self._web.close()
+        if self._memory:
+            await self._memory.close()
+        if (self._memory or self._library) and self._embedder:
+            await self._embedder.close()

@@ -7,6 +7,7 @@ and is given the recorded results, so its steps must depend only on those, the b
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -61,29 +62,22 @@ def transcript(messages: Sequence[Message]) -> list[str]:
     ]
 
 
+@dataclass(eq=False, repr=False)
 class Work(Given):
-    def __init__(
-        self,
-        agent: Agent,
-        award: Award,
-        line: AwardLine,
-        board: SharedBoard,
-        workspace: Workspace,
-        recorder: Recorder,
-        terms: Claimed,
-    ) -> None:
-        self.agent = agent
-        self.award = award
-        self.brief = award.brief
-        self.line = line
-        self.board = board
-        self.workspace = workspace
-        self.recorder = recorder
-        self.guided = terms.guided
+    agent: Agent
+    award: Award
+    line: AwardLine
+    board: SharedBoard
+    workspace: Workspace
+    recorder: Recorder
+    terms: Claimed
+
+    def __post_init__(self) -> None:
+        self.brief = self.award.brief
+        self.guided = self.terms.guided
         """Whether the model needs small steps, with its retrieval done for it."""
-        self.room = terms.room
+        self.room = self.terms.room
         """How many bytes of prompt fit the model's window."""
-        self._output_tokens = terms.output_tokens
         self.needs: dict[str, Product] = {}
         self.previous: Product | None = None
         self.number = Numbering()
@@ -102,7 +96,7 @@ class Work(Given):
     @property
     def output_tokens(self) -> int:
         """The output cap to divide work by: the first holder's, like `room`."""
-        return self._output_tokens or self.model.max_output_tokens
+        return self.terms.output_tokens or self.model.max_output_tokens
 
     def step(self, kind: str, *content: object) -> str:
         """A name that is the same whenever the attempt comes to this point."""

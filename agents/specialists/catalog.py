@@ -13,12 +13,17 @@ from typing import NamedTuple
 from gavel.agents.runtime.agent import settings_of
 from gavel.agents.runtime.recorder import digest
 from gavel.agents.runtime.specialist import Specialist
-from gavel.agents.specialists.built_in import BUILT_IN
+from gavel.agents.specialists.coder import coder
+from gavel.agents.specialists.critic import critic
+from gavel.agents.specialists.planner import planner
 from gavel.agents.specialists.plugin_code import importing
+from gavel.agents.specialists.researcher import researcher
+from gavel.agents.specialists.writer import writer
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 
+BUILT_IN = (planner, researcher, coder, writer, critic)
 ENTRY_POINTS = "gavel.specialists"
 
 

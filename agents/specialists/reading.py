@@ -18,9 +18,9 @@ from gavel.agents.tools.documents import (
 from gavel.agents.tools.running import use_tool
 from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
-from gavel.protocols import steps, subjects
 from gavel.protocols.award import INHERITED
 from gavel.protocols.product import Coverage, Finding, Source
+from gavel.protocols.steps import Replied, ToolEnded
 
 AFFORDABLE_BYTES = 200_000
 """Up to this size the documents are read whole, whatever the window and the task's wording."""
@@ -135,13 +135,9 @@ async def _chosen(work: Work, documents: Documents) -> list[Source]:
         return await passages(work, search_documents, query=query, limit=_HITS)
     found = []
     limit = max(budget // len(documents) // _PASSAGE_BYTES, 2)
+    limit = limit if everything else min(limit, _HITS)
     for path in documents:
-        arguments = {
-            "query": query,
-            "path": path,
-            "limit": limit if everything else min(limit, _HITS),
-        }
-        hits = await passages(work, search_documents, **arguments)
+        hits = await passages(work, search_documents, query=query, path=path, limit=limit)
         found += hits or await passages(work, read_documents, path=path, count=1)
     return found
 
@@ -184,11 +180,9 @@ async def remember(work: Work) -> Remembered:
 
 async def _should_recall(work: Work) -> bool:
     """An empty memory costs no step. A successor does as was done, whatever memory holds now."""
-    resources, goal = work.agent.resources, work.award.goal
-    for award in work.brief.resumes:
-        for entry in steps.entries(await resources.journal.read(subjects.steps(goal, award))):
-            if isinstance(entry, steps.ToolEnded) and entry.tool == recall.name:
-                return True
-            if isinstance(entry, steps.Replied) and not work.guided:
-                return False
-    return await resources.remembers(goal, work.brief.space)
+    for entry in work.recorder.resumed:
+        if isinstance(entry, ToolEnded) and entry.tool == recall.name:
+            return True
+        if isinstance(entry, Replied) and not work.guided:
+            return False
+    return await work.agent.resources.remembers(work.award.goal, work.brief.space)

@@ -36,7 +36,7 @@ async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolRes
     except Exception as error:
         text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
         return recorded or ToolResult(text=text, failed=True)
-    use = Use(work.award, work.agent.specialist.name, work.recorder, tool, step)
+    use = Use(work.brief, work.agent.specialist.name, work.recorder, tool, step)
     valid = json.loads(to_json(keywords, fallback=str))
     validated = _call(work, tool, valid)
     # Logs of 0.1.0 have every call in its validated form.

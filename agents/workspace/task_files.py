@@ -32,7 +32,8 @@ class Workspace:
     def __init__(self, store: FileStore, goal: str, root: Path, inputs: Mapping[str, Blob]) -> None:
         self.inputs = inputs
         self._store, self._goal, self._root = store, goal, root
-        self._files = inputs
+        self.files = inputs
+        """The listing as of the last `write`, `restore` or `collect`."""
         self._folder: Path | None = None
         self._unwritten: Changes = {}
         self._uncollected: Changes = {}
@@ -41,19 +42,14 @@ class Workspace:
         self._stamps: dict[str, _Stamp] = {}
         self._lock = asyncio.Lock()
 
-    @property
-    def files(self) -> Mapping[str, Blob]:
-        """The listing as of the last `write`, `restore` or `collect`."""
-        return self._files
-
     def fresh(self) -> "Workspace":
         """Another workspace, of the inputs alone."""
         return Workspace(self._store, self._goal, self._root, self.inputs)
 
     async def read(self, path: str) -> bytes:
-        if path not in self._files:
+        if path not in self.files:
             raise InputError(f"There is no file {path}.")
-        return await self._store.get(self._goal, self._files[path], path)
+        return await self._store.get(self._goal, self.files[path], path)
 
     async def write(self, path: str, content: bytes) -> None:
         """Change a file without touching the disk. The next `collect` lists it."""
@@ -64,7 +60,7 @@ class Workspace:
             raise InputError(
                 f"A name may have {_MAX_NAME_BYTES} bytes, and a path {_MAX_PATH_BYTES}."
             )
-        others = {other: blob.size for other, blob in self._files.items() if other != path}
+        others = {other: blob.size for other, blob in self.files.items() if other != path}
         for other in others:
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise InputError(f"{path} cannot be a file, because {other} is one.")
@@ -82,7 +78,7 @@ class Workspace:
         async with self._lock:
             if self._folder is None:
                 self._folder = await asyncio.to_thread(_new_folder, self._root)
-                self._unwritten = dict(self._files)
+                self._unwritten = dict(self.files)
             while self._unwritten:
                 await self._write_out(self._folder)
             return self._folder
@@ -109,13 +105,13 @@ class Workspace:
 
     def _mode(self, path: str) -> int | None:
         """A file keeps its mode, however it is rewritten."""
-        old = self._files.get(path) or self.inputs.get(path)
+        old = self.files.get(path) or self.inputs.get(path)
         return old.mode if old else None
 
     def _note(self, changes: Changes) -> None:
         if changes:
-            listing = {**self._files, **changes}
-            self._files = {path: blob for path, blob in listing.items() if blob is not None}
+            listing = {**self.files, **changes}
+            self.files = {path: blob for path, blob in listing.items() if blob is not None}
 
     async def _write_out(self, folder: Path) -> None:
         # Deletions go first, since a file may give way to a folder of the same name.
@@ -133,15 +129,15 @@ class Workspace:
 
     def _compare(self, folder: Path) -> tuple[dict[str, _Stamp], Changes]:
         settled_ns = time.time_ns() - _SETTLED_NS
-        found, self.links = _survey(folder, self._files)
-        changes: Changes = dict.fromkeys(self._files.keys() - found.keys())
+        found, self.links = _survey(folder, self.files)
+        changes: Changes = dict.fromkeys(self.files.keys() - found.keys())
         stamps = {}
         for path, status in found.items():
             stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
             if self._stamps.get(path) != stamp:
                 content = _read_regular(folder / path)
                 blob = Blob(sha256(content).hexdigest(), len(content), self._mode(path))
-                if blob != self._files.get(path):
+                if blob != self.files.get(path):
                     changes[path] = blob._replace(mode=blob.mode or _chosen_mode(status))
             if status.st_ctime_ns < settled_ns:
                 stamps[path] = stamp

@@ -96,7 +96,7 @@ async def search(
     found = [(spaces.space, record) for record in records]
     if earlier := spaces.before_projects:
         # They may be another project's, so this one's endpoints must not see them.
-        older = await index.on_this_machine().search(earlier, query, limit, meter)
+        older = await index.on_this_machine().search(earlier, query, limit, meter, progress)
         found += [(earlier, record) for record in older.records]
     return _findings(spaces, found[:limit], limit, warning)
 

@@ -22,7 +22,7 @@ from support.stack import attached, pid_of, survivors
 
 PLUGIN = '''
 from gavel import Specialist, tool
-from gavel.agents.specialists.built_in import BUILT_IN
+from gavel.agents.specialists.catalog import BUILT_IN
 
 print("noise from a plugin")
 TOOLS = {tool.name: tool for specialist in BUILT_IN for tool in specialist.tools}

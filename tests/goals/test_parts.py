@@ -7,7 +7,7 @@ import pytest
 
 from gavel import tool
 from gavel.agents.runtime.parts import Part, Weight
-from gavel.agents.specialists.built_in import researcher
+from gavel.agents.specialists.researcher import researcher
 from support.endpoint import Endpoint, calls, error, in_turn
 from support.goals import task, task_of, worker
 from support.solo import asks_for

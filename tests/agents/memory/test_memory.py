@@ -20,7 +20,7 @@ from gavel.agents.memory.upkeep import keep_swept
 from gavel.agents.memory.weaviate import WeaviateIndex
 from gavel.agents.runtime.agent import open_agent
 from gavel.agents.runtime.resources import Resources
-from gavel.agents.specialists.built_in import researcher
+from gavel.agents.specialists.researcher import researcher
 from gavel.protocols import subjects
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
@@ -83,12 +83,12 @@ def embedder():
 
 @pytest.fixture
 async def memory(link, config, tmp_path, embedder):
-    async with closing(Memory(link.journal, config, tmp_path, embedder)) as made:
+    async with closing(Memory(link.journal, config, tmp_path, embedder, os.environ)) as made:
         yield made
 
 
 async def claims(memory, query, space=SPACE, limit=5):
-    records, warning = await memory.recall(space, query, limit, Tab(), APRIL)
+    records, warning = await memory.recall(space, query, limit, Tab(), APRIL, print)
     assert warning is None
     return [record.finding.claim for record in records]
 
@@ -116,7 +116,7 @@ async def test_a_later_goal_recalls_what_is_relevant_with_its_source(link, memor
     assert embedder.texts == []
 
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT, CATS, KEYS], "g1", MARCH)
-    (found,), _ = await memory.recall(SPACE, "kittens welcome", 5, Tab(), APRIL)
+    (found,), _ = await memory.recall(SPACE, "kittens welcome", 5, Tab(), APRIL, print)
     assert found.finding.source.label == "lease.pdf, page 2, recalled, read on 2026-03-01"
     assert found.finding.source.id == CATS.source.id
     assert await claims(memory, "What is the rent?") == [RENT.claim]
@@ -128,15 +128,15 @@ async def test_a_later_goal_recalls_what_is_relevant_with_its_source(link, memor
 async def test_recalls_are_counted_and_searches_are_not(link, memory):
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT], "g1", MARCH)
     await asyncio.gather(*(claims(memory, "rent") for _ in range(3)))
-    await memory.search(SPACE, "rent", 5, Tab())
-    (record,), _ = await memory.search(SPACE, "rent", 5, Tab())
+    await memory.search(SPACE, "rent", 5, Tab(), print)
+    (record,), _ = await memory.search(SPACE, "rent", 5, Tab(), print)
     assert (record.recalls, record.recalled_at) == (3, APRIL)
 
 
 async def test_the_forgotten_stay_forgotten(link, memory):
     other = finding("Rent rises yearly with inflation")
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT, other], "g1", MARCH)
-    (recalled,), _ = await memory.recall(SPACE, "monthly rent", 1, Tab(), APRIL)
+    (recalled,), _ = await memory.recall(SPACE, "monthly rent", 1, Tab(), APRIL, print)
     assert await store.forget(link.journal, SPACE, ids=[store.record_id(RENT)]) == 1
 
     await store.count_recall(link.journal, SPACE, store.record_id(RENT), APRIL)
@@ -147,7 +147,7 @@ async def test_the_forgotten_stay_forgotten(link, memory):
 async def test_without_embeddings_keywords_recall_and_vectors_follow(link, memory, embedder):
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT, CATS], "g1", MARCH)
     embedder.is_down = True
-    (found,), warning = await memory.recall(SPACE, "monthly rent", 5, Tab(), APRIL)
+    (found,), warning = await memory.recall(SPACE, "monthly rent", 5, Tab(), APRIL, print)
     assert found.finding.claim == RENT.claim
     assert "keywords only" in warning
     embedder.is_down = False
@@ -175,7 +175,7 @@ async def test_at_the_cap_the_least_recalled_goes_and_a_newcomer_stays(link):
 
 
 async def test_forgetting_by_goal_or_space_reaches_the_index_file(link, tmp_path):
-    journal, memory = link.journal, Memory(link.journal, DEFAULTS, tmp_path, None)
+    journal, memory = link.journal, Memory(link.journal, DEFAULTS, tmp_path, None, {})
     await store.remember(journal, DEFAULTS, SPACE, [RENT], "g1", MARCH)
     await store.remember(journal, DEFAULTS, SPACE, [CATS, KEYS], "g2", MARCH)
     await store.remember(journal, DEFAULTS, "other", [RENT], "g1", MARCH)
@@ -226,11 +226,11 @@ async def test_a_damaged_record_is_passed_over_and_a_newer_one_refused(link, tmp
     token = store.space_token(SPACE)
     await link.journal.append(subjects.memory(token, "bad"), b"\xc1", after=None)
     await store.remember(link.journal, DEFAULTS, SPACE, [RENT], "g1", MARCH)
-    memory = Memory(link.journal, DEFAULTS, tmp_path, None)
+    memory = Memory(link.journal, DEFAULTS, tmp_path, None, {})
     assert await claims(memory, "rent") == [RENT.claim]
 
     await link.journal.append(subjects.memory(token, "new"), msgpack.packb([99, {}]), after=None)
-    assert "Upgrade Gavel" in (await memory.recall(SPACE, "rent", 5, Tab(), APRIL)).warning
+    assert "Upgrade Gavel" in (await memory.recall(SPACE, "rent", 5, Tab(), APRIL, print)).warning
     with pytest.raises(NewerFormatError):
         await store.remember(link.journal, DEFAULTS, SPACE, [CATS], "g2", MARCH)
 
@@ -246,12 +246,12 @@ async def test_a_goal_goes_on_while_weaviate_is_down_and_after_it_lost_all(
         assert await claims(memory, "rent") == [RENT.claim]
         assert stand_in.keys == {"Bearer hush"}
         stand_in.collections.clear()
-        assert (await memory.recall(SPACE, "rent", 5, Tab(), APRIL)).warning
+        assert (await memory.recall(SPACE, "rent", 5, Tab(), APRIL, print)).warning
         assert await claims(memory, "rent") == [RENT.claim]
 
         await stand_in.grpc.stop(None)
         monkeypatch.setattr("gavel.agents.memory.weaviate._CALL_SECONDS", 0.3)
-        findings, warning = await memory.recall(SPACE, "rent", 5, Tab(), APRIL)
+        findings, warning = await memory.recall(SPACE, "rent", 5, Tab(), APRIL, print)
     assert findings == []
     assert warning.startswith("Long-term memory was not searched. Weaviate at 127.0.0.1")
 

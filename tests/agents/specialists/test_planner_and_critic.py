@@ -2,7 +2,9 @@
 
 import pytest
 
-from gavel.agents.specialists.built_in import critic, planner, writer
+from gavel.agents.specialists.critic import critic
+from gavel.agents.specialists.planner import planner
+from gavel.agents.specialists.writer import writer
 from gavel.protocols.goal import Check
 from gavel.protocols.plan import Plan, Verdict
 from support.endpoint import Endpoint, calls, in_turn

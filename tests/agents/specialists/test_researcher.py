@@ -10,7 +10,8 @@ from aiohttp import web as http
 from aiohttp.test_utils import TestServer as Server
 
 from gavel.agents.memory import store
-from gavel.agents.specialists.built_in import researcher, writer
+from gavel.agents.specialists.researcher import researcher
+from gavel.agents.specialists.writer import writer
 from gavel.protocols.goal import Check
 from support.documents import pdf
 from support.endpoint import Endpoint, Says, calls, in_turn
