@@ -1,31 +1,39 @@
-"""From the loop's request to what is sent, and from what comes back to the loop's message."""
+"""From the loop's request to what is sent, and from what comes back to the loop's message.
 
+A model without native calls gets JSON mode: its tools as a constraining schema and a short prompt.
+"""
+
+from collections.abc import Sequence
 from hashlib import blake2b
+from typing import Any
 
-from gavel.agents.models import guided
 from gavel.agents.models.apis.dialect import Dialect, Incoming, Outgoing
 from gavel.agents.models.parsing import (
     TextCall,
+    call_of,
     calls_in_text,
     clean,
     clean_json,
     compact,
     find_json,
     object_of,
+    parsed,
     without_reasoning,
 )
-from gavel.protocols.chat import Message, Request, ToolCall
+from gavel.protocols.chat import ANSWER, Message, Request, ToolCall, ToolSchema
+
+Schema = dict[str, Any]
 
 
 def outgoing_of(request: Request, dialect: Dialect, model: str, cap: int, author: str) -> Outgoing:
     messages, tools, schema = request.messages, request.tools, request.answer_schema
     if not dialect.native_tools:
-        messages = guided.as_plain_chat(messages)
+        messages = _as_plain_chat(messages)
     if tools and not dialect.native_tools:
-        messages = guided.instructed(messages, guided.step_prompt(request))
-        tools, schema = (), guided.step_schema(request)
+        messages = _instructed(messages, _step_prompt(request))
+        tools, schema = (), _step_schema(request)
     elif schema is not None and (tools or dialect.schema_in_prompt):
-        messages = guided.instructed(messages, guided.answer_prompt(schema))
+        messages = _instructed(messages, _answer_prompt(schema))
     return Outgoing(
         model=model,
         dialect=dialect,
@@ -44,7 +52,7 @@ def message_of(incoming: Incoming, request: Request, sent: Outgoing) -> Message:
     if incoming.cut_off:
         return Message(role="assistant", content=text)
     if request.tools and not calls:
-        read = _read_native if sent.dialect.native_tools else guided.read_step
+        read = _read_native if sent.dialect.native_tools else _read_step
         text, calls = read(text, request)
     if request.answer_schema is not None and not calls:
         text = clean_json(find_json(text, request.answer_schema.get("required", ())) or text)
@@ -75,3 +83,120 @@ def _read_native(text: str, request: Request) -> tuple[str, list[TextCall]]:
 def _call_id(step: str, position: int) -> str:
     """Nine letters and digits, the only form that Mistral accepts."""
     return blake2b(f"{step}/{position}".encode(), digest_size=5).hexdigest()[:9]
+
+
+def _step_schema(request: Request) -> Schema:
+    """One call or the answer. The name comes first, so the model chooses before it fills in."""
+    definitions: Schema = {}
+    choices = []
+    allowed = request.choices or (ANSWER, *(tool.name for tool in request.tools))
+    for tool in (tool for tool in request.tools if tool.name in allowed):
+        arguments = _embed({"type": "object", **tool.parameters}, f"{tool.name}_", definitions)
+        choices.append(_exactly({"tool": {"enum": [tool.name]}, "arguments": arguments}))
+    if ANSWER in allowed:
+        answer = _embed(request.answer_schema or {"type": "string"}, "answer_", definitions)
+        choices.append(_exactly({"answer": answer}))
+    return {"anyOf": choices, "$defs": definitions} if definitions else {"anyOf": choices}
+
+
+def _step_prompt(request: Request) -> str:
+    lines = ["Tools:", *map(_describe, request.tools), ""]
+    lines.append('To use a tool, reply {"tool": "NAME", "arguments": {...}}.')
+    if request.answer_schema is None:
+        lines.append('To finish, reply {"answer": "..."}.')
+    else:
+        schema = compact(request.answer_schema)
+        lines.append(f'To finish, reply {{"answer": VALUE}}, with VALUE in this schema: {schema}')
+    return "\n".join(lines)
+
+
+def _answer_prompt(schema: Schema) -> str:
+    return f"Give your final answer as JSON only, in this schema: {compact(schema)}"
+
+
+def _instructed(messages: Sequence[Message], prompt: str) -> tuple[Message, ...]:
+    """Add to the system message, since many chat templates allow only one."""
+    if messages and messages[0].role == "system":
+        return (Message(role="system", content=f"{messages[0].content}\n\n{prompt}"), *messages[1:])
+    return (Message(role="system", content=prompt), *messages)
+
+
+def _as_plain_chat(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Calls and results as text, in the alternating roles that strict chat templates demand."""
+    names = {call.id: call.name for message in messages for call in message.tool_calls}
+    plain: list[Message] = []
+    for message in messages:
+        if message.role == "tool":
+            name = names.get(message.tool_call_id, "the tool")
+            message = Message(role="user", content=f"Result of {name}:\n{message.content}")
+        elif message.tool_calls:
+            lines = [
+                f'{{"tool": {compact(call.name)}, "arguments": {call.arguments}}}'
+                for call in message.tool_calls
+            ]
+            message = Message(role="assistant", content="\n".join(lines))
+        if plain and plain[-1].role == message.role:
+            joined = f"{plain.pop().content}\n\n{message.content}"
+            message = Message(role=message.role, content=joined)
+        plain.append(message)
+    return tuple(plain)
+
+
+def _read_step(text: str, request: Request) -> tuple[str, list[TextCall]]:
+    """The answer or the calls. Text that is neither, from an unconstrained model, is the answer."""
+    if calls := calls_in_text(text):
+        return "", calls
+    found = find_json(text) or ""
+    step = object_of(parsed(found))
+    # Here a call is the reply that was asked for, so a sentence may lead up to it.
+    if (
+        "tool" in step
+        and step.keys() <= {"tool", "arguments"}
+        and text.rstrip("`\n ").endswith(found)
+    ):
+        return "", [call_of(step["tool"], step.get("arguments"))]
+    if step.keys() != {"answer"}:
+        return text, []
+    answer = step["answer"]
+    if request.answer_schema is None and isinstance(answer, str | None):
+        return clean(answer or ""), []
+    return compact(answer), []
+
+
+def _exactly(properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _embed(schema: Schema, prefix: str, definitions: Schema) -> Schema:
+    """References resolve from the root, so definitions move there under names that cannot clash."""
+    text = compact(schema)
+    for section in ("$defs", "definitions"):
+        text = text.replace(f'"$ref":"#/{section}/', f'"$ref":"#/$defs/{prefix}')
+    embedded = object_of(parsed(text))
+    for section in ("$defs", "definitions"):
+        for name, definition in embedded.pop(section, {}).items():
+            definitions[prefix + name] = definition
+    return embedded
+
+
+def _describe(tool: ToolSchema) -> str:
+    required = tool.parameters.get("required", ())
+    parameters = ", ".join(
+        f"{name}{'' if name in required else '?'}: {_kind(object_of(schema))}"
+        for name, schema in object_of(tool.parameters.get("properties")).items()
+    )
+    definitions = tool.parameters.get("$defs")
+    types = f" $defs: {compact(definitions)}" if definitions else ""
+    return f"- {tool.name}({parameters}): {' '.join(tool.description.split())}{types}"
+
+
+def _kind(schema: Schema) -> str:
+    """A plain type by its name, and anything richer by its schema."""
+    shape = {key: schema[key] for key in schema if key not in ("title", "description", "default")}
+    kind = str(shape["type"]) if shape.keys() == {"type"} else compact(shape)
+    return f"{kind} ({schema['description']})" if "description" in schema else kind

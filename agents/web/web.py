@@ -1,21 +1,36 @@
-"""An agent's access to the web. It opens nothing until it is used."""
+"""An agent's access to the web: the hits of a search, and the passages of a page."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import json
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
 
+import trafilatura
+
+from gavel.agents.documents.passages import read_passages
+from gavel.agents.documents.text import UnreadableError, declared_in_html, decode
 from gavel.agents.tools.tool import invoke
-from gavel.agents.web.download import Downloader, parse_url
-from gavel.agents.web.extraction import read_page
-from gavel.agents.web.search import Hit, search_ddgs, search_searxng
+from gavel.agents.web.addresses import in_domains
+from gavel.agents.web.download import Download, Downloader, parse_url
 from gavel.protocols.config.web import WebConfig
-from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.errors import GavelError, InputError, UnavailableError
 from gavel.protocols.product import Source
 
 MAX_QUERY_CHARS = 500
 _HITS = 8
 # Engines may ignore `site:`, so more are asked for where some will be left out.
 _HITS_TO_FILTER = 30
+# The user named the instance, which is usually on a private address.
+_SEARXNG_RULES = WebConfig(allowed_networks=("0.0.0.0/0", "::/0"), max_redirects=0)
+_HTML = ("text/html", "application/xhtml+xml")
+_NAMES = {"text/csv": "page.csv", "text/markdown": "page.md", "application/json": "page.json"}
+
+
+class Hit(NamedTuple):
+    title: str
+    url: str
+    snippet: str
 
 
 class Web:
@@ -23,7 +38,8 @@ class Web:
 
     def __init__(self, config: WebConfig) -> None:
         self._config = config
-        self._downloaders: dict[WebConfig, Downloader] = {}
+        self._pages = Downloader(config)
+        self._searxng = Downloader(_SEARXNG_RULES)
 
     async def search(self, query: str) -> list[Hit]:
         query = " ".join(query.split())
@@ -34,30 +50,23 @@ class Web:
             query += " " + " OR ".join(f"site:{domain}" for domain in domains)
         async with self._in_time("The search"):
             if config.searxng_url:
-                # The user named the instance, which is usually on a private address.
-                trusted = WebConfig(allowed_networks=("0.0.0.0/0", "::/0"), max_redirects=0)
-                hits = await search_searxng(query, self._downloader(trusted), config)
+                hits = await _search_searxng(query, self._searxng, config)
             else:
                 count = _HITS_TO_FILTER if domains else _HITS
-                hits = await invoke(search_ddgs, query, count, config)
+                hits = await invoke(_search_ddgs, query, count, config)
         return hits[:_HITS]
 
     async def fetch(self, url: str, *, whole: bool = False) -> list[Source]:
         """Of an HTML page only the main text is read, unless it is wanted `whole`."""
         target = parse_url(url)
         async with self._in_time(f"Fetching {target}"):
-            download = await self._downloader(self._config).get(target)
-            passages: list[Source] = await invoke(read_page, download, whole)
+            download = await self._pages.get(target)
+            passages: list[Source] = await invoke(_read_page, download, whole)
         return passages
 
     async def close(self) -> None:
-        while self._downloaders:
-            await self._downloaders.popitem()[1].close()
-
-    def _downloader(self, rules: WebConfig) -> Downloader:
-        if rules not in self._downloaders:
-            self._downloaders[rules] = Downloader(rules)
-        return self._downloaders[rules]
+        await self._pages.close()
+        await self._searxng.close()
 
     @asynccontextmanager
     async def _in_time(self, what: str) -> AsyncIterator[None]:
@@ -69,3 +78,87 @@ class Web:
             raise UnavailableError(
                 f"{what} took longer than web.timeout_seconds = {seconds:g}."
             ) from None
+
+
+def _search_ddgs(query: str, count: int, config: WebConfig) -> list[Hit]:
+    """Blocks."""
+    import ddgs
+    from ddgs.exceptions import DDGSException
+
+    # It asks one engine after another, and gives each this long.
+    engine_seconds = max(1, int(config.timeout_seconds / 4))
+    try:
+        rows = ddgs.DDGS(timeout=engine_seconds).text(query, max_results=count)
+    except DDGSException as error:
+        if "no results" in str(error).lower():
+            return []
+        raise UnavailableError(f"The web search failed: {str(error)[:200]}") from None
+    return _hits(rows, "href", "body", config)
+
+
+async def _search_searxng(query: str, downloader: Downloader, config: WebConfig) -> list[Hit]:
+    base = parse_url(str(config.searxng_url))
+    path = base.path.rstrip("/").removesuffix("/search") + "/search"
+    url = base.with_path(path, keep_query=True).update_query(q=query, format="json")
+    try:
+        reply = json.loads((await downloader.get(url)).body)
+        return _hits(reply["results"], "url", "content", config)
+    except (GavelError, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = error if isinstance(error, GavelError) else "Its reply is not a list of results."
+        raise UnavailableError(
+            f"The search through SearXNG failed. {cause} Check web.searxng_url, and that "
+            "`search.formats` in the instance's settings includes json."
+        ) from None
+
+
+def _hits(
+    rows: Iterable[Mapping[str, Any]], url_key: str, snippet_key: str, config: WebConfig
+) -> list[Hit]:
+    hits: dict[str, Hit] = {}
+    for row in rows:
+        try:
+            url = parse_url(str(row.get(url_key)))
+        except InputError:
+            continue
+        if in_domains(url, config.allowed_domains):
+            title, snippet = _line(row.get("title"), 200), _line(row.get(snippet_key), 500)
+            hits.setdefault(str(url), Hit(title, str(url), snippet))
+    return list(hits.values())
+
+
+def _line(value: object, max_chars: int) -> str:
+    return " ".join(str(value or "").split())[:max_chars]
+
+
+def _read_page(download: Download, whole: bool) -> list[Source]:
+    """Blocks. Each passage's origin is the address after redirects."""
+    url = str(download.url)
+    try:
+        passages = _passages(download, whole)
+    except UnreadableError as error:
+        raise InputError(f"{url} cannot be read: {error}.") from None
+    return [passage.model_copy(update={"origin": url}) for passage in passages]
+
+
+def _passages(download: Download, whole: bool) -> list[Source]:
+    body, kind = download.body, download.media_type
+    # Servers often give a wrong type, so the first bytes have their say.
+    if body.startswith((b"%PDF-", b"PK\x03\x04")):
+        return read_passages("document", body)
+    text = decode(body, download.charset or declared_in_html(body))
+    if kind in _HTML or text[:200].lstrip().lower().startswith(("<!doctype html", "<html")):
+        return read_passages("page.html", text.encode()) if whole else _main_text(text)
+    return read_passages(_NAMES.get(kind, download.url.name), text.encode())
+
+
+def _main_text(html: str) -> list[Source]:
+    main = trafilatura.extract(
+        html,
+        output_format="markdown",
+        include_comments=False,
+        favor_recall=True,
+        # On a short page it would fall back to all the text, menus included.
+        prune_xpath=["//nav", "//body/footer"],
+    )
+    # It finds no main text in a very short page, where all that is visible is the point.
+    return read_passages("page.md" if main else "page.html", (main or html).encode())

@@ -14,8 +14,7 @@ from pydantic import ValidationError
 from yarl import URL
 
 from gavel.agents.web.addresses import in_domains, may_connect
-from gavel.agents.web.search import Hit
-from gavel.agents.web.web import Web
+from gavel.agents.web.web import Hit, Web
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
 from support.documents import pdf
