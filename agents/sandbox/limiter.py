@@ -34,11 +34,11 @@ class Confined(NamedTuple):
     folder: str
     scratch: str
     timeout_seconds: float
-    memory_bytes: int
+    memory_mb: int
     processes: int
-    file_bytes: int
-    disk_bytes: int
-    output_bytes: int
+    file_mb: int
+    disk_mb: int
+    output_kb: int
 
 
 def _pids() -> set[int]:
@@ -82,7 +82,7 @@ class Gauges:
         self._deadline = time.monotonic() + order.timeout_seconds
         self._descendants = Descendants()
         self._free_bytes = self._free()
-        self._room_bytes = order.disk_bytes
+        self._room_bytes = order.disk_mb << 20
 
     def passed_cap(self) -> str | None:
         if time.monotonic() > self._deadline:
@@ -93,7 +93,7 @@ class Gauges:
             memory_kb += sum(status.get(key, 0) for key in (b"RssAnon:", b"RssShmem:", b"VmSwap:"))
             if threads > self._order.processes:
                 return "processes"
-            if memory_kb * 1024 > self._order.memory_bytes:
+            if memory_kb > self._order.memory_mb << 10:
                 return "memory"
         return "disk" if self._disk_is_over() else None
 
@@ -111,7 +111,7 @@ class Gauges:
                 for name in names:
                     with contextlib.suppress(OSError):
                         used += Path(parent, name).lstat().st_blocks * 512
-        self._free_bytes, self._room_bytes = free, self._order.disk_bytes - used
+        self._free_bytes, self._room_bytes = free, (self._order.disk_mb << 20) - used
         return self._room_bytes < 0
 
 
@@ -124,7 +124,7 @@ def _become_command(order: Confined, output: int) -> NoReturn:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         # The limiter and the agent's heartbeats must win the processor.
         os.nice(10)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (order.file_bytes, order.file_bytes))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (order.file_mb << 20, order.file_mb << 20))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -156,7 +156,7 @@ def _watch(order: Confined, child: int, gauges: Gauges, pipe: int, output: bytea
             output += chunk
             if not chunk:
                 watched.remove(pipe)
-        if len(output) > order.output_bytes:
+        if len(output) > order.output_kb << 10:
             return "output"
         if time.monotonic() - measured >= POLL_SECONDS:
             if cap := gauges.passed_cap():
@@ -208,12 +208,13 @@ def main(order: Confined) -> None:
         remove_tree(order.scratch)
     while select.select([pipe], [], [], 0)[0] and (chunk := os.read(pipe, 1 << 16)):
         output += chunk
-        if len(output) > order.output_bytes:
+        if len(output) > order.output_kb << 10:
             cap = cap or "output"
             break
     if code == 128 + signal.SIGXFSZ:
         cap = cap or "file size"
-    sys.stdout.buffer.write(json.dumps([code, cap]).encode() + b"\n" + output[: order.output_bytes])
+    del output[order.output_kb << 10 :]
+    sys.stdout.buffer.write(json.dumps([code, cap]).encode() + b"\n" + output)
 
 
 if __name__ == "__main__":

@@ -96,19 +96,8 @@ class Sandbox(ABC):
         return Ran(code or 1, f"{output}\nStopped at the cap on {cap} ({limit}).".lstrip())
 
     def _order(self, argv: list[str], env: dict[str, str], folder: Path, scratch: Path) -> str:
-        caps = self.config
-        order = limiter.Confined(
-            argv=argv,
-            env=_ENVIRONMENT | env,
-            folder=str(folder),
-            scratch=str(scratch),
-            timeout_seconds=caps.timeout_seconds,
-            memory_bytes=caps.memory_mb << 20,
-            processes=caps.processes,
-            file_bytes=caps.file_mb << 20,
-            disk_bytes=caps.disk_mb << 20,
-            output_bytes=caps.output_kb << 10,
-        )
+        caps = self.config.model_dump(include=set(_SETTINGS.values()))
+        order = limiter.Confined(argv, _ENVIRONMENT | env, str(folder), str(scratch), **caps)
         return json.dumps(order)
 
 

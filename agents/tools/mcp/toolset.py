@@ -67,9 +67,8 @@ def _chosen(server: McpServer, listing: Sequence[types.Tool]) -> list[types.Tool
     # Sorted, so that every replica and every restart gives a tool the same name.
     by_name = {tool.name: tool for tool in sorted(listing, key=lambda tool: tool.name)}
     config = server.config
-    if unknown := [
-        name for name in (*(config.tools or ()), *config.effects) if name not in by_name
-    ]:
+    named = (*(config.tools or ()), *config.effects)
+    if unknown := [name for name in named if name not in by_name]:
         raise InputError(
             f"{server.title} has no tool {unknown[0]!r}, which [mcp.{server.name}] names. "
             f"It has: {', '.join(by_name) or 'none'}."
