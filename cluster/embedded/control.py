@@ -1,6 +1,8 @@
 """What commands and the daemon say to each other."""
 
 import asyncio
+import os
+from typing import Any
 
 from pydantic import Field
 
@@ -90,9 +92,22 @@ class StartWorkers(Message):
     """The goal that is about to be resumed."""
     reloads_api: bool = True
 
+    def child_options(self) -> dict[str, Any]:
+        """For `ask_child`, to run as this command did."""
+        around = self.surroundings
+        cwd = around.cwd if os.access(around.cwd, os.X_OK) else None
+        return {"python": self.python, "env": around.environ, "cwd": cwd}
+
 
 class ReloadChanged(Message):
     """Have the agents follow the config and the code on disk, with the variables that they have."""
+
+
+class ReadAgain(Message):
+    """To the daemon's child that does so."""
+
+    workers: StartWorkers
+    home: str
 
 
 class OpenApi(Message):
@@ -102,8 +117,8 @@ class OpenApi(Message):
 
 
 class ApiOpen(Message):
-    url: str
-    metrics_url: str
+    url: str = ""
+    metrics_url: str = ""
 
 
 class Notice(Message):

@@ -119,9 +119,7 @@ class Daemon:
                 # Only now, since it may be the API that has asked.
                 await project.api.follow(project.workforce.request)
             case control.OpenApi(workers=workers) if project:
-                await project.api.open(workers)
-                outcome = project.api.outcome
-                line.send(control.ApiOpen(url=outcome.url, metrics_url=outcome.metrics_url))
+                line.send(await project.api.open(workers))
             case control.Stop():
                 self._stop("asked to")
                 line.send(self._farewell())

@@ -1,10 +1,8 @@
 """All that the daemon runs for one project: its workers and, after `gavel up`, its API."""
 
 import asyncio
-import json
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
@@ -13,10 +11,12 @@ from gavel.cluster.embedded.api_process import ApiProcess
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.workforce import Workforce
+from gavel.cluster.nodes.child import ask_child
 from gavel.cluster.nodes.jobs import Process
+from gavel.cluster.nodes.line import Done
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import GavelError, InputError
 
 WATCH_SECONDS = 0.5
 MAX_FAILED_RESTARTS = 5
@@ -123,23 +123,12 @@ class ProjectWorkers:
 
     async def _reload(self, request: StartWorkers) -> str:
         """In the surroundings of the command that started the agents, as if it ran again."""
-        around, launch = request.surroundings, request.launch
-        named = None if launch.needs_trust else launch.config_file
-        order = [around.path, named, str(self._home.path), launch.model]
-        child = await asyncio.create_subprocess_exec(
-            *(request.python, "-P", "-m", _RELOAD_MODULE, json.dumps(order)),
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            env=around.environ,
-            cwd=around.cwd if os.access(around.cwd, os.X_OK) else None,
-        )
-        said = b""
+        order = control.ReadAgain(workers=request, home=str(self._home.path))
+        options = request.child_options()
         try:
-            with suppress(TimeoutError):
-                said, _ = await asyncio.wait_for(child.communicate(), _RELOAD_SECONDS)
-        finally:
-            with suppress(ProcessLookupError):
-                child.kill()
-        if child.returncode == 0:
-            return ""
-        return said.decode(errors="replace") or f"They did not load. See {self._home.stderr}."
+            async with ask_child(_RELOAD_MODULE, order, Done, _RELOAD_SECONDS, **options):
+                return ""
+        except GavelError as error:
+            return str(error)
+        except (ConnectionError, TimeoutError):
+            return f"They did not load. See {self._home.stderr}."

@@ -1,35 +1,22 @@
-"""The process in which the daemon has a project's config and code read again.
-
-If they do not load, it prints why and exits with 1.
-"""
+"""The process in which the daemon has a project's config and code read again."""
 
 import asyncio
-import json
-import os
 import sys
 
 from gavel.client.session import open_session
+from gavel.cluster.embedded.control import ReadAgain
+from gavel.cluster.nodes.child import answer_parent
+from gavel.cluster.nodes.line import Done
 from gavel.intake.settings import Settings
-from gavel.protocols.errors import GavelError
 
 
-async def _reload(settings: Settings) -> None:
+async def _reload(order: ReadAgain, _: object) -> Done:
+    sys.path[:], launch = order.workers.surroundings.path, order.workers.launch
+    named = None if launch.needs_trust else launch.config_file
+    settings = Settings(named, order.home, launch.model, needs_trust=True)
     async with open_session(settings) as session, session.agents.ready(reloads_api=False):
-        pass
-
-
-def main(order: str) -> None:
-    sys.path[:], config_file, home, model = json.loads(order)
-    # What a plugin prints is no part of the answer.
-    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as daemon:
-        os.dup2(2, 1)
-        try:
-            asyncio.run(_reload(Settings(config_file, home, model, needs_trust=True)))
-        except GavelError as error:
-            print(error, end="", file=daemon, flush=True)
-            os._exit(1)
-    os._exit(0)
+        return Done()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    asyncio.run(answer_parent(ReadAgain, _reload))

@@ -5,23 +5,21 @@ crashes or hangs on import takes nothing with it.
 """
 
 import asyncio
-import os
-from contextlib import closing, suppress
+from contextlib import suppress
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
+from gavel.cluster.nodes.child import answer_parent, ask_child
 from gavel.cluster.nodes.jobs import ClusterSpec
-from gavel.cluster.nodes.line import Failed, Line, Message, parent_socket, start_child
-from gavel.cluster.nodes.processes import until_ended
-from gavel.cluster.nodes.timeouts import awake_timeout
+from gavel.cluster.nodes.line import Message
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import check_tracing
 from gavel.intake.mistakes import expanded
 from gavel.intake.settings import Settings
 from gavel.protocols.deployment import Deployment, NatsAccess
-from gavel.protocols.errors import GavelError, InputError
+from gavel.protocols.errors import InputError
 
 READ_SECONDS = 120
 # Time for a new machine to boot and pull its image.
@@ -53,21 +51,13 @@ class LoadedSpec(Message):
 
 async def read_spec(request: SpecRequest) -> LoadedSpec:
     """Raises `InputError`, naming the file or field."""
-    # What a plugin prints belongs in the log.
-    process, connection = start_child(__name__, stdout=2)
     try:
-        with closing(await Line.over(connection)) as line:
-            line.send(request)
-            async with awake_timeout(READ_SECONDS):
-                with suppress(ConnectionError):
-                    return await line.expect(LoadedSpec)
-                await until_ended(process.pid)
-        raise InputError(f"plugins: importing them ended Python with status {process.wait()}.")
+        async with ask_child(__name__, request, LoadedSpec, READ_SECONDS) as (loaded, _):
+            return loaded
+    except ConnectionError as status:
+        raise InputError(f"plugins: importing them ended Python with {status}.") from None
     except TimeoutError:
         raise InputError(f"plugins: importing them took over {READ_SECONDS} s.") from None
-    finally:
-        process.kill()
-        process.wait()
 
 
 def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
@@ -136,18 +126,7 @@ def _own_code() -> list[Path]:
     return files
 
 
-async def _answer() -> None:
-    line = await Line.over(parent_socket())
-    try:
-        # In a thread, since a plugin may run a loop of its own as it is imported.
-        line.send(await asyncio.to_thread(_load, await line.expect(SpecRequest)))
-    except GavelError as error:
-        line.send(Failed(reason=str(error), is_mistake=True))
-    await line.receive()
-
-
 if __name__ == "__main__":
     logs.log_to_stderr()
-    with suppress(ConnectionError):
-        asyncio.run(_answer())
-    os._exit(0)
+    # In a thread, since a plugin may run a loop of its own as it is imported.
+    asyncio.run(answer_parent(SpecRequest, lambda request, _: asyncio.to_thread(_load, request)))
