@@ -14,8 +14,11 @@ from gavel.agents.sandbox.find import find_sandbox
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import BAD_INPUT, FAILED
-from gavel.cluster.embedded.local_model.catalog import WAY_OUT, readable_size
-from gavel.cluster.embedded.local_model.fetching import installed_local_model
+from gavel.cluster.embedded.local_model.fetching import (
+    WAY_OUT,
+    installed_local_model,
+    readable_size,
+)
 from gavel.cluster.embedded.nats_binary import installed_nats_server
 from gavel.cluster.embedded.stack import is_up
 from gavel.intake.settings import Settings

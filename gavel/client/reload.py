@@ -11,7 +11,8 @@ from gavel.intake.settings import Settings
 
 
 async def _reload(order: ReadAgain, _: object) -> Done:
-    sys.path[:], launch = order.workers.surroundings.path, order.workers.launch
+    sys.path[:] = order.workers.surroundings.path
+    launch = order.workers.launch
     named = None if launch.needs_trust else launch.config_file
     settings = Settings(named, order.home, launch.model, needs_trust=True)
     async with open_session(settings) as session, session.agents.ready(reloads_api=False):

@@ -13,7 +13,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm
 
 from gavel.agents import proxies
-from gavel.cluster.embedded.local_model.catalog import (
+from gavel.cluster.embedded.local_model.fetching import (
     MODELS,
     WAY_OUT,
     DownloadNews,

@@ -5,17 +5,50 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from gavel.cluster.embedded.local_model.catalog import (
-    MODELS,
-    WAY_OUT,
-    DownloadNews,
-    readable_size,
-)
+from gavel.protocols.codec import Wire
 from gavel.protocols.errors import UnavailableError
 
+WAY_OUT = "To use another model instead, set OPENAI_API_KEY, or pass --model with OPENAI_BASE_URL."
 _QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+
+
+@dataclass(frozen=True)
+class HubModel:
+    repository: str
+    downloads: tuple[str, ...]
+    file: str
+    """Its name in the cache. One that is not among the downloads is converted from them."""
+
+    @property
+    def needs_conversion(self) -> bool:
+        return self.file not in self.downloads
+
+
+MODELS = (
+    HubModel("Qwen/Qwen3-4B-GGUF", ("Qwen3-4B-Q4_K_M.gguf",), "Qwen3-4B-Q4_K_M.gguf"),
+    HubModel(
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"),
+        "SmolLM2-1.7B-Instruct.gguf",
+    ),
+)
+"""The best first."""
+
+
+class DownloadNews(Wire):
+    """A line from the download's process: words for the user, or else its progress."""
+
+    text: str = ""
+    failed: bool = False
+    done_bytes: int = 0
+    total_bytes: int = 1
+
+
+def readable_size(size_bytes: int) -> str:
+    return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
 
 
 def installed_local_model(cache: Path) -> Path | None:
@@ -90,8 +123,7 @@ def _show(stream: Iterable[DownloadNews], announce: Callable[[str], None]) -> No
             if news.failed:
                 raise UnavailableError(news.text)
             if news.text:
-                if bar.live.is_started:
-                    bar.stop()
+                bar.live.stop()
                 announce(news.text)
             elif on_terminal:
                 bar.update(task, completed=news.done_bytes, total=news.total_bytes)
@@ -100,5 +132,4 @@ def _show(stream: Iterable[DownloadNews], announce: Callable[[str], None]) -> No
                 quarters_shown = quarters
                 announce(f"  {25 * quarters}% of {readable_size(news.total_bytes)}")
     finally:
-        if bar.live.is_started:
-            bar.stop()
+        bar.live.stop()

@@ -1,21 +1,29 @@
-"""Start and stop the process that serves the local model."""
+"""The process that serves the local model, and starting and stopping it."""
 
-import http.client
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
-import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from gavel.cluster.embedded.local_model.catalog import CONTEXT_TOKENS, WAY_OUT
+import psutil
+
+from gavel.cluster.embedded.local_model.fetching import WAY_OUT
+from gavel.cluster.nodes.line import parent_socket
+from gavel.cluster.nodes.processes import die_with
 from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.errors import UnavailableError
 
+CONTEXT_TOKENS = 8192
 KEY_VARIABLE = "GAVEL_LOCAL_MODEL_KEY"
 START_SECONDS = 300
+_MESSAGE_BYTES = 256
+NICENESS = 5
+"""Enough for heartbeats to go first, without starving the model on a busy machine."""
 
 
 class LocalModelServer:
@@ -36,11 +44,9 @@ class LocalModelServer:
 
     def start(self) -> tuple[ModelConfig, dict[str, str]]:
         """Wait until it answers. Returns its config, and the variable that holds its key."""
-        self._port = self._port or _free_port()
         try:
             if self.pid is None:
-                self._spawn()
-            self._wait_until_ready()
+                self._port = self._spawn()
         except BaseException:
             self.stop()
             raise
@@ -64,51 +70,93 @@ class LocalModelServer:
             process.kill()
             process.wait()
 
-    def _spawn(self) -> None:
-        module = "gavel.cluster.embedded.local_model.process"
+    def _spawn(self) -> int:
+        """The child is sent its key, and answers with its port once the model has loaded."""
         arguments = [str(os.getpid()), str(self._path), str(self._port)]
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
-        with self._log_path.open("ab") as log:
+        ours, theirs = socket.socketpair()
+        with theirs, self._log_path.open("ab") as log:
             # A group of its own keeps Ctrl-C away. A session would also escape the niceness.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, *arguments],
-                stdin=subprocess.PIPE,
+                [sys.executable, "-P", "-m", __name__, *arguments],
+                stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
                 process_group=0,
             )
-        assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as pipe:
-            pipe.write(self._key.encode())
-
-    def _wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while not self._answers():
-            if self.pid is None:
-                raise UnavailableError(
-                    f"The local model's server ended as it started; see {self._log_path}. It may "
-                    f"lack memory, or {self._path} may be damaged: delete that to download it "
-                    f"again. {WAY_OUT}"
-                )
-            if time.monotonic() > deadline:
-                raise UnavailableError(
-                    f"The local model did not load within {START_SECONDS} s; see "
-                    f"{self._log_path}. {WAY_OUT}"
-                )
-            time.sleep(0.1)
-
-    def _answers(self) -> bool:
-        with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=5)) as connection:
-            try:
-                connection.request(
-                    "GET", "/props", headers={"Authorization": f"Bearer {self._key}"}
-                )
-                return connection.getresponse().status == http.client.OK
-            except (OSError, http.client.HTTPException):
-                return False
+        ours.settimeout(START_SECONDS)
+        try:
+            with ours, suppress(ConnectionError):
+                ours.sendall(self._key.encode())
+                if port := ours.recv(_MESSAGE_BYTES):
+                    return int(port)
+        except TimeoutError:
+            raise UnavailableError(
+                f"The local model did not load within {START_SECONDS} s; see "
+                f"{self._log_path}. {WAY_OUT}"
+            ) from None
+        raise UnavailableError(
+            f"The local model's server ended as it started; see {self._log_path}. It may "
+            f"lack memory, or {self._path} may be damaged: delete that to download it "
+            f"again. {WAY_OUT}"
+        )
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+def _thread_count() -> int:
+    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    # A small virtual machine reports its two processors as one core, and is faster on both.
+    return min(allowed, max(cores, 2))
+
+
+def _configure(params: Any, path: Path, port: int, key: str) -> None:
+    params.model.path = str(path)
+    params.model_alias = {path.stem}
+    params.hostnames = ["127.0.0.1"]
+    params.port = port
+    params.api_keys = [key]
+    params.ui = False
+    params.endpoint_slots = False
+    params.offline = True
+    params.n_ctx = CONTEXT_TOKENS
+    params.n_parallel = 1
+    params.enable_reasoning = 0
+    params.default_template_kwargs = {"enable_thinking": "false"}
+    params.cache_prompt = True
+    # Specialists take turns, and each finds its own prompt here again.
+    params.cache_ram_mib = min(2048, psutil.virtual_memory().total // 8 >> 20)
+    # A client that has gone is noticed between batches.
+    params.n_batch = params.n_ubatch = 256
+    params.warmup = False
+    for cpu in (params.cpuparams, params.cpuparams_batch):
+        cpu.n_threads = _thread_count()
+        cpu.poll = 0
+
+
+def main() -> None:
+    die_with(int(sys.argv[1]))
+    os.nice(NICENESS)
+    # A thread that spins while it waits takes the core from the thread that it waits for.
+    # OpenMP reads this when the library loads.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    import xllamacpp
+
+    params, parent = xllamacpp.CommonParams(), parent_socket()
+    key = parent.recv(_MESSAGE_BYTES).decode()
+    _configure(params, Path(sys.argv[2]), int(sys.argv[3]), key)
+    # On a processor alone, flash attention slows the output down, the more the longer the prompt.
+    kinds = xllamacpp.ggml_backend_dev_type
+    if all(
+        device["type"] == kinds.GGML_BACKEND_DEVICE_TYPE_CPU
+        for device in xllamacpp.get_device_info()
+    ):
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    # This returns once the model has loaded.
+    server = xllamacpp.Server(params)
+    parent.sendall(server.listening_address.rpartition(":")[2].encode())
+    while True:
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main()

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import gguf
 import pytest
 
-from gavel.cluster.embedded.local_model.catalog import MODELS
 from gavel.cluster.embedded.local_model.fetching import (
+    MODELS,
     describe,
     fetch_local_model,
     installed_local_model,
