@@ -10,12 +10,13 @@ import socket
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.nodes.jobs import Process
-from gavel.cluster.nodes.line import Done, Line, start_child
+from gavel.cluster.nodes.line import Done, Line, Message, start_child
 from gavel.cluster.nodes.processes import is_running, until_ended
 from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.protocols.deployment import NatsAccess
@@ -26,22 +27,17 @@ STOP_SECONDS = 30
 POLL_SECONDS = 0.01
 
 
+@dataclass(repr=False)
 class Stack:
-    def __init__(
-        self,
-        home: Home,
-        project: str,
-        hold: Line,
-        state: control.State,
-        announce: Callable[[str], None],
-    ) -> None:
-        self._home = home
-        self._project = project
-        self._hold = hold
-        self._state = state
-        self._announce = announce
-        self.api: control.ApiOpen | None = None
-        """Where `open_api` has the API and the metrics listen."""
+    _home: Home
+    _project: str
+    _hold: Line
+    _state: control.State
+    _announce: Callable[[str], None]
+    api: control.ApiOpen | None = None
+    """Where `open_api` has the API and the metrics listen."""
+
+    def __post_init__(self) -> None:
         self._farewell = asyncio.create_task(self._await_farewell())
 
     @property
@@ -59,21 +55,18 @@ class Stack:
         return self._state.pinned
 
     async def look(self) -> None:
-        async with self._call() as line:
-            line.send(control.Look())
+        async with self._call(control.Look()) as line:
             self._state = await line.expect(control.State)
 
     @asynccontextmanager
     async def workers(self, request: control.StartWorkers) -> AsyncIterator[None]:
         """Inside the block a coordinator and every agent are ready, with these very variables."""
-        async with self._call() as line:
-            line.send(request)
+        async with self._call(request) as line:
             self._state = await _next_state(line, self._announce)
             yield
 
     async def open_api(self, request: control.StartWorkers) -> None:
-        async with self._call() as line:
-            line.send(control.OpenApi(workers=request))
+        async with self._call(control.OpenApi(workers=request)) as line:
             self.api = await line.expect(control.ApiOpen)
 
     async def processes(self) -> list[Process]:
@@ -85,12 +78,13 @@ class Stack:
         return bool((await asyncio.wait([self._farewell], timeout=seconds))[0])
 
     @asynccontextmanager
-    async def _call(self) -> AsyncIterator[Line]:
+    async def _call(self, request: Message) -> AsyncIterator[Line]:
         try:
             if self._farewell.done():
                 raise ConnectionError("the daemon has gone")
             line = await control.connect(self._state.port, self._state.token, self._project)
             with closing(line):
+                line.send(request)
                 yield line
         except ConnectionError as error:
             raise UnavailableError(

@@ -81,11 +81,14 @@ async def run_coordinator(
     deployment: Deployment, name: str, ready: asyncio.Event, drain: asyncio.Event
 ) -> None:
     from gavel.cluster.nodes.coordinator_node import CoordinatorNode
+    from gavel.cluster.nodes.demand import report_demand
 
     async with _joined(deployment, name) as link:
         journal = PatientJournal(link.journal, link.bus)
         node = CoordinatorNode(name, deployment, link.bus, journal, time.time)
         async with instrumented_coordinator(node, os.environ), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(node.run(ready))
+            reporting = tasks.create_task(report_demand(node))
             await drain.wait()
             running.cancel()
+            reporting.cancel()

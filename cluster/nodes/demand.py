@@ -1,14 +1,26 @@
 """How many slots each specialist could fill, as the leading coordinator sees it."""
 
+import asyncio
 from collections import Counter
 
+from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.core import Coordinator
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.roster import Roster, Seat
+from gavel.protocols import subjects
 from gavel.protocols.codec import Codec
 
 DEMAND: Codec[dict[str, int]] = Codec(dict[str, int])
 """Slots, by specialist."""
+_REPORT_SECONDS = 0.5
+
+
+async def report_demand(node: CoordinatorNode) -> None:
+    """Runs until cancelled, if any specialist can scale."""
+    while any(settings.max_replicas for settings in node.deployment.config.specialists.values()):
+        await asyncio.sleep(_REPORT_SECONDS)
+        if node.term:
+            node.bus.publish(subjects.DEMAND, DEMAND.encode(wanted_slots(node.term.core)))
 
 
 def wanted_slots(core: Coordinator) -> dict[str, int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from gavel.protocols.codec import Wire
-from gavel.protocols.config.specialists import DEFAULT_CPUS, SpecialistConfig
+from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.deployment import Deployment
 
 _NOT_FOR_AGENTS = ("server", "users", "limits")
@@ -62,19 +62,14 @@ class ClusterSpec(Wire):
         return [self.job(name, replica) for name, (fewest, _) in sizes for replica in range(fewest)]
 
     def job(self, specialist: str | None, replica: int) -> "Job":
-        deployment, cpus, memory_mb = self.deployment, DEFAULT_CPUS, 0
-        if specialist is not None:
-            # Only coordinators read `since`, so a new value need not replace the agents.
-            deployment = deployment.model_copy(update={"since": 0})
-            cpus, memory_mb = self.settings(specialist).cpus, self.settings(specialist).memory_mb
-        id = JobId(specialist, replica, self._version(specialist))
+        settings = self.settings(specialist) if specialist else SpecialistConfig()
         return Job(
-            id=id,
-            deployment=deployment,
+            id=JobId(specialist, replica, self._version(specialist)),
+            deployment=self.deployment,
             surroundings=self.surroundings,
             bundle=self.bundle,
-            cpus=cpus,
-            memory_mb=memory_mb,
+            cpus=settings.cpus,
+            memory_mb=settings.memory_mb,
         )
 
     def _version(self, specialist: str | None) -> str:
@@ -82,6 +77,7 @@ class ClusterSpec(Wire):
         facts = self.deployment.model_dump(mode="json", exclude={"home", "cache"})
         if specialist is not None:
             own = self.settings(specialist).model_dump(exclude={"replicas", "max_replicas"})
+            # Only coordinators read `since`, so a new value need not replace the agents.
             facts |= {"since": 0, "specialists": ()}
             facts["config"] |= dict.fromkeys(_NOT_FOR_AGENTS) | {"specialists": own}
         around = self.surroundings and self.surroundings.model_dump()

@@ -16,17 +16,10 @@ from gavel.cluster.nodes.jobs import PluginBundle
 from gavel.cluster.nodes.scratch import scratch_folder
 from gavel.cluster.ray.plugin_files import Listing, plugin_folders
 from gavel.cluster.telemetry.logs import log
-from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import InputError
 
 NATS_FILES = ("credentials_file", "tls_ca_file", "tls_cert_file", "tls_key_file")
-
-
-def listing(config: Config, left_out: list[Path]) -> dict[str, Path]:
-    """The files whose change may alter the archive."""
-    found = Listing(config, left_out)
-    return found.files | {str(path): path for path in found.rule_files}
 
 
 def pack(

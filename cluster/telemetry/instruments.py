@@ -1,35 +1,33 @@
-"""Fits a node with metrics, traces and the report of demand. The simulator runs without them."""
+"""Fits a node with metrics and traces. The simulator runs without them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
-from gavel.cluster.telemetry import logs
-from gavel.cluster.telemetry.metrics import Sheet
-from gavel.cluster.telemetry.reporting import reporting
+from gavel.cluster.telemetry import logs, metrics
+from gavel.cluster.telemetry.metrics import READING, Reading, Sample, Sheet
 from gavel.protocols import subjects
+from gavel.protocols.chat import FaultKind, ModelFaultError, Reply, Request
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.ports import Bus
 
 if TYPE_CHECKING:
+    from gavel.agents.models.model import Model, Prepared
     from gavel.agents.runtime.agent import Agent
     from gavel.cluster.nodes.coordinator_node import CoordinatorNode
     from gavel.cluster.telemetry.tracing import Tracer
 
-_DEMAND_SECONDS = 0.5
-
 
 @asynccontextmanager
 async def instrumented_agent(agent: "Agent", name: str, bus: Bus) -> AsyncIterator[None]:
-    from gavel.cluster.telemetry.metered_model import MeteredModel
-
     sheet, resources = Sheet(), agent.resources
     async with _tracing(resources.config, resources.environ, name, agent.redact) as tracer:
-        agent.models = {n: MeteredModel(model, sheet, tracer) for n, model in agent.models.items()}
-        async with reporting(bus, name, sheet):
+        agent.models = {n: _MeteredModel(m, sheet, tracer) for n, m in agent.models.items()}
+        async with _reporting(bus, name, sheet):
             yield
 
 
@@ -41,27 +39,71 @@ async def instrumented_coordinator(
     from gavel.cluster.telemetry.market_watch import MarketWatch
 
     sheet, config = Sheet(), node.deployment.config
-    async with AsyncExitStack() as stack:
-        tracer = await stack.enter_async_context(_tracing(config, environ, node.name, logs.redact))
+    async with _tracing(config, environ, node.name, logs.redact) as tracer:
         watch = MarketWatch(sheet, tracer)
         gauges = MarketGauges(node, watch, sheet)
         node.on_turn = watch.on_turn
-        await stack.enter_async_context(reporting(node.bus, node.name, sheet, gauges.read))
-        tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        stack.callback(tasks.create_task(gauges.count_goals()).cancel)
-        if any(settings.max_replicas for settings in config.specialists.values()):
-            stack.callback(tasks.create_task(_report_demand(node)).cancel)
+        reporting = _reporting(node.bus, node.name, sheet, gauges.read)
+        async with reporting, asyncio.TaskGroup() as tasks:
+            counting = tasks.create_task(gauges.count_goals())
+            yield
+            counting.cancel()
+
+
+@asynccontextmanager
+async def _reporting(
+    bus: Bus, node: str, sheet: Sheet, gauges: Callable[[], Iterable[Sample]] = tuple
+) -> AsyncIterator[None]:
+    """Answer every scrape, and hand in the last counts on leaving."""
+    born = time.monotonic()
+
+    def send(samples: Iterable[Sample], *, last: bool) -> None:
+        reading = Reading(
+            node=node,
+            age_seconds=time.monotonic() - born,
+            gauges=tuple(samples),
+            counts=sheet.samples(),
+            last=last,
+        )
+        bus.publish(subjects.READINGS, READING.encode(reading))
+
+    unsubscribe = await bus.subscribe(subjects.SCRAPE, lambda _: send(gauges(), last=False))
+    try:
         yield
+    finally:
+        send((), last=True)
+        await unsubscribe()
 
 
-async def _report_demand(node: "CoordinatorNode") -> None:
-    from gavel.cluster.nodes.demand import DEMAND, wanted_slots
+class _MeteredModel:
+    """A model whose requests are timed, counted and, if that is configured, traced."""
 
-    while True:
-        await asyncio.sleep(_DEMAND_SECONDS)
-        if node.term:
-            wanted = wanted_slots(node.term.core)
-            node.bus.publish(subjects.DEMAND, DEMAND.encode(wanted))
+    def __init__(self, model: "Model", sheet: Sheet, spans: "Tracer | None") -> None:
+        self._model = model
+        self._sheet = sheet
+        self._spans = spans
+        sheet.declare(metrics.MODEL_CALL, model.name)
+        for kind in get_args(FaultKind):
+            sheet.declare(metrics.MODEL_ERRORS, model.name, kind)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    async def send(self, prepared: "Prepared") -> Reply:
+        began = time.monotonic()
+        try:
+            reply = await self._model.send(prepared)
+        except ModelFaultError as fault:
+            self._sheet.add(metrics.MODEL_ERRORS, self.name, fault.kind)
+            self._note(prepared.request, fault, time.monotonic() - began)
+            raise
+        self._note(prepared.request, reply, time.monotonic() - began)
+        return reply
+
+    def _note(self, request: Request, outcome: Reply | ModelFaultError, seconds: float) -> None:
+        self._sheet.observe(metrics.MODEL_CALL, self.name, value=seconds)
+        if self._spans:
+            self._spans.call(self.name, request, outcome, seconds)
 
 
 def check_tracing(config: Config, environ: Mapping[str, str]) -> None:

@@ -19,6 +19,7 @@ from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.ray.driver_process import JoinRay
+from gavel.cluster.ray.plugin_files import Listing
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.logs import log
 from gavel.cluster.telemetry.metrics_server import serving_metrics
@@ -154,8 +155,8 @@ class Server:
         with suppress(GavelError, OSError):
             access = nats_access(settings, self._request.servers)
             paths |= {getattr(access, field) or "" for field in plugin_bundle.NATS_FILES}
-            files = plugin_bundle.listing(settings.written, self._request.left_out(settings))
-            paths |= set(map(str, files.values()))
+            found = Listing(settings.written, self._request.left_out(settings))
+            paths |= set(map(str, (*found.files.values(), *found.rule_files)))
         return stamps_of(filter(None, (*paths, *self._sources)))
 
     def _drop_archives(self) -> None:
