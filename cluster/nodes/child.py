@@ -52,6 +52,8 @@ async def answer_parent(
         try:
             line.send(await answer(await line.expect(kind), held))
         except GavelError as error:
+            # First, since a child that has failed is killed at once.
+            await held.aclose()
             line.send(Failed.of(error))
         with suppress(ConnectionError):
             await line.receive()
