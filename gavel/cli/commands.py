@@ -151,7 +151,7 @@ def reads_config(args: argparse.Namespace) -> bool:
 
 COMMANDS = {
     "run": Command("run a goal and print its answer", "running.run", (*_GOAL, _OUT)),
-    "submit": Command("hand in a goal, print its id and return", "steering.submit", _GOAL),
+    "submit": Command("hand in a goal, print its id and return", "running.submit", _GOAL),
     "status": Command("list the goals, or show one", "status.status", _STATUS),
     "watch": Command("follow a goal as it runs", "running.watch", (_ID,)),
     "result": Command("print a goal's answer and save its files", "running.result", (_ID, _OUT)),

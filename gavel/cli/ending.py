@@ -1,4 +1,4 @@
-"""What a command says once a goal is at rest."""
+"""What a command says as it leaves a goal: how that stands, and what to do next."""
 
 import shlex
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from gavel.cli.figures import counted, dollars, duration, some
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, PAUSED, one_line
+from gavel.client.service import Service
 from gavel.views.result import Result
 
 _MAX_LINES = 10
@@ -32,6 +33,17 @@ def ways_to_start(call: Invocation, id: str, project: str) -> str:
     folder = call.settings.folder_of(project)
     where = "" if folder == call.settings.folder else f" in {folder}"
     return f"`{command_line(call, 'up')}` or {resume}{where}"
+
+
+async def when_it_runs(call: Invocation, session: Service, id: str) -> str:
+    project = (await session.load(id)).project.folder
+    workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
+    if workers == "pinned":
+        return f"To follow it: {command_line(call, f'watch {id}')}"
+    if workers == "held":
+        return f"It runs while another command holds the stack; after that: {resume}"
+    ways = ways_to_start(call, id, project)
+    return f"Recorded. No agents are up, so it takes effect at the next {ways}."
 
 
 def verdict(result: Result) -> str:

@@ -1,7 +1,6 @@
 """Following a goal: plain lines for a pipe, and the choice between them and the live view."""
 
 import time
-from typing import Protocol
 
 from gavel.cli.figures import spending
 from gavel.cli.output import Output, one_line
@@ -17,14 +16,6 @@ _MAX_TOLD_TASKS = 50
 _MAX_TASK_LINES = 200
 _TOTALS_SECONDS = 5.0
 _MAX_SILENCES = 10
-
-
-class View(Protocol):
-    def tell(self, event: Event) -> None: ...
-
-    def show(self, activity: Activity) -> None: ...
-
-    def close(self) -> None: ...
 
 
 class Lines:
@@ -90,11 +81,12 @@ async def follow(session: Service, id: str, output: Output, told_until: float = 
 
 async def _show(session: Service, state: GoalState, output: Output, told_until: float) -> None:
     narrate = Narrator(state)
-    view: View = Lines(state, output)
     if output.is_terminal:
         from gavel.cli.live import LiveView
 
-        view = LiveView(state, output)
+        view: LiveView | Lines = LiveView(state, output)
+    else:
+        view = Lines(state, output)
 
     def hear(event: ev.Event) -> None:
         told = narrate(event)

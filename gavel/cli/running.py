@@ -1,12 +1,15 @@
-"""The commands that stay with a goal until it ends or pauses."""
+"""The commands that start a goal, or stay with one until it ends or pauses."""
 
 import asyncio
 import os
 import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
-from gavel.cli.ending import command_line, conclude, ways_to_start
-from gavel.cli.figures import allowed
-from gavel.cli.intake import budget_of, fork_of, prepared_goal
+from gavel.cli.commands import text
+from gavel.cli.ending import command_line, conclude, ways_to_start, when_it_runs
+from gavel.cli.figures import allowed, counted, some
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, Output
 from gavel.cli.progress import follow
@@ -15,8 +18,12 @@ from gavel.client.service import Service
 from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
 from gavel.intake.dollar_caps import caps_of, goal_caps
+from gavel.intake.mistakes import validated
+from gavel.intake.preparation import Prepared, prepare
+from gavel.intake.submission import Fork
 from gavel.protocols.errors import InputError
-from gavel.views.result import Result, result_of
+from gavel.protocols.goal import Budget
+from gavel.views.result import result_of
 
 _NOT_BEGUN = "interrupted before the goal began. Nothing was spent."
 
@@ -24,16 +31,55 @@ _NOT_BEGUN = "interrupted before the goal began. Nothing was spent."
 async def run(call: Invocation) -> int:
     call.parting = _NOT_BEGUN
     check_folder(call.args.out)
-    prepared = await prepared_goal(call)
+    prepared = await _prepared(call)
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=True)
         return await _see_through(call, session, id, named=f"Goal {id}")
 
 
+async def submit(call: Invocation) -> int:
+    prepared = await _prepared(call)
+    async with call.session(call.args.parent) as session:
+        id = await session.submit(prepared, call.args.parent, start=session.has_workers)
+        call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
+        state, _ = await session.load(id)
+        call.output.note(f"Budget: {allowed(goal_caps(state))}")
+        call.output.note(await when_it_runs(call, session, id))
+    return 0
+
+
+async def _prepared(call: Invocation) -> Prepared:
+    args = call.args
+    fields = {
+        "inputs": args.input,
+        "budget": _budget(args).model_dump(exclude_none=True) or None,
+        "web": args.web or None,
+        "approve_plan": args.approve_plan or None,
+        "strategy": args.strategy,
+        "attempts": args.attempts,
+        "space": args.space,
+    }
+    goal = args.goal if args.goal.endswith((".yaml", ".yml", ".json")) else text(args.goal)
+    # In a thread, so that Ctrl-C is heard while a plugin loads or a large folder is walked.
+    prepared = await asyncio.to_thread(prepare, call.settings, goal, fields)
+    files, skipped = prepared.gathered
+    if files:
+        call.output.note(f"Inputs: {counted(len(files), 'file')}")
+    if skipped:
+        call.output.note(f"Skipped: {some([f'{name} ({why})' for name, why in skipped.items()])}")
+    return prepared
+
+
+def _budget(args: Namespace) -> Budget:
+    totals = {"usd": args.budget_usd, "tokens": args.budget_tokens, "minutes": args.budget_minutes}
+    return validated(Budget, totals, "--budget")
+
+
 async def fork(call: Invocation) -> int:
     args, call.parting = call.args, _NOT_BEGUN
     check_folder(args.out)
-    asked = fork_of(args)
+    fields = {"task": args.task, "do": args.do, "model": args.pin, "budget": _budget(args)}
+    asked = validated(Fork, fields, "fork")
     if args.pin:
         call.settings.offer(args.pin)
     async with call.session(args.id) as session:
@@ -43,23 +89,19 @@ async def fork(call: Invocation) -> int:
 
 async def resume(call: Invocation) -> int:
     check_folder(call.args.out)
-    totals = budget_of(call.args)
+    totals = _budget(call.args)
     if call.args.id is None and not call.settings.is_used:
         raise _nothing_to_resume()
     async with call.session(call.args.id) as session:
         id = call.args.id or await _latest_unfinished(session)
         state, _ = await session.load(id)
         if state.status not in ("running", "paused"):
-            return await _deliver(call, session, state)
+            return await _deliver(call, session, Loaded(state, []))
         if (changes := await session.changes_since(id)) and call.output.can_ask:
             await _confirm(call.output, f"Goal {id} began with another {', '.join(changes)}.")
-        _hold(call, id)
-        try:
+        async with _holding(call, session, id):
             await session.resume(id, totals)
             project = (await session.load(id)).project
-        except asyncio.CancelledError:
-            await session.pause(id)
-            raise
         caps = caps_of(state.budget.updated(totals), project, priced=state.priced)
         call.output.note(f"Resuming goal {id}. Budget: {allowed(caps)}")
         return await _see_through(call, session, id, told_until=state.at)
@@ -79,8 +121,7 @@ async def watch(call: Invocation) -> int:
 async def result(call: Invocation) -> int:
     check_folder(call.args.out)
     async with call.session(call.args.id) as session:
-        state, waiting = await _look_on(call, session, show=False)
-        return await _deliver(call, session, state, result_of(state, waiting))
+        return await _deliver(call, session, await _look_on(call, session, show=False))
 
 
 async def _look_on(call: Invocation, session: Service, *, show: bool) -> Loaded:
@@ -100,30 +141,33 @@ async def _look_on(call: Invocation, session: Service, *, show: bool) -> Loaded:
     return Loaded(await session.at_rest(id), [])
 
 
-def _hold(call: Invocation, id: str) -> None:
+@asynccontextmanager
+async def _holding(call: Invocation, session: Service, id: str) -> AsyncIterator[None]:
+    """Inside the block, an interruption pauses the goal."""
     call.goal = id
     call.parting = (
         "interrupted. Finished steps are kept; calls in flight cost their worst case and are made "
         "again."
     )
     call.way_on = f"To go on: {command_line(call, f'resume {id}')}"
+    try:
+        yield
+    except asyncio.CancelledError:
+        await session.pause(id)
+        raise
 
 
 async def _see_through(
     call: Invocation, session: Service, id: str, told_until: float = 0.0, named: str = ""
 ) -> int:
-    _hold(call, id)
-    try:
+    async with _holding(call, session, id):
         if named:
             caps = goal_caps((await session.load(id)).state)
             call.output.note(f"{named}. Budget: {allowed(caps)}")
         state = await follow(session, id, call.output, told_until)
         while state.questions and call.output.can_ask and await _ask(call.output, session, state):
             state = await follow(session, id, call.output, state.at)
-    except asyncio.CancelledError:
-        await session.pause(id)
-        raise
-    return await _deliver(call, session, state)
+    return await _deliver(call, session, Loaded(state, []))
 
 
 async def _ask(output: Output, session: Service, state: GoalState) -> bool:
@@ -159,12 +203,10 @@ async def _typed_line() -> str:
         loop.remove_reader(sys.stdin)
 
 
-async def _deliver(
-    call: Invocation, session: Service, state: GoalState, result: Result | None = None
-) -> int:
-    result = result or result_of(state)
+async def _deliver(call: Invocation, session: Service, goal: Loaded) -> int:
+    result = result_of(*goal)
     try:
-        saved = await save(session, state, call.args.out)
+        saved = await save(session, goal.state, call.args.out)
     except InputError as error:
         conclude(call, result, None)
         call.output.error(str(error))

@@ -2,38 +2,13 @@
 
 import time
 
-from gavel.cli.ending import command_line, ways_to_start
-from gavel.cli.figures import allowed, counted
-from gavel.cli.intake import prepared_goal
+from gavel.cli.ending import when_it_runs
+from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
-from gavel.client.service import Service
-from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols.errors import InputError
 from gavel.views.result import open_questions, result_of
 
 _DAY_SECONDS = 86_400
-
-
-async def _takes_effect(call: Invocation, session: Service, id: str) -> str:
-    project = (await session.load(id)).project.folder
-    workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
-    if workers == "pinned":
-        return f"To follow it: {command_line(call, f'watch {id}')}"
-    if workers == "held":
-        return f"It runs while another command holds the stack; after that: {resume}"
-    ways = ways_to_start(call, id, project)
-    return f"Recorded. No agents are up, so it takes effect at the next {ways}."
-
-
-async def submit(call: Invocation) -> int:
-    prepared = await prepared_goal(call)
-    async with call.session(call.args.parent) as session:
-        id = await session.submit(prepared, call.args.parent, start=session.has_workers)
-        call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
-        state, _ = await session.load(id)
-        call.output.note(f"Budget: {allowed(goal_caps(state))}")
-        call.output.note(await _takes_effect(call, session, id))
-    return 0
 
 
 async def cancel(call: Invocation) -> int:
@@ -42,7 +17,7 @@ async def cancel(call: Invocation) -> int:
         was_open = await session.cancel(id)
         result = result_of(*await session.load(id))
         if result.status in ("running", "paused"):
-            said = await _takes_effect(call, session, id)
+            said = await when_it_runs(call, session, id)
         else:
             said = f"Goal {id} {'is' if was_open else 'had already ended as'} {result.status}."
         call.output.report(result.model_dump(), said)
@@ -62,7 +37,7 @@ async def answer(call: Invocation) -> int:
         if left := len(result.questions):
             lines.append(f"Still open: {counted(left, 'question')}. --all answers every one.")
         call.output.report(result.model_dump(), "\n".join(lines))
-        call.output.note(await _takes_effect(call, session, args.id))
+        call.output.note(await when_it_runs(call, session, args.id))
     return 0
 
 

@@ -1,6 +1,7 @@
 """`gavel trace`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from gavel.cli.ending import verdict
 from gavel.cli.figures import allowed, dollars, some, spending, table
@@ -47,23 +48,23 @@ def _happenings(events: list[Event]) -> list[str]:
     return ["Events", *lines, ""] if lines else []
 
 
+@dataclass
 class _Telling:
-    def __init__(self, state: GoalState, *, full: bool) -> None:
-        self._state = state
-        self._full = full
+    state: GoalState
+    full: bool
 
     def _quote(self, label: str, *texts: str) -> Iterator[str]:
         for text in texts:
-            if self._full and "\n" in text:
+            if self.full and "\n" in text:
                 yield f"{label}:"
                 yield from (f"  | {line}" for line in text.split("\n"))
             else:
-                yield f"{label}: {text if self._full else one_line(text, _BRIEF_CHARS)}"
+                yield f"{label}: {text if self.full else one_line(text, _BRIEF_CHARS)}"
 
     def overview(self, tasks: list[Task]) -> Iterator[str]:
-        yield from self._quote("Goal", self._state.spec.goal)
-        yield f"Budget: {allowed(goal_caps(self._state))}"
-        if parent := self._state.submit.parent:
+        yield from self._quote("Goal", self.state.spec.goal)
+        yield f"Budget: {allowed(goal_caps(self.state))}"
+        if parent := self.state.submit.parent:
             yield f"Made from goal {parent}"
         work = [task for task in tasks if task.role == "work"]
         if rows := [(t.id, t.skill, some(t.needs, 4), one_line(t.do, 80)) for t in work]:
@@ -76,7 +77,7 @@ class _Telling:
         cost = spending(task.spent, priced=task.spent.priced)
         yield f"Task {task.id} ({what}{how}): {task.status}, {cost}"
         if task.answer is not None and not task.attempts:
-            yield f"  reused from goal {self._state.submit.parent}"
+            yield f"  reused from goal {self.state.submit.parent}"
         if task.do and task.role != "review":
             yield from _under(self._quote("do", task.do))
         yield from _under(self._quote("check", *task.checks))
@@ -94,7 +95,7 @@ class _Telling:
         if judged := attempt.verdict:
             yield f"  verdict: {judged.verdict} by the {judged.by}"
             for reason in judged.reasons:
-                yield f"    {reason if self._full else one_line(reason, 600)}"
+                yield f"    {reason if self.full else one_line(reason, 600)}"
 
     def _award(self, award: Award) -> Iterator[str]:
         winner = " on ".join(filter(None, (award.specialist, award.model)))
@@ -116,7 +117,7 @@ class _Telling:
 
     def _step(self, step: Step) -> Iterator[str]:
         if step.spent:
-            if self._full:
+            if self.full:
                 tools = f", tools: {', '.join(step.tools)}" if step.tools else ""
                 yield f"prompt {step.name}{tools}"
                 for message in step.prompt:
@@ -126,7 +127,7 @@ class _Telling:
         elif step.kind == "tool":
             yield from self._quote(f"tool {step.name}", step.input)
             yield from _under(self._quote(", ".join(step.marks) or "gave", step.output))
-            for passage in step.passages if self._full else ():
+            for passage in step.passages if self.full else ():
                 yield from _under(self._quote(passage.label, passage.text))
             if step.changed:
                 yield f"  changed: {some(step.changed)}"
