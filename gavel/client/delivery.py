@@ -4,12 +4,13 @@ import asyncio
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from hashlib import file_digest
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from gavel.client.drafts import drafts_in, move, set_mode, sync, take_over
+from gavel.client.drafts import drafts_in, move, set_mode, sync, take_over, write_draft
 from gavel.client.saved_files import Save, SavedFiles, saved_files
 from gavel.client.service import Service
 from gavel.coordinator.deliverable import deliverable
@@ -84,7 +85,7 @@ async def save(service: Service, state: GoalState, out: PathLike | None) -> Save
 
             async def fetch(name: str) -> Path:
                 content, mode = await service.file(state, name, files[name]), files[name].mode
-                draft = drafts.add(content, runnable((mode or 0o666) & 0o777, content))
+                draft = write_draft(drafts, content, runnable((mode or 0o666) & 0o777, content))
                 if mode and name in inputs and inputs[name].mode:
                     set_mode(draft, mode & 0o777)
                 return draft
@@ -106,30 +107,29 @@ async def save(service: Service, state: GoalState, out: PathLike | None) -> Save
         ) from None
 
 
+@dataclass
 class _Places:
-    """Finds each file of one save its place. `found` are the files that the goal began with."""
+    """Finds each file of one save its place."""
 
-    def __init__(
-        self,
-        root: Path,
-        files: Mapping[str, Blob],
-        found: Sequence[Mapping[str, Blob]],
-        saved: SavedFiles,
-        *,
-        passed: bool,
-    ) -> None:
-        self._root, self._files, self._found = root, files, found
-        self._saved, self._passed = saved, passed
-        self._reserved = {str(p).casefold() for n in files for p in (n, *PurePosixPath(n).parents)}
+    root: Path
+    files: Mapping[str, Blob]
+    found: Sequence[Mapping[str, Blob]]
+    """The files that the goal began with."""
+    saved: SavedFiles
+    passed: bool
+
+    def __post_init__(self) -> None:
+        paths = (path for name in self.files for path in (name, *PurePosixPath(name).parents))
+        self._reserved = {str(path).casefold() for path in paths}
         self._placed: set[int] = set()
         """By inode, since a file system may take two of the names for one."""
 
     def put(self, name: str, draft: Path) -> Beside | None:
         *folders, last = name.split("/")
-        parent = self._root
+        parent = self.root
         for folder in folders:
             parent = next(path for path in self._choices(parent / folder) if _enter(path))
-        own = self._root / name
+        own = self.root / name
         why = "" if parent == own.parent else _NO_FOLDER
         for path in self._choices(parent / last):
             if not (obstacle := self._take(path, name, draft)):
@@ -137,7 +137,7 @@ class _Places:
             why = why or obstacle
             _follow_privacy(draft, path)
         self._placed.add(path.lstat().st_ino)
-        return Beside(path.relative_to(self._root).as_posix(), why) if why else None
+        return Beside(path.relative_to(self.root).as_posix(), why) if why else None
 
     def _choices(self, path: Path) -> Iterator[Path]:
         """Always in the same order, so that saving again finds the copy that it made before."""
@@ -146,22 +146,22 @@ class _Places:
         stem = path.name.removesuffix(suffix).encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
         for number in count(1):
             other = path.with_name(f"{stem}.gavel{f'-{number}' * (number > 1)}{suffix}")
-            if other.relative_to(self._root).as_posix().casefold() not in self._reserved:
+            if other.relative_to(self.root).as_posix().casefold() not in self._reserved:
                 yield other
 
     def _take(self, path: Path, name: str, draft: Path) -> str | None:
         """Have the file at this path, or say why it cannot be there."""
-        new, last = Save(self._files[name].sha256, self._passed), self._saved.last(path)
+        new, last = Save(self.files[name].sha256, self.passed), self.saved.last(path)
         if os.path.lexists(path):
             if (there := _sha256(path)) is None:
                 return _NO_FILE
             ours = last if last and last.sha256 == there else None
             if there == new.sha256:
                 if ours and new.passed:
-                    self._saved.note(path, new)
+                    self.saved.note(path, new)
                 return None
-            own_place = path == self._root / name
-            began = [files[name].sha256 for files in self._found if own_place and name in files]
+            own_place = path == self.root / name
+            began = [files[name].sha256 for files in self.found if own_place and name in files]
             if path.lstat().st_ino in self._placed and path.lstat().st_nlink == 1:
                 return _NOT_OURS
             if not ours and there not in began:
@@ -171,7 +171,7 @@ class _Places:
                 return _NOT_PASSED
             self._keep_mode(draft, path, name, is_input=there in began[:1])
         move(draft, path)
-        self._saved.note(path, new)
+        self.saved.note(path, new)
         return None
 
     def _keep_mode(self, draft: Path, old: Path, name: str, *, is_input: bool) -> None:
@@ -180,7 +180,7 @@ class _Places:
         if not is_input:
             # The new content may be more private than the old, or a program where that was none.
             mode = draft.stat().st_mode & 0o777
-            mode = _within(mode, wanted) if self._files[name].mode else mode
+            mode = _within(mode, wanted) if self.files[name].mode else mode
             set_mode(draft, mode | (wanted & 0o111 & mode >> 2))
 
 

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,32 +15,25 @@ _PREFIX = ".gavel-saving-"
 _TAG, _SIGNATURE = "CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55\n"
 
 
-class Drafts:
-    """Nobody else can enter their folder, so a draft is private whatever its mode."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._count = 0
-        self.add(_SIGNATURE, 0o600).rename(folder / _TAG)
-
-    def add(self, content: bytes, mode: int) -> Path:
-        """The umask narrows `mode`, as for any new file."""
-        self._count += 1
-        draft = self._folder / str(self._count)
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
-        return draft
+def write_draft(drafts: Path, content: bytes, mode: int) -> Path:
+    """The umask narrows `mode`, as for any new file."""
+    draft = drafts / secrets.token_hex(16)
+    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(content)
+    return draft
 
 
 @contextmanager
-def drafts_in(folder: Path) -> Iterator[Drafts]:
+def drafts_in(folder: Path) -> Iterator[Path]:
+    """Yields a folder that nobody else can enter, so a draft is private whatever its mode."""
     for other in folder.glob(f"{_PREFIX}*/{_TAG}"):
         with suppress(OSError), _held(other.parent, strictly=True):
             shutil.rmtree(other.parent)
     own = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=folder))
     try:
         with _held(own, strictly=False):
-            yield Drafts(own)
+            write_draft(own, _SIGNATURE, 0o600).rename(own / _TAG)
+            yield own
     finally:
         shutil.rmtree(own, ignore_errors=True)
 
@@ -92,7 +86,7 @@ def move(draft: Path, target: Path) -> None:
         if error.errno != errno.EXDEV:
             raise
         with drafts_in(target.parent) as near:
-            copy = near.add(draft.read_bytes(), 0o600)
+            copy = write_draft(near, draft.read_bytes(), 0o600)
             take_over(copy, draft)
             sync(copy)
             copy.replace(target)

@@ -4,12 +4,22 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import httpx2
+from pydantic import ValidationError
 
 from gavel.agents.proxies import transport_for
-from gavel.protocols.errors import GavelError, InputError, StorageFullError, UnavailableError
+from gavel.protocols.errors import (
+    BadMessageError,
+    GavelError,
+    InputError,
+    StorageFullError,
+    UnavailableError,
+)
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 60.0
 _RETRY_SECONDS = 0.5
@@ -22,15 +32,27 @@ class _OutageError(UnavailableError):
     """The server, or something in front of it or behind it, is away. It may come back."""
 
 
+@dataclass
 class Api:
-    def __init__(self, url: str, client: httpx2.AsyncClient, announce: Callable[[str], None]):
-        self.url = url
-        self._client = client
-        self._announce = announce
+    url: str
+    client: httpx2.AsyncClient
+    announce: Callable[[str], None]
+
+    async def get(self, decode: Callable[[bytes], T], path: str, **query: Any) -> T:
+        return self.read(decode, await self.patiently("GET", path, params=query))
+
+    def read(self, decode: Callable[[bytes], T], response: httpx2.Response) -> T:
+        try:
+            return decode(response.content)
+        except (ValidationError, BadMessageError):
+            raise UnavailableError(
+                f"The answer of {self.url} cannot be read. Check that the URL is Gavel's, and that "
+                "its version is this one's."
+            ) from None
 
     async def once(self, method: str, path: str, **parts: Any) -> httpx2.Response:
         try:
-            return self._checked(await self._client.request(method, path, **parts))
+            return self._checked(await self.client.request(method, path, **parts))
         except httpx2.RequestError as error:
             raise self._unreachable(error) from None
 
@@ -49,7 +71,7 @@ class Api:
         while True:
             outage = _OutageError(f"Gavel at {self.url} ended the stream. The goal goes on.")
             try:
-                async with self._client.sse(
+                async with self.client.sse(
                     path,
                     headers={"last-event-id": last_id},
                     timeout=_STREAM_TIMEOUT,
@@ -77,7 +99,7 @@ class Api:
     async def _wait(self, error: _OutageError, since: float | None) -> float:
         if since is None:
             since = time.monotonic()
-            self._announce(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
+            self.announce(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
         elif time.monotonic() > since + PATIENCE_SECONDS:
             raise error
         await asyncio.sleep(_RETRY_SECONDS)

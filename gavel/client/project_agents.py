@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from gavel.client.workers import request_for
 from gavel.cluster.embedded.control import StartWorkers
@@ -12,11 +12,7 @@ from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
 from gavel.intake.settings import Settings
 from gavel.protocols import subjects
-from gavel.protocols.errors import (
-    InputError,
-    StorageFullError,
-    UnavailableError,
-)
+from gavel.protocols.errors import InputError, StorageFullError, UnavailableError
 from gavel.protocols.ports import Bus
 from gavel.protocols.project import Project
 
@@ -40,10 +36,6 @@ class ProjectAgents:
         self._starting = asyncio.Lock()
         self._handing_in = asyncio.Semaphore(_HAND_INS_AT_ONCE)
         self._asked: tuple[Settings, StartWorkers] | None = None
-
-    def of(self, project: str) -> Literal["none", "held", "pinned"]:
-        pinned = self.stack.pinned.get(project)
-        return "none" if pinned is None else "pinned" if pinned else "held"
 
     async def renew(self, *, borrow: bool = True) -> Settings:
         """A client may outlast a change to its variables, its config or its code."""
@@ -148,5 +140,5 @@ class ProjectAgents:
                 folder = goal.project.folder
                 if folder not in ("", self.settings.project) and goal.id not in self.served:
                     await self.stack.look()
-                    if self.of(folder) == "none":
+                    if folder not in self.stack.pinned:
                         return

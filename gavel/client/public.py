@@ -49,9 +49,8 @@ class Goal:
         state = GoalState(self.id)
         narrate = Narrator(state)
         told: asyncio.Queue[Event | None] = asyncio.Queue()
-        following = asyncio.create_task(
-            self._session.follow(state, lambda event: told.put_nowait(narrate(event)))
-        )
+        folding = self._session.follow(state, lambda e: told.put_nowait(narrate(e)), lambda _: None)
+        following = asyncio.create_task(folding)
         following.add_done_callback(lambda _: told.put_nowait(None))
         try:
             while not (following.done() and told.empty()):

@@ -5,16 +5,13 @@ import json
 import secrets
 import time
 from base64 import b64decode
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import quote
 
-from httpx2 import Response
-from pydantic import ValidationError
-
 from gavel.client.http import Api, open_api
-from gavel.client.service import Service
+from gavel.client.service import Hear, Service, Show
 from gavel.cluster.goals.client import Loaded, loaded, still_running, unknown_goal
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
@@ -22,17 +19,15 @@ from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork, keyed_id, read_input
 from gavel.protocols import subjects
-from gavel.protocols.errors import BadMessageError, GavelError, InputError, UnavailableError
-from gavel.protocols.events import RECORD, Event
+from gavel.protocols.errors import GavelError, InputError
+from gavel.protocols.events import RECORD
 from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget
-from gavel.protocols.messages import ACTIVITY, Activity
+from gavel.protocols.messages import ACTIVITY
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.views.findings import Findings, Forget, Forgotten
 from gavel.views.goals import Goal, GoalList, ListedGoal, Me
 from gavel.views.standings import Market
-
-T = TypeVar("T")
 
 _PAUSE_SECONDS = 5.0
 _OBEY_SECONDS = 30.0
@@ -45,32 +40,14 @@ def _path(id: str) -> str:
     return f"/goals/{id}"
 
 
-async def _read(api: Api, decode: Callable[[bytes], T], request: Awaitable[Response]) -> T:
-    response = await request
-    try:
-        return decode(response.content)
-    except (ValidationError, BadMessageError):
-        raise UnavailableError(
-            f"The answer of {api.url} cannot be read. Check that the URL is Gavel's, and that its "
-            "version is this one's."
-        ) from None
-
-
-async def _get(api: Api, decode: Callable[[bytes], T], path: str, **query: Any) -> T:
-    return await _read(api, decode, api.patiently("GET", path, params=query))
-
-
 class Remote(Service):
     has_workers = True
 
-    def __init__(
-        self, settings: Settings, api: Api, me: Me, announce: Callable[[str], None]
-    ) -> None:
+    def __init__(self, settings: Settings, api: Api, me: Me) -> None:
         self._settings = settings
         self.user, self.project = me.name, me.project
         self._api = api
         self._me = me
-        self._announce = announce
         self._started: set[str] = set()
 
     @property
@@ -81,16 +58,16 @@ class Remote(Service):
         return "pinned"
 
     async def load(self, id: str) -> Loaded:
-        transcript = await _get(self._api, TRANSCRIPT.decode, f"{_path(id)}/journal")
+        transcript = await self._api.get(TRANSCRIPT.decode, f"{_path(id)}/journal")
         return loaded(id, transcript.inbox, transcript.records)
 
     async def transcript(self, id: str) -> Transcript:
-        return await _get(self._api, TRANSCRIPT.decode, f"{_path(id)}/journal", steps=True)
+        return await self._api.get(TRANSCRIPT.decode, f"{_path(id)}/journal", steps=True)
 
     async def listing(self) -> AsyncGenerator[ListedGoal]:
         query: dict[str, float] = {"limit": 300}
         while True:
-            page = await _get(self._api, GoalList.model_validate_json, "/goals", **query)
+            page = await self._api.get(GoalList.model_validate_json, "/goals", **query)
             for goal in page.goals:
                 yield goal
             if page.next is None:
@@ -101,7 +78,7 @@ class Remote(Service):
         return []
 
     async def _status(self, id: str, **query: float) -> Goal:
-        return await _get(self._api, Goal.model_validate_json, _path(id), **query)
+        return await self._api.get(Goal.model_validate_json, _path(id), **query)
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         gathered = prepared.gathered
@@ -128,18 +105,18 @@ class Remote(Service):
 
     async def _create(self, path: str, **parts: Any) -> str:
         key = secrets.token_hex(16)
+        headers = {"idempotency-key": key}
         try:
-            request = self._api.patiently("POST", path, headers={"idempotency-key": key}, **parts)
-            sent = await _read(self._api, Goal.model_validate_json, request)
+            sent = await self._api.patiently("POST", path, headers=headers, **parts)
         except asyncio.CancelledError:
             # It may have arrived, and nobody has been told its id.
             await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
             raise
-        return self._began(sent.id)
+        return self._began(self._api.read(Goal.model_validate_json, sent).id)
 
     def _began(self, id: str) -> str:
         if not self._started:
-            self._announce(f"Models: {', '.join(self._me.models)} (at {self._api.url})")
+            self._api.announce(f"Models: {', '.join(self._me.models)} (at {self._api.url})")
         self._started.add(id)
         return id
 
@@ -155,7 +132,7 @@ class Remote(Service):
 
     async def pause(self, id: str) -> None:
         if id in self._started and not await self._briefly(f"{_path(id)}/pause"):
-            self._announce(f"The server was not reached, so goal {id} may still be running.")
+            self._api.announce(f"The server was not reached, so goal {id} may still be running.")
 
     async def _briefly(self, path: str) -> bool:
         with suppress(GavelError, TimeoutError):
@@ -187,12 +164,7 @@ class Remote(Service):
                 raise still_running(id)
         await each(ids, lambda id: self._api.once("DELETE", _path(id)))
 
-    async def follow(
-        self,
-        state: GoalState,
-        hear: Callable[[Event], None],
-        show: Callable[[Activity], None] = lambda activity: None,
-    ) -> None:
+    async def follow(self, state: GoalState, hear: Hear, show: Show) -> None:
         async with aclosing(self._api.frames(f"{_path(state.id)}/journal/events")) as frames:
             async for name, data in frames:
                 if name == "activity":
@@ -208,20 +180,20 @@ class Remote(Service):
         return (await self._api.patiently("GET", path)).content
 
     async def inputs(self, state: GoalState) -> dict[str, Blob]:
-        return await _get(self._api, MANIFEST.decode, f"{_path(state.id)}/journal/inputs")
+        return await self._api.get(MANIFEST.decode, f"{_path(state.id)}/journal/inputs")
 
     async def market(self) -> Market:
-        return await _get(self._api, Market.model_validate_json, "/agents")
+        return await self._api.get(Market.model_validate_json, "/agents")
 
     async def findings(self, space: str | None, query: str, limit: int) -> Findings:
         asked = {"q": query, "limit": limit} | ({"space": space} if space else {})
-        return await _get(self._api, Findings.model_validate_json, "/memory", **asked)
+        return await self._api.get(Findings.model_validate_json, "/memory", **asked)
 
     async def forget(self, space: str | None, which: Forget) -> Forgotten:
-        request = self._api.once(
+        response = await self._api.once(
             "POST", "/memory/forget", params=space and {"space": space}, json=which.model_dump()
         )
-        return await _read(self._api, Forgotten.model_validate_json, request)
+        return self._api.read(Forgotten.model_validate_json, response)
 
 
 @asynccontextmanager
@@ -229,5 +201,5 @@ async def open_remote(settings: Settings, announce: Callable[[str], None]) -> As
     assert settings.url
     async with open_api(settings.url, settings.token, announce) as api:
         # Not patiently: a wrong URL must fail at once.
-        me = await _read(api, Me.model_validate_json, api.once("GET", "/me"))
-        yield Remote(settings, api, me, announce)
+        me = api.read(Me.model_validate_json, await api.once("GET", "/me"))
+        yield Remote(settings, api, me)

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from gavel.views.goals import ListedGoal
     from gavel.views.standings import Market
 
+Hear = Callable[[Event], None]
+Show = Callable[[Activity], None]
+
 
 class Service(Protocol):
     user: str
@@ -82,12 +85,7 @@ class Service(Protocol):
     async def delete(self, ids: Sequence[str]) -> None:
         """All of them, or none if one is unknown or running."""
 
-    async def follow(
-        self,
-        state: GoalState,
-        hear: Callable[[Event], None],
-        show: Callable[[Activity], None] = ...,
-    ) -> None:
+    async def follow(self, state: GoalState, hear: Hear, show: Show) -> None:
         """Fold a goal's events into a new `state`, from its start until it ends or pauses."""
 
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
@@ -113,5 +111,5 @@ class Service(Protocol):
 
     async def at_rest(self, id: str) -> GoalState:
         state = GoalState(id)
-        await self.follow(state, lambda event: None)
+        await self.follow(state, lambda event: None, lambda activity: None)
         return state

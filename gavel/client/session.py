@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
 from gavel.client.project_agents import ProjectAgents
-from gavel.client.service import Service
+from gavel.client.service import Hear, Service, Show
 from gavel.client.workers import project_of
 from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
@@ -23,7 +23,7 @@ from gavel.protocols import subjects
 from gavel.protocols.commands import Cancel, Pause, Resume
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import BadMessageError, GavelError, InputError
-from gavel.protocols.events import Commanded, Event
+from gavel.protocols.events import Commanded
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.transcript import Transcript
@@ -61,7 +61,8 @@ class Session(Service):
         return self.agents.stack.running is not None
 
     def workers_of(self, project: str) -> Literal["none", "held", "pinned"]:
-        return self.agents.of(project)
+        pinned = self.agents.stack.pinned.get(project)
+        return "none" if pinned is None else "pinned" if pinned else "held"
 
     async def load(self, id: str) -> Loaded:
         return await self.goals.load(id)
@@ -261,12 +262,7 @@ class Session(Service):
         # It is damaged or half deleted, so whose it is cannot be told.
         return bool(self.agents.stack.pinned)
 
-    async def follow(
-        self,
-        state: GoalState,
-        hear: Callable[[Event], None],
-        show: Callable[[msg.Activity], None] = lambda activity: None,
-    ) -> None:
+    async def follow(self, state: GoalState, hear: Hear, show: Show) -> None:
         def receive(body: bytes) -> None:
             with suppress(BadMessageError):
                 show(msg.ACTIVITY.decode(body))

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from gavel.intake.inputs import safe_part
 from gavel.protocols.errors import InputError
@@ -16,6 +15,7 @@ _OUTDATED = "(The user has changed this passage since. Read the file again.)"
 _LEFT_OUT = "(This sentence rested on a passage that the user has changed.)"
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?!\[\d)")
 _MAX_WARNINGS = 5
+_Blobs = dict[str, Blob]
 
 
 def named_as_before(
@@ -72,22 +72,14 @@ def _clashes(these: Collection[str], those: Collection[str]) -> set[str]:
     }
 
 
-class Start(NamedTuple):
-    """What a revision begins with."""
-
-    inputs: dict[str, Blob]
-    product: Product
-
-
 async def overlaid(
-    earlier: Start, given: Mapping[str, Blob], read: Callable[[Blob], Awaitable[bytes]]
-) -> Start:
-    """The earlier goal's files and words, wherever the given files do not overrule them."""
-    inputs, product = earlier
+    inputs: _Blobs, product: Product, given: _Blobs, read: Callable[[Blob], Awaitable[bytes]]
+) -> tuple[_Blobs, Product]:
+    """The earlier goal's inputs and product, wherever the given files do not overrule them."""
     delivered = product.files
     before = inputs | delivered
     places = _places(given, before, delivered)
-    warnings = _warnings(places, given, earlier)
+    warnings = _warnings(places, given, inputs, delivered)
     given = {
         places[name]: blob._replace(mode=blob.mode or before.get(places[name], blob).mode)
         for name, blob in given.items()
@@ -105,7 +97,7 @@ async def overlaid(
     anew = (*changed, *(name for name in given if name not in before))
     update = {"versions": versions, "given": anew, "warnings": (*product.warnings, *warnings)}
     kept = {name: blob for name, blob in inputs.items() if name not in gone}
-    return Start(kept | given, product.model_copy(update=update))
+    return kept | given, product.model_copy(update=update)
 
 
 def _places(
@@ -118,9 +110,10 @@ def _places(
     return {name: name if name in before else lone.get(name, name) for name in given}
 
 
-def _warnings(places: Mapping[str, str], given: Mapping[str, Blob], earlier: Start) -> list[str]:
+def _warnings(
+    places: dict[str, str], given: _Blobs, inputs: _Blobs, delivered: _Blobs
+) -> list[str]:
     """Where the user may have meant something else."""
-    inputs, delivered = earlier.inputs, earlier.product.files
     namesakes = {_last(name): name for name in inputs | delivered if name not in given}
     said = []
     for name, place in places.items():

@@ -8,8 +8,6 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
-from pydantic import ConfigDict
-
 from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
@@ -19,7 +17,7 @@ from gavel.intake.batches import each
 from gavel.intake.inheritance import inherit_for_fork, inherit_for_revision
 from gavel.intake.inputs import Gathered
 from gavel.intake.mistakes import validated
-from gavel.intake.revision import Start, overlaid
+from gavel.intake.revision import overlaid
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import result_key
 from gavel.protocols.board import Dot, Write
@@ -32,10 +30,8 @@ from gavel.protocols.product import PRODUCT, Product
 from gavel.protocols.project import SERVER, Project
 
 
-class Fork(Written):
-    # FastAPI needs a body's schema as it starts.
-    model_config = ConfigDict(defer_build=False)
-
+# FastAPI needs a body's schema as it starts.
+class Fork(Written, defer_build=False):
     budget: Budget = Budget()
     task: Name
     do: Text | None = None
@@ -85,9 +81,9 @@ class Submission:
             )
         findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
         product = product.model_copy(update={"findings": findings})
-        earlier = Start(await stored_inputs(self._goals, parent), product)
-        start = await overlaid(earlier, self._inputs, partial(self._read, parent))
-        await self._inherit(parent, start.inputs, [(None, start.product)])
+        inputs = await stored_inputs(self._goals, parent)
+        inputs, product = await overlaid(inputs, product, self._inputs, partial(self._read, parent))
+        await self._inherit(parent, inputs, [(None, product)])
         await inherit_for_revision(self._goals, parent, self.id)
 
     async def _read(self, parent: GoalState, blob: Blob) -> bytes:

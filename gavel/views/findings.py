@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from gavel.agents.memory import store
 from gavel.protocols.codec import Written
@@ -42,9 +42,7 @@ class Findings(Shape):
     warning: str | None = None
 
 
-class Forget(Written):
-    model_config = ConfigDict(defer_build=False)
-
+class Forget(Written, defer_build=False):
     ids: tuple[Name, ...] = Field(default=(), max_length=10_000)
     goal: Name | None = None
     everything: bool = False

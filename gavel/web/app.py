@@ -13,7 +13,7 @@ from gavel.protocols.errors import UnavailableError
 from gavel.web.auth import Authentication
 from gavel.web.context import Context
 from gavel.web.errors import Failure, explain_errors, failure
-from gavel.web.routes import events, goals, journal, market, memory, work
+from gavel.web.routes import events, goals, market, memory, work
 from gavel.web.uploads import NewGoal
 
 _PAGE = Path(__file__).with_name("page")
@@ -34,7 +34,7 @@ def make_app(context: Context, resources: Resources) -> FastAPI:
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
-    for module in (goals, events, work, market, memory, journal):
+    for module in (goals, events, work, market, memory):
         api.include_router(module.router)
     app.include_router(api)
 

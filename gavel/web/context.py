@@ -104,7 +104,9 @@ class Context:
         self._owners = owners
         return {id for id in owners if owners[id] == owner}
 
-    def check_watchers(self, user: User) -> None:
+    @contextmanager
+    def watching(self, user: User) -> Iterator[None]:
+        """Around a request that stays open to follow a goal."""
         if self._watchers[user.name] >= MAX_WATCHERS_PER_USER:
             raise RefusedError(
                 429,
@@ -112,10 +114,6 @@ class Context:
                 "each user is reached. Close one.",
                 RETRY_LATER,
             )
-
-    @contextmanager
-    def watching(self, user: User) -> Iterator[None]:
-        """Around a request that stays open to follow a goal."""
         self._watchers[user.name] += 1
         try:
             yield

@@ -38,7 +38,6 @@ async def _watch(
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> AsyncIterator[_Watch]:
     """A dependency, because a stream that has begun can no longer be refused."""
-    context.check_watchers(user)
     with context.watching(user):
         yield _Watch(context, user, GoalState(goal.state.id), last_event_id)
 

@@ -9,7 +9,6 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import ConfigDict
 
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
@@ -52,15 +51,11 @@ _SUBMISSION = {
 _Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 
 
-class Totals(Written):
-    model_config = ConfigDict(defer_build=False)
-
+class Totals(Written, defer_build=False):
     budget: Budget = Budget()
 
 
-class Reply(Written):
-    model_config = ConfigDict(defer_build=False)
-
+class Reply(Written, defer_build=False):
     question: Name | None = None
 
 
@@ -122,7 +117,6 @@ async def status(
 ) -> Goal:
     """The goal as it stands; once it has ended, its result."""
     if wait:
-        context.check_watchers(user)
         with context.watching(user):
             await _while_connected(request, _at_rest(context, goal.state.id, wait))
         goal = await context.load(user, goal.state.id)

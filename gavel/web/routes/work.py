@@ -1,17 +1,20 @@
-"""The routes from which the page draws a goal's tasks and its board."""
+"""The routes that only the page and Gavel's own client read, which are not in the schema."""
 
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Response
 
 from gavel.coordinator.state import GoalState
+from gavel.intake.submission import stored_inputs
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import BadMessageError, InputError
+from gavel.protocols.files import MANIFEST
+from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.views.board import Board, board_of
 from gavel.views.shape import Shape
 from gavel.views.trace import Task, Trace
-from gavel.web.context import TheContext, TheUser
+from gavel.web.context import TheContext, TheGoal, TheUser
 from gavel.web.errors import RefusedError
 
 router = APIRouter(prefix="/goals/{id}", include_in_schema=False)
@@ -64,3 +67,18 @@ async def task(id: str, name: str, trace: TheTrace, context: TheContext) -> Task
 @router.get("/board")
 async def board(id: str, trace: TheTrace, context: TheContext) -> Board:
     return board_of(trace, await context.goals.step_logs(id))
+
+
+@router.get("/journal")
+async def transcript(goal: TheGoal, context: TheContext, steps: bool = False) -> Response:
+    """In the storage format, which Gavel's own client folds just as it would on NATS."""
+    inbox, records = await context.goals.read(goal.state.id)
+    logs = await context.goals.step_logs(goal.state.id) if steps else {}
+    whole = Transcript(inbox=inbox, records=records, steps=logs)
+    return Response(TRANSCRIPT.encode(whole), media_type="application/msgpack")
+
+
+@router.get("/journal/inputs")
+async def inputs(goal: TheGoal, context: TheContext) -> Response:
+    listing = await stored_inputs(context.goals, goal.state)
+    return Response(MANIFEST.encode(listing), media_type="application/msgpack")
