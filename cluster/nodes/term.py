@@ -7,8 +7,14 @@ from functools import partial
 
 import structlog
 
-from gavel.agents.memory.store import remember
-from gavel.cluster.goals.client import open_goals, project_of, readable, record_subject
+from gavel.agents.memory.store import remember, withdraw
+from gavel.cluster.goals.client import (
+    is_tombstone,
+    open_goals,
+    project_of,
+    readable,
+    record_subject,
+)
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
 from gavel.cluster.nodes.boards import Boards
@@ -255,23 +261,36 @@ class Term:
 
     async def _file(self, state: GoalState) -> None:
         """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
-        journal, now, id = self._journal, self._clock(), state.id
+        id = state.id
         if state.opened and not state.deleted:
             for award in state.holdings:
                 # An error has paused the goal, and no agent may work on while it waits.
                 with _logging("step log not sealed", id):
                     await self._read_log(Inspect(id, award, seal=True))
-            with _logging("findings not remembered", id):
-                if state.status != "paused" and (findings := verified_findings(state)):
-                    config = self._deployment.config.memory
-                    await remember(journal, config, space(state), findings, id, now, state.read_at)
             try:
-                body = SUMMARY.encode(summary(state, now))
+                body = SUMMARY.encode(summary(state, self._clock()))
             except Exception:
                 log.exception("goal not filed", goal=id)
                 return
-            await self._append(subjects.summary(id), body)
-        await journal.purge(subjects.inbox(id), through=state.commanded)
+            storing = asyncio.create_task(self._store_results(state, body))
+            # If the term has ended meanwhile, its error is of no more use to anyone.
+            storing.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(storing)
+        await self._journal.purge(subjects.inbox(id), through=state.commanded)
         del self._fences[subjects.events(id)], self._fences[subjects.summary(id)]
         del self.core.record.counted[id]
         self.core.ledger.forget(state)
+
+    async def _store_results(self, state: GoalState, summary: bytes) -> None:
+        """Runs to its end even if the term does not, since it may have to take its writes back."""
+        journal, id, config = self._journal, state.id, self._deployment.config.memory
+        findings = [] if state.status == "paused" else verified_findings(state)
+        if findings:
+            with _logging("findings not remembered", id):
+                now = self._clock()
+                await remember(journal, config, space(state), findings, id, now, state.read_at)
+        await self._append(subjects.summary(id), summary)
+        if is_tombstone(await journal.last(subjects.events(id))):
+            # It was deleted while we were frozen, and an empty subject has no fence.
+            await journal.purge(subjects.summary(id))
+            await withdraw(journal, space(state), findings, id)

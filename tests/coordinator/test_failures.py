@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from gavel.cluster.goals.client import Goals
 from gavel.coordinator.lifecycle import MAX_LOSSES
 from gavel.coordinator.market.track_record import TRACK_RECORD
 from gavel.protocols import limits, steps, subjects
@@ -260,3 +261,14 @@ def test_an_agent_with_another_output_cap_or_window_pays_for_no_recorded_call(fi
         assert (state.status, replies(world)) == ("done", [1, 1])
 
     World(["coordinator", "reader"]).run(tell)
+
+
+@story("coordinator", "coordinator", "thinker")
+async def test_a_deposed_coordinator_cannot_bring_back_a_deleted_goals_summary(world):
+    submit(world, task("a"))
+    world.at_write("record", lambda leader: world.freeze(leader, 60))
+    await rest(world)
+    await Goals(world.journal, world.files, world.clock).delete("g", agents_alive=True)
+    # It wakes with its next write in hand, before it can find that it has lost the lease.
+    await asyncio.sleep(60)
+    assert not world.journal.records(subjects.summary("g"))

@@ -108,7 +108,7 @@ def _corrupt(world):
 def _make_stale(world):
     """All of a board's holders but one get another content for a dot, under a good hash.
 
-    Yields that one.
+    Yields that one's board.
     """
     for boards in world.replicas().values():
         stores = {name: board.replica.store for name, board in boards.items()}
@@ -121,7 +121,7 @@ def _make_stale(world):
             world.note("stale majority", f"all but {healthy}")
             for name in others:
                 stores[name].overrule({entry.dot: Entry(*content, content_hash(*content))})
-            yield healthy
+            yield boards[healthy]
 
 
 async def _heal(world):
@@ -133,11 +133,12 @@ async def _heal(world):
     _corrupt(world)
     referee = world.referee
     await world.until(lambda: not referee.disagreement(), _AGREE_SECONDS, "replicas agree")
-    healthy = set(_make_stale(world))
+    healthy = list(_make_stale(world))
 
     def is_settled():
-        # Once the one healthy holder has stopped, nothing shows that the others are stale.
-        return not referee.disagreement() or not healthy <= world.boards().keys()
+        # Once the one healthy replica has gone, nothing shows that the others are stale.
+        held = [board for boards in world.replicas().values() for board in boards.values()]
+        return not referee.disagreement() or any(board not in held for board in healthy)
 
     await world.until(is_settled, _AGREE_SECONDS, "the journal prevails")
     world.compared = sum(

@@ -97,5 +97,7 @@ class User:
             scripted = any(word in task.do for task in state.tasks.values() for word in _HOPELESS)
             spoilt = self._world.referee.goals[self._goal].spoilt and state.reason
             died = any("agent died" in task.reason for task in failed)
+            # The scripted planner insists on a skill, also when nobody has offered it for long.
+            absent = self._world.faults["long absence"] and "unknown skill" in state.reason
             detail = f"{self._goal} is {state.status}: {state.reason}"
-            require(scripted or spoilt or died, "a goal that can be done is done", detail)
+            require(scripted or spoilt or died or absent, "a goal that can be done is done", detail)
