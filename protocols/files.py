@@ -102,6 +102,11 @@ def _rivals(path: str, known: Mapping[str, list[Version]]) -> list[Version]:
     return [kept.model_copy(update={"replaces": tuple(sorted(replaced - {kept.award}))}), *others]
 
 
+def copies(versions: Mapping[str, Version]) -> list[str]:
+    """The paths of the versions that joins have set aside, and that no task has touched since."""
+    return [p for p, v in versions.items() if f".conflict-{v.award}" in p and v.blob]
+
+
 def _age(version: Version) -> tuple[int, int, str]:
     """Oldest first. An award of an earlier goal has that goal's id in front."""
     return -version.award.count("-"), len(version.award), version.award

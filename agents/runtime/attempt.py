@@ -159,6 +159,7 @@ async def _gather(work: Work) -> dict[str, Version]:
     bases = [*work.needs.values(), *filter(None, [work.previous])]
     versions, conflicts = files.merge(base.versions for base in bases)
     work.warnings += conflicts
+    work.conflicts = files.copies(versions)
     work.workspace.restore(_contents(versions))
     return versions
 
@@ -188,6 +189,8 @@ async def _finish(
         work.warnings.append(
             f"Task {work.brief.task} made links, which are not delivered: {named}."
         )
+    warnings = dict.fromkeys((*inherited, *work.warnings, *product.warnings))
+    settled = tuple(f" {path}." for path in work.conflicts if not now[path])
     evidence = [source for source in work.evidence if source not in product.sources]
     product = product.model_copy(
         update={
@@ -195,7 +198,7 @@ async def _finish(
             "evidence": () if work.brief.final else tuple(evidence[-_MAX_EVIDENCE:]),
             "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
             "passed": _passed_before(work),
-            "warnings": tuple(dict.fromkeys((*inherited, *work.warnings, *product.warnings))),
+            "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),
         }
     )
     return product, failures + claimed_files(answer, workspace.files)

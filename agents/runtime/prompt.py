@@ -20,6 +20,10 @@ _GIVEN_ANEW = (
     "The user has changed or added these files since the earlier version. Work from them as they "
     "are now, and not from what the earlier version says of them:"
 )
+_CONFLICTS = (
+    "Earlier tasks changed the same file unaware of each other. These copies hold changes that the "
+    "file itself lacks. If your task needs that file, bring them into it and delete the copy:"
+)
 
 
 def bullets(title: str, items: Iterable[object]) -> str:
@@ -90,6 +94,9 @@ def file_list(work: Work, room: int | None = None) -> str:
     return paragraphs(
         f"Files: {_listed(work, 'files', files, room)}" if files else "",
         f"{_GIVEN_ANEW} {_listed(work, 'changed', given, room)}" if given else "",
+        f"{_CONFLICTS} {_listed(work, 'conflicts', work.conflicts, room)}"
+        if work.conflicts
+        else "",
     )
 
 

@@ -86,6 +86,8 @@ class Work(Given):
         self.parts = Parts()
         self.coverage: Coverage | None = None
         self.warnings: list[str] = []
+        self.conflicts: list[str] = []
+        """The copies that hold the other versions of files which earlier tasks both changed."""
         self.replan = ""
         self._taken: Counter[str] = Counter()
 

@@ -106,6 +106,17 @@ async def test_two_edits_of_one_file_are_both_kept(stage, repo, last):
     assert any("two tasks changed calc.py" in warning for warning in result.warnings)
 
 
+async def test_a_task_is_told_of_a_conflict_and_one_that_it_settles_is_no_warning(stage, repo):
+    settle = [write("calc.py", f"{FIXED}# b\n"), ("run_command", {"command": "rm *.conflict-*"})]
+    model = acting(a=[write("calc.py", FIXED)], b=[write("calc.py", "# b\n")], c=settle)
+    async with stage(model, "coder") as (gavel, endpoint):
+        tasks = [code("a"), code("b"), code("c", "a", "b")]
+        result = await gavel.run("Edit.", inputs=[repo], strategy="solo", tasks=tasks)
+        assert await delivered(gavel, result) == {"calc.py": f"{FIXED}# b\n"}
+    assert "delete the copy: calc.conflict-a" in endpoint.requests[-1].text
+    assert not result.warnings
+
+
 @pytest.mark.parametrize("needs", [["fix"], []], ids=["later", "beside"])
 async def test_a_tasks_check_holds_for_what_other_tasks_do_to_the_files(stage, repo, needs):
     model = acting(
