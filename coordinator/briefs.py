@@ -27,7 +27,6 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
     told = task.subject.task if task.subject else task
     previous = task.subject or attempt.revises
     revised = attempt.revises and attempt.revises.judged
-    effects = (*state.stray_effects, *task.effects)
     offers_skills = task.role == "plan" or (may_split(state, task) and task.arm != "swarm")
     return Brief(
         task=task.id,
@@ -52,10 +51,11 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         has_siblings=state.unfinished > 1 or task.arm == "swarm",
         candidate=attempt.candidate,
         resumes=tuple(attempt.awards),
-        earlier=tuple(award for award in effects if award not in attempt.awards),
+        earlier=tuple(award for award in task.effects if award not in attempt.awards),
         parent=state.submit.parent,
         answers=task.answers,
         asker=attempt.asker,
+        has_gaps=state.has_gaps,
     )
 
 

@@ -68,8 +68,7 @@ class GoalState:
         """Attempts that want an award. The coordinator moves them to its queues."""
         self.holdings: dict[str, Holding] = {}
         self.awards_made = 0
-        self.stray_effects: list[str] = []
-        """Awards that called a `once` tool, for a task that the journal no longer names."""
+        self.has_gaps = False
         self.agents: dict[str, None] = {}
         """Those that have won an award, and so may hold the board."""
         self.longest_attempt_tokens: dict[str, int] = {}
@@ -172,7 +171,7 @@ class GoalState:
         for award, tally in event.lost.items():
             self.awards_made = max(self.awards_made, award_number(award))
             self.estimated |= tally.estimated
-            self.stray_effects += [award] if tally.effects else []
+            self.has_gaps |= tally.effects
             self._spend(tally.spent)
 
     def _on_ticked(self, event: ev.Ticked) -> None:
@@ -383,6 +382,7 @@ class GoalState:
 
     def _on_noticed(self, event: ev.Noticed) -> None:
         self.notices[event.text] = None
+        self.has_gaps |= event.has_gaps
 
     def _on_deleted(self, event: ev.Deleted) -> None:
         self.deleted = True

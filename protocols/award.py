@@ -76,6 +76,8 @@ class Brief(Wire):
     """What the user said, by question key."""
     asker: str | None = None
     """The specialist that last asked the user something in this attempt."""
+    has_gaps: bool = False
+    """The store has lost records of the goal, so its logs may not show every `once` call."""
 
 
 class Award(Wire):

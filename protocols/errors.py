@@ -20,6 +20,10 @@ class StorageFullError(UnavailableError):
     """The journal or the file store has no room. Nothing was written."""
 
 
+class LostFileError(UnavailableError):
+    """The store no longer has a file's content."""
+
+
 class OutcomeUnknownError(UnavailableError):
     """A call was sent and no answer came, so it may or may not have taken effect."""
 

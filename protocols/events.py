@@ -194,6 +194,8 @@ class Repaired(Wire):
 class Noticed(Wire):
     kind: Literal["noticed"] = "noticed"
     text: str
+    has_gaps: bool = False
+    """The store has lost records, and any of them may have been the start of a `once` call."""
 
 
 class Deleted(Wire):

@@ -104,7 +104,7 @@ def _rivals(path: str, known: Mapping[str, list[Version]]) -> list[Version]:
 
 def copies(versions: Mapping[str, Version]) -> list[str]:
     """The paths of the versions that joins have set aside, and that no task has touched since."""
-    return [p for p, v in versions.items() if f".conflict-{v.award}" in p and v.blob]
+    return [p for p, v in versions.items() if v.blob and _mark(v) in p]
 
 
 def _age(version: Version) -> tuple[int, int, str]:
@@ -114,4 +114,10 @@ def _age(version: Version) -> tuple[int, int, str]:
 
 def _copy_of(path: str, version: Version) -> str:
     name = PurePosixPath(path)
-    return str(name.with_name(f"{name.stem}.conflict-{version.award}{name.suffix}"))
+    return str(name.with_name(f"{name.stem}{_mark(version)}{name.suffix}"))
+
+
+def _mark(version: Version) -> str:
+    """The same in a goal that inherits it, and unlike that of the same award in another goal."""
+    content = version.blob.sha256[:6] if version.blob else ""
+    return f".conflict-{version.award.rpartition('-')[2]}-{content}"

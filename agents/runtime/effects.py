@@ -122,8 +122,8 @@ class Use:
                 return f"The call {_short(call)} may already have taken effect."
             if call in self.recorder.done_earlier:
                 return f"An earlier attempt already called {_short(call)}."
-        if self.recorder.has_gaps:
-            return "The store has lost steps of this task, so it may have been called already."
+        if self.recorder.has_gaps or self.brief.has_gaps:
+            return "The store has lost steps of this goal, so it may have been called already."
         redone = [each for each in others if each.redone]
         return f"Goal {redone[-1].goal} already called {_short(redone[-1].call)}." if redone else ""
 

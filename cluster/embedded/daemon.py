@@ -204,7 +204,7 @@ async def _recover(home: Home, nats: NatsServer) -> str | None:
     from gavel.cluster.nats.connection import connect
 
     async with connect(nats.access, "daemon", patience_seconds=HELLO_SECONDS) as link:
-        mended = await recover(link)
+        mended = await recover(link, has_shrunk=nats.has_shrunk)
     if not (mended or nats.has_shrunk):
         return None
     goals = f" These are listed from what is left: {', '.join(mended)}." if mended else ""

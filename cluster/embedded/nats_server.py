@@ -89,7 +89,11 @@ class NatsServer:
         if self.pid is None:
             self.stop()
             try:
+                found = self._block_sizes("GAVEL_STEPS")
                 self._await_ready(self._spawn())
+                # After a kill no sizes were noted, but the server cuts a torn record off.
+                left = self._block_sizes("GAVEL_STEPS")
+                self.has_shrunk |= any(size < found.get(block, 0) for block, size in left.items())
             except BaseException as error:
                 self.kill()
                 if isinstance(error, OSError):
@@ -143,8 +147,8 @@ class NatsServer:
                 )
         return self._process
 
-    def _block_sizes(self) -> dict[str, int]:
-        blocks = self._folder.glob("jetstream/*/streams/*/msgs/*.blk")
+    def _block_sizes(self, stream: str = "*") -> dict[str, int]:
+        blocks = self._folder.glob(f"jetstream/*/streams/{stream}/msgs/*.blk")
         return {str(block.relative_to(self._folder)): block.stat().st_size for block in blocks}
 
     def _compare_sizes(self) -> None:

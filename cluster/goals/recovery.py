@@ -10,15 +10,19 @@ from gavel.cluster.telemetry.logs import log
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.state import GoalState
 from gavel.protocols import subjects
-from gavel.protocols.commands import Resume
+from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import FencedError, InputError, NewerFormatError, StorageFullError
 from gavel.protocols.events import RECORD, SUMMARY, Noticed, Record, Summary
 
-_NOTICE = "The store lost this goal's last records. It goes on from those that are left."
+_NOTICE = "The store has lost its last records. This goal goes on from those that are left."
+_AS_FILED: dict[str, Command] = {"cancelled": Cancel(), "paused": Pause()}
 
 
-async def recover(link: Link) -> list[str]:
-    """Returns the ids of the goals that it has mended, or has listed as damaged."""
+async def recover(link: Link, *, has_shrunk: bool = False) -> list[str]:
+    """Returns the ids of the goals that it has mended, or has listed as damaged.
+
+    With `has_shrunk` the store is known to have lost records, which may be any open goal's.
+    """
     journal, goals = link.journal, Goals(link.journal, link.files, time.time)
     assert isinstance(journal, NatsJournal)
     filed = {
@@ -30,13 +34,15 @@ async def recover(link: Link) -> list[str]:
     mended = []
     for id in dict.fromkeys(subject.split(".")[3] for subject in kept):
         with suppress(InputError, NewerFormatError, FencedError, StorageFullError):
-            if await _mend(goals, journal, id, filed.get(id)):
+            if await _mend(goals, journal, id, filed.get(id), has_shrunk):
                 log.warning("the store has lost records of a goal", goal=id)
                 mended.append(id)
     return mended
 
 
-async def _mend(goals: Goals, journal: NatsJournal, id: str, filed: Summary | None) -> bool:
+async def _mend(
+    goals: Goals, journal: NatsJournal, id: str, filed: Summary | None, has_shrunk: bool
+) -> bool:
     last = await journal.last(subjects.events(id))
     record = readable(RECORD, last)
     is_finished = filed and record and filed.updated_at == record.at and filed.status != "paused"
@@ -57,13 +63,16 @@ async def _mend(goals: Goals, journal: NatsJournal, id: str, filed: Summary | No
     else:
         # A goal ignores a command whose sequence is not above that of its last one.
         await journal.number_after(subjects.inbox(id), state.commanded)
-        if is_open or (known and known.status == state.status):
+        is_suspect = has_shrunk and state.status == "running" and record
+        if (is_open or (known and known.status == state.status)) and not is_suspect:
             return False
         entry = summary(state, state.at)
     if entry.status == "running" and last and record:
-        notice = RECORD.encode(Record(at=record.at, events=(Noticed(text=_NOTICE),)))
-        await journal.append(subjects.events(id), notice, after=last.seq)
-        await goals.command(id, Resume())
+        notice = Record(at=record.at, events=(Noticed(text=_NOTICE, has_gaps=True),))
+        await journal.append(subjects.events(id), RECORD.encode(notice), after=last.seq)
+        if not is_open:
+            # The user's last word may be among what was lost.
+            await goals.command(id, _AS_FILED.get(known.status if known else "", Resume()))
     else:
         after = stored.seq if stored else 0
         await journal.append(subjects.summary(id), SUMMARY.encode(entry), after=after)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TypeVar
 
 from gavel.cluster.nats.streams import FENCE, ConflictError, Streams
-from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.errors import InputError, LostFileError
 from gavel.protocols.files import Blob
 from gavel.protocols.limits import MAX_FILE_BYTES, MAX_INLINE_BYTES
 from gavel.protocols.subjects import is_token
@@ -122,7 +122,7 @@ class NatsFileStore:
     async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
         content = await self._chunks.get(_shelf(goal), blob) if is_token(blob.sha256) else None
         if content is None:
-            raise UnavailableError(
+            raise LostFileError(
                 f"The file {name or blob.sha256[:12]} of goal {goal} is missing or damaged in "
                 "NATS. Restore its store from a backup, or submit the goal again."
             )

@@ -95,6 +95,9 @@ class PatientJournal:
             try:
                 return await self._journal.append(subject, body, after=after)
             except StorageFullError as error:
+                if body == steps.ENTRIES.encode(_SEAL):
+                    # Its goal must be able to stop, so that the user can delete it to make room.
+                    raise
                 self._bus.publish(subjects.TROUBLE, str(error).encode())
                 await asyncio.sleep(_FULL_RETRY_SECONDS)
 

@@ -263,10 +263,9 @@ class Term:
         """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
         id = state.id
         if state.opened and not state.deleted:
-            for award in state.holdings:
-                # An error has paused the goal, and no agent may work on while it waits.
-                with _logging("step log not sealed", id):
-                    await self._read_log(Inspect(id, award, seal=True))
+            # An error has left these open, and no agent may work on while the goal waits.
+            seals = (self._read_log(Inspect(id, award, seal=True)) for award in state.holdings)
+            await asyncio.gather(*seals, return_exceptions=True)
             try:
                 body = SUMMARY.encode(summary(state, self._clock()))
             except Exception:

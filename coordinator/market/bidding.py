@@ -20,6 +20,8 @@ _WORTH_WAITING_FOR = 0.15
 # A bidder that failed a task does not yield to one with less than this share of its own chance.
 _HOPELESS = 0.4
 _UNTRIED_OUTPUT_CAP = 1024
+_NOT_FOR_IT = "not for this bidder"
+_ONLY_THE_AUTHOR = "Only its author offers to review the work. Switch on a critic, then resume."
 _NO_MODEL = Offer("", Price(0, 0), 0, 1_000_000)
 
 
@@ -62,12 +64,14 @@ class Bidding:
         ]
         obstacles = [self._rule_out(goal, attempt, bidder, size) for bidder in bidders]
         missing = self._roster.missing(attempt.task.skill)
-        # An agent that is being replaced may be the one that can, or that has the user's answer.
-        if (missing and all(obstacles)) or attempt.asker in missing:
+        # An agent that is being replaced may be the one that may, or that has the user's answer.
+        if (
+            missing and set(obstacles) <= {_NOT_FOR_IT, _ONLY_THE_AUTHOR}
+        ) or attempt.asker in missing:
             return None
         if all(obstacles):
             return Blocked(
-                " ".join(dict.fromkeys(o for o in obstacles if o and o.strip()))
+                " ".join(dict.fromkeys(o for o in obstacles if o != _NOT_FOR_IT))
                 or f"No agent that may do task {attempt.task.id} is running."
             )
         forecasts = self._forecast(attempt, bidders, size)
@@ -105,12 +109,11 @@ class Bidding:
             if cap < offer.max_output_tokens:
                 bidder.output_cap, least = cap, cost_of(offer.price, 0, cap)
         if pinned and offer.model != pinned:
-            bidder.passed_over, fix = "another model was asked for", " "
+            bidder.passed_over, fix = "another model was asked for", _NOT_FOR_IT
         elif task.subject and task.subject.specialist == profile.specialist:
-            bidder.passed_over = "the author"
-            fix = "Only its author offers to review the work. Switch on a critic, then resume."
+            bidder.passed_over, fix = "the author", _ONLY_THE_AUTHOR
         elif task.arm == "swarm" and profile.has_effects:
-            bidder.passed_over, fix = "its tools have effects", " "
+            bidder.passed_over, fix = "its tools have effects", _NOT_FOR_IT
         elif offer.model in state.denied:
             bidder.passed_over, fix = "refused by its endpoint", state.denied[offer.model]
         elif offer.price is None and (

@@ -21,7 +21,7 @@ from gavel.intake.dollar_caps import caps_of, goal_caps
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
 from gavel.intake.submission import Fork
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
 from gavel.views.result import result_of
 
@@ -207,7 +207,7 @@ async def _deliver(call: Invocation, session: Service, goal: Loaded) -> int:
     result = result_of(*goal)
     try:
         saved = await save(session, goal.state, call.args.out)
-    except InputError as error:
+    except GavelError as error:
         conclude(call, result, None)
         call.output.error(str(error))
         return FAILED

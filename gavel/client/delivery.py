@@ -19,7 +19,7 @@ from gavel.intake.batches import each
 from gavel.intake.mistakes import expanded
 from gavel.intake.settings import PathLike
 from gavel.protocols import limits
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import InputError, LostFileError
 from gavel.protocols.files import Blob, is_safe_path, runnable
 from gavel.views.result import Result
 
@@ -78,13 +78,18 @@ async def save(service: Service, state: GoalState, out: PathLike | None) -> Save
     if not files:
         return Saved(folder, {})
     inputs = await service.inputs(state)
+    lost: list[str] = []
     revised = [seed.product.files for seed in state.submit.seeds if seed.task is None]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with drafts_in(folder) as drafts:
 
-            async def fetch(name: str) -> Path:
-                content, mode = await service.file(state, name, files[name]), files[name].mode
+            async def fetch(name: str) -> Path | None:
+                try:
+                    content, mode = await service.file(state, name, files[name]), files[name].mode
+                except LostFileError as error:
+                    lost.append(str(error))
+                    return None
                 draft = write_draft(drafts, content, runnable((mode or 0o666) & 0o777, content))
                 if mode and name in inputs and inputs[name].mode:
                     set_mode(draft, mode & 0o777)
@@ -98,13 +103,18 @@ async def save(service: Service, state: GoalState, out: PathLike | None) -> Save
                     places = _Places(folder.resolve(), files, found, saved, passed=passed)
                     return {n: b for n, draft in written.items() if (b := places.put(n, draft))}
 
-            return Saved(folder, await asyncio.to_thread(place_all, await each(files, fetch)))
+            written = {name: path for name, path in (await each(files, fetch)).items() if path}
+            saved = Saved(folder, await asyncio.to_thread(place_all, written))
     except (OSError, UnicodeError) as error:
         path = getattr(error, "filename2", None) or f"in {folder}"
         raise InputError(
             f"Cannot write {path}: {getattr(error, 'strerror', error)}. "
             f"Nothing is lost: gavel result {state.id} --out DIR"
         ) from None
+    if lost:
+        rest = [f"The other files are saved in {folder}."] * bool(written)
+        raise LostFileError(" ".join([*lost, *rest, *saved.warnings]))
+    return saved
 
 
 @dataclass

@@ -10,7 +10,7 @@ from gavel.coordinator.market.track_record import TRACK_RECORD
 from gavel.protocols import limits, subjects
 from gavel.protocols.board import Dot
 from gavel.protocols.commands import Cancel, Pause, Resume, Seed, Submit
-from gavel.protocols.errors import UnavailableError
+from gavel.protocols.errors import StorageFullError, UnavailableError
 from gavel.protocols.events import SUMMARY, Noticed
 from gavel.protocols.product import Product
 from support.simulator.stories import holder, rest, story, task
@@ -120,7 +120,7 @@ async def test_a_damaged_summary_is_written_anew(world):
 
 @story("coordinator", "thinker")
 async def test_an_open_step_log_that_cannot_be_read_pauses_its_goal(world):
-    world.excused = {STOPPED, "step log not sealed"}
+    world.excused = {STOPPED}
     world.model_gate.clear()
     state = submit(world, task("a"))
     await world.until(lambda: world.referee.goals["g"].billed.tokens)
@@ -145,7 +145,7 @@ async def test_a_closed_step_log_that_cannot_be_read_pauses_its_goal(world):
 @pytest.mark.parametrize(("seconds", "status"), [(3, "done"), (40, "paused")])
 def test_a_seal_that_fails_is_tried_again(seconds, status):
     async def tell(world):
-        world.excused = {STOPPED, "step log not sealed"}
+        world.excused = {STOPPED}
         world.model_gate.clear()
         state = submit(world, task("a"))
         await world.until(lambda: world.referee.goals["g"].billed.tokens)
@@ -171,3 +171,14 @@ async def test_a_damaged_lease_runs_out_like_any_other(world):
     state = submit(world, task("a"))
     await rest(world)
     assert state.status == "done"
+
+
+@story("coordinator", "thinker")
+async def test_a_goal_can_be_cancelled_while_its_step_logs_have_no_room(world):
+    world.excused = {STOPPED}
+    world.write_error = lambda subject: ".steps." in subject and StorageFullError("No room.")
+    state = submit(world, task("a"))
+    await world.until(lambda: state.holdings)
+    world.command("g", Cancel())
+    await rest(world)
+    assert state.status == "cancelled"

@@ -272,3 +272,10 @@ async def test_a_deposed_coordinator_cannot_bring_back_a_deleted_goals_summary(w
     # It wakes with its next write in hand, before it can find that it has lost the lease.
     await asyncio.sleep(60)
     assert not world.journal.records(subjects.summary("g"))
+
+
+@story("coordinator", "thinker", "clerk")
+async def test_a_lack_of_money_does_not_wait_for_a_missing_specialist(world):
+    world.crash(next(process for process in world.nodes if "clerk" in process.name), 1000)
+    state = world.submit("g", tasks=[task("a")], strategy="solo", budget={"tokens": 10})
+    await world.until(lambda: state.status == "paused", seconds=10)

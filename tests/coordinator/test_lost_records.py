@@ -57,6 +57,8 @@ async def test_step_logs_that_the_events_have_lost_are_paid_for_and_not_taken_fo
     books.recorded.clear()
     assert not state.awards_made
     await rest(world)
-    assert (state.status, state.awards_made, books.effects.total()) == ("done", 6, 1)
+    world.command("g", Answer(question=next(iter(state.questions)), approved=False))
+    await rest(world)
+    assert (state.status, state.awards_made, books.effects.total()) == ("done", 7, 1)
     assert books.billed.within(state.spent)
     assert any("has lost" in notice for notice in state.notices)

@@ -3,15 +3,17 @@
 import random
 from itertools import permutations
 
+from gavel.intake.submission import _foreign
 from gavel.protocols.files import Blob, Version, merge, revise
+from gavel.protocols.product import Product
 
 
 def blob(text):
-    return text and Blob(text, len(text))
+    return text and Blob(text[::-1], len(text))
 
 
 def contents(folder):
-    return {path: version.blob.sha256 for path, version in folder.items() if version.blob}
+    return {path: version.blob.sha256[::-1] for path, version in folder.items() if version.blob}
 
 
 def after(award, *needs, **changes):
@@ -35,9 +37,28 @@ def test_a_conflict_that_a_task_has_settled_stays_settled():
             assert contents(merge(needs)[0]) == ({"n": settled} if settled else {})
 
 
+def inherited(folder):
+    return _foreign(Product(answer="", versions=folder), "earlier").versions
+
+
+def test_a_revision_whose_awards_have_the_same_numbers_loses_no_version():
+    base = inherited(merge([after("a1", n="one"), after("a2", n="two")])[0])
+    (old,) = (text for path, text in contents(base).items() if path != "n")
+    for texts in permutations(["three", "four"]):
+        tasks = [after(f"a{number}", base, n=text) for number, text in enumerate(texts, 1)]
+        assert set(contents(merge(tasks)[0]).values()) == {old, *texts}
+
+
+def test_a_fork_does_not_bring_back_a_settled_conflict():
+    one, two = after("a1", n="one"), after("a2", n="two")
+    (copy,) = merge([one, two])[0].keys() - {"n"}
+    three = after("a3", one, two, **{"n": "both", copy: None})
+    assert contents(merge(map(inherited, [one, two, three]))[0]) == {"n": "both"}
+
+
 def test_a_file_gives_way_to_a_folder_of_its_name():
     joined, (conflict,) = merge([after("a1", out="file"), after("a2", **{"out/x": "inner"})])
-    assert contents(joined) == {"out.conflict-a1": "file", "out/x": "inner"}
+    assert contents(joined) == {"out.conflict-a1-elif": "file", "out/x": "inner"}
     assert "out.conflict-a1" in conflict
 
 

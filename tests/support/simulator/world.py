@@ -12,6 +12,7 @@ from structlog.testing import capture_logs
 
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.resources import Resources
+from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.cluster.nodes.agent_node import AgentNode
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.goal import Goal
@@ -147,6 +148,7 @@ class World:
         process = Process(self.loop, f"{role}-{len(self._roles)}")
         self._roles[process] = role
         bus, journal, clock = Bus(self, process), Journal(self, process), self.clock
+        journal = PatientJournal(journal, bus)
         if role == "coordinator":
             node = CoordinatorNode(process.name, self._deployment, bus, journal, clock)
             events = [asyncio.Event()]
