@@ -1,6 +1,5 @@
 """A goal as its user writes it."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -66,10 +65,6 @@ class Check(Written):
             )
         if self.file is not None and not is_safe_path(self.file.removeprefix("./")):
             raise ValueError("file must be a relative path inside the deliverable, like report.md")
-        try:
-            re.compile(self.matches or "")
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"matches is not a regular expression: {error}") from None
         return self
 
     @property

@@ -80,7 +80,9 @@ async def _check_matches(pattern: str, answer: str) -> str | None:
 
 
 async def _check_schema(schema: dict[str, Any], answer: str) -> str | None:
-    text = find_json(answer, any_type=schema.get("type") != "object") or answer
+    required = schema.get("required")
+    fields = required if isinstance(required, list) else ()
+    text = find_json(answer, fields, any_type=schema.get("type") != "object") or answer
     try:
         # Python reads NaN and Infinity, which JSON does not have. `int` refuses them.
         value = json.loads(text, parse_constant=int)

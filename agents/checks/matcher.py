@@ -12,6 +12,14 @@ from collections.abc import Iterator
 from typing import Any
 
 
+def pattern_defect(pattern: str) -> str | None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"matches is not a regular expression: {error}"
+    return None
+
+
 def schema_defect(schema: dict[str, Any]) -> str | None:
     from jsonschema import SchemaError
     from jsonschema.validators import Draft202012Validator, validator_for
@@ -33,6 +41,10 @@ def schema_defect(schema: dict[str, Any]) -> str | None:
             return f"$ref {reference} is not inside the schema, and Gavel fetches none."
     except (TypeError, ValueError, AttributeError) as error:
         return f"an $id or a $ref in it cannot be followed: {error}"
+    try:
+        _schema_faults(schema, {})
+    except RecursionError:
+        return "its $ref leads back to itself, so no answer could be checked."
     return None
 
 

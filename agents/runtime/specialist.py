@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from gavel.agents.checks.matcher import pattern_defect
 from gavel.agents.tools.tool import Tool, ToolContext, explain
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Check
@@ -69,10 +70,10 @@ class Specialist:
         if self.setup is not None and not _can_enter(self.setup):
             return "setup must be an async function that yields, under @asynccontextmanager"
         try:
-            _ = self.declared_checks
+            patterns = [check.matches for check in self.declared_checks if check.matches]
         except ValidationError as error:
             return f"checks: {explain(error)}"
-        return None
+        return next(filter(None, map(pattern_defect, patterns)), None)
 
 
 def _can_enter(setup: object) -> bool:

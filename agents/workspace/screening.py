@@ -9,10 +9,12 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from gavel.agents.redaction import Redactor
+from gavel.protocols.errors import InputError
 
 if TYPE_CHECKING:
     from dulwich.ignore import Pattern
 
+_MAX_WILDCARDS = 4
 IGNORE_FILE = ".gitignore"
 
 _BY_NAME = "may hold secrets"
@@ -90,6 +92,11 @@ def _patterns(path: Path) -> "list[Pattern]":
 
     patterns = []
     for line in read_ignore_patterns(io.BytesIO(_text(path.read_bytes()).encode())):
+        if len(re.findall(rb"\*+", line)) > _MAX_WILDCARDS:
+            raise InputError(
+                f"A line of a {IGNORE_FILE} has more than {_MAX_WILDCARDS} wildcards, and could "
+                f"take hours to match. Make it simpler: {line.decode()[:100]!r}"
+            )
         with suppress(MalformedPattern):  # to git, such a line matches nothing
             patterns.append(Pattern(line))
     return patterns

@@ -18,6 +18,7 @@ from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
+from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.views.events import Event, Narrator
 from gavel.views.result import Result, open_questions, result_of
@@ -174,12 +175,14 @@ def run(
     async def work() -> Result:
         async with open_service(settings, _announce) as session:
             id = await session.submit(prepared, from_goal, start=True)
+            way_on = f"To go on: gavel resume {id}" + f" --url {settings.url}" * bool(settings.url)
             try:
                 state = await session.at_rest(id)
+            except UnavailableError as error:
+                raise UnavailableError(f"{error} {way_on}") from None
             except asyncio.CancelledError:
                 await session.pause(id)
-                where = f" --url {settings.url}" if settings.url else ""
-                _announce(f"Interrupted. To go on: gavel resume {id}{where}")
+                _announce(f"Interrupted. {way_on}")
                 raise
             return (await _save(session, state, out)).told(result_of(state))
 

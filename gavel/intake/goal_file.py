@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
+from gavel.intake.check_rules import first_defect
 from gavel.intake.mistakes import expanded, likely_cause, read_text, validated
 from gavel.intake.sizes import MAX_DEPTH, TOO_DEEP, check_size
 from gavel.protocols import limits
@@ -142,11 +143,9 @@ def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
         fields["tasks"] = [_tidied(task) if isinstance(task, Mapping) else task for task in tasks]
     spec = validated(model, fields, origin)
     checks = [*spec.checks, *(check for task in spec.tasks or () for check in task.checks)]
-    if schemas := [check.json_schema for check in checks if check.json_schema]:
-        from gavel.intake.schemas import first_defect
-
-        if defect := first_defect(schemas):
-            raise InputError(f"{origin}: A schema check is not a usable JSON Schema: {defect}")
+    schemas = [check.json_schema for check in checks if check.json_schema]
+    if defect := first_defect(schemas, [check.matches for check in checks if check.matches]):
+        raise InputError(f"{origin}: {defect}")
     return spec
 
 

@@ -33,7 +33,9 @@ def test_a_run_outlasts_a_freeze_and_says_how_to_resume_if_the_stack_goes(tmp_pa
         return replies.get(timeout=120)
 
     def leap():
-        leaps.write_text(leaps.read_text() + ".")
+        # Appended, since a file that is written anew would take the clock back for a moment.
+        with leaps.open("a") as file:
+            file.write(".")
 
     with Endpoint(model) as endpoint, log.open("w") as stderr:
         gavel.write(

@@ -7,10 +7,16 @@ from functools import reduce
 import pytest
 
 from gavel import InputError
+from gavel.intake.goal_file import read_goal
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import Settings
 
 TASK = {"id": "a", "skill": "write", "do": "Hi."}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("gavel.intake.check_rules._SECONDS", 1.5)
 
 
 @pytest.fixture
@@ -75,15 +81,16 @@ def test_objects_that_stand_for_too_much_are_refused(read, name):
         read(**FIELDS[name][0]())
 
 
-def test_a_schema_that_is_slow_to_check_is_refused(read):
-    with pytest.raises(InputError, match="took over 5 seconds"):
+def test_a_schema_that_is_slow_to_check_is_refused(read, impatient):
+    with pytest.raises(InputError, match="took over"):
         read(checks={"schema": {"type": [{"a": n} for n in range(10_000)]}})
 
 
-def test_a_schema_is_checked_without_following_its_references(read):
+def test_a_schema_whose_references_fan_out_is_refused(read, impatient):
     fan = {f"a{n}": {"allOf": [{"$ref": f"#/$defs/a{n + 1}"}] * 9} for n in range(12)}
     schema = {"$defs": fan | {"a12": {}}, "$ref": "#/$defs/a0"}
-    assert read(checks={"schema": schema}).spec.checks[0].json_schema == schema
+    with pytest.raises(InputError, match="took over"):
+        read(checks={"schema": schema})
     for schema in ({"type": "text"}, {"items": {"$ref": "other.json"}}, {"$ref": "#/nowhere"}):
         with pytest.raises(InputError, match="not a usable JSON Schema"):
             read(checks={"schema": schema})
@@ -102,3 +109,17 @@ def test_a_deep_config_is_refused(tmp_path, text):
     (tmp_path / "gavel.toml").write_text(text)
     with pytest.raises(InputError, match="100 levels"):
         _ = Settings(tmp_path / "gavel.toml").written
+
+
+@pytest.mark.parametrize(
+    ("check", "cause"),
+    [
+        ({"matches": "(?i)" + "[ -\uffef]" * 19_000}, "took over"),
+        ({"matches": "a" * 400 + "("}, "not a regular expression"),
+        ({"schema": {"$ref": "#"}}, "leads back to itself"),
+    ],
+    ids=["slow pattern", "long and wrong", "endless schema"],
+)
+def test_a_rule_that_no_answer_could_be_held_to_is_refused(check, cause, impatient):
+    with pytest.raises(InputError, match=cause):
+        read_goal("Go.", {"checks": [check]})

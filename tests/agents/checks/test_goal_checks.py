@@ -50,6 +50,7 @@ def failures(tmp_path):
         ({"schema": {"type": "array"}}, "As [1] says, they are [2, 3].", "None.", "is not JSON"),
         ({"schema": {"type": "array"}}, "Sorted [by size:\n```\n[2]\n```", "[2", "is not JSON"),
         ({"schema": {"type": "number"}}, "It is:\n```\n4.5\n```", '```\n"4"\n```', "'number'"),
+        ({"schema": PRICE}, '```\n{"eur": 1}\n```\n```\n{"type": "object"}\n```', "{}", "eur"),
         ({"schema": {"type": "null"}}, "null", "0", "'null'"),
         ({"run": "seq 9999; grep 42 gavel-answer.txt"}, "42", "41", "9998\n9999"),
     ],

@@ -153,3 +153,11 @@ async def test_a_client_screens_its_folders_before_it_sends_them(link, tmp_path,
 
     assert result.documents.skipped == {f"proj/{name}": why for name, why in SKIPPED.items()}
     assert set(result.documents.unused) == {"a/.env", "b/.env", "proj/.gitignore", "proj/app.py"}
+
+
+def test_a_line_that_could_take_hours_to_match_is_refused(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/.gitignore").write_text("*a" * 8 + "*b")
+    (tmp_path / "in" / ("a" * 60)).touch()
+    with pytest.raises(InputError, match="wildcards"):
+        gather([str(tmp_path / "in")], tmp_path / "home")
