@@ -1,13 +1,16 @@
 """Failure stories. Besides what each asserts, the referee checks every promise at every step."""
 
 import asyncio
+from unittest.mock import patch
 
 import pytest
 
+from gavel.agents.runtime.effects import Use
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.lifecycle import MAX_LOSSES
 from gavel.coordinator.market.track_record import TRACK_RECORD
 from gavel.protocols import limits, steps, subjects
+from gavel.protocols.award import Question
 from gavel.protocols.commands import Answer, Cancel, Pause, Resume
 from gavel.protocols.events import RECORD, SUMMARY, Deleted, Record
 from support.simulator.stories import holder, rest, story, task
@@ -279,3 +282,19 @@ async def test_a_lack_of_money_does_not_wait_for_a_missing_specialist(world):
     world.crash(next(process for process in world.nodes if "clerk" in process.name), 1000)
     state = world.submit("g", tasks=[task("a")], strategy="solo", budget={"tokens": 10})
     await world.until(lambda: state.status == "paused", seconds=10)
+
+
+@story("coordinator", "clerk", "teller")
+async def test_an_approval_that_the_first_release_stored_passes_to_no_other_specialist(world):
+    def unsigned(self, key, why, text):
+        return Question(key=key, why=why, text=text, step=self.step)
+
+    with patch.object(Use, "_question", unsigned):
+        state = submit(world, task("a", "pay", skill="act"))
+        await rest(world)
+    ((id, (question, attempt)),) = state.questions.items()
+    world.referee.approved("g", question, attempt.asker)
+    world.banish(attempt.asker)
+    world.command("g", Answer(question=id, approved=True))
+    await rest(world)
+    assert state.status == "paused" and "The task has passed from" in state.reason
