@@ -221,7 +221,7 @@ goals:
         Harrow Tools Ltd. Invoice HT-2291, issued 3 May to Brightwell Farms.
         Two chainsaws at 310.00 each, and delivery at 25.00. Total due: 645.00.
     checks:
-      - json_schema:
+      - schema:
           type: object
           properties: {number: {type: string}, customer: {type: string}, total: {type: number}}
           required: [number, customer, total]
@@ -229,7 +229,7 @@ goals:
   - kind: writing
     goal: 'Give the name and the city of the sender as JSON: "Hello, this is Mira Kovac. I moved from Graz to Lyon last year, and my parcel has not come."'
     checks:
-      - json_schema:
+      - schema:
           type: object
           properties: {name: {type: string}, city: {type: string}}
           required: [name, city]

@@ -58,7 +58,7 @@ class EndpointModel:
 
     @property
     def guided(self) -> bool:
-        return not self._dialect.native_tools
+        return self._config.guided
 
     @property
     def room(self) -> int:

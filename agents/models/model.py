@@ -25,7 +25,7 @@ class Model(Protocol):
 
     @property
     def guided(self) -> bool:
-        """Whether tools go through JSON mode, the sign of a model that needs small steps."""
+        """Whether it is so small that code must lead it, one short call at a time."""
 
     @property
     def room(self) -> int:

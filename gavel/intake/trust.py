@@ -13,7 +13,7 @@ _HARMLESS_SECTIONS = {"specialists", "market", "limits"}
 _HARMLESS_FIELDS = {
     "models": {
         *("model", "input_usd_per_mtok", "output_usd_per_mtok", "context_tokens"),
-        *("max_output_tokens", "max_concurrency", "tool_mode", "api", "timeout_seconds"),
+        *("max_output_tokens", "max_concurrency", "tool_mode", "guided", "api", "timeout_seconds"),
     },
     "memory": {
         *("enabled", "max_findings", "min_similarity", "index", "weaviate_collection"),

@@ -21,6 +21,8 @@ class ModelConfig(Written):
     max_output_tokens: int = Field(default=4096, ge=1, le=10**9)
     max_concurrency: int = Field(default=64, ge=1, le=10**9)
     tool_mode: Literal["native", "json", "auto"] = "auto"
+    guided: bool = False
+    """Whether the model is so small that code must lead it, one short call at a time."""
     api: Literal["auto", "chat", "responses"] = "auto"
     timeout_seconds: float = Field(default=300, gt=0)
 

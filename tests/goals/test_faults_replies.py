@@ -158,7 +158,7 @@ async def test_a_small_model_must_read_first_and_must_answer_once_it_repeats_its
             return {"answer": "Paid." if "Result of pay" in request.text else "No idea."}
         return {"tool": tools[-1], "arguments": {}}
 
-    models = {"m": {"tool_mode": "json"}}
+    models = {"m": {"tool_mode": "json", "guided": True}}
     async with stage(handler, worker(look, pay), models=models) as (gavel, _):
         result = await gavel.run("Pay", **solo(attempts=1))
 

@@ -151,7 +151,9 @@ async def test_the_user_is_told_how_little_a_small_critic_read(stage):
     def model(request):
         return {"defect": "none"} if asks_for(request, "defect") else LONG
 
-    async with stage(model, "critic", worker, models={"m": {"tool_mode": "json"}}) as (gavel, _):
+    async with stage(
+        model, "critic", worker, models={"m": {"tool_mode": "json", "guided": True}}
+    ) as (gavel, _):
         result = await gavel.run("Go", strategy="reviewed", tasks=[task("a")])
     (warning,) = result.warnings
     assert re.fullmatch(r"A review rests on only part of the work: about .* of 12,005 .*", warning)

@@ -37,7 +37,9 @@ async def test_a_specialist_takes_under_fifteen_lines(link, tmp_path):
         return {"answer": request.messages[-1]["content"]}
 
     with Endpoint(handler) as endpoint:
-        result = await run(link, tmp_path, "specialist", endpoint, {"tool_mode": "json"})
+        result = await run(
+            link, tmp_path, "specialist", endpoint, {"tool_mode": "json", "guided": True}
+        )
 
     assert (result.status, result.tasks[0].specialist) == ("done", "clerk")
     assert len((SCENARIOS / "specialist/stock.py").read_text().splitlines()) < 15
@@ -47,7 +49,7 @@ async def test_the_analysts_own_check_sends_a_miscopied_figure_back(link, tmp_pa
     ask = {"tool": "query", "arguments": {"sql": TOTAL}}
     wrong, right = ({"answer": {"sql": TOTAL, "value": value}} for value in (1274.5, 1247.5))
     with Endpoint(in_turn(ask, wrong, ask, right)) as endpoint:
-        result = await run(link, tmp_path, "sql", endpoint, {"tool_mode": "json"})
+        result = await run(link, tmp_path, "sql", endpoint, {"tool_mode": "json", "guided": True})
 
     assert (result.status, result.tasks[0].attempts) == ("done", 2)
     assert json.loads(result.answer) == right["answer"]

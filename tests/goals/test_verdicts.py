@@ -75,7 +75,7 @@ async def test_a_small_critic_approves_only_by_naming_no_defect(stage, reply):
     def model(request):
         return reply if asks_for(request, "defect") or "You review" in request.text else "A draft."
 
-    small = {"small": {"tool_mode": "json"}}
+    small = {"small": {"tool_mode": "json", "guided": True}}
     async with stage(model, "critic", worker, models=small) as (gavel, _):
         result = await gavel.run("Go", strategy="reviewed", tasks=[task("a")], attempts=1)
     assert (result.status, result.answer) == ("partial", "A draft.")

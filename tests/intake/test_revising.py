@@ -88,11 +88,11 @@ async def test_an_upload_wins_and_stays_as_private_as_its_forerunner(user):
     assert modes(await revision.save()) == {"a.md": 0o600}
 
 
-@pytest.mark.parametrize("tool_mode", ["native", "json"])
+@pytest.mark.parametrize("guided", [False, True])
 async def test_the_writer_is_shown_the_edited_text_and_not_the_old(
-    link, tmp_path, endpoint, monkeypatch, tool_mode
+    link, tmp_path, endpoint, monkeypatch, guided
 ):
-    models = {"fake": {"tool_mode": tool_mode}}
+    models = {"fake": {"guided": guided}}
     old, edited = "# Lease\n\nThe door is red.", "# Lease\n\nThe door is green."
     task = {"id": "a", "skill": "write", "do": "Write about the door in report.md."}
     async with working_in(tmp_path, link, endpoint, monkeypatch, models=models) as user:

@@ -20,7 +20,8 @@ from gavel.protocols.files import MANIFEST
 def config_for(endpoint, *, guided=False, model=(), **sections):
     """Search is by keywords, unless `memory` is given."""
     mode = "json" if guided else "native"
-    models = {"m": {"base_url": endpoint.url, "model": "fake", "tool_mode": mode, **dict(model)}}
+    fields = {"base_url": endpoint.url, "model": "fake", "tool_mode": mode, "guided": guided}
+    models = {"m": fields | dict(model)}
     return Config.model_validate({"models": models, "memory": {"embeddings": "none"}, **sections})
 
 

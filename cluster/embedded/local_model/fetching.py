@@ -21,6 +21,8 @@ class HubModel:
     downloads: tuple[str, ...]
     file: str
     """Its name in the cache. One that is not among the downloads is converted from them."""
+    guided: bool = False
+    """Whether it is too small to cite, or to choose its own steps."""
 
     @property
     def needs_conversion(self) -> bool:
@@ -33,6 +35,7 @@ MODELS = (
         "HuggingFaceTB/SmolLM2-1.7B-Instruct",
         ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"),
         "SmolLM2-1.7B-Instruct.gguf",
+        guided=True,
     ),
 )
 """The best first."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from gavel.cluster.embedded.local_model.fetching import WAY_OUT
+from gavel.cluster.embedded.local_model.fetching import MODELS, WAY_OUT
 from gavel.cluster.nodes.line import parent_socket
 from gavel.cluster.nodes.processes import die_with
 from gavel.protocols.config.models import ModelConfig
@@ -60,6 +60,7 @@ class LocalModelServer:
             max_output_tokens=768,
             max_concurrency=1,
             tool_mode="json",
+            guided=any(model.guided for model in MODELS if model.file == self._path.name),
             timeout_seconds=1800,
         )
         return config, {KEY_VARIABLE: self._key}

@@ -82,7 +82,7 @@ async def test_simultaneous_refusals_step_down_once(serve, endpoint, field, word
     last = endpoint.requests[-1]
     assert last.cap == 4096
     assert ('"tasks"' in last.text) == (field == "response_format")
-    assert (last.schema is not None) == model.guided == (field == "tools")
+    assert (last.schema is not None) == (field == "tools") and not model.guided
 
 
 async def test_the_output_cap_is_never_dropped(serve, endpoint):
@@ -108,7 +108,7 @@ async def test_a_cap_that_is_too_high_is_lowered_under_the_same_name(serve, endp
 async def test_native_mode_is_kept_when_the_user_chose_it(serve):
     model = serve(error(400, "tools are not supported"), tool_mode="native")
     fault = await fault_of(model, tools=(READ,))
-    assert (fault.kind, model.guided) == ("rejected", False) and "tool_mode" in str(fault)
+    assert fault.kind == "rejected" and "tool_mode" in str(fault)
 
 
 @pytest.mark.parametrize(

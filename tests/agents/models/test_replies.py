@@ -163,7 +163,7 @@ async def test_json_mode_gives_the_loop_ordinary_calls_and_answers(serve, endpoi
     model = serve(step, {"answer": "It is 42."}, "Hello.", tool_mode="json")
     first = (await ask(model, tools=(READ,))).message
     last = (await ask(model, "Go.", *answered(first), tools=(READ,))).message
-    assert (model.guided, first.tool_calls[0].name) == (True, "read_file")
+    assert (model.guided, first.tool_calls[0].name) == (False, "read_file")
     assert last.content == "It is 42."
     seen = endpoint.requests[1]
     assert [m["role"] for m in seen.messages] == ["system", "user", "assistant", "user"]

@@ -37,7 +37,7 @@ def endpoint():
 def bench(tmp_path, endpoint):
     def bench(inputs=(), *replies, mode="native", **sections):
         endpoint.handler = in_turn(*replies)
-        model = {"base_url": endpoint.url, "model": "fake", "tool_mode": mode}
+        model = {"base_url": endpoint.url, "model": "fake", "guided": mode == "json"}
         return Bench(tmp_path, Config(models={"m": model}, **sections), inputs)
 
     return bench
