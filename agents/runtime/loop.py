@@ -94,7 +94,7 @@ class _Loop:
         work, max_steps = self.work, self.work.agent.settings.max_steps
         schema = json_schema(self.output) if self.output else None
         for turn in range(max_steps):
-            step, choices = f"{self._name}-{turn}", self._choices(turn)
+            step, choices = f"{self._name}-{turn}", self._choices(turn) if work.guided else None
             await self._make_room(step)
             reply = await work.complete(step, self._put, schema, choices=choices)
             if not reply.message.tool_calls:
