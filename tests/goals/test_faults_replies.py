@@ -204,3 +204,18 @@ async def test_bad_plan(stage):
     assert "unknown skill 'juggle'" in endpoint.requests[2].text
     assert "No valid plan in 3 attempts" in result.reason
     assert "cycle" in verdicts[-1].reasons[0]
+
+
+async def test_a_model_that_only_speaks_json_may_answer_without_reading(stage):
+    @tool(effect="read")
+    def look() -> str:
+        return "unpaid"
+
+    def handler(request):
+        may_answer = any("answer" in choice["properties"] for choice in request.schema["anyOf"])
+        return {"answer": "Free to answer." if may_answer else "Made to read."}
+
+    async with stage(handler, worker(look), models={"m": {"tool_mode": "json"}}) as (gavel, _):
+        result = await gavel.run("Greet", **solo(attempts=1))
+
+    assert result.answer == "Free to answer."
