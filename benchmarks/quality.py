@@ -105,9 +105,10 @@ class Goals:
     """Whole goals, submitted as a user would: with the planner, and every default."""
 
     name = "goals"
+    path = Path(__file__).with_name("quality_goals.yaml")
 
-    def __init__(self, data, path=Path(__file__).with_name("quality_goals.yaml")):
-        written = yaml.safe_load(path.read_text())
+    def __init__(self, data):
+        written = yaml.safe_load(self.path.read_text())
         self.folders, self.items = written["folders"], written["goals"]
         self.reported = range(len(self.items))
         self.embedder = make_embedder(MemoryConfig(), default_cache(), {})
