@@ -1,9 +1,7 @@
 """Which specialists there are: the built-in ones, plugins', and those that gavel.toml declares."""
 
-import importlib
-import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -11,12 +9,11 @@ from types import ModuleType
 from typing import NamedTuple
 
 from gavel.agents.runtime.agent import settings_of
-from gavel.agents.runtime.recorder import digest
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.specialists.coder import coder
 from gavel.agents.specialists.critic import critic
 from gavel.agents.specialists.planner import planner
-from gavel.agents.specialists.plugin_code import importing
+from gavel.agents.specialists.plugin_code import import_plugin, importing
 from gavel.agents.specialists.researcher import researcher
 from gavel.agents.specialists.writer import writer
 from gavel.agents.tools.tool import Tool
@@ -36,14 +33,16 @@ class Catalog(NamedTuple):
     """The plugins' source files, with the user's modules and the data that they look for."""
     dormant_skills: tuple[str, ...]
     """Those of the specialists that are switched off."""
+    variables: Mapping[str, str]
+    """Those that the plugins set as they are imported, as from a .env."""
 
 
 def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     """Import the plugins and apply the config. Raises `InputError`, naming the file or field."""
     specialists = {specialist.name: specialist for specialist in BUILT_IN}
-    tools = {tool.name: tool for s in BUILT_IN for tool in s.tools}
+    tools = [("Gavel", tool) for s in BUILT_IN for tool in s.tools]
     origins: dict[str, str] = {}
-    with importing(config.plugins) as files:
+    with importing(config.plugins) as (files, variables):
         plugins = list(_plugins(config))
         files |= {Path(file) for _, m, _ in plugins if (file := getattr(m, "__file__", None))}
     for origin, _, values in plugins:
@@ -52,7 +51,7 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
             raise InputError(f"plugins: {origin} has no Specialist or @tool at its top level.")
         for value in found:
             if isinstance(value, Tool):
-                tools[value.name] = value
+                tools.append((origin, value))
                 continue
             if value.name in origins and specialists[value.name] is not value:
                 raise InputError(
@@ -60,12 +59,13 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
                     f"named {value.name!r}. Rename one."
                 )
             specialists[value.name], origins[value.name] = value, origin
-            tools |= {tool.name: tool for tool in value.tools}
+            tools += [(origin, tool) for tool in value.tools]
     for name in config.specialists:
         specialists[name] = _configured(config, name, specialists, tools)
     on = {name: s for name, s in specialists.items() if settings_of(config, name).replicas}
     dormant = tuple(skill for s in specialists.values() if s.name not in on for skill in s.skills)
-    return Catalog(on, required_secrets(config, on, environ), tuple(sorted(files)), dormant)
+    secrets = required_secrets(config, on, {**environ, **variables})
+    return Catalog(on, secrets, tuple(sorted(files)), dormant, variables)
 
 
 def _plugins(config: Config) -> Iterator[tuple[str, ModuleType, list[object]]]:
@@ -73,31 +73,11 @@ def _plugins(config: Config) -> Iterator[tuple[str, ModuleType, list[object]]]:
     for origin in (*config.plugins, *points):
         point = points.get(origin)
         try:
-            module = _import(point.module if point else origin)
+            module = import_plugin(point.module if point else origin)
             value = point.load() if point else module
         except (Exception, SystemExit) as error:
             raise InputError(f"plugins: {_describe(origin, error)}") from None
         yield origin, module, list(vars(value).values()) if value is module else [value]
-
-
-def _import(origin: str) -> ModuleType:
-    if not origin.endswith(".py"):
-        return importlib.import_module(origin)
-    path = Path(origin)
-    source = path.read_bytes()
-    # Named by content, so that it shadows no module and an edited file is read again.
-    name = f"gavel_plugin_{digest(origin, source)}"
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = origin
-        try:
-            exec(compile(source, origin, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
 
 
 def _describe(origin: str, error: BaseException) -> str:
@@ -112,7 +92,7 @@ def _describe(origin: str, error: BaseException) -> str:
 
 
 def _configured(
-    config: Config, name: str, known: Mapping[str, Specialist], tools: Mapping[str, Tool]
+    config: Config, name: str, known: Mapping[str, Specialist], tools: Sequence[tuple[str, Tool]]
 ) -> Specialist:
     settings, field = config.specialists[name], f"specialists.{name}"
     if name not in known and not (settings.skills and settings.instructions):
@@ -121,18 +101,31 @@ def _configured(
             "List its file under plugins, or declare it here with skills and instructions."
         )
     base = known.get(name) or Specialist(name=name, skills=settings.skills or (), instructions="")
-    _require(f"{field}.tools", settings.tools or (), tools)
+    _require(f"{field}.tools", settings.tools or (), {tool.name: tool for _, tool in tools})
+    own = {tool.name: tool for tool in base.tools if base not in BUILT_IN}
+    chosen = [own.get(each) or _only(field, each, tools) for each in settings.tools or ()]
     _require(f"{field}.models", settings.models or (), config.models or {"local": None})
     _require(f"{field}.mcp", settings.mcp, config.mcp)
     specialist = replace(
         base,
         skills=settings.skills or base.skills,
         instructions=settings.instructions or base.instructions,
-        tools=base.tools if settings.tools is None else [tools[t] for t in settings.tools],
+        tools=base.tools if settings.tools is None else chosen,
     )
     if not settings.mcp:
         _require(f"{field}.approve", settings.approve, {t.name: t for t in specialist.tools})
     return specialist
+
+
+def _only(field: str, name: str, tools: Sequence[tuple[str, Tool]]) -> Tool:
+    (origin, first), *others = (each for each in tools if each[1].name == name)
+    for other_origin, other in others:
+        if other != first:
+            raise InputError(
+                f"{field}.tools: {origin} and {other_origin} both define a tool named {name!r}. "
+                "Rename one."
+            )
+    return first
 
 
 def _require(field: str, names: tuple[str, ...], known: Mapping[str, object]) -> None:

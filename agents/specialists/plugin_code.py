@@ -1,4 +1,4 @@
-"""The files that plugins are made of, so that a change to any of them is noticed."""
+"""Imports plugins, and knows the files that they are made of, so that a change is noticed."""
 
 import ast
 import os
@@ -10,10 +10,16 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
+from hashlib import sha256
+from importlib import import_module, invalidate_caches
+from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
+from gavel.protocols.errors import InputError
 
 PARSED_FILES = 2048
 _READ_VARIABLE = re.compile(rb"""(?:environ(?:\.get)?|getenv)\s*[\[(]\s*["'](\w+)["']""")
@@ -38,6 +44,9 @@ class _Imports:
         self.plugins: tuple[str, ...] = ()
         self.stamps: Stamps = {}
         self.modules: set[str] = set()
+        self.others: set[str] = set()
+        """The modules that this process had without any plugin."""
+        self.variables: dict[str, str] = {}
         self.folders: list[str] = []
         self.lock = threading.RLock()
         self.importer: int | None = None
@@ -49,6 +58,8 @@ class _Imports:
             sys.modules.pop(name, None)
         sys.path[:] = own_path()
         self.stamps, self.modules, self.folders, self.opened = {}, set(), [], set()
+        self.variables = {}
+        invalidate_caches()
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self.importer == threading.get_ident():
@@ -72,10 +83,11 @@ def loaded_files() -> list[Path]:
 
 
 @contextmanager
-def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
+def importing(plugins: tuple[str, ...]) -> Iterator[tuple[set[Path], dict[str, str]]]:
     """Around the import of plugins, which then meets no module of changed or other plugins.
 
     Add their files to the set. It gains those that they import, or read while they are imported.
+    The mapping gains the environment variables that they set.
     """
     with _last.lock:
         if plugins != _last.plugins or stamps_of(_last.stamps) != _last.stamps:
@@ -84,17 +96,22 @@ def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
             sys.addaudithook(_last.hear)
             _last.is_listening = True
         files: set[Path] = set()
-        modules, path = set(sys.modules), set(sys.path)
+        modules, path, environ = set(sys.modules), set(sys.path), dict(os.environ)
+        _last.others = modules - _last.modules
         _last.plugins, _last.importer = plugins, threading.get_ident()
         try:
-            yield files
+            yield files, _last.variables
         except BaseException:
             _last.plugins = ()
             raise
         finally:
             _last.importer = None
+            _last.variables.update(os.environ.items() - environ.items())
             _last.folders += [folder for folder in sys.path if folder not in path]
-            _last.modules |= {name for name in sys.modules.keys() - modules if _source(name)}
+            new = sys.modules.keys() - modules
+            own = {name for name in new if _source(name)}
+            # A package with no __init__.py has no file of its own.
+            _last.modules |= own | {n for n in new if any(o.startswith(f"{n}.") for o in own)}
         folders = [_project_around(file) for file in files if not is_installed(file)]
         files |= set(filter(None, map(_source, _last.modules)))
         files |= imported_by(files)
@@ -105,6 +122,58 @@ def importing(plugins: tuple[str, ...]) -> Iterator[set[Path]]:
             and not (is_installed(file) or file.suffix == ".pyc" or file.is_dir())
         }
         _last.stamps = stamps_of(files)
+
+
+def import_plugin(origin: str) -> ModuleType:
+    """A file gets the name that `import` gives it, by which a pool's processes look for it."""
+    if not origin.endswith(".py"):
+        return import_module(origin)
+    path = Path(origin)
+    source, package = path.read_bytes(), package_of(path)
+    folders = (package.parent, path.parent) if package else (path.parent,)
+    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    if package:
+        if package.resolve() not in _places(package.name):
+            raise InputError(f"another module is named {package.name} too. Rename {package}.")
+        parts = path.relative_to(package.parent).with_suffix("").parts
+        return import_module(".".join(parts).removesuffix(".__init__"))
+    name = path.stem
+    if name in _last.others or "." in name or path.resolve() not in _places(name):
+        # Named by content, so that it shadows no module and an edited file is read again.
+        name = f"gavel_plugin_{sha256(os.fsencode(origin) + source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = origin
+        try:
+            exec(compile(source, origin, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _places(name: str) -> set[Path]:
+    """The file or the folders that `import name` would give."""
+    held = getattr(sys.modules.get(name), "__dict__", None)
+    if held is None and (spec := find_spec(name)):
+        held = {"__path__": spec.submodule_search_locations, "__file__": spec.origin}
+    places = held and (held.get("__path__") or [held.get("__file__")])
+    return {Path(place).resolve() for place in places or () if place}
+
+
+def package_of(plugin: Path) -> Path | None:
+    """The top folder of the package that a plugin lies in, if it imports from that package."""
+    imports = _imports(_code(plugin))
+    marked = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), plugin.parents))
+    dots = max((level for level, _ in imports), default=0)
+    folders = plugin.parents[: max(len(marked), dots)]
+    is_used = folders and (dots or any(parts[0] == folders[-1].name for _, parts in imports))
+    return folders[-1] if is_used else None
+
+
+def import_root(plugin: Path) -> Path:
+    """The folder from which the names of a plugin and of its modules start."""
+    return (package_of(plugin) or plugin).parent
 
 
 def _project_around(plugin: Path) -> Path:
@@ -123,7 +192,9 @@ def _source(module: str) -> Path | None:
 def imported_by(files: Iterable[Path]) -> set[Path]:
     """These files, and the user's modules that they import, in a function or by way of others."""
     found = list(files)
-    folders = dict.fromkeys((*(file.parent for file in found), *map(Path, sys.path)))
+    folders = dict.fromkeys(
+        (*(file.parent for file in found), *map(import_root, found), *map(Path, sys.path))
+    )
     roots = [folder.absolute() for folder in folders if not is_installed(folder)]
     for file in found:
         for level, parts in _imports(_code(file)):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gavel.agents.redaction import Redactor
-from gavel.agents.specialists.plugin_code import imported_by
+from gavel.agents.specialists.plugin_code import import_root, imported_by, package_of
 from gavel.agents.workspace.screening import IGNORE_FILE, Rules, against_content, against_name
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
@@ -21,8 +21,15 @@ _Identity = tuple[int, int]
 
 
 def plugin_folders(config: Config) -> list[Path]:
-    """The folders of the plugins that are files, less those inside another."""
-    folders = {Path(os.path.normpath(p)).parent for p in config.plugins if p.endswith(".py")}
+    """The folders from which the plugins that are files import, less those inside another."""
+    return _outermost(set(map(import_root, _plugins(config))))
+
+
+def _plugins(config: Config) -> list[Path]:
+    return [Path(os.path.normpath(plugin)) for plugin in config.plugins if plugin.endswith(".py")]
+
+
+def _outermost(folders: set[Path]) -> list[Path]:
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
 
 
@@ -40,10 +47,13 @@ class Listing:
         # Serve's own output may well be redirected to a file beside a plugin.
         sources: list[Path | int] = [*own, 1, 2]
         seen = {identity for source in sources if (identity := _identity(source))}
+        # Of what lies beside a package, only its imports go.
+        whole = _outermost({package_of(plugin) or plugin.parent for plugin in _plugins(config)})
         for index, folder in enumerate(plugin_folders(config)):
             given = sorted(path for path in self._given if path.is_relative_to(folder))
-            for path in self._walk(folder, folder, Rules.on_disk(folder), seen):
-                self._add(index, folder, path)
+            for top in (each for each in whole if each.is_relative_to(folder)):
+                for path in self._walk(folder, top, Rules.on_disk(folder), seen):
+                    self._add(index, folder, path)
             for path in given:
                 if _identity(path) not in seen:
                     self._add(index, folder, path)

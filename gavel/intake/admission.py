@@ -29,6 +29,7 @@ class Admission:
         # A skill that is only switched off may come back, so its goal waits rather than fails.
         self.skills = {*catalog.dormant_skills, *(k for s in self._specialists for k in s.skills)}
         tokens = ["GAVEL_TOKEN", *(user.token_env for user in config.users.values())]
+        environ = {**environ, **catalog.variables}
         self.secrets = secret_values(config, environ, [*catalog.secrets, *tokens])
         self.redactor = Redactor(self.secrets, environ)
 

@@ -104,7 +104,8 @@ def _load(request: SpecRequest) -> LoadedSpec:
         replacement_seconds=_REPLACEMENT_SECONDS,
     )
     # Only what the config and the plugins name goes to the nodes.
-    keys = {name: settings.environ[name] for name in settings.key_names if name in settings.environ}
+    environ = {**settings.environ, **settings.catalog.variables}
+    keys = {name: environ[name] for name in settings.key_names if name in environ}
     packed = plugin_bundle.pack(deployment, keys, request.left_out(settings), Path(request.folder))
     digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
     for path in (*settings.catalog.files, *_own_code()):
