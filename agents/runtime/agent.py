@@ -43,13 +43,14 @@ class Agent:
         self.settings = settings_of(self.resources.config, self.specialist.name)
         self.redact = Redactor(self.secrets, self.resources.environ)
         tools = {tool.name: tool for tool in (*self.extra_tools, *self.specialist.tools)}
-        if unknown := set(self.settings.approve) - tools.keys():
+        approve = set(self.settings.approve)
+        if unknown := approve - tools.keys() - {tool.full_name for tool in self.extra_tools}:
             raise InputError(
                 f"specialists.{self.specialist.name}.approve: it has no tool {min(unknown)!r}; "
                 f"its tools are: {', '.join(tools) or 'none'}"
             )
         self.tools = [
-            replace(tool, approval=True) if name in self.settings.approve else tool
+            replace(tool, approval=True) if approve & {name, tool.full_name} else tool
             for name, tool in tools.items()
         ]
         self._manifests: dict[Blob, dict[str, Blob]] = {}
@@ -116,7 +117,8 @@ async def open_agent(
         if settings.mcp:
             toolset = await import_in_thread("gavel.agents.tools.mcp.toolset")
             servers = {name: config.mcp[name] for name in settings.mcp}
-            extra_tools = await stack.enter_async_context(toolset.mcp_tools(servers, environ))
+            listed = toolset.mcp_tools(servers, environ, [tool.name for tool in tools])
+            extra_tools = await stack.enter_async_context(listed)
         setup = await _set_up(specialist, stack, Redactor(secrets, environ))
         obstacle = await _obstacle(specialist, resources)
         yield Agent(specialist, resources, models, extra_tools, setup, secrets, obstacle)

@@ -4,17 +4,20 @@ import asyncio
 import inspect
 import re
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args, get_type_hints, overload
+from typing import Any, Literal, get_args, overload
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import PydanticUserError
 
 from gavel.agents.runtime.recorder import Stop
+from gavel.agents.tools.parameters import explain as explain
+from gavel.agents.tools.parameters import json_schema as json_schema
+from gavel.agents.tools.parameters import keywords, model_of, type_of
 from gavel.protocols.chat import ToolSchema
 from gavel.protocols.errors import InputError
 
@@ -63,9 +66,17 @@ class Tool:
     """The parameters that Gavel fills in, with their types."""
     needs_sandbox: bool = False
     version: Version = field(default_factory=Version, compare=False)
+    is_unbound: bool = False
+    """It is a method, and has no object yet."""
+    full_name: str = ""
+    """What an MCP server's tool would be called, if that were not taken or too long."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        bound = self.function.__get__(instance, owner) if self.is_unbound else None
+        return replace(self, function=bound, is_unbound=False) if inspect.ismethod(bound) else self
 
     @property
     def schema(self) -> ToolSchema:
@@ -74,24 +85,6 @@ class Tool:
 
 class Given:
     """Base of the types, besides `ToolContext`, whose parameters Gavel fills in."""
-
-
-class _Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, and every byte of a request is reserved from the budget."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def json_schema(model: Any) -> dict[str, Any]:
-    schema: dict[str, Any] = model.model_json_schema(schema_generator=_Untitled)
-    schema.pop("title", None)
-    return schema
-
-
-def explain(error: ValidationError) -> str:
-    problems = ((".".join(map(str, e["loc"])), e["msg"]) for e in error.errors())
-    return "; ".join(f"{place}: {what}" if place else what for place, what in problems)
 
 
 @contextmanager
@@ -133,27 +126,38 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **keywords: Any) -
         return await result if isinstance(result, Awaitable) else result
 
 
-def _signature(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, type]]:
-    hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {}
-    given: dict[str, type] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        hint = hints.get(name, Any)
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise TypeError(f"a model can pass only named parameters, and {name!r} is not one")
-        if inspect.isclass(hint) and issubclass(hint, ToolContext | Given):
-            given[name] = hint
-        else:
-            default = ... if parameter.default is parameter.empty else parameter.default
-            # The alias lets a parameter have any name, even one that pydantic's models use.
-            fields[f"p_{name}"] = (hint, Field(default, alias=name))
-    return fields, given
+def code_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that was written, behind a partial, a class method or a callable object."""
+    if isinstance(function, partial):
+        return code_of(function.func)
+    if inspect.isfunction(call := type(function).__call__) and not hasattr(function, "__wrapped__"):
+        return call
+    return getattr(function, "__func__", function)
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
+    """Those that a call must fill, and whether `self` or `cls` comes before them."""
+    fixed: Collection[str] = ()
+    if isinstance(function, partial):
+        # Made anew, since after `update_wrapper` it shows the signature of its function.
+        function = partial(function.func, *function.args, **function.keywords)
+        fixed = function.keywords
+    code = code_of(function)
+    signature = inspect.signature(code if isinstance(function, classmethod) else function)
+    found = [each for name, each in signature.parameters.items() if name not in fixed]
+    owner = getattr(code, "__qualname__", "").rpartition(".")[0]
+    in_class = bool(owner) and not owner.endswith("<locals>")
+    is_method = in_class and bool(found) and found[0].name in ("self", "cls")
+    return [p.replace(annotation=type_of(p.annotation, code)) for p in found[is_method:]], is_method
 
 
 def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout: float) -> Tool:
-    if not callable(function):
+    if not (callable(function) or isinstance(function, classmethod)):
         raise InputError('@tool takes its options by name, as in @tool(effect="read").')
-    name = getattr(function, "__name__", repr(function))
+    named = function
+    while isinstance(named, partial) and not hasattr(named, "__name__"):
+        named = named.func
+    name = getattr(named, "__name__", type(named).__name__)
     try:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise TypeError("its name must be at most 64 ASCII letters, digits and underscores")
@@ -161,22 +165,21 @@ def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout
             raise TypeError(f"effect is {effect!r}; use 'read', 'idempotent' or 'once'")
         if not timeout > 0:
             raise TypeError("timeout_seconds must be more than 0")
-        fields, given = _signature(function)
-        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-        model = create_model(name, __config__=config, **fields)
+        found, is_unbound = _parameters(function)
+        given = {
+            each.name: each.annotation
+            for each in found
+            if inspect.isclass(each.annotation) and issubclass(each.annotation, ToolContext | Given)
+        }
+        model = model_of(name, [each for each in found if each.name not in given])
         parameters = json_schema(model)
-    except (TypeError, NameError, PydanticUserError) as error:
+    except (TypeError, NameError, ValueError, PydanticUserError) as error:
         raise InputError(f"tool {name}: {str(error).splitlines()[0]}") from None
-
-    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            values = model.model_validate(arguments)
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
-        return {key.removeprefix("p_"): value for key, value in values}
-
-    description = inspect.getdoc(function) or ""
-    return Tool(name, description, parameters, function, validate, effect, approval, timeout, given)
+    own = inspect.getdoc(named) if named.__doc__ != partial.__doc__ else None
+    description = own or inspect.cleandoc(code_of(function).__doc__ or "")
+    validate = partial(keywords, model)
+    made = Tool(name, description, parameters, function, validate, effect, approval, timeout, given)
+    return replace(made, is_unbound=is_unbound)
 
 
 @overload

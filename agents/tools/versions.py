@@ -12,7 +12,7 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from gavel.agents.specialists.plugin_code import (
     is_installed,
     loaded_files,
 )
-from gavel.agents.tools.tool import Tool, Version
+from gavel.agents.tools.tool import Tool, Version, code_of
 
 _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -32,8 +32,7 @@ def versioned(tools: Sequence[Tool], plugins: Sequence[str]) -> list[Tool]:
     reach = cache(lambda file: {path.resolve() for path in imported_by([file])})
 
     def with_version(tool: Tool) -> Tool:
-        function = tool.function.func if isinstance(tool.function, partial) else tool.function
-        module = getattr(inspect.unwrap(function), "__module__", None) or ""
+        module = getattr(inspect.unwrap(code_of(tool.function)), "__module__", None) or ""
         if module.partition(".")[0] == "gavel":
             return tool
         own = _file(module)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -19,6 +19,7 @@ from referencing.exceptions import Unresolvable
 from gavel.agents.logs import QuietLogger
 from gavel.agents.runtime.recorder import digest
 from gavel.agents.specialists.plugin_code import imported_by
+from gavel.agents.tools.mcp.content import text_of
 from gavel.agents.tools.mcp.server import McpServer
 from gavel.agents.tools.tool import Effect, Tool, Version
 from gavel.agents.tools.versions import code_digest
@@ -33,14 +34,14 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 @asynccontextmanager
 async def mcp_tools(
-    servers: Mapping[str, McpConfig], environ: Mapping[str, str]
+    servers: Mapping[str, McpConfig], environ: Mapping[str, str], taken: Collection[str] = ()
 ) -> AsyncIterator[list[Tool]]:
     """Connect to the servers for as long as the block lasts. Tools are named `SERVER_TOOL`."""
     connected = [McpServer(name, config, environ) for name, config in sorted(servers.items())]
     listings = [asyncio.create_task(server.list_tools()) for server in connected]
     try:
         listed = await asyncio.gather(*listings)
-        yield await asyncio.to_thread(as_tools, dict(zip(connected, listed, strict=True)))
+        yield await asyncio.to_thread(as_tools, dict(zip(connected, listed, strict=True)), taken)
     finally:
         for listing in listings:
             listing.cancel()
@@ -48,11 +49,13 @@ async def mcp_tools(
         await asyncio.gather(*(server.close() for server in connected))
 
 
-def as_tools(listings: Mapping[McpServer, Sequence[types.Tool]]) -> list[Tool]:
+def as_tools(
+    listings: Mapping[McpServer, Sequence[types.Tool]], taken: Collection[str] = ()
+) -> list[Tool]:
     tools: dict[str, Tool] = {}
     for server, listing in listings.items():
         for listed in _chosen(server, listing):
-            name = _name(server.name, listed.name, tools)
+            name = _name(server.name, listed.name, {*taken, *tools})
             try:
                 tools[name] = _as_tool(name, server, listed)
             except SchemaError as error:
@@ -76,8 +79,12 @@ def _chosen(server: McpServer, listing: Sequence[types.Tool]) -> list[types.Tool
     return [tool for name, tool in by_name.items() if not config.tools or name in config.tools]
 
 
-def _name(server: str, tool: str, taken: Mapping[str, Tool]) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
+def _full_name(server: str, tool: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
+
+
+def _name(server: str, tool: str, taken: Collection[str]) -> str:
+    name = _full_name(server, tool)
     if name not in taken and len(name) <= MAX_NAME_CHARS:
         return name
     suffix = "_" + sha256(f"{server}\0{tool}".encode()).hexdigest()[:8]
@@ -101,8 +108,8 @@ def _as_tool(name: str, server: McpServer, listed: types.Tool) -> Tool:
     async def call(**arguments: Any) -> str:
         result = await server.call(listed.name, arguments)
         if result.is_error:
-            raise GavelError(_text(result) or f"{name} failed and gave no reason.")
-        return _text(result) or "Done."
+            raise GavelError(text_of(result) or f"{name} failed and gave no reason.")
+        return text_of(result) or "Done."
 
     # A server that is running has the scripts that it was started with.
     started = _program(server.config, listed.name)
@@ -121,6 +128,7 @@ def _as_tool(name: str, server: McpServer, listed: types.Tool) -> Tool:
         effect=server.config.effects.get(listed.name) or _effect(listed),
         timeout_seconds=server.config.timeout_seconds,
         version=Version(started + started + _definition(listed), read_version),
+        full_name=_full_name(server.name, listed.name),
     )
 
 
@@ -151,20 +159,3 @@ def _validate(validator: Validator, arguments: dict[str, Any]) -> dict[str, Any]
     if problems:
         raise ValueError("; ".join(problem[:300] for problem in problems))
     return arguments
-
-
-def _text(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return resource.text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-    return f"(The tool also returned {block.type} data, which cannot be shown as text.)"

@@ -12,11 +12,17 @@ import pytest
 from mcp import types
 from pydantic import ValidationError
 
+import gavel
+from gavel.agents.runtime.agent import Agent
+from gavel.agents.runtime.resources import Resources
+from gavel.agents.tools.mcp.content import text_of
 from gavel.agents.tools.mcp.server import McpServer
 from gavel.agents.tools.mcp.toolset import as_tools, mcp_tools
+from gavel.protocols.config import Config
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError, OutcomeUnknownError, UnavailableError
 from support import mcp_server
+from support.solo import worker
 
 SCRIPT = Path(mcp_server.__file__)
 
@@ -182,3 +188,57 @@ def test_odd_schemas_and_misspelt_tools():
 def test_a_mistaken_section_is_refused(fields):
     with pytest.raises(ValidationError):
         McpConfig(**fields)
+
+
+def test_a_taken_name_gets_a_hash_and_approval_covers_all_that_it_fits():
+    def listing(server, tool):
+        listed = types.Tool(name=tool, input_schema={"type": "object"})
+        return {McpServer(server, McpConfig(command="unused"), {}): [listed]}
+
+    @gavel.tool
+    def bank_card_block() -> str:
+        return "Blocked."
+
+    listings = listing("bank", "card_block") | listing("bank_card", "block")
+    config = Config(specialists={"worker": {"approve": ["bank_card_block"]}})
+    resources = Resources(config, {}, Path(), Path(), None, None, None)
+    listed = as_tools(listings, taken=[bank_card_block.name])
+
+    tools = Agent(worker(bank_card_block), resources, {}, listed).tools
+    assert [tool.approval for tool in tools] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("texts", "data", "shown"),
+    [
+        ([], {"seats": 4}, '{"seats": 4}'),
+        ([" "], {"seats": 4}, '{"seats": 4}'),
+        (["Row 14 is free."], {"seats": 4}, 'Row 14 is free.\n{"seats": 4}'),
+        (['{"row":1,"seats":4}'], {"seats": 4, "row": 1}, '{"row":1,"seats":4}'),
+        (['Free: {"seats":4}'], {"seats": 4}, 'Free: {"seats":4}'),
+        (["4"], {"result": 4}, "4"),
+        (["4"], {"result": "4"}, "4"),
+        (["1", "2"], {"result": [1, 2]}, "1\n2"),
+        ([], {"result": []}, '{"result": []}'),
+        (["a\nb", "c"], None, "a\nb\n\n---\n\nc"),
+    ],
+)
+def test_structured_data_is_shown_once(texts, data, shown):
+    content = [types.TextContent(type="text", text=text) for text in texts]
+
+    assert text_of(types.CallToolResult(content=content, structured_content=data)) == shown
+
+
+def test_resources_are_shown_with_their_addresses():
+    resources = [
+        types.TextResourceContents(uri="file:///a.txt", text="one"),
+        types.BlobResourceContents(uri="file:///b.txt", blob="dHdv"),
+        types.BlobResourceContents(uri="file:///c.bin", blob="/wA="),
+    ]
+    content = [types.EmbeddedResource(type="resource", resource=each) for each in resources]
+
+    assert text_of(types.CallToolResult(content=content)).split("\n\n---\n\n") == [
+        "file:///a.txt:\none",
+        "file:///b.txt:\ntwo",
+        "file:///c.bin:\n(2 bytes of binary data)",
+    ]
