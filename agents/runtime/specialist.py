@@ -60,6 +60,8 @@ class Specialist:
         for tool in self.tools:
             if not isinstance(tool, Tool):
                 return f"tools: {getattr(tool, '__name__', tool)!r} needs the @tool decorator"
+            if tool.is_unbound:
+                return f"tools: {tool.name!r} is a method; take it from an object, not the class"
         if len({tool.name for tool in self.tools}) < len(self.tools):
             return "tools: two have the same name"
         output: object = self.output
