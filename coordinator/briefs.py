@@ -4,12 +4,14 @@ from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
-from gavel.protocols.award import INHERITED, Brief
+from gavel.protocols.award import INHERITED, Brief, JobEnd
 from gavel.protocols.board import Dot
 from gavel.protocols.project import default_space
 
 _FRAME_BYTES = 500
 _MAX_NEEDS_BYTES = 20_000
+_MAX_REASON_CHARS = 1000
+_MAX_TASKS_BEHIND = 100
 
 
 def may_replan(state: GoalState) -> bool:
@@ -17,8 +19,14 @@ def may_replan(state: GoalState) -> bool:
 
 
 def may_split(state: GoalState, task: Task) -> bool:
-    planned = state.spec.tasks is None and task.role == "work"
+    planned = state.spec.tasks is None and task.role == "work" and not task.caller
     return planned and task.depth < limits.MAX_SPLIT_DEPTH and not task.divided
+
+
+def jobs_left(state: GoalState, attempt: Attempt) -> int:
+    if attempt.task.role != "work" or attempt.task.depth >= limits.MAX_SPLIT_DEPTH:
+        return 0
+    return max(min(limits.MAX_JOBS - len(attempt.jobs), limits.MAX_TASKS - len(state.tasks)), 0)
 
 
 def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
@@ -26,8 +34,6 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
     # A review is told what the author was told.
     told = task.subject.task if task.subject else task
     previous = task.subject or attempt.revises
-    revised = attempt.revises and attempt.revises.judged
-    offers_skills = task.role == "plan" or (may_split(state, task) and task.arm != "swarm")
     return Brief(
         task=task.id,
         attempt=attempt.index + 1,
@@ -45,18 +51,55 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         read_at=state.read_at,
         needs=_needs(state, told),
         previous=previous.delivered.dot if previous and previous.delivered else None,
-        feedback=revised.reasons if revised else (),
-        skills=roster.work_skills() if offers_skills else {},
+        feedback=_feedback(attempt),
+        skills=roster.work_skills() if task.role in ("work", "plan") else {},
+        may_split=may_split(state, task) and task.arm != "swarm",
+        may_delegate=jobs_left(state, attempt) > 0,
+        jobs={step: _end(job) for step, job in attempt.jobs.items()},
+        key=task.caller.key if task.caller else "",
+        reviewed=_behind(task.subject) if task.subject else {},
         may_replan=may_replan(state) and bool(task.dependents),
         has_siblings=state.unfinished > 1 or task.arm == "swarm",
         candidate=attempt.candidate,
         resumes=tuple(attempt.awards),
-        earlier=tuple(award for award in task.effects if award not in attempt.awards),
+        earlier=attempt.earlier,
         parent=state.submit.parent,
         answers=task.answers,
         asker=attempt.asker,
         has_gaps=state.has_gaps,
     )
+
+
+def _feedback(attempt: Attempt) -> tuple[str, ...]:
+    if attempt.revises and attempt.revises.judged:
+        return attempt.revises.judged.reasons
+    caller = attempt.task.caller
+    said = _feedback(caller.attempt) if caller else ()
+    return tuple(f"Of the task that delegated this job: {reason}" for reason in said)
+
+
+def _end(job: Task) -> JobEnd:
+    assert job.caller
+    answer = job.delivered.dot if job.delivered and job.status == "done" else None
+    more = " (The trace has the rest.)" * (len(job.reason) > _MAX_REASON_CHARS)
+    reason = job.reason[:_MAX_REASON_CHARS] + more
+    return JobEnd(task=job.id, base=job.caller.base, answer=answer, reason=reason)
+
+
+def _behind(work: Attempt) -> dict[str, tuple[str, ...]]:
+    """Its own awards, and those of the nearest tasks before it that acted or asked to."""
+    found = {work.task.id: (*work.earlier, *work.awards)}
+    tasks = [*work.jobs.values(), *work.task.needs]
+    seen = set(tasks)
+    for task in tasks:
+        if len(found) == _MAX_TASKS_BEHIND:
+            break
+        if task.effects or task.answers:
+            found[task.id] = tuple(award for each in task.attempts for award in each.awards)
+        jobs = (job for each in task.attempts for job in each.jobs.values())
+        tasks += (new := [each for each in (*jobs, *task.needs) if each not in seen])
+        seen.update(new)
+    return found
 
 
 def space(state: GoalState) -> str:
@@ -65,6 +108,8 @@ def space(state: GoalState) -> str:
 
 def _needs(state: GoalState, task: Task) -> dict[str, Dot]:
     dots = {need.id: need.delivered.dot for need in _needed(state, task) if need.delivered}
+    if task.caller:
+        return {task.caller.attempt.task.id: task.caller.base}
     seeds = state.submit.seeds
     if seeds and seeds[0].task is None and task.role != "check":
         return {INHERITED: seeds[0].dot} | dots

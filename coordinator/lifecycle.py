@@ -10,7 +10,7 @@ from gavel.coordinator.market.strategy import SWARM_SIZE, pick_arm, vote
 from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
-from gavel.protocols.award import Deferred, Delivered, Failed, Sealed, Split, Tally
+from gavel.protocols.award import Deferred, Delegating, Delivered, Failed, Sealed, Split, Tally
 from gavel.protocols.events import Added, Arm, Finished, Judged, Started
 from gavel.protocols.plan import Verdict, defects
 
@@ -40,7 +40,7 @@ def _strategy(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> tu
     harmless = not any(profile.has_effects for profile in profiles)
     if wanted == "swarm":
         if not harmless:
-            goal.notice(f"No swarm for the skill {task.skill}: it has a once or approval tool.")
+            goal.notice(f"No swarm for the skill {task.skill}: its work may have effects.")
         return "swarm" if harmless else "solo", False
     authors = {profile.specialist for profile in profiles}
     critics = roster.reviewers() - authors
@@ -72,6 +72,8 @@ def closed(goal: Goal, attempt: Attempt, tally: Tally, roster: Roster) -> None:
                 planning.divide(goal, task, parts)
                 return
             _reject(goal, attempt, ("This task may not be split further.",), success=None)
+        case Delegating() as wanted:
+            planning.delegate(goal, attempt, wanted)
         case Sealed() if attempt.losses >= MAX_LOSSES:
             reason = f"Its agent died {MAX_LOSSES} times in a row at the same step."
             _reject(goal, attempt, (reason,), success=None)
@@ -127,7 +129,7 @@ def _has_attempts_left(goal: Goal, task: Task) -> bool:
 
 def _settle(goal: Goal, task: Task, roster: Roster) -> None:
     """Once all of the task's candidates are in, pick one or try again."""
-    if any(attempt.phase in ("queued", "running", "asking") for attempt in task.attempts):
+    if any(a.phase in ("queued", "running", "asking", "delegating") for a in task.attempts):
         return
     passed = {a: a.delivered for a in task.attempts if a.phase == "closed" and a.delivered}
     if not passed:

@@ -1,18 +1,18 @@
-"""The first plan, later plans and splits: how a goal's graph grows."""
+"""The first plan, later plans, splits and delegations: how a goal's graph grows."""
 
 from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from gavel.coordinator.briefs import may_replan
+from gavel.coordinator.briefs import jobs_left, may_replan
 from gavel.coordinator.deliverable import work_tasks
 from gavel.coordinator.goal import Goal, refusal
 from gavel.coordinator.market.roster import Roster
-from gavel.coordinator.tasks import Task
+from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
-from gavel.protocols.award import Question
+from gavel.protocols.award import Delegating, Question
 from gavel.protocols.commands import Submit
-from gavel.protocols.events import Added, Asked, Divided, Finished, Opened, Planned
+from gavel.protocols.events import Added, Asked, Delegated, Divided, Finished, Opened, Planned
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.plan import Plan, defects
 
@@ -71,7 +71,7 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
     """The new tasks replace those that have not started. Finished and running work is kept."""
     state = goal.state
     for task in work_tasks(state):
-        if task.status == "waiting":
+        if task.status == "waiting" and not task.caller:
             goal.emit(Finished(task=task.id, status="skipped", reason="replaced by a new plan"))
     needed = {need for spec in specs for need in spec.needs}
     kept = [
@@ -125,3 +125,25 @@ def divide(goal: Goal, task: Task, parts: Sequence[TaskSpec]) -> None:
     ids = {part.id: _free_id(goal, f"{task.id}.{part.id}", taken) for part in parts}
     needs = [need.id for need in task.needs]
     goal.emit(Divided(task=task.id, parts=tuple(_rename(part, ids, needs) for part in parts)))
+
+
+def delegate(goal: Goal, attempt: Attempt, wanted: Delegating) -> None:
+    """Jobs past the limits are left out. The caller asks for them again, and is then refused."""
+    task, taken = attempt.task, set[str]()
+    made = sum(len(each.jobs) for each in task.attempts)
+    new = [job for job in wanted.jobs if job.id not in attempt.jobs]
+    jobs = {
+        job.id: TaskSpec(
+            id=_free_id(goal, f"{task.id}.{job.skill}{number}", taken), skill=job.skill, do=job.do
+        )
+        for number, job in enumerate(new[: jobs_left(goal.state, attempt)], made + 1)
+    }
+    goal.emit(
+        Delegated(
+            task=task.id,
+            attempt=attempt.index,
+            jobs=jobs,
+            base=wanted.base,
+            has_strayed=wanted.has_strayed,
+        )
+    )

@@ -1,15 +1,17 @@
 """A goal as the sum of its journal. The coordinator and every client fold the same events."""
 
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
-from gavel.coordinator.tasks import Attempt, Holding, Task, rank
+from gavel.coordinator.tasks import Attempt, Caller, Holding, Task, rank
 from gavel.protocols import events as ev
 from gavel.protocols.award import (
     CHECK_SKILL,
     Asking,
     Deferred,
+    Delegating,
     Delivered,
     Outcome,
     Question,
@@ -142,7 +144,7 @@ class GoalState:
         for seed in self.submit.seeds:
             if seed.task is not None:
                 task = self.tasks[seed.task]
-                task.kept = Attempt(task, 0, 0, 0, None, "accepted")
+                task.kept = Attempt(task, 0, 0, 0, None, phase="accepted")
                 task.kept.specialist, task.kept.model = seed.specialist, seed.model
                 task.kept.delivered = Delivered(product=seed.product, dot=seed.dot)
                 self._on_finished(ev.Finished(task=task.id, status="done"))
@@ -199,6 +201,25 @@ class GoalState:
         self._depend(task, parts)
         self._rank()
 
+    def _on_delegated(self, event: ev.Delegated) -> None:
+        task = self.tasks[event.task]
+        attempt = task.attempts[event.attempt]
+        for step, spec in event.jobs.items():
+            twins = sum((t.skill, t.do) == (spec.skill, spec.do) for t in attempt.jobs.values())
+            name = (task.caller.key if task.caller else task.id, spec.skill, spec.do, twins)
+            job = Task(spec.id, "work", spec.skill, spec.do, spec, rank=task.rank)
+            job.caller = Caller(attempt, event.base, sha256(ascii(name).encode()).hexdigest()[:16])
+            # Other jobs of this attempt are other work. Those of earlier ones may be the same.
+            job.effects = list(task.effects if event.has_strayed else attempt.earlier)
+            job.depth = task.depth + 1
+            self.tasks[job.id] = self.ready[job.id] = attempt.jobs[step] = job
+            self.unfinished += 1
+        self._go_on_after_jobs(attempt)
+
+    def _go_on_after_jobs(self, attempt: Attempt) -> None:
+        if all(job.status in ("done", "failed") for job in attempt.jobs.values()):
+            self._queue(attempt)
+
     def _on_added(self, event: ev.Added) -> None:
         task = Task(event.task, event.role, _SKILLS[event.role], event.do)
         self.tasks[task.id] = self.ready[task.id] = task
@@ -221,6 +242,7 @@ class GoalState:
         revises = next((a for a in reversed(task.attempts) if a.phase == "rejected"), None)
         for candidate in range(event.candidates):
             attempt = Attempt(task, len(task.attempts), task.attempts_used, candidate, revises)
+            attempt.earlier = tuple(task.effects)
             task.attempts.append(attempt)
             self.queued[attempt] = None
 
@@ -252,8 +274,8 @@ class GoalState:
         self._charge(attempt, tally.spent, max(self.at - holding.since, 0.0))
         if tally.started:
             attempt.awards.append(event.award)
-        if tally.effects:
-            attempt.task.effects.append(event.award)
+        for task in attempt.task.with_callers if tally.effects else ():
+            task.effects.append(event.award)
         if isinstance(tally.outcome, Short):
             attempt.outgrew_cap |= holding.awarded.output_cap is not None
         elif isinstance(tally.outcome, Delivered):
@@ -291,6 +313,9 @@ class GoalState:
             attempt.move("asking")
             attempt.asker = attempt.specialist
             self.questions[award] = Pending(outcome.question, attempt)
+        elif isinstance(outcome, Delegating):
+            attempt.move("delegating")
+            attempt.asker = attempt.specialist
         elif isinstance(outcome, Short | Deferred | Sealed):
             self._queue(attempt)
             if isinstance(outcome, Short):
@@ -326,7 +351,9 @@ class GoalState:
             task.kept = task.attempts[event.attempt]
         if task.attempts and self.checks(task):
             self._score_arm(task, event.status == "done")
-        if event.status == "failed" and task.role == "work":
+        if task.caller:
+            self._go_on_after_jobs(task.caller.attempt)
+        elif event.status == "failed" and task.role == "work":
             self.unplanned_failures.append(task)
         if event.status == "done":
             for dependent in task.dependents:

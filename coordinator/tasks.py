@@ -1,14 +1,17 @@
 """Tasks, attempts and awards as the coordinator keeps them, and the moves that they may make."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gavel.protocols.award import Delivered, Role
+from gavel.protocols.board import Dot
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.events import Arm, Awarded, Judged, TaskStatus
 from gavel.protocols.goal import TaskSpec
 
-Phase = Literal["queued", "running", "asking", "closed", "accepted", "rejected", "dropped"]
+Phase = Literal[
+    "queued", "running", "asking", "delegating", "closed", "accepted", "rejected", "dropped"
+]
 
 TASK_MOVES: dict[TaskStatus, tuple[TaskStatus, ...]] = {
     "waiting": ("running", "done", "skipped"),  # done: taken over from the goal that was forked
@@ -16,8 +19,10 @@ TASK_MOVES: dict[TaskStatus, tuple[TaskStatus, ...]] = {
 }
 ATTEMPT_MOVES: dict[Phase, tuple[Phase, ...]] = {
     "queued": ("running", "rejected"),  # rejected: it cannot be completed anywhere
-    "running": ("queued", "asking", "closed"),  # queued: handed over, short of money or deferred
+    # queued: handed over, short of money or deferred
+    "running": ("queued", "asking", "delegating", "closed"),
     "asking": ("queued",),
+    "delegating": ("queued",),
     "closed": ("accepted", "rejected", "dropped"),
 }
 
@@ -30,6 +35,8 @@ class Attempt:
     """Which of the task's permitted attempts this is, from 1. A swarm's candidates share it."""
     candidate: int
     revises: "Attempt | None"
+    earlier: tuple[str, ...] = ()
+    """The task's `effects` when it began."""
     phase: Phase = "queued"
     awards: list[str] = field(default_factory=list)
     specialist: str | None = None
@@ -40,7 +47,9 @@ class Attempt:
     judged: Judged | None = None
     progressed: bool = False
     asker: str | None = None
-    """The specialist that last asked the user something."""
+    """The specialist that last asked the user something, or delegated."""
+    jobs: dict[str, "Task"] = field(default_factory=dict)
+    """By the name of the step that delegated each."""
     losses: int = 0
     """Hand-overs since its last new step; `outages` and `throttles` count likewise."""
     outages: int = 0
@@ -53,6 +62,14 @@ class Attempt:
     def move(self, phase: Phase) -> None:
         assert phase in ATTEMPT_MOVES.get(self.phase, ()), (self.task.id, self.phase, phase)
         self.phase = phase
+
+
+class Caller(NamedTuple):
+    """Where a job comes from."""
+
+    attempt: Attempt
+    base: Dot
+    key: str
 
 
 @dataclass(eq=False, slots=True)
@@ -68,7 +85,8 @@ class Task:
     rank: int = 0
     """The length of the longest path from here to the deliverable."""
     depth: int = 0
-    """How many splits it comes from."""
+    """How many splits and delegations it comes from."""
+    caller: Caller | None = None
     divided: bool = False
     subject: Attempt | None = None
     status: TaskStatus = "waiting"
@@ -81,7 +99,7 @@ class Task:
     objections: tuple[str, ...] = ()
     answers: dict[str, bool] = field(default_factory=dict)
     effects: list[str] = field(default_factory=list)
-    """The awards in which a `once` tool was called for it, or for a task that it replaces."""
+    """The awards in which a `once` tool was called for it, its jobs, or a task that it replaces."""
     spent: Cost = FREE
     """Its reviews included, as in `seconds`."""
     seconds: float = 0.0
@@ -89,6 +107,10 @@ class Task:
     def move(self, status: TaskStatus) -> None:
         assert status in TASK_MOVES.get(self.status, ()), (self.id, self.status, status)
         self.status = status
+
+    @property
+    def with_callers(self) -> list["Task"]:
+        return [self, *(self.caller.attempt.task.with_callers if self.caller else ())]
 
     @property
     def is_usable(self) -> bool:

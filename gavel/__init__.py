@@ -16,9 +16,10 @@ if os.access(f"{_CLONE}/blackboard/replica.py", os.F_OK):
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gavel.agents.runtime.specialist import Specialist
+    from gavel.agents.runtime.steps import Steps
     from gavel.agents.tools.tool import ToolContext, tool
     from gavel.client.public import Client, Goal, connect, run
-    from gavel.protocols.errors import GavelError, InputError
+    from gavel.protocols.errors import GavelError, InputError, StepError
     from gavel.views.events import Event
     from gavel.views.result import Result
 
@@ -30,6 +31,8 @@ __all__ = [
     "InputError",
     "Result",
     "Specialist",
+    "StepError",
+    "Steps",
     "ToolContext",
     "connect",
     "run",
@@ -41,8 +44,9 @@ _MODULES = {
     "views.events": ("Event",),
     "views.result": ("Result",),
     "agents.runtime.specialist": ("Specialist",),
+    "agents.runtime.steps": ("Steps",),
     "agents.tools.tool": ("ToolContext", "tool"),
-    "protocols.errors": ("GavelError", "InputError"),
+    "protocols.errors": ("GavelError", "InputError", "StepError"),
 }
 
 if not TYPE_CHECKING:

@@ -16,6 +16,9 @@ Role = Literal["work", "plan", "review", "check"]
 CHECK_SKILL = "@check"
 """Running the goal's checks over several final tasks. Every agent offers it, with no model."""
 
+OWN_SKILLS = ("plan", "review", CHECK_SKILL)
+"""Those that no plan, split or delegation may ask for."""
+
 INHERITED = "the earlier version of this deliverable"
 """The name, among a task's needs, of the deliverable that the goal revises."""
 
@@ -32,6 +35,16 @@ def award_number(id: str) -> int:
 def result_key(award: str) -> str:
     """Where an award's product stands on the board."""
     return f"result/{award}"
+
+
+class JobEnd(Wire):
+    """What came of a job that an attempt delegated."""
+
+    task: str
+    base: Dot
+    answer: Dot | None
+    reason: str = ""
+    """Why there is no answer."""
 
 
 class Brief(Wire):
@@ -61,7 +74,15 @@ class Brief(Wire):
     """The rejected product that this attempt revises, or the one that a review judges."""
     feedback: tuple[str, ...] = ()
     skills: dict[str, str] = {}
-    """What the market offers, with descriptions. Given to a planner and a task that may split."""
+    """The skills on offer, with descriptions, for a task that may plan, split or delegate."""
+    may_split: bool = False
+    may_delegate: bool = False
+    jobs: dict[str, JobEnd] = {}
+    """By the name of the step that delegated each."""
+    key: str = ""
+    """For a job, a name that it has in every attempt of its caller, as its id is not."""
+    reviewed: dict[str, tuple[str, ...]] = {}
+    """For a review, by task, the awards whose tool calls stand behind the work."""
     may_replan: bool = False
     has_siblings: bool = False
     candidate: int = 0
@@ -121,6 +142,17 @@ class Split(Wire):
     tasks: tuple[TaskSpec, ...]
 
 
+class Delegating(Wire):
+    """The attempt goes on once these jobs have ended. Their ids are the names of its steps."""
+
+    kind: Literal["delegating"] = "delegating"
+    jobs: tuple[TaskSpec, ...] = ()
+    base: Dot = Dot("", 0)
+    """A product with the caller's files, from which the jobs start."""
+    has_strayed: bool = False
+    """The routine has not come to an earlier job again, so these may be that one in other words."""
+
+
 class Failed(Wire):
     kind: Literal["failed"] = "failed"
     reason: str
@@ -156,7 +188,8 @@ class Sealed(Wire):
 
 
 Outcome = Annotated[
-    Delivered | Split | Failed | Short | Asking | Deferred | Sealed, Field(discriminator="kind")
+    Delivered | Split | Delegating | Failed | Short | Asking | Deferred | Sealed,
+    Field(discriminator="kind"),
 ]
 
 

@@ -28,6 +28,15 @@ class OutcomeUnknownError(UnavailableError):
     """A call was sent and no answer came, so it may or may not have taken effect."""
 
 
+class StepError(GavelError):
+    """A step of a routine failed: a tool, a delegated job, or the model's reply."""
+
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+        """What the tool, the job or the model said."""
+
+
 class NewerFormatError(GavelError):
     """A stored record comes from a later version of Gavel, and is left untouched."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from gavel.protocols.award import Question, Role, Tally
-from gavel.protocols.board import Incident
+from gavel.protocols.board import Dot, Incident
 from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.commands import Submit
 from gavel.protocols.cost import Cost
@@ -58,6 +58,17 @@ class Divided(Wire):
     kind: Literal["divided"] = "divided"
     task: str
     parts: tuple[TaskSpec, ...]
+
+
+class Delegated(Wire):
+    """An attempt waits for these jobs, which are given by the names of its steps."""
+
+    kind: Literal["delegated"] = "delegated"
+    task: str
+    attempt: int
+    jobs: dict[str, TaskSpec]
+    base: Dot
+    has_strayed: bool = False
 
 
 class Added(Wire):
@@ -211,6 +222,7 @@ Event = Annotated[
     | Ticked
     | Planned
     | Divided
+    | Delegated
     | Added
     | Started
     | Awarded

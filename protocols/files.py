@@ -42,6 +42,10 @@ def runnable(mode: int, content: bytes) -> int:
     return mode | (mode & 0o444) >> 2 if content.startswith(b"#!") else mode
 
 
+def contents(versions: Mapping[str, Version]) -> Changes:
+    return {path: version.blob for path, version in versions.items()}
+
+
 def revise(files: Mapping[str, Version], changes: Changes, award: str) -> dict[str, Version]:
     revised = dict(files)
     for path, blob in changes.items():

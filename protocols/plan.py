@@ -3,10 +3,14 @@
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, WithJsonSchema, field_validator
 
 from gavel.protocols.goal import Name, TaskSpec, Text
+
+# A server that turns a schema into a grammar cannot count up to the limit, so that is left out.
+_Prose = Annotated[Text, WithJsonSchema({"type": "string"})]
 
 
 class Step(BaseModel):
@@ -16,9 +20,9 @@ class Step(BaseModel):
 
     id: Name
     skill: Name
-    do: Text
+    do: _Prose
     needs: tuple[Name, ...] = ()
-    criteria: tuple[Text, ...] = ()
+    criteria: tuple[_Prose, ...] = ()
 
     def spec(self) -> TaskSpec:
         return TaskSpec.model_validate(self.model_dump() | {"id": self.id.lstrip("@") or "task"})

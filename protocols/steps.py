@@ -1,6 +1,7 @@
 """An award's step log. A record is a tuple of entries, stored together or not at all."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -32,7 +33,7 @@ class Claimed(Wire):
 
 
 class Reserved(Wire):
-    """A paid call is about to be made. It costs `worst` unless the next settlement says less."""
+    """A paid call is about to be made. It costs `worst` unless its step is settled at less."""
 
     kind: Literal["reserved"] = "reserved"
     step: str
@@ -63,6 +64,8 @@ class Settled(Wire):
 class ToolResult(Wire):
     text: str = ""
     sources: tuple[Source, ...] = ()
+    is_json: bool = False
+    """The text stands for a value that was not text."""
     failed: bool = False
     refused: bool = False
     """It failed in a way that says that it had no effect."""
@@ -177,19 +180,18 @@ def inherited(log: Iterable[Entry], parent: str | None) -> Inherited:
 def charged(log: Iterable[Entry]) -> tuple[Cost, bool]:
     """What a log has cost, and whether any of that is a worst case or an estimate."""
     known, estimated = FREE, False
-    unknown: list[Cost] = []
+    unsettled: dict[str, list[Cost]] = {}
     for entry in log:
         if isinstance(entry, Reserved):
-            unknown.append(entry.worst)
+            unsettled.setdefault(entry.step, []).append(entry.worst)
         elif isinstance(entry, Replied):
-            unknown.pop()
+            unsettled[entry.step].pop()
             known, estimated = known.plus(entry.reply.cost), estimated or entry.reply.estimated
         elif isinstance(entry, Settled) and entry.cost is not None:
-            unknown.pop()
+            unsettled[entry.step].pop()
             known = known.plus(entry.cost)
-    for worst in unknown:
-        known = known.plus(worst)
-    return known, estimated or bool(unknown)
+    unknown = [worst for each in unsettled.values() for worst in each]
+    return reduce(Cost.plus, unknown, known), estimated or bool(unknown)
 
 
 def tally(log: list[Entry]) -> Tally | None:

@@ -1,9 +1,11 @@
 """One specialist, ready to work: its models, tools and connections."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from gavel.agents.imports import import_in_thread
@@ -13,6 +15,7 @@ from gavel.agents.models.window import size
 from gavel.agents.redaction import Redactor
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.runtime.sandbox_need import needs_sandbox
+from gavel.agents.runtime.scheduler import MAX_STEPS_AT_ONCE
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.tools.tool import Tool, contained
 from gavel.agents.tools.versions import versioned
@@ -54,13 +57,31 @@ class Agent:
             for name, tool in tools.items()
         ]
         self._manifests: dict[Blob, dict[str, Blob]] = {}
+        self._adopted: dict[str, Tool] = {}
+        limits = {name: m.max_concurrency for name, m in self.resources.config.models.items()}
+        self.gates = defaultdict(
+            partial(asyncio.Semaphore, MAX_STEPS_AT_ONCE),
+            {name: asyncio.Semaphore(limit) for name, limit in limits.items()},
+        )
+        """By model. The coordinator counts an award as one call, but a routine may make many."""
+
+    async def adopt(self, tool: Tool) -> Tool:
+        """A tool that a routine uses unlisted, with the version that its approvals hold for."""
+        known = self._adopted.get(tool.name)
+        if known is None or known.function != tool.function:
+            (known,) = await asyncio.to_thread(versioned, [tool], self.resources.config.plugins)
+            self._adopted[tool.name] = known
+        return replace(tool, version=known.version)
 
     def profile(self) -> Profile:
         specialist, configs = self.specialist, self.resources.config.models
         instructions = specialist.instructions
+        description = specialist.description or " ".join(instructions.split())[:160]
+        # Nobody can tell beforehand what a user's routine calls, or what a delegate does.
+        is_opaque = specialist.has_own_routine or bool(specialist.delegates)
         return Profile(
             specialist=specialist.name,
-            description=specialist.description or " ".join(instructions.split())[:160],
+            description=description + self._with_files(),
             skills=() if self.obstacle else tuple(specialist.skills),
             withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
             slots=self.settings.slots,
@@ -70,8 +91,21 @@ class Agent:
             ),
             capability=self.settings.capability,
             prompt_bytes=len(instructions.encode()) + size((), [t.schema for t in self.tools]),
-            has_effects=any(tool.effect == "once" or tool.approval for tool in self.tools),
+            has_effects=is_opaque or any(t.effect == "once" or t.approval for t in self.tools),
         )
+
+    def _with_files(self) -> str:
+        """What a planner must know of it, to give it the right work."""
+        names = {tool.name for tool in self.tools}
+        reads = not self.specialist.has_own_routine or "read_file" in names
+        can = {
+            "read files": reads,
+            "search documents": "search_documents" in names,
+            "write files": "write_file" in names,
+            "run code": any(tool.needs_sandbox for tool in self.tools),
+        }
+        listed = ", ".join(what for what, is_able in can.items() if is_able)
+        return f" (Can {listed}.)" if listed else " (May not read files.)"
 
     async def inputs(self, goal: str, manifest: Blob | None) -> dict[str, Blob]:
         if manifest is None:

@@ -11,10 +11,11 @@ from gavel.agents.logs import QuietLogger
 from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt
 from gavel.agents.runtime.agent import Agent
-from gavel.agents.runtime.loop import converse
+from gavel.agents.runtime.delegation import hand_over
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.specialist import context_parameters
+from gavel.agents.runtime.steps import take_steps
 from gavel.agents.runtime.work import AwardLine, Work
 from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
 from gavel.agents.workspace.task_files import Workspace
@@ -23,15 +24,15 @@ from gavel.protocols.award import (
     INHERITED,
     Award,
     Deferred,
+    Delegating,
     Delivered,
     Failed,
     Outcome,
     Tally,
     result_key,
 )
-from gavel.protocols.board import Dot, Write
+from gavel.protocols.board import Write
 from gavel.protocols.errors import BadMessageError, FencedError, GavelError, UnavailableError
-from gavel.protocols.files import Changes, Version
 from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Passed, Product, join, join_coverage
@@ -96,23 +97,30 @@ async def _outcome(work: Work) -> Outcome:
         return Failed(reason=reason)
 
 
-async def _deliver(work: Work) -> Delivered:
+async def _deliver(work: Work) -> Delivered | Delegating:
     brief, specialist = work.brief, work.agent.specialist
     if specialist.routine:
         # It may die of a document before its first call, and only a claimed award's death counts.
         await work.recorder.flush()
-    versions = await _gather(work)
+    await _gather(work)
     if brief.role == "work":
         await check_inputs(work)
     failures: list[str] = []
     if brief.role == "check":
         product = join(list(work.needs.values()))
     else:
-        answer = work.agent.redact.written(await (specialist.routine or converse)(work))
+        try:
+            answer = work.agent.redact.written(await work.scheduler.run(_contained_steps(work)))
+        except Stop as stop:
+            if isinstance(stop.outcome, Delegating):
+                return await hand_over(work)
+            raise
+        finally:
+            _note_straying(work)
         product = Product(answer=answer)
         failures = _account_for_parts(work)
         if brief.role == "work":
-            product, false = await _finish(work, answer, versions)
+            product, false = await _finish(work, answer)
             failures += false
     if brief.role in ("work", "check"):
         product, found = await _check(work, product)
@@ -131,6 +139,19 @@ async def _deliver(work: Work) -> Delivered:
     )
 
 
+async def _contained_steps(work: Work) -> str:
+    with contained():
+        return await take_steps(work)
+
+
+def _note_straying(work: Work) -> None:
+    if work.scheduler.unreached and work.agent.specialist.has_own_routine:
+        work.recorder.note(
+            f"The routine of task {work.brief.task} has changed, or depends on more than its "
+            "steps: it no longer takes all that it had recorded, and their results were not used."
+        )
+
+
 def _account_for_parts(work: Work) -> list[str]:
     """Tells the user what the model never read. Returns the failures, where it was vital."""
     brief, unread = work.brief, work.parts.unread
@@ -146,40 +167,29 @@ def _account_for_parts(work: Work) -> list[str]:
     ]
 
 
-async def _gather(work: Work) -> dict[str, Version]:
+async def _gather(work: Work) -> None:
     """Read the products that the task starts from, and lay their files over the inputs."""
     brief = work.brief
-
-    def product(dot: Dot) -> Product:
-        return PRODUCT.decode(work.board.read(result_key(dot.writer))[0])
-
-    await work.board.wait_for([*brief.needs.values(), *filter(None, [brief.previous])])
-    work.needs = {task: product(dot) for task, dot in brief.needs.items()}
-    work.previous = brief.previous and product(brief.previous)
+    of_jobs = (dot for end in brief.jobs.values() for dot in (end.base, end.answer))
+    await work.board.wait_for([*brief.needs.values(), *filter(None, [brief.previous, *of_jobs])])
+    work.needs = {task: work.product(dot) for task, dot in brief.needs.items()}
+    work.previous = brief.previous and work.product(brief.previous)
     bases = [*work.needs.values(), *filter(None, [work.previous])]
-    versions, conflicts = files.merge(base.versions for base in bases)
+    work.versions, conflicts = files.merge(base.versions for base in bases)
     work.warnings += conflicts
-    work.conflicts = files.copies(versions)
-    work.workspace.restore(_contents(versions))
-    return versions
+    work.conflicts = files.copies(work.versions)
+    work.workspace.restore(files.contents(work.versions))
 
 
-def _contents(versions: dict[str, Version]) -> Changes:
-    return {path: version.blob for path, version in versions.items()}
-
-
-async def _finish(
-    work: Work, answer: str, versions: dict[str, Version]
-) -> tuple[Product, list[str]]:
+async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
     """Verify the answer's citations and claims, and attach the files."""
-    workspace, needs = work.workspace, work.needs.values()
+    workspace = work.workspace
+    jobs = (work.product(end.answer) for end in work.brief.jobs.values() if end.answer)
+    needs = [*work.needs.values(), *jobs]
     product, failures = await cite(work, answer)
-    await workspace.collect()
-    before: Changes = {**workspace.inputs, **_contents(versions)}
-    now: Changes = dict.fromkeys(before) | dict(workspace.files)
-    changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
+    versions = await work.versions_now()
     inherited = [warning for need in needs for warning in need.warnings]
-    if work.brief.final and (deleted := [path for path in workspace.inputs if not now[path]]):
+    if work.brief.final and (deleted := [p for p in workspace.inputs if p not in workspace.files]):
         work.warnings.append(
             f"The work deleted {', '.join(deleted)}, and was checked that way. "
             "Gavel deletes none of your files, so do that yourself."
@@ -190,11 +200,11 @@ async def _finish(
             f"Task {work.brief.task} made links, which are not delivered: {named}."
         )
     warnings = dict.fromkeys((*inherited, *work.warnings, *product.warnings))
-    settled = tuple(f" {path}." for path in work.conflicts if not now[path])
+    settled = tuple(f" {path}." for path in work.conflicts if path not in workspace.files)
     evidence = [source for source in work.evidence if source not in product.sources]
     product = product.model_copy(
         update={
-            "versions": files.revise(versions, changes, work.award.id),
+            "versions": versions,
             "evidence": () if work.brief.final else tuple(evidence[-_MAX_EVIDENCE:]),
             "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
             "passed": _passed_before(work),

@@ -1,4 +1,4 @@
-"""Whether a tool call may run, must ask first, or has been made already. Pure, like the recorder.
+"""Whether a tool call may run, must ask first, or has been made already.
 
 The rules: a `once` call that may have had its effect never runs again unasked, and a yes holds
 only for the specialist that asked, with the tool as it was then.
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
+from gavel.agents.runtime.scheduler import Scheduler
 from gavel.agents.tools.tool import Tool
 from gavel.protocols import steps
 from gavel.protocols.award import Asking, Brief, Question
@@ -34,14 +35,18 @@ class Use:
     brief: Brief
     specialist: str
     recorder: Recorder
+    scheduler: Scheduler
     tool: Tool
     step: str
 
     def __post_init__(self) -> None:
-        calls = steps.once_calls(self.recorder.history)
-        self._calls = {c: end for c, end in calls.items() if c[0] == self.tool.name}
+        self._calls = self._made()
         outcomes = (entry.outcome for entry in self.recorder.resumed if isinstance(entry, Ended))
         self._asked = [outcome.question for outcome in outcomes if isinstance(outcome, Asking)]
+
+    def _made(self) -> dict[Call, ToolEnded | None]:
+        calls = steps.once_calls(self.recorder.history)
+        return {call: end for call, end in calls.items() if call[0] == self.tool.name}
 
     def is_known(self, call: Call) -> bool:
         """Whether the logs hold this call, or a question about it."""
@@ -51,6 +56,16 @@ class Use:
         self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         """`run` raises `OutcomeUnknownError` if the call may or may not have taken effect."""
+        if self.tool.effect != "once":
+            return await self._make(call, validated, run)
+        # The logs tell calls apart by their arguments, so equal ones take turns.
+        async with self.recorder.making[call]:
+            self._calls = self._made()
+            return await self._make(call, validated, run)
+
+    async def _make(
+        self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
         once = self.tool.effect == "once"
         others = await self._others() if once else []
         if ended := await self._stand_in(call, validated, others):
@@ -63,6 +78,7 @@ class Use:
                     raise OutcomeUnknownError(f"goal {other.goal} began it at the same moment")
             return await run()
 
+        self.scheduler.go_on()
         try:
             return await self.recorder.tool_call(self.step, call, run_unless_overtaken, once=once)
         except OutcomeUnknownError as error:
@@ -100,6 +116,7 @@ class Use:
         question = self._question(self._key(call), "repeat" if repeats else "approval", text)
         if await self._approved(question):
             return None
+        self.recorder.note(f"You denied {_short(call)}, so it was not run.")
         versions = {q.version for q in self._asked if q.step == self.step}
         return _told(call, f"{_CHANGED if len(versions) > 1 else _DENIED} {repeats}")
 
@@ -118,8 +135,13 @@ class Use:
     def _called_before(self, others: list[OnceCall]) -> str:
         """Which call this one may be a repeat of in other words. Empty if none."""
         for call, ended in reversed(self._calls.items()):
-            if ended is None or self._is_forbidden(call):
+            # One that is being made beside this one is settled there.
+            if (ended is None and not self.recorder.making[call].locked()) or self._is_forbidden(
+                call
+            ):
                 return f"The call {_short(call)} may already have taken effect."
+            if ended and ended.step in self.scheduler.unreached:
+                return f"The task's steps have changed since it called {_short(call)}."
             if call in self.recorder.done_earlier:
                 return f"An earlier attempt already called {_short(call)}."
         if self.recorder.has_gaps or self.brief.has_gaps:

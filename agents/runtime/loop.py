@@ -1,26 +1,29 @@
 """The one loop: ask the model, run the tools that it calls, show it the results, repeat."""
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
 from pydantic import BaseModel, ValidationError
 
 from gavel.agents.models.window import excerpt, fit, size
+from gavel.agents.runtime.delegation import delegate, delegate_tool
 from gavel.agents.runtime.parts import Part, Weight
-from gavel.agents.runtime.prompt import paragraphs, task_prompt
-from gavel.agents.runtime.recorder import Stop
-from gavel.agents.runtime.work import CONVERSATION, TooLongError, Work, transcript
+from gavel.agents.runtime.prompt import TaskPrompt, bullets, paragraphs, task_prompt, with_feedback
+from gavel.agents.runtime.work import CONVERSATION, CutOffError, Work, transcript
 from gavel.agents.tools import teamwork
-from gavel.agents.tools.running import as_source, run_tool
+from gavel.agents.tools.files import read_file
+from gavel.agents.tools.running import run_tool
 from gavel.agents.tools.tool import Tool, explain, json_schema
-from gavel.protocols.award import Failed, Split
+from gavel.protocols.award import Split
 from gavel.protocols.chat import ANSWER, Message, Reply, ToolCall, ToolSchema
+from gavel.protocols.errors import StepError
+from gavel.protocols.product import renumber
 from gavel.protocols.steps import ToolResult
 
-_MAX_MISTAKES = 3
+MAX_MISTAKES = 3
 _WARN_AT_REPEAT = 3
 _MAX_FORCED_READS = 3
 _MAX_EXCERPT_BYTES = 24_000
@@ -34,53 +37,35 @@ _SUMMARISE = (
 )
 
 
-class CutOff(Stop):
-    """The answer was too long for the output limit, again and again."""
+class Loop:
+    """By default it puts the whole task, under the specialist's instructions, with its tools."""
 
-
-async def converse(
-    work: Work,
-    prompt: str | None = None,
-    *,
-    tools: Sequence[Tool] | None = None,
-    output: type[BaseModel] | None = None,
-    system: str | None = None,
-) -> str:
-    """Run the loop to an answer. By default on the task's prompt, with the specialist's tools."""
-    system = work.agent.specialist.instructions if system is None else system
-    tools = work.agent.tools if tools is None else tools
-    output = output or work.agent.specialist.output
-    return await _Loop(work, prompt or task_prompt(work), system, tools, output).run()
-
-
-async def consult(
-    work: Work,
-    prompt: str,
-    doing: str,
-    *,
-    output: type[BaseModel] | None = None,
-    system: str | None = None,
-    tools: Sequence[Tool] = (),
-) -> str:
-    """One call if the prompt holds everything, and else the loop, in which the rest can be read."""
-    if not work.parts.cut and not tools:
-        schema = json_schema(output) if output else None
-        with suppress(TooLongError):
-            reply = await work.ask(prompt, system=system, schema=schema, doing=doing, whole=True)
-            return reply.message.content
-    return await converse(work, prompt, tools=tools, output=output, system=system)
-
-
-@dataclass
-class _Loop:
-    work: Work
-    prompt: str
-    system: str
-    tools: Sequence[Tool]
-    output: type[BaseModel] | None
-
-    def __post_init__(self) -> None:
-        self._name = self.work.step("loop")[-6:]
+    def __init__(
+        self,
+        work: Work,
+        prompt: str | None,
+        system: str | None,
+        tools: Sequence[Tool] | None,
+        output: type[BaseModel] | None,
+    ) -> None:
+        specialist = work.agent.specialist
+        self.work = work
+        self.prompt = task_prompt(work) if prompt is None else with_feedback(work, prompt)
+        self.system = specialist.instructions if system is None else system
+        self.tools = _own_tools(work) if tools is None else tools
+        self._is_task = isinstance(self.prompt, TaskPrompt)
+        self.output = output or (specialist.output if self._is_task else None)
+        # The task is the same whoever puts it, and in whatever words.
+        self._name = (
+            work.step("loop")[-6:] if self._is_task else work.step("loop", prompt, self.system)
+        )
+        skills = bullets(
+            "The skills", (f"{name}: {what}" for name, what in work.brief.skills.items())
+        )
+        self._split = replace(
+            teamwork.split_task, description=f"{teamwork.split_task.description}\n{skills}"
+        )
+        self._delegate = delegate_tool(work)
         self._history: list[Message] = []
         self._summary = ""
         self._summarised: list[str] = []
@@ -88,7 +73,9 @@ class _Loop:
         self._seen: set[object] = set()
         self._repeats: Counter[object] = Counter()
         self._last_success: tuple[tuple[str, str], ToolResult] | None = None
-        self._must_read = self.work.agent.specialist.routine is None
+        self._must_read = prompt is None and (
+            specialist.routine is None or specialist.has_own_routine
+        )
 
     async def run(self) -> str:
         work, max_steps = self.work, self.work.agent.settings.max_steps
@@ -97,19 +84,18 @@ class _Loop:
             step, choices = f"{self._name}-{turn}", self._choices(turn) if work.guided else None
             await self._make_room(step)
             reply = await work.complete(step, self._put, schema, choices=choices)
-            if not reply.message.tool_calls:
+            if not (calls := reply.message.tool_calls):
                 if (problem := self._problem(reply)) is None:
                     return reply.message.content.strip()
                 said = excerpt(reply.message.content, 2000) or "(cut off)"
                 self._history.append(Message(role="assistant", content=said))
                 self._history.append(Message(role="user", content=problem))
-                self._count_mistake(problem, CutOff if reply.cut_off else Stop)
+                self._count_mistake(problem, CutOffError if reply.cut_off else StepError)
                 continue
             self._history.append(reply.message)
-            for call in reply.message.tool_calls:
-                text = await self._observe(call)
+            for call, text in zip(calls, await self._observe_all(calls), strict=True):
                 self._history.append(Message(role="tool", content=text, tool_call_id=call.id))
-        raise Stop(Failed(reason=f"No answer within max_steps ({max_steps} model calls)."))
+        raise StepError(f"No answer within max_steps ({max_steps} model calls).")
 
     def _offered(self) -> dict[str, Tool]:
         work, brief = self.work, self.work.brief
@@ -117,8 +103,9 @@ class _Loop:
         capable = not work.guided and brief.role == "work"
         applicable = (
             (teamwork.post_note, brief.has_siblings and capable),
-            (teamwork.split_task, brief.skills and capable),
+            (self._split, brief.may_split and capable and self._is_task),
             (teamwork.change_plan, brief.may_replan and capable),
+            (self._delegate, work.agent.specialist.delegates),
             (teamwork.read_more, work.parts.cut),
         )
         offered = {tool.name: tool for tool in self.tools}
@@ -133,7 +120,7 @@ class _Loop:
             useful = (t for t in self.tools if self.work.workspace.files or not _is_built_in(t))
             if reading := tuple(t.name for t in useful if t.effect == "read" and not t.approval):
                 return reading
-        return (*(tool.name for tool in self.tools), teamwork.read_more.name, ANSWER)
+        return (*self._offered(), teamwork.read_more.name, ANSWER)
 
     def _schemas(self) -> list[ToolSchema]:
         return [tool.schema for tool in self._offered().values()]
@@ -212,10 +199,16 @@ class _Loop:
             return f"Your answer must be JSON of the given schema: {explain(error)}"
         return None
 
-    def _count_mistake(self, problem: str, stop: type[Stop] = Stop) -> None:
+    def _count_mistake(self, problem: str, error: type[StepError] = StepError) -> None:
         self._mistakes += 1
-        if self._mistakes >= _MAX_MISTAKES:
-            raise stop(Failed(reason=f"{_MAX_MISTAKES} unusable replies in a row. {problem}"))
+        if self._mistakes >= MAX_MISTAKES:
+            raise error(f"{MAX_MISTAKES} unusable replies in a row. {problem}")
+
+    async def _observe_all(self, calls: Sequence[ToolCall]) -> list[str]:
+        """Jobs that are delegated in one reply run side by side."""
+        if all(self._offered().get(call.name) is self._delegate for call in calls):
+            return await asyncio.gather(*map(self._observe, calls))
+        return [await self._observe(call) for call in calls]
 
     async def _observe(self, call: ToolCall) -> str:
         offered = self._offered()
@@ -226,15 +219,24 @@ class _Loop:
             self._count_mistake(text)
             return text
         self._mistakes = 0
-        result = await self._result(call, tool)
-        if not result.failed and tool is teamwork.split_task:
+        result = await (self._job(call) if tool is self._delegate else self._result(call, tool))
+        if not result.failed and tool is self._split:
             parts = tool.validate(json.loads(call.arguments))["tasks"]
-            raise Stop(Split(tasks=tuple(part.spec() for part in parts)))
+            await self.work.scheduler.end(Split(tasks=tuple(part.spec() for part in parts)))
         if not result.failed and tool is teamwork.change_plan:
             self.work.replan = tool.validate(json.loads(call.arguments))["reason"]
         if not result.failed and tool is teamwork.read_more:
             return self._read_on(call, result) + self._watch_for_loop(call, result)
         return self._shown(call, result) + self._watch_for_loop(call, result)
+
+    async def _job(self, call: ToolCall) -> ToolResult:
+        try:
+            arguments = self._delegate.validate(json.loads(call.arguments))
+        except (ValueError, RecursionError) as error:
+            return ToolResult(text=f"Not run: bad arguments for delegate: {error}", failed=True)
+        result = await delegate(self.work, call.id, **arguments)
+        text = renumber(result.text, result.sources, self.work.number)
+        return result.model_copy(update={"text": text})
 
     async def _result(self, call: ToolCall, tool: Tool) -> ToolResult:
         last, same = self._last_success, _identity(call)
@@ -271,8 +273,7 @@ class _Loop:
 
     def _as_evidence(self, call: ToolCall, text: str, *, citable: bool) -> str:
         work = self.work
-        source = as_source(call.name, work.agent.redact.written(call.arguments), text)
-        work.evidence.append(source)
+        source = work.note_evidence(call.name, call.arguments, text)
         return (
             f"[{work.number(source)}] {text}" if citable and work.agent.specialist.cites else text
         )
@@ -285,10 +286,17 @@ class _Loop:
             self._repeats.clear()
         self._repeats[seen] += 1
         if self._repeats[seen] > _WARN_AT_REPEAT:
-            raise Stop(Failed(reason=f"Stuck in a loop, repeating the same {call.name} call."))
+            raise StepError(f"Stuck in a loop, repeating the same {call.name} call.")
         if self._repeats[seen] == _WARN_AT_REPEAT:
             return "\nWarning: you are repeating this call in a loop. Do something else, or answer."
         return ""
+
+
+def _own_tools(work: Work) -> list[Tool]:
+    """A model that is told of files can read them."""
+    tools = work.agent.tools
+    lacks_reader = work.workspace.files and all(tool.name != read_file.name for tool in tools)
+    return [*tools, read_file] if lacks_reader else tools
 
 
 def _is_built_in(tool: Tool) -> bool:

@@ -20,10 +20,19 @@ _GIVEN_ANEW = (
     "The user has changed or added these files since the earlier version. Work from them as they "
     "are now, and not from what the earlier version says of them:"
 )
+_REJECTED = (
+    "This is a step of a task whose earlier attempt was rejected. Where it bears on this, put right"
+)
 _CONFLICTS = (
     "Earlier tasks changed the same file unaware of each other. These copies hold changes that the "
     "file itself lacks. If your task needs that file, bring them into it and delete the copy:"
 )
+
+
+class TaskPrompt(str):
+    """A prompt that puts the whole task, and not one step of it."""
+
+    __slots__ = ()
 
 
 def bullets(title: str, items: Iterable[object]) -> str:
@@ -49,7 +58,7 @@ def batches(items: Iterable[T], weight: Callable[[T], float]) -> list[list[T]]:
 
 
 def answers(work: Work) -> list[str]:
-    return [f"Answer of {task}:\n{work.quote(need)}" for task, need in work.needs.items()]
+    return [f"Answer of {task}:\n{work.quote(n)}" for task, n in work.needs.items() if n.answer]
 
 
 def needed_answers(work: Work, room: int, texts: Sequence[str] = ()) -> str:
@@ -76,6 +85,13 @@ def earlier_attempt(work: Work) -> str:
         why and f"The earlier attempt was rejected. Put this right:\n{why}",
         done and f"Already done, and not to be done again:\n{done}",
     )
+
+
+def with_feedback(work: Work, prompt: str) -> str:
+    """Without it, a routine's next attempt would only repeat the last."""
+    if isinstance(prompt, TaskPrompt) or not work.brief.feedback:
+        return prompt
+    return paragraphs(prompt, bullets(_REJECTED, work.brief.feedback))
 
 
 def requirements(work: Work) -> str:
@@ -120,13 +136,8 @@ def task_prompt(work: Work, context: str = "") -> str:
 
 def framed(work: Work, *material: str) -> str:
     """The task around this material alone, without the needs' answers."""
-    return paragraphs(
-        f"Goal: {work.brief.goal}",
-        *material,
-        f"Your task: {work.brief.do}",
-        requirements(work),
-        earlier_attempt(work),
-    )
+    terms = (f"Your task: {work.brief.do}", requirements(work), earlier_attempt(work))
+    return TaskPrompt(paragraphs(f"Goal: {work.brief.goal}", *material, *terms))
 
 
 def free_bytes(work: Work, prompt: str) -> int:

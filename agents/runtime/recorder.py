@@ -1,10 +1,13 @@
-"""Reserves, records and replays an award's steps. Pure: the world comes in through ports.
+"""Reserves, records and replays an award's steps. The world comes in through ports.
 
 The rules: nothing is paid for or done before the log says so, and what a predecessor's log holds
-is returned rather than done again.
+is returned rather than done again. Steps that run side by side share the one writer.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from hashlib import sha256
 from typing import Protocol, TypeVar
 
@@ -71,6 +74,10 @@ class Recorder:
         self._replies: dict[str, Reply] = {}
         self._results: dict[str, ToolEnded] = {}
         self._earlier: list[Entry] = []
+        self._writing, self._reserving = asyncio.Lock(), asyncio.Lock()
+        self._unsettled: dict[str, asyncio.Event] = {}
+        self.making: defaultdict[Call, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Held while a `once` call is being made."""
         self.resumed: list[Entry] = []
         """The logs of this attempt's closed awards."""
         self.done_earlier: dict[Call, ToolEnded] = {}
@@ -81,9 +88,9 @@ class Recorder:
     async def open(self, terms: Claimed) -> Claimed:
         """Read the predecessors' logs. Returns the terms on which the attempt began."""
         brief = self._award.brief
-        self._earlier = await self._read(brief.earlier)
+        self._earlier = await self.read(brief.earlier)
         self.done_earlier = {c: end for c, end in steps.once_calls(self._earlier).items() if end}
-        log = self.resumed = await self._read(brief.resumes)
+        log = self.resumed = await self.read(brief.resumes)
         self._results = {e.step: e for e in log if isinstance(e, ToolEnded)}
         self._replies = {e.step: e.reply for e in log if isinstance(e, Replied)}
         terms = next((entry for entry in log if isinstance(entry, Claimed)), terms)
@@ -94,11 +101,16 @@ class Recorder:
             self.note(f"The store has lost steps of task {brief.task}, so they are taken again.")
         return terms
 
-    async def _read(self, awards: Iterable[str]) -> list[Entry]:
+    async def read(self, awards: Iterable[str]) -> list[Entry]:
         log = []
         for award in awards:
             log += steps.entries(await self._journal.read(subjects.steps(self._award.goal, award)))
         return log
+
+    @property
+    def recorded(self) -> list[str]:
+        """The steps that this attempt has finished, in the order in which they ended."""
+        return [entry.step for entry in self.resumed if isinstance(entry, Replied | ToolEnded)]
 
     @property
     def history(self) -> list[Entry]:
@@ -106,7 +118,7 @@ class Recorder:
         return [*self._earlier, *self.resumed, *self._log]
 
     async def _inherited(self) -> Inherited:
-        return steps.inherited(await self._read([steps.INHERITED_LOG]), self._award.brief.parent)
+        return steps.inherited(await self.read([steps.INHERITED_LOG]), self._award.brief.parent)
 
     async def origin(self) -> str:
         """This goal, or the first of those that it is a fork of."""
@@ -125,15 +137,14 @@ class Recorder:
 
     async def flush(self) -> None:
         """Store what is pending as one record, then tell the board. Raises `FencedError`."""
-        pending = tuple(self._log[self._stored :])
-        if not pending:
-            return
-        subject = subjects.steps(self._award.goal, self._award.id)
-        body = steps.ENTRIES.encode(pending)
-        self._seq = await self._journal.append(subject, body, after=self._seq)
-        self._stored += len(pending)
-        for delta in steps.deltas(pending):
-            self._board.publish(delta)
+        async with self._writing:
+            if pending := tuple(self._log[self._stored :]):
+                subject = subjects.steps(self._award.goal, self._award.id)
+                body = steps.ENTRIES.encode(pending)
+                self._seq = await self._journal.append(subject, body, after=self._seq)
+                self._stored += len(pending)
+                for delta in steps.deltas(pending):
+                    self._board.publish(delta)
 
     def post(self, writes: Sequence[Write]) -> Dot:
         """Write to the board with the next record. Returns the first write's dot."""
@@ -152,17 +163,45 @@ class Recorder:
         assert tally is not None
         return tally
 
-    async def _reserve(self, entry: Reserved) -> None:
-        total = self.spent.plus(entry.worst)
-        if not total.within(self._allowance):
+    @asynccontextmanager
+    async def _reserved(self, entry: Reserved) -> AsyncIterator[None]:
+        """One at a time, so that each top-up states the total with all the others in it."""
+        async with self._reserving:
+            if twin := self._unsettled.get(entry.step):
+                await twin.wait()
+            await self._afford(entry.worst)
+            self._log.append(self._shortened(entry))
+            self.spent = self.spent.plus(entry.worst)
+            self._unsettled[entry.step] = asyncio.Event()
+        try:
+            await self.flush()
+            yield
+        finally:
+            self._unsettled.pop(entry.step).set()
+
+    async def _afford(self, worst: Cost) -> None:
+        """Calls in flight mostly cost less than their worst case, so a refusal waits for them."""
+        while not (total := self.spent.plus(worst)).within(self._allowance):
             if self._stored:
                 await self.flush()
             self._allowance = await self._escrow.top_up(total)
-            if not total.within(self._allowance):
-                raise Stop(Short(needs=entry.worst))
-        self._log.append(entry)
-        self.spent = total
-        await self.flush()
+            if self.spent.plus(worst).within(self._allowance):
+                continue
+            if self._unsettled:
+                await next(iter(self._unsettled.values())).wait()
+            elif self.spent.plus(worst) == total:
+                raise Stop(Short(needs=worst))
+
+    def _shortened(self, entry: Reserved) -> Reserved:
+        """Without the messages that it shares with the model call before it."""
+        if not (messages := entry.messages):
+            return entry
+        pairs = enumerate(zip(self._prompt, messages, strict=False))
+        shortest = min(len(self._prompt), len(messages))
+        shared = next((index for index, (old, new) in pairs if old != new), shortest)
+        update = {"shared": shared, "messages": messages[shared:], "too_long": self._too_long}
+        self._prompt, self._too_long = messages, ()
+        return entry.model_copy(update=update)
 
     def _settle(self, entry: Replied | Settled, worst: Cost, cost: Cost | None) -> None:
         self._log.append(entry)
@@ -183,27 +222,18 @@ class Recorder:
         self, request: Request, worst: Cost, send: Callable[[], Awaitable[Reply]]
     ) -> Reply:
         """The reply is stored with whatever comes next, which is always before the next action."""
-        pairs = enumerate(zip(self._prompt, request.messages, strict=False))
-        shortest = min(len(self._prompt), len(request.messages))
-        shared = next((index for index, (old, new) in pairs if old != new), shortest)
-        await self._reserve(
-            Reserved(
-                step=request.step,
-                worst=worst,
-                shared=shared,
-                messages=request.messages[shared:],
-                tools=tuple(tool.name for tool in request.tools),
-                too_long=self._too_long,
-            )
-        )
-        self._prompt, self._too_long = request.messages, ()
-        try:
-            reply = await send()
-        except ModelFaultError as fault:
-            settled = Settled(step=request.step, cost=fault.cost, fault=str(fault))
-            self._settle(settled, worst, fault.cost)
-            raise
-        self._settle(Replied(step=request.step, reply=reply), worst, reply.cost)
+        step, tools = request.step, tuple(tool.name for tool in request.tools)
+        async with self._reserved(
+            Reserved(step=step, worst=worst, messages=request.messages, tools=tools)
+        ):
+            try:
+                reply = await send()
+            except ModelFaultError as fault:
+                self._settle(
+                    Settled(step=step, cost=fault.cost, fault=str(fault)), worst, fault.cost
+                )
+                raise
+            self._settle(Replied(step=step, reply=reply), worst, reply.cost)
         if not reply.cost.within(worst):
             self.note(
                 f"The model {self._award.model} billed a call at more than its worst case, so the "
@@ -212,9 +242,9 @@ class Recorder:
         return reply
 
     async def pay(self, what: str, worst: Cost, call: Callable[[], Awaitable[tuple[T, Cost]]]) -> T:
-        await self._reserve(Reserved(step=what, worst=worst))
-        value, cost = await call()
-        self._settle(Settled(step=what, cost=cost), worst, cost)
+        async with self._reserved(Reserved(step=what, worst=worst)):
+            value, cost = await call()
+            self._settle(Settled(step=what, cost=cost), worst, cost)
         return value
 
     def replayed_call(self, step: str) -> ToolResult | None:

@@ -36,8 +36,10 @@ class Specialist:
     """What the planner is told of it; by default the start of its instructions."""
     cites: bool = False
     """Its tools' results are numbered, and it must cite them."""
-    routine: Callable[[Any], Awaitable[str]] | None = None
-    """Given the `Work`, takes the steps to an answer itself instead of leaving all to the model."""
+    routine: Callable[[Any], Awaitable[object]] | None = None
+    """Given `Steps`, takes the steps to an answer itself instead of leaving all to the model."""
+    delegates: Sequence[str] = ()
+    """The skills to which it may hand a job."""
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -47,10 +49,16 @@ class Specialist:
     def declared_checks(self) -> tuple[Check, ...]:
         return tuple(Check.model_validate(check) for check in self.checks if not callable(check))
 
+    @property
+    def has_own_routine(self) -> bool:
+        """Whether a user wrote its routine."""
+        module = getattr(self.routine, "__module__", None) or ""
+        return self.routine is not None and not module.startswith("gavel.agents.")
+
     def _problem(self) -> str | None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
             return "name must be at most 64 ASCII letters, digits, '_' and '-'"
-        for field in ("skills", "tools", "checks", "secrets"):
+        for field in ("skills", "tools", "checks", "secrets", "delegates"):
             if not isinstance(getattr(self, field), list | tuple):
                 return f"{field} must be a list; put it in square brackets"
         if not self.skills or not all(isinstance(s, str) and s[:1].isalnum() for s in self.skills):
@@ -69,6 +77,10 @@ class Specialist:
             return "output must be a pydantic model class"
         if not all(isinstance(name, str) and name for name in self.secrets):
             return "secrets must be the names of environment variables"
+        if not all(isinstance(skill, str) and skill for skill in self.delegates):
+            return "delegates must be the names of skills"
+        if self.routine is not None and not _is_routine(self.routine):
+            return "routine must be an async function with one parameter, for the Steps"
         if self.setup is not None and not _can_enter(self.setup):
             return "setup must be an async function that yields, under @asynccontextmanager"
         try:
@@ -76,6 +88,14 @@ class Specialist:
         except ValidationError as error:
             return f"checks: {explain(error)}"
         return next(filter(None, map(pattern_defect, patterns)), None)
+
+
+def _is_routine(routine: Any) -> bool:
+    try:
+        inspect.signature(routine).bind(None)
+    except (TypeError, ValueError):
+        return False
+    return any(map(inspect.iscoroutinefunction, (routine, routine.__call__)))
 
 
 def _can_enter(setup: object) -> bool:

@@ -1,4 +1,4 @@
-"""One attempt in progress: what a routine, the loop and the built-in tools can see and do.
+"""One attempt in progress: the state that its steps, the loop and the built-in tools share.
 
 Every model call and tool call is recorded. After a hand-over the routine runs again from its start
 and is given the recorded results, so its steps must depend only on those, the brief and the terms.
@@ -17,14 +17,20 @@ from gavel.agents.runtime import notes
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.parts import Part, Parts, Weight
 from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
+from gavel.agents.runtime.scheduler import Scheduler
 from gavel.agents.tools.tool import Given
 from gavel.agents.workspace.task_files import Workspace
-from gavel.protocols.award import Award, Deferred, Failed, Short
+from gavel.protocols import files
+from gavel.protocols.award import Award, Deferred, Failed, Short, result_key
+from gavel.protocols.board import Dot
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
 from gavel.protocols.cost import Cost
+from gavel.protocols.errors import StepError
+from gavel.protocols.files import Changes, Version
+from gavel.protocols.goal import TaskSpec
 from gavel.protocols.ports import SharedBoard
-from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
-from gavel.protocols.steps import Claimed
+from gavel.protocols.product import PRODUCT, Coverage, Numbering, Product, Source, renumber
+from gavel.protocols.steps import Call, Claimed
 
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
@@ -36,8 +42,18 @@ Put = Callable[[int], tuple[Sequence[Message], Sequence[ToolSchema]]]
 """The messages and tools to send, given the bytes that the window is now known to take."""
 
 
-class TooLongError(Exception):
-    """A prompt that must go whole does not fit the window."""
+class TooLongError(StepError):
+    """A prompt does not fit the window."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The prompt is too long for the model's window. Ask about it in parts, or use "
+            "converse, in which the model can page through it."
+        )
+
+
+class CutOffError(StepError):
+    """A reply was too long for the output limit."""
 
 
 class _CutShortError(ModelFaultError):
@@ -88,7 +104,11 @@ class Work(Given):
         self.warnings: list[str] = []
         self.conflicts: list[str] = []
         """The copies that hold the other versions of files which earlier tasks both changed."""
+        self.versions: dict[str, Version] = {}
+        """The files that earlier tasks and attempts changed."""
         self.replan = ""
+        self.jobs_out: list[TaskSpec] = []
+        self.scheduler = Scheduler(self.recorder.recorded)
         self._taken: Counter[str] = Counter()
 
     @property
@@ -105,6 +125,27 @@ class Work(Given):
         name = f"{kind}{digest(*content)[:10]}"
         self._taken[name] += 1
         return f"{name}-{self._taken[name]}"
+
+    def call_of(self, tool: str, arguments: dict[str, Any]) -> Call:
+        canonical = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
+        return tool, self.agent.redact.written(canonical)
+
+    def note_evidence(self, tool: str, arguments: str, text: str) -> Source:
+        """A tool's result as something to cite."""
+        origin = f"{tool}({self.agent.redact.written(arguments)[:200]})"
+        self.evidence.append(Source(origin=origin, text=text))
+        return self.evidence[-1]
+
+    def product(self, dot: Dot) -> Product:
+        return PRODUCT.decode(self.board.read(result_key(dot.writer))[0])
+
+    async def versions_now(self) -> dict[str, Version]:
+        """`versions`, with what this attempt has changed."""
+        await self.workspace.collect()
+        before: Changes = {**self.workspace.inputs, **files.contents(self.versions)}
+        now: Changes = dict.fromkeys(before) | dict(self.workspace.files)
+        changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
+        return files.revise(self.versions, changes, self.award.id)
 
     def quote(self, product: Product) -> str:
         """Another task's answer, with its citations in this attempt's numbers."""
@@ -180,9 +221,28 @@ class Work(Given):
         doing: str = "thinking",
         choices: tuple[str, ...] | None = None,
     ) -> Reply:
-        if recorded := self.recorder.replayed(step):
-            return recorded
-        self.line.show(doing)
+        async def take() -> Reply:
+            if recorded := self.recorder.replayed(step):
+                return recorded
+            async with self.agent.gates[self.award.model]:
+                self.scheduler.go_on()
+                self.line.show(doing)
+                reply = await self._call(step, put, schema, max_output_tokens, choices)
+            if self.agent.specialist.routine:
+                # Unlike the loop, it may do anything before its next step.
+                await self.recorder.flush()
+            return reply
+
+        return await self.scheduler.step(step, take)
+
+    async def _call(
+        self,
+        step: str,
+        put: Put,
+        schema: dict[str, Any] | None,
+        max_output_tokens: int | None,
+        choices: tuple[str, ...] | None,
+    ) -> Reply:
         model, redact = self.model, self.agent.redact
         schema_bytes = len(json.dumps(schema)) if schema else 0
         for _ in range(_MAX_ADAPTATIONS):

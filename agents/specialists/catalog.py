@@ -17,6 +17,7 @@ from gavel.agents.specialists.plugin_code import import_plugin, importing
 from gavel.agents.specialists.researcher import researcher
 from gavel.agents.specialists.writer import writer
 from gavel.agents.tools.tool import Tool
+from gavel.protocols.award import OWN_SKILLS
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 
@@ -62,6 +63,11 @@ def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
             tools += [(origin, tool) for tool in value.tools]
     for name in config.specialists:
         specialists[name] = _configured(config, name, specialists, tools)
+    skills = {
+        skill: s for s in specialists.values() for skill in s.skills if skill not in OWN_SKILLS
+    }
+    for name, specialist in specialists.items():
+        _require(f"specialist {name!r}: delegates", tuple(specialist.delegates), skills)
     on = {name: s for name, s in specialists.items() if settings_of(config, name).replicas}
     dormant = tuple(skill for s in specialists.values() if s.name not in on for skill in s.skills)
     secrets = required_secrets(config, on, {**environ, **variables})
@@ -111,6 +117,7 @@ def _configured(
         skills=settings.skills or base.skills,
         instructions=settings.instructions or base.instructions,
         tools=base.tools if settings.tools is None else chosen,
+        delegates=base.delegates if settings.delegates is None else settings.delegates,
     )
     if not settings.mcp:
         _require(f"{field}.approve", settings.approve, {t.name: t for t in specialist.tools})

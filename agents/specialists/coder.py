@@ -1,28 +1,31 @@
 """Writes code, runs it and repairs it."""
 
+from contextlib import suppress
 from pathlib import PurePosixPath
 
-from gavel.agents.runtime.loop import converse
 from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import code_blocks, named_files
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model.coder_steps import TOOLS_NEEDED, take_small_steps
 from gavel.agents.tools.code import run_command, run_python, run_tests
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
-from gavel.agents.tools.running import use_tool
+from gavel.protocols.errors import StepError
 
 _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh"}
 
 
-async def _code(work: Work) -> str:
+async def _code(steps: Steps) -> str:
+    work = steps.work
     # gavel.toml may have taken tools away, or made them ask first.
     tools = {tool.name: tool for tool in work.agent.tools}
     if work.guided and tools.keys() >= TOOLS_NEEDED:
         return await take_small_steps(work, tools)
-    answer = await converse(work)
+    answer = await steps.converse()
     if write_file.name in tools and (unsaved := _unsaved_file(work, answer)):
-        await use_tool(work, tools[write_file.name], path=unsaved[0], content=unsaved[1])
+        with suppress(StepError):
+            await steps.call(write_file, path=unsaved[0], content=unsaved[1])
     return answer
 
 

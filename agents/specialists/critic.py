@@ -1,10 +1,7 @@
 """The critic: one call that judges another specialist's product."""
 
-import json
-import re
 from collections.abc import Sequence
 
-from gavel.agents.runtime.loop import consult
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
     ANSWERS,
@@ -15,28 +12,29 @@ from gavel.agents.runtime.prompt import (
     task_prompt,
 )
 from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
-from gavel.agents.specialists import reading
+from gavel.agents.specialists.consulting import consult
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.small_model.extraction import fill
+from gavel.agents.specialists.small_model.judging import name_a_defect
 from gavel.agents.tools.files import load_text, read_file
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
+from gavel.protocols.steps import ToolBegan, ToolEnded
 
 _MAX_LOADED_BYTES = 20_000_000
-_SMALL_WORK_BYTES = 2400
-_WORD_LIMIT = re.compile(
-    r"(?:\w+ ){0,2}(?:at most|under|no more than|max\w*\.?) (\d{1,6}) words\.?", re.IGNORECASE
-)
+_MAX_CALLS_BYTES = 40_000
 
 
-async def _review(work: Work) -> str:
+async def _review(steps: Steps) -> str:
+    work = steps.work
     brief, product = work.brief, work.previous
     if brief.role == "work" or product is None:
-        return await _comment(work)
+        return await _comment(steps)
+    files, tools = await _files(work, product)
     if work.guided:
-        return await _name_a_defect(work, product)
+        return await name_a_defect(steps, product, files)
     terms = paragraphs(
         f"Goal: {brief.goal}",
         f"The author's task: {brief.do}",
@@ -46,12 +44,34 @@ async def _review(work: Work) -> str:
         bullets("Warnings from the checks in code", product.warnings),
         bullets("What was wrong with your last reply", brief.feedback),
     )
-    files, tools = await _files(work, product)
+    terms = paragraphs(terms, await _calls(work))
     passages = [f"[{n}] {s.label}\n{s.text}" for n, s in enumerate(product.sources, 1)]
     cited = [f"The cited passages:\n{paragraphs(*passages)}"] if passages else []
     shown = _shown(work, [*cited, f"The work:\n{product.answer}", *files], free_bytes(work, terms))
     prompt = paragraphs(terms, _started_from(work, product, free_bytes(work, terms + shown)), shown)
-    return await consult(work, prompt, "reviewing", output=Verdict, tools=tools)
+    return await consult(steps, prompt, "reviewing", output=Verdict, tools=tools)
+
+
+async def _calls(work: Work) -> str:
+    """What the tools really did, against which the work's account of itself is judged."""
+    lines = []
+    for place, (task, awards) in enumerate(work.brief.reviewed.items()):
+        log = await work.recorder.read(awards)
+        acted = {entry.step for entry in log if isinstance(entry, ToolBegan)}
+        for ended in (entry for entry in log if isinstance(entry, ToolEnded)):
+            result = ended.result
+            # Of other tasks, only what had an effect or was meant to.
+            if not place or result.failed or ended.step in acted:
+                gave = " ".join(
+                    (result.text, f"({len(result.sources)} passages)" * bool(result.sources))
+                )
+                how = "FAILED" if result.failed else "returned"
+                lines.append(
+                    f"- In task {task}, {ended.tool}({ended.arguments}) {how}: {gave.strip()}"
+                )
+    room = min(work.room // 4, _MAX_CALLS_BYTES)
+    shown = work.parts.show("calls", "the tool calls", lines, room, Weight.AID)
+    return f"The tool calls behind the work, as Gavel recorded them:\n{shown or 'None.'}"
 
 
 def _started_from(work: Work, product: Product, room: int) -> str:
@@ -66,12 +86,14 @@ def _started_from(work: Work, product: Product, room: int) -> str:
     return shown and f"What the author started from:\n{shown}"
 
 
-async def _comment(work: Work) -> str:
+async def _comment(steps: Steps) -> str:
     """As a task in the user's own plan, a review is for a reader, and decides nothing."""
+    work = steps.work
     files, tools = await _files(work, *work.needs.values())
+    tools = [read_file] if work.workspace.inputs else tools
     prompt = task_prompt(work, _shown(work, files, free_bytes(work, task_prompt(work))))
     system = instructions("critic_comment")
-    return await consult(work, prompt, "reviewing", system=system, tools=tools)
+    return await consult(steps, prompt, "reviewing", instructions=system, tools=tools)
 
 
 def _shown(work: Work, texts: Sequence[str], room: int) -> str:
@@ -93,35 +115,6 @@ async def _files(work: Work, *products: Product) -> tuple[list[str], list[Tool]]
         text = saved.text if saved else f"({blob.size} bytes, not shown)"
         shown.append(f"The file {path}:\n{text}")
     return shown, tools
-
-
-async def _name_a_defect(work: Work, product: Product) -> str:
-    """Asked whether it approves, a small model answers at random. So it must pick the defect."""
-    terms = (*work.brief.criteria, *work.brief.constraints)
-    defects = {"off topic": "The work is not about its task. Do what the task asks."}
-    defects |= {f"fails: {term}": f"The work does not meet this: {term}" for term in terms}
-    texts = [product.answer, *(await _files(work, product))[0]]
-    shown = work.parts.show("work", "the work", texts, _SMALL_WORK_BYTES, Weight.INPUT)
-    must = "".join(f" Must: {term}" for term in terms)
-    prompt = f"Task: {reading.question(work)}{must} Answer: {shown}"
-    fields = {"defect": {"type": "string", "enum": ["none", *defects]}}
-    reply = await fill(work, instructions("critic_guided"), prompt, fields, "reviewing", 200)
-    named = defects.get(str(reply.get("defect")))
-    if not named and reply.get("defect") != "none":
-        # Unless this is a verdict in full, the coordinator finds that it is none.
-        return json.dumps(reply, ensure_ascii=False)
-    reasons = (*_too_long(product.answer, terms), *([named] if named else []))
-    return Verdict(approved=not reasons, reasons=reasons, score=not reasons).model_dump_json()
-
-
-def _too_long(answer: str, terms: Sequence[str]) -> list[str]:
-    """No model counts well."""
-    count = len(re.sub(r"\[\d+\]", "", answer).split())
-    return [
-        f"The answer has {count} words, against this: {term}"
-        for term in terms
-        if (limit := _WORD_LIMIT.fullmatch(term)) and count > int(limit[1])
-    ]
 
 
 critic = Specialist(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import bullets, paragraphs
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import (
@@ -15,12 +16,12 @@ from gavel.agents.tools.documents import (
     recall,
     search_documents,
 )
-from gavel.agents.tools.running import use_tool
 from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
 from gavel.protocols.award import INHERITED
+from gavel.protocols.errors import StepError
 from gavel.protocols.product import Coverage, Finding, Source
-from gavel.protocols.steps import Replied, ToolEnded
+from gavel.protocols.steps import Replied, ToolEnded, ToolResult
 
 AFFORDABLE_BYTES = 200_000
 """Up to this size the documents are read whole, whatever the window and the task's wording."""
@@ -39,21 +40,24 @@ def tool_of(work: Work, wanted: Tool) -> Tool | None:
     return next((tool for tool in work.agent.tools if tool.name == wanted.name), None)
 
 
-async def passages(work: Work, wanted: Tool, **arguments: object) -> list[Source]:
+async def _result(steps: Steps, tool: Tool, **arguments: object) -> ToolResult:
     """Nothing if the tool is absent. If it fails, the result says so in a warning."""
-    if (tool := tool_of(work, wanted)) is None:
-        return []
-    result = await use_tool(work, tool, **arguments)
-    if result.failed:
-        work.warnings.append(f"{tool.name} failed. {result.text}")
-    return list(result.sources)
+    try:
+        return await steps.call(tool, **arguments) if tool_of(steps.work, tool) else ToolResult()
+    except StepError as error:
+        steps.work.warnings.append(str(error))
+        return ToolResult()
 
 
-async def in_order(work: Work, count: int, **arguments: str) -> list[Source]:
+async def passages(steps: Steps, tool: Tool, **arguments: object) -> list[Source]:
+    return list((await _result(steps, tool, **arguments)).sources)
+
+
+async def in_order(steps: Steps, count: int, **arguments: str) -> list[Source]:
     """All `count` passages of the documents, or of those at a `path`."""
     found = []
     for start in range(1, count + 1, MAX_PASSAGES):
-        found += await passages(work, read_documents, **arguments, start=start, count=MAX_PASSAGES)
+        found += await passages(steps, read_documents, **arguments, start=start, count=MAX_PASSAGES)
     return found
 
 
@@ -114,15 +118,16 @@ def extent(work: Work) -> str:
     )
 
 
-async def gather(work: Work, documents: Documents) -> list[Source]:
+async def gather(steps: Steps, documents: Documents) -> list[Source]:
     """The passages that the caller must show the model."""
-    found = await _chosen(work, documents) if documents else []
-    work.parts.see(found)
+    found = await _chosen(steps, documents) if documents else []
+    steps.work.parts.see(found)
     return found
 
 
-async def _chosen(work: Work, documents: Documents) -> list[Source]:
+async def _chosen(steps: Steps, documents: Documents) -> list[Source]:
     """Everything if that is affordable; else the best of each document; else the best of all."""
+    work = steps.work
     query = question(work)
     everything = asks_for_all(query)
     budget = MAX_SWEEP_BYTES if everything else AFFORDABLE_BYTES
@@ -130,15 +135,15 @@ async def _chosen(work: Work, documents: Documents) -> list[Source]:
     visits = everything or len(documents) <= MAX_VISITED
     can_read = tool_of(work, read_documents)
     if can_read and (total <= min(work.room, MAX_SWEEP_BYTES) or (visits and total <= budget)):
-        return await in_order(work, sum(map(len, documents.values())))
+        return await in_order(steps, sum(map(len, documents.values())))
     if not visits or not can_read:
-        return await passages(work, search_documents, query=query, limit=_HITS)
+        return await passages(steps, search_documents, query=query, limit=_HITS)
     found = []
     limit = max(budget // len(documents) // _PASSAGE_BYTES, 2)
     limit = limit if everything else min(limit, _HITS)
     for path in documents:
-        hits = await passages(work, search_documents, query=query, path=path, limit=limit)
-        found += hits or await passages(work, read_documents, path=path, count=1)
+        hits = await passages(steps, search_documents, query=query, path=path, limit=limit)
+        found += hits or await passages(steps, read_documents, path=path, count=1)
     return found
 
 
@@ -154,12 +159,12 @@ class Remembered(NamedTuple):
         return paragraphs(work.show(sources), verified, "" if self.is_all else more)
 
 
-async def remember(work: Work) -> Remembered:
+async def remember(steps: Steps) -> Remembered:
     """Findings from memory, less those from a file that is here now and may have changed."""
-    tool = tool_of(work, recall)
-    if tool is None or not await _should_recall(work):
+    work = steps.work
+    if not tool_of(work, recall) or not await _should_recall(work):
         return Remembered([])
-    result = await use_tool(work, tool, query=question(work))
+    result = await _result(steps, recall, query=question(work))
     lines = result.text.split("\n")
     if warning := " ".join(lines[len(result.sources) :]).strip():
         work.warnings.append(warning)

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from gavel.agents.runtime.loop import converse
 from gavel.agents.runtime.prompt import ANSWERS, paragraphs, room_left, task_prompt
 from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.instructions import instructions
@@ -19,26 +19,27 @@ from gavel.protocols.product import cited
 _LEADS = "Findings from reading the documents. Search for what they leave open:"
 
 
-async def _research(work: Work) -> str:
+async def _research(steps: Steps) -> str:
+    work = steps.work
     documents = await reading.survey(work)
     if work.guided:
         answer = await take_small_steps(work, documents)
         shaped = any(check.json_schema for check in work.brief.checks)
         return await compose(work, [answer]) if shaped else answer
-    remembered = await reading.remember(work)
-    sources = await reading.gather(work, documents)
+    remembered = await reading.remember(steps)
+    sources = await reading.gather(steps, documents)
     unread = reading.extent(work)
     context = paragraphs(remembered.shown(work), reading.unreadable(work), unread)
     offered = partial(reading.offered, work, memory=not remembered.is_all)
     room = room_left(work, task_prompt(work, context)) if sources else 0
     if not sources or len(in_batches(work, sources, room)) == 1:
         prompt = task_prompt(work, paragraphs(context, work.show(sources)))
-        return await converse(work, prompt, tools=offered(documents=bool(unread)))
-    lines = await take_notes(work, sources)
+        return await steps.converse(prompt, tools=offered(documents=bool(unread)))
+    lines = await take_notes(steps, sources)
     if _notes_will_do(work, "\n".join(lines), room):
         return "\n".join(lines)
     prompt = task_prompt(work, paragraphs(context, _LEADS, "\n".join(lines)))
-    answer = await converse(work, prompt, tools=offered(documents=True))
+    answer = await steps.converse(prompt, tools=offered(documents=True))
     if work.brief.final and (work.brief.checks or not asks_for_all(reading.question(work))):
         return answer
     # What the conclusion leaves out may be just what the next task needs.

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from gavel.agents.runtime.prompt import batches, framed, needed_answers, room_left
-from gavel.agents.runtime.work import TooLongError, Work
+from gavel.agents.runtime.steps import Steps
+from gavel.agents.runtime.work import CutOffError, TooLongError, Work
 from gavel.agents.specialists.reading import size_bytes
 from gavel.protocols.product import Source, cited
 
@@ -32,7 +33,7 @@ def in_batches(work: Work, sources: Sequence[Source], room: int) -> list[list[So
 
 
 async def in_parts(
-    work: Work,
+    steps: Steps,
     parts: Sequence[Sequence[T]],
     prompt: Callable[[Sequence[T]], str],
     doing: str,
@@ -46,32 +47,30 @@ async def in_parts(
         progress = f"{doing}, part {len(replies) + 1} of {len(replies) + 1 + len(left)}"
         halves = [part[: len(part) // 2], part[len(part) // 2 :]] if len(part) > 1 else []
         try:
-            reply = await work.ask(prompt(part), system=system, doing=progress, whole=bool(halves))
-        except TooLongError:
-            left[:0] = halves
-            continue
-        text = reply.message.content.strip()
-        if not reply.cut_off:
-            replies.append(text)
-        elif halves:
-            left[:0] = halves
-        else:
-            replies.append(text.rpartition("\n")[0] or text)
-            work.warnings.append(
-                "A reply was cut off at max_output_tokens; the text is incomplete."
-            )
+            replies.append(await steps.ask(prompt(part), instructions=system, doing=progress))
+        except (TooLongError, CutOffError) as error:
+            if halves:
+                left[:0] = halves
+            elif isinstance(error, TooLongError):
+                replies.append(await steps.converse(prompt(part), instructions=system, tools=()))
+            else:
+                replies.append(error.text.strip().rpartition("\n")[0] or error.text.strip())
+                steps.work.warnings.append(
+                    "A reply was cut off at max_output_tokens; the text is incomplete."
+                )
     return replies
 
 
-async def take_notes(work: Work, sources: Sequence[Source]) -> list[str]:
+async def take_notes(steps: Steps, sources: Sequence[Source]) -> list[str]:
     """Cited findings from every one of the passages."""
+    work = steps.work
     earlier = needed_answers(work, min(work.room // 4, MAX_BATCH_BYTES))
 
     def prompt(part: Sequence[Source]) -> str:
         return framed(work, earlier, work.show(part), _TAKE_NOTES.format(len(part), len(sources)))
 
     parts = in_batches(work, sources, room_left(work, prompt(())))
-    replies = await in_parts(work, parts, prompt, "reading")
+    replies = await in_parts(steps, parts, prompt, "reading")
     lines = [line for reply in replies for line in reply.splitlines()]
     return list(dict.fromkeys(line for line in lines if line.strip(" .*") not in ("", _NOTHING)))
 

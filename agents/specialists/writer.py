@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from gavel.agents.checks.citations import TEXT_SUFFIXES
 from gavel.agents.checks.goal_checks import claimed_files
-from gavel.agents.runtime.loop import CutOff, converse
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
     ANSWERS,
@@ -20,7 +19,8 @@ from gavel.agents.runtime.prompt import (
     word_limit,
 )
 from gavel.agents.runtime.specialist import Specialist
-from gavel.agents.runtime.work import CONVERSATION, Work
+from gavel.agents.runtime.steps import Steps
+from gavel.agents.runtime.work import CONVERSATION, CutOffError, Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.coder_reading import named_files
 from gavel.agents.specialists.instructions import instructions
@@ -36,7 +36,7 @@ from gavel.agents.specialists.sweep import (
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.tools.files import edit_file, load_text, read_file, write_file
-from gavel.agents.tools.running import use_tool
+from gavel.protocols.errors import StepError
 from gavel.protocols.product import cited
 
 _FILE_WORDS = re.compile(r"\b(?:files?|save)\b", re.IGNORECASE)
@@ -53,7 +53,8 @@ _SECTION = (
 _CONDENSE = "This is one part of the material. Condense it to a third, keeping the citations."
 
 
-async def _write(work: Work) -> str:
+async def _write(steps: Steps) -> str:
+    work = steps.work
     # A file that is taken over keeps its numbers, so that an edit of it cites what it means to.
     for base in (work.previous, *work.needs.values()):
         if base and base.files:
@@ -73,12 +74,12 @@ async def _write(work: Work) -> str:
         answer = await writer_steps.compose(
             work, found + list(map(work.quote, work.needs.values()))
         )
-        return await _saved(work, answer, surely=True)
+        return await _saved(steps, answer, surely=True)
     room = room_left(work, framed(work, file_list(work)))
-    if sources := await reading.gather(work, documents):
+    if sources := await reading.gather(steps, documents):
         fits = len(in_batches(work, sources, max(room - _bytes(material), 1))) == 1
-        material.append(work.show(sources) if fits else "\n".join(await take_notes(work, sources)))
-    return await _from_material(work, material, room)
+        material.append(work.show(sources) if fits else "\n".join(await take_notes(steps, sources)))
+    return await _from_material(steps, material, room)
 
 
 def _edited(work: Work) -> list[str]:
@@ -87,34 +88,38 @@ def _edited(work: Work) -> list[str]:
     return [path for path in paths if path.endswith(TEXT_SUFFIXES) and path in work.workspace.files]
 
 
-async def _from_material(work: Work, material: list[str], room: int) -> str:
+async def _from_material(steps: Steps, material: list[str], room: int) -> str:
+    work = steps.work
     may_be_long = not word_limit(work) and not any(c.json_schema for c in work.brief.checks)
     fits = max(room, free_bytes(work, framed(work, file_list(work), reading.extent(work))))
     if _bytes(material) <= fits:
         work.parts.cut.pop(ANSWERS, None)
     else:
         # Only a model that has all of it at hand can count or compare across the material.
-        with suppress(CutOff):
-            answer = await _in_one(work, [needed_answers(work, room, material), _OR_IN_SECTIONS], 0)
+        with suppress(CutOffError):
+            answer = await _in_one(
+                steps, [needed_answers(work, room, material), _OR_IN_SECTIONS], 0
+            )
             if answer.strip(" .*") != "SECTIONS" and not work.parts.unread(Weight.VITAL):
-                return await _saved(work, answer, surely=False)
-        text = await _in_sections(work, material, room)
+                return await _saved(steps, answer, surely=False)
+        text = await _in_sections(steps, material, room)
         if may_be_long:
-            return await _saved(work, text, surely=True)
-        material = await _condensed(work, text, room)
+            return await _saved(steps, text, surely=True)
+        material = await _condensed(steps, text, room)
     try:
-        return await _saved(work, await _in_one(work, material, room), surely=False)
-    except CutOff:
+        return await _saved(steps, await _in_one(steps, material, room), surely=False)
+    except CutOffError:
         if not may_be_long or len(_parts(work, material, room)) < 2:
             raise
-    return await _saved(work, await _in_sections(work, material, room), surely=True)
+    return await _saved(steps, await _in_sections(steps, material, room), surely=True)
 
 
 def _bytes(texts: Sequence[str]) -> int:
     return sum(len(text.encode()) + 2 for text in texts)
 
 
-async def _in_one(work: Work, material: list[str], room: int) -> str:
+async def _in_one(steps: Steps, material: list[str], room: int) -> str:
+    work = steps.work
     evidence = [source for need in work.needs.values() for source in need.evidence]
     results = [f"[{work.number(source)}] {source.label}\n{source.text}" for source in evidence]
     spare = room - _bytes(material)
@@ -126,7 +131,7 @@ async def _in_one(work: Work, material: list[str], room: int) -> str:
     unread = reading.extent(work)
     tools = reading.offered(work, documents=bool(work.workspace.inputs or unread), without=idle)
     prompt = framed(work, file_list(work), *material, shown, reading.unreadable(work), unread)
-    answer = await converse(work, prompt, tools=tools)
+    answer = await steps.converse(prompt, tools=tools)
     if files == work.workspace.files and cited(answer) and asks_for_all(reading.question(work)):
         findings = [line for n in work.needs.values() for line in work.quote(n).splitlines()]
         if missing := left_out(findings, answer):
@@ -142,27 +147,29 @@ def _parts(work: Work, material: Sequence[str], room: int) -> list[list[str]]:
     return batches(pieces, lambda piece: _bytes([piece]) / most)
 
 
-async def _in_sections(work: Work, material: Sequence[str], room: int) -> str:
+async def _in_sections(steps: Steps, material: Sequence[str], room: int) -> str:
     """A finding that the model leaves out is added as it stands."""
+    work = steps.work
     parts = _parts(work, material, room)
     # All that was cut from these is about to be shown.
     for name in (ANSWERS, CONVERSATION):
         work.parts.cut.pop(name, None)
     sections = await in_parts(
-        work, parts, lambda part: framed(work, "\n".join(part), _SECTION), "writing"
+        steps, parts, lambda part: framed(work, "\n".join(part), _SECTION), "writing"
     )
     warn_of_sections(work, len(sections))
     text = paragraphs(*sections)
     return paragraphs(text, "\n".join(left_out([line for part in parts for line in part], text)))
 
 
-async def _condensed(work: Work, text: str, room: int) -> list[str]:
+async def _condensed(steps: Steps, text: str, room: int) -> list[str]:
+    work = steps.work
     work.warnings.append("The findings were more than the model's window, and were condensed.")
     material = [text]
     for _ in range(_MAX_ROUNDS):
         if _bytes(material) > room:
             material = await in_parts(
-                work,
+                steps,
                 _parts(work, material, room),
                 lambda part: framed(work, "\n".join(part), _CONDENSE),
                 "condensing",
@@ -170,8 +177,9 @@ async def _condensed(work: Work, text: str, room: int) -> list[str]:
     return material
 
 
-async def _saved(work: Work, answer: str, *, surely: bool) -> str:
+async def _saved(steps: Steps, answer: str, *, surely: bool) -> str:
     """Saves the text where one file is wanted, if the model gave the text and did not save it."""
+    work = steps.work
     # An edited text is an input now, but still the one to write.
     edited, files = _edited(work), work.workspace.files
     inputs = work.workspace.inputs.keys() - edited
@@ -183,7 +191,8 @@ async def _saved(work: Work, answer: str, *, surely: bool) -> str:
     tool = reading.tool_of(work, write_file)
     is_text = surely or answer.startswith("#") or len(answer.split()) >= _DOCUMENT_WORDS
     if tool and len(wanted) == 1 and is_text and not claimed_files(answer, files):
-        await use_tool(work, tool, path=wanted[0], content=f"{answer}\n")
+        with suppress(StepError):
+            await steps.call(tool, path=wanted[0], content=f"{answer}\n")
     return answer
 
 

@@ -13,19 +13,22 @@ from gavel.agents.runtime.work import Work
 from gavel.agents.tools.failures import is_refusal, is_unknown
 from gavel.agents.tools.tool import Tool, ToolContext, invoke
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
-from gavel.protocols.product import Source
-from gavel.protocols.steps import Call, ToolResult
+from gavel.protocols.steps import ToolResult
 
 MAX_RESULT_CHARS = 20_000_000
 
 
 async def use_tool(work: Work, tool: Tool, /, **arguments: Any) -> ToolResult:
-    """Run a tool on the model's behalf. An exception in it gives a `failed` result."""
     text = json.dumps(arguments)
     return await run_tool(work, tool, work.step("call", tool.name, text), text)
 
 
 async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult:
+    """An exception in the tool gives a `failed` result."""
+    return await work.scheduler.step(step, lambda: _take(work, tool, step, arguments))
+
+
+async def _take(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult:
     # Whatever has become of the tool since, a recorded call was made.
     recorded = work.recorder.replayed_call(step)
     try:
@@ -36,11 +39,15 @@ async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolRes
     except Exception as error:
         text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
         return recorded or ToolResult(text=text, failed=True)
-    use = Use(work.brief, work.agent.specialist.name, work.recorder, tool, step)
+    use = Use(work.brief, work.agent.specialist.name, work.recorder, work.scheduler, tool, step)
     valid = json.loads(to_json(keywords, fallback=str))
-    validated = _call(work, tool, valid)
+    validated = work.call_of(tool.name, valid)
     # Logs of 0.1.0 have every call in its validated form.
-    call = validated if use.is_known(validated) else _call(work, tool, _given(tool, parsed, valid))
+    call = (
+        validated
+        if use.is_known(validated)
+        else work.call_of(tool.name, _given(tool, parsed, valid))
+    )
     occurrence = work.step("key", call)
     if recorded:
         return recorded
@@ -49,18 +56,15 @@ async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolRes
         work.line.show(f"{tool.name} {call[1][:80]}")
         for name, kind in tool.given.items():
             if kind is ToolContext:
-                key = digest(await work.recorder.origin(), work.brief.task, occurrence)
+                key = digest(
+                    await work.recorder.origin(), work.brief.key or work.brief.task, occurrence
+                )
                 keywords[name] = ToolContext(work.agent.setup, await work.workspace.folder(), key)
             else:
                 keywords[name] = work
         return await _run(work, tool, keywords)
 
     return await use.make(call, validated, run)
-
-
-def _call(work: Work, tool: Tool, arguments: dict[str, Any]) -> Call:
-    canonical = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
-    return tool.name, work.agent.redact.written(canonical)
 
 
 def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str, Any]:
@@ -99,7 +103,9 @@ async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
     sources = tuple(map(redact.source, result.sources))
     # Gavel's own tools show the task's files, which the model may write back.
     hide = redact.known if set(tool.given.values()) - {ToolContext} else redact
-    return ToolResult(text=hide(result.text), sources=sources, failed=result.failed)
+    return ToolResult(
+        text=hide(result.text), sources=sources, is_json=result.is_json, failed=result.failed
+    )
 
 
 def _as_result(value: Any) -> ToolResult:
@@ -112,14 +118,9 @@ def _as_result(value: Any) -> ToolResult:
         text = repr(value)
     if len(text) > MAX_RESULT_CHARS:
         raise ValueError(f"the result is over the limit of {MAX_RESULT_CHARS:,} characters")
-    return ToolResult.model_construct(text=text)
+    return ToolResult.model_construct(text=text, is_json=not isinstance(value, str))
 
 
 def _plain(value: Any) -> Any:
     """Database rows are mappings in all but name, and print as an address."""
     return dict(value) if hasattr(value, "keys") else str(value)
-
-
-def as_source(tool: str, arguments: str, text: str) -> Source:
-    """A tool's result as something to cite."""
-    return Source(origin=f"{tool}({arguments[:200]})", text=text)

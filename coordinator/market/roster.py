@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gavel.coordinator.clock import Clock
-from gavel.protocols.award import CHECK_SKILL
+from gavel.protocols.award import CHECK_SKILL, OWN_SKILLS
 from gavel.protocols.messages import Heartbeat, Profile
 
-_OWN_SKILLS = ("plan", "review", CHECK_SKILL)
 _CRITIC = "critic"
 _OUTAGES_TO_BENCH = 3
 _BENCH_SECONDS = 10.0
@@ -106,7 +105,7 @@ class Roster:
         """What a plan may use, with descriptions."""
         profiles = [seat.profile for _, seat in sorted(self._last_seats.items(), reverse=True)]
         offered = {skill: profile.description for profile in profiles for skill in profile.skills}
-        return {skill: offered[skill] for skill in sorted(offered) if skill not in _OWN_SKILLS}
+        return {skill: offered[skill] for skill in sorted(offered) if skill not in OWN_SKILLS}
 
     def reviewers(self) -> set[str]:
         """The specialists that offer review, also while their agents start or restart."""

@@ -202,6 +202,8 @@ def _doing(task: Task, activity: Activity | None) -> Text:
         return _text(task.reason, "red")
     if "asking" in phases:
         return _text("waits for your answer", "yellow")
+    if "delegating" in phases:
+        return _text("waits for its jobs", "dim")
     if "closed" in phases and "running" not in phases:
         return _text("being judged", "cyan")
     return _text(task.do if task.role == "work" else "", "dim")

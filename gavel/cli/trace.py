@@ -147,6 +147,8 @@ class _Telling:
                     yield "checks passed"
             case ends.Split():
                 yield f"split into {some([task.id for task in outcome.tasks])}"
+            case ends.Delegating():
+                yield from self._quote("delegated", *(f"{j.skill}: {j.do}" for j in outcome.jobs))
             case ends.Failed():
                 yield from self._quote("failed", outcome.reason)
             case ends.Short():

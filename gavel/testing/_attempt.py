@@ -1,14 +1,14 @@
 """One attempt by the code that agents run, with a scripted model, and its records in memory."""
 
 import asyncio
+import json
 import os
 import tempfile
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,24 +17,19 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from gavel.agents.models.model import Prepared
-from gavel.agents.runtime.agent import Agent, open_agent
-from gavel.agents.runtime.attempt import work_on
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.runtime.specialist import Specialist
-from gavel.agents.specialists.catalog import required_secrets
-from gavel.blackboard.kernel import Kernel
 from gavel.intake.mistakes import validated
-from gavel.protocols.award import Asking, Award, Brief, Deferred, Delivered, Failed, Outcome
-from gavel.protocols.board import Delta, Dot, Write
+from gavel.protocols import steps, subjects
+from gavel.protocols.award import Brief, Delivered
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolCall
 from gavel.protocols.config import Config
-from gavel.protocols.cost import FREE, Cost, Price
-from gavel.protocols.errors import InputError, UnavailableError
+from gavel.protocols.cost import FREE, Price
+from gavel.protocols.errors import InputError
 from gavel.protocols.files import MANIFEST, Blob, is_safe_path
 from gavel.protocols.goal import TaskSpec
+from gavel.testing._market import GOAL, Market, failures_of
 from gavel.testing._memory import MemoryFileStore, MemoryJournal
-
-_GOAL = "test"
 
 
 class Call:
@@ -54,7 +49,7 @@ class ToolUse(NamedTuple):
     tool: str
     arguments: dict[str, Any]
     result: str
-    """What the model was shown, an error included. Empty if the attempt ended at this call."""
+    """What the model was shown, or the routine given, an error included."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,14 +110,22 @@ def run_attempt(
     files: Mapping[str, str | bytes] | None = None,
     checks: Sequence[Mapping[str, Any]] = (),
     approve: bool = True,
+    delegates: Mapping[str, str | Specialist] | None = None,
 ) -> Attempt:
     """Have the specialist do a task once, with its real tools, and a model that gives `replies`.
 
     A reply is a text, a `Call`, or a dict or pydantic model to send as JSON. `checks` are a goal
-    file's. `approve` is the user's answer whenever a tool asks first.
+    file's. `approve` is the user's answer whenever a tool asks first. `delegates` has, by skill,
+    the answer to a delegated job, or the specialist that does it with the same `replies`.
     """
     running = run_attempt_async(
-        specialist, task, replies=replies, files=files, checks=checks, approve=approve
+        specialist,
+        task,
+        replies=replies,
+        files=files,
+        checks=checks,
+        approve=approve,
+        delegates=delegates,
     )
     try:
         asyncio.get_running_loop()
@@ -144,12 +147,13 @@ async def run_attempt_async(
     files: Mapping[str, str | bytes] | None = None,
     checks: Sequence[Mapping[str, Any]] = (),
     approve: bool = True,
+    delegates: Mapping[str, str | Specialist] | None = None,
 ) -> Attempt:
     """`run_attempt` on the caller's loop, for tools that use the test's async fixtures."""
     fields = {"id": "task", "skill": specialist.skills[0], "do": task, "checks": checks}
     spec, model = validated(TaskSpec, fields, "run_attempt"), ScriptedModel(replies)
-    config, store, environ = Config(), MemoryFileStore(), os.environ
-    secrets = required_secrets(config, {specialist.name: specialist}, environ)
+    store, journal, environ = MemoryFileStore(), MemoryJournal(), os.environ
+    inputs = await _stored(store, files or {})
     brief = Brief(
         task=spec.id,
         skill=spec.skill,
@@ -157,18 +161,27 @@ async def run_attempt_async(
         do=task,
         checks=spec.checks,
         final=True,
-        inputs=await _stored(store, files or {}),
+        inputs=inputs,
     )
     cache = Path(environ.get("GAVEL_CACHE") or platformdirs.user_cache_path("gavel"))
     with tempfile.TemporaryDirectory(prefix="gavel-test-") as home:
-        resources = Resources(config, environ, Path(home), cache, MemoryJournal(), store, time.time)
-        async with open_agent(specialist, resources, secrets) as agent:
-            agent.models = {model.name: model}
-            outcome = await _see_through(agent, brief, approve)
+        resources = Resources(Config(), environ, Path(home), cache, journal, store, time.time)
+        outcome = await Market(resources, model, approve, delegates or {}).see_through(
+            specialist, brief
+        )
     if model.ran_out:
         last = model.requests[-1].messages[-1].content
         raise AssertionError(f"The model has no reply left. It was last told: {last[:500]}")
-    return await _report(specialist, outcome, model, store)
+    product = outcome.product if isinstance(outcome, Delivered) else None
+    output, blobs = specialist.output, product.files if product else {}
+    return Attempt(
+        answer=product.text if product else "",
+        output=output.model_validate_json(product.answer) if output and product else None,
+        failures=failures_of(outcome),
+        calls=list(_uses(model, journal)),
+        files={path: await store.get(GOAL, blob) for path, blob in blobs.items()},
+        prompts=["\n\n".join(m.content for m in r.messages if m.content) for r in model.requests],
+    )
 
 
 async def _stored(store: MemoryFileStore, files: Mapping[str, str | bytes]) -> Blob | None:
@@ -177,68 +190,17 @@ async def _stored(store: MemoryFileStore, files: Mapping[str, str | bytes]) -> B
         if not is_safe_path(path):
             raise InputError(f"files: {path!r} must be a relative path, like notes/a.txt.")
         content = content.encode() if isinstance(content, str) else content
-        listing[path] = await store.put(_GOAL, content)
-    return await store.put(_GOAL, MANIFEST.encode(listing)) if listing else None
+        listing[path] = await store.put(GOAL, content)
+    return await store.put(GOAL, MANIFEST.encode(listing)) if listing else None
 
 
-async def _see_through(agent: Agent, brief: Brief, approve: bool) -> Outcome:
-    """Like the coordinator, award the attempt again after each question."""
-    board, numbers = _Board(), count(1)
-    while True:
-        id, model = f"a{next(numbers)}", ScriptedModel.name
-        award = Award(goal=_GOAL, id=id, model=model, allowance=FREE, expires_at=0, brief=brief)
-        outcome = (await work_on(agent, award, _AwardLine(), board)).outcome
-        if not isinstance(outcome, Asking):
-            return outcome
-        if outcome.question.why != "approval":
-            return Failed(reason=f"The goal would pause and ask: {outcome.question.text}")
-        answers = {**brief.answers, outcome.question.key: approve}
-        brief = brief.model_copy(update={"resumes": (*brief.resumes, id), "answers": answers})
-
-
-async def _report(
-    specialist: Specialist, outcome: Outcome, model: ScriptedModel, store: MemoryFileStore
-) -> Attempt:
-    if isinstance(outcome, Deferred):
-        raise UnavailableError(outcome.reason)
-    assert isinstance(outcome, Delivered | Failed), "a lone task with no budget ends no other way"
-    product = outcome.product if isinstance(outcome, Delivered) else None
-    output, blobs = specialist.output, product.files if product else {}
+def _uses(model: ScriptedModel, journal: MemoryJournal) -> Iterator[ToolUse]:
+    """The model's calls, run or not, and the routine's."""
+    scripted = dict(model.calls)
     shown = {m.tool_call_id: m.content for request in model.requests for m in request.messages}
-    return Attempt(
-        answer=product.text if product else "",
-        output=output.model_validate_json(product.answer) if output and product else None,
-        failures=list(outcome.failures) if isinstance(outcome, Delivered) else [outcome.reason],
-        calls=[ToolUse(call.tool, call.arguments, shown.get(id, "")) for id, call in model.calls],
-        files={path: await store.get(_GOAL, blob) for path, blob in blobs.items()},
-        prompts=["\n\n".join(m.content for m in r.messages if m.content) for r in model.requests],
-    )
-
-
-class _AwardLine:
-    spent = FREE
-
-    async def top_up(self, total: Cost) -> Cost:
-        return total
-
-    def is_resting(self, model: str) -> bool:
-        return False
-
-    def show(self, text: str, done: int = 0, total: int = 0) -> None:
-        """Nobody watches."""
-
-
-class _Board:
-    """A lone task has no other agent to read from or write to."""
-
-    def read(self, key: str) -> list[bytes]:
-        return []
-
-    def draft(self, first: Dot, writes: Sequence[Write]) -> Delta:
-        return Kernel().draft(first, writes)
-
-    def publish(self, delta: Delta) -> None:
-        """The delta is in the step log, and nobody else listens."""
-
-    async def wait_for(self, dots: Sequence[Dot]) -> None:
-        """The task needs no other."""
+    for entry in steps.entries(journal.records(subjects.steps(GOAL, subjects.ANY))):
+        if isinstance(entry, steps.Replied):
+            for call in entry.reply.message.tool_calls:
+                yield ToolUse(call.name, scripted[call.id].arguments, shown.get(call.id, ""))
+        elif isinstance(entry, steps.ToolEnded) and entry.step not in scripted:
+            yield ToolUse(entry.tool, json.loads(entry.arguments), entry.result.text)

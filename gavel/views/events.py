@@ -45,6 +45,8 @@ def _words(event: ev.Event) -> str:
             return "plan: " + ", ".join(f"{task.id} ({task.skill})" for task in event.tasks)
         case ev.Divided():
             return "split into " + ", ".join(part.id for part in event.parts)
+        case ev.Delegated() if event.jobs:
+            return "delegates " + ", ".join(job.id for job in event.jobs.values())
         case ev.Added() if event.reason:
             return f"planning again, because {event.reason}"
         case ev.Awarded():

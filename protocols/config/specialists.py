@@ -27,6 +27,7 @@ class SpecialistConfig(Written):
     instructions: Text | None = None
     tools: tuple[Name, ...] | None = None
     """Built-in tools and plugins' tools, by name."""
+    delegates: tuple[Name, ...] | None = None
     mcp: tuple[Name, ...] = ()
     """The MCP servers whose tools it gets."""
 

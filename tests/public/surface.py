@@ -24,7 +24,6 @@ from gavel.web.app import make_app
 
 PINNED = Path(__file__).with_name("surface.txt")
 _MADE_BY_USERS = (gavel.Specialist, gavel.ToolContext, gavel.testing.Call)
-_PRIVATE_PARAMETERS = {"routine"}
 
 
 def surface():
@@ -58,7 +57,6 @@ def _call(name, function):
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.name not in _PRIVATE_PARAMETERS
     ]
     return (
         f"{name}{inspect.Signature(parameters)}{' async' * inspect.iscoroutinefunction(function)}"

@@ -40,11 +40,10 @@ def test_without_the_fence_the_presumed_dead_write_on(monkeypatch, kinds, promis
 
 
 def test_without_the_reservation_the_budget_is_overspent(monkeypatch):
-    async def only_record(self, entry):
-        self._log.append(entry)
-        await self.flush()
+    async def always(self, worst):
+        pass
 
-    monkeypatch.setattr(Recorder, "_reserve", only_record)
+    monkeypatch.setattr(Recorder, "_afford", always)
     assert_breaks("within budget")
 
 

@@ -35,7 +35,7 @@ from gavel.agents.specialists.small_model.coder_splice import splice, without
 from gavel.agents.specialists.small_model.coder_stub import Stub, stub_in
 from gavel.agents.tools.code import QUEUE_SECONDS
 from gavel.agents.tools.files import load_text
-from gavel.agents.tools.running import as_source, use_tool
+from gavel.agents.tools.running import use_tool
 from gavel.agents.tools.tool import Tool, tool
 from gavel.protocols.award import Failed
 from gavel.protocols.chat import Reply
@@ -370,7 +370,7 @@ class _Steps:
 
     def _printed(self, code: str, output: str) -> str:
         text = output.strip()
-        self._work.evidence.append(as_source("run_python", code, text))
+        self._work.note_evidence("run_python", code, text)
         # Outside a fence, a printed list would read as a citation.
         return fenced("", text) if re.search(r"\[\d", text) else text
 

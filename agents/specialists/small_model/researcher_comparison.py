@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gavel.agents.checks.claims import words
 from gavel.agents.checks.figures import Values
 from gavel.agents.runtime.prompt import paragraphs
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.instructions import instructions
@@ -118,15 +119,15 @@ async def _relevant(
     work: Work, path: str, whole: Sequence[Source], aspects: Sequence[str]
 ) -> list[Source]:
     if sum(map(reading.size_bytes, whole)) <= _WHOLE_BYTES:
-        return await reading.passages(work, read_documents, path=path)
+        return await reading.passages(Steps(work), read_documents, path=path)
     found = []
     for aspect in aspects:
         limit = 2 if len(aspects) == 1 else 1
         found += await reading.passages(
-            work, search_documents, query=aspect, path=path, limit=limit
+            Steps(work), search_documents, query=aspect, path=path, limit=limit
         )
     return list(dict.fromkeys(found)) or await reading.passages(
-        work, read_documents, path=path, count=1
+        Steps(work), read_documents, path=path, count=1
     )
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from gavel.agents.checks.claims import URL
-from gavel.agents.runtime.loop import converse
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import ANSWERS, paragraphs, task_prompt, word_limit
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.small_model.quantities import is_money
@@ -38,16 +38,18 @@ async def take_small_steps(work: Work, documents: reading.Documents) -> str:
     brief = work.brief
     question = _question_in(brief.do) or brief.do
     others = [source for need in work.needs.values() for source in need.sources]
-    others += [finding.source for finding in (await reading.remember(work)).findings]
+    others += [finding.source for finding in (await reading.remember(Steps(work))).findings]
     if not documents and not others and not brief.web:
-        return await converse(work, task_prompt(work), tools=reading.offered(work, documents=False))
+        return await Steps(work).converse(
+            task_prompt(work), tools=reading.offered(work, documents=False)
+        )
 
     async def search(query: str) -> list[Source]:
         if brief.web:
             others.extend(await _from_the_web(work, query))
         found = _closest(query, others)
         if documents:
-            hits = await reading.passages(work, search_documents, query=query, limit=_HITS)
+            hits = await reading.passages(Steps(work), search_documents, query=query, limit=_HITS)
             found = _closest(query, hits + found) if found else hits
         return found
 
@@ -117,11 +119,15 @@ async def _from_the_web(work: Work, query: str) -> list[Source]:
         urls = [line.split()[0] for line in result.text.splitlines() if URL.match(line)]
     found = []
     for url in urls[:_PAGES]:
-        page, start = await reading.passages(work, fetch_page, url=url), 1
+        page, start = await reading.passages(Steps(work), fetch_page, url=url), 1
         while page:
             found += page
             start += len(page)
             is_full = len(page) == PASSAGES_AT_ONCE
-            page = await reading.passages(work, fetch_page, url=url, start=start) if is_full else []
+            page = (
+                await reading.passages(Steps(work), fetch_page, url=url, start=start)
+                if is_full
+                else []
+            )
     work.parts.draw_on(found)
     return found

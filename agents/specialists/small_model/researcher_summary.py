@@ -2,6 +2,7 @@
 
 from gavel.agents.checks.claims import sentences
 from gavel.agents.checks.figures import Values, figures
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.small_model.extraction import Located
@@ -17,7 +18,7 @@ _MIN_SHARED = 0.6
 async def summarise(work: Work, documents: reading.Documents) -> str:
     lines = []
     for path, whole in documents.items():
-        for source in await reading.in_order(work, len(whole), path=path):
+        for source in await reading.in_order(Steps(work), len(whole), path=path):
             lines.append(f"- {await _gist(work, source)}")
     return "\n".join(lines)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gavel.agents.checks import claims
 from gavel.agents.checks.figures import Values, figures
 from gavel.agents.runtime.prompt import batches, bullets, framed, paragraphs, room_left, word_limit
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.sweep import in_parts, warn_of_sections
@@ -33,7 +34,7 @@ async def compose(work: Work, material: Sequence[str]) -> str:
     parts = batches(plain.splitlines(), lambda line: (len(line.encode()) + 1) / room) or [[]]
     label = _ONE_PART if len(parts) > 1 else ""
     written = await in_parts(
-        work, parts, lambda part: framed(work, "\n".join(part), label), "writing", _WRITE
+        Steps(work), parts, lambda part: framed(work, "\n".join(part), label), "writing", _WRITE
     )
     warn_of_sections(work, len(written))
     return _with_citations(paragraphs(*written), findings)

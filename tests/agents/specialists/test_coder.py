@@ -2,6 +2,7 @@
 
 import pytest
 
+from gavel import Steps
 from gavel.agents.runtime.recorder import Stop
 from gavel.agents.specialists.coder import coder
 from gavel.agents.specialists.small_model.coder_examples import examples_in
@@ -25,6 +26,10 @@ FIXED = "def double(n):\n    return n * 2\n"
 
 def block(code):
     return f"Here it is:\n```python\n{code.rstrip()}\n```"
+
+
+def routine(work):
+    return work.scheduler.run(coder.routine(Steps(work)))
 
 
 @pytest.fixture
@@ -88,7 +93,7 @@ async def test_a_capable_model_repairs_from_real_output_and_a_successor_replays(
     shared = bench(PROJECT, *steps)
     for award, resumes in (("a1", ()), ("a2", ("a1",))):
         async with shared.work(coder, "Fix it.", award, resumes=resumes) as work:
-            assert await coder.routine(work) == "Fixed."
+            assert await routine(work) == "Fixed."
             await work.recorder.flush()
             assert sorted(work.workspace.files) == sorted(PROJECT)
             assert await work.workspace.read("calc.py") == FIXED.encode()
@@ -105,7 +110,7 @@ async def test_a_capable_model_repairs_from_real_output_and_a_successor_replays(
 )
 async def test_code_that_was_only_shown_is_saved_if_its_place_is_clear(bench, do, files):
     async with bench({}, block(FIXED)).work(coder, do) as work:
-        await coder.routine(work)
+        await routine(work)
         assert list(work.workspace.files) == files
 
 
@@ -113,7 +118,7 @@ async def test_with_no_sandbox_the_task_waits_for_one(bench):
     broken = bench({}, calls(("run_tests", {})), sandbox={"python": "python9"})
     async with broken.work(coder, "Test it.") as work:
         with pytest.raises(Stop) as stop:
-            await coder.routine(work)
+            await routine(work)
     assert stop.value.outcome.why == "unavailable"
 
 
@@ -122,7 +127,7 @@ async def test_a_small_model_is_led_to_a_fix(bench, endpoint):
     replies = {"file": "calc.py"}, block("def double(n): return n"), block(FIXED)
     checks = (Check(run="python -m pytest -q"),)
     async with bench(project, *replies, mode="json").work(coder, "Mend it.", checks=checks) as work:
-        assert "checks pass" in await coder.routine(work)
+        assert "checks pass" in await routine(work)
         assert await work.workspace.read("calc.py") == FIXED.encode()
     assert "assert 7 == 10" in endpoint.requests[1].text
     assert "assert 5 == 10" in endpoint.requests[2].text
@@ -139,7 +144,7 @@ async def test_a_small_models_wrong_test_goes_once_the_users_check_has_passed(be
     async with bench({}, block(FIXED), block(tests), mode="json").work(
         coder, do, checks=checks
     ) as work:
-        assert "checks pass" in await coder.routine(work)
+        assert "checks pass" in await routine(work)
         assert (await work.workspace.read("test_calc.py")).decode() == right
         assert "test_wrong" in work.warnings[0]
     assert len(endpoint.requests) == 2
@@ -150,7 +155,7 @@ async def test_a_small_models_figure_comes_from_the_run(bench, endpoint):
     script = "print('Total:', sum(row['€'] for row in rows))"
     replies = block("print(total)"), block(script) + "\nThis prints 999."
     async with bench({"t.csv": table}, *replies, mode="json").work(coder, "Sum it.") as work:
-        assert await coder.routine(work) == "Total: 150.5"
+        assert await routine(work) == "Total: 150.5"
         assert list(work.workspace.files) == ["t.csv"]
     first, second = (request.text for request in endpoint.requests)
     assert "encoding='cp1252'), delimiter=';'" in first
@@ -162,7 +167,7 @@ async def test_a_small_models_figure_comes_from_the_run(bench, endpoint):
 async def test_code_that_never_works_is_no_answer(bench, endpoint, do):
     async with bench({}, block("1 / 0"), mode="json").work(coder, do) as work:
         with pytest.raises(Stop) as stop:
-            await coder.routine(work)
+            await routine(work)
     assert "ZeroDivisionError" in stop.value.outcome.reason
     assert len(endpoint.requests) <= 4
 
@@ -187,6 +192,10 @@ STUB = """\
 from math import pi
 
 
+def routine(work):
+    return work.scheduler.run(coder.routine(Steps(work)))
+
+
 def helper():
     return 2
 
@@ -206,7 +215,7 @@ async def test_a_small_model_drafts_anew_until_the_tasks_examples_hold(bench, en
     right = "def double(n):\n    return n * helper() + int(pi) - 3\nassert double(1) == 7"
     replies = block(PROJECT["calc.py"]), block("def double(:"), block(right)
     async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
-        assert "meets the task's examples" in await coder.routine(work)
+        assert "meets the task's examples" in await routine(work)
         names = {}
         exec(await work.workspace.read("calc.py"), names)
     assert names["double"](21) == 42
@@ -221,7 +230,7 @@ async def test_a_later_draft_is_asked_for_under_another_name(bench, endpoint):
     )
     replies = [block(PROJECT["calc.py"])] * 3 + [block(right)]
     async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
-        assert "meets the task's examples" in await coder.routine(work)
+        assert "meets the task's examples" in await routine(work)
         assert (await work.workspace.read("calc.py")).count(b"solve") == 1
     assert ["double(" in request.text for request in endpoint.requests] == [True] * 3 + [False]
 
@@ -229,14 +238,14 @@ async def test_a_later_draft_is_asked_for_under_another_name(bench, endpoint):
 async def test_a_list_of_steps_is_not_taken_for_the_code(bench):
     steps = "```\n1. Take the number that was given.\n2. Multiply it by two and return it.\n```\n"
     async with bench({}, steps + block(FIXED), mode="json").work(coder, COMPLETE) as work:
-        assert "meets the task's examples" in await coder.routine(work)
+        assert "meets the task's examples" in await routine(work)
 
 
 async def test_a_draft_that_is_cut_off_or_lacks_an_import_does_not_end_the_task(bench, endpoint):
     endless = Says("```python\ndef double(n):\n    return (n +", cut_off=True)
     replies = endless, block("def double(n):\n    return math.floor(prod([n, 2]))")
     async with bench({}, *replies, mode="json").work(coder, COMPLETE) as work:
-        assert "meets the task's examples" in await coder.routine(work)
+        assert "meets the task's examples" in await routine(work)
     assert len(endpoint.requests) == 2
 
 
@@ -267,7 +276,7 @@ def test_only_an_unbound_name_of_the_library_is_imported(code, mended):
 async def test_code_that_misses_an_example_is_no_answer(bench, do):
     async with bench({}, block(PROJECT["calc.py"]), mode="json").work(coder, do) as work:
         with pytest.raises(Stop) as stop:
-            await coder.routine(work)
+            await routine(work)
     assert "double(5) gives 7, but must give 10" in stop.value.outcome.reason
 
 
@@ -276,14 +285,14 @@ async def test_the_users_check_outranks_a_wrong_example(bench):
     checks = (Check(run="python -c 'import calc; assert calc.double(4) == 8'"),)
     replies = block(FIXED), block("def double(n): return 0")
     async with bench({}, *replies, mode="json").work(coder, do, checks=checks) as work:
-        assert "checks pass" in await coder.routine(work)
+        assert "checks pass" in await routine(work)
         assert await work.workspace.read("calc.py") == FIXED.encode()
 
 
 async def test_a_report_of_a_bug_is_not_an_example(bench, endpoint):
     do = f"Fix the function double, as calc.py: double(5) returns 7.\n{block(PROJECT['calc.py'])}"
     async with bench({}, block(FIXED), mode="json").work(coder, do) as work:
-        await coder.routine(work)
+        await routine(work)
         assert await work.workspace.read("calc.py") == FIXED.encode()
     assert len(endpoint.requests) == 1
 

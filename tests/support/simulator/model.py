@@ -95,7 +95,7 @@ def _call(brief, label, place, word):
             return "post_note", {"text": f"<{label}>", "topic": "news" * (place % 2)}
         case "replan" if brief.may_replan:
             return "change_plan", {"reason": "the ground has shifted"}
-        case "split" if brief.skills:
+        case "split" if brief.may_split:
             parts = [{"id": p, "skill": brief.skill, "do": f"{label}{p} note"} for p in "xy"]
             return "split_task", {"tasks": parts}
     return None

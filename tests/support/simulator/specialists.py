@@ -67,17 +67,17 @@ async def explode(work: Work, what: str) -> str:
 def _one_call(shape):
     schema = json_schema(shape)
 
-    async def routine(work):
-        reply = await work.ask(paragraphs(work.brief.goal, work.brief.do), schema=schema)
-        return reply.message.content
+    async def routine(steps):
+        return await steps.ask(paragraphs(steps.goal, steps.task), schema=schema)
 
     return routine
 
 
-async def _read_in_parts(work):
+async def _read_in_parts(steps):
     """Divides its work by the model's output cap and window, as the researcher does."""
+    work = steps.work
     pages = [Source(origin=f"page-{n}", text="words " * 20) for n in range(8)]
-    await in_parts(work, in_batches(work, pages, 100_000), work.show, "reading")
+    await in_parts(steps, in_batches(work, pages, 100_000), work.show, "reading")
     return f"{work.brief.task} is {GOOD}."
 
 

@@ -1,0 +1,104 @@
+"""Handing one job to another skill. The caller closes its log, and a successor gets the answer."""
+
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from gavel.agents.runtime.recorder import Stop
+from gavel.agents.runtime.work import Work
+from gavel.agents.tools.tool import Tool, explain, tool
+from gavel.protocols import files, limits
+from gavel.protocols.award import Delegating, JobEnd, result_key
+from gavel.protocols.board import Write
+from gavel.protocols.files import Changes, Version
+from gavel.protocols.goal import TaskSpec
+from gavel.protocols.product import PRODUCT, Product
+from gavel.protocols.steps import ToolEnded, ToolResult
+
+_NO_MORE = (
+    f"This task may delegate no more: the limits are {limits.MAX_JOBS} jobs for an attempt, "
+    f"nested {limits.MAX_SPLIT_DEPTH} deep."
+)
+
+
+@tool(effect="idempotent")
+def _delegate(skill: str, do: str) -> None:
+    """Have another specialist do one job, and get its answer. It sees the goal and your files, but
+    nothing of this conversation, so put all that it needs in `do`."""
+
+
+def delegate_tool(work: Work) -> Tool:
+    """As the loop offers it. The loop takes the call itself."""
+    skills = work.agent.specialist.delegates
+    listed = (f"- {skill}: {work.brief.skills.get(skill, '')}".strip(": ") for skill in skills)
+    fields = _delegate.parameters["properties"] | {"skill": {"type": "string", "enum": [*skills]}}
+    return replace(
+        _delegate,
+        name="delegate",
+        description="\n".join((" ".join(_delegate.description.split()), "The skills:", *listed)),
+        parameters=_delegate.parameters | {"properties": fields},
+    )
+
+
+async def delegate(work: Work, step: str, skill: str, do: str) -> ToolResult:
+    """The answer's citations are of the result's own sources."""
+
+    async def take() -> ToolResult:
+        if recorded := work.recorder.replayed_call(step):
+            return recorded
+        if end := work.brief.jobs.get(step):
+            result, changes = _taken_in(work, end)
+        else:
+            result, changes = _hand_out(work, step, skill, do), {}
+        _, arguments = work.call_of("delegate", {"skill": skill, "do": do})
+        return await work.recorder.stand_in(
+            ToolEnded(
+                step=step, tool="delegate", arguments=arguments, result=result, changes=changes
+            )
+        )
+
+    return await work.scheduler.step(step, take)
+
+
+def _hand_out(work: Work, step: str, skill: str, do: str) -> ToolResult:
+    """Returns only to say why not."""
+    allowed = work.agent.specialist.delegates
+    if skill not in allowed:
+        problem = f"{skill!r} is not among this specialist's delegates: {list(allowed)}."
+    elif not work.brief.may_delegate:
+        problem = _NO_MORE
+    else:
+        try:
+            job = TaskSpec(id=step, skill=skill, do=work.agent.redact.written(do))
+        except ValidationError as error:
+            problem = explain(error)
+        else:
+            work.jobs_out.append(job)
+            raise Stop(Delegating())
+    return ToolResult(text=f"Not delegated: {problem}", failed=True)
+
+
+async def hand_over(work: Work) -> Delegating:
+    """The award's outcome, with the files as they are now for the jobs to start from."""
+    base = Product(answer="", versions=await work.versions_now())
+    dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(base))])
+    has_strayed = not work.scheduler.unreached.keys().isdisjoint(work.brief.jobs)
+    return Delegating(jobs=tuple(work.jobs_out), base=dot, has_strayed=has_strayed)
+
+
+def _taken_in(work: Work, end: JobEnd) -> tuple[ToolResult, Changes]:
+    """What the job changed, where the caller's files have not changed since. Else both versions."""
+    if end.answer is None:
+        return ToolResult(text=f"The job {end.task} failed: {end.reason}", failed=True), {}
+    product, handed = work.product(end.answer), work.product(end.base).versions
+    before = {**work.workspace.inputs, **files.contents(handed)}
+    theirs = {path: v for path, v in product.versions.items() if v.blob != before.get(path)}
+    mine = {
+        path: Version(blob=now, award=f"{end.base.writer}+")
+        for path in theirs
+        if (now := work.workspace.files.get(path)) != before.get(path)
+    }
+    merged, conflicts = files.merge([theirs, mine])
+    for conflict in conflicts:
+        work.recorder.note(conflict)
+    return ToolResult(text=product.answer, sources=product.sources), files.contents(merged)

@@ -1,0 +1,216 @@
+"""`Steps`: what a routine does its work with. Each call is recorded, and so outlives a crash."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from gavel.agents.runtime.delegation import delegate
+from gavel.agents.runtime.loop import MAX_MISTAKES, Loop
+from gavel.agents.runtime.prompt import with_feedback
+from gavel.agents.runtime.work import CutOffError, Work
+from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.running import run_tool
+from gavel.agents.tools.tool import Tool, explain, json_schema
+from gavel.protocols.errors import GavelError, InputError, StepError
+from gavel.protocols.product import renumber
+from gavel.protocols.steps import ToolResult
+
+Output = TypeVar("Output", bound=BaseModel)
+
+
+class Steps:
+    """After a crash a routine runs again from its start, and its steps return what they recorded.
+
+    So it must depend only on the task and on its steps' results: no clock, chance or other I/O.
+    """
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        """Private: the state from which Gavel's own routines build their prompts."""
+        self.task: str = work.brief.do
+        self.goal: str = work.brief.goal
+        self.feedback: tuple[str, ...] = work.brief.feedback
+        """Why the attempt before this one was rejected."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """The answers of the tasks that this one needs, by their ids."""
+        return {
+            task: self.work.quote(need) for task, need in self.work.needs.items() if need.answer
+        }
+
+    @property
+    def files(self) -> list[str]:
+        return sorted(self.work.workspace.files)
+
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        output: type[Output],
+        instructions: str | None = ...,
+        max_output_tokens: int | None = ...,
+        doing: str = ...,
+    ) -> Output: ...
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        schema: dict[str, Any] | None = ...,
+        instructions: str | None = ...,
+        max_output_tokens: int | None = ...,
+        doing: str = ...,
+    ) -> str: ...
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        output: type[BaseModel] | None = None,
+        schema: dict[str, Any] | None = None,
+        instructions: str | None = None,
+        max_output_tokens: int | None = None,
+        doing: str = "thinking",
+    ) -> BaseModel | str:
+        """One model call with no tools. A reply that does not fit `output` is asked for again.
+
+        With a JSON `schema` in place of that, the reply is the text, unchecked.
+        """
+        _check("ask", prompt, output)
+        work, schema = self.work, json_schema(output) if output else schema
+        asked = prompt = with_feedback(work, prompt) if instructions is None else prompt
+        for _ in range(MAX_MISTAKES):
+            reply = await work.ask(
+                asked,
+                system=instructions,
+                schema=schema,
+                max_output_tokens=max_output_tokens,
+                doing=doing,
+                whole=True,
+            )
+            text = reply.message.content
+            if reply.cut_off:
+                raise CutOffError("The model's reply was cut off at max_output_tokens.", text)
+            try:
+                return output.model_validate_json(text) if output else text.strip()
+            except ValidationError as error:
+                problem = f"It must be JSON of the given schema: {explain(error)}"
+                asked = f"{prompt}\n\nYou replied:\n{text}\n\n{problem}"
+        raise StepError(f"{MAX_MISTAKES} unusable replies in a row. {problem}")
+
+    @overload
+    async def converse(
+        self,
+        prompt: str | None = ...,
+        *,
+        output: type[Output],
+        tools: Sequence[Tool | str] | None = ...,
+        instructions: str | None = ...,
+    ) -> Output: ...
+    @overload
+    async def converse(
+        self,
+        prompt: str | None = ...,
+        *,
+        tools: Sequence[Tool | str] | None = ...,
+        instructions: str | None = ...,
+    ) -> str: ...
+    async def converse(
+        self,
+        prompt: str | None = None,
+        *,
+        output: type[BaseModel] | None = None,
+        tools: Sequence[Tool | str] | None = None,
+        instructions: str | None = None,
+    ) -> BaseModel | str:
+        """Let the model call tools until it answers: by default its own, on the whole task."""
+        _check("converse", "" if prompt is None else prompt, output)
+        chosen = None if tools is None else [await self._tool(tool) for tool in tools]
+        text = await Loop(self.work, prompt, instructions, chosen, output).run()
+        return output.model_validate_json(text) if output else text
+
+    async def call(self, tool: Tool | str, /, **arguments: Any) -> Any:
+        """Run a tool and return its value. Raises `StepError` if it fails or is denied."""
+        try:
+            text = json.dumps(arguments, default=_as_json)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"call: the arguments must fit JSON, to be recorded: {error}"
+            ) from None
+        # Named before anything waits, so that equal calls are counted in the routine's order.
+        step = self.work.step("call", getattr(tool, "name", tool), text)
+        tool = await self._tool(tool)
+        result = await run_tool(self.work, tool, step, text)
+        if result.failed:
+            raise StepError(f"{tool.name} failed. {result.text}", result.text)
+        return self._value(tool, result, text)
+
+    async def delegate(self, skill: str, do: str) -> str:
+        """Have the market do a job, and return its answer. Raises `StepError` if the job fails."""
+        work = self.work
+        result = await delegate(work, work.step("job", skill, do), skill, do)
+        if result.failed:
+            raise StepError(result.text, result.text)
+        return renumber(result.text, result.sources, work.number)
+
+    async def _tool(self, wanted: Tool | str) -> Tool:
+        """As gavel.toml left it, if it is one of the specialist's."""
+        agent = self.work.agent
+        known = {t.name: t for t in (list_files, read_file, write_file, edit_file, *agent.tools)}
+        if isinstance(wanted, str):
+            if wanted not in known:
+                raise InputError(f"There is no tool {wanted!r}. There are: {', '.join(known)}.")
+            return known[wanted]
+        if not isinstance(wanted, Tool):
+            raise InputError(f"{getattr(wanted, '__name__', wanted)!r} needs the @tool decorator.")
+        own = known.get(wanted.name)
+        return own if own and own.function == wanted.function else await agent.adopt(wanted)
+
+    def _value(self, tool: Tool, result: ToolResult, arguments: str) -> Any:
+        """From the record, so that it is the same the first time and after a crash."""
+        kind: Any = Any
+        with suppress(NameError, TypeError):
+            kind = get_type_hints(tool.function).get("return", Any)
+        if kind is ToolResult:
+            return result
+        self.work.note_evidence(tool.name, arguments, result.text)
+        for shape in (kind, Any) if result.is_json else ():
+            # Any class may stand in an annotation, and a redacted value may no longer fit it.
+            with suppress(Exception):
+                return TypeAdapter(shape).validate_json(result.text)
+        return result.text
+
+
+def _as_json(value: object) -> Any:
+    """A set's order differs from process to process."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(to_jsonable_python, value), key=repr)
+    return to_jsonable_python(value)
+
+
+def _check(method: str, prompt: object, output: object) -> None:
+    if not isinstance(prompt, str):
+        raise InputError(f"{method}: the prompt must be text, not {type(prompt).__name__}.")
+    if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
+        raise InputError(f"{method}: output must be a pydantic model class.")
+
+
+async def take_steps(work: Work) -> str:
+    """The specialist's answer."""
+    specialist = work.agent.specialist
+    answer = await (specialist.routine or Steps.converse)(Steps(work))
+    if answer is None:
+        raise GavelError(f"The routine of {specialist.name} returned no answer.")
+    if not isinstance(answer, str):
+        answer = json.dumps(answer, default=_as_json, ensure_ascii=False)
+    try:
+        if specialist.output and specialist.routine:
+            specialist.output.model_validate_json(answer)
+    except ValidationError as error:
+        raise GavelError(f"The routine's answer does not fit `output`: {explain(error)}") from None
+    return answer

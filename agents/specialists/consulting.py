@@ -1,0 +1,37 @@
+"""One question to the model, as cheaply as it can be put."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from gavel.agents.runtime.prompt import TaskPrompt
+from gavel.agents.runtime.steps import Steps
+from gavel.agents.runtime.work import CutOffError, TooLongError
+from gavel.agents.tools.tool import Tool, json_schema
+
+
+async def consult(
+    steps: Steps,
+    prompt: str,
+    doing: str,
+    *,
+    output: type[BaseModel] | None = None,
+    instructions: str | None = None,
+    tools: Sequence[Tool] = (),
+) -> str:
+    """One call if the prompt holds everything, and else the loop, in which the rest can be read.
+
+    The coordinator judges whether a plan or a verdict fits `output`.
+    """
+    prompt = TaskPrompt(prompt)
+    if not steps.work.parts.cut and not tools:
+        schema = json_schema(output) if output else None
+        try:
+            return await steps.ask(prompt, instructions=instructions, schema=schema, doing=doing)
+        except (TooLongError, CutOffError) as error:
+            if output and error.text:
+                return error.text
+    if output is None:
+        return await steps.converse(prompt, tools=tools, instructions=instructions)
+    answer = await steps.converse(prompt, tools=tools, instructions=instructions, output=output)
+    return answer.model_dump_json()

@@ -1,0 +1,140 @@
+"""Stands in for the coordinator and the board: awards one attempt, and its jobs, until it ends."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from gavel.agents.models.model import Model
+from gavel.agents.runtime.agent import open_agent
+from gavel.agents.runtime.attempt import work_on
+from gavel.agents.runtime.resources import Resources
+from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.steps import Steps
+from gavel.agents.specialists.catalog import required_secrets
+from gavel.blackboard.kernel import Kernel
+from gavel.protocols import limits
+from gavel.protocols.award import (
+    Asking,
+    Award,
+    Brief,
+    Deferred,
+    Delegating,
+    Delivered,
+    Failed,
+    JobEnd,
+)
+from gavel.protocols.board import Delta, Dot, Write
+from gavel.protocols.cost import FREE, Cost
+from gavel.protocols.errors import UnavailableError
+from gavel.protocols.goal import TaskSpec
+
+GOAL = "test"
+
+
+def failures_of(outcome: Delivered | Failed) -> list[str]:
+    return list(outcome.failures) if isinstance(outcome, Delivered) else [outcome.reason]
+
+
+@dataclass
+class Market:
+    resources: Resources
+    model: Model
+    approve: bool
+    delegates: Mapping[str, str | Specialist]
+
+    def __post_init__(self) -> None:
+        self._board, self._numbers = _Board(), count(1)
+
+    async def see_through(
+        self, specialist: Specialist, brief: Brief, depth: int = 0
+    ) -> Delivered | Failed:
+        # An agent closes its resources, and a job's agent ends before its caller's.
+        resources, model = replace(self.resources), self.model
+        named = {specialist.name: specialist}
+        secrets = required_secrets(resources.config, named, resources.environ)
+        async with open_agent(specialist, resources, secrets) as agent:
+            agent.models = {model.name: model}
+            while True:
+                left = (limits.MAX_JOBS - len(brief.jobs)) * (depth < limits.MAX_SPLIT_DEPTH)
+                brief = brief.model_copy(update={"may_delegate": left > 0})
+                id, answers, jobs = f"a{next(self._numbers)}", {**brief.answers}, {**brief.jobs}
+                award = Award(
+                    goal=GOAL, id=id, model=model.name, allowance=FREE, expires_at=0, brief=brief
+                )
+                match (await work_on(agent, award, _AwardLine(), self._board)).outcome:
+                    case Delivered() | Failed() as outcome:
+                        return outcome
+                    case Deferred(reason=reason):
+                        raise UnavailableError(reason)
+                    case Asking(question=question) if question.why != "approval":
+                        return Failed(reason=f"The goal would pause and ask: {question.text}")
+                    case Asking(question=question):
+                        answers[question.key] = self.approve
+                    case Delegating(jobs=wanted, base=base):
+                        for job in wanted[:left]:
+                            task = f"{brief.task}.{job.skill}{len(jobs) + 1}"
+                            jobs[job.id] = await self._do(job, task, brief, base, depth + 1)
+                    case other:
+                        raise AssertionError(f"A task with no plan or budget ended in {other!r}.")
+                update = {"resumes": (*brief.resumes, id), "answers": answers, "jobs": jobs}
+                brief = brief.model_copy(update=update)
+
+    async def _do(self, job: TaskSpec, task: str, caller: Brief, base: Dot, depth: int) -> JobEnd:
+        if (given := self.delegates.get(job.skill)) is None:
+            raise AssertionError(
+                f"It delegated {job.do!r} to {job.skill!r}. Pass delegates={{{job.skill!r}: ...}}, "
+                "with an answer or a specialist."
+            )
+
+        async def answer(steps: Steps) -> object:
+            return given
+
+        specialist = given
+        if not isinstance(specialist, Specialist):
+            specialist = Specialist(name="job", skills=[job.skill], instructions="", routine=answer)
+        brief = Brief(
+            task=task,
+            skill=job.skill,
+            goal=caller.goal,
+            do=job.do,
+            inputs=caller.inputs,
+            needs={caller.task: base},
+        )
+        outcome = await self.see_through(specialist, brief, depth)
+        reason = " ".join(failures_of(outcome))
+        dot = outcome.dot if isinstance(outcome, Delivered) and not reason else None
+        return JobEnd(task=task, base=base, answer=dot, reason=reason)
+
+
+class _AwardLine:
+    spent = FREE
+
+    async def top_up(self, total: Cost) -> Cost:
+        return total
+
+    def is_resting(self, model: str) -> bool:
+        return False
+
+    def show(self, text: str, done: int = 0, total: int = 0) -> None:
+        """Nobody watches."""
+
+
+class _Board:
+    """One award runs at a time, and no key is written twice."""
+
+    def __init__(self) -> None:
+        self._values: defaultdict[str, list[bytes]] = defaultdict(list)
+
+    def read(self, key: str) -> list[bytes]:
+        return self._values[key]
+
+    def draft(self, first: Dot, writes: Sequence[Write]) -> Delta:
+        return Kernel().draft(first, writes)
+
+    def publish(self, delta: Delta) -> None:
+        for entry in delta.entries:
+            self._values[entry.key].append(entry.value or b"")
+
+    async def wait_for(self, dots: Sequence[Dot]) -> None:
+        """All that was written is here."""
