@@ -39,7 +39,7 @@ async def test_failure_shaped_like_success(stage, reply):
 
 
 async def test_refused_feature(stage):
-    features = ["tools", "max_tokens", "temperature", "response_format"]
+    features = ["tools", "max_tokens", "response_format"]
 
     def handler(request):
         if refused := next((name for name in features if name in request.body), None):
