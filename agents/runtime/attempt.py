@@ -118,7 +118,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         finally:
             _note_straying(work)
         product = Product(answer=answer)
-        failures = _account_for_parts(work)
+        failures = work.failures + _account_for_parts(work)
         if brief.role == "work":
             product, false = await _finish(work, answer)
             failures += false

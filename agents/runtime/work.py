@@ -102,6 +102,8 @@ class Work(Given):
         self.parts = Parts()
         self.coverage: Coverage | None = None
         self.warnings: list[str] = []
+        self.failures: list[str] = []
+        """What the routine itself found wrong. The work is delivered, but does not pass."""
         self.conflicts: list[str] = []
         """The copies that hold the other versions of files which earlier tasks both changed."""
         self.versions: dict[str, Version] = {}
