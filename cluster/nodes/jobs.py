@@ -100,6 +100,11 @@ class JobId(NamedTuple):
     def label(self) -> str:
         return f"{self.specialist or self.role}-{self.replica}"
 
+    @property
+    def stem(self) -> str:
+        """How the name of its node starts, which is otherwise new after each restart."""
+        return f"{self.label}-{self.version[:4]}"
+
 
 class Job(Wire):
     """One actor's part in a cluster spec."""
