@@ -2,8 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,7 +22,7 @@ from gavel.agents.runtime.resources import Resources
 from gavel.agents.runtime.sandbox_need import needs_sandbox
 from gavel.agents.runtime.scheduler import MAX_STEPS_AT_ONCE
 from gavel.agents.runtime.specialist import Specialist
-from gavel.agents.tools.tool import Tool, contained
+from gavel.agents.tools.tool import Tool, code_of, contained
 from gavel.agents.tools.versions import versioned
 from gavel.protocols.config import Config
 from gavel.protocols.config.specialists import SpecialistConfig
@@ -57,6 +62,9 @@ class Agent:
             for name, tool in tools.items()
         ]
         self._manifests: dict[Blob, dict[str, Blob]] = {}
+        self.calls: list[float] = []
+        """The timeout of each call of a user's code that is under way."""
+        self.on_call: Callable[[], None] = lambda: None
         self._adopted: dict[str, Tool] = {}
         limits = {name: m.max_concurrency for name, m in self.resources.config.models.items()}
         self.gates = defaultdict(
@@ -72,6 +80,16 @@ class Agent:
             (known,) = await asyncio.to_thread(versioned, [tool], self.resources.config.plugins)
             self._adopted[tool.name] = known
         return replace(tool, version=known.version)
+
+    @contextmanager
+    def calling(self, timeout_seconds: float) -> Iterator[None]:
+        """Around a user's code, which may keep every other thread from running."""
+        self.calls.append(timeout_seconds)
+        try:
+            self.on_call()
+            yield
+        finally:
+            self.calls.remove(timeout_seconds)
 
     def profile(self) -> Profile:
         specialist, configs = self.specialist, self.resources.config.models
@@ -116,6 +134,13 @@ class Agent:
                 self._manifests.clear()
             self._manifests[manifest] = inputs
         return self._manifests[manifest]
+
+
+def calls_users_code(specialist: Specialist) -> bool:
+    """Whether it has tools or checks from a plugin, or a routine that may call any tool."""
+    tools = (code_of(tool.function) for tool in specialist.tools)
+    functions = filter(callable, (*tools, *specialist.checks, specialist.routine))
+    return any(not str(getattr(f, "__module__", "")).startswith("gavel.agents.") for f in functions)
 
 
 def settings_of(config: Config, specialist: str) -> SpecialistConfig:

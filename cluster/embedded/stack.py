@@ -13,12 +13,12 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Done, Line, Message, start_child
 from gavel.cluster.nodes.processes import is_running, until_ended
-from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
 

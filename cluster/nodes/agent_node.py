@@ -1,6 +1,7 @@
 """An agent on the bus: it bids, works on its awards, reports, and sends heartbeats."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
@@ -74,7 +75,14 @@ class _AwardLine:
 
 
 class AgentNode:
-    def __init__(self, name: str, agent: Agent, bus: Bus) -> None:
+    def __init__(
+        self,
+        name: str,
+        agent: Agent,
+        bus: Bus,
+        leave_spare: Callable[[msg.Heartbeat, float], None] | None = None,
+    ) -> None:
+        """`leave_spare` has a heartbeat repeated for some seconds, while this process cannot."""
         self.name = name
         self.bus = bus
         self.clock = agent.resources.clock
@@ -88,6 +96,9 @@ class AgentNode:
         self._held: dict[tuple[str, str], tuple[asyncio.Task[None], _AwardLine]] = {}
         self._leaving: set[str] = set()
         self._draining = False
+        self._leave_spare = leave_spare
+        self._has_spare = False
+        agent.on_call = self._renew_spare
 
     async def run(self, ready: asyncio.Event, drain: asyncio.Event) -> None:
         """Returns once `drain` is set and the awards held have ended."""
@@ -121,15 +132,23 @@ class AgentNode:
             await asyncio.sleep(limits.HEARTBEAT_SECONDS)
 
     def _heartbeat(self) -> None:
-        self.tell(
-            msg.Heartbeat(
-                agent=self.name,
-                profile=self._profile,
-                awards=tuple(self._held),
-                boards=tuple(self.boards.goals),
-                draining=self._draining,
-            )
+        self.tell(self._state(boards=tuple(self.boards.goals)))
+        self._renew_spare()
+
+    def _state(self, boards: tuple[str, ...] = ()) -> msg.Heartbeat:
+        return msg.Heartbeat(
+            agent=self.name,
+            profile=self._profile,
+            awards=tuple(self._held),
+            boards=boards,
+            draining=self._draining,
         )
+
+    def _renew_spare(self) -> None:
+        seconds = max(self._agent.calls, default=0)
+        if self._leave_spare and (seconds or self._has_spare):
+            self._has_spare = bool(seconds)
+            self._leave_spare(self._state(), seconds)
 
     def _receive(self, message: msg.ToAgent) -> None:
         match message:
@@ -173,6 +192,7 @@ class AgentNode:
         task = self._tasks.create_task(self._work(award, line))
         self._held[key] = (task, line)
         task.add_done_callback(lambda _: self._let_go(key, task))
+        self._renew_spare()
 
     def _let_go(self, key: tuple[str, str], task: asyncio.Task[None]) -> None:
         if key in self._held and self._held[key][0] is task:

@@ -5,7 +5,7 @@ import os
 import resource
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
 from pathlib import Path
 
 import structlog
@@ -26,10 +26,11 @@ async def run_agent(
     deployment: Deployment, specialist: str, name: str, ready: asyncio.Event, drain: asyncio.Event
 ) -> None:
     from gavel.agents.memory.upkeep import keep_swept
-    from gavel.agents.runtime.agent import open_agent, secret_values
+    from gavel.agents.runtime.agent import calls_users_code, open_agent, secret_values
     from gavel.agents.runtime.resources import Resources
     from gavel.agents.specialists.catalog import load_catalog
     from gavel.cluster.nodes.agent_node import AgentNode
+    from gavel.cluster.nodes.spare_heartbeat import SpareHeartbeat
 
     structlog.contextvars.bind_contextvars(agent=name)
     allow_many_files()
@@ -41,14 +42,17 @@ async def run_agent(
         resources = Resources(
             deployment.config, os.environ, home, cache, journal, link.files, time.time
         )
-        with scratch_folder(resources.work) as resources.work:
+        with ExitStack() as stack:
+            resources.work, leave = stack.enter_context(scratch_folder(resources.work)), None
+            if calls_users_code(catalog.specialists[specialist]):
+                leave = stack.enter_context(closing(SpareHeartbeat(deployment.nats, name))).leave
             async with (
                 open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
                 instrumented_agent(agent, name, link.bus),
             ):
                 sweeping = asyncio.create_task(keep_swept(agent))
                 try:
-                    await AgentNode(name, agent, link.bus).run(ready, drain)
+                    await AgentNode(name, agent, link.bus, leave).run(ready, drain)
                 finally:
                     sweeping.cancel()
 

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Any
 
+from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.nodes.line import Failed, Line, M, Message, parent_socket, start_child
 from gavel.cluster.nodes.processes import die_with, until_ended
-from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.protocols.errors import GavelError
 
 _STOP_SECONDS = 5

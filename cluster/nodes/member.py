@@ -84,18 +84,20 @@ class Member:
             await asyncio.sleep(EAGER_PROBE_SECONDS)
 
     async def stop_taking_work(self, *, at_once: bool) -> None:
-        """A node that cannot be told so is killed, and its work is handed over."""
+        """A node that cannot be told so is killed, unless a call holds it: then it hears later."""
         if self._watching is not None:
             self._watching.cancel()
             with suppress(RayError, TimeoutError):
                 async with asyncio.timeout(HAND_OVER_SECONDS):
                     if await self._actor.drain.remote(at_once):
                         return
+            if not at_once and not await self._silence(None):
+                return
         self.kill()
 
     async def finish(self) -> None:
         """Wait for a draining node's last work, then remove its actor."""
-        silent_seconds = 0
+        silent_seconds = 0.0
         pause_seconds = EAGER_PROBE_SECONDS / 10
         try:
             while silent_seconds < FROZEN_SECONDS:
@@ -103,8 +105,8 @@ class Member:
                 # An actor that was restarted meanwhile has forgotten that it was draining.
                 if status and (status.drained or not status.draining):
                     return
-                heard = status and status.responsive
-                silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
+                silence = await self._silence(status)
+                silent_seconds = silence and silent_seconds + silence
                 await asyncio.sleep(pause_seconds)
                 pause_seconds = min(2 * pause_seconds, 2 * EAGER_PROBE_SECONDS)
         except RayError:
@@ -128,8 +130,8 @@ class Member:
                 idle = settled and not silent_seconds
                 status = await self._probe(after_seconds=PROBE_SECONDS - 1 if idle else 0)
                 self.status = status or self.status
-                heard = status and status.responsive
-                silent_seconds = 0 if heard else silent_seconds + PROBE_SECONDS
+                silence = await self._silence(status)
+                silent_seconds = silence and silent_seconds + silence
                 if status and status.failure and not (before and before.failure):
                     log.error("an actor failed", job=self.id.label, cause=status.failure)
             except RayError as error:
@@ -147,6 +149,18 @@ class Member:
                 await self._await_place()
             elif not settled:
                 await asyncio.sleep(EAGER_PROBE_SECONDS)
+
+    async def _silence(self, answer: Status | None) -> float:
+        """The seconds that a probe has shown the actor to be silent for."""
+        if answer and answer.responsive:
+            return 0
+        if not (self.id.specialist and self.job):
+            return PROBE_SECONDS
+        from gavel.cluster.nodes.spare_heartbeat import LISTEN_SECONDS, is_heard
+
+        # A tool that holds Python's lock keeps an agent from answering, but not its heartbeats.
+        heard = await is_heard(self.job.deployment.nats, self.id.stem)
+        return 0 if heard else PROBE_SECONDS + LISTEN_SECONDS
 
     async def _await_place(self) -> None:
         """On a full cluster it waits for a place, which is not silence."""

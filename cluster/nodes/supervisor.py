@@ -5,9 +5,9 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
+from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.nodes.jobs import ClusterSpec, Job, Process
 from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
-from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.cluster.ray.placement import Placement
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols.errors import UnavailableError

@@ -41,7 +41,7 @@ class NodeActor:
 
     def __init__(self, job_text: str) -> None:
         job = Job.model_validate(json.loads(job_text))
-        self._name = f"{job.id.label}-{secrets.token_hex(4)}"
+        self._name = job.id.stem + secrets.token_hex(4)
         self._host = ray.get_runtime_context().get_node_id()
         self._loop = uvloop.new_event_loop()
         self._ready = asyncio.Event()

@@ -7,10 +7,10 @@ import asyncio
 from contextlib import closing, suppress
 from typing import Any
 
+from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.nodes.jobs import ClusterSpec, Process
 from gavel.cluster.nodes.line import Line, Message, start_child
 from gavel.cluster.nodes.processes import kill_tree, until_ended
-from gavel.cluster.nodes.timeouts import awake_timeout
 from gavel.protocols.errors import UnavailableError
 
 _JOIN_SECONDS = 60
