@@ -4,16 +4,20 @@ Arrays and tables are known by their methods, so that no library need be importe
 """
 
 import dataclasses
+import inspect
 from collections import deque
-from collections.abc import AsyncIterable, Awaitable, Iterable, Iterator, Sequence, Set
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
+from gavel.agents.tools.tool import contained, invoke
 from gavel.protocols.errors import GavelError
+from gavel.protocols.steps import ToolResult
 
 MAX_RESULT_CHARS = 20_000_000
 _SHOWN_CHARS = 2000
@@ -25,6 +29,32 @@ _TO_LIST = ("to_dicts", "to_pylist", "tolist", "to_list")  # polars, pyarrow, nu
 class TooLongError(ValueError):
     def __init__(self) -> None:
         super().__init__(f"the result is over the limit of {MAX_RESULT_CHARS:,} characters")
+
+
+async def result_of(function: Callable[..., Any], keywords: dict[str, Any]) -> ToolResult:
+    def in_thread() -> Any:
+        # A generator's body blocks like any other, and a cursor is bound to its thread.
+        value = function(**keywords)
+        return value if isinstance(value, Awaitable | AsyncIterable) else _as_result(value)
+
+    is_async = inspect.iscoroutinefunction(function)
+    value = await (invoke(function, **keywords) if is_async else invoke(in_thread))
+    with contained():
+        if isinstance(value, AsyncIterable):
+            with _Yielded().gathering() as yielded:
+                async for item in value:
+                    yielded.add(item)
+            value = yielded.items
+        return _as_result(value)
+
+
+def _as_result(value: Any) -> ToolResult:
+    if isinstance(value, ToolResult):
+        return value
+    text = value if isinstance(value, str) else as_json(plain(value))
+    if len(text) > MAX_RESULT_CHARS:
+        raise TooLongError
+    return ToolResult.model_construct(text=text, is_json=not isinstance(value, str))
 
 
 def as_json(value: Any) -> str:
@@ -42,16 +72,6 @@ def plain(value: Any) -> Any:
     except RecursionError:
         # The call did succeed, and a model that is told otherwise makes it again.
         return repr(value)
-
-
-async def plain_async(value: Any) -> Any:
-    value = await value if isinstance(value, Awaitable) else value
-    if not isinstance(value, AsyncIterable) or isinstance(value, Iterable):
-        return plain(value)
-    with _Yielded().gathering() as yielded:
-        async for item in value:
-            yielded.add(item)
-    return yielded.items
 
 
 class _Yielded:
@@ -127,9 +147,11 @@ def _pairs(value: Any) -> Iterable[tuple[Any, Any]] | None:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(kind)]
+    if isinstance(value, SimpleNamespace):
+        return vars(value).items()
     if hasattr(kind, "_fields") and isinstance(value, Iterable):
         return zip(value._fields, value, strict=True)  # type: ignore[attr-defined]
-    if not hasattr(kind, "keys") or hasattr(kind, "itertuples"):
+    if not callable(getattr(kind, "keys", None)) or hasattr(kind, "itertuples"):
         return None
     if hasattr(kind, "items"):
         return list(value.items())
@@ -147,8 +169,12 @@ def _object(pairs: Iterable[tuple[Any, Any]]) -> Any:
 
 
 def _drained(items: Iterable[Any]) -> list[Any]:
+    def with_return() -> Iterator[Any]:
+        if (last := (yield from items)) is not None:  # type: ignore[func-returns-value]
+            yield last
+
     with _Yielded().gathering() as yielded:
-        for item in items:
+        for item in with_return():
             yielded.add(item)
     return yielded.items
 

@@ -1,21 +1,30 @@
 """One tool call: validate it, run it under its timeout, and turn what comes back into text."""
 
-import asyncio
 import inspect
 import json
+from contextlib import nullcontext, suppress
+from copy import deepcopy
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
 from gavel.agents.runtime.effects import Use
-from gavel.agents.runtime.recorder import digest
+from gavel.agents.runtime.recorder import Stop, digest
 from gavel.agents.runtime.work import Work
+from gavel.agents.timeouts import awake_timeout
 from gavel.agents.tools.failures import is_refusal, is_unknown
-from gavel.agents.tools.tool import Tool, ToolContext, invoke
+from gavel.agents.tools.parameters import parse
+from gavel.agents.tools.results import TooLongError, result_of
+from gavel.agents.tools.tool import Tool, ToolContext
+from gavel.protocols.award import Deferred
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
 from gavel.protocols.steps import ToolResult
 
-MAX_RESULT_CHARS = 20_000_000
+_WRONG_THREAD = "SQLite objects created in a thread can only be used in that same thread"
+_SHARE = (
+    "The tool {} uses a SQLite connection from another thread: each call of a sync tool has its "
+    "own. Connect inside the tool, or with sqlite3.connect(..., check_same_thread=False)."
+)
 
 
 async def use_tool(work: Work, tool: Tool, /, **arguments: Any) -> ToolResult:
@@ -32,15 +41,16 @@ async def _take(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult
     # Whatever has become of the tool since, a recorded call was made.
     recorded = work.recorder.replayed_call(step)
     try:
-        parsed = json.loads(arguments or "{}")
-        if not isinstance(parsed, dict):
-            raise ValueError("they must be a JSON object")
+        parsed = parse(arguments)
         keywords = tool.validate(parsed)
     except Exception as error:
         text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
         return recorded or ToolResult(text=text, failed=True)
     use = Use(work.brief, work.agent.specialist.name, work.recorder, work.scheduler, tool, step)
-    valid = json.loads(to_json(keywords, fallback=str))
+    valid = parsed
+    with suppress(Exception):
+        # A copy, since a lazy value can be read only once. It cannot be copied either.
+        valid = json.loads(to_json(deepcopy(keywords), fallback=str))
     validated = work.call_of(tool.name, valid)
     # Logs of 0.1.0 have every call in its validated form.
     call = (
@@ -72,26 +82,28 @@ def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str
 
     Still, 5, 5.0 and "5" make the same call, and so does a default that is spelt out.
     """
-    left_out = {name: tool.parameters["properties"][name] for name in valid.keys() - given}
-    arguments = {name: field["default"] for name, field in left_out.items() if "default" in field}
+    fields = tool.parameters["properties"].items()
+    arguments = {name: f["default"] for name, f in fields if isinstance(f, dict) and "default" in f}
     for name, value in given.items():
-        is_same = valid.get(name) == value or str(valid.get(name)) == str(value)
-        arguments[name] = valid.get(name) if is_same else value
+        read = valid.get(name, value)
+        arguments[name] = read if read == value or str(read) == str(value) else value
     return arguments
 
 
 async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
     """Raises `OutcomeUnknownError` if a `once` call may or may not have taken effect."""
     redact = work.agent.redact
-    deadline, returned = asyncio.timeout(tool.timeout_seconds), False
+    is_own = bool(set(tool.given.values()) - {ToolContext})
     try:
-        async with deadline:
-            value = await invoke(tool.function, **keywords)
-        returned = True
-        result = _as_result(value)
+        async with awake_timeout(tool.timeout_seconds) as deadline:
+            with nullcontext() if is_own else work.agent.calling(tool.timeout_seconds):
+                result = await result_of(tool.function, keywords)
     except FencedError:
         raise
     except Exception as error:
+        if type(error).__name__ == "ProgrammingError" and _WRONG_THREAD in str(error):
+            raise Stop(Deferred(why="unavailable", reason=_SHARE.format(tool.name))) from None
+        returned = isinstance(error, TooLongError)
         kind = "" if isinstance(error, GavelError) else f"{type(error).__name__}: "
         late = f"{tool.name} passed its timeout of {tool.timeout_seconds:g} s."
         if not inspect.iscoroutinefunction(tool.function):
@@ -102,25 +114,7 @@ async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
         return ToolResult(text=f"Error: {problem}", failed=True, refused=is_refusal(error))
     sources = tuple(map(redact.source, result.sources))
     # Gavel's own tools show the task's files, which the model may write back.
-    hide = redact.known if set(tool.given.values()) - {ToolContext} else redact
+    hide = redact.known if is_own else redact
     return ToolResult(
         text=hide(result.text), sources=sources, is_json=result.is_json, failed=result.failed
     )
-
-
-def _as_result(value: Any) -> ToolResult:
-    if isinstance(value, ToolResult):
-        return value
-    try:
-        text = value if isinstance(value, str) else to_json(value, fallback=_plain).decode()
-    except (PydanticSerializationError, ValueError):
-        # The call did succeed, and a model that is told otherwise makes it again.
-        text = repr(value)
-    if len(text) > MAX_RESULT_CHARS:
-        raise ValueError(f"the result is over the limit of {MAX_RESULT_CHARS:,} characters")
-    return ToolResult.model_construct(text=text, is_json=not isinstance(value, str))
-
-
-def _plain(value: Any) -> Any:
-    """Database rows are mappings in all but name, and print as an address."""
-    return dict(value) if hasattr(value, "keys") else str(value)

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from gavel import InputError, ToolContext, tool
-from gavel.agents.tools import running
+from gavel.agents.tools import results
 from gavel.protocols import limits
 from gavel.testing import Call, run_attempt
 from support.endpoint import calls
@@ -88,7 +88,7 @@ def attempt_with(then, *amounts):
     ],
 )
 def test_an_unknown_outcome_asks_at_once(then, monkeypatch):
-    monkeypatch.setattr(running, "MAX_RESULT_CHARS", 100)
+    monkeypatch.setattr(results, "MAX_RESULT_CHARS", 100)
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
     (failure,), paid = attempt_with(then, 5)
 
