@@ -265,7 +265,8 @@ async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> s
     try:
         value = output.model_validate_json(answer) if output else answer
         async with deadline:
-            problem = await invoke(function, value, **keywords)
+            with agent.calling(_CHECK_SECONDS):
+                problem = await invoke(function, value, **keywords)
         if isinstance(problem, bool):
             return None if problem else ""
         return str(problem) if problem else None
