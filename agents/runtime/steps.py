@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -13,8 +13,9 @@ from gavel.agents.runtime.loop import MAX_MISTAKES, Loop
 from gavel.agents.runtime.prompt import with_feedback
 from gavel.agents.runtime.work import CutOffError, Work
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.parameters import explain, json_schema, type_of
 from gavel.agents.tools.running import run_tool
-from gavel.agents.tools.tool import Tool, explain, json_schema
+from gavel.agents.tools.tool import Tool, code_of
 from gavel.protocols.errors import GavelError, InputError, StepError
 from gavel.protocols.product import renumber
 from gavel.protocols.steps import ToolResult
@@ -174,8 +175,9 @@ class Steps:
     def _value(self, tool: Tool, result: ToolResult, arguments: str) -> Any:
         """From the record, so that it is the same the first time and after a crash."""
         kind: Any = Any
-        with suppress(NameError, TypeError):
-            kind = get_type_hints(tool.function).get("return", Any)
+        with suppress(AttributeError, NameError, TypeError):
+            code = code_of(tool.function)
+            kind = type_of(code.__annotations__.get("return", Any), code)
         if kind is ToolResult:
             return result
         self.work.note_evidence(tool.name, arguments, result.text)
