@@ -99,7 +99,7 @@ class Agent:
         is_opaque = specialist.has_own_routine or bool(specialist.delegates)
         return Profile(
             specialist=specialist.name,
-            description=description + self._with_files(),
+            description=(description + self._with_files()).strip(),
             skills=() if self.obstacle else tuple(specialist.skills),
             withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
             slots=self.settings.slots,

@@ -9,10 +9,11 @@ from pydantic import BaseModel, computed_field
 
 from gavel.chaos.ledger import (
     FINAL_TASK,
-    NEEDS,
+    ROUTINE_TASK,
     SEND,
     STEPS,
     STORE,
+    TASKS,
     Grant,
     Ledger,
     PaidRequest,
@@ -118,7 +119,7 @@ def _audit_goal(
         if repeats := made - 1 - excused:
             report.recorded_calls_repeated += repeats
             report.broken.append(f"Goal {id} repeated step {step[1]} of task {step[0]}.")
-    for task in NEEDS:
+    for task in TASKS:
         if repeats := sum(max(count - 1, 0) for count in _effects(calls, task)):
             report.effects_repeated += repeats
             report.broken.append(f"Goal {id} repeated an effect of task {task}.")
@@ -142,7 +143,7 @@ def _loss(id: str, goal: Journalled, calls: Mapping[int, PaidRequest]) -> str | 
     call = calls.get(receipt_in(product.answer))
     if call is None or (call.task, call.step) != (FINAL_TASK, len(STEPS) - 1):
         return f"its answer is {product.answer!r}."
-    for task in NEEDS:
+    for task in TASKS:
         if file_of(task) not in product.files or not all(_effects(calls, task)):
             return f"task {task}'s file or one of its effects is missing."
     return None
@@ -164,24 +165,25 @@ def _read_logs(
     """
     recorded: Counter[_Step] = Counter()
     cut_short: Counter[_Step] = Counter()
-    reached: Counter[str] = Counter()
+    reached: set[_Step] = set()
     for award in (e for record in goal.records for e in record.events if isinstance(e, Awarded)):
         log, task = goal.logs.get(award.award, ()), award.task
         for entry in log:
             if (step := _step_of(entry, calls)) is not None:
-                reached[task] = max(reached[task], step + 1)
+                reached.add((task, step))
                 recorded[task, step] += not (
                     isinstance(entry, steps.ToolEnded) and entry.result.failed
                 )
         tally = steps.tally(list(log))
         if tally is None or (tally.started and isinstance(tally.outcome, Sealed | Deferred)):
-            cut_short[task, reached[task]] += 1
+            left = [(task, step) for step in range(len(STEPS)) if (task, step) not in reached]
+            cut_short.update(left if task == ROUTINE_TASK else left[:1])
     return recorded, cut_short
 
 
 def _step_of(entry: steps.Entry, calls: Mapping[int, PaidRequest]) -> int | None:
     if isinstance(entry, steps.ToolEnded):
-        return STEPS.index(entry.tool)
+        return STEPS.index(entry.tool) if entry.tool in STEPS else None
     call = isinstance(entry, steps.Replied) and calls.get(receipt_in(entry.reply.message.content))
     return call.step if call else None
 

@@ -15,7 +15,7 @@ from gavel.chaos.ledger import STEPS, Ledger, PaidRequest
 MAX_OUTPUT_TOKENS = 200
 _MODEL_SECONDS = (0.2, 0.8)
 _TOOL_SECONDS = (0.1, 0.5)
-_JOB = re.compile(r"Your task: Do (\w+) of (\w+)\.")
+_JOB = re.compile(r"Your task: Do (\S+) of (\w+)\.(?: Step (\d)\.)?")
 
 
 class Endpoint:
@@ -49,13 +49,13 @@ class Endpoint:
         job = _JOB.search(messages[1]["content"])
         if job is None:
             raise web.HTTPBadRequest(text="This endpoint knows only the drill's tasks.")
-        task, goal = job.groups()
-        step = 2 * sum(message["role"] == "tool" for message in messages)
+        task, goal, named = job.groups()
+        step = int(named) if named else 2 * sum(message["role"] == "tool" for message in messages)
         # Close to the most that a call can cost, so that any hole in the budget shows.
         used = len(body), self._chance.randint(MAX_OUTPUT_TOKENS // 2, MAX_OUTPUT_TOKENS)
         receipt = self._ledger.enter(PaidRequest(goal, task, step, sum(used)))
         message: dict[str, object] = {"role": "assistant", "content": f"Done, {receipt}."}
-        if step + 1 < len(STEPS):
+        if not named and step + 1 < len(STEPS):
             function = {"name": STEPS[step + 1], "arguments": "{}"}
             message["tool_calls"] = [{"id": "call", "type": "function", "function": function}]
         await self._linger(_MODEL_SECONDS)

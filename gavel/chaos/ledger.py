@@ -9,6 +9,9 @@ STEPS = ("model", "look", "model", "store", "model", "send", "model")
 """Every task takes these steps: a `read`, an `idempotent` and a `once` tool, and an answer."""
 STORE, SEND = STEPS.index("store"), STEPS.index("send")
 NEEDS = {"a": (), "b": (), "c": ("a", "b")}
+ROUTINE_TASK, JOB = "b", "b.drill1"
+"""A routine takes its steps side by side, and meanwhile delegates a job."""
+TASKS = (*NEEDS, JOB)
 FINAL_TASK = "c"
 URL_VARIABLE = "GAVEL_CHAOS_URL"
 

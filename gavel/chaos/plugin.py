@@ -1,18 +1,21 @@
-"""The drill's specialist. Its tools act on the endpoint, which counts their effects."""
+"""The drill's specialists. Their tools act on the endpoint, which counts their effects."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, cast
 
 import aiohttp
 
 from gavel.agents.runtime.specialist import Specialist
+from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import ToolContext, tool
-from gavel.chaos.ledger import STEPS, URL_VARIABLE, PaidRequest, file_of
+from gavel.chaos.ledger import JOB, STEPS, URL_VARIABLE, PaidRequest, file_of
 from gavel.cluster.nodes.boards import Board
+from gavel.protocols.errors import StepError
 
 # A strike in this time leaves a `once` call that began and had no effect.
 _BEFORE_SENDING_SECONDS = 0.3
@@ -60,10 +63,32 @@ async def send(work: Work, context: ToolContext) -> str:
     return str((await _call("send", work, context))["receipt"])
 
 
+async def _side_by_side(steps: Steps) -> str:
+    async def ask(step: int) -> str:
+        return await steps.ask(f"Your task: {steps.task} Step {step}.")
+
+    async def ask_and_call(name: str) -> None:
+        await ask(STEPS.index(name) - 1)
+        # The user denies a second run of a call that is known to have had its effect.
+        with suppress(StepError):
+            await steps.call(name)
+
+    async def look_and_delegate() -> None:
+        # The others are then in the middle of their calls when the log must close.
+        await ask_and_call("look")
+        await steps.delegate("drill", f"Do {JOB} of {steps.work.award.goal}.")
+
+    await asyncio.gather(look_and_delegate(), ask_and_call("store"), ask_and_call("send"))
+    return await ask(len(STEPS) - 1)
+
+
 drill = Specialist(
     name="drill",
     skills=["drill"],
     instructions="Look, store, send, then answer.",
     tools=[look, store, send],
     setup=_connect,
+)
+routine = replace(
+    drill, name="routine", skills=["routine"], routine=_side_by_side, delegates=["drill"]
 )

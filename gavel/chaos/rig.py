@@ -19,7 +19,7 @@ from gavel.cluster.nats.connection import Link, connect
 from gavel.cluster.nodes.jobs import Surroundings
 from gavel.protocols.config import Config
 
-AGENTS = 3
+AGENTS = {"drill": 3, "routine": 2}
 USD_PER_MTOK = 1.0
 _PATIENCE_SECONDS = 120.0
 
@@ -65,13 +65,13 @@ def _workers(home: Home, url: str) -> StartWorkers:
     config = {
         "plugins": ["gavel.chaos.plugin"],
         "models": {"drill": model},
-        "specialists": {"drill": {"replicas": AGENTS}},
+        "specialists": {name: {"replicas": count} for name, count in AGENTS.items()},
         "memory": {"embeddings": "none"},
     }
     environ = {**os.environ, URL_VARIABLE: url}
     return StartWorkers(
         config=Config.model_validate(config),
-        specialists=("drill",),
+        specialists=tuple(AGENTS),
         surroundings=Surroundings(environ=environ, cwd=str(home.path), path=tuple(sys.path)),
         fingerprint="chaos",
         python=sys.executable,

@@ -31,7 +31,8 @@ async def run_drill(
     try:
         home.create()
         logs.log_to(home.logs, "chaos")
-        announce(f"Starting NATS, Ray, 2 coordinators and {AGENTS} agents, with seed {seed}.")
+        agents = sum(AGENTS.values())
+        announce(f"Starting NATS, Ray, 2 coordinators and {agents} agents, with seed {seed}.")
         async with (
             endpoint.serving(),
             open_rig(home, cache, nats_nodes, endpoint.url, announce) as rig,

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from gavel.chaos.ledger import NEEDS, Ledger
+from gavel.chaos.ledger import NEEDS, ROUTINE_TASK, Ledger
 from gavel.chaos.rig import USD_PER_MTOK
 from gavel.cluster.goals.client import DamagedError, Goals
 from gavel.coordinator.market.auctions import LOSSES_TO_RUN_ALONE
@@ -58,7 +58,12 @@ class User:
 
     async def _see_through(self, id: str, *, in_usd: bool) -> None:
         tasks = tuple(
-            TaskSpec(id=task, skill="drill", do=f"Do {task} of {id}.", needs=needs)
+            TaskSpec(
+                id=task,
+                skill="routine" if task == ROUTINE_TASK else "drill",
+                do=f"Do {task} of {id}.",
+                needs=needs,
+            )
             for task, needs in NEEDS.items()
         )
         budget = self._grant(id, in_usd)

@@ -31,7 +31,13 @@ async def one_goal_with_a_crash(folder, patch):
             patch.setenv(URL_VARIABLE, endpoint.url)
             models = {"m": model | {"output_usd_per_mtok": 1, "base_url": f"{endpoint.url}/v1"}}
             async with market(
-                link, folder, endpoint, plugin.drill, models=models, specialists=OTHERS_OFF
+                link,
+                folder,
+                endpoint,
+                plugin.drill,
+                plugin.routine,
+                models=models,
+                specialists=OTHERS_OFF,
             ) as gavel:
                 user = User(gavel.goals, ledger)
                 working = asyncio.create_task(user.run())

@@ -48,6 +48,8 @@ class Model:
         if award.brief.skill == "read":
             # Each page is paid for once, however they are grouped, unless the reply is cut off.
             calls = re.findall(r"page-\d", request.messages[-1].content) * (fault != "cut")
+        elif award.brief.skill == "juggle":
+            calls = [request.messages[-1].content.split()[0]]
         # Often the very worst case, so that no slack hides an overspend.
         share = min(world.random.uniform(0.3, 1.5), 1.0)
         cost = cost_of(self.price, int(prepared.body * share), int(self._cap(request) * share))
@@ -77,7 +79,7 @@ class Model:
         calls = [call for n, word in enumerate(words) if (call := _call(brief, label, n, word))]
         if "stuck" in words:
             calls += [("no_such_tool", {})] * 3
-        if made < len(calls):
+        if made < len(calls) and request.tools:
             name, arguments = calls[made]
             call = ToolCall(id=f"{request.step}-0", name=name, arguments=json.dumps(arguments))
             return Message(role="assistant", tool_calls=(call,))

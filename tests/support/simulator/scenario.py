@@ -6,14 +6,15 @@ from support.simulator.network import Weather
 _WORDS = {
     "think": ["look", "save", "share", "note", "note"],
     "act": ["look", "note", "send", "send", "vary", "pay", "pay"],
+    "juggle": ["look", "save", "send", "send", "pay", "job", "job"],
 }
 _CHECKS = [{"contains": GOOD}]
 
 
 def staff(random):
     roles = ["coordinator", "thinker", "clerk", "planner", "critic"]
-    more = [role for role in (*roles[:3], "teller", "reader") if random.random() < 0.4]
-    return [*roles, "reader", *more]
+    more = [role for role in (*roles[:3], "teller", "reader", "juggler") if random.random() < 0.4]
+    return [*roles, "reader", "juggler", *more]
 
 
 def weather(random):
@@ -72,7 +73,7 @@ def _task(random, id, earlier):
     if random.random() < 0.1:
         return {"id": id, "skill": "read", "do": id, "needs": []}
     skill = random.choice(list(_WORDS))
-    words = random.choices(_WORDS[skill], k=random.randint(0, 2))
+    words = random.choices(_WORDS[skill], k=random.randint(0, 4 if skill == "juggle" else 2))
     chances = {"split": 0.15, "replan": 0.15, "flaky": 0.25, "weak": 0.2, "doomed": 0.04}
     chances |= {"stuck": 0.03, "explode": 0.01 * (skill == "think")}
     words += [word for word, chance in chances.items() if random.random() < chance]

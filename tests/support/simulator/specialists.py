@@ -1,12 +1,15 @@
 """Small specialists. Their tools act on nothing but the referee's books."""
 
 import asyncio
+from contextlib import suppress
+from itertools import starmap
 
 from gavel.agents.runtime.prompt import paragraphs
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.sweep import in_batches, in_parts
 from gavel.agents.tools.tool import json_schema, tool
+from gavel.protocols.errors import StepError
 from gavel.protocols.plan import Plan, Verdict
 from gavel.protocols.product import Source
 from support.simulator.loop import PROCESS
@@ -81,6 +84,27 @@ async def _read_in_parts(steps):
     return f"{work.brief.task} is {GOOD}."
 
 
+async def _side_by_side(steps):
+    """Takes each word in a branch of its own, whose prompts depend on the others' progress."""
+    label, *words = steps.task.split()
+    tools, ended = {tool.name: tool for tool in _ACTING}, []
+
+    async def branch(place, word):
+        what = f"{label}-{place}"
+        with suppress(StepError):
+            # Of unlike lengths, so that settling the wrong reservation shows.
+            await steps.ask(f"{what}\n" + "words " * 40 * place)
+            ended.append(what)
+            await steps.ask(f"{what}+\n{ended}")
+            if word == "job":
+                await steps.delegate("act", f"{label}j{place} send save")
+            elif word in tools:
+                await steps.call(tools[word], what=what)
+
+    await asyncio.gather(*starmap(branch, enumerate(words)))
+    return await steps.ask(label)
+
+
 _THINKING, _ACTING = [look, save, share, explode], [look, save, share, send, pay]
 SPECIALISTS = {
     specialist.name: specialist
@@ -89,6 +113,14 @@ SPECIALISTS = {
         Specialist(name="clerk", skills=["act"], instructions="", tools=_ACTING),
         Specialist(name="teller", skills=["act"], instructions="", tools=_ACTING),
         Specialist(name="reader", skills=["read"], instructions="", routine=_read_in_parts),
+        Specialist(
+            name="juggler",
+            skills=["juggle"],
+            instructions="",
+            tools=_ACTING,
+            routine=_side_by_side,
+            delegates=["act"],
+        ),
         Specialist(name="planner", skills=["plan"], instructions="", routine=_one_call(Plan)),
         Specialist(name="critic", skills=["review"], instructions="", routine=_one_call(Verdict)),
     )
