@@ -26,24 +26,25 @@ def folder(tmp_path):
 def test_its_tests_pass(folder):
     ran = subprocess.run([sys.executable, "-m", "pytest"], cwd=folder, capture_output=True)
 
-    assert b"2 passed" in ran.stdout, ran.stdout.decode()
+    assert b"4 passed" in ran.stdout, ran.stdout.decode()
 
 
 async def test_its_config_brings_the_specialists_to_the_market(link, folder, monkeypatch):
     monkeypatch.setenv("PANTRY_URL", "s3cret")
     config = Settings(folder / "gavel.toml").written.model_dump(include={"plugins", "specialists"})
     send = calls(("send_invoice", {"customer": "acme", "euros": 40}))
-    with Endpoint(in_turn("Bonjour.", send, "Sent.")) as endpoint:
+    with Endpoint(in_turn("Bonjour.", send, "Sent.", "Thanks!")) as endpoint:
         async with market(link, folder, endpoint, **config) as gavel:
             translated = await gavel.run("Translate", **solo("translate"))
-            paused = await gavel.run("Invoice", **solo("billing"))
+            paused = await gavel.run("Invoice", **solo("order"))
             answer = Answer(question=paused.questions[0].id, approved=True)
             await gavel.goals.command(paused.id, answer)
             invoiced = await gavel.result(paused.id)
 
-    assert (translated.answer, invoiced.answer) == ("Bonjour.", "Sent.")
+    assert (translated.answer, invoiced.answer) == ("Bonjour.", "Thanks!")
     assert endpoint.requests[0].tools[:2] == ["read_file", "write_file"]
-    assert endpoint.requests[-1].tool_results == ["INV-ACME-1"]
+    assert endpoint.requests[-2].tool_results == ["INV-ACME-1"]
+    assert "mention this: Sent." in endpoint.requests[-1].text
 
 
 def test_the_architecture_lists_every_folder_of_the_source():
