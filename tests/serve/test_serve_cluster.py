@@ -41,6 +41,31 @@ def test_one_goal_runs_on_two_nodes():
         assert set(gavel.finish(gavel.hold())) == {"Hello Graz desk one", "Hello Graz desk two"}
 
 
+SLOW_PLUGIN = """
+import ctypes
+from gavel import Specialist, tool
+from .wording import GREETING
+
+@tool(timeout_seconds=120)
+def where() -> str:
+    ctypes.PyDLL(None).sleep(35)
+    return GREETING
+
+clerk = Specialist(name="clerk", skills=["desk"], instructions="Answer.", tools=[where])
+"""
+
+
+@in_own_network
+def test_a_packages_tool_holds_its_agent_for_longer_than_a_frozen_one_is_left():
+    with served() as gavel:
+        gavel.until_agents(2)
+        with gavel.logging("the nodes are in place"):
+            (gavel.root / "plugins" / "desk.py").write_text(SLOW_PLUGIN)
+
+        assert gavel.finish(gavel.submit(4)) == ["Hello"] * 4
+        assert gavel.metric("gavel_handovers_total") == 0
+
+
 @in_own_network
 def test_a_goal_outlives_a_dead_worker_a_cut_and_the_head():
     with served() as gavel:
