@@ -167,9 +167,10 @@ def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout
             raise TypeError("timeout_seconds must be more than 0")
         found, is_unbound = _parameters(function)
         given = {
-            each.name: each.annotation
+            each.name: kind
             for each in found
-            if inspect.isclass(each.annotation) and issubclass(each.annotation, ToolContext | Given)
+            for kind in (each.annotation, *get_args(each.annotation))
+            if inspect.isclass(kind) and issubclass(kind, ToolContext | Given)
         }
         model = model_of(name, [each for each in found if each.name not in given])
         parameters = json_schema(model)

@@ -14,7 +14,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
-from gavel import InputError, tool
+from gavel import InputError, ToolContext, tool
 from gavel.agents.tools.parameters import parse
 from gavel.testing import Call, run_attempt
 from support.solo import worker
@@ -93,6 +93,8 @@ def test_a_strict_model_takes_what_json_can_say_and_no_more():
     expected = (date(2040, 1, 2), Class.FIRST, Seat(3), {"Linz"}, Decimal("9.90"))
 
     assert result_of(book, trip=TRIP) == repr(expected)
+    spelt = parse(json.dumps({"trip": TRIP}).replace('"9.90"', "9.90"))
+    assert book(**book.validate(spelt)) == repr(expected)
     assert "Not run" in result_of(book, trip=TRIP | {"seat": {"row": "3"}})
 
 
@@ -109,6 +111,14 @@ def test_a_number_keeps_the_digits_that_the_model_wrote():
             "rate": 1.5,
         }
     )
+
+
+def test_an_optional_context_is_given_and_hidden():
+    @tool
+    def look(context: ToolContext | None = None) -> bool:
+        return context.folder.is_dir()
+
+    assert (look.parameters["properties"], result_of(look)) == ({}, "true")
 
 
 def test_a_lazy_parameter_arrives_unread():
