@@ -66,6 +66,7 @@ class Agent:
         """The timeout of each call of a user's code that is under way."""
         self.on_call: Callable[[], None] = lambda: None
         self._adopted: dict[str, Tool] = {}
+        self._adopting = asyncio.Lock()
         limits = {name: m.max_concurrency for name, m in self.resources.config.models.items()}
         self.gates = defaultdict(
             partial(asyncio.Semaphore, MAX_STEPS_AT_ONCE),
@@ -75,10 +76,11 @@ class Agent:
 
     async def adopt(self, tool: Tool) -> Tool:
         """A tool that a routine uses unlisted, with the version that its approvals hold for."""
-        known = self._adopted.get(tool.name)
-        if known is None or known.function != tool.function:
-            (known,) = await asyncio.to_thread(versioned, [tool], self.resources.config.plugins)
-            self._adopted[tool.name] = known
+        async with self._adopting:
+            known = self._adopted.get(tool.name)
+            if known is None or known.function != tool.function:
+                (known,) = await asyncio.to_thread(versioned, [tool], self.resources.config.plugins)
+                self._adopted[tool.name] = known
         return replace(tool, version=known.version)
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from copy import deepcopy
 from typing import Any
@@ -34,18 +35,26 @@ async def use_tool(work: Work, tool: Tool, /, **arguments: Any) -> ToolResult:
 
 async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult:
     """An exception in the tool gives a `failed` result."""
-    return await work.scheduler.step(step, lambda: _take(work, tool, step, arguments))
+    make = _prepare(work, tool, step, arguments)
+
+    async def take() -> ToolResult:
+        # Whatever has become of the tool since, a recorded call was made.
+        recorded = work.recorder.replayed_call(step)
+        return recorded or (make if isinstance(make, ToolResult) else await make())
+
+    return await work.scheduler.step(step, take)
 
 
-async def _take(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult:
-    # Whatever has become of the tool since, a recorded call was made.
-    recorded = work.recorder.replayed_call(step)
+def _prepare(
+    work: Work, tool: Tool, step: str, arguments: str
+) -> ToolResult | Callable[[], Awaitable[ToolResult]]:
+    """Without waiting, so that equal calls get their keys in the same order after a crash."""
     try:
         parsed = parse(arguments)
         keywords = tool.validate(parsed)
     except Exception as error:
         text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
-        return recorded or ToolResult(text=text, failed=True)
+        return ToolResult(text=text, failed=True)
     use = Use(work.brief, work.agent.specialist.name, work.recorder, work.scheduler, tool, step)
     valid = parsed
     with suppress(Exception):
@@ -59,8 +68,6 @@ async def _take(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult
         else work.call_of(tool.name, _given(tool, parsed, valid))
     )
     occurrence = work.step("key", call)
-    if recorded:
-        return recorded
 
     async def run() -> ToolResult:
         work.line.show(f"{tool.name} {call[1][:80]}")
@@ -74,7 +81,7 @@ async def _take(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult
                 keywords[name] = work
         return await _run(work, tool, keywords)
 
-    return await use.make(call, validated, run)
+    return lambda: use.make(call, validated, run)
 
 
 def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str, Any]:

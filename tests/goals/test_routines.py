@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from gavel import InputError, Specialist, StepError, tool
+from gavel import InputError, Specialist, StepError, ToolContext, tool
 from gavel.agents.specialists.catalog import load_catalog
 from gavel.protocols import limits
 from gavel.protocols.commands import Answer
@@ -259,3 +259,31 @@ def test_a_delegate_that_nobody_offers_is_refused_at_the_start():
     config = Config.model_validate({"specialists": {"writer": {"delegates": ["reserch"]}}})
     with pytest.raises(InputError, match="delegates: 'reserch' is unknown"):
         load_catalog(config, {})
+
+
+async def test_equal_calls_side_by_side_keep_their_keys_after_a_crash(stage, quick_leases):
+    keys, ended = [], asyncio.Event()
+
+    @tool(effect="idempotent")
+    async def charge(context: ToolContext) -> str:
+        keys.append(context.idempotency_key)
+        if len(keys) == 1:
+            await asyncio.Future()
+        return context.idempotency_key
+
+    async def routine(steps):
+        async def branch():
+            key = await steps.call(charge)
+            ended.set()
+            return key
+
+        return await asyncio.gather(branch(), branch())
+
+    async with stage(None, worker(charge, routine=routine)) as (gavel, _):
+        id = await gavel.submit("Go", **solo())
+        await ended.wait()
+        await office.replace(gavel, "worker")
+        result = await gavel.result(id)
+
+    assert keys[2] == keys[0] != keys[1]
+    assert set(json.loads(result.answer)) == set(keys)
