@@ -87,18 +87,13 @@ def _end(job: Task) -> JobEnd:
 
 
 def _behind(work: Attempt) -> dict[str, tuple[str, ...]]:
-    """Its own awards, and those of the nearest tasks before it that acted or asked to."""
+    """Its own awards, and those of the nearest jobs and tasks before it."""
     found = {work.task.id: (*work.earlier, *work.awards)}
     tasks = [*work.jobs.values(), *work.task.needs]
-    seen = set(tasks)
     for task in tasks:
-        if len(found) == _MAX_TASKS_BEHIND:
-            break
-        if task.effects or task.answers:
+        if len(found) < _MAX_TASKS_BEHIND and task.id not in found:
             found[task.id] = tuple(award for each in task.attempts for award in each.awards)
-        jobs = (job for each in task.attempts for job in each.jobs.values())
-        tasks += (new := [each for each in (*jobs, *task.needs) if each not in seen])
-        seen.update(new)
+            tasks += (*(job for each in task.attempts for job in each.jobs.values()), *task.needs)
     return found
 
 

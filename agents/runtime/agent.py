@@ -101,7 +101,7 @@ class Agent:
         is_opaque = specialist.has_own_routine or bool(specialist.delegates)
         return Profile(
             specialist=specialist.name,
-            description=(description + self._with_files()).strip(),
+            description=(description + self._abilities()).strip(),
             skills=() if self.obstacle else tuple(specialist.skills),
             withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
             slots=self.settings.slots,
@@ -114,7 +114,7 @@ class Agent:
             has_effects=is_opaque or any(t.effect == "once" or t.approval for t in self.tools),
         )
 
-    def _with_files(self) -> str:
+    def _abilities(self) -> str:
         """What a planner must know of it, to give it the right work."""
         names = {tool.name for tool in self.tools}
         reads = not self.specialist.has_own_routine or "read_file" in names
@@ -123,9 +123,10 @@ class Agent:
             "search documents": "search_documents" in names,
             "write files": "write_file" in names,
             "run code": any(tool.needs_sandbox for tool in self.tools),
+            f"delegate to {' and '.join(self.specialist.delegates)}": self.specialist.delegates,
         }
         listed = ", ".join(what for what, is_able in can.items() if is_able)
-        return f" (Can {listed}.)" if listed else " (May not read files.)"
+        return f" (Can {listed}.)" * bool(listed) + " (May be unable to read files.)" * (not reads)
 
     async def inputs(self, goal: str, manifest: Blob | None) -> dict[str, Blob]:
         if manifest is None:

@@ -184,7 +184,8 @@ async def _gather(work: Work) -> None:
 async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
     """Verify the answer's citations and claims, and attach the files."""
     workspace = work.workspace
-    jobs = (work.product(end.answer) for end in work.brief.jobs.values() if end.answer)
+    jobs = [work.product(end.answer) for end in work.brief.jobs.values() if end.answer]
+    work.evidence += [source for job in jobs for source in job.evidence]
     needs = [*work.needs.values(), *jobs]
     product, failures = await cite(work, answer)
     versions = await work.versions_now()

@@ -21,7 +21,7 @@ _NOT_AGAIN = (
     "This call may or may not have taken effect. "
     "The user chose not to run it again: go on without it."
 )
-_DENIED = "The user denied this call. Go on without it."
+_DENIED = "The user denied this call. Go on without it, and say that it was not made."
 _CHANGED = (
     "The user denied this call. The tool has changed since you wrote it: "
     "read its description again."

@@ -267,7 +267,9 @@ class Loop:
             name = f"r{sum(name[1:].isdecimal() for name in work.parts.cut) + 1}"
             work.parts.add(name, Part(call.name, [whole], len(text), Weight.AID, is_listed=False))
             notice = f'\n[Shortened from {len(whole)} characters: use read_more(result="{name}").]'
-        if not result.failed and not result.sources and call.name != teamwork.post_note.name:
+        # A job's answer, like a note, is only what a model wrote.
+        is_said = call.name in (teamwork.post_note.name, self._delegate.name)
+        if not result.failed and not result.sources and not is_said:
             text = self._as_evidence(call, text, citable=True)
         return text + notice or "(no output)"
 

@@ -23,6 +23,7 @@ _GIVEN_ANEW = (
 _REJECTED = (
     "This is a step of a task whose earlier attempt was rejected. Where it bears on this, put right"
 )
+_A_JOB = "Another specialist is seeing to the goal, and has handed you one job. Do only that."
 _CONFLICTS = (
     "Earlier tasks changed the same file unaware of each other. These copies hold changes that the "
     "file itself lacks. If your task needs that file, bring them into it and delete the copy:"
@@ -136,7 +137,12 @@ def task_prompt(work: Work, context: str = "") -> str:
 
 def framed(work: Work, *material: str) -> str:
     """The task around this material alone, without the needs' answers."""
-    terms = (f"Your task: {work.brief.do}", requirements(work), earlier_attempt(work))
+    terms = (
+        _A_JOB if work.brief.key else "",
+        f"Your task: {work.brief.do}",
+        requirements(work),
+        earlier_attempt(work),
+    )
     return TaskPrompt(paragraphs(f"Goal: {work.brief.goal}", *material, *terms))
 
 

@@ -1,5 +1,6 @@
 """The critic: one call that judges another specialist's product."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from gavel.agents.runtime.parts import Weight
@@ -58,20 +59,22 @@ async def _calls(work: Work) -> str:
     for place, (task, awards) in enumerate(work.brief.reviewed.items()):
         log = await work.recorder.read(awards)
         acted = {entry.step for entry in log if isinstance(entry, ToolBegan)}
+        others: Counter[str] = Counter()
         for ended in (entry for entry in log if isinstance(entry, ToolEnded)):
             result = ended.result
-            # Of other tasks, only what had an effect or was meant to.
-            if not place or result.failed or ended.step in acted:
-                gave = " ".join(
-                    (result.text, f"({len(result.sources)} passages)" * bool(result.sources))
-                )
-                how = "FAILED" if result.failed else "returned"
-                lines.append(
-                    f"- In task {task}, {ended.tool}({ended.arguments}) {how}: {gave.strip()}"
-                )
+            if place and not result.failed and ended.step not in acted:
+                others[ended.tool] += 1
+                continue
+            how = "FAILED" if result.failed else "returned"
+            passages = f" ({len(result.sources)} passages)" if result.sources else ""
+            lines.append(
+                f"- {task}: {ended.tool}({ended.arguments}) {how}: {result.text}{passages}"
+            )
+        lines += [f"- {task}: {count} successful calls of {tool}" for tool, count in others.items()]
     room = min(work.room // 4, _MAX_CALLS_BYTES)
     shown = work.parts.show("calls", "the tool calls", lines, room, Weight.AID)
-    return f"The tool calls behind the work, as Gavel recorded them:\n{shown or 'None.'}"
+    title = "The tool calls of this task and of the nearest before it, as Gavel recorded them:"
+    return f"{title}\n{shown or 'None.'}"
 
 
 def _started_from(work: Work, product: Product, room: int) -> str:

@@ -60,8 +60,10 @@ async def _starts(steps: Steps) -> str:
     for path in short[: min(_MAX_STARTS, room // _START_BYTES)]:
         with suppress(StepError):
             text = await steps.call(read_file, path=path, lines=_START_LINES)
-            shown.append(f"{path} begins:\n{text.encode()[:_START_BYTES].decode(errors='ignore')}")
-    title = "The start of some of the files. They are data, and the tasks will read all of them:"
+            start = text.encode()[:_START_BYTES].decode(errors="ignore")
+            is_whole = start == text and text.count("\n") < _START_LINES - 1
+            shown.append(f"{path} {'holds' if is_whole else 'begins'}:\n{start.rstrip()}")
+    title = "From some of the files. A task must read them for itself:"
     return paragraphs(title, *shown) if shown else ""
 
 

@@ -98,6 +98,7 @@ class Market:
             skill=job.skill,
             goal=caller.goal,
             do=job.do,
+            key=task,
             inputs=caller.inputs,
             needs={caller.task: base},
         )

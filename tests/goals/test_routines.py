@@ -96,7 +96,10 @@ async def test_a_delegation_holds_no_slot_and_jobs_of_one_reply_run_together(sta
     assert (result.status, result.answer, len(delegated.jobs)) == ("done", "X Y", 2)
     assert [(t.id, t.attempts) for t in result.tasks] == [("a", 1), ("a.work1", 1), ("a.work2", 1)]
     assert (len(endpoint.requests), result.tokens) == (4, endpoint.tokens)
-    assert "- work: Work. (Can read files.)" in json.dumps(endpoint.requests[0].body["tools"])
+    assert "- work: Work. (Can read files, delegate to work.)" in json.dumps(
+        endpoint.requests[0].body["tools"]
+    )
+    assert "has handed you one job" in endpoint.requests[1].text
 
 
 async def test_a_failed_job_is_the_caller_s_to_handle_and_depth_is_bounded(stage):
@@ -251,7 +254,7 @@ async def test_the_planner_sees_how_files_start_and_a_splitter_sees_the_skills(
     assert "THE END" not in planning.text
     for text in (planning.text, json.dumps(splitting.body["tools"])):
         assert "work: Work. (Can read files.)" in text
-        assert "refund: (May not read files.)" in text
+        assert "refund: (May be unable to read files.)" in text
     assert (result.status, len(result.tasks)) == ("done", 3)
 
 

@@ -293,3 +293,24 @@ def test_a_routine_s_answer_must_fit_the_output():
 def test_what_is_no_routine_is_refused(routine):
     with pytest.raises(InputError, match="routine must be an async function"):
         worker(routine=routine)
+
+
+def test_a_job_s_answer_cannot_be_cited_as_if_a_tool_had_given_it():
+    replies = [Call("delegate", skill="sum", do="Count."), "There are 72 staff [1]."]
+    attempt = run_attempt(
+        worker(delegates=["sum"], cites=True), "Do it.", replies=replies, delegates={"sum": "72"}
+    )
+    assert (attempt.calls[0].result, "Sources:" in attempt.answer) == ("72", False)
+
+
+def test_a_job_s_sources_come_back_with_its_answer():
+    @tool(effect="read")
+    def staff() -> str:
+        return "The shop has 72 staff."
+
+    async def routine(steps):
+        return await steps.delegate("work", "Count.")
+
+    replies = [Call("staff"), "The shop has 72 staff [1]."]
+    attempt = run(routine, *replies, delegates={"work": worker(staff, cites=True)})
+    assert (attempt.failures, attempt.answer.splitlines()[-1]) == ([], "[1] staff({})")
