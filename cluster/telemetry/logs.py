@@ -1,15 +1,15 @@
-"""Logs are JSON lines: in bounded files, or under `gavel serve` on stderr.
+"""Logs are JSON lines: in bounded files, or under `gavel serve` on stderr."""
 
-Every command imports this module and few ever log, so structlog is imported at first use.
-"""
-
-import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
+
+import structlog
+from structlog.stdlib import BoundLogger, ProcessorFormatter
 
 from gavel.agents.redaction import Redactor
 
@@ -21,6 +21,9 @@ redact = Redactor((), os.environ)
 # Made directly, so that it is no part of a calling program's tree of loggers.
 _sink = logging.Logger("gavel", logging.INFO)
 _sink.addHandler(logging.NullHandler())
+
+log = BoundLogger(_sink, [ProcessorFormatter.wrap_for_formatter], {})
+"""For code that may run in a user's program: silent until `log_to` is called."""
 
 
 def _redacted(name: str, value: Any) -> Any:
@@ -35,11 +38,10 @@ def _redacted(name: str, value: Any) -> Any:
     return text.split("=", name.count("=") + 1)[-1]
 
 
-def _processors() -> list[Any]:
-    import structlog
-
-    return [
-        structlog.stdlib.filter_by_level,
+_JSON_LINES = ProcessorFormatter(
+    foreign_pre_chain=[structlog.stdlib.add_logger_name],
+    processors=[
+        ProcessorFormatter.remove_processors_meta,
         structlog.contextvars.merge_contextvars,
         structlog.processors.format_exc_info,
         # Before rendering, so that a line stays JSON whatever is taken out of it.
@@ -47,25 +49,12 @@ def _processors() -> list[Any]:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.JSONRenderer(),
-    ]
-
-
-class _Logger:
-    """For code that may run in a user's program: silent until `log_to` is called."""
-
-    def __getattr__(self, level: str) -> Any:
-        from structlog.stdlib import BoundLogger
-
-        return getattr(BoundLogger(_sink, _processors(), {}), level)
-
-
-log = _Logger()
+    ],
+)
 
 
 def log_to(folder: Path, name: str) -> None:
     """Send this process's logs, its libraries' too, to NAME.log. Only for Gavel's own processes."""
-    from logging.handlers import RotatingFileHandler
-
     folder.mkdir(parents=True, exist_ok=True)
     file = RotatingFileHandler(
         folder / f"{name}.log", maxBytes=MAX_FILE_BYTES, backupCount=OLDER_FILES, encoding="utf-8"
@@ -81,7 +70,7 @@ def log_to_stderr() -> None:
 def copied_to(send: Callable[[bytes], object]) -> Iterator[None]:
     """Also hand each line to `send`, from whichever thread logs it."""
     handler = _Copier(send)
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(_JSON_LINES)
     for logger in (_sink, logging.root):
         logger.addHandler(handler)
     try:
@@ -92,16 +81,14 @@ def copied_to(send: Callable[[bytes], object]) -> Iterator[None]:
 
 
 def _log_through(handler: logging.Handler) -> None:
-    import structlog
-
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(_JSON_LINES)
     _sink.handlers = [handler]
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     structlog.configure(
-        processors=_processors(),
+        processors=[ProcessorFormatter.wrap_for_formatter],
         logger_factory=lambda *_: _sink,
-        wrapper_class=structlog.stdlib.BoundLogger,
+        wrapper_class=BoundLogger,
     )
 
 
@@ -117,17 +104,3 @@ class _Copier(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send(self.format(record).encode())
-
-
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        if record.name != _sink.name:
-            from structlog.contextvars import get_contextvars
-
-            line = super().format(record)
-            level = record.levelname.lower()
-            fields = {"event": redact(line), "logger": record.name, "level": level}
-            ids = get_contextvars()
-            return json.dumps(ids | fields | {"timestamp": self.formatTime(record)}, default=str)
-        # The traceback is in the JSON already, and the base class would add it as plain lines.
-        return record.getMessage()
