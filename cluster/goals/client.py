@@ -115,8 +115,14 @@ async def new_track_record(journal: Journal, folder: str, now: float) -> TrackRe
 
 def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
     state = GoalState(id)
+    for _ in folded(state, records):
+        pass
+    return with_inbox(state, inbox)
+
+
+def with_inbox(state: GoalState, inbox: list[Stored]) -> Loaded:
+    """For a state that has all its records. A goal that has none yet is as it was submitted."""
     try:
-        state.replay(records)
         waiting = [COMMAND.decode(stored.body) for stored in inbox if stored.seq > state.commanded]
     except BadMessageError as error:
         raise DamagedError(state) from error
@@ -136,7 +142,7 @@ def unreadable(state: GoalState, error: GavelError, now: float) -> Summary:
     return entry.model_copy(update=shown | {"updated_at": now})
 
 
-def _folded(state: GoalState, records: list[Stored]) -> Iterator[Event]:
+def folded(state: GoalState, records: list[Stored]) -> Iterator[Event]:
     try:
         for record in (RECORD.decode(stored.body) for stored in records):
             for event in record.events:
@@ -187,10 +193,7 @@ class Goals:
         return last.seq if last else 0
 
     async def history(self, id: str) -> list[Record]:
-        try:
-            return [RECORD.decode(stored.body) for stored in (await self.read(id))[1]]
-        except BadMessageError as error:
-            raise DamagedError(GoalState(id)) from error
+        return [RECORD.decode(stored.body) for stored in (await self.read(id))[1]]
 
     async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
         logs: dict[str, list[steps.Entry]] = {}
@@ -211,7 +214,7 @@ class Goals:
             obeyed = state.status != "paused" or state.commanded >= wanted
             return state.status != "running" and obeyed
 
-        for event in _folded(state, records):
+        for event in folded(state, records):
             yield event
         if at_rest():
             return
@@ -220,7 +223,7 @@ class Goals:
         )
         async with aclosing(cast("AsyncGenerator[Stored]", news)):
             async for stored in news:
-                for event in _folded(state, [stored]):
+                for event in folded(state, [stored]):
                     yield event
                 if at_rest():
                     return

@@ -13,6 +13,7 @@ from gavel.protocols import award as ends
 from gavel.protocols.errors import InputError
 from gavel.views.awards import TERMS, Award
 from gavel.views.events import Event
+from gavel.views.result import result_of
 from gavel.views.steps import Step
 from gavel.views.trace import Attempt, Task, trace_of
 
@@ -22,18 +23,19 @@ _BRIEF_CHARS = 160
 async def trace(call: Invocation) -> int:
     id, only = call.args.id, call.args.task
     async with call.session(id) as session:
-        story, result = trace_of(id, await session.transcript(id))
+        story = trace_of(id, await session.transcript(id))
     state = story.state
     if only is not None and only not in state.tasks:
         raise InputError(f"Goal {id} has no task {only!r}. It has: {some(list(state.tasks), 20)}.")
     if call.output.as_json:
-        call.output.report(story.as_json(result, only), "")
+        call.output.report(story.as_json(only), "")
         return 0
     telling, tasks = _Telling(state, full=call.args.full), story.tasks(only)
     lines = [*(telling.overview(tasks) if only is None else ())]
     for task in tasks:
         lines += [*telling.task(task), ""]
-    call.output.report(None, "\n".join([*lines, *_happenings(story.events), verdict(result)]))
+    lines += [*_happenings(story.events), verdict(result_of(*story.goal))]
+    call.output.report(None, "\n".join(lines))
     return 0
 
 

@@ -63,8 +63,7 @@ class Goal:
 
     async def trace(self) -> dict[str, Any]:
         """What `gavel trace --json` prints: every bid, step, prompt and verdict."""
-        trace, result = trace_of(self.id, await self._session.transcript(self.id))
-        return trace.as_json(result)
+        return trace_of(self.id, await self._session.transcript(self.id)).as_json()
 
     async def resume(
         self,

@@ -73,12 +73,11 @@ class Recorded:
 
     awarded: ev.Awarded
     at: float
-    log: Sequence[Entry] = ()
     tally: Tally | None = None
     ended_at: float | None = None
 
 
-def award_of(recorded: Recorded) -> Award:
+def award_of(recorded: Recorded, log: Sequence[Entry]) -> Award:
     awarded, tally = recorded.awarded, recorded.tally
     bids = [
         Bid(
@@ -98,7 +97,7 @@ def award_of(recorded: Recorded) -> Award:
         at=recorded.at,
         why=_why(bids),
         bids=bids,
-        steps=steps_of(recorded.log, awarded.priced),
+        steps=steps_of(log, awarded.priced),
         spent=spent_of(tally.spent if tally else FREE, awarded.priced),
         ended_at=recorded.ended_at,
         outcome=tally.outcome.kind if tally else None,

@@ -1,20 +1,20 @@
 """A goal's story, by task, attempt and award. The command, the clients and the page render this."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import chain
 from typing import Any
 
-from gavel.cluster.goals.client import loaded
+from gavel.cluster.goals.client import folded, with_inbox
 from gavel.coordinator import tasks as held
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Role
 from gavel.protocols.board import Incident
+from gavel.protocols.ports import Stored
+from gavel.protocols.steps import Entry
 from gavel.protocols.transcript import Transcript
 from gavel.views.awards import Award, Recorded, award_of
 from gavel.views.events import Event, Narrator
-from gavel.views.result import Result, TaskOutcome, result_of, task_outcome
+from gavel.views.result import TaskOutcome, result_of, task_outcome
 from gavel.views.shape import Shape
 from gavel.views.steps import Spent, spent_of
 
@@ -52,29 +52,30 @@ class Task(TaskOutcome):
 
 
 class Trace:
-    def __init__(self, state: GoalState, records: Iterable[ev.Record] = ()) -> None:
-        """Folds the records into `state`."""
-        self.state = state
+    def __init__(self, id: str, inbox: list[Stored], records: list[Stored]) -> None:
+        self.state = state = GoalState(id)
+        self.logs: dict[str, list[Entry]] = {}
+        """By award. Only the steps that are put here are shown."""
         self.awards: dict[held.Attempt, list[Recorded]] = {}
         self.events: list[Event] = []
         self.repairs: list[Incident] = []
         narrate, by_id = Narrator(state), {}
-        for at, event in ((record.at, event) for record in records for event in record.events):
-            state.apply(event, at)
+        for event in folded(state, records):
             if told := narrate(event):
                 self.events.append(told)
             match event:
                 case ev.Awarded():
                     attempt = state.tasks[event.task].attempts[event.attempt]
-                    by_id[event.award] = Recorded(event, at)
+                    by_id[event.award] = Recorded(event, state.at)
                     self.awards.setdefault(attempt, []).append(by_id[event.award])
                 case ev.Closed():
-                    by_id[event.award].tally, by_id[event.award].ended_at = event.tally, at
+                    by_id[event.award].tally, by_id[event.award].ended_at = event.tally, state.at
                 case ev.Repaired():
                     self.repairs.append(event.incident)
+        self.goal = with_inbox(state, inbox)
 
-    def as_json(self, result: Result, only: str | None = None) -> dict[str, Any]:
-        return result.model_dump() | {
+    def as_json(self, only: str | None = None) -> dict[str, Any]:
+        return result_of(*self.goal).model_dump() | {
             "goal": self.state.spec.goal,
             "parent": self.state.submit.parent,
             "tasks": [task.model_dump(mode="json") for task in self.tasks(only)],
@@ -109,6 +110,7 @@ class Trace:
 
     def _attempt(self, attempt: held.Attempt) -> Attempt:
         delivered = attempt.delivered
+        awards = self.awards.get(attempt, ())
         return Attempt(
             number=attempt.number,
             candidate=attempt.candidate,
@@ -121,15 +123,11 @@ class Trace:
             files=list(delivered.product.files) if delivered else [],
             failures=delivered.failures if delivered else (),
             verdict=attempt.judged,
-            awards=[award_of(recorded) for recorded in self.awards.get(attempt, ())],
+            awards=[award_of(each, self.logs.get(each.awarded.award, ())) for each in awards],
         )
 
 
-def trace_of(id: str, transcript: Transcript) -> tuple[Trace, Result]:
-    goal = loaded(id, transcript.inbox, transcript.records)
-    trace = Trace(GoalState(id), (ev.RECORD.decode(stored.body) for stored in transcript.records))
-    if not trace.state.opened:
-        trace = Trace(goal.state)
-    for recorded in chain(*trace.awards.values()):
-        recorded.log = transcript.steps.get(recorded.awarded.award, ())
-    return trace, result_of(*goal)
+def trace_of(id: str, transcript: Transcript) -> Trace:
+    trace = Trace(id, transcript.inbox, transcript.records)
+    trace.logs = transcript.steps
+    return trace

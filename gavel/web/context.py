@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Request
 
 from gavel.agents.memory.sweeping import sweep
-from gavel.cluster.goals.client import DamagedError, Goals, Loaded, unknown_goal
+from gavel.cluster.goals.client import DamagedError, Goals, Loaded, loaded, unknown_goal
 from gavel.cluster.nats.connection import Link
 from gavel.coordinator.state import GoalState
 from gavel.intake.admission import Admission
@@ -19,10 +19,14 @@ from gavel.intake.dollar_caps import unpriced
 from gavel.protocols import subjects
 from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
 from gavel.protocols.messages import Heartbeat
+from gavel.protocols.ports import Stored
 from gavel.protocols.project import SERVER, Project
 from gavel.views.standings import roll_call
+from gavel.views.trace import Trace
 from gavel.web.errors import RefusedError
 from gavel.web.users import Tokens, User
+
+G = TypeVar("G", Loaded, Trace)
 
 MAX_WATCHERS_PER_USER = 256
 RETRY_LATER = {"retry-after": "10"}
@@ -59,9 +63,14 @@ class Context:
         """Of the open goals, as of the last look."""
 
     async def load(self, user: User, id: str) -> Loaded:
+        return await self.read(user, id, loaded)
+
+    async def read(
+        self, user: User, id: str, fold: Callable[[str, list[Stored], list[Stored]], G]
+    ) -> G:
         """Another user's goal looks just like one that does not exist."""
         try:
-            goal = await self.goals.load(id)
+            goal = fold(id, *await self.goals.read(id))
         except InputError:
             raise no_goal(id) from None
         except DamagedError as error:

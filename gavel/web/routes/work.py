@@ -1,14 +1,11 @@
 """The routes that only the page and Gavel's own client read, which are not in the schema."""
 
-from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
-from gavel.coordinator.state import GoalState
 from gavel.intake.submission import stored_inputs
 from gavel.protocols import steps, subjects
-from gavel.protocols.errors import BadMessageError, InputError
 from gavel.protocols.files import MANIFEST
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.views.board import Board, board_of
@@ -34,12 +31,7 @@ class Graph(Shape):
 
 
 async def _trace(id: str, context: TheContext, user: TheUser) -> Trace:
-    with suppress(InputError, BadMessageError):
-        trace = Trace(GoalState(id), await context.goals.history(id))
-        if trace.state.opened and not trace.state.deleted and context.shows(user, trace.state):
-            return trace
-    # Either this refuses and says why, or no coordinator had taken the goal up.
-    return Trace((await context.load(user, id)).state)
+    return await context.read(user, id, Trace)
 
 
 TheTrace = Annotated[Trace, Depends(_trace)]
@@ -56,8 +48,8 @@ async def task(id: str, name: str, trace: TheTrace, context: TheContext) -> Task
         raise RefusedError(404, f"Goal {id} has no task {name!r}. See its /tasks.")
     for attempt in trace.state.tasks[name].attempts:
         for recorded in trace.awards.get(attempt, ()):
-            subject = subjects.steps(id, recorded.awarded.award)
-            recorded.log = steps.entries(await context.link.journal.read(subject))
+            log = await context.link.journal.read(subjects.steps(id, recorded.awarded.award))
+            trace.logs[recorded.awarded.award] = steps.entries(log)
     found = trace.task(name)
     for award in (award for tried in found.attempts for award in tried.awards):
         award.steps = [step.shortened() for step in award.steps]
