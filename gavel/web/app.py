@@ -8,7 +8,6 @@ from fastapi.security import HTTPBearer
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
-from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import UnavailableError
 from gavel.web.auth import Authentication
 from gavel.web.context import Context
@@ -19,7 +18,7 @@ from gavel.web.uploads import NewGoal
 _PAGE = Path(__file__).with_name("page")
 
 
-def make_app(context: Context, resources: Resources) -> FastAPI:
+def make_app(context: Context) -> FastAPI:
     app = FastAPI(
         title="Gavel",
         version=version("gavel-agents"),
@@ -30,7 +29,7 @@ def make_app(context: Context, resources: Resources) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.context, app.state.resources = context, resources
+    app.state.context = context
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})

@@ -5,12 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Request
 
 from gavel.agents.memory.sweeping import sweep
+from gavel.agents.runtime.resources import Resources
 from gavel.cluster.goals.client import DamagedError, Goals, Loaded, loaded, unknown_goal
 from gavel.cluster.nats.connection import Link
 from gavel.coordinator.state import GoalState
@@ -45,15 +47,20 @@ class Site(NamedTuple):
     """The folders of the indexes on this machine."""
 
 
+@dataclass(eq=False, repr=False)
 class Context:
-    def __init__(self, link: Link, admission: Admission, tokens: Tokens, site: Site) -> None:
-        self.link = link
-        self.admission = admission
-        self.config = admission.config
-        self.project = site.project.model_copy(update={"unpriced": tuple(unpriced(self.config))})
-        self.tokens = tokens
-        self._site = site
-        self.goals = Goals(link.journal, link.files, time.time)
+    link: Link
+    admission: Admission
+    tokens: Tokens
+    site: Site
+    resources: Resources
+
+    def __post_init__(self) -> None:
+        self.config = self.admission.config
+        self.project = self.site.project.model_copy(
+            update={"unpriced": tuple(unpriced(self.config))}
+        )
+        self.goals = Goals(self.link.journal, self.link.files, time.time)
         self.closing = asyncio.Event()
         self.arriving: dict[str, tuple[str, asyncio.Event]] = {}
         """The goals whose submission is being stored, each with its owner."""
@@ -89,14 +96,14 @@ class Context:
         return not project or self.project.covers(project)
 
     async def sweep(self) -> None:
-        for folder in self._site.indexes:
+        for folder in (*self.site.indexes, self.resources.home / "index"):
             await sweep(folder, self.link.journal)
 
     async def follow_changes(self, *, strictly: bool) -> None:
         """Before work starts. A goal that is under way may go on with what has loaded before."""
         try:
-            if self._site.reload_changed:
-                await self._site.reload_changed()
+            if self.site.reload_changed:
+                await self.site.reload_changed()
         except UnavailableError as error:
             if strictly:
                 problem = f"The config or a plugin has changed, and does not load. {error}"

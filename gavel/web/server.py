@@ -61,12 +61,11 @@ async def serving(
     admission = Admission(config, catalog, environ, runs_here=bool(site.project.folder))
     logs.hide(admission.secrets)
     with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
-        site = site._replace(indexes=(*site.indexes, Path(folder, "index")))
-        context = Context(link, admission, tokens, site)
         resources = _resources(link, config, environ, Path(folder))
+        context = Context(link, admission, tokens, site, resources)
         server = _Server(
             uvicorn.Config(
-                await asyncio.to_thread(make_app, context, resources),
+                await asyncio.to_thread(make_app, context),
                 lifespan="off",
                 ws="none",
                 log_config=None,

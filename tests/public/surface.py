@@ -98,7 +98,7 @@ def _files():
 
 
 def _routes():
-    schema = make_app(SimpleNamespace(config=Config(), tokens=None), None).openapi()
+    schema = make_app(SimpleNamespace(config=Config(), tokens=None)).openapi()
     for path, methods in schema["paths"].items():
         for method, route in methods.items():
             yield (name := f"http {method.upper()} {path}")

@@ -1,10 +1,9 @@
 """The routes that search and forget a user's long-term memory."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query
 
-from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Name
 from gavel.views import findings
@@ -12,9 +11,6 @@ from gavel.views.findings import Findings, Forget, Forgotten, Meter, Spaces, for
 from gavel.web.context import TheContext, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.users import stored_space
-
-if TYPE_CHECKING:
-    from gavel.agents.memory.recall import Memory
 
 router = APIRouter(prefix="/memory", tags=["memory"])
 
@@ -36,7 +32,6 @@ TheSpace = Annotated[Spaces, Depends(_space)]
 
 @router.get("")
 async def search(
-    request: Request,
     context: TheContext,
     space: TheSpace,
     q: Annotated[str, Query(max_length=2000)] = "",
@@ -45,21 +40,15 @@ async def search(
     """The findings that are relevant to `q`, or with none the newest."""
     if not q.strip():
         return await newest(context.link.journal, space, limit)
-    return await findings.search(await _index(request), space, q, limit, Meter(), lambda *_: None)
-
-
-async def _index(request: Request) -> "Memory":
-    resources: Resources = request.app.state.resources
-    return await resources.memory()
+    index = await context.resources.memory()
+    return await findings.search(index, space, q, limit, Meter(), lambda *_: None)
 
 
 @router.post("/forget")
-async def forget_findings(
-    request: Request, context: TheContext, space: TheSpace, body: Forget
-) -> Forgotten:
+async def forget_findings(context: TheContext, space: TheSpace, body: Forget) -> Forgotten:
     """Forget findings by id, those that a goal verified, or the whole space."""
     if not (body.ids or body.goal or body.everything):
         raise InputError("Say what to forget: `ids`, `goal` or `everything`.")
-    forgotten = await forget(context.link.journal, await _index(request), space, body)
+    forgotten = await forget(context.link.journal, await context.resources.memory(), space, body)
     await context.sweep()
     return forgotten
