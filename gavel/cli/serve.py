@@ -29,17 +29,17 @@ async def serve(call: Invocation) -> int:
     from gavel.cluster.nodes.boot import allow_many_files
     from gavel.cluster.nodes.scratch import scratch_folder
     from gavel.serve.cluster_spec import SpecRequest
-    from gavel.serve.server import Addresses, Server
+    from gavel.serve.server import Server
 
     def announce(url: str, metrics: str) -> None:
         facts = {"url": url, "metrics": metrics}
         call.output.report(facts, f"Gavel serves at {url}, with metrics at {metrics}")
-        call.output.flush()
 
     logs.log_to_stderr()
     allow_many_files()
     cluster = JoinRay(address=ray, namespace=args.namespace)
-    addresses = Addresses(cluster, args.host, args.port, args.metrics_port)
+    given = {"host": args.host, "port": args.port, "metrics_port": args.metrics_port}
+    options = {name: value for name, value in given.items() if value is not None}
     with scratch_folder(settings.home / "bundle") as folder, suppress(asyncio.CancelledError):
         request = SpecRequest(
             config=settings.config_file and str(settings.config_file),
@@ -48,6 +48,6 @@ async def serve(call: Invocation) -> int:
             servers=servers,
             folder=str(folder),
         )
-        await Server(request, addresses, reload).run(announce)
+        await Server(request, cluster, options, reload).run(announce)
     logs.log.info("stopped; the coordinators and agents run on")
     return 0

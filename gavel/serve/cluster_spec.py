@@ -16,7 +16,6 @@ from gavel.cluster.nodes.line import Message
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import check_tracing
-from gavel.intake.mistakes import expanded
 from gavel.intake.settings import Settings
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import InputError
@@ -69,16 +68,11 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
             raise InputError(f"{settings.config_file}: nats.{field}: set the variable {name}.")
         return value or None
 
-    folder = settings.config_file.parent if settings.config_file else Path()
-    given = {field: getattr(section, field) for field in plugin_bundle.NATS_FILES}
     return NatsAccess(
         servers=servers,
         token=secret("token_env", section.token_env),
-        user=section.user,
         password=secret("password_env", section.password_env),
-        replicas=section.replicas,
-        store_gb=section.store_gb,
-        **{field: str(folder / expanded(path)) for field, path in given.items() if path},
+        **{field: value for field, value in section if value and not field.endswith("_env")},
     )
 
 

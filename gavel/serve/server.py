@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.goals.client import Goals
@@ -35,19 +34,15 @@ WATCH_SECONDS = 2.0
 _NATS_PATIENCE_SECONDS = 20.0
 
 
-class Addresses(NamedTuple):
-    ray: JoinRay
-    host: str | None
-    port: int | None
-    metrics_port: int | None
-
-
 class Server:
-    def __init__(self, request: SpecRequest, addresses: Addresses, reload: asyncio.Event) -> None:
-        """Set `reload` to have the config read again, changed or not."""
+    def __init__(
+        self, request: SpecRequest, ray: JoinRay, options: dict[str, object], reload: asyncio.Event
+    ) -> None:
+        """`options` overrule [server]. Setting `reload` has even an unchanged config read again."""
         self._reload_wanted = reload
         self._request = request
-        self._addresses = addresses
+        self._cluster = ray
+        self._options = options
         self._name = f"serve-{secrets.token_hex(4)}"
         self._api = AsyncExitStack()
         self._sources: tuple[str, ...] = ()
@@ -56,22 +51,21 @@ class Server:
         """Announces the API's and the metrics' URLs. Cancelling it leaves the actors running."""
         stamps = await asyncio.to_thread(self._stamps)
         spec = (await self._read()).spec
-        where, access = self._addresses, spec.deployment.nats
-        self._ray = RemoteRay(where.ray, spec, Path(self._request.folder))
-        self._config, self._access = spec.deployment.config, access
-        logs.hide([access.token or "", access.password or ""])
-        section = self._config.server
-        self._host = where.host or section.host
-        metrics_port = section.metrics_port if where.metrics_port is None else where.metrics_port
+        self._ray = RemoteRay(self._cluster, spec, Path(self._request.folder))
+        self._config, self._access = spec.deployment.config, spec.deployment.nats
+        logs.hide([self._access.token or "", self._access.password or ""])
+        where = self._config.server.model_copy(update=self._options)
+        self._host, self._port = where.host, where.port
         async with (
-            connect(access, self._name, patience_seconds=_NATS_PATIENCE_SECONDS) as self._link,
-            connect(access, self._name) as patient,
-            serving_metrics(patient.bus, host=self._host, port=metrics_port) as metrics_url,
+            connect(
+                self._access, self._name, patience_seconds=_NATS_PATIENCE_SECONDS
+            ) as self._link,
+            connect(self._access, self._name) as patient,
+            serving_metrics(patient.bus, host=where.host, port=where.metrics_port) as metrics_url,
             self._api,
         ):
             await patient.bus.subscribe(subjects.LOGS, _print_line)
-            url = await self._open_api(section.port if where.port is None else where.port)
-            announce(url, metrics_url)
+            announce(await self._open_api(), metrics_url)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._supervise(patient))
@@ -86,9 +80,10 @@ class Server:
             logs.hide(packed.environ.values())
         return loaded
 
-    async def _open_api(self, port: int) -> str:
+    async def _open_api(self) -> str:
         site = Site(Path(self._request.config) if self._request.config else None)
-        api = serving(self._link, self._config, os.environ, host=self._host, port=port, site=site)
+        host, port = self._host, self._port
+        api = serving(self._link, self._config, os.environ, host=host, port=port, site=site)
         url = await self._api.enter_async_context(api)
         self._port = int(url.rpartition(":")[2])
         return url
@@ -142,7 +137,7 @@ class Server:
         await self._api.aclose()
         self._config = config
         try:
-            await self._open_api(self._port)
+            await self._open_api()
         except GavelError as error:
             # Not to be taken for a refusal: no API is left, so serve must end.
             raise ExceptionGroup("the API did not start again", [error]) from None
