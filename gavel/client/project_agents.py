@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import NoReturn
 
 from gavel.client.workers import request_for
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.stack import Stack, reload_changed
 from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
+from gavel.intake.batches import first_of
 from gavel.intake.settings import Settings
 from gavel.protocols import subjects
 from gavel.protocols.errors import InputError, StorageFullError, UnavailableError
 from gavel.protocols.ports import Bus
 from gavel.protocols.project import Project
-
-T = TypeVar("T")
 
 _LOOK_SECONDS = 1.0
 # Each holds a connection to the daemon.
@@ -112,28 +111,20 @@ class ProjectAgents:
         except UnavailableError as error:
             self.announce(f"Warning: the agents keep their earlier config and code. {error}")
 
-    async def watched(self, waiting: Awaitable[T], goal: GoalState) -> T:
+    async def watched(self, waiting: Awaitable[None], goal: GoalState) -> None:
         """Await, but give up with a clear error if the goal's workers go or the disk is full."""
-        full: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        unsubscribe = await self._bus.subscribe(
-            subjects.TROUBLE, lambda text: None if full.done() else full.set_result(text)
-        )
-        work, lost = asyncio.ensure_future(waiting), asyncio.create_task(self._lost(goal))
+        trouble: asyncio.Queue[bytes] = asyncio.Queue()
+
+        async def full() -> NoReturn:
+            raise StorageFullError(f"{(await trouble.get()).decode()} Then: gavel resume")
+
+        unsubscribe = await self._bus.subscribe(subjects.TROUBLE, trouble.put_nowait)
         try:
-            ends: list[asyncio.Future[Any]] = [work, lost, full]
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-            if work.done():
-                return work.result()
-            if full.done():
-                raise StorageFullError(f"{full.result().decode()} Then: gavel resume")
-            raise UnavailableError("Gavel's stack was stopped. Nothing is lost: gavel resume")
+            await first_of(waiting, full(), self._lost(goal))
         finally:
-            work.cancel()
-            lost.cancel()
-            await asyncio.wait([work])
             await unsubscribe()
 
-    async def _lost(self, goal: GoalState) -> None:
+    async def _lost(self, goal: GoalState) -> NoReturn:
         """This client holds its own project's workers, but another project's may stop."""
         with suppress(UnavailableError):
             while not await self.stack.is_lost_within(_LOOK_SECONDS):
@@ -141,4 +132,5 @@ class ProjectAgents:
                 if folder not in ("", self.settings.project) and goal.id not in self.served:
                     await self.stack.look()
                     if folder not in self.stack.pinned:
-                        return
+                        break
+        raise UnavailableError("Gavel's stack was stopped. Nothing is lost: gavel resume")

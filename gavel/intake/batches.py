@@ -1,4 +1,4 @@
-"""Many small calls, a few at a time."""
+"""Calls side by side: many, a few at a time, or several until one ends."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -26,3 +26,15 @@ async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T,
         for worker in workers:
             worker.cancel()
     return {item: results[item] for item in order}
+
+
+async def first_of(*calls: Awaitable[T]) -> T:
+    """What the first to end returns or raises, with ties in this order. The rest are cancelled."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,7 +1,6 @@
 """The routes that submit, read, steer and delete goals."""
 
 import asyncio
-from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +13,7 @@ from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
+from gavel.intake.batches import first_of
 from gavel.intake.submission import Fork
 from gavel.protocols import subjects
 from gavel.protocols.codec import Written
@@ -118,25 +118,15 @@ async def status(
     """The goal as it stands; once it has ended, its result."""
     if wait:
         with context.watching(user):
-            await _while_connected(request, _at_rest(context, goal.state.id, wait))
+            await first_of(_at_rest(context, goal.state.id, wait), _hung_up(request))
         goal = await context.load(user, goal.state.id)
     return goal_of(*goal)
 
 
-async def _while_connected(request: Request, waiting: Awaitable[None]) -> None:
+async def _hung_up(request: Request) -> None:
     """A client that has given up must not keep its place among the watchers."""
-
-    async def hung_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    ends = [asyncio.ensure_future(end) for end in (waiting, hung_up())]
-    try:
-        done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.gather(*done)
-    finally:
-        for end in ends:
-            end.cancel()
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 async def _at_rest(context: Context, id: str, seconds: float) -> None:
