@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
+from gavel.cluster.goals.client import readable
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.cluster.telemetry import metrics
 from gavel.cluster.telemetry.market_watch import NO_MODEL, OUTCOMES, MarketWatch
@@ -12,7 +13,6 @@ from gavel.cluster.telemetry.metrics import Metric, Sample, Sheet
 from gavel.coordinator.core import Coordinator
 from gavel.protocols import subjects
 from gavel.protocols.award import CHECK_SKILL
-from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.events import SUMMARY, GoalStatus
 from gavel.protocols.messages import Profile
 from gavel.protocols.ports import Stored
@@ -68,15 +68,8 @@ class MarketGauges:
 
 
 def _statuses(filed: list[Stored], project: Project) -> dict[str, GoalStatus]:
-    statuses = {}
-    for stored in filed:
-        try:
-            summary = SUMMARY.decode(stored.body)
-        except (BadMessageError, NewerFormatError):
-            continue
-        if project.covers(summary.project):
-            statuses[summary.id] = summary.status
-    return statuses
+    summaries = (readable(SUMMARY, stored) for stored in filed)
+    return {goal.id: goal.status for goal in summaries if goal and project.covers(goal.project)}
 
 
 def _sample(metric: Metric, value: float, *labels: str) -> Sample:

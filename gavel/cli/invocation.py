@@ -56,9 +56,9 @@ class Invocation:
 
     def home_session(self) -> AbstractAsyncContextManager["Session"]:
         """For the commands that are about this machine's stack."""
+        _import_without("nats", "aiohttp")
         from gavel.client.session import open_session
 
-        _import_without("nats", "aiohttp")
         return open_session(self.settings, self.output.note)
 
 

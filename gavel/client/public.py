@@ -39,13 +39,11 @@ class Goal:
 
     async def result(self) -> Result:
         """Wait until the goal ends or pauses."""
-        await self._session.load(self.id)
         await self._session.serve(self.id)
         return self._saved.told(result_of(await self._session.at_rest(self.id)))
 
     async def events(self) -> AsyncIterator[Event]:
         """Everything from the goal's start until it ends or pauses."""
-        await self._session.load(self.id)
         await self._session.serve(self.id)
         state = GoalState(self.id)
         narrate = Narrator(state)

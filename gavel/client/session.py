@@ -12,6 +12,7 @@ from gavel.client.workers import project_of
 from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Goals, Loaded
+from gavel.cluster.nats.connection import Link, connect
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
 from gavel.intake.inputs import gather
@@ -29,7 +30,6 @@ from gavel.protocols.goal import Budget
 from gavel.protocols.transcript import Transcript
 
 if TYPE_CHECKING:
-    from gavel.cluster.nats.connection import Link
     from gavel.intake.admission import Admission
     from gavel.views.findings import Findings, Forget, Forgotten
     from gavel.views.goals import ListedGoal
@@ -46,7 +46,7 @@ class Session(Service):
 
     user = OPERATOR
 
-    def __init__(self, agents: ProjectAgents, link: "Link") -> None:
+    def __init__(self, agents: ProjectAgents, link: Link) -> None:
         self.agents = agents
         self.link = link
         self.goals = Goals(link.journal, link.files, time.time)
@@ -284,9 +284,6 @@ class Session(Service):
 async def open_session(
     settings: Settings, announce: Callable[[str], None] = lambda _: None
 ) -> AsyncIterator[Session]:
-    # Imported late, so that a mistake in a goal is reported without the wait for it.
-    from gavel.cluster.nats.connection import connect
-
     async with (
         attach(settings.home, settings.cache, announce, settings.project) as stack,
         connect(stack.access, "client", patience_seconds=_PATIENCE_SECONDS) as link,

@@ -1,11 +1,11 @@
 """What a config asks of a goal, whether that comes from the command, from Python or over HTTP."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 from gavel.agents.redaction import Redactor
 from gavel.agents.runtime.agent import secret_values
 from gavel.agents.runtime.sandbox_need import require_sandbox
+from gavel.agents.specialists.catalog import Catalog
 from gavel.cluster.goals.client import Loaded
 from gavel.intake.dollar_caps import check_priced
 from gavel.intake.mistakes import validated
@@ -15,13 +15,10 @@ from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget, GoalSpec
 from gavel.protocols.plan import defects
 
-if TYPE_CHECKING:
-    from gavel.agents.specialists.catalog import Catalog
-
 
 class Admission:
     def __init__(
-        self, config: Config, catalog: "Catalog", environ: Mapping[str, str], *, runs_here: bool
+        self, config: Config, catalog: Catalog, environ: Mapping[str, str], *, runs_here: bool
     ) -> None:
         """`runs_here` is whether the agents are on this machine, and so have its sandbox."""
         self.config = config
