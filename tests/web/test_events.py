@@ -41,7 +41,7 @@ async def test_a_removed_users_quiet_stream_ends(link, tmp_path, endpoint, monke
             lines = []
             async for line in response.aiter_lines():
                 lines.append(line)
-                if line == ": ping" and endpoint.requests:
+                if line == ": ping" and endpoint.requests and "event: event" in lines:
                     file.write_text("")
         release.set()
     assert "event: event" in lines
