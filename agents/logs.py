@@ -12,3 +12,6 @@ class QuietLogger:
 
     def __getattr__(self, level: str) -> Any:
         return getattr(structlog.get_logger() if structlog.is_configured() else _SILENT, level)
+
+
+log = QuietLogger()

@@ -11,13 +11,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.agents.memory.ranking import keywords, spaced
 from gavel.protocols.errors import UnavailableError
 
 T = TypeVar("T")
 
-log = QuietLogger()
 
 _SCHEMA = """
 BEGIN IMMEDIATE;

@@ -7,15 +7,13 @@ from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.protocols import subjects
 from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.errors import BadMessageError, FencedError, StorageFullError
 from gavel.protocols.ports import Journal, Stored
 from gavel.protocols.product import Finding
-
-log = QuietLogger()
 
 _MAX_GOALS = 20
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from gavel.agents.imports import import_in_thread
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.resources import Resources
 from gavel.protocols import subjects
@@ -11,8 +11,6 @@ from gavel.protocols.errors import GavelError, UnavailableError
 
 _LOOK_SECONDS = 5.0
 _ERASED = subjects.erased(subjects.ANY)
-
-log = QuietLogger()
 
 
 async def keep_swept(agent: Agent) -> None:

@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.protocols.codec import Codec
 from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.ports import Bus
-
-log = QuietLogger()
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.blackboard.replica import CATCH_UP_SECONDS, Replica
 from gavel.protocols import subjects
 from gavel.protocols.board import Delta, Dot, Entry, Incident, Write
@@ -25,8 +25,6 @@ LONGEST_FETCH_SECONDS = 2.0
 LOG_READ_SECONDS = 30.0
 # Past this many writers, one read of all the goal's step logs is cheaper than one each.
 MAX_SINGLE_LOG_READS = 16
-
-log = QuietLogger()
 
 
 class Board:

@@ -16,7 +16,7 @@ from mcp import types
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.agents.runtime.recorder import digest
 from gavel.agents.specialists.plugin_code import imported_by
 from gavel.agents.tools.mcp.content import text_of
@@ -25,8 +25,6 @@ from gavel.agents.tools.tool import Effect, Tool, Version
 from gavel.agents.tools.versions import code_digest
 from gavel.protocols.config.mcp import McpConfig
 from gavel.protocols.errors import GavelError, InputError
-
-log = QuietLogger()
 
 MAX_NAME_CHARS = 64
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
