@@ -6,6 +6,7 @@ The simulator runs this too, so it has no threads, no randomness and no order ta
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from gavel.agents.logs import log
@@ -27,25 +28,19 @@ LOG_READ_SECONDS = 30.0
 MAX_SINGLE_LOG_READS = 16
 
 
+@dataclass(eq=False, repr=False)
 class Board:
     """One goal's replica: a `SharedBoard`."""
 
-    def __init__(
-        self,
-        goal: str,
-        replica: Replica,
-        bus: Bus,
-        clock: Clock,
-        read_deltas: Callable[[str], Awaitable[list[Delta]]],
-        on_incident: Callable[[Incident], None],
-    ) -> None:
-        self.replica = replica
-        self._goal = goal
-        self._bus = bus
-        self._clock = clock
-        self._read_deltas = read_deltas
-        self._on_incident = on_incident
-        self._everyone = subjects.board(goal)
+    _goal: str
+    replica: Replica
+    _bus: Bus
+    _clock: Clock
+    _read_deltas: Callable[[str], Awaitable[list[Delta]]]
+    _on_incident: Callable[[Incident], None]
+
+    def __post_init__(self) -> None:
+        self._everyone = subjects.board(self._goal)
         self._unsent: list[Entry] = []
         self._pushed_at = -PUSH_GAP_SECONDS
         self._last_sent = b""
@@ -53,14 +48,6 @@ class Board:
         self._log_reads: dict[tuple[str, int | None], asyncio.Task[None]] = {}
         self._unsubscribes: list[Callable[[], Awaitable[None]]] = []
         self._closed = False
-
-    @property
-    def digest(self) -> bytes:
-        return self.replica.store.kernel.digest
-
-    def verify(self) -> bool:
-        """Whether every hash holds and no repair is open. Changes nothing."""
-        return not self.replica.repairing and self.replica.store.kernel.verify()
 
     def read(self, key: str) -> list[bytes]:
         values = self.replica.read(key, self._clock())
@@ -207,22 +194,17 @@ class Board:
         self._advance()
 
 
+@dataclass(eq=False, repr=False)
 class Boards:
-    """`read_deltas(goal, writer)` reads one step log, or with `subjects.ANY` all of a goal's."""
+    """`_read_deltas(goal, writer)` reads one step log, or with `subjects.ANY` all of a goal's."""
 
-    def __init__(
-        self,
-        holder: str,
-        bus: Bus,
-        clock: Clock,
-        read_deltas: Callable[[str, str], Awaitable[list[Delta]]],
-        on_incident: Callable[[str, Incident], None],
-    ) -> None:
-        self._holder = holder
-        self._bus = bus
-        self._clock = clock
-        self._read_deltas = read_deltas
-        self._on_incident = on_incident
+    _holder: str
+    _bus: Bus
+    _clock: Clock
+    _read_deltas: Callable[[str, str], Awaitable[list[Delta]]]
+    _on_incident: Callable[[str, Incident], None]
+
+    def __post_init__(self) -> None:
         self._boards: dict[str, tuple[Board, asyncio.Task[None]]] = {}
         self._joined = asyncio.Event()
 
@@ -271,8 +253,3 @@ class Boards:
             now = self._clock()
             for board, _ in list(self._boards.values()):
                 board.tick(now)
-
-    def damage(self, goal: str, *, checkpoint: bool) -> bool:
-        """Flip stored bytes, as a drill. False if there is nothing to damage."""
-        board = self.get(goal)
-        return board is not None and board.replica.store.damage(checkpoint=checkpoint)

@@ -12,6 +12,7 @@ from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.protocols import limits, subjects
 from gavel.protocols.commands import Cancel
 from gavel.protocols.errors import InputError, StorageFullError
+from support.boards import damage, digest, is_sound
 from support.endpoint import Endpoint
 from support.nats import running_server
 from support.office import TASK, Office, named, replace, shorten_leases, submit
@@ -136,13 +137,13 @@ async def test_a_damaged_replica_and_checkpoint_are_repaired(
         await office.reached("turn 0")
         victim = gavel.nodes[(await gavel.events(id, "awarded"))[-1].agent]
         board = victim.boards.get(id)
-        digest = board.digest
+        before = digest(board)
         if by == "quorum":
             monkeypatch.setattr(board, "_read_deltas", lambda _: asyncio.Event().wait())
-        assert victim.boards.damage(id, checkpoint=True)
-        assert not board.verify()
+        assert damage(victim.boards, id, checkpoint=True)
+        assert not is_sound(board)
         (repaired,) = await until(lambda: gavel.events(id, "repaired"))
-        assert (board.verify(), board.digest) == (True, digest)
+        assert (is_sound(board), digest(board)) == (True, before)
         office.release("turn 0")
         assert (await gavel.result(id)).status == "done"
 

@@ -10,6 +10,7 @@ from gavel.protocols import subjects
 from gavel.protocols.board import Dot, Write
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.gossip import GOSSIP, Push
+from support.boards import damage, digest, is_sound
 
 GOAL = "goal"
 
@@ -85,7 +86,7 @@ async def test_the_deltas_of_one_loop_turn_travel_as_one_message(stage):
     while not isinstance(message := GOSSIP.decode(await heard.get()), Push):
         pass
     assert len(message.entries) == 3
-    assert b.read("notes") == [b"0", b"1", b"2"] and a.digest == b.digest
+    assert b.read("notes") == [b"0", b"1", b"2"] and digest(a) == digest(b)
 
 
 async def test_concurrent_joins_share_a_replica_that_has_the_earlier_notes(stage, monkeypatch):
@@ -104,7 +105,7 @@ async def test_concurrent_joins_share_a_replica_that_has_the_earlier_notes(stage
 async def test_a_lone_joiner_stops_waiting_and_has_nothing_to_damage(stage):
     boards = stage.holder("a")
     assert (await boards.join(GOAL, catch_up=True)).read("notes") == []
-    assert not boards.damage(GOAL, checkpoint=True)
+    assert not damage(boards, GOAL, checkpoint=True)
 
 
 async def test_a_delta_that_was_never_broadcast_is_fetched_from_a_peer(stage):
@@ -130,8 +131,8 @@ async def test_a_majority_mends_a_replica_and_its_checkpoint_without_the_journal
     a, b, c = await stage.join("abc")
     await stage.share([a, b, c], 5)
     stage.journal = journal
-    assert stage.holders["a"].damage(GOAL, checkpoint=True)
-    assert not a.verify()
+    assert damage(stage.holders["a"], GOAL, checkpoint=True)
+    assert not is_sound(a)
     with monkeypatch.context() as partition:
         partition.setattr(stage.bus, "publish", lambda subject, body: None)
         a.read("notes")
@@ -139,25 +140,25 @@ async def test_a_majority_mends_a_replica_and_its_checkpoint_without_the_journal
     incident = await stage.incident()
     assert (incident.holder, incident.repaired_by, incident.voters) == ("a", "quorum", ("b", "c"))
     assert (incident.rolled_back_to, incident.bad_checkpoints) == (2, 1)
-    assert a.verify() and a.digest == b.digest and a.read("notes") == b.read("notes")
+    assert is_sound(a) and digest(a) == digest(b) and a.read("notes") == b.read("notes")
 
 
 async def test_with_no_majority_the_journal_mends_it_after_a_failed_read(stage):
     a, b = await stage.join("ab")
     await stage.share([a, b], 3)
     stage.journal = "fails"
-    stage.holders["a"].damage(GOAL, checkpoint=False)
+    damage(stage.holders["a"], GOAL, checkpoint=False)
     assert a.read("notes") == [b"0", b"1"]
     await stage.log_read()
     stage.journal = "works"
     assert (await stage.incident()).repaired_by == "journal"
-    assert a.verify() and a.read("notes") == [b"0", b"1", b"2"]
+    assert is_sound(a) and a.read("notes") == [b"0", b"1", b"2"]
 
 
 async def test_waiting_for_a_damaged_dot_returns_once_it_is_whole(stage):
     a, b, c = await stage.join("abc")
     await stage.share([a, b, c], 1)
-    stage.holders["b"].damage(GOAL, checkpoint=True)
+    damage(stage.holders["b"], GOAL, checkpoint=True)
     await b.wait_for(stage.logged[0].dots)
     assert b.read("notes") == [b"0"]
 

@@ -5,6 +5,7 @@ from random import Random
 
 from gavel.blackboard.kernel import content_hash
 from gavel.protocols.board import Dot, Entry
+from support.boards import damage, is_sound
 from support.simulator import scenario
 from support.simulator.network import Weather
 from support.simulator.user import User
@@ -101,7 +102,7 @@ def _corrupt(world):
     for name, boards in world.boards().items():
         for goal in boards.goals:
             checkpoint = world.random.random() < 0.5
-            if world.random.random() < 0.3 and boards.damage(goal, checkpoint=checkpoint):
+            if world.random.random() < 0.3 and damage(boards, goal, checkpoint=checkpoint):
                 world.note("damaged checkpoint" if checkpoint else "damaged replica", name)
 
 
@@ -114,7 +115,7 @@ def _make_stale(world):
         stores = {name: board.replica.store for name, board in boards.items()}
         held = [set(store.kernel.entries) for store in stores.values()]
         dots = sorted(set.intersection(*held)) if held else []
-        if len(stores) > 2 and dots and all(board.verify() for board in boards.values()):
+        if len(stores) > 2 and dots and all(is_sound(board) for board in boards.values()):
             healthy, *others = world.random.sample(list(stores), len(stores))
             entry = stores[healthy].kernel.entries[world.random.choice(dots)]
             content = (entry.dot, entry.key, entry.value, (Dot("gone", 1),))
