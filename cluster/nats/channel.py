@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import nats.errors
 from nats.aio.client import Client
@@ -26,6 +26,7 @@ from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 Headers = dict[str, str]
 
 ANSWER_SECONDS = 2.0
@@ -138,12 +139,12 @@ class Channel:
         """The server has then seen all that was sent. nats-py's `flush` can overtake that."""
         await self.request(None)
 
-    async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def persist(self, call: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
         """Repeat a call until it is answered or patience runs out."""
         waited, looked_at, pause = 0.0, time.monotonic(), _FIRST_PAUSE_SECONDS
         while not self._closed:
             try:
-                return await call()
+                return await call(*args)
             except UnansweredError as error:
                 patience = self._patience_seconds
                 waited += min(time.monotonic() - looked_at, _LONGEST_TRY_SECONDS)

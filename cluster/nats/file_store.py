@@ -8,7 +8,6 @@ A chunk is immutable, so putting it again is harmless and any replica may serve 
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import TypeVar
 
 from gavel.cluster.nats.streams import FENCE, ConflictError, Streams
@@ -36,11 +35,9 @@ class Chunks:
 
     async def put(self, shelf: str, content: bytes) -> Blob:
         blob = Blob(await _sha256(content), len(content))
-
-        def write(subject: str, start: int) -> Awaitable[None]:
-            return self._write(subject, content[start : start + _CHUNK_BYTES])
-
-        await self._for_each_chunk(shelf, blob, write)
+        await self._for_each_chunk(
+            shelf, blob, lambda subject, at: self._write(subject, content[at : at + _CHUNK_BYTES])
+        )
         return blob
 
     async def get(self, shelf: str, blob: Blob) -> bytes | None:
@@ -55,11 +52,11 @@ class Chunks:
     async def drop(self, shelf: str) -> None:
         # Draining first takes in the chunks of a cancelled `put` that are still on their way.
         await self._channel.persist(self._stream.drain)
-        await self._channel.persist(partial(self._stream.erase, f"{self._prefix}.{shelf}.*.*"))
+        await self._channel.persist(self._stream.erase, f"{self._prefix}.{shelf}.*.*")
 
     async def holds_any(self, shelf: str) -> bool:
         chunks = f"{self._prefix}.{shelf}.*.*"
-        return bool(await self._channel.persist(partial(self._stream.subjects, chunks)))
+        return bool(await self._channel.persist(self._stream.subjects, chunks))
 
     async def _write(self, subject: str, chunk: bytes) -> None:
         """Never over an earlier copy, whose bytes would then be out of the reach of `drop`."""
@@ -95,11 +92,11 @@ class Chunks:
 
         starts = range(0, blob.size, _CHUNK_BYTES)
         if len(starts) == 1:
-            return [await self._channel.persist(partial(one, 0))]
+            return [await self._channel.persist(one, 0)]
         results: list[T] = []
         for first in range(0, len(starts), _IN_FLIGHT_FOR_ONE):
             group = starts[first : first + _IN_FLIGHT_FOR_ONE]
-            tasks = [asyncio.create_task(self._channel.persist(partial(one, n))) for n in group]
+            tasks = [asyncio.create_task(self._channel.persist(one, n)) for n in group]
             try:
                 results += await asyncio.gather(*tasks)
             finally:

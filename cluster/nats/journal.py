@@ -8,7 +8,6 @@ import itertools
 import math
 import secrets
 from collections.abc import AsyncIterator
-from functools import partial
 
 from gavel.cluster.nats.channel import Channel, Headers
 from gavel.cluster.nats.cursor import Cursor
@@ -38,7 +37,7 @@ class NatsJournal:
         self._write_numbers = itertools.count()
 
     async def append(self, subject: str, body: bytes, *, after: int | None) -> int:
-        if _has_wildcard(subject):
+        if "*" in subject or ">" in subject:
             raise ValueError(f"Cannot append to the wildcard {subject!r}")
         stream = self._streams.holding(subject)
         write_id = f"{self._writer}-{next(self._write_numbers)}"
@@ -107,10 +106,10 @@ class NatsJournal:
         if through is not None and through < 1:
             return
         stream = self._streams.holding(subject)
-        shelves = (
-            [_shelf(subject, "*")] if await self._chunks.holds_any(_shelf(subject, "*")) else []
-        )
-        if shelves and through is not None:
+        shelves = [_shelf(subject, "*")]
+        if not await self._chunks.holds_any(shelves[0]):
+            shelves = []
+        elif through is not None:
             shelves = [
                 _shelf(record.subject, record.headers[_WRITE_ID])
                 for record in await self._records(stream, subject, 0)
@@ -118,13 +117,13 @@ class NatsJournal:
             ]
         # An erasure reaches the disk at once, so what takes the records' place must be there.
         await self.sync()
-        await self._channel.persist(partial(stream.erase, subject, through))
+        await self._channel.persist(stream.erase, subject, through)
         for shelf in shelves:
             await self._chunks.drop(shelf)
 
     async def subjects(self, pattern: str) -> list[str]:
         stream = self._streams.holding(pattern)
-        return await self._channel.persist(partial(stream.subjects, pattern))
+        return await self._channel.persist(stream.subjects, pattern)
 
     async def number_after(self, subject: str, seq: int) -> None:
         """A store that has lost records would give out their sequences again."""
@@ -217,7 +216,7 @@ class NatsJournal:
                 end = await self._channel.persist(stream.end)
             cursor = Cursor(stream, subject, records[-1].seq)
             try:
-                more = await self._channel.persist(partial(stream.next, subject, cursor.after))
+                more = await self._channel.persist(stream.next, subject, cursor.after)
                 while more and not cursor.caught_up and cursor.after < end:
                     records += await self._channel.persist(cursor.next)
             finally:
@@ -232,14 +231,10 @@ class NatsJournal:
         shelf = _shelf(record.subject, record.headers[_WRITE_ID])
         body = await self._chunks.get(shelf, Blob(sha256, int(size)))
         stream = self._streams.holding(record.subject)
-        if body is None and not await self._channel.persist(partial(stream.at, record.seq)):
+        if body is None and not await self._channel.persist(stream.at, record.seq):
             return None
         # A lost body comes back empty. That fails to decode, and hides no other record.
         return Stored(record.subject, record.seq, body or b"")
-
-
-def _has_wildcard(subject: str) -> bool:
-    return "*" in subject or ">" in subject
 
 
 def _shelf(subject: str, write_id: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from gavel.protocols import limits, subjects
+from gavel.protocols import limits
 from gavel.protocols.codec import Codec
 from gavel.protocols.errors import FencedError
 from gavel.protocols.ports import Journal
@@ -17,7 +17,7 @@ _EXPIRY_SECONDS = 0.8 * limits.LEASE_SECONDS
 
 
 class Lease:
-    def __init__(self, name: str, journal: Journal, subject: str = subjects.LEASE) -> None:
+    def __init__(self, name: str, journal: Journal, subject: str) -> None:
         self._name = name
         self._journal = journal
         self._subject = subject
