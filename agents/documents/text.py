@@ -6,11 +6,11 @@ import re
 from gavel.protocols.errors import InputError
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+WIDE_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _SAMPLE = 64 * 1024
 _CONTROL = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
@@ -68,7 +68,7 @@ def _characters(content: bytes, declared: str | None) -> str:
 
 
 def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _MARKS:
+    for mark, encoding in WIDE_MARKS:
         if content.startswith(mark):
             return encoding
     # With no mark, UTF-16 shows by the zero half of its spaces, digits and Latin letters.

@@ -4,10 +4,12 @@ import asyncio
 import codecs
 import posixpath
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from gavel.agents.credentials import MARK
+from gavel.agents.documents.text import WIDE_MARKS, UnreadableError
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import InputError
@@ -15,13 +17,7 @@ from gavel.protocols.files import is_safe_path
 
 MAX_READ_CHARS = 4_000_000
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_MARKS = ((codecs.BOM_UTF8, "utf-8"), *WIDE_MARKS)
 _BINARY_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".zip")
 _LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 
@@ -40,10 +36,8 @@ class SavedText(NamedTuple):
         if content.startswith(b"%PDF-") or (not marked and b"\0" in content):
             return None
         for mark, encoding in marked[:1] or [(b"", e) for e in ("utf-8", "cp1252", "latin-1")]:
-            try:
+            with suppress(UnicodeDecodeError):
                 return cls(content[len(mark) :].decode(encoding), encoding, mark)
-            except UnicodeDecodeError:
-                continue
         return None
 
     @property
@@ -110,7 +104,6 @@ def _readable(path: str, content: bytes) -> str:
     if saved := SavedText.decode(content):
         return saved.text
     from gavel.agents.documents.passages import read_passages
-    from gavel.agents.documents.text import UnreadableError
 
     try:
         return "\n\n".join(f"({s.place})\n{s.text}" for s in read_passages(path, content))

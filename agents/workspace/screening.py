@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
+from gavel.agents.documents.text import UnreadableError, decode
 from gavel.agents.redaction import Redactor
 from gavel.protocols.errors import InputError
 
@@ -117,8 +118,6 @@ def against_content(name: str, path: Path, redactor: Redactor) -> str | None:
 
 def _text(content: bytes) -> str:
     """As a model would be shown it. A database or a program is searched only at its start."""
-    from gavel.agents.documents.text import UnreadableError, decode
-
     try:
         return decode(content)
     except UnreadableError:

@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
@@ -119,13 +119,13 @@ class Workspace:
         for start in range(0, len(pending), _TRANSFERS_AT_ONCE):
             batch = dict(pending[start : start + _TRANSFERS_AT_ONCE])
             contents = await asyncio.gather(*map(self._fetch, batch, batch.values()))
-            await asyncio.to_thread(_write, folder, batch, dict(zip(batch, contents, strict=True)))
+            await asyncio.to_thread(_write, folder, batch, contents)
             for path, blob in batch.items():
                 if self._unwritten[path] == blob:
                     del self._unwritten[path]
 
-    async def _fetch(self, path: str, blob: Blob | None) -> bytes | None:
-        return None if blob is None else await self._store.get(self._goal, blob, path)
+    async def _fetch(self, path: str, blob: Blob | None) -> bytes:
+        return b"" if blob is None else await self._store.get(self._goal, blob, path)
 
     def _compare(self, folder: Path) -> tuple[dict[str, _Stamp], Changes]:
         settled_ns = time.time_ns() - _SETTLED_NS
@@ -155,13 +155,13 @@ def _chosen_mode(status: os.stat_result) -> int | None:
     return None if mode == _PLAIN_MODE else mode
 
 
-def _write(folder: Path, blobs: Changes, contents: Mapping[str, bytes | None]) -> None:
-    for path, content in contents.items():
+def _write(folder: Path, blobs: Changes, contents: Sequence[bytes]) -> None:
+    for (path, blob), content in zip(blobs.items(), contents, strict=True):
         if not is_safe_path(path):
             raise InputError(f"{path!r} is not a path inside the task's folder.")
         target = folder / path
         try:
-            if content is not None and (blob := blobs[path]):
+            if blob is not None:
                 _clear_way(folder, path)
                 target.write_bytes(content)
                 # The copy is the task's to change, even if the original is read-only.
