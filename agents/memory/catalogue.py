@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gavel.agents.documents.cutting import Passage
 from gavel.agents.documents.passages import READER_VERSION, read_passages, suffix_of
 from gavel.agents.documents.text import UnreadableError
-from gavel.agents.memory.database import OWNED, Key, add_entry, entry_keys, remove_entries
+from gavel.agents.memory.database import OWNED, Key, add_entry, remove_entries
 from gavel.protocols.files import Blob
 
 _DAY_SECONDS = 86_400
@@ -85,6 +85,8 @@ def release(db: sqlite3.Connection, goals: Sequence[str]) -> None:
 
 def _drop(db: sqlite3.Connection, rows: sqlite3.Cursor) -> None:
     if keys := [key for (key,) in rows]:
-        remove_entries(db, entry_keys(db, keys))
+        wanted = (json.dumps(keys),)
+        entries = db.execute(f"SELECT owner, name FROM entries WHERE owner {OWNED}", wanted)
+        remove_entries(db, [Key(*row) for row in entries])
         for table in ("documents", "readers"):
-            db.execute(f"DELETE FROM {table} WHERE key {OWNED}", (json.dumps(keys),))
+            db.execute(f"DELETE FROM {table} WHERE key {OWNED}", wanted)

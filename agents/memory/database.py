@@ -9,13 +9,14 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from gavel.agents.logs import log
 from gavel.agents.memory.ranking import keywords, spaced
 from gavel.protocols.errors import UnavailableError
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 
 _SCHEMA = """
@@ -49,10 +50,12 @@ class Database:
         self._path = path
         self._wait_seconds = wait_seconds
 
-    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = False) -> T:
+    async def run(
+        self, work: Callable[[sqlite3.Connection, *Args], T], *args: *Args, write: bool = False
+    ) -> T:
         """One transaction, off the event loop. After damage it runs on an empty database."""
         try:
-            return await asyncio.to_thread(self._mending, work, write)
+            return await asyncio.to_thread(self._mending, lambda db: work(db, *args), write)
         except (sqlite3.Error, OSError) as error:
             raise UnavailableError(
                 f"The search index {self._path} cannot be used ({error}). "
@@ -105,11 +108,6 @@ def remove_entries(db: sqlite3.Connection, keys: Sequence[Key]) -> None:
     if keys:
         # FTS5 only marks words as deleted, until its segments are merged.
         db.execute("INSERT INTO words (words) VALUES ('optimize')")
-
-
-def entry_keys(db: sqlite3.Connection, owners: Sequence[str]) -> list[Key]:
-    rows = db.execute(f"SELECT owner, name FROM entries WHERE owner {OWNED}", (json.dumps(owners),))
-    return [Key(*row) for row in rows]
 
 
 def add_vectors(db: sqlite3.Connection, model: str, vectors: Iterable[tuple[Key, bytes]]) -> None:

@@ -63,10 +63,10 @@ class EmbeddedIndex:
 
     async def remove(self, space: str, ids: Sequence[str]) -> None:
         keys = [Key(space, name) for name in ids]
-        await self._database.run(lambda db: database.remove_entries(db, keys), write=True)
+        await self._database.run(database.remove_entries, keys, write=True)
 
     async def by_keywords(self, space: str, query: str, limit: int) -> list[str]:
-        keys = await self._database.run(lambda db: database.by_keywords(db, [space], query, limit))
+        keys = await self._database.run(database.by_keywords, [space], query, limit)
         return [str(key.name) for key in keys]
 
     async def nearest(self, space: str, vector: Vectors, limit: int) -> dict[str, float]:

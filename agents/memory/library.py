@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 from gavel.agents.memory import catalogue
@@ -75,8 +74,7 @@ class Library:
         contents = self._open.get(identity)
         if contents is None:
             keys = {path: catalogue.key_of(path, files[path]) for path in sorted(files)}
-            renew = partial(catalogue.renew, keys=list(keys.values()), goal=goal)
-            await self.database.run(renew, write=True)
+            await self.database.run(catalogue.renew, list(keys.values()), goal, write=True)
             readings = await self._read({key: path for path, key in keys.items()}, fetch, progress)
             contents = await asyncio.to_thread(_Contents, keys, readings)
         contents = self._open[identity] = self._open.pop(identity, contents)
@@ -88,7 +86,7 @@ class Library:
         self, paths: Mapping[str, str], fetch: Fetch, progress: Progress
     ) -> dict[str, Reading]:
         keys = sorted(paths)
-        readings = await self.database.run(partial(catalogue.load, keys=keys))
+        readings = await self.database.run(catalogue.load, keys)
         if len(readings) < len(keys):
             progress("Reading documents", len(readings), len(keys))
         # Batches are cut from all the keys, so that a process that comes later cuts the same ones.
@@ -97,12 +95,12 @@ class Library:
             if not batch:
                 continue
             async with turn(self.folder, keys[start]):
-                readings |= await self.database.run(partial(catalogue.load, keys=batch))
+                readings |= await self.database.run(catalogue.load, batch)
                 new = {}
                 for key in (key for key in batch if key not in readings):
                     content = await fetch(paths[key])
                     new[key] = await asyncio.to_thread(catalogue.read, paths[key], content)
-                await self.database.run(partial(catalogue.save, readings=new), write=True)
+                await self.database.run(catalogue.save, new, write=True)
             readings |= new
             progress("Reading documents", len(readings), len(keys))
         return readings
@@ -211,15 +209,14 @@ class Shelf:
                     if rows.shape[1] != len(like):
                         raise NoEmbeddingsError(f"{embedder.name} changed the size of its vectors")
                     new = {key: row.tobytes() for key, row in zip(missing, rows, strict=True)}
-                    save = partial(add_vectors, model=model, vectors=new.items())
-                    await self._database.run(save, write=True)
+                    await self._database.run(add_vectors, model, new.items(), write=True)
                     vectors |= new
             self._progress("Indexing passages", start + len(batch), len(keys))
         return await asyncio.to_thread(stack, (vectors[key] for key in keys), like)
 
     async def _stored(self, model: str, keys: Sequence[Key]) -> dict[Key, bytes]:
         owners = list({key.owner for key in keys})
-        return await self._database.run(partial(stored_vectors, model=model, owners=owners))
+        return await self._database.run(stored_vectors, model, owners)
 
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:

@@ -15,7 +15,9 @@ async def check_inputs(work: Work) -> None:
     async with resources.comparing:
         if goal in resources.compared:
             return
-        records = await _earlier(work)
+        # A goal that is resumed or forked may hold an older copy than a finding came from.
+        stored = await store.records(resources.journal, work.brief.space)
+        records = [record for record in stored if record.read_at <= work.brief.read_at]
         namesakes = {r.id: _namesakes(r.finding.source.origin, inputs) for r in records}
         if files := {path: inputs[path] for paths in namesakes.values() for path in paths}:
             shelf = await (await resources.library()).open(
@@ -31,12 +33,6 @@ async def check_page(work: Work, url: str, passages: Sequence[Source]) -> None:
         origins, text = {url, *(source.origin for source in passages)}, _text(work, passages)
         records = await store.records(work.agent.resources.journal, work.brief.space)
         await _drop(work, records, lambda r: [text] * (r.finding.source.origin in origins))
-
-
-async def _earlier(work: Work) -> list[store.Record]:
-    """A goal that is resumed or forked may hold an older copy than a finding came from."""
-    records = await store.records(work.agent.resources.journal, work.brief.space)
-    return [record for record in records if record.read_at <= work.brief.read_at]
 
 
 def _namesakes(origin: str, inputs: Collection[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from gavel.agents.memory import catalogue, database
@@ -19,7 +18,7 @@ async def sweep(folder: Path, journal: Journal) -> None:
     if (path := folder / database.LIBRARY_FILE).exists():
         library = Database(path, _WAIT_SECONDS)
         gone = [g for g in await library.run(catalogue.readers) if await _is_gone(journal, g)]
-        await library.run(partial(catalogue.release, goals=gone), write=True)
+        await library.run(catalogue.release, gone, write=True)
     if (path := folder / database.MEMORY_FILE).exists():
         memory = Database(path, _WAIT_SECONDS)
         indexed = await memory.run(_keys)
@@ -29,7 +28,7 @@ async def sweep(folder: Path, journal: Journal) -> None:
             for found in await journal.read(subjects.memory(space, subjects.ANY))
         }
         stale = [key for key in indexed if subjects.memory(key.owner, str(key.name)) not in stored]
-        await memory.run(partial(database.remove_entries, keys=stale), write=True)
+        await memory.run(database.remove_entries, stale, write=True)
 
 
 def _keys(db: sqlite3.Connection) -> list[database.Key]:
