@@ -37,10 +37,9 @@ async def run_agent(
     catalog = load_catalog(deployment.config, os.environ)
     logs.hide(secret_values(deployment.config, os.environ, catalog.secrets))
     async with _joined(deployment, name) as link:
-        journal = PatientJournal(link.journal, link.bus)
         home, cache = Path(deployment.home), Path(deployment.cache)
         resources = Resources(
-            deployment.config, os.environ, home, cache, journal, link.files, time.time
+            deployment.config, os.environ, home, cache, link.journal, link.files, time.time
         )
         with ExitStack() as stack:
             resources.work, leave = stack.enter_context(scratch_folder(resources.work)), None
@@ -66,7 +65,7 @@ async def _joined(deployment: Deployment, name: str) -> AsyncIterator[Link]:
             loop.call_soon_threadsafe(link.bus.publish, subjects.LOGS, line)
 
         with logs.copied_to(send) if deployment.relay_logs else nullcontext():
-            yield link
+            yield link._replace(journal=PatientJournal(link.journal, link.bus))
 
 
 def allow_many_files() -> None:
@@ -88,8 +87,7 @@ async def run_coordinator(
     from gavel.cluster.nodes.demand import report_demand
 
     async with _joined(deployment, name) as link:
-        journal = PatientJournal(link.journal, link.bus)
-        node = CoordinatorNode(name, deployment, link.bus, journal, time.time)
+        node = CoordinatorNode(name, deployment, link.bus, link.journal, time.time)
         async with instrumented_coordinator(node, os.environ), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(node.run(ready))
             reporting = tasks.create_task(report_demand(node))

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import dataclass
 
 import structlog
 
@@ -11,29 +12,23 @@ from gavel.cluster.nodes.term import RETRY_SECONDS, OnTurn, Term
 from gavel.coordinator.market.track_record import TrackRecord
 from gavel.protocols import subjects
 from gavel.protocols.deployment import Deployment
-from gavel.protocols.errors import (
-    FencedError,
-    NewerFormatError,
-    UnavailableError,
-)
+from gavel.protocols.errors import FencedError, NewerFormatError, UnavailableError
 from gavel.protocols.ports import Bus, Clock, Journal
 from gavel.protocols.project import token
 
 log = structlog.get_logger()
 
 
+@dataclass(eq=False, repr=False)
 class CoordinatorNode:
-    def __init__(
-        self, name: str, deployment: Deployment, bus: Bus, journal: Journal, clock: Clock
-    ) -> None:
-        self.name = name
-        self.deployment = deployment
-        self.bus = bus
-        self.journal = journal
-        self.clock = clock
-        self.term: Term | None = None
-        self.on_turn: OnTurn = lambda core, turn: None
-        """Sees each turn once its records are stored."""
+    name: str
+    deployment: Deployment
+    bus: Bus
+    journal: Journal
+    clock: Clock
+    term: Term | None = None
+    on_turn: OnTurn = lambda core, turn: None
+    """Sees each turn once its records are stored."""
 
     async def run(self, ready: asyncio.Event) -> None:
         """Lead whenever the lease can be had, until cancelled."""
