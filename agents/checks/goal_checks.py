@@ -70,13 +70,11 @@ def _folded(text: str) -> str:
 
 
 async def _check_matches(pattern: str, answer: str) -> str | None:
-    match await _match_apart("regex", pattern, answer):
-        case None:
-            return f"Matching {pattern} against the answer took over {MATCH_SECONDS} seconds."
-        case []:
-            return None
-        case _:
-            return f"The answer must match the regular expression {pattern}, and does not."
+    faults = await _match_apart("regex", pattern, answer)
+    if faults is None:
+        return f"Matching {pattern} against the answer took over {MATCH_SECONDS} seconds."
+    failure = f"The answer must match the regular expression {pattern}, and does not."
+    return failure if faults else None
 
 
 async def _check_schema(schema: dict[str, Any], answer: str) -> str | None:

@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import PurePosixPath
 
@@ -249,12 +249,8 @@ def _keeps(old: ast.stmt, new: ast.stmt) -> bool:
 
 def _has_more_cases(old: ast.AST, new: ast.AST) -> bool:
     """Whether it is the same, but for items that were added to it."""
-    return _is_within(_words(ast.unparse(old)), _words(ast.unparse(new)))
-
-
-def _is_within(part: Iterable[str], whole: Iterable[str]) -> bool:
-    left = iter(whole)
-    return all(item in left for item in part)
+    left = iter(_words(ast.unparse(new)))
+    return all(word in left for word in _words(ast.unparse(old)))
 
 
 def _goes_on_from(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from enum import Enum
 from types import SimpleNamespace
 from typing import Any
@@ -41,7 +41,7 @@ async def result_of(function: Callable[..., Any], keywords: dict[str, Any]) -> T
     value = await (invoke(function, **keywords) if is_async else invoke(in_thread))
     with contained():
         if isinstance(value, AsyncIterable):
-            with _Yielded().gathering() as yielded:
+            with _Yielded() as yielded:
                 async for item in value:
                     yielded.add(item)
             value = yielded.items
@@ -74,7 +74,7 @@ def plain(value: Any) -> Any:
         return repr(value)
 
 
-class _Yielded:
+class _Yielded(AbstractContextManager["_Yielded"]):
     def __init__(self) -> None:
         self.items: list[Any] = []
         self._chars = 0
@@ -85,13 +85,8 @@ class _Yielded:
         if self._chars > MAX_RESULT_CHARS:
             raise TooLongError
 
-    @contextmanager
-    def gathering(self) -> Iterator["_Yielded"]:
-        try:
-            yield self
-        except Exception as error:
-            if not self.items or isinstance(error, TooLongError):
-                raise
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.items and isinstance(error, Exception) and not isinstance(error, TooLongError):
             # No longer a refusal, whatever its type: a part of the work has been done.
             said = as_json(self.items)
             said = said if len(said) <= _SHOWN_CHARS else f"...{said[-_SHOWN_CHARS:]}"
@@ -173,7 +168,7 @@ def _drained(items: Iterable[Any]) -> list[Any]:
         if (last := (yield from items)) is not None:  # type: ignore[func-returns-value]
             yield last
 
-    with _Yielded().gathering() as yielded:
+    with _Yielded() as yielded:
         for item in with_return():
             yielded.add(item)
     return yielded.items
