@@ -66,9 +66,7 @@ class ApiProcess:
         return [Process("api", "api", child.pid)] if child and child.poll() is None else []
 
     async def _change(self, request: StartWorkers, environ: dict[str, str]) -> None:
-        environ = environ | {"GAVEL_CACHE": str(self._cache)}
-        around = request.surroundings.model_copy(update={"environ": environ})
-        request = request.model_copy(update={"surroundings": around})
+        request = request.with_environ(environ | {"GAVEL_CACHE": str(self._cache)})
         async with self._changing:
             current = self._request and self.processes() and _settings_and_tokens(self._request)
             if current != _settings_and_tokens(request):

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -91,6 +91,10 @@ class StartWorkers(Message):
     goal: str | None = None
     """The goal that is about to be resumed."""
     reloads_api: bool = True
+
+    def with_environ(self, environ: dict[str, str]) -> Self:
+        around = self.surroundings.model_copy(update={"environ": environ})
+        return self.model_copy(update={"surroundings": around})
 
     def child_options(self) -> dict[str, Any]:
         """For `ask_child`, to run as this command did."""

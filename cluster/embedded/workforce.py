@@ -193,13 +193,9 @@ class Workforce:
         if file not in self._models:
             self._models[file] = LocalModelServer(Path(file), self._home.logs / "local-model.log")
         model, key = await asyncio.to_thread(self._models[file].start)
-        around = request.surroundings
-        return request.model_copy(
-            update={
-                "config": request.config.model_copy(update={"models": {LOCAL_MODEL: model}}),
-                "surroundings": around.model_copy(update={"environ": around.environ | key}),
-            }
-        )
+        config = request.config.model_copy(update={"models": {LOCAL_MODEL: model}})
+        request = request.model_copy(update={"config": config})
+        return request.with_environ(request.surroundings.environ | key)
 
 
 async def _await_leader(journal: Journal, subject: str, ray: DriverProcess) -> None:
