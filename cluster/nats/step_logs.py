@@ -1,7 +1,7 @@
 """Reading and sealing step logs, and waiting out a full journal."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 from gavel.blackboard.kernel import Kernel
@@ -89,6 +89,11 @@ class PatientJournal:
     def __init__(self, journal: Journal, bus: Bus) -> None:
         self._journal = journal
         self._bus = bus
+        self.sync = journal.sync
+        self.read = journal.read
+        self.last = journal.last
+        self.follow = journal.follow
+        self.purge = journal.purge
 
     async def append(self, subject: str, body: bytes, *, after: int | None) -> int:
         while True:
@@ -100,18 +105,3 @@ class PatientJournal:
                     raise
                 self._bus.publish(subjects.TROUBLE, str(error).encode())
                 await asyncio.sleep(_FULL_RETRY_SECONDS)
-
-    async def sync(self) -> None:
-        await self._journal.sync()
-
-    async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
-        return await self._journal.read(subject, after=after)
-
-    async def last(self, subject: str) -> Stored | None:
-        return await self._journal.last(subject)
-
-    def follow(self, subject: str, *, after: int = 0) -> AsyncIterator[Stored]:
-        return self._journal.follow(subject, after=after)
-
-    async def purge(self, subject: str, *, through: int | None = None) -> None:
-        await self._journal.purge(subject, through=through)
