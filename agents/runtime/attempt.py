@@ -7,7 +7,7 @@ from typing import Any
 
 from gavel.agents.checks.citations import cite
 from gavel.agents.checks.goal_checks import claimed_files, run_checks
-from gavel.agents.logs import QuietLogger
+from gavel.agents.logs import log
 from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt
 from gavel.agents.runtime.agent import Agent
@@ -37,8 +37,6 @@ from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Passed, Product, join, join_coverage
 from gavel.protocols.steps import Claimed
-
-log = QuietLogger()
 
 _MAX_EVIDENCE = 20
 _MAX_REASON_BYTES = 4000
