@@ -15,7 +15,9 @@ def deliverable(state: GoalState) -> Product:
         products = [
             task.delivered.product
             for task in work_tasks(state)
-            if task.delivered and not any(dependent.delivered for dependent in task.dependents)
+            if task.delivered
+            and not task.caller
+            and not any(dependent.delivered for dependent in task.dependents)
         ]
     return join(products)
 

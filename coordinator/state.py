@@ -1,7 +1,6 @@
 """A goal as the sum of its journal. The coordinator and every client fold the same events."""
 
 from collections.abc import Iterable, Sequence
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
@@ -205,12 +204,10 @@ class GoalState:
         task = self.tasks[event.task]
         attempt = task.attempts[event.attempt]
         for step, spec in event.jobs.items():
-            twins = sum((t.skill, t.do) == (spec.skill, spec.do) for t in attempt.jobs.values())
-            name = (task.caller.key if task.caller else task.id, spec.skill, spec.do, twins)
             job = Task(spec.id, "work", spec.skill, spec.do, spec, rank=task.rank)
-            job.caller = Caller(attempt, event.base, sha256(ascii(name).encode()).hexdigest()[:16])
-            # Other jobs of this attempt are other work. Those of earlier ones may be the same.
-            job.effects = list(task.effects if event.has_strayed else attempt.earlier)
+            key = attempt.key_for(job)
+            job.effects = list(task.effects) if event.has_strayed else attempt.effects_for(key)
+            job.caller = Caller(attempt, event.base, key, len(job.effects))
             job.depth = task.depth + 1
             self.tasks[job.id] = self.ready[job.id] = attempt.jobs[step] = job
             self.unfinished += 1

@@ -66,7 +66,7 @@ def _end(goal: Goal) -> None:
         return
     if len(state.replans) >= limits.MAX_REPLANS:
         problems.append(f"The limit of {limits.MAX_REPLANS} new plans is reached.")
-    some_work = any(task.delivered for task in work_tasks(state))
+    some_work = any(task.delivered and not task.caller for task in work_tasks(state))
     goal.emit(Stopped(status="partial" if some_work else "failed", reason=" ".join(problems)))
 
 

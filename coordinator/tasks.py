@@ -1,6 +1,7 @@
 """Tasks, attempts and awards as the coordinator keeps them, and the moves that they may make."""
 
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from gavel.protocols.award import Delivered, Role
@@ -63,6 +64,31 @@ class Attempt:
         assert phase in ATTEMPT_MOVES.get(self.phase, ()), (self.task.id, self.phase, phase)
         self.phase = phase
 
+    def key_for(self, job: "Task") -> str:
+        """Equal jobs are counted, but one that failed is tried again under its key."""
+        live = (other for other in self.jobs.values() if other.status != "failed")
+        twins = sum((other.skill, other.do) == (job.skill, job.do) for other in live)
+        own = self.task.caller.key if self.task.caller else self.task.id
+        return sha256(ascii((own, job.skill, job.do, twins)).encode()).hexdigest()[:16]
+
+    def effects_for(self, key: str) -> list[str]:
+        """The awards whose `once` calls a new job might repeat.
+
+        Those of a job that this attempt has delegated too are other work, unless that job failed.
+        """
+        met = {
+            job.caller.key for job in self.jobs.values() if job.caller and job.status != "failed"
+        }
+        found = dict.fromkeys(self.earlier)
+        for job in (job for attempt in self.task.attempts for job in attempt.jobs.values()):
+            assert job.caller
+            for award in job.effects[job.caller.inherited :]:
+                if job.caller.key in met - {key}:
+                    found.pop(award, None)
+                else:
+                    found[award] = None
+        return list(found)
+
 
 class Caller(NamedTuple):
     """Where a job comes from."""
@@ -70,6 +96,8 @@ class Caller(NamedTuple):
     attempt: Attempt
     base: Dot
     key: str
+    inherited: int
+    """How many of the job's `effects` it began with."""
 
 
 @dataclass(eq=False, slots=True)

@@ -150,7 +150,7 @@ class Delegating(Wire):
     base: Dot = Dot("", 0)
     """A product with the caller's files, from which the jobs start."""
     has_strayed: bool = False
-    """The routine has not come to an earlier job again, so these may be that one in other words."""
+    """The routine has not come to all of its earlier steps, so these jobs may repeat one."""
 
 
 class Failed(Wire):

@@ -31,10 +31,12 @@ class OutcomeUnknownError(UnavailableError):
 class StepError(GavelError):
     """A step of a routine failed: a tool, a delegated job, or the model's reply."""
 
-    def __init__(self, message: str, text: str = "") -> None:
+    def __init__(self, message: str, text: str = "", *, denied: bool = False) -> None:
         super().__init__(message)
         self.text = text
         """What the tool, the job or the model said."""
+        self.denied = denied
+        """The user said no to the call."""
 
 
 class NewerFormatError(GavelError):

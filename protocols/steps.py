@@ -59,6 +59,17 @@ class Settled(Wire):
     step: str
     cost: Cost | None
     fault: str = ""
+    is_final: bool = False
+    """The endpoint will never accept the request, so this is how the step ended."""
+
+
+class Abandoned(Wire):
+    """The routine stopped waiting for a step, so a successor must not get its result at once."""
+
+    kind: Literal["abandoned"] = "abandoned"
+    step: str
+    seconds: float
+    """Since the routine began."""
 
 
 class ToolResult(Wire):
@@ -69,6 +80,7 @@ class ToolResult(Wire):
     failed: bool = False
     refused: bool = False
     """It failed in a way that says that it had no effect."""
+    denied: bool = False
 
 
 class ToolBegan(Wire):
@@ -134,6 +146,7 @@ Entry = Annotated[
     | Reserved
     | Replied
     | Settled
+    | Abandoned
     | ToolBegan
     | ToolEnded
     | Inherited
@@ -153,8 +166,8 @@ def deltas(log: Iterable[Entry]) -> list[Delta]:
     return [entry.delta for entry in log if isinstance(entry, Posted)]
 
 
-def once_calls(log: Iterable[Entry]) -> dict[Call, ToolEnded | None]:
-    """Each with the end of its last run, or None if that has none. A refusal is no run."""
+def once_runs(log: Iterable[Entry]) -> dict[Call, list[ToolEnded | None]]:
+    """Each with the end of each of its runs, or None where that has none. A refusal is no run."""
     runs: dict[Call, list[ToolEnded | None]] = {}
     for entry in log:
         if isinstance(entry, ToolBegan):
@@ -163,7 +176,12 @@ def once_calls(log: Iterable[Entry]) -> dict[Call, ToolEnded | None]:
             ends = runs.get((entry.tool, entry.arguments))
             if ends and ends[-1] is None:
                 ends[-1:] = [] if entry.result.refused else [entry]
-    return {call: ends[-1] for call, ends in runs.items() if ends}
+    return {call: ends for call, ends in runs.items() if ends}
+
+
+def once_calls(log: Iterable[Entry]) -> dict[Call, ToolEnded | None]:
+    """Each with the end of its last run."""
+    return {call: ends[-1] for call, ends in once_runs(log).items()}
 
 
 def inherited(log: Iterable[Entry], parent: str | None) -> Inherited:

@@ -16,7 +16,7 @@ from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.specialist import context_parameters
 from gavel.agents.runtime.steps import take_steps
-from gavel.agents.runtime.work import AwardLine, Work
+from gavel.agents.runtime.work import AwardLine, RejectedError, Work
 from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
@@ -87,12 +87,19 @@ async def _outcome(work: Work) -> Outcome:
         raise
     except UnavailableError as error:
         return Deferred(why="unavailable", reason=redact(str(error)))
-    except GavelError as error:
-        return Failed(reason=redact(str(error)))
     except Exception as error:
-        reason = redact(f"{work.agent.specialist.name} raised {type(error).__name__}: {error}")
-        log.error("attempt failed", goal=work.award.goal, exception=redact(traceback.format_exc()))
-        return Failed(reason=reason)
+        return _failed(work, error)
+
+
+def _failed(work: Work, error: Exception) -> Failed:
+    redact = work.agent.redact
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, GavelError):
+        return Failed(reason=redact(str(error)), blame=not isinstance(error, RejectedError))
+    log.error("attempt failed", goal=work.award.goal, exception=redact(traceback.format_exc()))
+    name = work.agent.specialist.name
+    return Failed(reason=redact(f"{name} raised {type(error).__name__}: {error}"))
 
 
 async def _deliver(work: Work) -> Delivered | Delegating:

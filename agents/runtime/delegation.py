@@ -10,11 +10,16 @@ from gavel.agents.tools.tool import Tool, explain, tool
 from gavel.protocols import files, limits
 from gavel.protocols.award import Delegating, JobEnd, result_key
 from gavel.protocols.board import Write
+from gavel.protocols.errors import GavelError
 from gavel.protocols.files import Changes, Version
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.product import PRODUCT, Product
-from gavel.protocols.steps import ToolEnded, ToolResult
+from gavel.protocols.steps import Ended, ToolEnded, ToolResult
 
+_ERRATIC = (
+    "The routine words its job differently each time that it runs, so it never gets the answer. "
+    "Get times, ids and random values from a tool."
+)
 _NO_MORE = (
     f"This task may delegate no more: the limits are {limits.MAX_JOBS} jobs for an attempt, "
     f"nested {limits.MAX_SPLIT_DEPTH} deep."
@@ -80,10 +85,15 @@ def _hand_out(work: Work, step: str, skill: str, do: str) -> ToolResult:
 
 async def hand_over(work: Work) -> Delegating:
     """The award's outcome, with the files as they are now for the jobs to start from."""
+    unreached = work.scheduler.unreached
+    for entry in work.recorder.resumed:
+        match entry:
+            case Ended(outcome=Delegating(jobs=jobs, has_strayed=True)):
+                if any(job.id in unreached for job in jobs):
+                    raise GavelError(_ERRATIC)
     base = Product(answer="", versions=await work.versions_now())
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(base))])
-    has_strayed = not work.scheduler.unreached.keys().isdisjoint(work.brief.jobs)
-    return Delegating(jobs=tuple(work.jobs_out), base=dot, has_strayed=has_strayed)
+    return Delegating(jobs=tuple(work.jobs_out), base=dot, has_strayed=bool(unreached))
 
 
 def _taken_in(work: Work, end: JobEnd) -> tuple[ToolResult, Changes]:

@@ -5,6 +5,7 @@ only for the specialist that asked, with the tool as it was then.
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,6 +39,8 @@ class Use:
     scheduler: Scheduler
     tool: Tool
     step: str
+    by_code: bool
+    """A routine makes the call. Unlike a model, it does not do a thing twice in other words."""
 
     def __post_init__(self) -> None:
         self._calls = self._made()
@@ -56,11 +59,8 @@ class Use:
         self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         """`run` raises `OutcomeUnknownError` if the call may or may not have taken effect."""
-        if self.tool.effect != "once":
-            return await self._make(call, validated, run)
         # The logs tell calls apart by their arguments, so equal ones take turns.
-        async with self.recorder.making[call]:
-            self._calls = self._made()
+        async with self.recorder.making[call] if self.tool.effect == "once" else nullcontext():
             return await self._make(call, validated, run)
 
     async def _make(
@@ -68,6 +68,7 @@ class Use:
     ) -> ToolResult:
         once = self.tool.effect == "once"
         others = await self._others() if once else []
+        self._calls = self._made()
         if ended := await self._stand_in(call, validated, others):
             return await self.recorder.stand_in(ended.model_copy(update={"step": self.step}))
 
@@ -98,8 +99,8 @@ class Use:
             return None if await self._approved(again) else _told(call, _NOT_AGAIN)
         repeats = ""
         if self.tool.effect == "once":
-            if call in self.recorder.done_earlier:
-                return self.recorder.done_earlier[call]
+            if ends := self._ends_left(call):
+                return ends[0]
             same = [each for each in others if each.call in (call, validated)]
             for each in reversed(same):
                 if each.redone and each.ended and not each.ended.result.failed:
@@ -126,7 +127,12 @@ class Use:
         ended = self._calls[call]
         if ended is None or self._is_forbidden(call):
             return True
-        return ended.result.failed and call not in self.recorder.done_earlier
+        return ended.result.failed and not self._ends_left(call)
+
+    def _ends_left(self, call: Call) -> list[ToolEnded]:
+        """Of earlier attempts' runs. The third of equal calls stands for the third."""
+        ends = self.recorder.done_earlier.get(call)
+        return ends[self.recorder.times_ended(call) :] if ends else []
 
     def _is_forbidden(self, call: Call) -> bool:
         """A no stands, however often the model asks for the same call."""
@@ -134,20 +140,33 @@ class Use:
 
     def _called_before(self, others: list[OnceCall]) -> str:
         """Which call this one may be a repeat of in other words. Empty if none."""
+        recorder = self.recorder
+        settled = recorder.met if self.by_code else ()
         for call, ended in reversed(self._calls.items()):
+            if call in settled:
+                continue
             # One that is being made beside this one is settled there.
-            if (ended is None and not self.recorder.making[call].locked()) or self._is_forbidden(
-                call
-            ):
+            if (ended is None and not recorder.making[call].locked()) or self._is_forbidden(call):
                 return f"The call {_short(call)} may already have taken effect."
-            if ended and ended.step in self.scheduler.unreached:
-                return f"The task's steps have changed since it called {_short(call)}."
-            if call in self.recorder.done_earlier:
+            if call in recorder.done_earlier:
                 return f"An earlier attempt already called {_short(call)}."
-        if self.recorder.has_gaps or self.brief.has_gaps:
+        if change := self._strayed_from():
+            return f"The task's steps have changed since it {change}."
+        if recorder.has_gaps or self.brief.has_gaps:
             return "The store has lost steps of this goal, so it may have been called already."
-        redone = [each for each in others if each.redone]
+        redone = [each for each in others if each.redone and each.call not in settled]
         return f"Goal {redone[-1].goal} already called {_short(redone[-1].call)}." if redone else ""
+
+    def _strayed_from(self) -> str:
+        """What the routine has done, and has not come to again."""
+        # Once the user has been told, only this tool's calls are worth asking about.
+        is_told = any(question.why == "repeat" for question in self._asked)
+        unreached = self.scheduler.unreached
+        for entry in (e for e in self.recorder.resumed if isinstance(e, ToolBegan)):
+            if entry.step in unreached and (entry.tool == self.tool.name or not is_told):
+                return f"called {_short((entry.tool, entry.arguments))}"
+        jobs = [end.task for step, end in self.brief.jobs.items() if step in unreached]
+        return f"delegated {jobs[0]}" if jobs and not is_told else ""
 
     async def _approved(self, question: Question) -> bool:
         """The user's answer. Ends the award if there is none that holds."""
@@ -202,7 +221,7 @@ def _made_before(same: OnceCall) -> str:
 
 
 def _told(call: Call, text: str) -> ToolEnded:
-    result = ToolResult(text=text.strip(), failed=True)
+    result = ToolResult(text=text.strip(), failed=True, denied=text != _NOT_AGAIN)
     return ToolEnded(step="", tool=call[0], arguments=call[1], result=result)
 
 

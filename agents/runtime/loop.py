@@ -54,6 +54,8 @@ class Loop:
         self.system = specialist.instructions if system is None else system
         self.tools = _own_tools(work) if tools is None else tools
         self._is_task = isinstance(self.prompt, TaskPrompt)
+        self._is_open = self._is_task or tools is None
+        """Otherwise it is one step of a routine, which has said exactly what the model may do."""
         self.output = output or (specialist.output if self._is_task else None)
         # The task is the same whoever puts it, and in whatever words.
         self._name = (
@@ -100,12 +102,12 @@ class Loop:
     def _offered(self) -> dict[str, Tool]:
         work, brief = self.work, self.work.brief
         # A small model that is offered these calls them instead of doing its task.
-        capable = not work.guided and brief.role == "work"
+        capable = not work.guided and brief.role == "work" and self._is_open
         applicable = (
             (teamwork.post_note, brief.has_siblings and capable),
             (self._split, brief.may_split and capable and self._is_task),
             (teamwork.change_plan, brief.may_replan and capable),
-            (self._delegate, work.agent.specialist.delegates),
+            (self._delegate, work.agent.specialist.delegates and self._is_open),
             (teamwork.read_more, work.parts.cut),
         )
         offered = {tool.name: tool for tool in self.tools}

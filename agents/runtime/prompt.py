@@ -74,7 +74,7 @@ def earlier_attempt(work: Work) -> str:
     """What was rejected and why, and what must not be done twice."""
     previous = work.previous
     said = (previous and previous.feedback) or work.brief.feedback
-    calls = work.recorder.done_earlier.values()
+    calls = [call for calls in work.recorder.done_earlier.values() for call in calls]
     shown = partial(work.parts.show, weight=Weight.AID)
     answered = [work.quote(previous)] if previous else []
     answer = shown("earlier", "the earlier answer", answered, work.room // 6)

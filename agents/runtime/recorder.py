@@ -19,6 +19,7 @@ from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import GavelError, OutcomeUnknownError
 from gavel.protocols.ports import Folder, Journal, SharedBoard
 from gavel.protocols.steps import (
+    Abandoned,
     Call,
     Claimed,
     Ended,
@@ -72,6 +73,7 @@ class Recorder:
         self._prompt: tuple[Message, ...] = ()
         self._too_long: tuple[str, ...] = ()
         self._replies: dict[str, Reply] = {}
+        self.rejected: dict[str, str] = {}
         self._results: dict[str, ToolEnded] = {}
         self._earlier: list[Entry] = []
         self._writing, self._reserving = asyncio.Lock(), asyncio.Lock()
@@ -80,8 +82,10 @@ class Recorder:
         """Held while a `once` call is being made."""
         self.resumed: list[Entry] = []
         """The logs of this attempt's closed awards."""
-        self.done_earlier: dict[Call, ToolEnded] = {}
-        """The `once` calls that earlier attempts ended."""
+        self.done_earlier: dict[Call, list[ToolEnded]] = {}
+        """The `once` calls that earlier attempts ended: the runs that succeeded, and the last."""
+        self.met: set[Call] = set()
+        """The calls that this run of the attempt has come to."""
         self.has_gaps = False
         """The store has lost the end of a predecessor's log."""
 
@@ -89,10 +93,13 @@ class Recorder:
         """Read the predecessors' logs. Returns the terms on which the attempt began."""
         brief = self._award.brief
         self._earlier = await self.read(brief.earlier)
-        self.done_earlier = {c: end for c, end in steps.once_calls(self._earlier).items() if end}
+        for call, (*ends, last) in steps.once_runs(self._earlier).items():
+            if last:
+                self.done_earlier[call] = [*(e for e in ends if e and not e.result.failed), last]
         log = self.resumed = await self.read(brief.resumes)
         self._results = {e.step: e for e in log if isinstance(e, ToolEnded)}
         self._replies = {e.step: e.reply for e in log if isinstance(e, Replied)}
+        self.rejected = {e.step: e.fault for e in log if isinstance(e, Settled) and e.is_final}
         terms = next((entry for entry in log if isinstance(entry, Claimed)), terms)
         self._log.append(terms)
         ended = sum(isinstance(entry, Ended) for entry in (*self._earlier, *log))
@@ -102,15 +109,19 @@ class Recorder:
         return terms
 
     async def read(self, awards: Iterable[str]) -> list[Entry]:
-        log = []
-        for award in awards:
-            log += steps.entries(await self._journal.read(subjects.steps(self._award.goal, award)))
-        return log
+        logs = (self._journal.read(subjects.steps(self._award.goal, award)) for award in awards)
+        return [entry for log in await asyncio.gather(*logs) for entry in steps.entries(log)]
 
     @property
     def recorded(self) -> list[str]:
-        """The steps that this attempt has finished, in the order in which they ended."""
-        return [entry.step for entry in self.resumed if isinstance(entry, Replied | ToolEnded)]
+        """The steps that this attempt has finished, in that order, and then its other jobs."""
+        ended = (
+            entry.step
+            for entry in self.resumed
+            if isinstance(entry, Replied | ToolEnded)
+            or (isinstance(entry, Settled) and entry.is_final)
+        )
+        return [*ended, *self._award.brief.jobs]
 
     @property
     def history(self) -> list[Entry]:
@@ -152,6 +163,9 @@ class Recorder:
         self._dots += len(writes)
         self._log.append(Posted(delta=self._board.draft(first, writes)))
         return first
+
+    def abandon(self, step: str, seconds: float) -> None:
+        self._log.append(Abandoned(step=step, seconds=seconds))
 
     def note(self, text: str) -> None:
         self._log.append(Noted(text=text))
@@ -229,9 +243,9 @@ class Recorder:
             try:
                 reply = await send()
             except ModelFaultError as fault:
-                self._settle(
-                    Settled(step=step, cost=fault.cost, fault=str(fault)), worst, fault.cost
-                )
+                is_final = fault.kind == "rejected"
+                ended = Settled(step=step, cost=fault.cost, fault=str(fault), is_final=is_final)
+                self._settle(ended, worst, fault.cost)
                 raise
             self._settle(Replied(step=step, reply=reply), worst, reply.cost)
         if not reply.cost.within(worst):
@@ -246,6 +260,11 @@ class Recorder:
             value, cost = await call()
             self._settle(Settled(step=what, cost=cost), worst, cost)
         return value
+
+    def times_ended(self, call: Call) -> int:
+        """In this attempt."""
+        ends = (entry for entry in (*self.resumed, *self._log) if isinstance(entry, ToolEnded))
+        return sum((end.tool, end.arguments) == call for end in ends)
 
     def replayed_call(self, step: str) -> ToolResult | None:
         if recorded := self._results.get(step):

@@ -5,14 +5,15 @@ begun are finished and recorded, and the routine is then cancelled.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from gavel.agents.runtime.recorder import Stop
+from gavel.agents.runtime.recorder import Recorder, Stop
 from gavel.protocols.award import Asking, Delegating, Outcome
 from gavel.protocols.errors import FencedError, InputError, UnavailableError
+from gavel.protocols.steps import Abandoned
 
 T = TypeVar("T")
 
@@ -29,8 +30,11 @@ class _NotBegunError(Exception):
 
 
 class Scheduler:
-    def __init__(self, recorded: Iterable[str]) -> None:
-        self.unreached = dict.fromkeys(recorded)
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._began = asyncio.get_running_loop().time()
+        self._abandoned = {e.step: e.seconds for e in recorder.resumed if isinstance(e, Abandoned)}
+        self.unreached = dict.fromkeys(recorder.recorded)
         """The recorded steps that this run of the routine has not come to, oldest first."""
         self._waiting: dict[str, asyncio.Event] = {}
         self._arrival = asyncio.Event()
@@ -77,7 +81,16 @@ class Scheduler:
         task = asyncio.create_task(self._take(name, take, result))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        return await result
+        try:
+            if name in self._abandoned:
+                # So that a timeout, or a race that it lost, comes out as it did.
+                await asyncio.sleep(self._abandoned[name] + _PATIENCE_SECONDS)
+            return await result
+        except asyncio.CancelledError:
+            result.cancel()
+            if not self._ending.is_set() and not self._is_closed:
+                self._recorder.abandon(name, result.get_loop().time() - self._began)
+            raise
 
     async def end(self, outcome: Outcome) -> None:
         """End the award from between two steps. It does not return."""
@@ -129,6 +142,7 @@ class Scheduler:
                 except TimeoutError:
                     has_strayed = not self._arrival.is_set()
             if turn := self._waiting.pop(name, None):
+                has_strayed = False
                 turn.set()
                 await _settle()
         self._has_caught_up = True

@@ -1,11 +1,12 @@
 """`Steps`: what a routine does its work with. Each call is recorded, and so outlives a crash."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeVar, overload
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from gavel.agents.runtime.delegation import delegate
@@ -15,12 +16,14 @@ from gavel.agents.runtime.work import CutOffError, Work
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
 from gavel.agents.tools.parameters import explain, json_schema, type_of
 from gavel.agents.tools.running import run_tool
-from gavel.agents.tools.tool import Tool, code_of
+from gavel.agents.tools.tool import Tool, code_of, tool
 from gavel.protocols.errors import GavelError, InputError, StepError
 from gavel.protocols.product import renumber
 from gavel.protocols.steps import ToolResult
 
 Output = TypeVar("Output", bound=BaseModel)
+
+_MAX_SLEEP_SECONDS = 3600
 
 
 class Steps:
@@ -138,7 +141,7 @@ class Steps:
     async def call(self, tool: Tool | str, /, **arguments: Any) -> Any:
         """Run a tool and return its value. Raises `StepError` if it fails or is denied."""
         try:
-            text = json.dumps(arguments, default=_as_json)
+            text = json.dumps(arguments, default=_as_argument)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"call: the arguments must fit JSON, to be recorded: {error}"
@@ -146,10 +149,22 @@ class Steps:
         # Named before anything waits, so that equal calls are counted in the routine's order.
         step = self.work.step("call", getattr(tool, "name", tool), text)
         tool = await self._tool(tool)
-        result = await run_tool(self.work, tool, step, text)
+        if (kind := _returned(tool)) is bytes:
+            raise InputError(
+                f"{tool.name} returns bytes, which are not recorded. Have it write a file."
+            )
+        result = await run_tool(self.work, tool, step, text, by_code=True)
         if result.failed:
-            raise StepError(f"{tool.name} failed. {result.text}", result.text)
-        return self._value(tool, result, text)
+            said = "was denied by the user." if result.denied else f"failed. {result.text}"
+            raise StepError(f"{tool.name} {said}", result.text, denied=result.denied)
+        if kind is ToolResult:
+            return result
+        self.work.note_evidence(tool.name, text, result.text)
+        return _value(result, kind)
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait, but not again when the routine runs again."""
+        await self.call(wait, seconds=seconds)
 
     async def delegate(self, skill: str, do: str) -> str:
         """Have the market do a job, and return its answer. Raises `StepError` if the job fails."""
@@ -161,38 +176,55 @@ class Steps:
 
     async def _tool(self, wanted: Tool | str) -> Tool:
         """As gavel.toml left it, if it is one of the specialist's."""
-        agent = self.work.agent
+        agent, named = self.work.agent, self.work.named_tools
         known = {t.name: t for t in (list_files, read_file, write_file, edit_file, *agent.tools)}
         if isinstance(wanted, str):
             if wanted not in known:
                 raise InputError(f"There is no tool {wanted!r}. There are: {', '.join(known)}.")
-            return known[wanted]
+            wanted = known[wanted]
         if not isinstance(wanted, Tool):
             raise InputError(f"{getattr(wanted, '__name__', wanted)!r} needs the @tool decorator.")
+        if named.setdefault(wanted.name, wanted).function != wanted.function:
+            raise InputError(
+                f"Two different tools are named {wanted.name}, so their calls could be mixed up. "
+                "Rename one, or use one tool with what differs as an argument."
+            )
         own = known.get(wanted.name)
         return own if own and own.function == wanted.function else await agent.adopt(wanted)
 
-    def _value(self, tool: Tool, result: ToolResult, arguments: str) -> Any:
-        """From the record, so that it is the same the first time and after a crash."""
-        kind: Any = Any
-        with suppress(AttributeError, NameError, TypeError):
-            code = code_of(tool.function)
-            kind = type_of(code.__annotations__.get("return", Any), code)
-        if kind is ToolResult:
-            return result
-        self.work.note_evidence(tool.name, arguments, result.text)
-        for shape in (kind, Any) if result.is_json else ():
-            # Any class may stand in an annotation, and a redacted value may no longer fit it.
-            with suppress(Exception):
-                return TypeAdapter(shape).validate_json(result.text)
-        return result.text
+
+@tool(effect="read", timeout_seconds=2 * _MAX_SLEEP_SECONDS)
+async def wait(seconds: float = Field(ge=0, le=_MAX_SLEEP_SECONDS)) -> None:
+    await asyncio.sleep(seconds)
+
+
+def _returned(tool: Tool) -> Any:
+    with suppress(AttributeError, NameError, TypeError):
+        code = code_of(tool.function)
+        return type_of(code.__annotations__.get("return", Any), code)
+    return Any
+
+
+def _value(result: ToolResult, kind: Any) -> Any:
+    """From the record, so that it is the same the first time and after a crash."""
+    for shape in (kind, Any) if result.is_json else ():
+        # Any class may stand in an annotation, and a redacted value may no longer fit it.
+        with suppress(Exception):
+            return TypeAdapter(shape).validate_json(result.text, extra="ignore")
+    return result.text
 
 
 def _as_json(value: object) -> Any:
     """A set's order differs from process to process."""
     if isinstance(value, set | frozenset):
-        return sorted(map(to_jsonable_python, value), key=repr)
-    return to_jsonable_python(value)
+        return sorted(map(_as_json, value), key=repr)
+    return to_jsonable_python(value, round_trip=True)
+
+
+def _as_argument(value: object) -> Any:
+    if repr(str(SecretStr("any"))) in repr(plain := _as_json(value)):
+        raise ValueError("a secret would arrive as asterisks; give it to the tool through `setup`")
+    return plain
 
 
 def _check(method: str, prompt: object, output: object) -> None:

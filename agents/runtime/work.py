@@ -4,6 +4,7 @@ Every model call and tool call is recorded. After a hand-over the routine runs a
 and is given the recorded results, so its steps must depend only on those, the brief and the terms.
 """
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -54,6 +55,10 @@ class TooLongError(StepError):
 
 class CutOffError(StepError):
     """A reply was too long for the output limit."""
+
+
+class RejectedError(StepError):
+    """The endpoint will never accept the request, which is not the bidder's fault."""
 
 
 class _CutShortError(ModelFaultError):
@@ -110,7 +115,11 @@ class Work(Given):
         """The files that earlier tasks and attempts changed."""
         self.replan = ""
         self.jobs_out: list[TaskSpec] = []
-        self.scheduler = Scheduler(self.recorder.recorded)
+        self.scheduler = Scheduler(self.recorder)
+        self.editing = asyncio.Lock()
+        """Held by one of Gavel's own tools while it changes files."""
+        self.named_tools = {tool.name: tool for tool in self.agent.tools}
+        """With those that the routine has used. The logs know a tool only by its name."""
         self._taken: Counter[str] = Counter()
 
     @property
@@ -198,9 +207,10 @@ class Work(Given):
         """
         system = self.agent.specialist.instructions if system is None else system
         step = self.step("ask", system, prompt, schema)
-        if self.recorder.was_too_long(step):
-            raise TooLongError
         opening = [Message(role="system", content=system)] if system else []
+        is_over = size([*opening, Message(role="user", content=prompt)]) > self.room
+        if self.recorder.was_too_long(step) or (whole and is_over):
+            raise TooLongError
 
         def put(room: int) -> tuple[list[Message], tuple[()]]:
             free = room - size([*opening, Message(role="user", content=prompt)])
@@ -226,6 +236,8 @@ class Work(Given):
         async def take() -> Reply:
             if recorded := self.recorder.replayed(step):
                 return recorded
+            if step in self.recorder.rejected:
+                raise RejectedError(self.recorder.rejected[step])
             async with self.agent.gates[self.award.model]:
                 self.scheduler.go_on()
                 self.line.show(doing)
@@ -266,7 +278,7 @@ class Work(Given):
             except ModelFaultError as fault:
                 reason = str(fault)
                 if fault.kind == "rejected":
-                    raise Stop(Failed(reason=reason, blame=False)) from None
+                    raise RejectedError(reason) from None
                 if fault.kind != "adapted" and fault.kind != "overflow":
                     wait = fault.wait_seconds
                     raise Stop(Deferred(why=fault.kind, reason=reason, wait_seconds=wait)) from None
@@ -297,7 +309,7 @@ class Work(Given):
             reason = redact(str(fault))
             raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None
         if lowered and reply.cut_off:
-            raise _CutShortError("rejected", "The budget's output cap cut it off.", reply.cost)
+            raise _CutShortError("overflow", "The budget's output cap cut it off.", reply.cost)
         return reply.model_copy(update={"message": redact.message(reply.message)})
 
     def _temperature(self) -> float | None:

@@ -19,7 +19,7 @@ from gavel.agents.tools.results import TooLongError, result_of
 from gavel.agents.tools.tool import Tool, ToolContext
 from gavel.protocols.award import Deferred
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
-from gavel.protocols.steps import ToolResult
+from gavel.protocols.steps import ToolEnded, ToolResult
 
 _WRONG_THREAD = "SQLite objects created in a thread can only be used in that same thread"
 _SHARE = (
@@ -33,29 +33,35 @@ async def use_tool(work: Work, tool: Tool, /, **arguments: Any) -> ToolResult:
     return await run_tool(work, tool, work.step("call", tool.name, text), text)
 
 
-async def run_tool(work: Work, tool: Tool, step: str, arguments: str) -> ToolResult:
+async def run_tool(
+    work: Work, tool: Tool, step: str, arguments: str, *, by_code: bool = False
+) -> ToolResult:
     """An exception in the tool gives a `failed` result."""
-    make = _prepare(work, tool, step, arguments)
+    use = Use(
+        work.brief, work.agent.specialist.name, work.recorder, work.scheduler, tool, step, by_code
+    )
+    make = _prepare(work, use, arguments)
 
     async def take() -> ToolResult:
         # Whatever has become of the tool since, a recorded call was made.
-        recorded = work.recorder.replayed_call(step)
-        return recorded or (make if isinstance(make, ToolResult) else await make())
+        return work.recorder.replayed_call(step) or await make()
 
     return await work.scheduler.step(step, take)
 
 
-def _prepare(
-    work: Work, tool: Tool, step: str, arguments: str
-) -> ToolResult | Callable[[], Awaitable[ToolResult]]:
+def _prepare(work: Work, use: Use, arguments: str) -> Callable[[], Awaitable[ToolResult]]:
     """Without waiting, so that equal calls get their keys in the same order after a crash."""
+    tool, redact = use.tool, work.agent.redact
     try:
         parsed = parse(arguments)
         keywords = tool.validate(parsed)
     except Exception as error:
-        text = work.agent.redact(f"Not run: bad arguments for {tool.name}: {error}")
-        return ToolResult(text=text, failed=True)
-    use = Use(work.brief, work.agent.specialist.name, work.recorder, work.scheduler, tool, step)
+        result = ToolResult(
+            text=redact(f"Not run: bad arguments for {tool.name}: {error}"), failed=True
+        )
+        said = redact.written(arguments)
+        ended = ToolEnded(step=use.step, tool=tool.name, arguments=said, result=result)
+        return lambda: work.recorder.stand_in(ended)
     valid = parsed
     with suppress(Exception):
         # A copy, since a lazy value can be read only once. It cannot be copied either.
@@ -68,6 +74,7 @@ def _prepare(
         else work.call_of(tool.name, _given(tool, parsed, valid))
     )
     occurrence = work.step("key", call)
+    work.recorder.met.add(call)
 
     async def run() -> ToolResult:
         work.line.show(f"{tool.name} {call[1][:80]}")
@@ -79,7 +86,10 @@ def _prepare(
                 keywords[name] = ToolContext(work.agent.setup, await work.workspace.folder(), key)
             else:
                 keywords[name] = work
-        return await _run(work, tool, keywords)
+        edits = Work in tool.given.values() and tool.effect == "idempotent"
+        folder = work.workspace.lent() if tool.given else nullcontext()
+        async with work.editing if edits else nullcontext(), folder:
+            return await _run(work, tool, keywords)
 
     return lambda: use.make(call, validated, run)
 

@@ -5,7 +5,8 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -40,7 +41,8 @@ class Workspace:
         self.links: list[str] = []
         """Those in the folder as of the last `collect`. They are no part of its files."""
         self._stamps: dict[str, _Stamp] = {}
-        self._lock = asyncio.Lock()
+        self._lock, self._lending = asyncio.Lock(), asyncio.Lock()
+        self._borrowers: set[asyncio.Event] = set()
 
     def fresh(self) -> "Workspace":
         """Another workspace, of the inputs alone."""
@@ -83,20 +85,44 @@ class Workspace:
                 await self._write_out(self._folder)
             return self._folder
 
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        """Around a tool that may write in the folder."""
+        async with self._lending:
+            self._borrowers.add(returned := asyncio.Event())
+        try:
+            yield
+        finally:
+            self._borrowers.remove(returned)
+            returned.set()
+
     async def collect(self) -> Changes:
+        """If the folder has changed, wait for the tools that may be halfway through a file."""
         written, self._uncollected = self._uncollected, {}
         if self._folder is None:
             return written
+        async with self._lending:
+            if self._borrowers:
+                with suppress(InputError):
+                    async with self._lock:
+                        _, changes = await asyncio.to_thread(self._compare, self._folder)
+                    if not changes:
+                        return written
+            while self._borrowers:
+                await next(iter(self._borrowers)).wait()
+            return written | await self._take_in(self._folder)
+
+    async def _take_in(self, folder: Path) -> Changes:
         async with self._lock:
-            stamps, changes = await asyncio.to_thread(self._compare, self._folder)
+            stamps, changes = await asyncio.to_thread(self._compare, folder)
             for path, blob in changes.items():
                 if blob is not None:
-                    content = await asyncio.to_thread(_read_regular, self._folder / path)
+                    content = await asyncio.to_thread(_read_regular, folder / path)
                     stored = await self._store.put(self._goal, content)
                     changes[path] = stored._replace(mode=blob.mode)
             self._stamps = stamps
             self._note(changes)
-            return written | changes
+            return changes
 
     async def close(self) -> None:
         if self._folder is not None:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 
 from gavel.agents.models.model import Model
 from gavel.agents.runtime.agent import open_agent
@@ -23,6 +22,7 @@ from gavel.protocols.award import (
     Delivered,
     Failed,
     JobEnd,
+    award_id,
 )
 from gavel.protocols.board import Delta, Dot, Write
 from gavel.protocols.cost import FREE, Cost
@@ -44,7 +44,8 @@ class Market:
     delegates: Mapping[str, str | Specialist]
 
     def __post_init__(self) -> None:
-        self._board, self._numbers = _Board(), count(1)
+        self._board = _Board()
+        self._awards: list[str] = []
 
     async def see_through(
         self, specialist: Specialist, brief: Brief, depth: int = 0
@@ -53,12 +54,14 @@ class Market:
         resources, model = replace(self.resources), self.model
         named = {specialist.name: specialist}
         secrets = required_secrets(resources.config, named, resources.environ)
+        failed = {"earlier": brief.earlier}
         async with open_agent(specialist, resources, secrets) as agent:
             agent.models = {model.name: model}
             while True:
                 left = (limits.MAX_JOBS - len(brief.jobs)) * (depth < limits.MAX_SPLIT_DEPTH)
                 brief = brief.model_copy(update={"may_delegate": left > 0})
-                id, answers, jobs = f"a{next(self._numbers)}", {**brief.answers}, {**brief.jobs}
+                self._awards.append(id := award_id(len(self._awards) + 1))
+                answers, jobs = {**brief.answers}, {**brief.jobs}
                 award = Award(
                     goal=GOAL, id=id, model=model.name, allowance=FREE, expires_at=0, brief=brief
                 )
@@ -74,7 +77,10 @@ class Market:
                     case Delegating(jobs=wanted, base=base):
                         for job in wanted[:left]:
                             task = f"{brief.task}.{job.skill}{len(jobs) + 1}"
-                            jobs[job.id] = await self._do(job, task, brief, base, depth + 1)
+                            first, told = len(self._awards), brief.model_copy(update=failed)
+                            jobs[job.id] = await self._do(job, task, told, base, depth + 1)
+                            if jobs[job.id].answer is None:
+                                failed["earlier"] += tuple(self._awards[first:])
                     case other:
                         raise AssertionError(f"A task with no plan or budget ended in {other!r}.")
                 update = {"resumes": (*brief.resumes, id), "answers": answers, "jobs": jobs}
@@ -99,6 +105,7 @@ class Market:
             goal=caller.goal,
             do=job.do,
             key=task,
+            earlier=caller.earlier,
             inputs=caller.inputs,
             needs={caller.task: base},
         )

@@ -13,7 +13,7 @@ from gavel.protocols import limits
 from gavel.protocols.commands import Answer
 from gavel.protocols.config import Config
 from support import office
-from support.endpoint import Says, calls
+from support.endpoint import Says, calls, error
 from support.solo import asks_for, solo, worker
 from support.waiting import until
 
@@ -106,8 +106,8 @@ async def test_a_failed_job_is_the_caller_s_to_handle_and_depth_is_bounded(stage
     async def routine(steps):
         try:
             return f"<{await steps.delegate('work', steps.task)}>"
-        except StepError as error:
-            assert "nested 3 deep" in str(error)
+        except StepError as refusal:
+            assert "nested 3 deep" in str(refusal)
         with pytest.raises(StepError, match="no more"):
             await steps.delegate("work", "Again.")
         return "bottom"
@@ -290,3 +290,83 @@ async def test_equal_calls_side_by_side_keep_their_keys_after_a_crash(stage, qui
 
     assert keys[2] == keys[0] != keys[1]
     assert set(json.loads(result.answer)) == set(keys)
+
+
+@pytest.mark.parametrize("delegates", [False, True])
+@pytest.mark.parametrize("orders", ["AAA", "ABC"])
+async def test_a_batch_that_broke_off_goes_on_unasked(
+    stage, cashier, refund, refunded, orders, delegates
+):
+    async def routine(steps):
+        for order in orders:
+            await (
+                steps.delegate("refund", order) if delegates else steps.call(refund, order=order)
+            )
+            if not steps.feedback:
+                raise OSError("a blip")
+        return "All done."
+
+    async with stage(None, worker(routine=routine, delegates=["refund"]), cashier) as (gavel, _):
+        result = await gavel.run("Go", **solo())
+
+    assert (result.status, refunded) == ("done", list(orders))
+
+
+async def test_many_once_calls_side_by_side_ask_nothing(stage, refund, refunded):
+    async def routine(steps):
+        few = asyncio.Semaphore(4)
+
+        async def one(order):
+            async with few:
+                await steps.call(refund, order=order)
+
+        return await asyncio.gather(*map(one, map(str, range(100))))
+
+    async with stage(None, worker(routine=routine)) as (gavel, _):
+        result = await gavel.run("Go", **solo())
+
+    assert (result.status, len(refunded)) == ("done", 100)
+
+
+async def test_a_failed_job_that_is_delegated_again_does_not_act_again(stage, refund, refunded):
+    async def job(steps):
+        await steps.call(refund, order="A")
+        raise OSError("the mail is down")
+
+    async def routine(steps):
+        for _ in range(2):
+            with pytest.raises(StepError):
+                await steps.delegate("refund", "Refund A.")
+        raise OSError(await steps.delegate("echo", "Hello."))
+
+    async def echo(steps):
+        return steps.task
+
+    cast = [
+        worker(routine=routine, delegates=["refund", "echo"]),
+        replace(worker(routine=job), name="cashier", skills=["refund"]),
+        replace(worker(routine=echo), name="echo", skills=["echo"]),
+    ]
+    async with stage(None, *cast) as (gavel, _):
+        result = await gavel.run("Go", **solo(attempts=1))
+
+    # A job's answer is its caller's, and no deliverable.
+    assert (refunded, result.status, result.answer) == (["A"], "failed", "")
+
+
+async def test_a_request_that_the_endpoint_rejects_is_one_step_s_failure(stage, cashier):
+    async def routine(steps):
+        asked = await asyncio.gather(*map(steps.ask, ("Nice.", "Rude.")), return_exceptions=True)
+        await steps.delegate("refund", "A")
+        return [isinstance(reply, StepError) for reply in asked]
+
+    def handler(request):
+        return error(400, "Content filtered.") if "Rude" in request.text else "Fine."
+
+    async with stage(handler, worker(routine=routine, delegates=["refund"]), cashier) as (
+        gavel,
+        seen,
+    ):
+        result = await gavel.run("Go", **solo())
+
+    assert (result.answer, len(seen.requests)) == ("[false, true]", 2)

@@ -2,10 +2,12 @@
 
 import asyncio
 import uuid
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from gavel import InputError, Specialist, StepError, ToolContext, tool
 from gavel.testing import Call, run_attempt
@@ -96,7 +98,7 @@ def test_a_failed_or_denied_call_raises():
     async def routine(steps):
         calls = (steps.call(look, item="lamp"), steps.call(look), steps.call(confirm))
         errors = await asyncio.gather(*calls, return_exceptions=True)
-        assert all(isinstance(error, StepError) for error in errors)
+        assert [error.denied for error in errors] == [False, False, True]
         return " / ".join(map(str, errors))
 
     answer = run(routine, approve=False).answer
@@ -261,6 +263,28 @@ async def _nested(steps):
     return await steps.call(inner)
 
 
+async def _namesakes(steps):
+    await steps.call(confirm)
+    return await steps.call(replace(confirm, function=print))
+
+
+async def _secret(steps):
+    return await steps.call(confirm, keys=[SecretStr("hunter2")])
+
+
+async def _bytes(steps):
+    @tool
+    def picture() -> bytes:
+        return b"\x89"
+
+    return await steps.call(picture)
+
+
+async def _in_a_group(steps):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_unknown_name(steps))
+
+
 async def _too_long(steps):
     return await steps.ask("word " * 300_000)
 
@@ -274,6 +298,10 @@ async def _too_long(steps):
         (_bad_output, "output must be a pydantic model class"),
         (_unrecordable, "the arguments must fit JSON"),
         (_nested, "A tool cannot take steps"),
+        (_namesakes, "Two different tools are named confirm"),
+        (_secret, "a secret would arrive as asterisks"),
+        (_bytes, "picture returns bytes"),
+        (_in_a_group, "There is no tool 'reed_file'"),
         (_too_long, "too long for the model's window"),
     ],
 )
@@ -314,3 +342,107 @@ def test_a_job_s_sources_come_back_with_its_answer():
     replies = [Call("staff"), "The shop has 72 staff [1]."]
     attempt = run(routine, *replies, delegates={"work": worker(staff, cites=True)})
     assert (attempt.failures, attempt.answer.splitlines()[-1]) == ([], "[1] staff({})")
+
+
+def test_a_timeout_comes_out_the_same_when_the_routine_runs_again(send, sent):
+    @tool(effect="read")
+    async def quote() -> int:
+        await asyncio.sleep(0.1)
+        return 5
+
+    async def routine(steps):
+        try:
+            await asyncio.wait_for(steps.call(quote), 0.03)
+            choice = "buy"
+        except TimeoutError:
+            choice = "cancel"
+        await steps.call(send, to=choice)
+        return await steps.call(confirm)
+
+    assert (run(routine, tools=[quote, send]).failures, sent) == ([], ["cancel"])
+
+
+def test_a_routine_that_strays_asks_before_any_other_effect(send, sent):
+    ways = iter([send, replace(send, name="post")])
+
+    async def routine(steps):
+        await steps.call(next(ways), to="a")
+        return await steps.call(confirm)
+
+    assert "steps have changed since it called send(" in run(routine).failures[0]
+    assert sent == ["a"]
+
+
+def test_calls_that_were_not_run_and_sleeps_keep_their_place_in_the_order(send):
+    orders = []
+
+    async def routine(steps):
+        orders.append(order := [])
+
+        async def branch(name, step):
+            with suppress(StepError):
+                await step
+            order.append(name)
+
+        sleeping, sending = steps.sleep(0.05), steps.call(send, to="a", seconds=0.02)
+        await asyncio.gather(*map(branch, "zsb", (sleeping, sending, steps.call(send))))
+        return await steps.call(confirm)
+
+    assert run(routine, tools=[send]).failures == []
+    assert orders[0] == orders[1]
+
+
+def test_edits_side_by_side_all_land():
+    async def routine(steps):
+        edits = (steps.call("edit_file", path="a.txt", old=x, new=x.upper()) for x in "abc")
+        return await asyncio.gather(*edits)
+
+    assert run(routine, files={"a.txt": "a b c"}).files == {"a.txt": b"A B C"}
+
+
+def test_a_neighbour_s_half_written_file_is_not_recorded():
+    @tool(effect="idempotent")
+    async def render(name: str, seconds: float, context: ToolContext) -> None:
+        (draft := context.folder / f"{name}.tmp").write_text(name)
+        await asyncio.sleep(seconds)
+        draft.rename(context.folder / name)
+
+    async def routine(steps):
+        async def branch(name, seconds):
+            await steps.call(render, name=name, seconds=seconds)
+            return steps.files
+
+        return await asyncio.gather(branch("quick", 0.02), branch("slow", 0.1))
+
+    assert ".tmp" not in run(routine, tools=[render]).answer
+
+
+def test_a_step_with_its_own_tools_cannot_delegate():
+    async def routine(steps):
+        return await steps.converse("Classify this mail.", tools=[])
+
+    attempt = run(
+        routine, Call("delegate", skill="pay", do="Pay."), "Spam.", delegates={"pay": "Paid"}
+    )
+    assert attempt.calls[0].result.startswith("There is no tool 'delegate'")
+
+
+def test_a_job_that_is_worded_anew_each_time_is_given_up():
+    async def routine(steps):
+        return await steps.delegate("echo", f"Say {uuid.uuid4()}")
+
+    assert "words its job differently" in run(routine, delegates={"echo": "Said."}).failures[0]
+
+
+def test_trying_a_failed_job_again_does_not_repeat_its_effect(send, sent):
+    async def job(steps):
+        await steps.call(send, to="a")
+        return await steps.ask("Confirm.")
+
+    async def routine(steps):
+        with suppress(StepError):
+            await steps.delegate("work", "Send.")
+        return await steps.delegate("work", "Send.")
+
+    delegates = {"work": worker(routine=job, checks=[{"contains": "yes"}])}
+    assert (run(routine, "no", "yes", delegates=delegates).answer, sent) == ("yes", ["a"])
