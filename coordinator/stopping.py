@@ -81,7 +81,7 @@ def _problems(goal: Goal, complete: bool) -> list[str]:
         if state.gate and state.gate.status == "failed":
             return [f"The deliverable failed its checks: {state.gate.reason}"]
         return []
-    failed = [task for task in work_tasks(state) if task.status == "failed"]
+    failed = [task for task in work_tasks(state) if task.status == "failed" and not task.caller]
     problems = [
         f"Task {task.id} failed on attempt {task.attempts_used}: {task.reason}"
         for task in failed[-_MAX_NAMED:]

@@ -352,6 +352,7 @@ async def test_a_failed_job_that_is_delegated_again_does_not_act_again(stage, re
 
     # A job's answer is its caller's, and no deliverable.
     assert (refunded, result.status, result.answer) == (["A"], "failed", "")
+    assert result.reason.startswith("Task a failed")
 
 
 async def test_a_request_that_the_endpoint_rejects_is_one_step_s_failure(stage, cashier):
