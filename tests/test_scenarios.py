@@ -49,7 +49,7 @@ def test_scenario_offers_follows_a_changed_price(copy):
     cedar.write_text(cedar.read_text().replace("13,800", "9,875"))
     after = run(folder)
 
-    assert [task["specialist"] for task in before["tasks"]] == ["researcher", "writer"]
+    assert [task["specialist"] for task in before["tasks"]] == ["researcher"]
     for result, winner, price in ((before, "Birchline", "10,950"), (after, "Cedar", "9,875")):
         assert all(part in result["answer"].partition("\n")[0] for part in (winner, price, "[1]"))
     assert "13,800" not in after["answer"]

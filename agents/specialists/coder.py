@@ -8,7 +8,7 @@ from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import code_blocks, named_files
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.small_model.coder_steps import TOOLS_NEEDED, take_small_steps
+from gavel.agents.specialists.small_model import coding
 from gavel.agents.tools.code import run_command, run_python, run_tests
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
 from gavel.protocols.errors import StepError
@@ -19,9 +19,9 @@ _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh
 async def _code(steps: Steps) -> str:
     work = steps.work
     # gavel.toml may have taken tools away, or made them ask first.
-    tools = {tool.name: tool for tool in work.agent.tools}
-    if work.guided and tools.keys() >= TOOLS_NEEDED:
-        return await take_small_steps(work, tools)
+    tools = {tool.name for tool in work.agent.tools}
+    if work.guided and tools >= coding.TOOLS_NEEDED:
+        return await coding.code(steps)
     answer = await steps.converse()
     if write_file.name in tools and (unsaved := _unsaved_file(work, answer)):
         with suppress(StepError):

@@ -32,7 +32,7 @@ async def _plan(steps: Steps) -> str:
         # As a task in the user's own plan, a plan is for a reader, and is not run.
         system, tools = instructions("planner_outline"), [read_file] if steps.files else []
         return await consult(steps, task_prompt(work), "planning", instructions=system, tools=tools)
-    if work.guided and skills and not brief.do:
+    if work.guided and skills:
         return await choose_skill(steps, skills)
     opening = paragraphs(
         f"Goal: {brief.goal}",

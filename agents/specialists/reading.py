@@ -40,17 +40,18 @@ def tool_of(work: Work, wanted: Tool) -> Tool | None:
     return next((tool for tool in work.agent.tools if tool.name == wanted.name), None)
 
 
-async def _result(steps: Steps, tool: Tool, **arguments: object) -> ToolResult:
+async def result_of(steps: Steps, tool: Tool, **arguments: object) -> ToolResult:
     """Nothing if the tool is absent. If it fails, the result says so in a warning."""
     try:
-        return await steps.call(tool, **arguments) if tool_of(steps.work, tool) else ToolResult()
+        value = await steps.call(tool, **arguments) if tool_of(steps.work, tool) else ""
     except StepError as error:
         steps.work.warnings.append(str(error))
-        return ToolResult()
+        value = ""
+    return value if isinstance(value, ToolResult) else ToolResult(text=value)
 
 
 async def passages(steps: Steps, tool: Tool, **arguments: object) -> list[Source]:
-    return list((await _result(steps, tool, **arguments)).sources)
+    return list((await result_of(steps, tool, **arguments)).sources)
 
 
 async def in_order(steps: Steps, count: int, **arguments: str) -> list[Source]:
@@ -164,7 +165,7 @@ async def remember(steps: Steps) -> Remembered:
     work = steps.work
     if not tool_of(work, recall) or not await _should_recall(work):
         return Remembered([])
-    result = await _result(steps, recall, query=question(work))
+    result = await result_of(steps, recall, query=question(work))
     lines = result.text.split("\n")
     if warning := " ".join(lines[len(result.sources) :]).strip():
         work.warnings.append(warning)

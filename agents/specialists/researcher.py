@@ -8,8 +8,7 @@ from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.small_model.researcher_steps import take_small_steps
-from gavel.agents.specialists.small_model.writer_steps import compose
+from gavel.agents.specialists.small_model import prose
 from gavel.agents.specialists.sweep import in_batches, left_out, take_notes
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, recall, search_documents
@@ -23,9 +22,7 @@ async def _research(steps: Steps) -> str:
     work = steps.work
     documents = await reading.survey(work)
     if work.guided:
-        answer = await take_small_steps(work, documents)
-        shaped = any(check.json_schema for check in work.brief.checks)
-        return await compose(work, [answer]) if shaped else answer
+        return await prose.research(steps, documents)
     remembered = await reading.remember(steps)
     sources = await reading.gather(steps, documents)
     unread = reading.extent(work)

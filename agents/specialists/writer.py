@@ -24,8 +24,7 @@ from gavel.agents.runtime.work import CONVERSATION, CutOffError, Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.coder_reading import named_files
 from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.small_model import writer_steps
-from gavel.agents.specialists.small_model.researcher_steps import take_small_steps
+from gavel.agents.specialists.small_model import prose
 from gavel.agents.specialists.sweep import (
     in_batches,
     in_parts,
@@ -67,14 +66,8 @@ async def _write(steps: Steps) -> str:
     if work.guided:
         edited = _edited(work)
         others = {path: passages for path, passages in documents.items() if path not in edited}
-        found = [await take_small_steps(work, others)] if others else []
-        found += [saved.text for path in edited if (saved := await load_text(work, path))]
-        # Whatever the research was shown of the needs' answers, the writing gets all of them.
-        work.parts.cut.pop(ANSWERS, None)
-        answer = await writer_steps.compose(
-            work, found + list(map(work.quote, work.needs.values()))
-        )
-        return await _saved(steps, answer, surely=True)
+        drafts = [saved.text for path in edited if (saved := await load_text(work, path))]
+        return await _saved(steps, await prose.write(steps, others, drafts), surely=True)
     room = room_left(work, framed(work, file_list(work)))
     if sources := await reading.gather(steps, documents):
         fits = len(in_batches(work, sources, max(room - _bytes(material), 1))) == 1

@@ -1,100 +1,82 @@
-"""What a small model does as the planner and as the critic."""
+"""As the planner and as the critic, a small model only picks from a list."""
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import bullets, paragraphs
 from gavel.agents.runtime.steps import Steps
-from gavel.agents.runtime.work import Work
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.coder_reading import CODE, DATA, named_files
-from gavel.agents.specialists.instructions import instructions
-from gavel.agents.specialists.reading import revises
-from gavel.agents.specialists.small_model.extraction import fill
+from gavel.agents.specialists.small_model.asking import fill
+from gavel.agents.specialists.small_model.tables import TABLES
+from gavel.protocols.errors import StepError
 from gavel.protocols.plan import Plan, Step, Verdict
 from gavel.protocols.product import Product
 
-_FROM_SOURCES = ("research", "write")
-_IN_EXAMPLES = ("research", "write", "code")
-_CODE_WORDS = re.compile(
-    r"\b(?:code|script|program|function|class|implement|tests?|bugs?|python|sql|regex|algorithm"
-    r"|compute|calculate|def)\b|```|\w\(",
-    re.IGNORECASE,
-)
-_SHOWN_FILES = 5
-_SMALL_WORK_BYTES = 2400
-_WORD_LIMIT = re.compile(
-    r"(?:\w+ ){0,2}(?:at most|under|no more than|max\w*\.?) (\d{1,6}) words\.?", re.IGNORECASE
-)
+_SKILL_OF = {"research": "research", "write": "write", "summarise": "write", "compare": "research"}
+_CHOOSE = """Choose the skill that the goal needs.
+Goal: Write a function that sorts names. {"skill": "code"}
+Goal: Draft a letter to a client. {"skill": "write"}
+Goal: What is the mean age in people.csv? {"skill": "code"}
+Goal: When does the contract end? {"skill": "research"}
+Goal: Give an overview of the report. {"skill": "summarise"}
+Goal: Look up the date of the audit. {"skill": "research"}
+Goal: Set the flats side by side, and pick one. {"skill": "compare"}"""
+_REVIEW = """You review an answer. Name its defect, or "none".
+Task: Name a river. Answer: I like soup. {"defect": "off topic"}
+Task: Which flat is cheapest? Answer: Flat B, at 700 [1]. {"defect": "none"}
+Task: Greet the guests. Must: In French. Answer: Hello. {"defect": "fails: In French"}
+Task: Describe tea. Must: Be brief. Answer: Tea is a hot drink. {"defect": "none"}"""
+_WORK_BYTES = 2400
 
 
-async def choose_skill(steps: Steps, skills: dict[str, str]) -> str:
-    """A small model garbles a goal that it rewords, so it only chooses who gets it verbatim."""
-    work = steps.work
-    brief, files = work.brief, list(work.workspace.files)
-    has_sources = bool(files) or brief.web
-    options = [name for name in skills if name != "code" or _hints_at_code(work)] or list(skills)
-    others = (f"{name}: {what}" for name, what in skills.items() if name not in _IN_EXAMPLES)
-    system = paragraphs(instructions("planner_guided"), bullets("Other skills", others))
-    listed = ", ".join(files[:_SHOWN_FILES])
-    listed += f" and {len(files) - _SHOWN_FILES} more" if len(files) > _SHOWN_FILES else ""
-    prompt = paragraphs(
-        f"Goal: {brief.goal}" + (f"\nFiles: {listed}" if files else ""),
-        bullets("Your last plan was refused", brief.feedback),
-    )
-    fields = {"skill": {"type": "string", "enum": options}}
-    reply = await fill(work, system, prompt, fields, "planning")
-    skill = reply.get("skill")
-    if not isinstance(skill, str) or skill not in skills:
-        return json.dumps(reply)
-    chain = [skill]
-    if has_sources and skill in _FROM_SOURCES and skills.keys() >= set(_FROM_SOURCES):
-        is_question = "?" in brief.goal and not any(check.file for check in brief.checks)
-        chain = ["research"] if is_question else ["write"] if revises(work) else list(_FROM_SOURCES)
-    tasks = (
-        Step(id=s, skill=s, do=brief.goal, needs=tuple(chain[:n])) for n, s in enumerate(chain)
-    )
+async def kind_of(steps: Steps, goal: str, kinds: Sequence[str] = (), others: str = "") -> str:
+    kinds, system = list(kinds or _SKILL_OF), paragraphs(_CHOOSE, others)
+    if len(kinds) == 1:
+        return kinds[0]
+    reply = await fill(steps, system, f"Goal: {goal}", "planning", skill={"enum": kinds})
+    return str(reply.get("skill"))
+
+
+async def choose_skill(steps: Steps, skills: Mapping[str, str]) -> str:
+    """It garbles a goal that it rewords, so whoever it chooses gets the goal word for word."""
+    brief, goal, files = steps.work.brief, steps.goal, [path.lower() for path in steps.files]
+    if brief.do:
+        raise StepError("A small model makes no second plan.")
+    new = set(named_files(brief.model_copy(update={"do": goal}))) - set(steps.files)
+    is_run = any(check.run for check in brief.checks)
+    is_code = "code" in skills and any(p.endswith(CODE) for p in (*new, *files * is_run))
+    has_code = any(path.endswith(CODE + DATA) and not path.endswith(".txt") for path in files)
+    kinds = [] if is_code else [kind for kind, skill in _SKILL_OF.items() if skill in skills]
+    kinds += ["code"] if "code" in skills and (is_code or has_code or not files) else []
+    others = {name: what for name, what in skills.items() if name not in (*_SKILL_OF, "code")}
+    listed = bullets("Other skills", (f"{name}: {what}" for name, what in others.items()))
+    kind = await kind_of(steps, goal, [*kinds, *others] or list(skills), listed)
+    chain = [kind if kind in skills else _SKILL_OF.get(kind, kind)]
+    if chain[0] in ("research", "write") and skills.keys() >= {"research", "write", "code"}:
+        if reading.revises(steps.work) or any(check.file for check in brief.checks):
+            chain = ["write"]
+        elif "?" in goal or chain == ["research"]:
+            # It cannot count or add up a table by reading it.
+            chain = ["code" if files and all(p.endswith(TABLES) for p in files) else "research"]
+        if chain == ["write"] and (kind == "compare" or brief.web):
+            chain = ["research", "write"]
+    tasks = (Step(id=s, skill=s, do=goal, needs=tuple(chain[:n])) for n, s in enumerate(chain))
     return Plan(tasks=tuple(tasks)).model_dump_json()
 
 
-def _hints_at_code(work: Work) -> bool:
-    """Offered the skill, a small model would compare contracts with a program."""
-    brief = work.brief
-    paths = (*work.workspace.files, *named_files(brief.model_copy(update={"do": brief.goal})))
-    return (
-        any(path.lower().endswith(CODE + DATA) and not path.endswith(".txt") for path in paths)
-        or any(check.run for check in brief.checks)
-        or bool(_CODE_WORDS.search(brief.goal))
-    )
-
-
 async def name_a_defect(steps: Steps, product: Product, files: Sequence[str]) -> str:
-    """Asked whether it approves, a small model answers at random. So it must pick the defect."""
+    """Asked whether it approves, it answers at random. So it must pick the defect."""
     work = steps.work
     terms = (*work.brief.criteria, *work.brief.constraints)
-    defects = {"off topic": "The work is not about its task. Do what the task asks."}
+    defects = {"none": "", "off topic": "The work is not about its task. Do what the task asks."}
     defects |= {f"fails: {term}": f"The work does not meet this: {term}" for term in terms}
-    texts = [product.answer, *files]
-    shown = work.parts.show("work", "the work", texts, _SMALL_WORK_BYTES, Weight.INPUT)
+    shown = work.parts.show("work", "the work", [product.answer, *files], _WORK_BYTES, Weight.INPUT)
     must = "".join(f" Must: {term}" for term in terms)
     prompt = f"Task: {reading.question(work)}{must} Answer: {shown}"
-    fields = {"defect": {"type": "string", "enum": ["none", *defects]}}
-    reply = await fill(work, instructions("critic_guided"), prompt, fields, "reviewing", 200)
-    named = defects.get(str(reply.get("defect")))
-    if not named and reply.get("defect") != "none":
+    reply = await fill(steps, _REVIEW, prompt, "reviewing", defect={"enum": list(defects)})
+    if (reason := defects.get(str(reply.get("defect")))) is None:
         # Unless this is a verdict in full, the coordinator finds that it is none.
         return json.dumps(reply, ensure_ascii=False)
-    reasons = (*_too_long(product.answer, terms), *([named] if named else []))
-    return Verdict(approved=not reasons, reasons=reasons, score=not reasons).model_dump_json()
-
-
-def _too_long(answer: str, terms: Sequence[str]) -> list[str]:
-    """No model counts well."""
-    count = len(re.sub(r"\[\d+\]", "", answer).split())
-    return [
-        f"The answer has {count} words, against this: {term}"
-        for term in terms
-        if (limit := _WORD_LIMIT.fullmatch(term)) and count > int(limit[1])
-    ]
+    return Verdict(approved=not reason, reasons=(reason,) * bool(reason)).model_dump_json()

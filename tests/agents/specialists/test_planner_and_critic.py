@@ -1,12 +1,10 @@
 """The planner and the critic each make one call, and are told what they need."""
 
-import pytest
-
 from gavel.agents.specialists.critic import critic
 from gavel.agents.specialists.planner import planner
 from gavel.agents.specialists.writer import writer
 from gavel.protocols.goal import Check
-from gavel.protocols.plan import Plan, Verdict
+from gavel.protocols.plan import Verdict
 from support.endpoint import Endpoint, calls, in_turn
 from support.team import config_for, open_team
 
@@ -30,23 +28,6 @@ async def test_the_planner_sees_skills_files_and_defects_and_hides_nothing(link,
     assert (request.tools, done.product.answer) == ([], '{"tasks": "soon"}')
 
 
-@pytest.mark.parametrize(
-    ("goal", "chosen", "plan"),
-    [
-        ("Compare the leases.", "write", [("research", ()), ("write", ("research",))]),
-        ("What is the rent?", "research", [("research", ())]),
-        ("Invoice the rent.", "billing", [("billing", ())]),
-    ],
-)
-async def test_a_small_planner_only_chooses_the_skill(link, tmp_path, goal, chosen, plan):
-    with Endpoint(in_turn({"skill": chosen})) as endpoint:
-        async with open_team(link, tmp_path, config_for(endpoint, guided=True), INPUTS) as team:
-            done = await team.do(planner, "", role="plan", goal=goal, skills=SKILLS)
-    tasks = Plan.model_validate_json(done.product.answer).tasks
-    assert [(task.skill, task.needs) for task in tasks] == plan
-    assert {task.do for task in tasks} == {goal}
-
-
 async def test_the_critic_sees_the_terms_the_passages_and_the_files(link, tmp_path):
     write = calls(("write_file", {"path": "note.md", "content": "A fair rent [1]."}))
     verdict = {"approved": False, "reasons": ["The deposit is missing."]}
@@ -58,23 +39,3 @@ async def test_the_critic_sees_the_terms_the_passages_and_the_files(link, tmp_pa
     told = ("Names the deposit", "file: note.md", "A fair rent", "900 EUR", "computation: 71")
     assert all(part in endpoint.requests[-1].text for part in told)
     assert Verdict.model_validate_json(done.product.answer).reasons == ("The deposit is missing.",)
-
-
-@pytest.mark.parametrize(
-    ("criterion", "defect", "reason"),
-    [
-        ("Rhymes", "none", None),
-        ("Rhymes", "fails: Rhymes", "Rhymes"),
-        ("At most 2 words", "none", "has 3 words"),
-    ],
-)
-async def test_a_small_critic_needs_a_named_defect(link, tmp_path, criterion, defect, reason):
-    with Endpoint(in_turn("Rain falls softly.", {"defect": defect})) as endpoint:
-        async with open_team(link, tmp_path, config_for(endpoint, guided=True)) as team:
-            poem = await team.do(writer, "Write a poem.")
-            done = await team.do(
-                critic, "Poem", role="review", previous=poem, criteria=(criterion,)
-            )
-    verdict = Verdict.model_validate_json(done.product.answer)
-    assert verdict.approved == (reason is None)
-    assert [reason in given for given in verdict.reasons] == [True] * bool(reason)

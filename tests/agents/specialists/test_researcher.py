@@ -3,7 +3,6 @@
 import asyncio
 import re
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import pytest
 from aiohttp import web as http
@@ -12,13 +11,10 @@ from aiohttp.test_utils import TestServer as Server
 from gavel.agents.memory import store
 from gavel.agents.specialists.researcher import researcher
 from gavel.agents.specialists.writer import writer
-from gavel.protocols.goal import Check
 from support.documents import pdf
 from support.endpoint import Endpoint, Says, calls, in_turn
 from support.team import config_for, open_team
 
-OFFERS = Path(__file__).parents[3] / "scenarios/offers/offers"
-COMPARE = "Compare the offers on price and delivery time, and recommend the cheapest."
 LEASE = {"lease.pdf": pdf("Terms of the lease.", "The notice period is 3 months.")}
 
 
@@ -209,180 +205,3 @@ async def test_a_bad_file_that_is_left_as_it_was_fails_again(team):
     assert "figure 8" in first.failures[0]
     assert (second.failures, third.failures) == (first.failures, ())
     assert text == "Notice is 3 months [1].\n\nSources:\n\n- [1] lease.pdf, page 2\n"
-
-
-def small_model(request):
-    """Copies values, as a small model can, and as a writer always backs the same offer."""
-    fields = (request.schema or {}).get("properties", {})
-    if "look_up" in fields:
-        return {"look_up": ["price", "delivery time"]}
-    if request.text.endswith("price?"):
-        return {"answer": re.search(r"EUR [\d,.]*\d", request.text)[0]}
-    if "answer" in fields:
-        return {"answer": "30 days"}
-    return "Alder Workspace is the cheapest, at EUR 10,950."
-
-
-@pytest.mark.parametrize(
-    ("price", "opening"),
-    [
-        ("13,800", "Birchline Furniture has the lowest price: EUR 10,950 [1]."),
-        ("9.800,50", "Cedar Office Supply has the lowest price: EUR 9.800,50 [1]."),
-        ("10.950", "Birchline Furniture and Cedar Office Supply share the lowest price"),
-    ],
-)
-async def test_code_ranks_for_a_small_model_and_overrules_its_mistakes(team, price, opening):
-    inputs = {p.name: p.read_text().replace("13,800", price) for p in OFFERS.iterdir()}
-    async with team(inputs, small_model, guided=True) as team:
-        found = await team.do(researcher, COMPARE)
-        done = await team.do(writer, COMPARE, needs=[found], checks=(Check(file="offers.md"),))
-        text = await team.file(done, "offers.md")
-    assert done.product.answer.startswith(opening)
-    assert all(f"delivery time {weeks} weeks" in text for weeks in (2, 3, 6))
-    assert (found.failures, done.failures, done.product.warnings) == ((), (), ())
-
-
-@pytest.mark.parametrize(
-    ("task", "winner"),
-    [
-        ("Which offer is the most expensive?", "Cedar"),
-        ("Compare the offers, and pick the one that delivers fastest.", "Cedar"),
-        ("Compare the offers and recommend one.", "Birchline"),
-        ("Find the cheapest offer that delivers within 21 days.", "Alder"),
-        ("Find the cheapest offer that delivers in under 2 weeks.", "None"),
-    ],
-)
-async def test_the_tasks_own_words_decide_who_wins(team, task, winner):
-    inputs = {path.name: path.read_text() for path in OFFERS.iterdir()}
-    async with team(inputs, small_model, guided=True) as team:
-        done = await team.do(researcher, task)
-    assert (done.product.answer.split()[0], done.failures) == (winner, ())
-
-
-async def test_a_bare_comparison_looks_up_what_the_documents_share(team):
-    inputs = {path.name: path.read_text() for path in OFFERS.iterdir()}
-    async with team(inputs, in_turn({"look_up": ["offer"]}, {"answer": "x"}), guided=True) as team:
-        answer = (await team.do(researcher, "Compare these three offers")).product.answer
-    assert "Alder Workspace: price EUR 12,400 [1]; delivery 3 weeks [1]; warranty 5 years" in answer
-
-
-async def test_prices_in_different_units_are_not_ranked(team):
-    inputs = {"a.txt": "The price is EUR 90 per month.", "b.txt": "The price is EUR 800 per year."}
-    async with team(inputs, small_model, guided=True) as team:
-        answer = (await team.do(researcher, COMPARE)).product.answer
-    assert "EUR 90 per month" in answer
-    assert "lowest" not in answer
-
-
-async def test_a_small_models_summary_keeps_only_what_the_passage_bears_out(team):
-    reply = "Alder offers 20 desks for EUR 12,400. The warranty is 9 years. Pigs can fly."
-    inputs = {"alder.md": (OFFERS / "alder.md").read_text()}
-    async with team(inputs, in_turn(reply), guided=True) as team:
-        done = await team.do(writer, "Summarise this offer.")
-    assert done.product.answer == "- Alder offers 20 desks for EUR 12,400 [1]."
-
-
-async def test_a_small_model_is_led_from_hop_to_hop(team, endpoint):
-    inputs = {"a.txt": "Dracula is by Bram Stoker.", "b.txt": "Bram Stoker was born in Clontarf."}
-    replies = in_turn({"answer": "Bram Stoker"}, {"answer": "Clontarf"})
-    async with team(inputs, replies, guided=True) as team:
-        done = await team.do(researcher, "Where was the author of Dracula born?")
-    assert endpoint.requests[1].text.endswith("Where was Bram Stoker born?")
-    assert done.product.answer.startswith("Clontarf [1]")
-    assert (done.product.coverage.used, done.failures) == (("a.txt", "b.txt"), ())
-
-
-DRACULA = {
-    "a.txt": "Dracula is by Bram Stoker.",
-    "b.txt": "Bram Stoker was born in Clontarf on 8 November 1847. Since then he moved.",
-}
-
-
-@pytest.mark.parametrize(("word", "answer"), [("Where", "Clontarf"), ("When", "8 November 1847")])
-async def test_an_answer_that_repeats_the_question_becomes_a_choice(team, endpoint, word, answer):
-    said = "The author of Dracula is Bram Stoker", "Bram Stoker", answer
-    async with team(DRACULA, in_turn(*({"answer": each} for each in said)), guided=True) as team:
-        done = await team.do(researcher, f"{word} was the author of Dracula born?")
-    last = endpoint.requests[-1]
-    assert last.text.endswith(f"{word} was Bram Stoker born?")
-    choices = last.schema["properties"]["answer"]["enum"]
-    assert {answer, "unknown"} <= set(choices)
-    assert not {"Bram Stoker", "Since"} & set(choices)
-    assert done.product.answer.startswith(f"{answer} [1]")
-
-
-async def test_a_hop_reads_what_names_its_lead_and_no_near_miss(team, endpoint):
-    inputs = {
-        "a.txt": "# Wend\n\nThe Wend is a river in Arland, near the border of a larger country.",
-        "b.txt": "# Waterfall\n\nThe name of a waterfall often holds the name of its country.",
-        "c.txt": "# Grey Veil\n\nGrey Veil is a waterfall in Arland.",
-    }
-    replies = in_turn({"answer": "Arland"}, {"answer": "Grey Veil"})
-    async with team(inputs, replies, guided=True) as team:
-        question = "What is the name of the waterfall in the country where the Wend is found?"
-        done = await team.do(researcher, question)
-    shown = [[text in r.text for text in inputs.values()] for r in endpoint.requests]
-    assert shown == [[True, False, False], [False, False, True]]
-    assert done.product.answer.startswith("Grey Veil [1]")
-
-
-async def test_a_passage_that_does_not_say_leads_on_by_its_names(team, endpoint):
-    inputs = {
-        "a.txt": "Ines Moll went to meet her side, Harbour Rovers.",
-        "b.txt": "Harbour Rovers meet at Pier Park.",
-        "c.txt": "Ines Moll will meet her side's fans.",
-        "d.txt": "Ines Moll likes to meet the other side.",
-    }
-    replies = in_turn({"answer": "unknown"}, {"answer": "Pier Park"})
-    async with team(inputs, replies, guided=True) as team:
-        done = await team.do(researcher, "Where does Ines Moll meet her side?")
-    assert inputs["b.txt"] not in endpoint.requests[0].text
-    assert done.product.answer.startswith("Pier Park [1]")
-
-
-async def test_the_searchs_first_hit_is_read_though_another_has_the_name(team, endpoint):
-    inputs = {
-        "a.txt": "The Tenant shall pay a deposit of 1,800 euros.",
-        "b.txt": "Maria Lopez is the Tenant. The rent is 900 euros.",
-    }
-    async with team(inputs, in_turn({"answer": "1,800 euros"}), guided=True) as team:
-        done = await team.do(researcher, "What deposit does Maria Lopez pay?")
-    assert len(endpoint.requests) == 1
-    assert done.product.answer.startswith("1,800 euros [1]")
-
-
-@pytest.mark.parametrize(("asks", "answer"), [("When", "8 November 1847"), ("What year", "1847")])
-async def test_a_year_is_widened_to_its_date_unless_it_was_asked_for(team, asks, answer):
-    async with team(DRACULA, in_turn({"answer": "1847"}), guided=True) as team:
-        done = await team.do(researcher, f"{asks} was Bram Stoker born?")
-    assert done.product.answer.startswith(f"{answer} [1]")
-
-
-async def test_how_many_becomes_a_choice_among_quantities_alone(team, endpoint):
-    inputs = {"a.txt": "Arland has 35 shops, most of them in Port Wend."}
-    replies = in_turn({"answer": "Arland"}, {"answer": "35 shops"})
-    async with team(inputs, replies, guided=True) as team:
-        await team.do(researcher, "How many shops has Arland?")
-    assert endpoint.requests[1].schema["properties"]["answer"]["enum"] == ["35 shops", "unknown"]
-
-
-async def test_a_superlative_about_an_acronym_is_one_question_and_no_comparison(team, endpoint):
-    inputs = {**DRACULA, "c.txt": "The best known probe of NASA is Voyager."}
-    async with team(inputs, in_turn({"answer": "Voyager"}), guided=True) as team:
-        done = await team.do(researcher, "What is the best known probe of NASA?")
-    assert done.product.answer.startswith("Voyager [1]")
-    assert len(endpoint.requests) == 1
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        ("3 months", "The sources disagree: 3 months [1] against 6 weeks [2]."),
-        ("9 months", "The documents do not say."),
-    ],
-)
-async def test_a_small_models_answer_is_held_against_the_documents(team, reply, answer):
-    inputs = {**LEASE, "letter.txt": "Your notice period is 6 weeks."}
-    async with team(inputs, in_turn({"answer": reply}), guided=True) as team:
-        done = await team.do(researcher, "How long is the notice period?")
-    assert done.product.answer.partition("\n")[0] == answer

@@ -1,0 +1,80 @@
+"""A small model cannot cite, so code finds the sentences that bear out what it says."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gavel.agents.checks import claims
+from gavel.agents.checks.figures import Values, figures
+from gavel.agents.runtime.work import Work
+from gavel.protocols.product import Source
+
+_STEM_CHARS, _MAX_QUOTES = 5, 3
+_UNQUOTED = str.maketrans('[]"“”', "()'''")
+
+
+class Quote(NamedTuple):
+    text: str
+    source: Source
+    values: Values
+    words: set[str]
+
+    def line(self, work: Work) -> str:
+        # A source's own footnote marks would pass for citations.
+        return f'- "{self.text.translate(_UNQUOTED)}" [{work.number(self.source)}]'
+
+
+def stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[:_STEM_CHARS] for word in claims.words(text) if word.isalpha()}
+
+
+def _weight(words: set[str]) -> int:
+    """In any language, short words say the least."""
+    return sum(len(word) ** 2 for word in words)
+
+
+@lru_cache(maxsize=1024)
+def _quotes(source: Source) -> list[Quote]:
+    return [Quote(s, source, Values.of(s), stems(s)) for s in claims.sentences(source.text)]
+
+
+def support(said: str, sources: Sequence[Source], asked: str = "") -> list[Quote]:
+    """Sentences that hold all its figures and most of its words, apart from those of `asked`."""
+    topic, given = stems(asked), Values.of(asked)
+    stated = [figure for figure in figures(said) if figure not in given]
+    wanted = stems(said) - topic
+    if not wanted and not stated:
+        wanted, stated = stems(said), figures(said)
+    quotes = [quote for source in sources for quote in _quotes(source)]
+    found: list[Quote] = []
+    enough = 0 if stated else _weight(wanted) / 2
+
+    def merit(quote: Quote) -> tuple[int, int, int]:
+        held = sum(figure in quote.values for figure in stated)
+        return held, _weight(quote.words & wanted), _weight(quote.words & topic)
+
+    while quotes and len(found) < _MAX_QUOTES + len(stated):
+        found.append(best := max(quotes, key=merit))
+        stated = [figure for figure in stated if figure not in best.values]
+        enough, wanted = enough - _weight(wanted & best.words), wanted - best.words
+        if not stated and enough <= 0:
+            return found if claims.words(said) else []
+    return []
+
+
+def marked(work: Work, sentence: str, quotes: Sequence[Quote]) -> str:
+    body = sentence.rstrip(".!\n ")
+    marks = "".join(dict.fromkeys(f"[{work.number(quote.source)}]" for quote in quotes))
+    return f"{body} {marks}{sentence[len(body) :]}" if quotes else sentence
+
+
+def with_citations(work: Work, text: str, sources: Sequence[Source]) -> str:
+    """Only a sentence that one of the sources' sentences bears out gets a citation."""
+    for start, end in reversed(list(claims.spans(claims.prose_of(text)))):
+        sentence = re.sub(r" ?\[\d+\]", "", text[start:end])
+        said = " ".join(claims.sentences(sentence))
+        quotes = [] if sentence.lstrip().startswith(("#", "|")) else support(said, sources)
+        is_borne_out = len(quotes) == 1 or bool(figures(said))
+        text = text[:start] + marked(work, sentence, quotes * is_borne_out) + text[end:]
+    return text

@@ -1,0 +1,121 @@
+"""Code runs each draft of a file. The first stands, unless a later one passes what it failed."""
+
+from pathlib import PurePosixPath
+
+from gavel.agents.checks.goal_checks import run_checks
+from gavel.agents.checks.run_check import ANSWER_FILE
+from gavel.agents.checks.users_tests import is_test
+from gavel.agents.runtime.parts import Weight
+from gavel.agents.runtime.prompt import paragraphs, word_limit
+from gavel.agents.runtime.steps import Steps
+from gavel.agents.runtime.work import Work
+from gavel.agents.specialists.coder_reading import CODE, DATA, code_blocks, code_in, named_files
+from gavel.agents.specialists.small_model.asking import ask, earlier_answers, fill, run, task_of
+from gavel.agents.specialists.small_model.python_text import examples_in, splice
+from gavel.agents.specialists.small_model.tables import TABLES, compute
+from gavel.agents.tools.code import QUEUE_SECONDS, run_python
+from gavel.agents.tools.files import load_text, write_file
+from gavel.agents.tools.tool import tool
+from gavel.protocols.goal import Check
+from gavel.protocols.product import Product
+from gavel.protocols.steps import ToolResult
+
+TOOLS_NEEDED = {write_file.name, run_python.name}
+_MAX_CHOICES, _MAX_DATA_FILES, _START_CHARS = 30, 4, 300
+_PROGRAMMER = "You are a careful programmer. Reply with one code block and nothing else."
+# Shown a draft that failed, a small model copies it. So each starts anew, asked in another way.
+_WAYS = (
+    "",
+    "An earlier draft failed:\n{}\nWrite only the code, with no docstring.",
+    "Write it with plain loops, with no docstring.",
+    "Write it as briefly as you can, with built-in functions and no docstring.",
+)
+_TRY = """import math, runpy, signal
+signal.alarm(20)
+names = {{"math": math}} | runpy.run_path({!r}, run_name={!r})
+for example in {!r}:
+    assert eval(example, names), f"This must hold, and does not: {{example}}"
+"""
+
+
+@tool(effect="read", timeout_seconds=QUEUE_SECONDS)
+async def run_check(work: Work, command: str) -> ToolResult:
+    """One of the task's `run` checks, just as it will be run on the product."""
+    product, checks = Product(answer="", versions=await work.versions_now()), [Check(run=command)]
+    found = await run_checks(checks, product, work.workspace, lambda: work.agent.resources.sandbox)
+    return ToolResult(text="".join(found), failed=bool(found))
+
+
+async def code(steps: Steps) -> str:
+    work, by_name = steps.work, {PurePosixPath(path).name: path for path in steps.files}
+    named = [p if p in steps.files else by_name.get(p, p) for p in named_files(work.brief)]
+    present = [path for path in steps.files if path.endswith(CODE)]
+    tests = [path for path in present if is_test(path) and path in work.workspace.inputs]
+    targets = sorted((p for p in named if p.endswith(CODE) and p not in tests), key=is_test)
+    data = [path for path in steps.files if path.lower().endswith(DATA)]
+    data = ([path for path in data if path in named] or data)[:_MAX_DATA_FILES]
+    tables = [path for path in data if path.lower().endswith(TABLES)]
+    if tables and not (targets or present) and set(named) <= set(steps.files):
+        return await compute(steps, tables)
+    sources = [path for path in present if not is_test(path)][:_MAX_CHOICES]
+    if not targets and len(sources) > 1:
+        prompt = paragraphs(task_of(work), "Which file must change?")
+        chosen = (await fill(steps, "", prompt, "planning", file={"enum": sources})).get("file")
+        targets = [path for path in sources if path == chosen]
+    tested = [p for t in tests if not is_test(p := PurePosixPath(t).name.removeprefix("test_"))]
+    targets = targets or [*sources, *tested, "solution.py"][:1]
+    starts = [(path, await load_text(work, path)) for path in data]
+    begun = (f"{path} begins:\n{saved.text[:_START_CHARS]}" for path, saved in starts if saved)
+    known = paragraphs(earlier_answers(work), *begun)
+    return paragraphs(*[await _write(steps, path, targets, tests, known) for path in targets])
+
+
+async def _write(steps: Steps, path: str, targets: list[str], tests: list[str], known: str) -> str:
+    work, earlier = steps.work, targets[: targets.index(path)]
+    is_given = path in work.workspace.inputs or any(path in n.files for n in work.needs.values())
+    related = [p for p in (*earlier, *[path] * is_given, *tests) if p in steps.files]
+    texts = {p: saved.text for p in related if (saved := await load_text(work, p))}
+    files = [f"{name}:\n{_fenced(name, text)}" for name, text in texts.items()]
+    shown = work.parts.show(path, f"the code for {path}", files, work.room // 2, Weight.INPUT)
+    old = texts.get(path) or next((b for _, b in code_blocks(steps.task) if "def " in b), "")
+    modules = [p for p in targets if p.endswith(".py") and not is_test(p)]
+    examples = examples_in(steps.task, old) if modules == [path] else []
+    commands = [c.run for c in work.brief.checks if c.run and ANSWER_FILE not in c.run]
+    if not commands and any(p.endswith(".py") and is_test(p) for p in (*tests, *targets)):
+        commands = ["python -m pytest -q"]
+    if later := targets[len(earlier) + 1 :]:
+        commands = [c for c in commands if "pytest" not in c and all(map(is_test, later))]
+    only = f"Write only the file {path}." * (len(targets) > 1)
+    if is_test(path) and earlier:
+        only += f" Import from {PurePosixPath(earlier[0]).stem}, and write three short tests."
+    failed: dict[str, str] = {}
+    for way in _WAYS:
+        again = way.format(next(iter(failed.values()), ""))
+        prompt = paragraphs(known, shown, task_of(work), only, again)
+        draft = code_in(await ask(steps, _PROGRAMMER, prompt, f"writing {path}"))
+        draft = splice(old, draft) if path in modules else draft
+        await steps.call(write_file, path=path, content=draft)
+        ran = ToolResult()
+        if path in modules:
+            # A script that is to make a file must run. Any other is only imported.
+            is_due = {c.file for c in work.brief.checks} - {None, *steps.files, *targets}
+            script = _TRY.format(path, "__main__" if is_due else "draft", examples)
+            ran = await run(steps, run_python, code=script)
+        printed = ran.text and f"It prints:\n{_fenced('', ran.text)}"
+        for command in commands:
+            ran = ran if ran.failed else await run(steps, run_check, command=command)
+        if not ran.failed:
+            passed = " and ".join(["the examples"] * bool(examples) + [f"`{c}`" for c in commands])
+            work.warnings += [] if passed or later else [f"Nothing has tested {path}."]
+            said = f"Wrote {path}." + (passed and f" It passes {passed}.")
+            return paragraphs(said, printed, "" if word_limit(work) else _fenced(path, draft))
+        failed.setdefault(draft, ran.text)
+    draft, problem = next(iter(failed.items()))
+    await steps.call(write_file, path=path, content=draft)
+    work.failures.append(f"No draft of {path} passes. The first is kept: {problem}")
+    return f"Wrote {path}, which fails."
+
+
+def _fenced(path: str, text: str) -> str:
+    fence = "````" if "```" in text else "```"
+    return f"{fence}{'python' * path.endswith('.py')}\n{text.rstrip()}\n{fence}"
