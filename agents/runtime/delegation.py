@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from gavel.agents.runtime.recorder import Stop
 from gavel.agents.runtime.work import Work
-from gavel.agents.tools.tool import Tool, explain, tool
+from gavel.agents.tools.parameters import explain
+from gavel.agents.tools.tool import Tool, tool
 from gavel.protocols import files, limits
 from gavel.protocols.award import Delegating, JobEnd, result_key
 from gavel.protocols.board import Write

@@ -15,8 +15,9 @@ from gavel.agents.runtime.prompt import TaskPrompt, bullets, paragraphs, task_pr
 from gavel.agents.runtime.work import CONVERSATION, CutOffError, Work, transcript
 from gavel.agents.tools import teamwork
 from gavel.agents.tools.files import read_file
+from gavel.agents.tools.parameters import explain, json_schema
 from gavel.agents.tools.running import run_tool
-from gavel.agents.tools.tool import Tool, explain, json_schema
+from gavel.agents.tools.tool import Tool
 from gavel.protocols.award import Split
 from gavel.protocols.chat import ANSWER, Message, Reply, ToolCall, ToolSchema
 from gavel.protocols.errors import StepError

@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gavel.agents.checks.matcher import pattern_defect
-from gavel.agents.tools.tool import Tool, ToolContext, explain
+from gavel.agents.tools.parameters import explain
+from gavel.agents.tools.tool import Tool, ToolContext
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Check
 

@@ -89,14 +89,7 @@ class Steps:
         work, schema = self.work, json_schema(output) if output else schema
         asked = prompt = with_feedback(work, prompt) if instructions is None else prompt
         for _ in range(MAX_MISTAKES):
-            reply = await work.ask(
-                asked,
-                system=instructions,
-                schema=schema,
-                max_output_tokens=max_output_tokens,
-                doing=doing,
-                whole=True,
-            )
+            reply = await work.ask(asked, instructions, schema, max_output_tokens, doing)
             text = reply.message.content
             if reply.cut_off:
                 raise CutOffError("The model's reply was cut off at max_output_tokens.", text)

@@ -194,32 +194,25 @@ class Work(Given):
     async def ask(
         self,
         prompt: str,
-        *,
-        system: str | None = None,
-        schema: dict[str, Any] | None = None,
-        max_output_tokens: int | None = None,
-        doing: str = "thinking",
-        whole: bool = False,
+        system: str | None,
+        schema: dict[str, Any] | None,
+        max_output_tokens: int | None,
+        doing: str,
     ) -> Reply:
-        """One model call with no tools. `system` defaults to the specialist's instructions.
-
-        A prompt that is too long for the window is cut, or with `whole` raises `TooLongError`.
-        """
+        """One model call with no tools. `system` defaults to the specialist's instructions."""
         system = self.agent.specialist.instructions if system is None else system
         step = self.step("ask", system, prompt, schema)
         opening = [Message(role="system", content=system)] if system else []
         is_over = size([*opening, Message(role="user", content=prompt)]) > self.room
-        if self.recorder.was_too_long(step) or (whole and is_over):
+        if self.recorder.was_too_long(step) or is_over:
             raise TooLongError
 
         def put(room: int) -> tuple[list[Message], tuple[()]]:
             free = room - size([*opening, Message(role="user", content=prompt)])
             messages = [*opening, Message(role="user", content=prompt + self.sibling_notes(free))]
             if size(messages) > room:
-                if whole:
-                    self.recorder.note_too_long(step)
-                    raise TooLongError
-                self.note_overflow(messages, room)
+                self.recorder.note_too_long(step)
+                raise TooLongError
             return messages, ()
 
         return await self.complete(step, put, schema, max_output_tokens, doing)

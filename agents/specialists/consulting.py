@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from gavel.agents.runtime.prompt import TaskPrompt
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import CutOffError, TooLongError
-from gavel.agents.tools.tool import Tool, json_schema
+from gavel.agents.tools.parameters import json_schema
+from gavel.agents.tools.tool import Tool
 
 
 async def consult(

@@ -28,11 +28,6 @@ _SHARE = (
 )
 
 
-async def use_tool(work: Work, tool: Tool, /, **arguments: Any) -> ToolResult:
-    text = json.dumps(arguments)
-    return await run_tool(work, tool, work.step("call", tool.name, text), text)
-
-
 async def run_tool(
     work: Work, tool: Tool, step: str, arguments: str, *, by_code: bool = False
 ) -> ToolResult:

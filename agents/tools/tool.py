@@ -15,9 +15,7 @@ from typing import Any, Literal, get_args, overload
 from pydantic import PydanticUserError
 
 from gavel.agents.runtime.recorder import Stop
-from gavel.agents.tools.parameters import explain as explain
-from gavel.agents.tools.parameters import json_schema as json_schema
-from gavel.agents.tools.parameters import keywords, model_of, type_of
+from gavel.agents.tools.parameters import json_schema, keywords, model_of, type_of
 from gavel.protocols.chat import ToolSchema
 from gavel.protocols.errors import InputError
 

@@ -1,5 +1,7 @@
 """The coder and its tools, on a fake endpoint and the real sandbox."""
 
+import json
+
 import pytest
 
 from gavel import Steps
@@ -7,7 +9,7 @@ from gavel.agents.runtime.recorder import Stop
 from gavel.agents.specialists.coder import coder
 from gavel.agents.tools.code import run_command, run_python
 from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
-from gavel.agents.tools.running import use_tool
+from gavel.agents.tools.running import run_tool
 from gavel.protocols.config import Config
 from support.bench import Bench
 from support.documents import pdf
@@ -26,6 +28,10 @@ def block(code):
 
 def routine(work):
     return work.scheduler.run(coder.routine(Steps(work)))
+
+
+def use_tool(work, tool, **arguments):
+    return run_tool(work, tool, work.step("call"), json.dumps(arguments))
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from gavel.agents.runtime.prompt import paragraphs
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.sweep import in_batches, in_parts
-from gavel.agents.tools.tool import json_schema, tool
+from gavel.agents.tools.parameters import json_schema
+from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import StepError
 from gavel.protocols.plan import Plan, Verdict
 from gavel.protocols.product import Source
