@@ -206,7 +206,7 @@ class GoalState:
         for step, spec in event.jobs.items():
             job = Task(spec.id, "work", spec.skill, spec.do, spec, rank=task.rank)
             key = attempt.key_for(job)
-            job.effects = list(task.effects) if event.has_strayed else attempt.effects_for(key)
+            job.effects = list(task.effects) if event.has_strayed else attempt.effects_for_job()
             job.caller = Caller(attempt, event.base, key, len(job.effects))
             job.depth = task.depth + 1
             self.tasks[job.id] = self.ready[job.id] = attempt.jobs[step] = job

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import count
 from typing import Literal, NamedTuple
 
 from gavel.protocols.award import Delivered, Role
@@ -66,24 +67,26 @@ class Attempt:
 
     def key_for(self, job: "Task") -> str:
         """Equal jobs are counted, but one that failed is tried again under its key."""
-        live = (other for other in self.jobs.values() if other.status != "failed")
-        twins = sum((other.skill, other.do) == (job.skill, job.do) for other in live)
         own = self.task.caller.key if self.task.caller else self.task.id
-        return sha256(ascii((own, job.skill, job.do, twins)).encode()).hexdigest()[:16]
+        names = (ascii((own, job.skill, job.do, number)).encode() for number in count())
+        keys = (sha256(name).hexdigest()[:16] for name in names)
+        return next(key for key in keys if key not in self._live_keys)
 
-    def effects_for(self, key: str) -> list[str]:
+    @property
+    def _live_keys(self) -> set[str]:
+        return {j.caller.key for j in self.jobs.values() if j.caller and j.status != "failed"}
+
+    def effects_for_job(self) -> list[str]:
         """The awards whose `once` calls a new job might repeat.
 
         Those of a job that this attempt has delegated too are other work, unless that job failed.
         """
-        met = {
-            job.caller.key for job in self.jobs.values() if job.caller and job.status != "failed"
-        }
+        met = self._live_keys
         found = dict.fromkeys(self.earlier)
         for job in (job for attempt in self.task.attempts for job in attempt.jobs.values()):
             assert job.caller
             for award in job.effects[job.caller.inherited :]:
-                if job.caller.key in met - {key}:
+                if job.caller.key in met:
                     found.pop(award, None)
                 else:
                     found[award] = None

@@ -81,7 +81,9 @@ class Use:
 
         self.scheduler.go_on()
         try:
-            return await self.recorder.tool_call(self.step, call, run_unless_overtaken, once=once)
+            return await self.recorder.tool_call(
+                self.step, call, run_unless_overtaken, once=once, has_files=bool(self.tool.given)
+            )
         except OutcomeUnknownError as error:
             raise Stop(Asking(question=self._again(call, str(error)))) from None
 
@@ -143,12 +145,14 @@ class Use:
         recorder = self.recorder
         settled = recorder.met if self.by_code else ()
         for call, ended in reversed(self._calls.items()):
-            if call in settled:
-                continue
             # One that is being made beside this one is settled there.
             if (ended is None and not recorder.making[call].locked()) or self._is_forbidden(call):
-                return f"The call {_short(call)} may already have taken effect."
-            if call in recorder.done_earlier:
+                doubt = f"The call {_short(call)} may already have taken effect."
+                # After one yes to that, the rest of a routine's batch goes on.
+                heeded = (self.brief.answers.get(q.key) for q in self._asked if doubt in q.text)
+                if not (call in settled and any(heeded)):
+                    return doubt
+            elif call in recorder.done_earlier and call not in settled:
                 return f"An earlier attempt already called {_short(call)}."
         if change := self._strayed_from():
             return f"The task's steps have changed since it {change}."

@@ -273,7 +273,13 @@ class Recorder:
         return None
 
     async def tool_call(
-        self, step: str, call: Call, run: Callable[[], Awaitable[ToolResult]], *, once: bool
+        self,
+        step: str,
+        call: Call,
+        run: Callable[[], Awaitable[ToolResult]],
+        *,
+        once: bool,
+        has_files: bool,
     ) -> ToolResult:
         """Raises `OutcomeUnknownError` for a `once` call whose end cannot be recorded."""
         name, arguments = call
@@ -284,7 +290,7 @@ class Recorder:
             await self._journal.sync()
         result = await run()
         try:
-            changes = await self._folder.collect()
+            changes = await self._folder.collect() if has_files else {}
         except (GavelError, OSError) as error:
             if once:
                 raise OutcomeUnknownError(f"it ran, but its files were not kept: {error}") from None

@@ -42,7 +42,7 @@ class Workspace:
         """Those in the folder as of the last `collect`. They are no part of its files."""
         self._stamps: dict[str, _Stamp] = {}
         self._lock, self._lending = asyncio.Lock(), asyncio.Lock()
-        self._borrowers: set[asyncio.Event] = set()
+        self._borrowers: dict[asyncio.Event, object] = {}
 
     def fresh(self) -> "Workspace":
         """Another workspace, of the inputs alone."""
@@ -89,11 +89,11 @@ class Workspace:
     async def lent(self) -> AsyncIterator[None]:
         """Around a tool that may write in the folder."""
         async with self._lending:
-            self._borrowers.add(returned := asyncio.Event())
+            self._borrowers[returned := asyncio.Event()] = asyncio.current_task()
         try:
             yield
         finally:
-            self._borrowers.remove(returned)
+            del self._borrowers[returned]
             returned.set()
 
     async def collect(self) -> Changes:
@@ -102,14 +102,15 @@ class Workspace:
         if self._folder is None:
             return written
         async with self._lending:
-            if self._borrowers:
+            own = asyncio.current_task()
+            if others := [event for event, task in self._borrowers.items() if task is not own]:
                 with suppress(InputError):
                     async with self._lock:
                         _, changes = await asyncio.to_thread(self._compare, self._folder)
                     if not changes:
                         return written
-            while self._borrowers:
-                await next(iter(self._borrowers)).wait()
+            for returned in others:
+                await returned.wait()
             return written | await self._take_in(self._folder)
 
     async def _take_in(self, folder: Path) -> Changes:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -371,3 +372,48 @@ async def test_a_request_that_the_endpoint_rejects_is_one_step_s_failure(stage, 
         result = await gavel.run("Go", **solo())
 
     assert (result.answer, len(seen.requests)) == ("[false, true]", 2)
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+async def test_after_a_no_to_an_unknown_outcome_the_next_call_asks(stage, goes_on):
+    made = []
+
+    @tool(effect="once")
+    def send(number: int) -> None:
+        made.append(number)
+        if not number:
+            raise TimeoutError
+
+    async def routine(steps):
+        for number in range(4):
+            with suppress(StepError):
+                await steps.call(send, number=number)
+        return "Sent."
+
+    async with stage(None, worker(routine=routine)) as (gavel, _):
+        result = await gavel.run("Go", **solo())
+        for yes in (False, goes_on):
+            await gavel.goals.command(
+                result.id, Answer(question=result.questions[0].id, approved=yes)
+            )
+            result = await gavel.result(result.id)
+
+    assert (result.status, made) == (("done", [0, 1, 2, 3]) if goes_on else ("paused", [0]))
+
+
+async def test_a_failed_job_s_second_try_is_not_taken_for_its_twin(stage, refund, refunded):
+    async def job(steps):
+        if steps.work.brief.task == "a.refund1":
+            raise OSError("a blip")
+        return await steps.call(refund, order="A")
+
+    async def routine(steps):
+        twins = (steps.delegate("refund", "Refund A.") for _ in range(2))
+        await asyncio.gather(*twins, return_exceptions=True)
+        return await steps.delegate("refund", "Refund A.")
+
+    cashier = replace(worker(routine=job), name="cashier", skills=["refund"])
+    async with stage(None, worker(routine=routine, delegates=["refund"]), cashier) as (gavel, _):
+        result = await gavel.run("Go", **solo(attempts=1))
+
+    assert (result.status, refunded) == ("done", ["A", "A"])

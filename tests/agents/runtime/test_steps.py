@@ -446,3 +446,23 @@ def test_trying_a_failed_job_again_does_not_repeat_its_effect(send, sent):
 
     delegates = {"work": worker(routine=job, checks=[{"contains": "yes"}])}
     assert (run(routine, "no", "yes", delegates=delegates).answer, sent) == ("yes", ["a"])
+
+
+def test_a_tool_with_no_folder_waits_for_none_that_writes(send):
+    written, released = asyncio.Event(), asyncio.Event()
+
+    @tool(effect="idempotent", timeout_seconds=5)
+    async def render(context: ToolContext) -> None:
+        (context.folder / "half").touch()
+        written.set()
+        await released.wait()
+
+    async def routine(steps):
+        rendering = asyncio.create_task(steps.call(render))
+        await written.wait()
+        said = await steps.call(send, to="a")
+        released.set()
+        await rendering
+        return said
+
+    assert run(routine, tools=[render, send]).answer == "sent to a"
