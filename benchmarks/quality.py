@@ -241,7 +241,7 @@ def audit(result, files):
         return re.sub(r"\W", "", text.lower())
 
     sources = {str(source.number): source for source in result.sources}
-    text = result.answer.partition("\n\nSources:\n")[0]
+    text = re.sub(r"(?s)```.*?```|`.*?`", "", result.answer.partition("\n\nSources:\n")[0])
     marks, sound = re.findall(r'(?:"([^"\n]*)" )?\[(\d+|\?)\]', text), 0
     for quotation, number in marks:
         if (source := sources.get(number)) and source.source in files:

@@ -10,7 +10,7 @@ from gavel.agents.checks.figures import Values, figures
 from gavel.agents.runtime.work import Work
 from gavel.protocols.product import Source
 
-_STEM_CHARS, _MAX_QUOTES = 5, 3
+_STEM_CHARS, _MAX_QUOTES, _MIN_WORDS = 5, 3, 4
 _UNQUOTED = str.maketrans('[]"“”', "()'''")
 
 
@@ -75,6 +75,6 @@ def with_citations(work: Work, text: str, sources: Sequence[Source]) -> str:
         sentence = re.sub(r" ?\[\d+\]", "", text[start:end])
         said = " ".join(claims.sentences(sentence))
         quotes = [] if sentence.lstrip().startswith(("#", "|")) else support(said, sources)
-        is_borne_out = len(quotes) == 1 or bool(figures(said))
+        is_borne_out = bool(figures(said)) or (len(quotes) == 1 and len(stems(said)) >= _MIN_WORDS)
         text = text[:start] + marked(work, sentence, quotes * is_borne_out) + text[end:]
     return text

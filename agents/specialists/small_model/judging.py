@@ -49,7 +49,8 @@ async def choose_skill(steps: Steps, skills: Mapping[str, str]) -> str:
     is_code = "code" in skills and any(p.endswith(CODE) for p in (*new, *files * is_run))
     has_code = any(path.endswith(CODE + DATA) and not path.endswith(".txt") for path in files)
     kinds = [] if is_code else [kind for kind, skill in _SKILL_OF.items() if skill in skills]
-    kinds += ["code"] if "code" in skills and (is_code or has_code or not files) else []
+    is_open = not files and not any(check.json_schema for check in brief.checks)
+    kinds += ["code"] if "code" in skills and (is_code or has_code or is_open) else []
     others = {name: what for name, what in skills.items() if name not in (*_SKILL_OF, "code")}
     listed = bullets("Other skills", (f"{name}: {what}" for name, what in others.items()))
     kind = await kind_of(steps, goal, [*kinds, *others] or list(skills), listed)

@@ -51,6 +51,13 @@ async def test_the_files_decide_whether_code_is_on_offer(team, endpoint, goal, o
     )
 
 
+async def test_an_answer_in_json_is_not_taken_for_a_program(team, endpoint):
+    checks = (Check(schema={"type": "object"}),)
+    async with team({}, {"skill": "write"}) as team:
+        await team.do(planner, "", role="plan", goal="As JSON.", skills=SKILLS, checks=checks)
+    assert "code" not in endpoint.requests[0].schema["properties"]["skill"]["enum"]
+
+
 async def test_a_failed_task_is_not_reworded_in_a_second_plan(team, endpoint):
     async with team(LEASE, {"tasks": []}) as team:
         failed = await team.do(planner, "Task a failed.", role="plan", goal="Go", skills=SKILLS)

@@ -66,7 +66,7 @@ async def test_a_question_is_told_what_earlier_tasks_found(team, endpoint):
 
 @pytest.mark.parametrize(("limit", "mark"), [(50, " [1]"), (13, "")])
 async def test_only_what_a_passage_bears_out_is_cited(team, limit, mark):
-    text = "Dear reader!\n\nStoker was born in 1847{}. He kept 30 geese. Enjoy yourself."
+    text = "Dear Dracula!\n\nStoker was born in 1847{}. He kept 30 geese. Enjoy yourself."
     async with team(STOKER, text.format("")) as team:
         checks = (Check(max_words=limit), Check(file="note.md"))
         done = await team.do(writer, "Write about Stoker.", checks=checks)
