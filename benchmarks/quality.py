@@ -182,9 +182,9 @@ async def short_answer(ask, question, passages):
         **shaped(ANSWER),
     )
     try:
-        return {"answer": json.loads(text)["answer"], "tokens": tokens}
+        return {"answer": opening(json.loads(text)["answer"]), "tokens": tokens}
     except ValueError:
-        return {"answer": text, "tokens": tokens}
+        return {"answer": opening(text), "tokens": tokens}
 
 
 async def run_hidden(sandbox, code, test, folder):

@@ -34,12 +34,11 @@ async def fill(steps: Steps, system: str, prompt: str, doing: str, **fields: Any
 
 def task_of(work: Work) -> str:
     """On a first attempt at a plain goal, this is the user's words and no more."""
-    brief = work.brief
     return paragraphs(
-        "" if brief.goal in brief.do else f"Goal: {brief.goal}",
-        brief.do,
-        bullets("Constraints", (*brief.constraints, *brief.criteria)),
-        bullets("An earlier attempt was rejected", brief.feedback),
+        "" if work.brief.goal in work.brief.do else f"Goal: {work.brief.goal}",
+        work.brief.do,
+        bullets("Constraints", (*work.brief.constraints, *work.brief.criteria)),
+        bullets("An earlier attempt was rejected", work.brief.feedback),
     )
 
 

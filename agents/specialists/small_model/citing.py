@@ -1,14 +1,12 @@
 """A small model cannot cite, so code finds the sentences that bear out what it says."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from gavel.agents.checks import claims
 from gavel.agents.checks.figures import Values, figures
-from gavel.agents.runtime.work import Work
-from gavel.protocols.product import Source
+from gavel.protocols.product import Numbering, Source
 
 _STEM_CHARS, _MAX_QUOTES, _MIN_WORDS = 5, 3, 4
 _UNQUOTED = str.maketrans('[]"“”', "()'''")
@@ -20,9 +18,9 @@ class Quote(NamedTuple):
     values: Values
     words: set[str]
 
-    def line(self, work: Work) -> str:
+    def line(self, number: Numbering) -> str:
         # A source's own footnote marks would pass for citations.
-        return f'- "{self.text.translate(_UNQUOTED)}" [{work.number(self.source)}]'
+        return f'- "{self.text.translate(_UNQUOTED)}" [{number(self.source)}]'
 
 
 def stems(text: str) -> set[str]:
@@ -39,7 +37,7 @@ def _quotes(source: Source) -> list[Quote]:
     return [Quote(s, source, Values.of(s), stems(s)) for s in claims.sentences(source.text)]
 
 
-def support(said: str, sources: Sequence[Source], asked: str = "") -> list[Quote]:
+def support(said: str, sources: list[Source], asked: str = "") -> list[Quote]:
     """Sentences that hold all its figures and most of its words, apart from those of `asked`."""
     topic, given = stems(asked), Values.of(asked)
     stated = [figure for figure in figures(said) if figure not in given]
@@ -60,21 +58,22 @@ def support(said: str, sources: Sequence[Source], asked: str = "") -> list[Quote
         enough, wanted = enough - _weight(wanted & best.words), wanted - best.words
         if not stated and enough <= 0:
             return found if claims.words(said) else []
-    return []
+    # Some scripts have no spaces between their words.
+    return [quote for quote in quotes if not said.isascii() and said in quote.text][:1]
 
 
-def marked(work: Work, sentence: str, quotes: Sequence[Quote]) -> str:
+def marked(number: Numbering, sentence: str, quotes: list[Quote]) -> str:
     body = sentence.rstrip(".!\n ")
-    marks = "".join(dict.fromkeys(f"[{work.number(quote.source)}]" for quote in quotes))
+    marks = "".join(dict.fromkeys(f"[{number(quote.source)}]" for quote in quotes))
     return f"{body} {marks}{sentence[len(body) :]}" if quotes else sentence
 
 
-def with_citations(work: Work, text: str, sources: Sequence[Source]) -> str:
+def with_citations(number: Numbering, text: str, sources: list[Source]) -> str:
     """Only a sentence that one of the sources' sentences bears out gets a citation."""
     for start, end in reversed(list(claims.spans(claims.prose_of(text)))):
-        sentence = re.sub(r" ?\[\d+\]", "", text[start:end])
+        sentence = re.sub(r" ?(?<!\w)\[\d+\]", "", text[start:end])
         said = " ".join(claims.sentences(sentence))
         quotes = [] if sentence.lstrip().startswith(("#", "|")) else support(said, sources)
         is_borne_out = bool(figures(said)) or (len(quotes) == 1 and len(stems(said)) >= _MIN_WORDS)
-        text = text[:start] + marked(work, sentence, quotes * is_borne_out) + text[end:]
+        text = text[:start] + marked(number, sentence, quotes * is_borne_out) + text[end:]
     return text

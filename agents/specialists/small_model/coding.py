@@ -1,5 +1,6 @@
 """Code runs each draft of a file. The first stands, unless a later one passes what it failed."""
 
+import re
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.goal_checks import run_checks
@@ -23,6 +24,7 @@ from gavel.protocols.steps import ToolResult
 TOOLS_NEEDED = {write_file.name, run_python.name}
 _MAX_CHOICES, _MAX_DATA_FILES, _START_CHARS = 30, 4, 300
 _PROGRAMMER = "You are a careful programmer. Reply with one code block and nothing else."
+_NOT_WHOLE = "It must be the whole file, with the change."
 # Shown a draft that failed, a small model copies it. So each starts anew, asked in another way.
 _WAYS = (
     "",
@@ -52,6 +54,10 @@ async def code(steps: Steps) -> str:
     present = [path for path in steps.files if path.endswith(CODE)]
     tests = [path for path in present if is_test(path) and path in work.workspace.inputs]
     targets = sorted((p for p in named if p.endswith(CODE) and p not in tests), key=is_test)
+    if any(path not in steps.files and not is_test(path) for path in targets):
+        # Beside a new module, a file that is named is there to be used, and not changed.
+        tests += [path for path in targets if path in work.workspace.inputs]
+        targets = [path for path in targets if path not in tests]
     data = [path for path in steps.files if path.lower().endswith(DATA)]
     data = ([path for path in data if path in named] or data)[:_MAX_DATA_FILES]
     tables = [path for path in data if path.lower().endswith(TABLES)]
@@ -95,13 +101,15 @@ async def _write(steps: Steps, path: str, targets: list[str], tests: list[str], 
         draft = code_in(await ask(steps, _PROGRAMMER, prompt, f"writing {path}"))
         draft = splice(old, draft) if path in modules else draft
         await steps.call(write_file, path=path, content=draft)
-        ran = ToolResult()
-        if path in modules:
+        had, has = (set(re.findall(r"\w+", text)) for text in (old, draft))
+        is_cut = len(had - has) > len(had) / 3 and (path not in modules or not draft.strip())
+        ran = ToolResult(text=_NOT_WHOLE, failed=path in texts and (is_cut or draft == old))
+        if path in modules and not ran.failed:
             # A script that is to make a file must run. Any other is only imported.
             is_due = {c.file for c in work.brief.checks} - {None, *steps.files, *targets}
             script = _TRY.format(path, "__main__" if is_due else "draft", examples)
             ran = await run(steps, run_python, code=script)
-        printed = ran.text and f"It prints:\n{_fenced('', ran.text)}"
+        printed = f"It prints:\n{_fenced('', ran.text)}" * (path in modules and bool(ran.text))
         for command in commands:
             ran = ran if ran.failed else await run(steps, run_check, command=command)
         if not ran.failed:

@@ -1,7 +1,6 @@
 """A small model reads the same values from each document, and code ranks them."""
 
 import re
-from collections.abc import Sequence
 
 from gavel.agents.checks.figures import Figure, Values, figures
 from gavel.agents.runtime.prompt import paragraphs
@@ -80,10 +79,10 @@ def _value(text: str, figure: Figure) -> tuple[float, str, str]:
     return figure.value, (figure.readings[0].unit or word) + rate, said
 
 
-async def _read(steps: Steps, path: str, aspects: Sequence[str]) -> tuple[str, _Values]:
+async def _read(steps: Steps, path: str, aspects: list[str]) -> tuple[str, _Values]:
     """What the document is about, and those of the values that its own figures bear out."""
 
-    async def look_up(what: str, read: Sequence[Source]) -> str:
+    async def look_up(what: str, read: list[Source]) -> str:
         steps.work.parts.see(read)
         prompt = paragraphs(*(source.text for source in read), f"Question: What is the {what}?")
         reply = await fill(steps, _READ, prompt, f"reading {path}", answer=_SHORT)

@@ -1,6 +1,7 @@
 """As the planner and as the critic, a small model only picks from a list."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 
 from gavel.agents.runtime.parts import Weight
@@ -58,7 +59,7 @@ async def choose_skill(steps: Steps, skills: Mapping[str, str]) -> str:
     if chain[0] in ("research", "write") and skills.keys() >= {"research", "write", "code"}:
         if reading.revises(steps.work) or any(check.file for check in brief.checks):
             chain = ["write"]
-        elif "?" in goal or chain == ["research"]:
+        elif chain == ["research"] or (kind == "write" and re.match(r'[^:"“]*\?', goal)):
             # It cannot count or add up a table by reading it.
             chain = ["code" if files and all(p.endswith(TABLES) for p in files) else "research"]
         if chain == ["write"] and (kind == "compare" or brief.web):

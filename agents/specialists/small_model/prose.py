@@ -1,9 +1,8 @@
 """Research and writing: code retrieves, the model answers in one call, and code cites."""
 
 import re
-from collections.abc import Sequence
 
-from gavel.agents.checks.claims import URL, words
+from gavel.agents.checks.claims import URL
 from gavel.agents.runtime.prompt import batches, paragraphs, room_left, word_limit
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.specialists import reading
@@ -46,17 +45,17 @@ async def research(steps: Steps, documents: reading.Documents) -> str:
     prompt = paragraphs(*material, f"Question: {task_of(work)}")
     reply = await fill(steps, _READ, prompt, "reading", answer=TEXT)
     answer = " ".join(str(reply.get("answer", "")).split())
-    if is_closed := words(answer)[:1] in (["yes"], ["no"]):
+    if is_closed := re.match(r"(?i)(yes|no)\b(?!\.? \d)", answer):
         work.warnings.append("Code cannot check a yes or a no. Read the quotations.")
     if not (quotes := citing.support(steps.task if is_closed else answer, read, steps.task)):
         work.failures += [_UNSUPPORTED] if work.brief.final else []
         return paragraphs(answer, reading.unreadable(work), _UNSUPPORTED)
     quotes = quotes[:1] if is_closed else quotes
-    lines = "" if word_limit(work) else "\n".join(quote.line(work) for quote in quotes)
-    return paragraphs(citing.marked(work, answer, quotes), lines)
+    lines = "" if word_limit(work) else "\n".join(quote.line(work.number) for quote in quotes)
+    return paragraphs(citing.marked(work.number, answer, quotes), lines)
 
 
-async def write(steps: Steps, documents: reading.Documents, drafts: Sequence[str]) -> str:
+async def write(steps: Steps, documents: reading.Documents, drafts: list[str]) -> str:
     work, is_long = steps.work, sum(map(len, documents.values())) > _PASSAGES
     kind = await kind_of(steps, steps.task) if is_long else "write"
     read = await _retrieve(steps, documents, kind)
@@ -76,7 +75,7 @@ async def _retrieve(steps: Steps, documents: reading.Documents, kind: str) -> li
     return [source for source in found if source.origin in documents]
 
 
-async def _compose(steps: Steps, material: Sequence[str], sources: Sequence[Source]) -> str:
+async def _compose(steps: Steps, material: list[str], sources: list[Source]) -> str:
     work, task = steps.work, task_of(steps.work)
     if schema := next((c.json_schema for c in work.brief.checks if c.json_schema), None):
         prompt = paragraphs(*material, task)
@@ -88,7 +87,7 @@ async def _compose(steps: Steps, material: Sequence[str], sources: Sequence[Sour
     )
     warn_of_sections(work, len(sections))
     text, limit = paragraphs(*sections), word_limit(work)
-    cited = citing.with_citations(work, text, sources) if sources else text
+    cited = citing.with_citations(work.number, text, sources) if sources else text
     return text if limit and len(cited.split()) > limit else cited
 
 

@@ -7,8 +7,10 @@ from contextlib import suppress
 
 _MAX_EXAMPLES, _MAX_CHARS = 12, 400
 _FORMAL = r"`?[ \t]*(?:==|\n)\s*"
-_ANY_LINK = r"`?(?:\s*(?:#|=+>?|-+>|[→➞]))*(?: (?!true|false)[a-z]+){0,3}\s*`?"
+# One word, such as "gives". More could hold a "not".
+_ANY_LINK = r"`?(?:\s*(?:#|=+>?|-+>|[→➞]))*(?: (?!true|false)[a-z]+)?\s*`?"
 _VALUE_END = re.compile(r"(?m)[ \t]*(?:$|[#`;]|\.(?:\s|$)|, [a-z]| and )")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def _tree(code: str) -> ast.Module | None:
@@ -43,41 +45,42 @@ def examples_in(task: str, old_code: str) -> list[str]:
 
 
 def _names(parent: ast.AST | None) -> dict[str, ast.stmt]:
-    """Definitions, constants and imports."""
-    found: dict[str, ast.stmt] = {}
-    for node in getattr(parent, "body", ()):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            found[node.name] = node
-        elif isinstance(node, ast.Import | ast.ImportFrom | ast.Assign):
-            found[ast.unparse(node).partition(" = ")[0]] = node
+    """Statements by how they begin, as in `def total` or `LIMIT`. A docstring is a `Constant`."""
+    found = {}
+    for node in parent.body if isinstance(parent, ast.Module | ast.ClassDef) else ():
+        start = re.split(r"[(:]| = ", re.sub(r"(?m)^@(?!.*setter).*\n", "", ast.unparse(node)))[0]
+        found[type(node.value).__name__ if isinstance(node, ast.Expr) else start] = node
     return found
+
+
+def _covers(new: ast.AST | None, old: ast.AST | None) -> bool:
+    return all(k in _names(new) and _covers(_names(new)[k], n) for k, n in _names(old).items())
 
 
 def splice(old: str, reply: str) -> str:
     """A small model shows what it changed and forgets the rest, so the rest is kept."""
-    had, has = _names(_tree(old)), _names(_tree(reply))
-    lines, new = old.split("\n"), reply.split("\n")
-    # A new constant that no definition uses belongs to an example of use.
-    used = {w for n in has.values() if hasattr(n, "body") for w in re.split(r"\W", ast.unparse(n))}
-    edits: list[tuple[slice, list[str]]] = []
+    lines, new, edits = old.split("\n"), reply.split("\n"), list[tuple[slice, list[str]]]()
 
     def merge(had: dict[str, ast.stmt], has: dict[str, ast.stmt]) -> None:
+        spans = [_span(n) for n in had.values() if type(n) in _DEFINITIONS or n.col_offset]
+        at = spans[0].start if had.keys() & has else spans[-1].stop
+        indent = " " * next(iter(had.values())).col_offset
+        # What follows a reply's last definition only shows how to use it.
+        last = max((n.lineno for n in has.values() if type(n) in _DEFINITIONS), default=0)
         for name, node in has.items():
-            at = _span(target := had.get(name, next(iter(had.values()))))
-            text = [" " * target.col_offset + line[node.col_offset :] for line in new[_span(node)]]
-            if name in had and isinstance(target, ast.ClassDef) and _names(target):
-                merge(_names(target), _names(node))
-            elif name in had:
-                edits.append((at, text))
-            elif not isinstance(node, ast.Assign) or name in used:
-                edits.append((slice(at.start, at.start), [*text, ""]))
+            text = [indent + line[node.col_offset :] for line in new[_span(node)]]
+            if name in had and not _covers(node, had[name]):
+                merge(_names(had[name]), _names(node))
+            elif name != "Call" and (name in had or indent or node.lineno <= last):
+                edits.append((_span(had[name]), text) if name in had else (slice(at, at), text))
+            at = _span(had[name]).stop if name in had else at
 
-    has_classes = any(isinstance(node, ast.ClassDef) for node in had.values())
-    if not has or (had.keys() <= has.keys() and not has_classes):
+    had = _names(_tree(old))
+    if _covers(_tree(reply), _tree(old)) or not any(type(n) in _DEFINITIONS for n in had.values()):
         return reply
-    merge(had, has)
+    merge(had, _names(_tree(reply)))
     for span, text in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop))[::-1]:
-        lines[span] = text
+        lines[span] = text if span.start < span.stop else ["", *text, ""]
     return "\n".join(lines)
 
 

@@ -1,7 +1,6 @@
 """A question on tables: code loads them, and the model writes one expression over their rows."""
 
 import re
-from collections.abc import Sequence
 
 from gavel.agents.runtime.prompt import bullets, paragraphs, word_limit
 from gavel.agents.runtime.steps import Steps
@@ -21,19 +20,23 @@ Task: How much fell in Oslo? {"python": "sum(r['rain'] for r in rows if r['city'
 # A leading zero marks a code, not a number. Semicolons go with decimal commas.
 _LOAD = r"""import csv, json, re
 from collections import Counter
+from itertools import zip_longest
 from statistics import mean, median
 def load(path, encoding):
     lines = open(path, encoding=encoding, newline="").read().lstrip("\ufeff").splitlines(True)
     mark = max(",;\t|", key=lines[0].count)
-    def value(cell):
-        plain = cell.replace(",", ".") if mark == ";" else cell
-        return json.loads(plain) if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", plain) else cell
-    header, *rest = filter(None, csv.reader(lines, delimiter=mark))
-    return [dict(zip(header, map(value, cells))) for cells in rest]
+    header, *rest = filter(None, csv.reader(lines, delimiter=mark, skipinitialspace=True))
+    def read(cells):
+        for group, point in [".,", ",."][mark != ";" :]:
+            form = rf"(-?(0|[1-9]\d{{0,14}}|[1-9]\d?\d?([{group}]\d\d\d)+)([{point}]\d+)?)?"
+            if all(re.fullmatch(form, cell) for cell in cells):
+                return [json.loads(c.replace(group, "").replace(point, ".") or '""') for c in cells]
+        return cells
+    return [dict(zip(header, r)) for r in zip(*map(read, zip_longest(*rest, fillvalue="")))]
 """
 
 
-async def compute(steps: Steps, paths: Sequence[str]) -> str:
+async def compute(steps: Steps, paths: list[str]) -> str:
     """The answer is what the expression gave, so no figure passes through the model."""
     work, start, errors, shown = steps.work, _LOAD, list[str](), []
     for number, path in enumerate(paths, 1):
@@ -47,6 +50,7 @@ async def compute(steps: Steps, paths: Sequence[str]) -> str:
         prompt = paragraphs(earlier_answers(work), *shown, avoid, f"Task: {task_of(work)}")
         code = (await fill(steps, _EXPRESS, prompt, "computing", python=TEXT)).get("python")
         show = f"print(json.dumps(({code}), default=list, ensure_ascii=False))"
+        show = show if "rows" in str(code) else "raise ValueError('It must use rows.')"
         if not (ran := await run(steps, run_python, code=start + show)).failed:
             work.note_evidence(run_python.name, str(code), ran.text)
             if word_limit(work) or any(check.json_schema for check in work.brief.checks):

@@ -72,7 +72,7 @@ async def test_a_script_that_must_make_a_file_is_run(team, endpoint):
 
 async def test_a_figure_from_a_table_comes_from_the_run(team, endpoint):
     table = ("name;€\r\n" + "007;1,5\r\n" * 99 + "last;2\r\n").encode("cp1252")
-    replies = {"python": "total"}, {"python": "sum(row['€'] for row in rows)"}
+    replies = {"python": "total(rows)"}, {"python": "sum(row['€'] for row in rows)"}
     async with team({"t.csv": table}, *replies) as team:
         done = await team.do(coder, "Sum it.")
     assert (done.product.answer.partition("\n")[0], done.product.files) == ("150.5", {})
@@ -82,7 +82,7 @@ async def test_a_figure_from_a_table_comes_from_the_run(team, endpoint):
 
 
 async def test_an_expression_that_never_works_is_no_answer(team):
-    async with team({"t.csv": "a\n1\n"}, {"python": "1 / 0"}) as team:
+    async with team({"t.csv": "a\n1\n"}, {"python": "len(rows) / 0"}) as team:
         assert "ZeroDivisionError" in (await team.do(coder, "Sum it.")).reason
 
 
@@ -118,3 +118,70 @@ def test_a_reply_with_only_what_changed_loses_nothing():
 )
 def test_only_a_plain_call_and_result_make_an_example(text, old, found):
     assert examples_in(text, old) == found
+
+
+@pytest.mark.parametrize(
+    ("table", "total"),
+    [
+        ("a;b\n1;1.200\n2;900,5\n", "2100.5"),
+        ('a,b\n1,"12,500"\n2,9.5\n', "12509.5"),
+        ("a;b\n1;2.5\n2;1\n", "3.5"),
+    ],
+)
+async def test_a_column_s_numbers_are_read_in_one_format_and_no_figure_is_made_up(
+    team, table, total
+):
+    replies = {"python": "4711"}, {"python": "sum(row['b'] for row in rows)"}
+    async with team({"t.csv": table}, *replies) as team:
+        assert (await team.do(coder, "Sum b.")).product.answer.partition("\n")[0] == total
+
+
+SCRIPT = (
+    f'"""Sums."""\nLIMIT: int = 3\n{WRONG}if __name__ == "__main__":\n    print(double(LIMIT))\n'
+)
+ITEM = """class Item:
+    price: int = 1
+    @property
+    def total(self):
+        return self.price
+    @total.setter
+    def total(self, value):
+        self.price = value
+"""
+
+
+def test_a_mended_function_leaves_the_rest_of_a_script():
+    assert splice(SCRIPT, f"{RIGHT}print(double(2))\n") == SCRIPT.replace(WRONG, RIGHT)
+
+
+def test_fields_getters_and_subclasses_are_taken_from_a_reply():
+    changed = "class Item:\n    count: int = 2\n    @property\n    def total(self):\n"
+    reply = f"{changed}        return self.price * self.count\nclass Box(Item):\n    pass\n"
+    names = {}
+    exec(splice(ITEM, reply), names)
+    box = names["Box"]()
+    box.total = 5
+    assert box.total == 10
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "reply"),
+    [
+        ("calc.py", SCRIPT, ""),
+        ("calc.py", SCRIPT, "print(5 * 2)\n"),
+        ("calc.js", "function a(){return 1}\nfunction b(){return 2}\nexports={a,b}", "b=()=>3\n"),
+    ],
+)
+async def test_a_draft_that_changes_nothing_or_drops_the_file_does_not_pass(team, path, old, reply):
+    async with team({path: old}, block(reply)) as team:
+        assert "the whole file" in (await team.do(coder, f"Fix {path}.")).failures[0]
+
+
+async def test_a_file_that_a_new_module_uses_is_left_alone(team, endpoint):
+    async with team({"calc.py": RIGHT}, block("def quad(n):\n    return n * 4\n")) as team:
+        done = await team.do(coder, "Write quad(n) in quad.py, using calc.py.")
+    assert (list(done.product.files), RIGHT in endpoint.requests[0].text) == (["quad.py"], True)
+
+
+def test_a_sentence_that_may_deny_is_no_example():
+    assert examples_in("is_leap(1900) must not return True, and half(4) is not 5.", "") == []

@@ -143,3 +143,21 @@ async def test_what_is_no_ranking_of_all_gets_the_one_call(team, endpoint, quest
         done = await team.do(researcher, question)
     assert endpoint.requests[-1].text.endswith(f"Question: {question}")
     assert done.product.answer.startswith("45 days")
+
+
+@pytest.mark.parametrize(
+    ("passage", "answer", "is_borne_out"),
+    [
+        ("公司的总部位于上海市。", "上海", True),
+        ("It is at No. 5 Oak Road.", "No. 77 Elm Street", False),
+    ],
+)
+async def test_an_answer_is_looked_for_in_any_script(team, passage, answer, is_borne_out):
+    async with team({"a.txt": passage}, {"answer": answer}) as team:
+        done = await team.do(researcher, "Where is it?", final=True)
+    assert (not done.failures) == is_borne_out
+
+
+async def test_an_index_is_not_taken_for_a_citation(team):
+    async with team({"a.txt": "The list holds the orders."}, "Use `orders[0]`.") as team:
+        assert (await team.do(writer, "Explain it.")).product.answer == "Use `orders[0]`."
