@@ -33,6 +33,7 @@ PRAGMA user_version = 2;
 COMMIT;
 """
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_FEW_ENTRIES = 500
 LIBRARY_FILE = "library-1.sqlite"
 MEMORY_FILE = "memory-1.sqlite"
 OWNED = "IN (SELECT value FROM json_each(?))"
@@ -127,7 +128,24 @@ def stored_vectors(db: sqlite3.Connection, model: str, owners: Sequence[str]) ->
 
 
 def by_keywords(db: sqlite3.Connection, owners: Sequence[str], query: str, limit: int) -> list[Key]:
-    """The best first, by BM25. Each word is quoted, so none is taken for FTS5's own syntax."""
+    """The best first, by BM25.
+
+    That counts words in the whole index, where other goals' texts would outweigh a few passages.
+    So a few are ranked in an index of their own.
+    """
+    select = f"SELECT owner, name, text FROM entries WHERE owner {OWNED} LIMIT ?"
+    rows = db.execute(select, (json.dumps(owners), _FEW_ENTRIES + 1)).fetchall()
+    if len(rows) > _FEW_ENTRIES:
+        return _ranked(db, owners, query, limit)
+    with closing(sqlite3.connect(":memory:")) as own:
+        own.executescript(_SCHEMA)
+        for owner, name, text in rows:
+            add_entry(own, Key(owner, name), text)
+        return _ranked(own, owners, query, limit)
+
+
+def _ranked(db: sqlite3.Connection, owners: Sequence[str], query: str, limit: int) -> list[Key]:
+    """Each word is quoted, so none is taken for FTS5's own syntax."""
     match = " OR ".join(f'"{word}"' for word in keywords(query))
     if not match:
         return []
