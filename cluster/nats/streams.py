@@ -6,6 +6,7 @@ import math
 import shutil
 import time
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from gavel.cluster.nats.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
@@ -129,7 +130,12 @@ class Stream:
         return await self._get({"last_by_subj": subject})
 
     async def next(self, subject: str, after: int) -> Record | None:
-        return await self._get({"seq": after + 1, "next_by_subj": subject})
+        """What this finds may be erased, so the server's word that it matches is not enough."""
+        while record := await self._get({"seq": after + 1, "next_by_subj": subject}):
+            if fnmatchcase(record.subject, subject.replace(">", "*")):
+                break
+            after = record.seq
+        return record
 
     async def end(self) -> int:
         await self.catch_up()

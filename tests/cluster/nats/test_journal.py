@@ -5,6 +5,7 @@ from contextlib import aclosing
 import pytest
 
 from gavel.cluster.nats.connection import connect
+from gavel.cluster.nats.streams import Stream
 from gavel.protocols import subjects
 from gavel.protocols.errors import FencedError
 from gavel.protocols.limits import MAX_INLINE_BYTES
@@ -135,3 +136,18 @@ async def test_a_busy_subject_is_followed_without_gap_or_repeat(link):
     async with aclosing(link.journal.follow(LOG)) as news:
         assert [int((await anext(news)).body) for _ in range(500)] == list(range(500))
     await writing
+
+
+async def test_a_purge_spares_other_subjects_whatever_the_server_matches(link, monkeypatch):
+    inboxes = [subjects.inbox(goal) for goal in "abc"]
+    for inbox in inboxes:
+        await link.journal.append(inbox, b"submit", after=None)
+
+    async def unfiltered(self, request, get=Stream._get):
+        return await get(self, request | {"next_by_subj": subjects.inbox(subjects.ANY)})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Stream, "_get", unfiltered)
+        await link.journal.purge(inboxes[1])
+
+    assert [await bodies(link, inbox) for inbox in inboxes] == [[b"submit"], [], [b"submit"]]
