@@ -1,13 +1,7 @@
 import pytest
 
-from support.endpoint import Endpoint, in_turn
+from support.endpoint import in_turn
 from support.team import config_for, open_team
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
 
 
 @pytest.fixture
