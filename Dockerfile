@@ -3,6 +3,11 @@ COPY . /source
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
 
 FROM python:3.11-slim
+# The local model's server needs libgomp.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+
 # As constraints, the pins leave out the development tools. There is no bubblewrap: a container
 # denies the user namespaces that it needs, so the sandbox is Landlock.
 RUN --mount=from=build,source=/wheel,target=/wheel \

@@ -21,6 +21,8 @@ _MIN_SECRET_CHARS = 4
 # A shorter value may be a test's password as well, and its file is still worth having.
 _MIN_TELLING_CHARS = 12
 _MIN_UNDECLARED_KEY_CHARS = 16
+# How far `_spans` looks back for an escape.
+_LOOK_BACK_CHARS = 3
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -139,6 +141,35 @@ class Redactor:
         )
 
 
+class StreamRedactor:
+    """`Redactor.written` for a text that comes in pieces: what it returns joins up to the same."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._before = ""
+        self._held = ""
+
+    def __call__(self, piece: str, *, is_last: bool = False) -> str:
+        """Holds back what later pieces could still make a secret, or a part of a longer one."""
+        forms, start = self._redactor._whole, len(self._before)
+        text = self._before + self._held + _storable(piece)
+        unsettled = () if is_last else (_unsettled(text, form, start) for form in forms)
+        cut = min(unsettled, default=len(text))
+        spans = credentials.merged(_spans(text, forms, start))
+        cut = next((begin for begin, end in spans if begin < cut < end), cut)
+        self._before, self._held = text[:cut][-_LOOK_BACK_CHARS:], text[cut:]
+        return masked(text[:cut], (span for span in spans if span[1] <= cut))[start:]
+
+
+def _unsettled(text: str, form: str, start: int) -> int:
+    """The first place from `start` on at which only more text can tell whether `form` is there."""
+    longest = len(form) if _needs_edges(form) else len(form) - 1
+    place = text.find(form[0], max(start, len(text) - longest))
+    while place >= 0 and not form.startswith(text[place:]):
+        place = text.find(form[0], place + 1)
+    return place if place >= 0 else len(text)
+
+
 def _spellings(values: Iterable[str]) -> set[str]:
     """The values as they are, and as programs escape them."""
     forms = set()
@@ -154,14 +185,19 @@ def _spellings(values: Iterable[str]) -> set[str]:
     return forms
 
 
-def _spans(text: str, forms: Iterable[str]) -> Iterator[Span]:
+def _needs_edges(form: str) -> bool:
+    """Inside a longer word or number it is no secret."""
+    return is_word(form) or form.isdigit()
+
+
+def _spans(text: str, forms: Iterable[str], start: int = 0) -> Iterator[Span]:
     for form in forms:
         if form in text:
             pattern = re.escape(form)
-            if is_word(form) or form.isdigit():
-                # Inside a longer word or number it is no secret, but an escape may come before it.
+            if _needs_edges(form):
+                # An escape may come before it.
                 pattern = rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%..)){pattern}(?![^\W_])"
-            yield from (found.span() for found in re.finditer(pattern, text))
+            yield from (found.span() for found in re.compile(pattern).finditer(text, start))
 
 
 def _storable(text: str) -> str:

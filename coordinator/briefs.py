@@ -1,5 +1,7 @@
 """What an agent is told about an attempt."""
 
+from itertools import islice
+
 from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
@@ -8,10 +10,12 @@ from gavel.protocols.award import INHERITED, Brief, JobEnd
 from gavel.protocols.board import Dot
 from gavel.protocols.project import default_space
 
-_FRAME_BYTES = 500
+_FRAME_BYTES = 1250
+"""The date, the tools that the loop adds, and the wire format's own fields."""
 _MAX_NEEDS_BYTES = 20_000
 _MAX_REASON_CHARS = 1000
 _MAX_TASKS_BEHIND = 100
+_MAX_SKIPPED = 20
 
 
 def may_replan(state: GoalState) -> bool:
@@ -46,6 +50,8 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         checks=spec.checks if task.role == "plan" else state.checks(told),
         final=told.id in state.finals,
         inputs=state.submit.inputs,
+        skipped=_skipped(state.submit.skipped),
+        submitted_at=state.submit.at,
         web=spec.web,
         space=space(state),
         read_at=state.read_at,
@@ -68,6 +74,11 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         asker=attempt.asker,
         has_gaps=state.has_gaps,
     )
+
+
+def _skipped(skipped: dict[str, str]) -> tuple[str, ...]:
+    named = tuple(f"{path} ({why})" for path, why in islice(skipped.items(), _MAX_SKIPPED))
+    return (*named, f"and {len(skipped) - len(named)} more") if len(skipped) > len(named) else named
 
 
 def _feedback(attempt: Attempt) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ from gavel.protocols.goal import Budget
 from gavel.protocols.project import SERVER, Project
 
 _TICKED_SECONDS = 2.0
-_MAX_REST_SECONDS = 3600.0
+_REST_SECONDS, _MAX_REST_SECONDS = 1.0, 3600.0
 _LOST = "The store has lost this goal's latest records, so some of its work is done again."
 
 
@@ -65,7 +65,7 @@ class Coordinator:
         self.record = record
         self.ledger = Ledger(config.limits, record.spending)
         self._clock = Clock(now)
-        self.roster = Roster(self._clock)
+        self.roster = Roster(self._clock, 60 * config.market.patience_minutes)
         self.goals: dict[str, Goal] = {}
         bidding = Bidding(self.roster, record, config.market.weights)
         self._auctions = Auctions(self.roster, bidding, self._award)
@@ -114,7 +114,7 @@ class Coordinator:
             if not state.opened and isinstance(command, cmd.Submit):
                 # If it cannot even be opened, it is refused under this.
                 state.submit = command
-                budget = self._capped(command.spec.budget)
+                budget = self._capped(command.spec.budget, command.project)
                 spec = command.spec.model_copy(update={"budget": budget})
                 planning.begin(goal, command.model_copy(update={"spec": spec}))
             elif was in ("running", "paused"):
@@ -141,9 +141,11 @@ class Coordinator:
             case cmd.Pause() if goal.is_active:
                 goal.emit(ev.Stopping(status="paused", reason="Interrupted by the user."))
             case cmd.Resume(budget=totals, project=project):
-                budget = self._capped(state.budget.updated(totals))
+                budget = self._capped(state.budget.updated(totals), project or state.project)
                 goal.emit(ev.Resumed(budget=budget, project=project))
                 goal.unblock()
+                for model in self.roster.end_long_rests():
+                    self._tell_of_rest(model, 0)
             case cmd.Answer(question=id, approved=approved) if id in state.questions:
                 about_plan = state.questions[id].attempt is None
                 goal.emit(ev.Answered(question=id, approved=approved))
@@ -152,9 +154,9 @@ class Coordinator:
                 elif state.status == "paused":
                     goal.emit(ev.Resumed(budget=state.budget))
 
-    def _capped(self, budget: Budget) -> Budget:
+    def _capped(self, budget: Budget, project: Project) -> Budget:
         """A client refuses a budget over the limits, but it may have read another config."""
-        return self.ledger.limits.lowered(budget)
+        return self.ledger.limits.lowered(budget, in_dollars=project.is_priced(budget))
 
     def _cancel(self, goal: Goal, reason: str) -> None:
         kind = ev.Stopping if goal.state.holdings and goal.state.status == "running" else ev.Stopped
@@ -228,17 +230,25 @@ class Coordinator:
         self._held.pop((goal.state.id, award), None)
         self.roster.release(goal.state.id, award)
         self._auctions.stir()
-        if isinstance(outcome, Deferred) and outcome.why == "outage":
-            self.roster.note_outage(model)
-        elif tally.progressed:
+        if tally.replied:
             self.roster.note_answer(model)
-        if isinstance(outcome, Deferred) and outcome.why == "rate_limited":
-            self._rest(model, min(max(outcome.wait_seconds, 0.1), _MAX_REST_SECONDS))
+        if isinstance(outcome, Deferred):
+            self._heed(model, outcome)
         goal.emit(ev.Closed(award=award, tally=tally))
         lifecycle.closed(goal, holding.attempt, tally, self.roster)
 
-    def _rest(self, model: str, seconds: float) -> None:
-        self.roster.rest(model, seconds)
+    def _heed(self, model: str, deferred: Deferred) -> None:
+        is_limited = deferred.why == "rate_limited"
+        if deferred.is_outage and not is_limited:
+            self.roster.note_outage(model)
+        if seconds := min(deferred.wait_seconds or _REST_SECONDS * is_limited, _MAX_REST_SECONDS):
+            # An agent that is resting may know of it from a coordinator before this one.
+            if deferred.is_outage or not self.roster.resting(model)[0]:
+                self.roster.rest(model, seconds, deferred.reason)
+            if deferred.is_outage:
+                self._tell_of_rest(model, seconds)
+
+    def _tell_of_rest(self, model: str, seconds: float) -> None:
         self._turn.sends.append((subjects.ALL_AGENTS, msg.Rest(model=model, seconds=seconds)))
 
     def _award(self, goal: Goal, attempt: Attempt, winner: Winner) -> None:

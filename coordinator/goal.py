@@ -107,12 +107,12 @@ class Goal:
 
     @property
     def unspent(self) -> Cost:
-        own = self.state.budget.cost.minus(self.state.spent)
+        own = self.state.limit.minus(self.state.spent)
         return self.ledger.unspent(own, self.state.submit.owner, self.now)
 
     @property
     def uncommitted(self) -> Cost:
-        own = self.state.budget.cost.minus(self.state.spent).minus(self.state.escrow)
+        own = self.state.limit.minus(self.state.spent).minus(self.state.escrow)
         return self.ledger.uncommitted(own, self.state.submit.owner, self.now)
 
     def push(self, attempt: Attempt) -> None:

@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from gavel.coordinator import planning
+from gavel.coordinator import patience, planning
 from gavel.coordinator.briefs import may_split
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.roster import Roster
@@ -15,9 +15,6 @@ from gavel.protocols.events import Added, Arm, Finished, Judged, Started
 from gavel.protocols.plan import Verdict, defects
 
 MAX_LOSSES = 5
-_MAX_OUTAGES = 7
-_MAX_THROTTLES = 30
-_MAX_BACKOFF_SECONDS = 4.0
 _MAX_QUOTED_CHARS = 20_000
 _OWN_ATTEMPTS = {"plan": 3, "review": 2, "check": 1}
 
@@ -80,7 +77,9 @@ def closed(goal: Goal, attempt: Attempt, tally: Tally, roster: Roster) -> None:
         case Sealed() if goal.state.stopping and tally.estimated:
             goal.notice("Calls that were in flight when the goal stopped cost their worst case.")
         case Deferred() as deferred:
-            _defer(goal, attempt, deferred, reached_endpoint=tally.spent.tokens > 0)
+            patience.wait(goal, attempt, deferred, tally.spent, roster)
+            if _chokes(attempt, deferred) and _has_attempts_left(goal, task):
+                _reject(goal, attempt, (deferred.reason,), success=None)
     _settle(goal, task, roster)
 
 
@@ -99,19 +98,10 @@ def _verdict(delivered: Delivered | None) -> Verdict | None:
         return None
 
 
-def _defer(goal: Goal, attempt: Attempt, deferred: Deferred, reached_endpoint: bool) -> None:
-    if deferred.why == "unavailable" or attempt.throttles >= _MAX_THROTTLES:
-        goal.blocked[attempt] = deferred.reason
-    elif deferred.why != "outage":
-        return
-    elif attempt.outages < _MAX_OUTAGES:
-        backoff_seconds = min(2.0**attempt.outages / 8, _MAX_BACKOFF_SECONDS)
-        goal.delayed[attempt] = goal.clock.steady + backoff_seconds
-    elif reached_endpoint and attempt.progressed and _has_attempts_left(goal, attempt.task):
-        # The endpoint may be choking on this very conversation.
-        _reject(goal, attempt, (deferred.reason,), success=None)
-    else:
-        goal.blocked[attempt] = deferred.reason
+def _chokes(attempt: Attempt, deferred: Deferred) -> bool:
+    """Whether an endpoint that is up gives nothing for this very conversation."""
+    is_all_there_is = attempt.ruled_out and attempt.doubts.total() == attempt.outages
+    return bool(deferred.why == "unusable" and attempt.progressed and is_all_there_is)
 
 
 def _judge(goal: Goal, attempt: Attempt, **verdict: object) -> None:

@@ -48,6 +48,7 @@ class GoalState:
         self.stopping: ev.Stopping | None = None
         self.budget = Budget()
         self.spent = FREE
+        self.cached_tokens = 0
         self._spent_by_day: dict[int, Cost] = {}
         self.escrow = FREE
         """The allowances of the open awards."""
@@ -68,6 +69,8 @@ class GoalState:
         self.queued: dict[Attempt, None] = {}
         """Attempts that want an award. The coordinator moves them to its queues."""
         self.holdings: dict[str, Holding] = {}
+        self.written_off: tuple[str, ...] = ()
+        """The awards that were still open when the goal ended."""
         self.awards_made = 0
         self.has_gaps = False
         self.agents: dict[str, None] = {}
@@ -78,6 +81,10 @@ class GoalState:
         self.questions: dict[str, Pending] = {}
         self.denied: dict[str, str] = {}
         """Models that refused the key or had no credit, with what they said."""
+        self.answered: set[str | None] = set()
+        """The models that have completed a call."""
+        self.waits: dict[Attempt, str] = {}
+        """The attempts that wait for a model, with what it said."""
         self.notices: dict[str, None] = {}
         self.scores: list[Score] = []
         self.at = 0.0
@@ -103,6 +110,10 @@ class GoalState:
         """Running time: from the first award, less pauses and time with no coordinator."""
         since = self._running_since
         return self._seconds + (0.0 if since is None else max(now - since, 0.0))
+
+    @property
+    def limit(self) -> Cost:
+        return self.budget.limit(in_dollars=self.priced and self.project.is_priced(self.budget))
 
     def spent_on(self, day: int) -> Cost:
         return self._spent_by_day.get(day, FREE)
@@ -247,6 +258,7 @@ class GoalState:
         attempt = self.tasks[event.task].attempts[event.attempt]
         attempt.move("running")
         self.queued.pop(attempt, None)
+        self.waits.pop(attempt, None)
         attempt.specialist, attempt.model = event.specialist, event.model
         self.holdings[event.award] = Holding(event, attempt, event.allowance, self.at)
         self.escrow = self.escrow.plus(event.allowance)
@@ -267,6 +279,7 @@ class GoalState:
         self.escrow = self.escrow.minus(holding.allowance)
         self.priced &= holding.awarded.priced or not tally.spent.tokens
         self.estimated |= tally.estimated
+        self.cached_tokens += tally.cached_tokens
         self.notices |= dict.fromkeys(tally.notices)
         self._charge(attempt, tally.spent, max(self.at - holding.since, 0.0))
         if tally.started:
@@ -274,7 +287,7 @@ class GoalState:
         for task in attempt.task.with_callers if tally.effects else ():
             task.effects.append(event.award)
         if isinstance(tally.outcome, Short):
-            attempt.outgrew_cap |= holding.awarded.output_cap is not None
+            attempt.outgrew_cap |= tally.outcome.is_least or holding.awarded.output_cap is not None
         elif isinstance(tally.outcome, Delivered):
             longest, model = self.longest_attempt_tokens, holding.awarded.model
             longest[model] = max(longest.get(model, 0), attempt.spent.tokens)
@@ -297,12 +310,20 @@ class GoalState:
         outcome = tally.outcome
         if tally.progressed:
             attempt.progressed = True
-            attempt.losses = attempt.outages = attempt.throttles = 0
+            attempt.losses = 0
+            attempt.forget_outages()
         elif isinstance(outcome, Sealed) and tally.started and not self.stopping:
             attempt.losses += 1
+        if tally.replied:
+            self.answered.add(attempt.model)
         if isinstance(outcome, Deferred):
-            attempt.outages += outcome.why == "outage"
-            attempt.throttles += outcome.why == "rate_limited"
+            attempt.obstacle = outcome
+            if not attempt.outages:
+                attempt.waiting_since = self.seconds(self.at)
+            attempt.outages += outcome.is_outage
+
+    def _on_waiting(self, event: ev.Waiting) -> None:
+        self.waits[self.tasks[event.task].attempts[event.attempt]] = event.reason
 
     def _move_on(self, attempt: Attempt, award: str, outcome: Outcome) -> None:
         model = attempt.model or ""
@@ -379,12 +400,14 @@ class GoalState:
     def _on_stopped(self, event: ev.Stopped) -> None:
         self._seconds, self._running_since = self.seconds(self.at), None
         self.status, self.reason, self.stopping = event.status, event.reason, None
+        self.waits.clear()
         if event.status == "paused":
             return
         self.questions.clear()
         if self.holdings:
             # A fault kept these awards from being closed, so they cost their worst case.
             self._spend(self.escrow)
+            self.written_off = tuple(self.holdings)
             self.holdings, self.escrow, self.estimated = {}, FREE, True
         has_verdict = self.spec.checks or any(task.review for task in self.finals.values())
         if has_verdict and event.status != "cancelled":
@@ -398,7 +421,7 @@ class GoalState:
         self.denied.clear()
         for task in self.tasks.values():
             for attempt in task.attempts:
-                attempt.outages = attempt.throttles = 0
+                attempt.forget_outages()
                 attempt.outgrew_cap = False
 
     def _on_commanded(self, event: ev.Commanded) -> None:

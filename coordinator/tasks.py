@@ -1,11 +1,12 @@
 """Tasks, attempts and awards as the coordinator keeps them, and the moves that they may make."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import count
 from typing import Literal, NamedTuple
 
-from gavel.protocols.award import Delivered, Role
+from gavel.protocols.award import Deferred, Delivered, Role
 from gavel.protocols.board import Dot
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.events import Arm, Awarded, Judged, TaskStatus
@@ -53,9 +54,17 @@ class Attempt:
     jobs: dict[str, "Task"] = field(default_factory=dict)
     """By the name of the step that delegated each."""
     losses: int = 0
-    """Hand-overs since its last new step; `outages` and `throttles` count likewise."""
+    """Hand-overs since its last new step."""
     outages: int = 0
-    throttles: int = 0
+    """Calls since then that a model has refused or failed, from `waiting_since` on."""
+    waiting_since: float = 0.0
+    """In the goal's running time."""
+    obstacle: Deferred | None = None
+    """The last thing that stood in its way, likewise."""
+    doubts: Counter[str] = field(default_factory=Counter)
+    """By model, those of the `outages` that waiting may well not cure."""
+    ruled_out: dict[str, str] = field(default_factory=dict)
+    """The models that it has stopped waiting for, with the reason."""
     outgrew_cap: bool = False
     """It fell short even with a lowered output cap, so it waits for a larger budget."""
     short: dict[str, Cost] = field(default_factory=dict)
@@ -64,6 +73,11 @@ class Attempt:
     def move(self, phase: Phase) -> None:
         assert phase in ATTEMPT_MOVES.get(self.phase, ()), (self.task.id, self.phase, phase)
         self.phase = phase
+
+    def forget_outages(self) -> None:
+        self.outages, self.obstacle = 0, None
+        self.doubts.clear()
+        self.ruled_out.clear()
 
     def key_for(self, job: "Task") -> str:
         """Equal jobs are counted, but one that failed is tried again under its key."""

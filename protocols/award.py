@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gavel.protocols.board import Dot
+from gavel.protocols.chat import Obstacle
 from gavel.protocols.codec import Wire
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.files import Blob
@@ -65,6 +66,9 @@ class Brief(Wire):
     """Whether its answer is part of the deliverable."""
     inputs: Blob | None = None
     """The manifest of the goal's input files."""
+    skipped: tuple[str, ...] = ()
+    """The inputs that were left out, each with the reason."""
+    submitted_at: float = 0
     web: bool = False
     space: str = ""
     read_at: float = 0
@@ -165,6 +169,8 @@ class Short(Wire):
 
     kind: Literal["short"] = "short"
     needs: Cost
+    is_least: bool = False
+    """A reply has been cut off, so a lower output cap would be of no use."""
 
 
 class Asking(Wire):
@@ -176,9 +182,16 @@ class Deferred(Wire):
     """Something outside the bidder stands in the way."""
 
     kind: Literal["deferred"] = "deferred"
-    why: Literal["rate_limited", "resting", "denied", "outage", "unavailable"]
+    why: Literal["resting", "unavailable", Obstacle]
     reason: str
     wait_seconds: float = 0.0
+    prompt_bytes: int = 0
+    """What another model's window must take, for it to go on with the work."""
+
+    @property
+    def is_outage(self) -> bool:
+        """A call has failed, and a later one may not."""
+        return self.why in ("rate_limited", "outage", "unreachable", "unusable")
 
 
 class Sealed(Wire):
@@ -198,11 +211,14 @@ class Tally(Wire):
 
     outcome: Outcome
     spent: Cost = FREE
+    cached_tokens: int = 0
     estimated: bool = False
     """Part of `spent` is a worst case or an estimate, not the endpoint's figure."""
     started: bool = False
     progressed: bool = False
     """A model or tool call was completed."""
+    replied: bool = False
+    """A model call was."""
     effects: bool = False
     """A `once` tool was called."""
     notices: tuple[str, ...] = ()

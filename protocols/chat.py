@@ -43,7 +43,7 @@ class Request(Wire):
     answer_schema: dict[str, Any] | None = None
     """A reply that calls no tool must be JSON of this shape."""
     max_output_tokens: int | None = None
-    """Lowers the model's own cap."""
+    """In place of the model's usual cap, as far as its `most_output_tokens` allows."""
     temperature: float | None = None
 
 
@@ -54,9 +54,16 @@ class Reply(Wire):
     """The endpoint reported no usage, so the cost is a cautious estimate."""
     cut_off: bool = False
     """The output cap ended it. It then has no tool calls."""
+    output_cap: int = 0
+    """The cap that was sent, which may be lower than the one asked for. 0 if unknown."""
+    slip: str = ""
+    """What the endpoint found wrong with a call that the model wrote, and so withheld."""
+    cached_tokens: int = 0
+    """Those of the cost's tokens that were read from the provider's cache."""
 
 
-FaultKind = Literal["adapted", "overflow", "rate_limited", "denied", "outage", "rejected"]
+Obstacle = Literal["rate_limited", "outage", "unreachable", "unusable", "denied"]
+FaultKind = Literal["adapted", "overflow", "rejected", Obstacle]
 
 
 class ModelFaultError(Exception):
@@ -64,10 +71,12 @@ class ModelFaultError(Exception):
 
     adapted: a feature was refused and the model has stepped down; prepare the request again.
     overflow: too long, refused or silently truncated; the model's window has shrunk.
-    rate_limited: wait `wait_seconds`.
-    denied: a bad key, no credit or no such model; retrying is useless.
-    outage: no answer, a server error, or a failure shaped like success.
     rejected: this request will never be accepted.
+    rate_limited: wait, for `wait_seconds` if the endpoint has said how long.
+    outage: overload, a server error, silence, or a reply that broke off; wait likewise.
+    unreachable: no connection was made, so the address may be wrong.
+    unusable: a failure shaped like success, which waiting is unlikely to cure.
+    denied: a bad key or setting, no credit or no such model; retrying is useless.
     """
 
     def __init__(

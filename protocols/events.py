@@ -142,6 +142,16 @@ class Closed(Wire):
     tally: Tally
 
 
+class Waiting(Wire):
+    """An attempt waits for a model, about this long before its next try."""
+
+    kind: Literal["waiting"] = "waiting"
+    task: str
+    attempt: int
+    reason: str
+    seconds: float
+
+
 class Judged(Wire):
     kind: Literal["judged"] = "judged"
     task: str
@@ -228,6 +238,7 @@ Event = Annotated[
     | Awarded
     | ToppedUp
     | Closed
+    | Waiting
     | Judged
     | Finished
     | Asked

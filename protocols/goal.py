@@ -84,10 +84,11 @@ class Budget(Written):
     tokens: int | None = Field(default=None, gt=0, le=10**12)
     minutes: float | None = Field(default=None, gt=0, le=1e6)
 
-    @property
-    def cost(self) -> Cost:
+    def limit(self, *, in_dollars: bool) -> Cost:
+        """`in_dollars` is whether dollars cap all of the spending, so that tokens need not."""
         usd = limits.DEFAULT_BUDGET_USD if self.usd is None else self.usd
-        return Cost(nano_usd(usd), self.tokens or limits.DEFAULT_BUDGET_TOKENS)
+        tokens = limits.NO_TOKEN_LIMIT if in_dollars else limits.DEFAULT_BUDGET_TOKENS
+        return Cost(nano_usd(usd), self.tokens or tokens)
 
     @property
     def seconds(self) -> float:

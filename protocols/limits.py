@@ -21,4 +21,6 @@ MAX_JOBS = 200
 
 DEFAULT_BUDGET_USD = 5.0
 DEFAULT_BUDGET_TOKENS = 2_000_000
+"""Only where dollars do not cap all of the spending."""
+NO_TOKEN_LIMIT = 10**15
 DEFAULT_BUDGET_MINUTES = 60.0

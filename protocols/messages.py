@@ -17,6 +17,8 @@ class Offer(NamedTuple):
     price: Price | None
     max_output_tokens: int
     max_concurrency: int
+    room: int = 2**40
+    """The bytes of prompt that its window takes."""
 
 
 class Profile(Wire):
@@ -116,7 +118,7 @@ class Release(Wire):
 
 
 class Rest(Wire):
-    """A model is rate-limited: make no call to it for this long."""
+    """Make no call to a model for this long. 0 ends its rest."""
 
     kind: Literal["rest"] = "rest"
     model: str
@@ -134,6 +136,17 @@ class Activity(Wire):
     """Of a progress bar; 0 for none."""
 
 
+class Words(Wire):
+    """A redacted piece of a reply that is being written. It is never stored."""
+
+    award: str
+    call: int
+    """Counts the award's requests to its model."""
+    offset: int
+    """How many characters of this call came before."""
+    text: str
+
+
 ToCoordinator = Annotated[
     Heartbeat | Pulse | Bid | TopUp | Report | Mended, Field(discriminator="kind")
 ]
@@ -144,3 +157,4 @@ ToAgent = Annotated[
 TO_COORDINATOR: Codec[list[ToCoordinator]] = Codec(list[ToCoordinator])
 TO_AGENT: Codec[list[ToAgent]] = Codec(list[ToAgent])
 ACTIVITY: Codec[Activity] = Codec(Activity)
+WORDS: Codec[Words] = Codec(Words)

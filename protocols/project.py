@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from gavel.protocols.codec import Wire
+from gavel.protocols.goal import Budget
 
 
 class Project(Wire):
@@ -19,6 +20,10 @@ class Project(Wire):
     def covers(self, folder: str) -> bool:
         """Whether the goals of that project are this one's to run."""
         return self.folder in ("", folder)
+
+    def is_priced(self, budget: Budget) -> bool:
+        """With a dollar budget that the user set, models of no price are passed over."""
+        return self.unpriced == () or budget.usd is not None
 
     def changes_since(self, earlier: "Project") -> list[str]:
         """What this has otherwise than a goal had when it was submitted or last resumed."""

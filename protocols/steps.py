@@ -22,6 +22,15 @@ Call = tuple[str, str]
 """A tool's name and canonical arguments."""
 
 
+class Team(Wire):
+    """The fields of a brief that decide which tools a model is offered."""
+
+    has_siblings: bool
+    may_split: bool
+    may_replan: bool
+    skills: dict[str, str]
+
+
 class Claimed(Wire):
     """A holder's first entry. Successors keep to these terms, so that they take the same steps."""
 
@@ -30,6 +39,8 @@ class Claimed(Wire):
     room: int
     output_tokens: int = 0
     """The output cap, by which routines divide their work. 0.1.0 did not note it."""
+    most_output_tokens: int = 0
+    team: Team | None = None
 
 
 class Reserved(Wire):
@@ -39,11 +50,25 @@ class Reserved(Wire):
     step: str
     worst: Cost
     shared: int = 0
-    """How many leading messages are those of this log's previous call."""
+    """How many leading messages are those of an earlier call, which `Prompts` finds."""
     messages: tuple[Message, ...] = ()
     tools: tuple[str, ...] = ()
     too_long: tuple[str, ...] = ()
     """The steps that were given up for this one, because they did not fit the window."""
+
+
+class Amended(Wire):
+    """How the loop changed its conversation before a step, which a successor cannot work out."""
+
+    kind: Literal["amended"] = "amended"
+    step: str
+    news: str = ""
+    heard: tuple[str, ...] = ()
+    """Digests of the notes that the news stands for."""
+    is_partial: bool = False
+    """It shows only some of them."""
+    cleared: int = 0
+    """Tool output was taken out of this many leading messages."""
 
 
 class Replied(Wire):
@@ -61,6 +86,8 @@ class Settled(Wire):
     fault: str = ""
     is_final: bool = False
     """The endpoint will never accept the request, so this is how the step ended."""
+    is_unusable: bool = False
+    """The endpoint answered, but with nothing."""
 
 
 class Abandoned(Wire):
@@ -144,6 +171,7 @@ class Ended(Wire):
 Entry = Annotated[
     Claimed
     | Reserved
+    | Amended
     | Replied
     | Settled
     | Abandoned
@@ -156,6 +184,26 @@ Entry = Annotated[
     Field(discriminator="kind"),
 ]
 ENTRIES: Codec[tuple[Entry, ...]] = Codec(tuple[Entry, ...])
+
+
+class Prompts:
+    """An attempt's prompts, in the order of its logs. Each is stored as what it adds to the last
+    try of its step, or else to the call before it."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Message, ...] = ()
+        self._by_step: dict[str, tuple[Message, ...]] = {}
+
+    def shared(self, step: str, messages: tuple[Message, ...]) -> int:
+        pairs = list(zip(self._by_step.get(step, self._last), messages, strict=False))
+        return next((index for index, (old, new) in enumerate(pairs) if old != new), len(pairs))
+
+    def whole(self, entry: Reserved) -> tuple[Message, ...]:
+        if not (entry.shared or entry.messages):
+            return ()
+        base = self._by_step.get(entry.step, self._last)
+        self._last = self._by_step[entry.step] = base[: entry.shared] + entry.messages
+        return self._last
 
 
 def entries(records: Iterable[Stored]) -> list[Entry]:
@@ -221,9 +269,11 @@ def tally(log: list[Entry]) -> Tally | None:
     return Tally(
         outcome=last.outcome,
         spent=spent,
+        cached_tokens=sum(e.reply.cached_tokens for e in log if isinstance(e, Replied)),
         estimated=estimated,
         started=Claimed in kinds,
         progressed=Replied in kinds or ToolEnded in kinds,
+        replied=Replied in kinds,
         effects=ToolBegan in kinds,
         notices=tuple(entry.text for entry in log if isinstance(entry, Noted)),
     )

@@ -79,3 +79,8 @@ def board(goal: str, holder: str = "all") -> str:
 
 def live(goal: str) -> str:
     return _subject("gavel.bus.live", goal)
+
+
+def text(goal: str) -> str:
+    """Apart from `live`, so that the server sends the models' words only to those who want them."""
+    return _subject("gavel.bus.text", goal)

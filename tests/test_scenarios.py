@@ -21,10 +21,10 @@ def copy(tmp_path):
     return lambda name: shutil.copytree(SCENARIOS / name, tmp_path / name)
 
 
-def run(folder):
+def run(folder, *words):
     hub = {name: value for name, value in os.environ.items() if name.startswith("HF_")}
     gavel = Gavel(folder, SHOP_SALT="a phrase for tests", **hub)
-    ran = gavel("run", "goal.yaml", "--json", "--out", "out", seconds=1200)
+    ran = gavel("run", "goal.yaml", "--json", "--out", "out", *words, seconds=1200)
     assert (ran.code, ran.json["status"]) == (0, "done"), ran.err
     return ran.json
 
@@ -34,6 +34,13 @@ def test_scenario_passes_its_own_checks(copy, name):
     folder = copy(name)
     result = run(folder)
     assert all((folder / "out" / file).is_file() for file in result["files"])
+
+
+def test_scenario_parcel_takes_two_dependent_calls_on_smollm3(tmp_path):
+    fetch_local_model(default_cache(), print, "local:smollm3")
+    folder = shutil.copytree(SCENARIOS / "parcel", tmp_path / "parcel")
+    # Only the second tool knows the city, and only the first knows the code to ask it with.
+    assert "Utrecht" in run(folder, "--model", "local:smollm3")["answer"]
 
 
 def test_scenario_pdf_names_the_page(copy):

@@ -151,7 +151,7 @@ class EndpointEmbedder:
         # OpenAI's key goes to no other host unless the user says so.
         is_openai = config.embedding_url.startswith("https://api.openai.com/")
         key_name = config.embedding_api_key_env or ("OPENAI_API_KEY" if is_openai else None)
-        self._connection = Connection(config.embedding_url, key_name, _CALL_SECONDS, environ)
+        self._connection = Connection(config.embedding_url, key_name, environ)
         self._unset_key = None if self._connection.key else key_name
         self._failure = ""
         self._retry_at = 0.0
@@ -180,7 +180,8 @@ class EndpointEmbedder:
         """Vectors or what went wrong, in our own words, since an endpoint's may quote the key."""
         asked = {"input": texts, "model": self._config.embedding_model, "encoding_format": "float"}
         try:
-            answer = await self._connection.request("embeddings", json.dumps(asked).encode())
+            data = json.dumps(asked).encode()
+            answer = await self._connection.request("embeddings", _CALL_SECONDS, data)
             if answer.status >= 300:
                 return f"answered HTTP {answer.status}", FREE if answer.status < 500 else worst
             body = json.loads(answer.body)

@@ -4,22 +4,16 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from gavel.agents.models.connection import Connection, NoAnswerError
-from gavel.agents.models.endpoint import quote
-from gavel.agents.models.parsing import object_of, objects_of, parsed
-from gavel.agents.models.prices import context_tokens_of, price_of
-from gavel.agents.models.refusals import fix_for_denial, refusal_in
-from gavel.protocols.config.models import OPENAI_URL, ModelConfig
+from gavel.agents.models.prices import context_tokens_of
+from gavel.agents.models.providers import OPENAI, PROVIDERS, Provider, maker_of, provider_at
+from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.errors import InputError
-
-DEFAULT_PAIR = {"cheap": "gpt-6-luna", "strong": "gpt-6.2-sol"}
-_PROBE_SECONDS = 10.0
 
 
 def resolve_models(
     configured: Mapping[str, ModelConfig], model_flag: str | None, environ: Mapping[str, str]
 ) -> dict[str, ModelConfig]:
-    """The models to use, checked, with known prices and windows. Empty means the local model."""
+    """The models to use, checked, with addresses, keys and windows. Empty means the local model."""
     wanted = (model_flag or environ.get("GAVEL_MODEL", "")).strip()
     if not configured:
         configured = _from_environment(wanted, environ)
@@ -34,45 +28,93 @@ def resolve_models(
 
 
 def _from_environment(model: str, environ: Mapping[str, str]) -> dict[str, ModelConfig]:
-    base_url = environ.get("OPENAI_BASE_URL", "").strip()
-    key_env = "OPENAI_API_KEY" if environ.get("OPENAI_API_KEY", "").strip() else None
-    if base_url:
-        _check_url("OPENAI_BASE_URL", base_url)
-        if not model:
-            raise InputError(
-                "OPENAI_BASE_URL is set, but no model is named. Pass --model or set GAVEL_MODEL."
-            )
-    elif model and not key_env:
+    if (provider := _provider_for(model, environ)) is None:
+        return {}
+    if url := provider.url_in(environ):
+        _check_url(provider.url_variable, url)
+    if url and provider is OPENAI and not model:
         raise InputError(
-            f"Model {model!r} has no endpoint. Set OPENAI_API_KEY to use OpenAI, or "
-            "OPENAI_BASE_URL to use another server; name no model to use the local one."
+            "OPENAI_BASE_URL is set, but no model is named. Pass --model or set GAVEL_MODEL."
         )
-    models = {model: model} if model else DEFAULT_PAIR if key_env else {}
+    models = {model: model} if model else {"cheap": provider.cheap, "strong": provider.strong}
+    key_env = provider.key_variable if provider.has_key(environ) else None
     return {
-        name: ModelConfig(base_url=base_url or OPENAI_URL, model=served, api_key_env=key_env)
+        name: ModelConfig(
+            base_url=url or provider.url, model=served, api_key_env=key_env, api=provider.api
+        )
         for name, served in models.items()
     }
+
+
+def _provider_for(model: str, environ: Mapping[str, str]) -> Provider | None:
+    """None for the local model."""
+    if OPENAI.url_in(environ):
+        return OPENAI
+    with_key = [provider for provider in PROVIDERS if provider.has_key(environ)]
+    if not model:
+        return next(iter(with_key), None)
+    # A gateway may serve any model, but a provider's own address serves only its own.
+    gateways = [provider for provider in PROVIDERS if provider.url_in(environ)]
+    maker = maker_of(model)
+    if maker and (maker in with_key or maker in gateways):
+        return maker
+    if usable := (gateways if maker else [*with_key, *gateways]):
+        return usable[0]
+    keys = maker.key_variable if maker else "OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY"
+    raise InputError(
+        f"Model {model!r} has no endpoint. Set {keys} to use its provider, or "
+        "OPENAI_BASE_URL to use another server; name no model to use the local one."
+    )
 
 
 def _completed(name: str, config: ModelConfig, environ: Mapping[str, str]) -> ModelConfig:
     section = f"models.{name}"
     _check_url(f"{section}.base_url", config.base_url)
-    if (config.input_usd_per_mtok is None) != (config.output_usd_per_mtok is None):
+    _check_prices(section, config)
+    if config.base_url == OPENAI.url:
+        config = _at_its_provider(config, environ)
+    if config.api_key_env is None and (host := provider_at(config.base_url)):
+        config = _with_its_key(section, config, host, environ)
+    _check_key(section, config, environ)
+    return config.model_copy(update={"context_tokens": context_tokens_of(config)})
+
+
+def _at_its_provider(config: ModelConfig, environ: Mapping[str, str]) -> ModelConfig:
+    """With no address given, the API says where the model is, or else its name does."""
+    provider = next((p for p in PROVIDERS if p.api == config.api), OPENAI)
+    if config.api == "auto" and config.api_key_env != OPENAI.key_variable:
+        provider = maker_of(config.model) or OPENAI
+    if provider is OPENAI:
+        return config
+    if url := provider.url_in(environ):
+        _check_url(provider.url_variable, url)
+    key_env = config.api_key_env or provider.key_variable
+    found = {"base_url": url or provider.url, "api": provider.api, "api_key_env": key_env}
+    return config.model_copy(update=found)
+
+
+def _with_its_key(
+    section: str, config: ModelConfig, host: Provider, environ: Mapping[str, str]
+) -> ModelConfig:
+    if not config.base_url.startswith(host.url):
+        return config
+    if host.url_in(environ).rstrip("/") not in ("", host.url):
+        raise InputError(
+            f"{section} points at {host.name}, but {host.url_variable} points elsewhere, so "
+            f"{host.key_variable} may not be {host.name}'s. "
+            "Set base_url or api_key_env in that section."
+        )
+    return config.model_copy(update={"api_key_env": host.key_variable})
+
+
+def _check_prices(section: str, config: ModelConfig) -> None:
+    prices = (config.input_usd_per_mtok, config.output_usd_per_mtok)
+    cache = (config.cached_input_usd_per_mtok, config.cache_write_usd_per_mtok)
+    if None in prices and any(price is not None for price in (*prices, *cache)):
         raise InputError(
             f"{section} has half a price. Set both input_usd_per_mtok and output_usd_per_mtok, "
-            "or neither."
+            "or no price at all."
         )
-    if config.api_key_env is None and config.base_url.rstrip("/") == OPENAI_URL:
-        if environ.get("OPENAI_BASE_URL", "").strip().rstrip("/") not in ("", OPENAI_URL):
-            raise InputError(
-                f"{section} points at OpenAI, but OPENAI_BASE_URL points elsewhere, so "
-                "OPENAI_API_KEY may not be OpenAI's. Set base_url or api_key_env in that section."
-            )
-        config = config.model_copy(update={"api_key_env": "OPENAI_API_KEY"})
-    _check_key(section, config, environ)
-    price = price_of(config)
-    known = {"context_tokens": context_tokens_of(config), **(price._asdict() if price else {})}
-    return config.model_copy(update=known)
 
 
 def _check_url(field: str, url: str) -> None:
@@ -87,7 +129,7 @@ def _check_url(field: str, url: str) -> None:
         raise InputError(f"{field} is not a valid URL. Write it like http://127.0.0.1:8000/v1.")
     if "@" in parts.netloc:
         raise InputError(f"{field} holds a user or password. Pass a key through api_key_env.")
-    if ending := re.search(r"/(chat/completions|responses)/?$", parts.path):
+    if ending := re.search(r"/(chat/completions|responses|messages|models)/?$", parts.path):
         raise InputError(f"{field} ends in {ending[0]}. Remove that: Gavel adds it.")
 
 
@@ -103,31 +145,3 @@ def _check_key(section: str, config: ModelConfig, environ: Mapping[str, str]) ->
         raise InputError(f"{section} takes its key from {variable}, which is not set. Set it.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds a line break or a character no key has. Set it again.")
-
-
-async def probe(config: ModelConfig, environ: Mapping[str, str]) -> str | None:
-    """What is wrong with this endpoint, if anything, judged by its free list of models."""
-    seconds = min(config.timeout_seconds, _PROBE_SECONDS)
-    connection = Connection(config.base_url, config.api_key_env, seconds, environ)
-    address, key = config.base_url.partition("?")[0], connection.key
-    try:
-        answer = await connection.request("models")
-    except NoAnswerError as error:
-        return f"{address} {quote(str(error), key)}. Check base_url, and that the server is up."
-    finally:
-        await connection.close()
-    text = answer.body.decode(errors="replace")
-    body = parsed(text)
-    if refusal := refusal_in(answer.status, body, text):
-        said = f"{address}/models answered HTTP {answer.status}: {quote(refusal.message, key)}."
-        return f"{said} {fix_for_denial(refusal, config) or ''}".rstrip()
-    if body is None:
-        return f"{address}/models did not answer with JSON. Check base_url."
-    listed = objects_of(object_of(body).get("data", body))
-    names = [str(model.get("id")) for model in listed]
-    # llama.cpp serves its one model under any name. Gemini adds a prefix, and Ollama a tag.
-    takes_any_name = len(listed) == 1 and listed[0].get("owned_by") == "llamacpp"
-    spellings = {config.model, f"models/{config.model}", f"{config.model}:latest"}
-    if not names or takes_any_name or spellings.intersection(names):
-        return None
-    return f"{address} does not list {config.model!r}. It lists {quote(', '.join(names), key)}."

@@ -5,10 +5,12 @@ aiohttp is imported at the first request, since most commands load this module a
 
 import asyncio
 import ssl
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
+from gavel.agents.models.apis.shapes import bearer
 from gavel.agents.proxies import proxy_for
 
 if TYPE_CHECKING:
@@ -29,59 +31,119 @@ class Answer(NamedTuple):
 
 
 class NoAnswerError(Exception):
-    def __init__(self, reason: str, *, sent: bool) -> None:
+    def __init__(self, reason: str, kind: Literal["outage", "unreachable", "denied"]) -> None:
         super().__init__(reason)
-        self.sent = sent
+        self.kind = kind
+        self.sent = kind == "outage"
+
+    @classmethod
+    def too_long(cls) -> "NoAnswerError":
+        return cls(f"sent a reply of over {MAX_REPLY_BYTES >> 20} MiB", "outage")
+
+
+class Reader(Protocol):
+    def start(self, head: Answer) -> None: ...
+    def add(self, chunk: bytes) -> None: ...
+    def patience(self) -> tuple[float, str]:
+        """How many seconds the next bytes may take, and what to say if they do not come."""
+
+
+class _Whole:
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self.body = bytearray()
+
+    def start(self, head: Answer) -> None:
+        self.head = head
+
+    def add(self, chunk: bytes) -> None:
+        self.body += chunk
+        if len(self.body) > MAX_REPLY_BYTES:
+            raise NoAnswerError.too_long()
+
+    def patience(self) -> tuple[float, str]:
+        return self._deadline - time.monotonic(), f"did not answer within {self._seconds:g} s"
 
 
 class Connection:
     def __init__(
-        self, url: str, key_name: str | None, timeout_seconds: float, environ: Mapping[str, str]
+        self,
+        url: str,
+        key_name: str | None,
+        environ: Mapping[str, str],
+        headers_for: Callable[[str], dict[str, str]] = bearer,
     ) -> None:
         self.key = environ.get(key_name or "", "").strip()
         self._base = urlsplit(url)
-        self._headers = {"Content-Type": _JSON, "Accept": _JSON, "User-Agent": "gavel"}
-        if self.key:
-            self._headers["Authorization"] = f"Bearer {self.key}"
+        self._headers = {"Content-Type": _JSON, "User-Agent": "gavel", **headers_for(self.key)}
         if key_name == "OPENAI_API_KEY":
             for header, variable in _OPENAI_HEADERS.items():
                 if value := environ.get(variable, "").strip():
                     self._headers[header] = value
         self._proxy = proxy_for(url, environ)
-        self._timeout_seconds = timeout_seconds
         self._session: aiohttp.ClientSession | None = None
         self._opening = asyncio.Lock()
 
-    async def request(self, path: str, body: bytes | None = None) -> Answer:
+    async def request(self, path: str, seconds: float, body: bytes | None = None) -> Answer:
+        """A whole answer within these seconds. Raises `NoAnswerError`."""
+        await self.exchange(path, body, whole := _Whole(seconds))
+        return whole.head._replace(body=bytes(whole.body))
+
+    async def exchange(self, path: str, body: bytes | None, reader: Reader) -> None:
         """POST the body, or GET if there is none. Raises `NoAnswerError`."""
         import aiohttp
 
         session = await self._opened()
+        seconds, late = reader.patience()
         try:
-            async with session.request(
-                "GET" if body is None else "POST",
-                self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl(),
-                data=body,
-                # A session's own headers would also go to the proxy, in the clear.
-                headers=self._headers,
-                proxy=self._proxy,
-                allow_redirects=False,
-            ) as response:
-                return Answer(response.status, response.headers, await _read(response))
+            async with (
+                asyncio.timeout(seconds) as timer,
+                session.request(
+                    "GET" if body is None else "POST",
+                    self._url(path),
+                    data=body,
+                    # A session's own headers would also go to the proxy, in the clear.
+                    headers=self._headers,
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                # llama.cpp hangs up just after a stream, unannounced, which loses the next call.
+                protocol = response.connection and response.connection.protocol
+                if protocol is not None and response.headers.get("Server") == "llama.cpp":
+                    protocol.force_close()
+                reader.start(Answer(response.status, response.headers, b""))
+                while chunk := await response.content.readany():
+                    reader.add(chunk)
+                    seconds, late = reader.patience()
+                    if seconds <= 0:
+                        raise TimeoutError
+                    timer.reschedule(asyncio.get_running_loop().time() + seconds)
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            reason = (
+                f"has a certificate that is not trusted ({why}): if your company's own authority "
+                "signed it, set SSL_CERT_FILE to a file with that authority's certificate"
+            )
+            raise NoAnswerError(reason, "denied") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise NoAnswerError(f"cannot be reached ({error})", sent=False) from None
+            raise NoAnswerError(f"cannot be reached ({error})", "unreachable") from None
         except aiohttp.ClientHttpProxyError as error:
             reason = f"cannot be reached (the proxy answered {error.status})"
-            raise NoAnswerError(reason, sent=False) from None
+            raise NoAnswerError(reason, "unreachable") from None
         except aiohttp.InvalidURL:
             reason = "cannot be reached (its address or the proxy's is not valid)"
-            raise NoAnswerError(reason, sent=False) from None
+            raise NoAnswerError(reason, "unreachable") from None
         except TimeoutError:
-            reason = f"did not answer within timeout_seconds ({self._timeout_seconds:g})"
-            raise NoAnswerError(reason, sent=True) from None
+            raise NoAnswerError(late, "outage") from None
         except (aiohttp.ClientError, OSError) as error:
             reason = f"broke off the connection ({type(error).__name__})"
-            raise NoAnswerError(reason, sent=True) from None
+            raise NoAnswerError(reason, "outage") from None
+
+    def _url(self, path: str) -> str:
+        base, (path, _, query) = self._base, path.partition("?")
+        query = "&".join(filter(None, (base.query, query)))
+        return base._replace(path=f"{base.path.rstrip('/')}/{path}", query=query).geturl()
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -100,7 +162,7 @@ class Connection:
                         limit=0, keepalive_timeout=_KEEPALIVE_SECONDS, ssl=tls or True
                     ),
                     cookie_jar=aiohttp.DummyCookieJar(),
-                    timeout=aiohttp.ClientTimeout(self._timeout_seconds, connect=_CONNECT_SECONDS),
+                    timeout=aiohttp.ClientTimeout(None, connect=_CONNECT_SECONDS),
                 )
             return self._session
 
@@ -112,14 +174,5 @@ def _trusted() -> ssl.SSLContext:
     try:
         return httpx2.create_ssl_context()
     except OSError as error:
-        reason = f"cannot be reached (the certificates in SSL_CERT_FILE are unreadable: {error})"
-        raise NoAnswerError(reason, sent=False) from None
-
-
-async def _read(response: "aiohttp.ClientResponse") -> bytes:
-    body = bytearray()
-    while chunk := await response.content.readany():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
-            raise NoAnswerError(f"sent a reply of over {MAX_REPLY_BYTES >> 20} MiB", sent=True)
-    return bytes(body)
+        reason = f"cannot be checked: set SSL_CERT_FILE to a file of certificates ({error})"
+        raise NoAnswerError(reason, "denied") from None

@@ -1,5 +1,6 @@
 """The one interface between the agent loop and any endpoint."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from gavel.protocols.chat import Reply, Request
@@ -18,10 +19,18 @@ class Prepared(NamedTuple):
 class Model(Protocol):
     name: str
     """Its name in the config."""
-    price: Price | None
 
     @property
-    def max_output_tokens(self) -> int: ...
+    def price(self) -> Price | None:
+        """The ordinary rate, for forecasts. A reply says what it really cost."""
+
+    @property
+    def max_output_tokens(self) -> int:
+        """The usual output cap."""
+
+    @property
+    def most_output_tokens(self) -> int:
+        """How far the cap may grow when a reply is cut off, as now known."""
 
     @property
     def guided(self) -> bool:
@@ -34,5 +43,8 @@ class Model(Protocol):
     async def prepare(self, request: Request) -> Prepared:
         """Sends nothing."""
 
-    async def send(self, prepared: Prepared) -> Reply:
-        """Make exactly one HTTP request, never a retry. Raises `ModelFaultError`."""
+    async def send(self, prepared: Prepared, on_text: Callable[[str], None]) -> Reply:
+        """Make exactly one HTTP request, never a retry. Raises `ModelFaultError`.
+
+        `on_text` gets the words of the reply as they arrive, unredacted and without reasoning.
+        """

@@ -72,12 +72,17 @@ def objects_of(value: object) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def without_reasoning(text: str) -> str:
-    # Some chat templates open the block in the prompt, so the reply only closes it.
+def closes_unopened_thought(text: str) -> bool:
+    """Some chat templates open the block in the prompt, so the reply only closes it."""
     before, closing, after = text.partition("</think>")
-    quoted = before.endswith(("`", '"', "'"))
-    if closing and "<think>" not in before and not quoted and parsed(text) is None:
-        text = after.lstrip()
+    in_sentence = before.endswith(" ") and re.match(r" [a-z]|[.,]", after)
+    quoted = in_sentence or before.endswith(("`", '"', "'")) or before.count("```") % 2
+    return bool(closing) and "<think>" not in before and not quoted and parsed(text) is None
+
+
+def without_reasoning(text: str) -> str:
+    if closes_unopened_thought(text):
+        text = text.partition("</think>")[2].lstrip()
     position = 0
     while block := _REASONING.match(text, position):
         position = block.end()

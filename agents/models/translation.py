@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any
 
-from gavel.agents.models.apis.dialect import Dialect, Incoming, Outgoing
+from gavel.agents.models.apis import schemas
+from gavel.agents.models.apis.dialect import Dialect
+from gavel.agents.models.apis.shapes import Incoming, Outgoing, sealed
 from gavel.agents.models.parsing import (
     TextCall,
     call_of,
@@ -21,36 +23,51 @@ from gavel.agents.models.parsing import (
     without_reasoning,
 )
 from gavel.protocols.chat import ANSWER, Message, Request, ToolCall, ToolSchema
+from gavel.protocols.config.models import ModelConfig
 
 Schema = dict[str, Any]
 
 
-def outgoing_of(request: Request, dialect: Dialect, model: str, cap: int, author: str) -> Outgoing:
+def outgoing_of(
+    request: Request, dialect: Dialect, config: ModelConfig, cap: int, author: str
+) -> Outgoing:
     messages, tools, schema = request.messages, request.tools, request.answer_schema
-    if not dialect.native_tools:
+    is_anthropic = dialect.api == "anthropic"
+    # Anthropic's API refuses past calls in a request that offers no tools.
+    lacks_tools = is_anthropic and not tools and any(message.tool_calls for message in messages)
+    if not dialect.native_tools or lacks_tools:
         messages = _as_plain_chat(messages)
-    if tools and not dialect.native_tools:
+    in_json_mode = bool(tools) and not dialect.native_tools
+    if in_json_mode:
         messages = _instructed(messages, _step_prompt(request))
         tools, schema = (), _step_schema(request)
-    elif schema is not None and (tools or dialect.schema_in_prompt):
+    # On many servers a response format leaves the model no way to call a tool.
+    enforced = schema if dialect.response_format and not tools else None
+    if enforced is not None and is_anthropic:
+        enforced = schemas.for_anthropic(enforced)
+    if schema is not None and not in_json_mode and (enforced is None or dialect.schema_in_prompt):
         messages = _instructed(messages, _answer_prompt(schema))
     return Outgoing(
-        model=model,
+        model=config.model,
         dialect=dialect,
         messages=messages,
         tools=tools,
-        # On many servers a response format leaves the model no way to call a tool.
-        schema=schema if dialect.response_format and not tools else None,
-        max_output_tokens=min(request.max_output_tokens or cap, cap),
+        schema=enforced,
+        max_output_tokens=cap,
         temperature=request.temperature if dialect.temperature else None,
+        effort=config.reasoning_effort,
+        goes_on=bool(request.tools),
         author=author,
     )
 
 
 def message_of(incoming: Incoming, request: Request, sent: Outgoing) -> Message:
-    text, calls = without_reasoning(clean(incoming.text)), incoming.calls
-    if incoming.cut_off:
+    text, calls, extra = without_reasoning(clean(incoming.text)), incoming.calls, incoming.extra
+    if incoming.cut_off or incoming.slip:
         return Message(role="assistant", content=text)
+    if extra and sent.dialect.api == "anthropic":
+        *_, past = sent.pasts()
+        extra = {**extra, "past": past}
     if request.tools and not calls:
         read = _read_native if sent.dialect.native_tools else _read_step
         text, calls = read(text, request)
@@ -63,8 +80,8 @@ def message_of(incoming: Incoming, request: Request, sent: Outgoing) -> Message:
             ToolCall(id=_call_id(request.step, position), name=call.name, arguments=call.arguments)
             for position, call in enumerate(calls)
         ),
-        extra=clean(compact(incoming.extra)) if incoming.extra else "",
-        extra_for=sent.author if incoming.extra else "",
+        extra=sealed(extra) if extra else "",
+        extra_for=sent.author if extra else "",
     )
 
 

@@ -106,8 +106,8 @@ class Agent:
             withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
             slots=self.settings.slots,
             offers=tuple(
-                Offer(name, model.price, model.max_output_tokens, configs[name].max_concurrency)
-                for name, model in self.models.items()
+                Offer(name, m.price, m.max_output_tokens, configs[name].max_concurrency, m.room)
+                for name, m in self.models.items()
             ),
             capability=self.settings.capability,
             prompt_bytes=len(instructions.encode()) + size((), [t.schema for t in self.tools]),

@@ -16,7 +16,7 @@ from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.specialist import context_parameters
 from gavel.agents.runtime.steps import take_steps
-from gavel.agents.runtime.work import AwardLine, RejectedError, Work
+from gavel.agents.runtime.work import AwardLine, RejectedError, Work, first_terms
 from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
@@ -36,7 +36,6 @@ from gavel.protocols.errors import BadMessageError, FencedError, GavelError, Una
 from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Passed, Product, join, join_coverage
-from gavel.protocols.steps import Claimed
 
 _MAX_EVIDENCE = 20
 _MAX_REASON_BYTES = 4000
@@ -47,10 +46,7 @@ _CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
 async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoard) -> Tally:
     """Raises `FencedError` if the award was taken away."""
     resources = agent.resources
-    model = agent.models.get(award.model)
-    terms = Claimed(guided=False, room=0)
-    if model:
-        terms = Claimed(guided=model.guided, room=model.room, output_tokens=model.max_output_tokens)
+    terms = first_terms(agent, award)
     inputs, obstacle = {}, None
     try:
         inputs = await agent.inputs(award.goal, award.brief.inputs)
@@ -176,7 +172,7 @@ async def _gather(work: Work) -> None:
     """Read the products that the task starts from, and lay their files over the inputs."""
     brief = work.brief
     of_jobs = (dot for end in brief.jobs.values() for dot in (end.base, end.answer))
-    await work.board.wait_for([*brief.needs.values(), *filter(None, [brief.previous, *of_jobs])])
+    await work.fetch_products([*brief.needs.values(), *filter(None, [brief.previous, *of_jobs])])
     work.needs = {task: work.product(dot) for task, dot in brief.needs.items()}
     work.previous = brief.previous and work.product(brief.previous)
     bases = [*work.needs.values(), *filter(None, [work.previous])]

@@ -36,7 +36,7 @@ def _delegate(skill: str, do: str) -> None:
 def delegate_tool(work: Work) -> Tool:
     """As the loop offers it. The loop takes the call itself."""
     skills = work.agent.specialist.delegates
-    listed = (f"- {skill}: {work.brief.skills.get(skill, '')}".strip(": ") for skill in skills)
+    listed = (f"- {skill}: {work.team.skills.get(skill, '')}".strip(": ") for skill in skills)
     fields = _delegate.parameters["properties"] | {"skill": {"type": "string", "enum": [*skills]}}
     return replace(
         _delegate,

@@ -5,14 +5,16 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby, starmap
 
 from pydantic import BaseModel, ValidationError
 
-from gavel.agents.models.window import excerpt, fit, size
+from gavel.agents.models.window import excerpt, size
+from gavel.agents.runtime.conversation import Conversation
 from gavel.agents.runtime.delegation import delegate, delegate_tool
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import TaskPrompt, bullets, paragraphs, task_prompt, with_feedback
-from gavel.agents.runtime.work import CONVERSATION, CutOffError, Work, transcript
+from gavel.agents.runtime.work import CAP_GROWTH, CutOffError, Work
 from gavel.agents.tools import teamwork
 from gavel.agents.tools.files import read_file
 from gavel.agents.tools.parameters import explain, json_schema
@@ -28,13 +30,10 @@ MAX_MISTAKES = 3
 _WARN_AT_REPEAT = 3
 _MAX_FORCED_READS = 3
 _MAX_EXCERPT_BYTES = 24_000
-_TOO_LONG = (
-    "This conversation has {:,} bytes and your window takes {:,}, so parts are left out. Before "
-    f'you count, or rule out, use read_more(result="{CONVERSATION}").'
-)
-_SUMMARISE = (
-    "Summarise these steps of your work for your own later use. Keep every fact, figure, name, "
-    "source number and error that may matter, and say what is already done. Be brief."
+_STEPS_TO_WARN_AT = 5
+_CUT_OFF = (
+    "Your reply was cut off at the output limit (max_output_tokens), so nothing in it was run or "
+    "kept."
 )
 
 
@@ -51,27 +50,23 @@ class Loop:
     ) -> None:
         specialist = work.agent.specialist
         self.work = work
-        self.prompt = task_prompt(work) if prompt is None else with_feedback(work, prompt)
-        self.system = specialist.instructions if system is None else system
+        opening = task_prompt(work) if prompt is None else with_feedback(work, prompt)
+        system = specialist.instructions if system is None else system
+        self._conversation = Conversation(work, system, opening)
         self.tools = _own_tools(work) if tools is None else tools
-        self._is_task = isinstance(self.prompt, TaskPrompt)
+        self._is_task = isinstance(opening, TaskPrompt)
         self._is_open = self._is_task or tools is None
         """Otherwise it is one step of a routine, which has said exactly what the model may do."""
         self.output = output or (specialist.output if self._is_task else None)
         # The task is the same whoever puts it, and in whatever words.
-        self._name = (
-            work.step("loop")[-6:] if self._is_task else work.step("loop", prompt, self.system)
-        )
+        self._name = work.step("loop")[-6:] if self._is_task else work.step("loop", prompt, system)
         skills = bullets(
-            "The skills", (f"{name}: {what}" for name, what in work.brief.skills.items())
+            "The skills", (f"{name}: {what}" for name, what in work.team.skills.items())
         )
         self._split = replace(
             teamwork.split_task, description=f"{teamwork.split_task.description}\n{skills}"
         )
         self._delegate = delegate_tool(work)
-        self._history: list[Message] = []
-        self._summary = ""
-        self._summarised: list[str] = []
         self._mistakes = 0
         self._seen: set[object] = set()
         self._repeats: Counter[object] = Counter()
@@ -81,38 +76,48 @@ class Loop:
         )
 
     async def run(self) -> str:
-        work, max_steps = self.work, self.work.agent.settings.max_steps
+        work, conversation = self.work, self._conversation
+        max_steps, cap = work.agent.settings.max_steps, None
         schema = json_schema(self.output) if self.output else None
         for turn in range(max_steps):
             step, choices = f"{self._name}-{turn}", self._choices(turn) if work.guided else None
-            await self._make_room(step)
-            reply = await work.complete(step, self._put, schema, choices=choices)
-            if not (calls := reply.message.tool_calls):
-                if (problem := self._problem(reply)) is None:
-                    return reply.message.content.strip()
-                said = excerpt(reply.message.content, 2000) or "(cut off)"
-                self._history.append(Message(role="assistant", content=said))
-                self._history.append(Message(role="user", content=problem))
-                self._count_mistake(problem, CutOffError if reply.cut_off else StepError)
+            if max_steps - turn == _STEPS_TO_WARN_AT < turn:
+                conversation.tell(f"You have {_STEPS_TO_WARN_AT} replies left. Finish, and answer.")
+            await conversation.prepare(step, self._schemas(), schema)
+            reply = await work.complete(step, self._put, schema, cap, choices=choices)
+            if larger := work.larger_cap(cap, reply):
+                cap = larger
+                conversation.correct(reply, f"{_CUT_OFF} Gavel asks for a higher one. Reply again.")
                 continue
-            self._history.append(reply.message)
-            for call, text in zip(calls, await self._observe_all(calls), strict=True):
-                self._history.append(Message(role="tool", content=text, tool_call_id=call.id))
+            if cap and not reply.cut_off:
+                # Each call reserves its whole cap, so only the first raise is kept.
+                cap = min(cap, CAP_GROWTH * work.output_tokens)
+            if reply.message.tool_calls:
+                conversation.history.append(reply.message)
+                await self._observe(reply.message.tool_calls)
+            elif problem := self._problem(reply):
+                conversation.correct(reply, problem)
+                self._count_mistake(problem, CutOffError if reply.cut_off else StepError)
+            else:
+                return reply.message.content.strip()
         raise StepError(f"No answer within max_steps ({max_steps} model calls).")
 
     def _offered(self) -> dict[str, Tool]:
-        work, brief = self.work, self.work.brief
+        """The same at each step, since a change voids the provider's cache of all that follows."""
+        work, team = self.work, self.work.team
         # A small model that is offered these calls them instead of doing its task.
-        capable = not work.guided and brief.role == "work" and self._is_open
+        capable = not work.guided and work.brief.role == "work" and self._is_open
         applicable = (
-            (teamwork.post_note, brief.has_siblings and capable),
-            (self._split, brief.may_split and capable and self._is_task),
-            (teamwork.change_plan, brief.may_replan and capable),
+            (teamwork.post_note, team.has_siblings and capable),
+            (self._split, team.may_split and capable and self._is_task),
+            (teamwork.change_plan, team.may_replan and capable),
             (self._delegate, work.agent.specialist.delegates and self._is_open),
-            (teamwork.read_more, work.parts.cut),
         )
         offered = {tool.name: tool for tool in self.tools}
-        return offered | {t.name: t for t, on in applicable if on and t.name not in offered}
+        offered |= {t.name: t for t, on in applicable if on and t.name not in offered}
+        if work.parts.cut or (offered and not work.guided):
+            offered.setdefault(teamwork.read_more.name, teamwork.read_more)
+        return offered
 
     def _choices(self, turn: int) -> tuple[str, ...]:
         """Left to itself, a small model answers from nothing, or never stops calling a tool."""
@@ -128,73 +133,15 @@ class Loop:
     def _schemas(self) -> list[ToolSchema]:
         return [tool.schema for tool in self._offered().values()]
 
-    def _messages(self, *more: str) -> list[Message]:
-        summary = self._summary and f"Your work so far, summarised:\n{self._summary}"
-        return [
-            Message(role="system", content=self.system),
-            Message(role="user", content=paragraphs(self.prompt, summary, *more)),
-            *self._history,
-        ]
-
-    def _request(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
-        """With the notes that there are now, and word of what is shown in part."""
-        work = self.work
-        notes = work.sibling_notes(room - size(self._messages()[:2], self._schemas()))
-        return self._messages(notes.lstrip(), work.parts.for_model()), self._schemas()
-
     def _put(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
-        messages, schemas = self._request(room)
-        if size(messages, schemas) > room:
-            self.work.note_overflow(messages[1:], room - size(messages[:1], schemas))
-            notice = _TOO_LONG.format(size(messages, schemas), room)
-            messages[0] = Message(role="system", content=paragraphs(self.system, notice))
-        return messages, self._schemas()
-
-    async def _make_room(self, step: str) -> None:
-        """Replace the oldest turns with a summary, leaving room for several more."""
-        work = self.work
-        room = min(work.room, work.model.room)
-        if not (count := self._to_drop(step, room)):
-            return
-        lines = transcript(self._history[:count])
-        steps = paragraphs(self._summary, *lines)
-        messages = (
-            Message(role="system", content=_SUMMARISE),
-            Message(role="user", content=paragraphs(f"Your task: {work.brief.do}", steps)),
-        )
-        reply = await work.complete(
-            f"{step}-summary{count}",
-            lambda _: (messages, ()),
-            max_output_tokens=max(room // 32, 64),
-            doing="summarising",
-        )
-        # A reasoning model may use up the cap before it writes a word.
-        self._summary = excerpt(reply.message.content.strip() or steps, room // 6)
-        self._summarised += lines
-        part = Part("your steps so far", self._summarised, len(self._summary), Weight.AID)
-        work.parts.add("steps", part)
-        del self._history[:count]
-
-    def _to_drop(self, step: str, room: int) -> int:
-        """Notes and the known window change between holders, so a recorded choice stands."""
-        replayed = self.work.recorder.replayed
-        for count in range(1, len(self._history) + 1):
-            if replayed(f"{step}-summary{count}"):
-                return count
-        if not self._history or replayed(step):
-            return 0
-        messages, schemas = self._request(room)
-        if size(messages, schemas) <= room:
-            return 0
-        return len(fit(messages, schemas, room * 2 // 3).dropped)
+        return self._conversation.put(room, self._schemas()), self._schemas()
 
     def _problem(self, reply: Reply) -> str | None:
         """Why a reply with no tool call is not an answer."""
         if reply.cut_off:
-            return (
-                "Your reply was cut off at the output limit (max_output_tokens), so nothing in it "
-                "was run or kept. Reply again, shorter or in smaller pieces."
-            )
+            return f"{_CUT_OFF} Reply again, shorter or in smaller pieces."
+        if reply.slip:
+            return f"Your tool call was not valid, so it was not run. Try again. {reply.slip}"
         try:
             if self.output:
                 self.output.model_validate_json(reply.message.content)
@@ -207,22 +154,30 @@ class Loop:
         if self._mistakes >= MAX_MISTAKES:
             raise error(f"{MAX_MISTAKES} unusable replies in a row. {problem}")
 
-    async def _observe_all(self, calls: Sequence[ToolCall]) -> list[str]:
-        """Jobs that are delegated in one reply run side by side."""
-        if all(self._offered().get(call.name) is self._delegate for call in calls):
-            return await asyncio.gather(*map(self._observe, calls))
-        return [await self._observe(call) for call in calls]
-
-    async def _observe(self, call: ToolCall) -> str:
-        offered = self._offered()
+    async def _observe(self, calls: Sequence[ToolCall]) -> None:
+        """Neighbouring calls that only read run side by side, and so do jobs."""
         # What a predecessor was shown of the notes, or of a smaller window, is not known here.
-        tool = ({teamwork.read_more.name: teamwork.read_more} | offered).get(call.name)
+        tools = {teamwork.read_more.name: teamwork.read_more} | self._offered()
+        for _, run in groupby(calls, lambda call: self._kin(tools.get(call.name)) or call.id):
+            together = [(call, tools.get(call.name)) for call in run]
+            results = await asyncio.gather(*starmap(self._result, together))
+            for (call, tool), result in zip(together, results, strict=True):
+                text = await self._outcome(call, tool, result)
+                message = Message(role="tool", content=text, tool_call_id=call.id)
+                self._conversation.history.append(message)
+
+    def _kin(self, tool: Tool | None) -> str:
+        if tool is self._delegate:
+            return "job"
+        is_harmless = tool and tool.effect == "read" and not tool.approval
+        return "read" if is_harmless and tool is not self._split else ""
+
+    async def _outcome(self, call: ToolCall, tool: Tool | None, result: ToolResult) -> str:
+        """What the model is shown. Taken in the order of the calls, which numbers the sources."""
         if tool is None:
-            text = f"There is no tool {call.name!r}. The tools are: {', '.join(offered) or 'none'}."
-            self._count_mistake(text)
-            return text
+            self._count_mistake(result.text)
+            return result.text
         self._mistakes = 0
-        result = await (self._job(call) if tool is self._delegate else self._result(call, tool))
         if not result.failed and tool is self._split:
             parts = tool.validate(json.loads(call.arguments))["tasks"]
             await self.work.scheduler.end(Split(tasks=tuple(part.spec() for part in parts)))
@@ -241,7 +196,12 @@ class Loop:
         text = renumber(result.text, result.sources, self.work.number)
         return result.model_copy(update={"text": text})
 
-    async def _result(self, call: ToolCall, tool: Tool) -> ToolResult:
+    async def _result(self, call: ToolCall, tool: Tool | None) -> ToolResult:
+        if tool is None:
+            names = ", ".join(self._offered()) or "none"
+            return ToolResult(text=f"There is no tool {call.name!r}. The tools are: {names}.")
+        if tool is self._delegate:
+            return await self._job(call)
         last, same = self._last_success, _identity(call)
         if last and last[0] == same and self.work.guided and tool.effect == "once":
             # A small model copies its last call out of habit, not to have the effect twice.
@@ -262,7 +222,10 @@ class Loop:
         """Whole if it leaves half of the room that is still free."""
         work = self.work
         text = whole = paragraphs(result.text, work.show(result.sources))
-        if len(whole.encode(errors="replace")) > (work.room - size(self._messages())) // 2:
+        if (
+            len(whole.encode(errors="replace"))
+            > (work.room - size(self._conversation.messages)) // 2
+        ):
             text = excerpt(whole, min(work.room // 3, _MAX_EXCERPT_BYTES))
         work.parts.see(s for s in result.sources if text == whole or s.text in text)
         notice = ""

@@ -23,6 +23,7 @@ _GIVEN_ANEW = (
 _REJECTED = (
     "This is a step of a task whose earlier attempt was rejected. Where it bears on this, put right"
 )
+_SKIPPED = "These inputs were left out and cannot be read. If the work needed one, say so"
 _A_JOB = "Another specialist is seeing to the goal, and has handed you one job. Do only that."
 _CONFLICTS = (
     "Earlier tasks changed the same file unaware of each other. These copies hold changes that the "
@@ -95,9 +96,15 @@ def with_feedback(work: Work, prompt: str) -> str:
     return paragraphs(prompt, bullets(_REJECTED, work.brief.feedback))
 
 
+def skipped_inputs(work: Work) -> str:
+    # An attempt that 0.1.0 began must keep its prompts, by which its recorded calls are found.
+    return "" if work.guided or not work.terms.team else bullets(_SKIPPED, work.brief.skipped)
+
+
 def requirements(work: Work) -> str:
     brief = work.brief
     return paragraphs(
+        skipped_inputs(work),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         # What an answer must contain or match is withheld: it would be copied, not worked out.

@@ -14,12 +14,13 @@ from typing import Protocol, TypeVar
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Award, Outcome, Short, Tally
 from gavel.protocols.board import Dot, Write
-from gavel.protocols.chat import Message, ModelFaultError, Reply, Request
+from gavel.protocols.chat import ModelFaultError, Reply, Request
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import GavelError, OutcomeUnknownError
 from gavel.protocols.ports import Folder, Journal, SharedBoard
 from gavel.protocols.steps import (
     Abandoned,
+    Amended,
     Call,
     Claimed,
     Ended,
@@ -70,10 +71,12 @@ class Recorder:
         self._stored = 0
         self._seq = 0
         self._dots = 0
-        self._prompt: tuple[Message, ...] = ()
+        self._prompts = steps.Prompts()
+        self.amended: dict[str, Amended] = {}
         self._too_long: tuple[str, ...] = ()
         self._replies: dict[str, Reply] = {}
         self.rejected: dict[str, str] = {}
+        self.unusable: set[str] = set()
         self._results: dict[str, ToolEnded] = {}
         self._earlier: list[Entry] = []
         self._writing, self._reserving = asyncio.Lock(), asyncio.Lock()
@@ -100,6 +103,11 @@ class Recorder:
         self._results = {e.step: e for e in log if isinstance(e, ToolEnded)}
         self._replies = {e.step: e.reply for e in log if isinstance(e, Replied)}
         self.rejected = {e.step: e.fault for e in log if isinstance(e, Settled) and e.is_final}
+        self.unusable = {e.step for e in log if isinstance(e, Settled) and e.is_unusable}
+        self.amended = {e.step: e for e in log if isinstance(e, Amended)}
+        for entry in log:
+            if isinstance(entry, Reserved):
+                self._prompts.whole(entry)
         terms = next((entry for entry in log if isinstance(entry, Claimed)), terms)
         self._log.append(terms)
         ended = sum(isinstance(entry, Ended) for entry in (*self._earlier, *log))
@@ -167,6 +175,10 @@ class Recorder:
     def abandon(self, step: str, seconds: float) -> None:
         self._log.append(Abandoned(step=step, seconds=seconds))
 
+    def amend(self, entry: Amended) -> Amended:
+        self._log.append(entry)
+        return entry
+
     def note(self, text: str) -> None:
         self._log.append(Noted(text=text))
 
@@ -207,15 +219,14 @@ class Recorder:
                 raise Stop(Short(needs=worst))
 
     def _shortened(self, entry: Reserved) -> Reserved:
-        """Without the messages that it shares with the model call before it."""
-        if not (messages := entry.messages):
+        """Without the messages that the logs already hold."""
+        if not entry.messages:
             return entry
-        pairs = enumerate(zip(self._prompt, messages, strict=False))
-        shortest = min(len(self._prompt), len(messages))
-        shared = next((index for index, (old, new) in pairs if old != new), shortest)
-        update = {"shared": shared, "messages": messages[shared:], "too_long": self._too_long}
-        self._prompt, self._too_long = messages, ()
-        return entry.model_copy(update=update)
+        shared = self._prompts.shared(entry.step, entry.messages)
+        update = {"shared": shared, "messages": entry.messages[shared:], "too_long": self._too_long}
+        entry, self._too_long = entry.model_copy(update=update), ()
+        self._prompts.whole(entry)
+        return entry
 
     def _settle(self, entry: Replied | Settled, worst: Cost, cost: Cost | None) -> None:
         self._log.append(entry)
@@ -243,15 +254,21 @@ class Recorder:
             try:
                 reply = await send()
             except ModelFaultError as fault:
-                is_final = fault.kind == "rejected"
-                ended = Settled(step=step, cost=fault.cost, fault=str(fault), is_final=is_final)
+                ended = Settled(
+                    step=step,
+                    cost=fault.cost,
+                    fault=str(fault),
+                    is_final=fault.kind == "rejected",
+                    is_unusable=fault.kind == "unusable",
+                )
                 self._settle(ended, worst, fault.cost)
                 raise
             self._settle(Replied(step=step, reply=reply), worst, reply.cost)
         if not reply.cost.within(worst):
             self.note(
                 f"The model {self._award.model} billed a call at more than its worst case, so the "
-                "budget may not hold. Its endpoint ignores the output cap, or adds to the prompt."
+                "budget may not hold. Its endpoint ignores the output cap, adds to the prompt, or "
+                "charges more than the price that Gavel knows."
             )
         return reply
 

@@ -88,11 +88,17 @@ class Steps:
         _check("ask", prompt, output)
         work, schema = self.work, json_schema(output) if output else schema
         asked = prompt = with_feedback(work, prompt) if instructions is None else prompt
+        cap = max_output_tokens
         for _ in range(MAX_MISTAKES):
-            reply = await work.ask(asked, instructions, schema, max_output_tokens, doing)
+            while (reply := await work.ask(asked, instructions, schema, cap, doing)).cut_off:
+                if max_output_tokens or not (cap := work.larger_cap(cap, reply)):
+                    said = reply.message.content
+                    raise CutOffError("The model's reply was cut off at max_output_tokens.", said)
             text = reply.message.content
-            if reply.cut_off:
-                raise CutOffError("The model's reply was cut off at max_output_tokens.", text)
+            if reply.slip:
+                problem = "There are no tools here. Reply without calling one."
+                asked = f"{prompt}\n\n{problem}"
+                continue
             try:
                 return output.model_validate_json(text) if output else text.strip()
             except ValidationError as error:

@@ -9,6 +9,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -16,13 +17,14 @@ from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.window import fit, size
 from gavel.agents.runtime import notes
 from gavel.agents.runtime.agent import Agent
+from gavel.agents.runtime.live_text import LiveText
 from gavel.agents.runtime.parts import Part, Parts, Weight
 from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
 from gavel.agents.runtime.scheduler import Scheduler
 from gavel.agents.tools.tool import Given
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
-from gavel.protocols.award import Award, Deferred, Failed, Short, result_key
+from gavel.protocols.award import Award, Brief, Deferred, Failed, Short, result_key
 from gavel.protocols.board import Dot
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
 from gavel.protocols.cost import Cost
@@ -31,10 +33,11 @@ from gavel.protocols.files import Changes, Version
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Coverage, Numbering, Product, Source, renumber
-from gavel.protocols.steps import Call, Claimed
+from gavel.protocols.steps import Call, Claimed, Team
 
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
+CAP_GROWTH = 4
 
 CONVERSATION = "conversation"
 """The part that is a whole request, if that turns out too long for the window."""
@@ -71,9 +74,36 @@ class AwardLine(Escrow, Protocol):
     spent: Cost
     """What to show as spent so far."""
 
-    def is_resting(self, model: str) -> bool: ...
+    def rest_seconds(self, model: str) -> float: ...
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None: ...
+
+    def new_call(self) -> Callable[[str], None]:
+        """Returns what shows the next redacted words of one model call."""
+
+
+def first_terms(agent: Agent, award: Award) -> Claimed:
+    if (model := agent.models.get(award.model)) is None:
+        return Claimed(guided=False, room=0)
+    return Claimed(
+        guided=model.guided,
+        room=model.room,
+        output_tokens=model.max_output_tokens,
+        most_output_tokens=model.most_output_tokens,
+        team=_team(agent, award.brief),
+    )
+
+
+def _team(agent: Agent, brief: Brief) -> Team:
+    skills = brief.skills.items()
+    return Team(
+        has_siblings=brief.has_siblings,
+        may_split=brief.may_split,
+        may_replan=brief.may_replan,
+        skills={
+            s: what for s, what in skills if brief.may_split or s in agent.specialist.delegates
+        },
+    )
 
 
 def transcript(messages: Sequence[Message]) -> list[str]:
@@ -99,6 +129,7 @@ class Work(Given):
         """Whether the model needs small steps, with its retrieval done for it."""
         self.room = self.terms.room
         """How many bytes of prompt fit the model's window."""
+        self.team = self.terms.team or _team(self.agent, self.brief)
         self.needs: dict[str, Product] = {}
         self.previous: Product | None = None
         self.number = Numbering()
@@ -121,6 +152,8 @@ class Work(Given):
         self.named_tools = {tool.name: tool for tool in self.agent.tools}
         """With those that the routine has used. The logs know a tool only by its name."""
         self._taken: Counter[str] = Counter()
+        self._cut_off_at = 0
+        self._products: dict[Dot, bytes] = {}
 
     @property
     def model(self) -> Model:
@@ -130,6 +163,22 @@ class Work(Given):
     def output_tokens(self) -> int:
         """The output cap to divide work by: the first holder's, like `room`."""
         return self.terms.output_tokens or self.model.max_output_tokens
+
+    def larger_cap(self, asked: int | None, reply: Reply) -> int | None:
+        """The output cap to try after this reply, if it was cut off and the cap can still grow."""
+        cap, most = asked or self.output_tokens, self.terms.most_output_tokens
+        was_held_down = asked and 0 < reply.output_cap < asked
+        if not reply.cut_off or self.guided or was_held_down or cap >= most:
+            return None
+        return min(cap * CAP_GROWTH, most)
+
+    def dated(self, system: str) -> str:
+        """With the goal's date, which unlike the clock's is the same in a replay."""
+        if self.guided or not self.brief.submitted_at:
+            return system
+        day = datetime.fromtimestamp(self.brief.submitted_at, UTC)
+        date = f"Today's date, on which the goal was submitted, is {day:%A, %Y-%m-%d} (UTC)."
+        return f"{system}\n\n{date}" if system else date
 
     def step(self, kind: str, *content: object) -> str:
         """A name that is the same whenever the attempt comes to this point."""
@@ -147,8 +196,13 @@ class Work(Given):
         self.evidence.append(Source(origin=origin, text=text))
         return self.evidence[-1]
 
+    async def fetch_products(self, dots: Sequence[Dot]) -> None:
+        """At once, since a damaged replica may later be rolled back to before them."""
+        await self.board.wait_for(dots)
+        self._products = {dot: self.board.read(result_key(dot.writer))[0] for dot in dots}
+
     def product(self, dot: Dot) -> Product:
-        return PRODUCT.decode(self.board.read(result_key(dot.writer))[0])
+        return PRODUCT.decode(self._products[dot])
 
     async def versions_now(self) -> dict[str, Version]:
         """`versions`, with what this attempt has changed."""
@@ -165,21 +219,26 @@ class Work(Given):
     def show(self, sources: Sequence[Source]) -> str:
         return "\n\n".join(f"[{self.number(s)}] {s.label}\n{s.text}" for s in sources)
 
-    def sibling_notes(self, free_bytes: int) -> str:
-        """All of them if that leaves a good part of the free room, and else the newest."""
-        lines = notes.read(self.board)
+    def sibling_notes(self, lines: Sequence[str], free_bytes: int) -> tuple[str, bool]:
+        """All of these if that leaves a good part of the free room, and else the newest.
+
+        Also returns whether any are left out.
+        """
         ends = list(accumulate(len(line.encode()) + 1 for line in lines))
         room = max(free_bytes * 2 // 3, self.room // 16)
         if not lines or ends[-1] <= room:
-            self.parts.cut.pop("notes", None)
             shown, which = lines, "newest first"
         else:
             shown = lines[: sum(end <= min(room, self.room // 8) for end in ends)]
             which = f"the newest {len(shown)} of {len(lines)}"
-            part = Part("the notes", ["\n".join(lines)], len("\n".join(shown)), Weight.INPUT)
-            self.parts.add("notes", part)
-        title = f"\n\nNotes from agents working on this goal ({which}):"
-        return "\n".join((title, *shown)) if lines else ""
+            self.keep_notes(len("\n".join(shown)))
+        title = f"Notes from agents working on this goal ({which}):"
+        return "\n".join((title, *shown)) if lines else "", len(shown) < len(lines)
+
+    def keep_notes(self, shown_chars: int) -> None:
+        """For `read_more`."""
+        whole = ["\n".join(notes.read(self.board))]
+        self.parts.add("notes", Part("the notes", whole, shown_chars, Weight.INPUT, False))
 
     def note_overflow(self, messages: Sequence[Message], room: int) -> None:
         """These do not fit. What was in the model's first request is not lost on it."""
@@ -202,6 +261,7 @@ class Work(Given):
         """One model call with no tools. `system` defaults to the specialist's instructions."""
         system = self.agent.specialist.instructions if system is None else system
         step = self.step("ask", system, prompt, schema)
+        system = self.dated(system)
         opening = [Message(role="system", content=system)] if system else []
         is_over = size([*opening, Message(role="user", content=prompt)]) > self.room
         if self.recorder.was_too_long(step) or is_over:
@@ -209,7 +269,8 @@ class Work(Given):
 
         def put(room: int) -> tuple[list[Message], tuple[()]]:
             free = room - size([*opening, Message(role="user", content=prompt)])
-            messages = [*opening, Message(role="user", content=prompt + self.sibling_notes(free))]
+            news, _ = self.sibling_notes(notes.read(self.board), free)
+            messages = [*opening, Message(role="user", content=prompt + (news and f"\n\n{news}"))]
             if size(messages) > room:
                 self.recorder.note_too_long(step)
                 raise TooLongError
@@ -240,7 +301,9 @@ class Work(Given):
                 await self.recorder.flush()
             return reply
 
-        return await self.scheduler.step(step, take)
+        reply = await self.scheduler.step(step, take)
+        self._cut_off_at = reply.output_cap if reply.cut_off else 0
+        return reply
 
     async def _call(
         self,
@@ -253,8 +316,6 @@ class Work(Given):
         model, redact = self.model, self.agent.redact
         schema_bytes = len(json.dumps(schema)) if schema else 0
         for _ in range(_MAX_ADAPTATIONS):
-            if self.line.is_resting(model.name):
-                raise Stop(Deferred(why="resting", reason=f"{model.name} is rate-limited"))
             messages, tools = put(model.room - schema_bytes)
             messages = [redact.message(message) for message in messages]
             request = Request(
@@ -266,17 +327,41 @@ class Work(Given):
                 max_output_tokens=max_output_tokens,
                 temperature=self._temperature(),
             )
+            sent = size(request.messages, tools) + schema_bytes
+            if wait := self.line.rest_seconds(model.name):
+                reason = f"Model {model.name} has asked Gavel to wait."
+                raise Stop(
+                    Deferred(why="resting", reason=reason, wait_seconds=wait, prompt_bytes=sent)
+                )
             try:
-                return await self._send(request)
+                return await self._afford(request)
             except ModelFaultError as fault:
                 reason = str(fault)
                 if fault.kind == "rejected":
                     raise RejectedError(reason) from None
                 if fault.kind != "adapted" and fault.kind != "overflow":
                     wait = fault.wait_seconds
-                    raise Stop(Deferred(why=fault.kind, reason=reason, wait_seconds=wait)) from None
+                    raise Stop(
+                        Deferred(
+                            why=fault.kind, reason=reason, wait_seconds=wait, prompt_bytes=sent
+                        )
+                    ) from None
                 self.recorder.note(reason)
         raise Stop(Failed(reason=reason, blame=False))
+
+    async def _afford(self, request: Request) -> Reply:
+        """A cap that has grown past the budget is halved, but not to one that proved too low."""
+        while True:
+            try:
+                return await self._send(request)
+            except Stop as stop:
+                if not isinstance(stop.outcome, Short) or not request.max_output_tokens:
+                    raise
+                half = request.max_output_tokens // 2
+                if half <= self._cut_off_at or half < self.output_tokens or self.award.output_cap:
+                    is_least = self._cut_off_at > 0
+                    raise Stop(Short(needs=stop.outcome.needs, is_least=is_least)) from None
+                request = request.model_copy(update={"max_output_tokens": half})
 
     async def _send(self, request: Request) -> Reply:
         cap = self.award.output_cap
@@ -297,7 +382,9 @@ class Work(Given):
         """An endpoint may echo its key, in a reply as well as in an error."""
         redact = self.agent.redact
         try:
-            reply = await self.model.send(prepared)
+            with LiveText(redact, self.line.new_call()) as live:
+                reply = await self.model.send(prepared, live.add)
+                live.finish(reply.message.content)
         except ModelFaultError as fault:
             reason = redact(str(fault))
             raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None

@@ -10,6 +10,7 @@ from gavel.agents.runtime.prompt import (
     bullets,
     free_bytes,
     paragraphs,
+    skipped_inputs,
     task_prompt,
 )
 from gavel.agents.runtime.specialist import Specialist
@@ -39,6 +40,7 @@ async def _review(steps: Steps) -> str:
     terms = paragraphs(
         f"Goal: {brief.goal}",
         f"The author's task: {brief.do}",
+        skipped_inputs(work),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         bullets("Checks that the work has passed", brief.checks),

@@ -22,9 +22,9 @@ async def post_note(work: Work, text: str, topic: str = "") -> str:
 
 @tool(effect="read")
 async def read_more(work: Work, result: str, offset: int = 0, find: str = "") -> str:
-    """Read a shortened text from a character offset, or find and count a text in all of it."""
+    """Only for a text marked as shortened: read from a character offset, or find and count."""
     if (part := work.parts.cut.get(result)) is None:
-        raise ValueError(f"the shortened texts are: {', '.join(work.parts.cut)}")
+        raise ValueError(f"the shortened texts are: {', '.join(work.parts.cut) or 'none'}")
     # What must be read to its end comes in long pages, so that the steps suffice.
     pages = 20 if part.weight is Weight.AID else 5
     page_bytes = max(min(work.room, work.model.room) // pages, _MIN_PAGE_BYTES)

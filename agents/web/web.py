@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import trafilatura
@@ -13,6 +14,7 @@ from gavel.agents.documents.text import UnreadableError, declared_in_html, decod
 from gavel.agents.tools.tool import invoke
 from gavel.agents.web.addresses import in_domains
 from gavel.agents.web.download import Download, Downloader, parse_url
+from gavel.agents.web.timing import Timing
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
 from gavel.protocols.product import Source
@@ -40,6 +42,8 @@ class Web:
         self._config = config
         self._pages = Downloader(config)
         self._searxng = Downloader(_SEARXNG_RULES)
+        self._searches = Timing(config.timeout_seconds)
+        self._fetches = Timing(config.timeout_seconds)
 
     async def search(self, query: str) -> list[Hit]:
         query = " ".join(query.split())
@@ -48,19 +52,20 @@ class Web:
         config = self._config
         if domains := config.allowed_domains:
             query += " " + " OR ".join(f"site:{domain}" for domain in domains)
-        async with self._in_time("The search"):
-            if config.searxng_url:
-                hits = await _search_searxng(query, self._searxng, config)
-            else:
-                count = _HITS_TO_FILTER if domains else _HITS
-                hits = await invoke(_search_ddgs, query, count, config)
+        if config.searxng_url:
+            search = partial(_search_searxng, query, self._searxng, config)
+        else:
+            count = _HITS_TO_FILTER if domains else _HITS
+            search = partial(invoke, _search_ddgs, query, count, config)
+        async with self._in_time("The search") as limit:
+            hits = await self._searches.run(search, limit)
         return hits[:_HITS]
 
     async def fetch(self, url: str, *, whole: bool = False) -> list[Source]:
         """Of an HTML page only the main text is read, unless it is wanted `whole`."""
         target = parse_url(url)
-        async with self._in_time(f"Fetching {target}"):
-            download = await self._pages.get(target)
+        async with self._in_time(f"Fetching {target}") as limit:
+            download = await self._fetches.run(partial(self._pages.get, target), limit)
             passages: list[Source] = await invoke(_read_page, download, whole)
         return passages
 
@@ -69,11 +74,11 @@ class Web:
         await self._searxng.close()
 
     @asynccontextmanager
-    async def _in_time(self, what: str) -> AsyncIterator[None]:
+    async def _in_time(self, what: str) -> AsyncIterator[asyncio.Timeout]:
         seconds = self._config.timeout_seconds
         try:
-            async with asyncio.timeout(seconds):
-                yield
+            async with asyncio.timeout(seconds) as limit:
+                yield limit
         except TimeoutError:
             raise UnavailableError(
                 f"{what} took longer than web.timeout_seconds = {seconds:g}."

@@ -1,6 +1,7 @@
 """The daemon's child that serves the API, the page and the metrics."""
 
 import asyncio
+import socket
 import subprocess
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -11,6 +12,7 @@ from gavel.cluster.embedded.home import Home
 from gavel.cluster.nodes.child import ask_child
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Message
+from gavel.cluster.nodes.listening import listen
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
@@ -22,7 +24,8 @@ _START_SECONDS = 120
 class ServeApi(Message):
     workers: StartWorkers
     nats: NatsAccess
-    port: int
+    listener: int
+    """The descriptor of the socket that the child inherits."""
     metrics_port: int
     home: str
 
@@ -35,6 +38,7 @@ class ApiProcess:
         self._request: StartWorkers | None = None
         """The last one that succeeded, with the tokens in its environment."""
         self._child: subprocess.Popen[bytes] | None = None
+        self._listener: socket.socket | None = None
         self._running = AsyncExitStack()
         self._changing = asyncio.Lock()
         self._urls = ApiOpen()
@@ -60,6 +64,7 @@ class ApiProcess:
     async def stop(self) -> None:
         async with self._changing:
             await self._running.aclose()
+            self._stop_listening()
 
     def processes(self) -> list[Process]:
         child = self._child
@@ -82,19 +87,33 @@ class ApiProcess:
             named = name in server.model_fields_set
             return int(getattr(server, name)) if named else urlsplit(last_url).port or 0
 
+        host, number = server.host, port("port", self._urls.url)
+        last = urlsplit(self._urls.url)
+        if (last.hostname, last.port) != (host.lower(), number):
+            self._stop_listening()
+        self._listener = self._listener or listen(host, number)
         order = ServeApi(
             workers=request,
             nats=self._access,
-            port=port("port", self._urls.url),
+            listener=self._listener.fileno(),
             metrics_port=port("metrics_port", self._urls.metrics_url),
             home=str(self._home.path),
         )
-        child = ask_child(_MODULE, order, ApiOpen, _START_SECONDS, **request.child_options())
+        options = request.child_options() | {"pass_fds": [order.listener]}
+        child = ask_child(_MODULE, order, ApiOpen, _START_SECONDS, **options)
         try:
             self._urls, self._child = await self._running.enter_async_context(child)
         except (ConnectionError, TimeoutError):
             reason = f"The API did not start. See {self._home.stderr} for why."
             raise UnavailableError(reason) from None
+        finally:
+            if not self.processes():
+                self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        if self._listener:
+            self._listener.close()
+        self._listener = None
 
 
 def _settings_of(request: StartWorkers) -> list[object]:

@@ -6,6 +6,7 @@ Writers sync its files when it matters.
 
 import fcntl
 import json
+import re
 import secrets
 import signal
 import socket
@@ -29,6 +30,8 @@ _LOG_BYTES = 4 * 1024 * 1024
 # The read ends when the last writer of the pipe dies, however it dies. Unlike PR_SET_PDEATHSIG
 # this is not tied to the starting thread, nor to Linux.
 _REAPER = ("/bin/sh", "-c", "trap '' HUP; read line; kill -s KILL 0")
+# In 2.9's index of a block, a version and seven varints come before the last record's checksum.
+_BEFORE_CHECKSUM = re.compile(rb"\x16\x01(?:[\x80-\xff]*[\x00-\x7f]){7}")
 
 
 class Peers(NamedTuple):
@@ -126,6 +129,7 @@ class NatsServer:
         with (self._folder / "lock").open("w") as lock:
             self._claim(lock)
             self._compare_sizes()
+            self._void_stale_indexes()
             config.touch(mode=0o600)
             config.chmod(0o600)
             config.write_text(self._config(), encoding="utf-8")
@@ -147,8 +151,11 @@ class NatsServer:
                 )
         return self._process
 
+    def _blocks(self, stream: str = "*") -> list[Path]:
+        return list(self._folder.glob(f"jetstream/*/streams/{stream}/msgs/*.blk"))
+
     def _block_sizes(self, stream: str = "*") -> dict[str, int]:
-        blocks = self._folder.glob(f"jetstream/*/streams/{stream}/msgs/*.blk")
+        blocks = self._blocks(stream)
         return {str(block.relative_to(self._folder)): block.stat().st_size for block in blocks}
 
     def _compare_sizes(self) -> None:
@@ -159,6 +166,21 @@ class NatsServer:
         (self._folder / _SIZES_FILE).unlink(missing_ok=True)
         self.is_as_stopped = then == now
         self.has_shrunk = any(now.get(block, 0) < size for block, size in then.items())
+
+    def _void_stale_indexes(self) -> None:
+        """Make 2.9 read again each block that has changed since it was indexed.
+
+        It trusts an index that has the block's last checksum, which an erasure does not change.
+        Once a record that it has missed in this way is the block's first, the next append drops
+        all the others. The rest of the index must stay, as it alone knows what was purged.
+        """
+        for block in self._blocks():
+            by_subject, index = block.with_suffix(".fss"), block.with_suffix(".idx")
+            if _is_stale(by_subject, block):
+                by_subject.unlink()
+            if _is_stale(index, block) and (head := _BEFORE_CHECKSUM.match(index.read_bytes())):
+                with index.open("r+b") as file:
+                    file.write(head[0] + b"\xff" * 8)
 
     def _claim(self, lock: IO[str]) -> None:
         """The server inherits this lock, because two servers on one store would ruin it."""
@@ -233,6 +255,10 @@ class NatsCluster:
         accesses = [node.start() for node in self.nodes]
         servers = tuple(access.servers[0] for access in accesses)
         return accesses[0].model_copy(update={"servers": servers, "replicas": len(servers)})
+
+
+def _is_stale(index: Path, block: Path) -> bool:
+    return index.exists() and index.stat().st_mtime_ns <= block.stat().st_mtime_ns
 
 
 def _free_ports(count: int) -> tuple[int, ...]:

@@ -148,11 +148,20 @@ class Stream:
         return list(state.get("subjects") or ())
 
     async def erase(self, subject: str, through: int | None = None) -> None:
-        """One by one, which overwrites each record. NATS's own purge would leave the bytes."""
+        """One by one, which overwrites each record. NATS's own purge would leave the bytes.
+
+        After a kill the server trusts an index that knows of its last write. If that index lacks
+        an erasure, it later drops other records; and 2.9, killed while it empties its last block,
+        gives out sequences again. So a marker is written before the erasures, and one after.
+        """
         after, end = 0, through or await self.end()
         while (record := await self.next(subject, after)) and record.seq <= end:
+            if not after:
+                await self.drain()
             await self.ask("STREAM.MSG.DELETE", {"seq": record.seq})
             after = record.seq
+        if after:
+            await self.drain()
 
     def _check_room(self) -> None:
         folder, now = self._store_folder, time.monotonic()

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import count
 
 import structlog
 from structlog.contextvars import bind_contextvars
@@ -26,6 +27,7 @@ log = structlog.get_logger()
 _TOP_UP_RETRY_SECONDS = 1.0
 _TOP_UP_TRIES = 10
 _SHOW_AFTER_SECONDS = 0.2
+_MAX_WORDS_CHARS = 16_000
 
 
 class _AwardLine:
@@ -35,6 +37,7 @@ class _AwardLine:
         self._asked: tuple[Cost, asyncio.Future[Cost]] | None = None
         self._activity: tuple[str, Cost, int, int] = ("", FREE, 0, 0)
         self._timer: asyncio.TimerHandle | None = None
+        self._calls = count(1)
         self.spent = FREE
 
     async def top_up(self, total: Cost) -> Cost:
@@ -52,8 +55,8 @@ class _AwardLine:
         if self._asked and self._asked[0] == allowance.asked and not self._asked[1].done():
             self._asked[1].set_result(allowance.total)
 
-    def is_resting(self, model: str) -> bool:
-        return self._node.resting_until.get(model, 0.0) > asyncio.get_running_loop().time()
+    def rest_seconds(self, model: str) -> float:
+        return max(self._node.resting_until.get(model, 0) - asyncio.get_running_loop().time(), 0)
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:
         """Only what lasts is sent, so quick tasks cost no message."""
@@ -68,6 +71,19 @@ class _AwardLine:
             award=self._award.id, text=text, spent=spent, done=done, total=total
         )
         self._node.bus.publish(subjects.live(self._award.goal), msg.ACTIVITY.encode(activity))
+
+    def new_call(self) -> Callable[[str], None]:
+        award, call, offset = self._award, next(self._calls), 0
+
+        def say(text: str) -> None:
+            nonlocal offset
+            for start in range(0, len(text), _MAX_WORDS_CHARS):
+                piece = text[start : start + _MAX_WORDS_CHARS]
+                words = msg.Words(award=award.id, call=call, offset=offset, text=piece)
+                self._node.bus.publish(subjects.text(award.goal), msg.WORDS.encode(words))
+                offset += len(piece)
+
+        return say
 
     def close(self) -> None:
         if self._timer:
@@ -171,7 +187,7 @@ class AgentNode:
 
     def _rest(self, model: str, seconds: float) -> None:
         until = asyncio.get_running_loop().time() + seconds
-        self.resting_until[model] = max(self.resting_until.get(model, 0), until)
+        self.resting_until[model] = max(self.resting_until.get(model, 0), until) if seconds else 0
 
     async def _leave(self, goal: str) -> None:
         """A `Revoke` may have been lost, or the coordinator may be new: the step logs know."""
@@ -205,7 +221,7 @@ class AgentNode:
             with suppress(FencedError):
                 board = await self.boards.join(award.goal, catch_up=not award.first)
                 tally = await work_on(self._agent, award, line, board)
-                if isinstance(tally.outcome, Deferred) and tally.outcome.why == "rate_limited":
+                if isinstance(tally.outcome, Deferred) and tally.outcome.wait_seconds:
                     self._rest(award.model, tally.outcome.wait_seconds)
                 # The slot is free before the report goes, so that the next bid counts it.
                 self._held.pop((award.goal, award.id))[1].close()

@@ -43,7 +43,7 @@ def _runnable(roster: Roster, seat: Seat, goals: list[Goal]) -> int:
         {
             offer.model: max(offer.max_concurrency - roster.model_load[offer.model], 0)
             for offer in seat.profile.offers
-            if not roster.is_resting(offer.model)
+            if not roster.resting(offer.model)[0]
         }
     )
     before = room.total()

@@ -1,9 +1,10 @@
 """A leading coordinator: it feeds the core, and carries out its turns."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from functools import partial
+from typing import cast
 
 import structlog
 
@@ -35,7 +36,7 @@ from gavel.protocols.errors import (
     UnavailableError,
 )
 from gavel.protocols.events import SUMMARY
-from gavel.protocols.ports import Bus, Clock, Journal
+from gavel.protocols.ports import Bus, Clock, Journal, Stored
 
 log = structlog.get_logger()
 
@@ -143,18 +144,22 @@ class Term:
         if self.core.ledger.limits.is_daily:
             await self._fill_ledger()
         inbox = self._journal.follow(subjects.inbox(subjects.ANY), after=self._deployment.since)
-        async for stored in inbox:
-            goal = subjects.last_token(stored.subject)
-            # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
-            await self._journal.sync()
-            while filing := self._filing.get(goal):
-                await filing.wait()
-            with _logging("goal left untouched", goal):
-                if goal in self.core.goals:
-                    self.core.command(goal, stored.seq, COMMAND.decode(stored.body), self._clock())
-                else:
-                    await self._adopt(goal)
-            self._due.set()
+        async with aclosing(cast("AsyncGenerator[Stored]", inbox)):
+            async for stored in inbox:
+                await self._take_command(stored)
+
+    async def _take_command(self, stored: Stored) -> None:
+        goal = subjects.last_token(stored.subject)
+        # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
+        await self._journal.sync()
+        while filing := self._filing.get(goal):
+            await filing.wait()
+        with _logging("goal left untouched", goal):
+            if goal in self.core.goals:
+                self.core.command(goal, stored.seq, COMMAND.decode(stored.body), self._clock())
+            else:
+                await self._adopt(goal)
+        self._due.set()
 
     async def _fill_ledger(self) -> None:
         """Goals are adopted one by one, but the first award must already know of them all."""
@@ -263,8 +268,9 @@ class Term:
         """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
         id = state.id
         if state.opened and not state.deleted:
-            # An error has left these open, and no agent may work on while the goal waits.
-            seals = (self._read_log(Inspect(id, award, seal=True)) for award in state.holdings)
+            # An error has left these open, and no agent may work on while the goal rests.
+            awards = (*state.holdings, *state.written_off)
+            seals = (self._read_log(Inspect(id, award, seal=True)) for award in awards)
             await asyncio.gather(*seals, return_exceptions=True)
             try:
                 body = SUMMARY.encode(summary(state, self._clock()))

@@ -89,10 +89,10 @@ class _MeteredModel:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
-    async def send(self, prepared: "Prepared") -> Reply:
+    async def send(self, prepared: "Prepared", on_text: Callable[[str], None]) -> Reply:
         began = time.monotonic()
         try:
-            reply = await self._model.send(prepared)
+            reply = await self._model.send(prepared, on_text)
         except ModelFaultError as fault:
             self._sheet.add(metrics.MODEL_ERRORS, self.name, fault.kind)
             self._note(prepared.request, fault, time.monotonic() - began)

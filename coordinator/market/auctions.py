@@ -53,6 +53,11 @@ class Auctions:
     def reopen(self) -> None:
         """Agents have come or gone, so the bids that stand are not all that there are."""
         self._standing.clear()
+        for id, auction in list(self._open.items()):
+            # Without a specialist's bid, work that only it may do would seem to have no taker.
+            asked = {seat.profile.specialist for seat in auction.asked.values()}
+            if self._roster.specialists(auction.skill) - asked:
+                del self._open[id]
         self.stir()
 
     def call(self, skills: Iterable[str], now: float) -> list[tuple[str, CallForBids]]:

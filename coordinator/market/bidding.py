@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
+from gavel.coordinator import patience
 from gavel.coordinator.briefs import prompt_bytes
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.forecast import Forecast, forecast
@@ -13,19 +15,22 @@ from gavel.coordinator.tasks import Attempt
 from gavel.protocols.config.market import Weights
 from gavel.protocols.cost import FREE, Cost, Price, cost_of
 from gavel.protocols.events import Terms
+from gavel.protocols.limits import NO_TOKEN_LIMIT
 from gavel.protocols.messages import Offer
 
 # When the best bidder is full, one that scores less than this below it takes the work instead.
 _WORTH_WAITING_FOR = 0.15
 # A bidder that failed a task does not yield to one with less than this share of its own chance.
 _HOPELESS = 0.4
+# A move loses the provider's cache, so one failed call is no reason for it.
+_OUTAGES_TO_MOVE = 2
 _UNTRIED_OUTPUT_CAP = 1024
 _NOT_FOR_IT = "not for this bidder"
 _ONLY_THE_AUTHOR = "Only its author offers to review the work. Switch on a critic, then resume."
 _NO_MODEL = Offer("", Price(0, 0), 0, 1_000_000)
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Bidder:
     seat: Seat
     offer: Offer
@@ -33,6 +38,10 @@ class Bidder:
     allowance: Cost = FREE
     output_cap: int | None = None
     passed_over: str = ""
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.seat.profile.specialist, self.offer.model
 
 
 class Winner(NamedTuple):
@@ -89,17 +98,21 @@ class Bidding:
                     for bid, b in zip(bids, bidders, strict=True)
                 )
                 return Winner(bidder, tuple(marked))
+        seconds, reason = self._roster.resting(ranked[0][1].offer.model)
+        if seconds and attempt not in goal.state.waits:
+            patience.tell(goal, attempt, reason, seconds)
         return None
 
     def _can_call(self, offer: Offer) -> bool:
         has_room = self._roster.model_load[offer.model] < offer.max_concurrency
-        return has_room and not self._roster.is_resting(offer.model)
+        return has_room and not self._roster.resting(offer.model)[0]
 
     def _rule_out(self, goal: Goal, attempt: Attempt, bidder: Bidder, size: int) -> str:
         """Set the bidder's allowance, or pass it over and return what the user can do about it."""
         state, task = goal.state, attempt.task
         offer, profile = bidder.offer, bidder.seat.profile
         pinned = task.spec and task.spec.model
+        rest_seconds, why_resting = self._roster.resting(offer.model)
         cap, unspent = offer.max_output_tokens, goal.unspent
         least = attempt.short.get(offer.model) or cost_of(offer.price, 0, cap)
         if not least.within(unspent) and not attempt.outgrew_cap:
@@ -114,11 +127,13 @@ class Bidding:
             bidder.passed_over, fix = "the author", _ONLY_THE_AUTHOR
         elif task.arm == "swarm" and profile.has_effects:
             bidder.passed_over, fix = "its tools have effects", _NOT_FOR_IT
-        elif offer.model in state.denied:
-            bidder.passed_over, fix = "refused by its endpoint", state.denied[offer.model]
-        elif offer.price is None and (
-            state.budget.usd is not None or goal.ledger.limits.needs_prices
-        ):
+        elif refusal := state.denied.get(offer.model) or attempt.ruled_out.get(offer.model):
+            bidder.passed_over, fix = "refused by its endpoint", refusal
+        elif rest_seconds > self._roster.model_patience_seconds:
+            bidder.passed_over = "not answering"
+            asked = f"It asks for {ceil(rest_seconds / 60)} minutes."
+            fix = f"{why_resting} {asked} {patience.out_of_patience(self._roster)}"
+        elif offer.price is None and _needs_prices(goal):
             bidder.passed_over = "no known price"
             fix = (
                 f"The dollar budget cannot be kept: the model {offer.model} has no known price. "
@@ -128,6 +143,8 @@ class Bidding:
             return ""
         elif not least.within(unspent):
             bidder.passed_over, fix = "over budget", _over_budget(goal, least)
+            if attempt.outages and attempt.obstacle:
+                fix = f"{attempt.obstacle.reason} {fix}"
         else:
             first = cost_of(offer.price, size + profile.prompt_bytes, cap)
             bidder.allowance = Cost(*map(min, map(max, first, least), unspent))
@@ -150,19 +167,19 @@ class Bidding:
         left = [
             (b, f.success) for b, f in zip(bidders, forecasts, strict=True) if not b.passed_over
         ]
-        if any(bidder.seat.profile.specialist == attempt.asker for bidder, _ in left):
-            # The answer holds for no other specialist, which would have to ask again.
-            for bidder, _ in left:
-                if bidder.seat.profile.specialist != attempt.asker:
-                    bidder.passed_over = "the answer is for another specialist"
-            left = [pair for pair in left if not pair[0].passed_over]
-        silent = attempt.model if attempt.outages else None
+        # The answer holds for no other specialist, which would have to ask again.
+        others = [b for b, _ in left if b.seat.profile.specialist != attempt.asker]
+        left = _without(left, others, "the answer is for another specialist")
+        needed = attempt.obstacle.prompt_bytes if attempt.obstacle else 0
+        small = [b for b, _ in left if b.offer.room < needed and b.offer.model != attempt.model]
+        left = _without(left, small, "its window is too small")
+        # To go back to those that have failed the task would let an outage use up its attempts.
+        failed = _tried(attempt) if attempt.task.arm != "swarm" else set()
+        silent = attempt.model if attempt.outages >= _OUTAGES_TO_MOVE else None
         for is_out in (self._roster.is_benched, lambda model: model == silent):
             out = [bidder for bidder, _ in left if is_out(bidder.offer.model)]
-            if 0 < len(out) < len(left):
-                for bidder in out:
-                    bidder.passed_over = "not answering"
-                left = [pair for pair in left if not pair[0].passed_over]
+            if any(b not in out and b.name not in failed for b, _ in left):
+                left = _without(left, out, "not answering")
         if len(attempt.task.attempts) > 1:
             _yield_to_untried(attempt, left)
 
@@ -201,9 +218,19 @@ class Bidding:
         return max(1 - max(agent, model), 0.0)
 
 
-def _yield_to_untried(attempt: Attempt, chances: list[tuple[Bidder, float]]) -> None:
-    """Pass over those that have failed the task, or that are in its swarm already."""
-    tried = {
+def _without(
+    left: list[tuple[Bidder, float]], out: list[Bidder], why: str
+) -> list[tuple[Bidder, float]]:
+    if len(out) == len(left):
+        return left
+    for bidder in out:
+        bidder.passed_over = why
+    return [pair for pair in left if not pair[0].passed_over]
+
+
+def _tried(attempt: Attempt) -> set[tuple[str | None, str | None]]:
+    """The bidders that have failed the task, or that are in its swarm already."""
+    return {
         (other.specialist, other.model)
         for other in attempt.task.attempts
         if other is not attempt
@@ -211,8 +238,11 @@ def _yield_to_untried(attempt: Attempt, chances: list[tuple[Bidder, float]]) -> 
             other.judged is None or (other.phase == "rejected" and other.judged.success is not None)
         )
     }
-    has_tried = [(b.seat.profile.specialist, b.offer.model) in tried for b, _ in chances]
-    pairs = list(zip(chances, has_tried, strict=True))
+
+
+def _yield_to_untried(attempt: Attempt, chances: list[tuple[Bidder, float]]) -> None:
+    tried = _tried(attempt)
+    pairs = [(pair, pair[0].name in tried) for pair in chances]
     best_untried = max((chance for (_, chance), old in pairs if not old), default=0.0)
     for (bidder, chance), old in pairs:
         if old and best_untried > _HOPELESS * chance:
@@ -241,10 +271,17 @@ def _over(lowest: float, own: float | None) -> float:
     return min(lowest / own, 1.0) if own else 1.0
 
 
+def _needs_prices(goal: Goal) -> bool:
+    """Whether nothing but dollars would cap a model's calls, or the user has set them."""
+    state = goal.state
+    is_set = state.budget.usd is not None or goal.ledger.limits.needs_prices
+    return is_set or state.limit.tokens == NO_TOKEN_LIMIT
+
+
 def _over_budget(goal: Goal, needed: Cost) -> str:
     if refusal := goal.ledger.refusal(needed, goal.state.submit.owner, goal.now):
         return refusal
-    budget, spent = goal.state.budget.cost, goal.state.spent
+    budget, spent = goal.state.limit, goal.state.spent
     if needed.nano_usd > goal.unspent.nano_usd:
         used, flag = f"${spent.usd:.4f} of ${budget.usd:.4f}", "--budget-usd"
     else:

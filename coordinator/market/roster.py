@@ -28,8 +28,9 @@ class Seat:
 
 
 class Roster:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, model_patience_seconds: float) -> None:
         self._clock = clock
+        self.model_patience_seconds = model_patience_seconds
         self.seats: dict[str, Seat] = {}
         self.by_skill: dict[str, list[Seat]] = {}
         self.agent_load: Counter[str] = Counter()
@@ -37,7 +38,10 @@ class Roster:
         self._taken: dict[tuple[str, str], tuple[str, str]] = {}
         self.alone: set[str] = set()
         """Agents that run a repeat offender, and so take nothing else."""
-        self._resting_until: dict[str, float] = {}
+        self.answered: set[str] = set()
+        """The models that have completed a call."""
+        self._rests: dict[str, tuple[float, str]] = {}
+        """By model, until when and why."""
         self._outages: Counter[str] = Counter()
         self._benched_until: dict[str, float] = {}
         self.replacement_seconds = 0.0
@@ -57,10 +61,12 @@ class Roster:
         self._awaited.update(specialists)
         self._hoped_for |= dict.fromkeys(sorted(self._awaited), (0.0, None))
 
+    def specialists(self, skill: str) -> set[str]:
+        return {seat.profile.specialist for seat in self.by_skill.get(skill, ())}
+
     def missing(self, skill: str) -> set[str]:
         """The specialists that may offer the skill, and whose agents are worth waiting for."""
-        here = {seat.profile.specialist for seat in self.by_skill.get(skill, ())}
-        known = self._hoped_for.items()
+        known, here = self._hoped_for.items(), self.specialists(skill)
         return {name for name, (_, skills) in known if skills is None or skill in skills} - here
 
     def hear(self, heartbeat: Heartbeat, heard: float) -> bool:
@@ -136,18 +142,27 @@ class Roster:
             self._benched_until[model] = self._clock.steady + _BENCH_SECONDS
 
     def note_answer(self, model: str) -> None:
+        self.answered.add(model)
         self._outages.pop(model, None)
         self._benched_until.pop(model, None)
 
-    def rest(self, model: str, seconds: float) -> None:
-        until = self._clock.steady + seconds
-        self._resting_until[model] = max(self._resting_until.get(model, 0.0), until)
+    def rest(self, model: str, seconds: float, reason: str) -> None:
+        if seconds > self.resting(model)[0]:
+            self._rests[model] = (self._clock.steady + seconds, reason)
 
-    def is_resting(self, model: str) -> bool:
-        return self._resting_until.get(model, 0.0) > self._clock.steady
+    def resting(self, model: str) -> tuple[float, str]:
+        """For how many more seconds, and why."""
+        until, reason = self._rests.get(model, (0.0, ""))
+        return max(until - self._clock.steady, 0.0), reason
+
+    def end_long_rests(self) -> list[str]:
+        """Those that pause goals. A user who resumes one may have raised their quota."""
+        long = [m for m in self._rests if self.resting(m)[0] > self.model_patience_seconds]
+        for model in long:
+            del self._rests[model]
+        return long
 
     def is_benched(self, model: str) -> bool:
         """Whether the model is out for long enough that another should take its work."""
-        now = self._clock.steady
-        long_rest = self._resting_until.get(model, 0.0) > now + _BENCH_SECONDS
-        return long_rest or self._benched_until.get(model, 0.0) > now
+        long_rest = self.resting(model)[0] > _BENCH_SECONDS
+        return long_rest or self._benched_until.get(model, 0.0) > self._clock.steady

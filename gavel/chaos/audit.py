@@ -52,6 +52,10 @@ class Report(BaseModel):
     recorded_calls_repeated: int = 0
     effects_repeated: int = 0
     overspend_tokens: int = 0
+    overspend_usd: float = 0
+    streams_broken: int
+    broken_streams_taken: int = 0
+    """For an answer."""
     in_flight_calls_repeated: int = 0
     unknown_outcomes_approved: int
     unknown_outcomes_denied: int
@@ -83,6 +87,7 @@ def audit(ledger: Ledger, journal: Mapping[str, Journalled], faults_wanted: int)
         boards_repaired=sum(isinstance(event, Repaired) for event in events),
         goals=len(ledger.grants),
         calls=len(ledger.calls),
+        streams_broken=sum(call.broke_off for call in ledger.calls),
         unknown_outcomes_approved=answers[True],
         unknown_outcomes_denied=answers[False],
         budgets_raised=sum(len(grants) - 1 for grants in ledger.grants.values()),
@@ -113,7 +118,8 @@ def _audit_goal(
         report.goals_lost += 1
         report.broken.append(f"Goal {id} was lost: {loss}")
     recorded, cut_short = _read_logs(goal, calls)
-    for step, made in Counter((call.task, call.step) for call in calls.values()).items():
+    answered = Counter((call.task, call.step) for call in calls.values() if not call.broke_off)
+    for step, made in answered.items():
         excused = min(cut_short[step], made - max(recorded[step], 1))
         report.in_flight_calls_repeated += excused
         if repeats := made - 1 - excused:
@@ -123,9 +129,16 @@ def _audit_goal(
         if repeats := sum(max(count - 1, 0) for count in _effects(calls, task)):
             report.effects_repeated += repeats
             report.broken.append(f"Goal {id} repeated an effect of task {task}.")
-    if tokens := _overspend(calls, grants):
-        report.overspend_tokens += tokens
-        report.broken.append(f"Goal {id} went {tokens} tokens over its budget.")
+    replied = (_replied_to(entry, calls) for log in goal.logs.values() for entry in log)
+    if taken := sum(call.broke_off for call in replied if call):
+        report.broken_streams_taken += taken
+        report.broken.append(f"Goal {id} took a stream that broke off for an answer.")
+    if (over := _overspend(calls, grants)) and grants[0].unit == "tokens":
+        report.overspend_tokens += over
+        report.broken.append(f"Goal {id} went {over} tokens over its budget.")
+    elif over:
+        report.overspend_usd += over / 1e9
+        report.broken.append(f"Goal {id} went ${over / 1e9:.6f} over its budget.")
 
 
 def _loss(id: str, goal: Journalled, calls: Mapping[int, PaidRequest]) -> str | None:
@@ -184,16 +197,22 @@ def _read_logs(
 def _step_of(entry: steps.Entry, calls: Mapping[int, PaidRequest]) -> int | None:
     if isinstance(entry, steps.ToolEnded):
         return STEPS.index(entry.tool) if entry.tool in STEPS else None
-    call = isinstance(entry, steps.Replied) and calls.get(receipt_in(entry.reply.message.content))
+    call = _replied_to(entry, calls)
     return call.step if call else None
 
 
+def _replied_to(entry: steps.Entry, calls: Mapping[int, PaidRequest]) -> PaidRequest | None:
+    if isinstance(entry, steps.Replied):
+        return calls.get(receipt_in(entry.reply.message.content))
+    return None
+
+
 def _overspend(calls: Mapping[int, PaidRequest], grants: Sequence[Grant]) -> int:
-    """The most by which the endpoint's count ever passed the budget of that moment."""
+    """The most by which the endpoint's bill ever passed the budget of that moment, in its unit."""
     spent = most = 0
     for receipt, call in calls.items():
-        spent += call.tokens
-        budget = max(grant.tokens for grant in grants if grant.first_call <= receipt)
+        spent += call.tokens if grants[0].unit == "tokens" else call.nano_usd
+        budget = max(grant.total for grant in grants if grant.first_call <= receipt)
         most = max(most, spent - budget)
     return most
 

@@ -1,11 +1,14 @@
-"""A slow, scripted model and the service behind the drill's tools. Both count every request."""
+"""A slow, scripted model and the service behind the drill's tools. Both count every request.
+
+The model streams, and bills a prompt as read from its cache or written to it.
+"""
 
 import asyncio
 import json
 import re
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from random import Random
 
 from aiohttp import web
@@ -13,6 +16,14 @@ from aiohttp import web
 from gavel.chaos.ledger import STEPS, Ledger, PaidRequest
 
 MAX_OUTPUT_TOKENS = 200
+USD_PER_MTOK = 1.0
+PRICES = {
+    "input_usd_per_mtok": USD_PER_MTOK,
+    "cached_input_usd_per_mtok": 0.1 * USD_PER_MTOK,
+    "cache_write_usd_per_mtok": 2 * USD_PER_MTOK,
+    "output_usd_per_mtok": USD_PER_MTOK,
+}
+_BREAKING_SHARE = 0.05
 _MODEL_SECONDS = (0.2, 0.8)
 _TOOL_SECONDS = (0.1, 0.5)
 _JOB = re.compile(r"Your task: Do (\S+) of (\w+)\.(?: Step (\d)\.)?")
@@ -26,6 +37,8 @@ class Endpoint:
         """Replicas to damage, each with whether its checkpoint is to be damaged too."""
         self._ledger = ledger
         self._chance = chance
+        self._cached: dict[tuple[str, str], bytes] = {}
+        """Each task's last request."""
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -43,7 +56,7 @@ class Endpoint:
         finally:
             await runner.cleanup()
 
-    async def _complete(self, request: web.Request) -> web.Response:
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()
         messages = json.loads(body)["messages"]
         job = _JOB.search(messages[1]["content"])
@@ -52,15 +65,37 @@ class Endpoint:
         task, goal, named = job.groups()
         step = int(named) if named else 2 * sum(message["role"] == "tool" for message in messages)
         # Close to the most that a call can cost, so that any hole in the budget shows.
-        used = len(body), self._chance.randint(MAX_OUTPUT_TOKENS // 2, MAX_OUTPUT_TOKENS)
-        receipt = self._ledger.enter(PaidRequest(goal, task, step, sum(used)))
-        message: dict[str, object] = {"role": "assistant", "content": f"Done, {receipt}."}
-        if not named and step + 1 < len(STEPS):
-            function = {"name": STEPS[step + 1], "arguments": "{}"}
-            message["tool_calls"] = [{"id": "call", "type": "function", "function": function}]
-        await self._linger(_MODEL_SECONDS)
-        usage = {"prompt_tokens": used[0], "completion_tokens": used[1]}
-        return web.json_response({"choices": [{"message": message}], "usage": usage})
+        output = self._chance.randint(MAX_OUTPUT_TOKENS // 2, MAX_OUTPUT_TOKENS)
+        read = _shared_bytes(self._cached.get((goal, task), b""), body)
+        self._cached[goal, task], written = body, len(body) - read
+        nano_usd = round(
+            1000 * read * PRICES["cached_input_usd_per_mtok"]
+            + 1000 * written * PRICES["cache_write_usd_per_mtok"]
+            + 1000 * output * PRICES["output_usd_per_mtok"]
+        )
+        breaks = self._chance.random() < _BREAKING_SHARE
+        receipt = self._ledger.enter(
+            PaidRequest(goal, task, step, len(body) + output, nano_usd=nano_usd, broke_off=breaks)
+        )
+        tool = STEPS[step + 1] if not named and step + 1 < len(STEPS) else None
+        usage = {
+            "prompt_tokens": len(body),
+            "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+            "completion_tokens": output,
+        }
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        # The agent may have been killed meanwhile.
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write(_chunk({"role": "assistant", "content": "Done, "}))
+            await self._linger(_MODEL_SECONDS)
+            await response.write(_chunk({"content": f"{receipt}."}))
+            if not breaks:
+                await response.write(_ending(tool, usage))
+            elif request.transport and self._chance.random() < 0.5:
+                # The other half end as if nothing were wrong.
+                request.transport.close()
+        return response
 
     async def _tool(self, request: web.Request) -> web.Response:
         call = PaidRequest(*await request.json())
@@ -80,3 +115,23 @@ class Endpoint:
             await asyncio.sleep(self._chance.uniform(*seconds))
         finally:
             self.in_flight -= 1
+
+
+def _shared_bytes(earlier: bytes, body: bytes) -> int:
+    pairs = enumerate(zip(earlier, body, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(earlier), len(body)))
+
+
+def _event(data: object) -> bytes:
+    return f"data: {json.dumps(data)}\n\n".encode()
+
+
+def _chunk(delta: dict[str, object], finish: str | None = None) -> bytes:
+    return _event({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+
+def _ending(tool: str | None, usage: object) -> bytes:
+    function = {"name": tool, "arguments": "{}"}
+    call = {"index": 0, "id": "call", "type": "function", "function": function}
+    last = _chunk({"tool_calls": [call]}, "tool_calls") if tool else _chunk({}, "stop")
+    return last + _event({"choices": [], "usage": usage}) + b"data: [DONE]\n\n"

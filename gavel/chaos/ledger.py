@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 STEPS = ("model", "look", "model", "store", "model", "send", "model")
 """Every task takes these steps: a `read`, an `idempotent` and a `once` tool, and an answer."""
@@ -27,13 +27,20 @@ class PaidRequest(NamedTuple):
     tokens: int = 0
     key: str = ""
     """A tool's idempotency key."""
+    nano_usd: int = 0
+    broke_off: bool = False
+    """Its stream ended early. It is billed in full, though Gavel was never told the usage."""
+
+
+Unit = Literal["tokens", "nano_usd"]
 
 
 class Grant(NamedTuple):
     """A goal's total budget, from a place in the ledger on."""
 
     first_call: int
-    tokens: int
+    total: int
+    unit: Unit = "tokens"
 
 
 class Strike(NamedTuple):
@@ -55,8 +62,8 @@ class Ledger:
         self.calls.append(call)
         return f"receipt {len(self.calls) - 1}"
 
-    def grant(self, goal: str, tokens: int) -> None:
-        self.grants[goal].append(Grant(len(self.calls), tokens))
+    def grant(self, goal: str, total: int, unit: Unit) -> None:
+        self.grants[goal].append(Grant(len(self.calls), total, unit))
 
     def was_sent(self, goal: str, task: str) -> bool:
         return any(call[:3] == (goal, task, SEND) for call in self.calls)

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from gavel.chaos.endpoint import MAX_OUTPUT_TOKENS
+from gavel.chaos.endpoint import MAX_OUTPUT_TOKENS, PRICES
 from gavel.chaos.ledger import URL_VARIABLE
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
@@ -20,7 +20,6 @@ from gavel.cluster.nodes.jobs import Surroundings
 from gavel.protocols.config import Config
 
 AGENTS = {"drill": 3, "routine": 2}
-USD_PER_MTOK = 1.0
 _PATIENCE_SECONDS = 120.0
 
 
@@ -55,8 +54,7 @@ def _workers(home: Home, url: str) -> StartWorkers:
     model = {
         "base_url": f"{url}/v1",
         "model": "drill",
-        "input_usd_per_mtok": USD_PER_MTOK,
-        "output_usd_per_mtok": USD_PER_MTOK,
+        **PRICES,
         "context_tokens": 128_000,
         "max_output_tokens": MAX_OUTPUT_TOKENS,
         "tool_mode": "native",

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
+from gavel.chaos.endpoint import USD_PER_MTOK
 from gavel.chaos.ledger import NEEDS, ROUTINE_TASK, Ledger
-from gavel.chaos.rig import USD_PER_MTOK
 from gavel.cluster.goals.client import DamagedError, Goals
 from gavel.coordinator.market.auctions import LOSSES_TO_RUN_ALONE
 from gavel.coordinator.state import GoalState
@@ -82,8 +82,11 @@ class User:
 
     def _grant(self, id: str, in_usd: bool) -> Budget:
         tokens = _GRANT_TOKENS * (len(self._ledger.grants[id]) + 1)
-        self._ledger.grant(id, tokens)
-        return Budget(usd=tokens * USD_PER_MTOK / 1e6) if in_usd else Budget(tokens=tokens)
+        if in_usd:
+            self._ledger.grant(id, round(tokens * USD_PER_MTOK * 1000), "nano_usd")
+            return Budget(usd=tokens * USD_PER_MTOK / 1e6)
+        self._ledger.grant(id, tokens, "tokens")
+        return Budget(tokens=tokens)
 
     async def _answer(self, state: GoalState, awards: list[Awarded]) -> None:
         """Run a call of unknown outcome again only if it has had no effect, and now cannot."""

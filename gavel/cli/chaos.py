@@ -28,7 +28,8 @@ def _described(report: Report) -> str:
         "Goals lost": f"{report.goals_lost} of {report.goals}",
         "Recorded calls repeated": f"{report.recorded_calls_repeated} of {report.calls} calls",
         "Effects repeated": report.effects_repeated,
-        "Overspend": f"{report.overspend_tokens} tokens "
+        "Broken streams accepted": f"{report.broken_streams_taken} of {report.streams_broken}",
+        "Overspend": f"{report.overspend_tokens} tokens and ${report.overspend_usd:g} "
         f"(budgets ran out and were raised {report.budgets_raised} times)",
     }
     besides = {

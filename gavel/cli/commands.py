@@ -59,7 +59,9 @@ EVERYWHERE = (
 
 _ID = option("id", "the goal's id", metavar="ID", type=filled)
 _OUT = option("--out", "where files are saved (./gavel-out/ID/)", metavar="DIR", type=filled)
-_MODEL = option("--model", "a configured model, or one at OPENAI_BASE_URL (GAVEL_MODEL)")
+_MODEL = option(
+    "--model", "a configured model, one at OPENAI_BASE_URL, or local:NAME (GAVEL_MODEL)"
+)
 _SPACE = option("--space", "the memory space", metavar="NAME", type=text)
 _BUDGET = (
     option("--budget-usd", "the total in dollars", metavar="X", type=number(float, 0, 1e6)),

@@ -9,13 +9,15 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gavel.agents.models.choice import probe
+from gavel.agents.models.prices import price_of
+from gavel.agents.models.probe import probe
 from gavel.agents.sandbox.find import find_sandbox
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import BAD_INPUT, FAILED
 from gavel.cluster.embedded.local_model.fetching import (
     WAY_OUT,
+    import_llama,
     installed_local_model,
     readable_size,
 )
@@ -120,17 +122,25 @@ async def _models(settings: Settings) -> list[Finding]:
     faults = await asyncio.gather(*(probe(model, settings.environ) for model in models.values()))
     for (name, model), fault in zip(models.items(), faults, strict=True):
         price = "no known price, so only tokens and time cap a goal"
-        if model.price:
-            price = "${:g} in and ${:g} out for a million tokens".format(*model.price)
+        if rates := price_of(model):
+            price = "${:g} in and ${:g} out for a million tokens".format(*rates)
         detail = f"{model.model} at {model.base_url.partition('?')[0]}; {price}"
         found.append(Finding(f"model {name}", "problem" if fault else "ok", fault or detail))
-    if path := installed_local_model(settings.cache):
-        local = Finding("local model", "ok", f"{path}{', not used' if models else ''}")
-    elif models:
-        local = Finding("local model", "ok", "not downloaded, and not needed")
-    else:
-        local = Finding("local model", "note", f"The first run downloads it. {WAY_OUT}")
-    return [*found, local]
+    return [*found, await asyncio.to_thread(_local_model, settings)]
+
+
+def _local_model(settings: Settings) -> Finding:
+    path = installed_local_model(settings.cache, settings.local_model)
+    if settings.config.models:
+        detail = f"{path}, not used" if path else "not downloaded, and not needed"
+        return Finding("local model", "ok", detail)
+    try:
+        import_llama()
+    except GavelError as error:
+        return Finding("local model", "problem", str(error))
+    if path:
+        return Finding("local model", "ok", str(path))
+    return Finding("local model", "note", f"The first run downloads it. {WAY_OUT}")
 
 
 def _nearest(path: Path) -> Path:

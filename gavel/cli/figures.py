@@ -33,7 +33,7 @@ def spending(cost: "Cost | Spent", *, priced: bool = True) -> str:
 
 
 def allowed(caps: Caps) -> str:
-    totals = f"{caps.tokens:,} tokens, {duration(caps.seconds)}"
+    totals = (f"{caps.tokens:,} tokens, " if caps.tokens else "") + duration(caps.seconds)
     if caps.usd is not None:
         return f"{dollars(caps.usd)}, {totals}"
     why = f" (no known price for {some(caps.unpriced)}, so dollars do not cap its calls)"

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gavel.cli.figures import dollars, duration
+from gavel.cli.live_text import Tails
 from gavel.cli.output import Output, one_line
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.state import GoalState
@@ -29,6 +30,7 @@ _NEWS_LINES = 3
 _FRAME_LINES = 7 + _NEWS_LINES
 _IN_THE_TABLE = ("awarded", "finished", "planned", "resumed")
 _WIDE_COLUMNS = 100
+_WRITING_TASKS, _WRITING_LINES, _WRITING_NAME_COLUMNS = 4, 4, 14
 _SPINNER, _ASCII_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
 # A status's place when the screen is short, its mark, that mark in ASCII, and its colour.
 _LOOKS: dict[TaskStatus, tuple[int, str, str, str]] = {
@@ -53,6 +55,7 @@ class LiveView:
             console=self._console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
         )
         self._activities: dict[str, Activity] = {}
+        self._tails = Tails()
         self._news: deque[str] = deque(maxlen=_NEWS_LINES)
         self._timer = asyncio.get_running_loop().call_later(_FRAME_SECONDS, self._tick)
 
@@ -60,6 +63,11 @@ class LiveView:
         line = f"{event.task}: {event.text}" if event.task else event.text
         if event.kind not in _IN_THE_TABLE and line not in self._news:
             self._news.append(line)
+        if event.kind == "awarded":
+            self._tails.forget(event.task)
+
+    def read(self, words: Event) -> None:
+        self._tails.add(words)
 
     def show(self, activity: Activity) -> None:
         self._activities[activity.award] = activity
@@ -97,6 +105,8 @@ class LiveView:
             if task.role != "review" or task.status == "running"
         }
         room = max(self._console.height - _FRAME_LINES, 1)
+        writing = self._writing(room // 2)
+        room -= writing.row_count
         chosen = set(nsmallest(room, statuses, key=lambda task: _LOOKS[statuses[task]][0]))
         shown = [task for task in statuses if task in chosen]
         if len(shown) < len(statuses):
@@ -108,6 +118,7 @@ class LiveView:
             _text(state.spec.goal, "bold"),
             self._tasks({task: statuses[task] for task in shown}),
             *([_text(f"tasks: {tally}", "dim")] if len(shown) < len(statuses) else []),
+            writing,
             *(_text(line, "yellow") for line in self._news),
             Text(),
             self._meters(),
@@ -130,9 +141,30 @@ class LiveView:
                 self._mark(status),
                 _text(_name(task), "bold" if status == "running" else ""),
                 _text(_winner(task), "magenta"),
-                _bar(activity) if activity and activity.total > 1 else _doing(task, activity),
+                _bar(activity) if activity and activity.total > 1 else self._doing(task, activity),
                 _text(self._cost(spent) if spent.tokens else "", "dim"),
             )
+        return table
+
+    def _writing(self, room: int) -> Table:
+        """The last lines of the tasks that have run longest, in at most `room` rows."""
+        running = dict.fromkeys(holding.attempt.task for holding in self._state.holdings.values())
+        tasks = [task for task in running if task.id in self._tails]
+        tasks = tasks[: min(_WRITING_TASKS, max(room - 1, 0))]
+        table = Table.grid(padding=(0, 1))
+        if not tasks:
+            return table
+        names = [_text(_name(task), "bold") for task in tasks]
+        left = min(max(name.cell_len for name in names), _WRITING_NAME_COLUMNS)
+        width = max(self._console.width - left - 3, 1)
+        for columns in (left, 1, width):
+            table.add_column(width=columns, no_wrap=True)
+        rule = Text("|" if self._console.options.ascii_only else "│", "dim")
+        count = min(_WRITING_LINES, (room - 1) // len(tasks))
+        table.add_row()
+        for task, name in zip(tasks, names, strict=True):
+            for index, line in enumerate(self._tails.lines(task.id, self._console, width, count)):
+                table.add_row(None if index else name, rule, line)
         return table
 
     def _mark(self, status: TaskStatus) -> Text:
@@ -142,6 +174,22 @@ class LiveView:
         turning = frames[int(time.monotonic() / _FRAME_SECONDS) % len(frames)]
         return Text((ascii_mark if is_ascii else mark) or turning, colour)
 
+    def _doing(self, task: Task, activity: Activity | None) -> Text:
+        phases = {attempt.phase for attempt in task.attempts}
+        if activity:
+            return _text(activity.text, "cyan")
+        if task.status == "failed":
+            return _text(task.reason, "red")
+        if any(attempt in self._state.waits for attempt in task.attempts):
+            return _text("waits for its model", "yellow")
+        if "asking" in phases:
+            return _text("waits for your answer", "yellow")
+        if "delegating" in phases:
+            return _text("waits for its jobs", "dim")
+        if "closed" in phases and "running" not in phases:
+            return _text("being judged", "cyan")
+        return _text(task.do if task.role == "work" else "", "dim")
+
     def _cost(self, cost: Cost) -> str:
         return f"{cost.tokens:,} tok" + (f" {dollars(cost.usd)}" if cost.nano_usd else "")
 
@@ -150,12 +198,12 @@ class LiveView:
         spent, budget, seconds = state.spent, state.budget, state.seconds(time.time())
         for activity in self._activities.values():
             spent = spent.plus(activity.spent)
-        limit = budget.cost
-        meters = [
-            (spent.tokens / limit.tokens, f"{spent.tokens:,} / {limit.tokens:,} tokens"),
-            (seconds / budget.seconds, f"{duration(seconds)} / {duration(budget.seconds)}"),
-        ]
-        if goal_caps(state).usd is not None:
+        limit, caps = state.limit, goal_caps(state)
+        meters = [(seconds / budget.seconds, f"{duration(seconds)} / {duration(budget.seconds)}")]
+        if caps.tokens:
+            label = f"{spent.tokens:,} / {caps.tokens:,} tokens"
+            meters.insert(0, (spent.tokens / caps.tokens, label))
+        if caps.usd is not None:
             share = spent.nano_usd / max(limit.nano_usd, 1)
             meters.insert(0, (share, f"{dollars(spent.usd)} / {dollars(limit.usd)}"))
         table = Table.grid(padding=(0, 3))
@@ -192,18 +240,3 @@ def _winner(task: Task) -> str:
         return task.skill if task.role == "work" else ""
     retry = f" (try {attempt.number})" if attempt.number > 1 else ""
     return " on ".join(filter(None, (attempt.specialist, attempt.model))) + retry
-
-
-def _doing(task: Task, activity: Activity | None) -> Text:
-    phases = {attempt.phase for attempt in task.attempts}
-    if activity:
-        return _text(activity.text, "cyan")
-    if task.status == "failed":
-        return _text(task.reason, "red")
-    if "asking" in phases:
-        return _text("waits for your answer", "yellow")
-    if "delegating" in phases:
-        return _text("waits for its jobs", "dim")
-    if "closed" in phases and "running" not in phases:
-        return _text("being judged", "cyan")
-    return _text(task.do if task.role == "work" else "", "dim")

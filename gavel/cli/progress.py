@@ -95,6 +95,6 @@ async def _show(session: Service, state: GoalState, output: Output, told_until: 
             view.tell(told)
 
     try:
-        await session.follow(state, hear, view.show)
+        await session.follow(state, hear, view.show, None if isinstance(view, Lines) else view.read)
     finally:
         view.close()

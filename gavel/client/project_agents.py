@@ -73,7 +73,9 @@ class ProjectAgents:
         else:
             from gavel.cluster.embedded.local_model.fetching import describe, fetch_local_model
 
-            local = await invoke(fetch_local_model, settings.cache, self.announce)
+            local = await invoke(
+                fetch_local_model, settings.cache, self.announce, settings.local_model
+            )
             said = describe(local)
         if not self._asked or self._asked[1].config.models != models:
             self.announce(said)

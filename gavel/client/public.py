@@ -18,9 +18,11 @@ from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
+from gavel.protocols import events as ev
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.views.events import Event, Narrator
+from gavel.views.live_text import Backlog
 from gavel.views.result import Result, open_questions, result_of
 from gavel.views.trace import trace_of
 
@@ -42,19 +44,29 @@ class Goal:
         await self._session.serve(self.id)
         return self._saved.told(result_of(await self._session.at_rest(self.id)))
 
-    async def events(self) -> AsyncIterator[Event]:
-        """Everything from the goal's start until it ends or pauses."""
+    async def events(self, *, text: bool = False) -> AsyncIterator[Event]:
+        """Everything from the goal's start until it ends or pauses.
+
+        With `text`, events of that kind bring the models' words from now on, as they arrive.
+        """
         await self._session.serve(self.id)
         state = GoalState(self.id)
         narrate = Narrator(state)
-        told: asyncio.Queue[Event | None] = asyncio.Queue()
-        folding = self._session.follow(state, lambda e: told.put_nowait(narrate(e)), lambda _: None)
+        backlog: Backlog[Event | None] = Backlog()
+
+        def hear(event: ev.Event) -> None:
+            if told := narrate(event):
+                backlog.put(told)
+
+        def read(words: Event) -> None:
+            backlog.offer(words, len(words.text))
+
+        folding = self._session.follow(state, hear, lambda _: None, read if text else None)
         following = asyncio.create_task(folding)
-        following.add_done_callback(lambda _: told.put_nowait(None))
+        following.add_done_callback(lambda _: backlog.put(None))
         try:
-            while not (following.done() and told.empty()):
-                if event := await told.get():
-                    yield event
+            while event := await backlog.get():
+                yield event
             following.result()
         finally:
             following.cancel()

@@ -10,8 +10,10 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Literal
 from urllib.parse import quote
 
+from pydantic import TypeAdapter
+
 from gavel.client.http import Api, open_api
-from gavel.client.service import Hear, Service, Show
+from gavel.client.service import Hear, Read, Service, Show
 from gavel.cluster.goals.client import Loaded, loaded, still_running, unknown_goal
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
@@ -25,6 +27,7 @@ from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.messages import ACTIVITY
 from gavel.protocols.transcript import TRANSCRIPT, Transcript
+from gavel.views.events import Event
 from gavel.views.findings import Findings, Forget, Forgotten
 from gavel.views.goals import Goal, GoalList, ListedGoal, Me
 from gavel.views.standings import Market
@@ -32,6 +35,7 @@ from gavel.views.standings import Market
 _PAUSE_SECONDS = 5.0
 _OBEY_SECONDS = 30.0
 _POLL_SECONDS = 0.1
+_TEXT = TypeAdapter(Event)
 
 
 def _path(id: str) -> str:
@@ -164,16 +168,21 @@ class Remote(Service):
                 raise still_running(id)
         await each(ids, lambda id: self._api.once("DELETE", _path(id)))
 
-    async def follow(self, state: GoalState, hear: Hear, show: Show) -> None:
-        async with aclosing(self._api.frames(f"{_path(state.id)}/journal/events")) as frames:
+    async def follow(
+        self, state: GoalState, hear: Hear, show: Show, read: Read | None = None
+    ) -> None:
+        path = f"{_path(state.id)}/journal/events" + ("?text=true" if read else "")
+        async with aclosing(self._api.frames(path)) as frames:
             async for name, data in frames:
                 if name == "activity":
                     show(ACTIVITY.decode(b64decode(data)))
-                    continue
-                record = RECORD.decode(b64decode(data))
-                for event in record.events:
-                    state.apply(event, record.at)
-                    hear(event)
+                elif name == "text" and read:
+                    read(_TEXT.validate_python(data))
+                else:
+                    record = RECORD.decode(b64decode(data))
+                    for event in record.events:
+                        state.apply(event, record.at)
+                        hear(event)
 
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
         path = f"{_path(state.id)}/files/{quote(name)}"

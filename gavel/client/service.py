@@ -18,6 +18,7 @@ from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.messages import Activity
 from gavel.protocols.transcript import Transcript
+from gavel.views import events as told
 
 if TYPE_CHECKING:
     from gavel.views.findings import Findings, Forget, Forgotten
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Hear = Callable[[Event], None]
 Show = Callable[[Activity], None]
+Read = Callable[[told.Event], None]
 
 
 class Service(Protocol):
@@ -85,8 +87,13 @@ class Service(Protocol):
     async def delete(self, ids: Sequence[str]) -> None:
         """All of them, or none if one is unknown or running."""
 
-    async def follow(self, state: GoalState, hear: Hear, show: Show) -> None:
-        """Fold a goal's events into a new `state`, from its start until it ends or pauses."""
+    async def follow(
+        self, state: GoalState, hear: Hear, show: Show, read: Read | None = None
+    ) -> None:
+        """Fold a goal's events into a new `state`, from its start until it ends or pauses.
+
+        `read` gets the live text.
+        """
 
     async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
         """A delivered file's content."""

@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
 from gavel.client.project_agents import ProjectAgents
-from gavel.client.service import Hear, Service, Show
-from gavel.client.workers import project_of
+from gavel.client.service import Hear, Read, Service, Show
+from gavel.client.workers import LOCAL_MARK, project_of
 from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Goals, Loaded
@@ -28,6 +28,7 @@ from gavel.protocols.events import Commanded
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.protocols.transcript import Transcript
+from gavel.views.live_text import TextNarrator
 
 if TYPE_CHECKING:
     from gavel.intake.admission import Admission
@@ -181,6 +182,11 @@ class Session(Service):
             return
         goal = await self._load_own(id)
         (await self._admission()).check_resume(goal, budget)
+        if LOCAL_MARK in goal.project.variables and not self.settings.named_model:
+            raise InputError(
+                f"Goal {id} was given a local model, to stay on this machine. Name a model with "
+                "--model to resume it."
+            )
         async with self.agents.ready(goal=id) as project:
             if changes := project.changes_since(goal.project):
                 self.agents.announce(f"Goal {id} goes on with a change in {', '.join(changes)}.")
@@ -262,22 +268,32 @@ class Session(Service):
         # It is damaged or half deleted, so whose it is cannot be told.
         return bool(self.agents.stack.pinned)
 
-    async def follow(self, state: GoalState, hear: Hear, show: Show) -> None:
+    async def follow(
+        self, state: GoalState, hear: Hear, show: Show, read: Read | None = None
+    ) -> None:
+        text = read and TextNarrator(state, read)
+
         def receive(body: bytes) -> None:
             with suppress(BadMessageError):
                 show(msg.ACTIVITY.decode(body))
 
         async def fold() -> None:
-            async for event in self.goals.follow(state):
-                hear(event)
+            async with aclosing(self.goals.follow(state)) as events:
+                async for event in events:
+                    hear(event)
+                    if text:
+                        text.after(event)
             if self.workers_of(state.project.folder) != "none":
                 await self.goals.filed(state)
 
-        unsubscribe = await self.link.bus.subscribe(subjects.live(state.id), receive)
-        try:
+        async with AsyncExitStack() as stack:
+            bus = self.link.bus
+            if text:
+                stack.push_async_callback(
+                    await bus.subscribe(subjects.text(state.id), text.receive)
+                )
+            stack.push_async_callback(await bus.subscribe(subjects.live(state.id), receive))
             await self.agents.watched(fold(), state)
-        finally:
-            await unsubscribe()
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ import sys
 from hashlib import sha256
 from pathlib import Path
 
+from gavel.agents.models.providers import PROVIDERS
 from gavel.agents.specialists.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
 from gavel.cluster.embedded.home import Home
@@ -26,6 +27,8 @@ _OF_THE_SESSION = re.compile(
     r"|(XDG_SESSION|JPY|PYTEST|RAY)_.*|GAVEL_(HOME|CONFIG|URL|TOKEN)"
     r"|PYTHON(UTF8|COERCECLOCALE|IOENCODING|UNBUFFERED|DONTWRITEBYTECODE|PROFILEIMPORTTIME)"
 )
+
+LOCAL_MARK = "--model"
 
 
 def request_for(settings: Settings, local_model: Path | None) -> StartWorkers:
@@ -91,9 +94,14 @@ def project_of(settings: Settings) -> Project:
         # Keyed, so that no password can be guessed from it.
         key = Home(settings.home).token().encode()
         marks[name] = hmac.new(key, os.fsencode(environ[name]), sha256).hexdigest()[:12]
-    if environ.get("OPENAI_BASE_URL") and not settings.written.models:
-        # An endpoint may move, but without this variable the work would go to another provider.
-        marks["OPENAI_BASE_URL"] = "set"
+    addresses = {model.base_url for model in settings.config.models.values()}
+    for provider in () if settings.written.models else PROVIDERS:
+        if provider.url_in(environ) in addresses:
+            # An endpoint may move, but without this variable the work would go elsewhere.
+            marks[provider.url_variable] = "set"
+    if settings.local_model:
+        # Without it, a key that happens to be set would send the work to a provider.
+        marks[LOCAL_MARK] = "local"
     return Project(
         folder=settings.project,
         config=config_file.name if config_file else "",

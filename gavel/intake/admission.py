@@ -7,7 +7,7 @@ from gavel.agents.runtime.agent import secret_values
 from gavel.agents.runtime.sandbox_need import require_sandbox
 from gavel.agents.specialists.catalog import Catalog
 from gavel.cluster.goals.client import Loaded
-from gavel.intake.dollar_caps import check_priced
+from gavel.intake.dollar_caps import check_priced, unpriced
 from gavel.intake.mistakes import validated
 from gavel.protocols.commands import Cancel
 from gavel.protocols.config import Config
@@ -37,7 +37,7 @@ class Admission:
         check_priced(self.config, spec.budget)
         if self._runs_here:
             require_sandbox(spec, self._specialists, self.config.sandbox)
-        budget = self.config.limits.lowered(spec.budget)
+        budget = self._lowered(spec.budget)
         # A text may have grown past its limit, and could then not be read from the journal.
         return validated(
             GoalSpec, self.redactor.goal(spec).model_dump() | {"budget": budget}, origin
@@ -47,8 +47,11 @@ class Admission:
         self, spec: GoalSpec, totals: Budget, more_skills: Collection[str] = ()
     ) -> GoalSpec:
         """The inherited budget is lowered to today's limits, so only `totals` can be refused."""
-        budget = self.config.limits.lowered(spec.budget).updated(totals)
+        budget = self._lowered(spec.budget).updated(totals)
         return self.admit(spec.model_copy(update={"budget": budget}), "fork", more_skills)
+
+    def _lowered(self, budget: Budget) -> Budget:
+        return self.config.limits.lowered(budget, in_dollars=not unpriced(self.config))
 
     def check_resume(self, goal: Loaded, totals: Budget) -> None:
         """A goal that will spend nothing more needs no budget."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gavel.agents.models.prices import embedding_price_of
+from gavel.agents.models.prices import embedding_price_of, price_of
 from gavel.coordinator.state import GoalState
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
@@ -13,17 +13,17 @@ from gavel.protocols.project import Project
 class Caps(NamedTuple):
     usd: float | None
     """None unless it caps all of the spending."""
-    tokens: int
+    tokens: int | None
     seconds: float
     unpriced: tuple[str, ...]
 
 
 def caps_of(budget: Budget, project: Project, *, priced: bool = True) -> Caps:
     """`priced` is whether all that was spent so far had a price."""
-    # With a dollar budget that the user set, the coordinator passes over models of no price.
-    holds = priced and (project.unpriced == () or budget.usd is not None)
-    usd = budget.cost.usd if holds else None
-    return Caps(usd, budget.cost.tokens, budget.seconds, project.unpriced or ())
+    holds = priced and project.is_priced(budget)
+    limit = budget.limit(in_dollars=holds)
+    tokens = budget.tokens if holds else limit.tokens
+    return Caps(limit.usd if holds else None, tokens, budget.seconds, project.unpriced or ())
 
 
 def goal_caps(state: GoalState) -> Caps:
@@ -35,7 +35,7 @@ def unpriced(config: Config) -> dict[str, str]:
     found = {
         name: f"input_usd_per_mtok and output_usd_per_mtok in [models.{name}]"
         for name, model in config.models.items()
-        if model.price is None
+        if price_of(model) is None
     }
     memory = config.memory
     if memory.embeddings == "endpoint" and embedding_price_of(memory) is None:

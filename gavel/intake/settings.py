@@ -13,7 +13,9 @@ from urllib.parse import unquote
 
 import platformdirs
 
+from gavel.agents.models import providers
 from gavel.agents.specialists.stamps import Stamps, stamps_of
+from gavel.cluster.embedded.local_model.catalog import MODELS, PREFIX
 from gavel.intake.mistakes import expanded, likely_cause, read_text, validated
 from gavel.intake.sizes import load_toml
 from gavel.intake.trust import UntrustedError, is_trusted, mark_of, powers_of
@@ -29,7 +31,7 @@ PathLike = str | os.PathLike[str]
 _URL = re.compile(
     r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w./~-]*)?", re.ASCII
 )
-MODEL_VARIABLES = ("GAVEL_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+MODEL_VARIABLES = ("GAVEL_MODEL", *providers.VARIABLES)
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 _READ_ONCE = ("written", "config", "catalog", "admission", "code", "stamps")
 _importing = threading.RLock()
@@ -180,14 +182,31 @@ class Settings:
             raise UntrustedError(path, powers)
         return _anchored(config, path.parent)
 
+    @property
+    def named_model(self) -> str:
+        return (self.model or self.environ.get("GAVEL_MODEL", "")).strip()
+
+    @property
+    def local_model(self) -> str | None:
+        """The name of the local model, if the user has chosen one."""
+        name = self.named_model
+        if not name.startswith(PREFIX) or name in self.written.models:
+            return None
+        if name in MODELS:
+            return name
+        # Ollama's names have a colon too.
+        if self.environ.get("OPENAI_BASE_URL"):
+            return None
+        raise InputError(f"There is no local model {name!r}. Choose one of {', '.join(MODELS)}.")
+
     @cached_property
     def config(self) -> Config:
         """With the models resolved; none means the local one."""
         from gavel.agents.models.choice import resolve_models
 
-        written = self.written
+        written, local = self.written, self.local_model
         try:
-            models = resolve_models(written.models, self.model, self.environ)
+            models = {} if local else resolve_models(written.models, self.model, self.environ)
         except InputError as error:
             raise self._located(error) if written.models else error from None
         specialists = dict(written.specialists)

@@ -14,6 +14,7 @@ _HARMLESS_FIELDS = {
     "models": {
         *("model", "input_usd_per_mtok", "output_usd_per_mtok", "context_tokens"),
         *("max_output_tokens", "max_concurrency", "tool_mode", "guided", "api", "timeout_seconds"),
+        *("cached_input_usd_per_mtok", "cache_write_usd_per_mtok", "reasoning_effort", "stream"),
     },
     "memory": {
         *("enabled", "max_findings", "min_similarity", "index", "weaviate_collection"),

@@ -84,7 +84,8 @@ def _load(request: SpecRequest) -> LoadedSpec:
     if not config.models:
         raise InputError(
             "gavel serve needs a model endpoint: it runs no local model. Add a [models.NAME] "
-            "section to gavel.toml, or set OPENAI_API_KEY, or OPENAI_BASE_URL with GAVEL_MODEL."
+            "section to gavel.toml, or set OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY, "
+            "or OPENAI_BASE_URL with GAVEL_MODEL."
         )
     check_access(access)
     check_tracing(config, settings.environ)

@@ -16,6 +16,7 @@ from gavel.cluster.goals.recovery import recover
 from gavel.cluster.nats.connection import Link, connect
 from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nats.step_logs import PatientJournal
+from gavel.cluster.nodes.listening import listen
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.ray.driver_process import JoinRay
 from gavel.cluster.ray.plugin_files import Listing
@@ -55,15 +56,17 @@ class Server:
         self._config, self._access = spec.deployment.config, spec.deployment.nats
         logs.hide([self._access.token or "", self._access.password or ""])
         where = self._config.server.model_copy(update=self._options)
-        self._host, self._port = where.host, where.port
+        self._host = where.host
         async with (
             connect(
                 self._access, self._name, patience_seconds=_NATS_PATIENCE_SECONDS
             ) as self._link,
             connect(self._access, self._name) as patient,
             serving_metrics(patient.bus, host=where.host, port=where.metrics_port) as metrics_url,
+            AsyncExitStack() as held,
             self._api,
         ):
+            self._listener = held.enter_context(listen(where.host, where.port))
             await patient.bus.subscribe(subjects.LOGS, _print_line)
             announce(await self._open_api(), metrics_url)
             try:
@@ -82,11 +85,9 @@ class Server:
 
     async def _open_api(self) -> str:
         site = Site(Path(self._request.config) if self._request.config else None)
-        host, port = self._host, self._port
+        host, port = self._host, self._listener
         api = serving(self._link, self._config, os.environ, host=host, port=port, site=site)
-        url = await self._api.enter_async_context(api)
-        self._port = int(url.rpartition(":")[2])
-        return url
+        return await self._api.enter_async_context(api)
 
     async def _supervise(self, link: Link) -> None:
         """One serve at a time supervises. Any other answers requests, and waits its turn."""

@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,7 +69,7 @@ class Attempt:
 class ScriptedModel:
     name = "scripted"
     price: Price | None = None
-    max_output_tokens = 4096
+    max_output_tokens = most_output_tokens = 4096
     guided = False
     room = 1_000_000
 
@@ -85,7 +85,7 @@ class ScriptedModel:
     async def prepare(self, request: Request) -> Prepared:
         return Prepared(request, None, FREE)
 
-    async def send(self, prepared: Prepared) -> Reply:
+    async def send(self, prepared: Prepared, on_text: Callable[[str], None]) -> Reply:
         self.requests.append(prepared.request)
         if not self._replies:
             self.ran_out = True

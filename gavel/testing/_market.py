@@ -1,7 +1,7 @@
 """Stands in for the coordinator and the board: awards one attempt, and its jobs, until it ends."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gavel.agents.models.model import Model
@@ -121,11 +121,14 @@ class _AwardLine:
     async def top_up(self, total: Cost) -> Cost:
         return total
 
-    def is_resting(self, model: str) -> bool:
-        return False
+    def rest_seconds(self, model: str) -> float:
+        return 0
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:
         """Nobody watches."""
+
+    def new_call(self) -> Callable[[str], None]:
+        return lambda text: None
 
 
 class _Board:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, PlainSerializer
 from gavel.protocols import events as ev
 from gavel.protocols.award import Tally
 from gavel.protocols.cost import FREE, NANO, Cost
-from gavel.protocols.steps import Entry
+from gavel.protocols.steps import Entry, Prompts
 from gavel.views.shape import Shape
 from gavel.views.steps import Spent, Step, spent_of, steps_of
 
@@ -77,7 +77,7 @@ class Recorded:
     ended_at: float | None = None
 
 
-def award_of(recorded: Recorded, log: Sequence[Entry]) -> Award:
+def award_of(recorded: Recorded, log: Sequence[Entry], prompts: Prompts) -> Award:
     awarded, tally = recorded.awarded, recorded.tally
     bids = [
         Bid(
@@ -97,7 +97,7 @@ def award_of(recorded: Recorded, log: Sequence[Entry]) -> Award:
         at=recorded.at,
         why=_why(bids),
         bids=bids,
-        steps=steps_of(log, awarded.priced),
+        steps=steps_of(log, awarded.priced, prompts),
         spent=spent_of(tally.spent if tally else FREE, awarded.priced),
         ended_at=recorded.ended_at,
         outcome=tally.outcome.kind if tally else None,

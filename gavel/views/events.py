@@ -1,6 +1,7 @@
 """The journal's events in words, for `goal.events()` and for progress lines."""
 
 from dataclasses import dataclass
+from math import ceil
 
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
@@ -15,6 +16,10 @@ class Event:
     task: str | None
     """Gavel's own tasks, such as planning and review, start with `@`."""
     text: str
+    call: str | None = None
+    """For the kind `text`: which request to a model the words are from. A retry is a new one."""
+    offset: int | None = None
+    """For the kind `text`: how many characters of that call came before these."""
 
 
 class Narrator:
@@ -52,6 +57,8 @@ def _words(event: ev.Event) -> str:
         case ev.Awarded():
             bids = f", the best of {len(event.bids)} bids" if len(event.bids) > 1 else ""
             return f"won by {event.specialist}{event.model and f' on {event.model}'}{bids}"
+        case ev.Waiting():
+            return f"waiting, to try again in about {ceil(event.seconds) or 1} s: {event.reason}"
         case ev.Judged(verdict="rejected"):
             return f"rejected by the {event.by}: {' '.join(event.reasons)}"
         case ev.Finished():
@@ -88,6 +95,6 @@ def _closed(event: ev.Closed) -> str:
             said.append("waits for budget")
         case Asking(question=question):
             said.append(f"asks: {question.text}")
-        case Deferred(reason=reason):
+        case Deferred(reason=reason, is_outage=False):
             said.append(f"put off: {reason}")
     return " ".join(said)

@@ -14,7 +14,8 @@ from gavel.views.shape import Shape
 class Allowed(Shape):
     usd: float | None
     """Null if dollars do not cap all of the spending, because a model has no known price."""
-    tokens: int
+    tokens: int | None
+    """Null if dollars alone cap it."""
     minutes: float
 
 

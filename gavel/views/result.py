@@ -69,6 +69,8 @@ class Result(_Fields):
     spent_usd: float | None
     """None if a model that was used has no known price."""
     tokens: int
+    cached_tokens: int
+    """Those of `tokens` that were read from a provider's cache."""
     estimated: bool
     """Whether some calls are charged at an estimate or their worst case."""
     seconds: float
@@ -84,11 +86,12 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
     coverage = product.coverage
     answered = {command.question for command in waiting if isinstance(command, Answer)}
     pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
+    waits = next((f"Waiting to try again. {why}" for why in state.waits.values()), None)
     unfinished = state.status in ("running", "paused")
     return Result(
         id=state.id,
         status=state.status,
-        reason=pending if waiting and unfinished else state.reason,
+        reason=pending if waiting and unfinished else state.reason or waits,
         answer=product.text,
         files=list(product.files),
         beside={},
@@ -104,6 +107,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
         ],
         spent_usd=state.spent.usd if state.priced else None,
         tokens=state.spent.tokens,
+        cached_tokens=state.cached_tokens,
         estimated=state.estimated,
         seconds=round(state.seconds(state.at), 3),
         tasks=[_task_result(state, task) for task in work_tasks(state)],

@@ -54,25 +54,23 @@ def spent_of(cost: Cost, priced: bool) -> Spent:
     return Spent(usd=cost.usd, tokens=cost.tokens, priced=priced)
 
 
-def steps_of(log: Iterable[steps.Entry], priced: bool) -> list[Step]:
+def steps_of(log: Iterable[steps.Entry], priced: bool, prompts: steps.Prompts) -> list[Step]:
+    """`prompts` has been given the attempt's earlier logs."""
     found: list[Step] = []
     unfinished: dict[str, Step] = {}
-    prompt: list[Labelled] = []
     for entry in log:
         match entry:
             case steps.Reserved():
                 step = Step(kind="model", name=entry.step, marks=["unfinished", "worst case"])
                 step.tools, step.spent = entry.tools, spent_of(entry.worst, priced)
-                # A log stores only what a prompt adds to the one before.
-                if entry.shared or entry.messages:
-                    added = [Labelled(label=m.role, text=_said(m)) for m in entry.messages]
-                    step.prompt = prompt = prompt[: entry.shared] + added
-                    step.repeated = entry.shared
+                step.prompt = [Labelled(label=m.role, text=_said(m)) for m in prompts.whole(entry)]
+                step.repeated = entry.shared
                 unfinished[entry.step] = step
                 found.append(step)
             case steps.Replied(reply=reply):
                 step = unfinished.pop(entry.step)
-                step.output, step.spent = _said(reply.message), spent_of(reply.cost, priced)
+                step.output = reply.slip or _said(reply.message)
+                step.spent = spent_of(reply.cost, priced)
                 step.marks = ["estimated"] if reply.estimated else []
                 step.marks += ["cut off"] if reply.cut_off else []
             case steps.Settled():

@@ -10,7 +10,7 @@ from gavel.protocols import events as ev
 from gavel.protocols.award import Role
 from gavel.protocols.board import Incident
 from gavel.protocols.ports import Stored
-from gavel.protocols.steps import Entry
+from gavel.protocols.steps import Entry, Prompts
 from gavel.protocols.transcript import Transcript
 from gavel.views.awards import Award, Recorded, award_of
 from gavel.views.events import Event, Narrator
@@ -110,7 +110,7 @@ class Trace:
 
     def _attempt(self, attempt: held.Attempt) -> Attempt:
         delivered = attempt.delivered
-        awards = self.awards.get(attempt, ())
+        awards, prompts = self.awards.get(attempt, ()), Prompts()
         return Attempt(
             number=attempt.number,
             candidate=attempt.candidate,
@@ -123,7 +123,7 @@ class Trace:
             files=list(delivered.product.files) if delivered else [],
             failures=delivered.failures if delivered else (),
             verdict=attempt.judged,
-            awards=[award_of(each, self.logs.get(each.awarded.award, ())) for each in awards],
+            awards=[award_of(a, self.logs.get(a.awarded.award, ()), prompts) for a in awards],
         )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import sys
 import time
 from contextlib import AsyncExitStack
@@ -33,7 +34,8 @@ async def _serve(order: ServeApi, held: AsyncExitStack) -> ApiOpen:
     config_file = Path(workers.launch.config_file) if workers.launch.config_file else None
     reload = partial(reload_changed, home.path, project.folder)
     site = Site(config_file, project, reload, (home.path / "index",))
-    api = serving(link, config, os.environ, host=server.host, port=order.port, site=site)
+    listener = held.enter_context(socket.socket(fileno=order.listener))
+    api = serving(link, config, os.environ, host=server.host, port=listener, site=site)
     metrics = serving_metrics(link.bus, host=server.host, port=order.metrics_port)
     urls = ApiOpen(url=await enter(api), metrics_url=await enter(metrics))
     goals = Goals(link.journal, link.files, time.time)

@@ -14,11 +14,11 @@ from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.cluster.nats.connection import Link
+from gavel.cluster.nodes.listening import listen
 from gavel.cluster.telemetry import logs
 from gavel.intake.admission import Admission
 from gavel.intake.dollar_caps import check_priced
 from gavel.protocols.config import Config
-from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.web.app import make_app
 from gavel.web.context import Context, Site
@@ -51,16 +51,17 @@ async def serving(
     environ: Mapping[str, str],
     *,
     host: str,
-    port: int,
+    port: int | socket.socket,
     site: Site = _NO_FILES,
 ) -> AsyncIterator[str]:
-    """Yields the URL. Port 0 takes a free one. `config` has its models resolved."""
+    """Yields the URL. A socket given as `port` stays open. `config` has its models resolved."""
     tokens = Tokens(config.users, environ, site.config_file)
     check_priced(config, Budget())
     catalog = await asyncio.to_thread(load_catalog, config, environ)
     admission = Admission(config, catalog, environ, runs_here=bool(site.project.folder))
     logs.hide(admission.secrets)
-    with _listen(host, port) as listener, TemporaryDirectory(prefix="gavel-api-") as folder:
+    listener = listen(host, port) if isinstance(port, int) else port.dup()
+    with listener, TemporaryDirectory(prefix="gavel-api-") as folder:
         resources = _resources(link, config, environ, Path(folder))
         context = Context(link, admission, tokens, site, resources)
         server = _Server(
@@ -89,20 +90,6 @@ async def serving(
             for purge in list(context.deleting.values()):
                 purge.cancel()
             await resources.close()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise UnavailableError(
-            f"The API cannot listen on {host}, port {port}: {error.strerror}. "
-            "Choose another host or port in [server]."
-        ) from None
-    # Connections inherit this. Without it each small response waits for a delayed ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _resources(link: Link, config: Config, environ: Mapping[str, str], folder: Path) -> Resources:

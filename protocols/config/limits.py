@@ -2,16 +2,11 @@
 
 from pydantic import Field
 
-from gavel.protocols import limits
 from gavel.protocols.codec import Written
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget
 
-_DEFAULTS = {
-    "usd": limits.DEFAULT_BUDGET_USD,
-    "tokens": limits.DEFAULT_BUDGET_TOKENS,
-    "minutes": limits.DEFAULT_BUDGET_MINUTES,
-}
+_UNITS = ("usd", "tokens", "minutes")
 
 
 class LimitsConfig(Written):
@@ -33,7 +28,7 @@ class LimitsConfig(Written):
         return any(cap is not None for cap in (self.goal_usd, self.user_day_usd, self.day_usd))
 
     def check(self, budget: Budget) -> None:
-        for unit in _DEFAULTS:
+        for unit in _UNITS:
             asked, cap = getattr(budget, unit), getattr(self, f"goal_{unit}")
             if asked is not None and cap is not None and asked > cap:
                 raise InputError(
@@ -41,11 +36,10 @@ class LimitsConfig(Written):
                     f"Ask for less, or have goal_{unit} raised in [limits]."
                 )
 
-    def lowered(self, budget: Budget) -> Budget:
+    def lowered(self, budget: Budget, *, in_dollars: bool) -> Budget:
         """The budget with every total, a default too, brought down to its limit."""
-        changes = {}
-        for unit, default in _DEFAULTS.items():
-            asked, cap = getattr(budget, unit), getattr(self, f"goal_{unit}")
-            if cap is not None and (default if asked is None else asked) > cap:
+        changes, limit = {}, budget.limit(in_dollars=in_dollars)
+        for unit, total in zip(_UNITS, (limit.usd, limit.tokens, budget.seconds / 60), strict=True):
+            if (cap := getattr(self, f"goal_{unit}")) is not None and total > cap:
                 changes[unit] = cap
         return budget.model_copy(update=changes)

@@ -27,6 +27,8 @@ class MarketConfig(Written):
     """`prefer` picks the weights of a bid's score; any that is set here overrides it."""
 
     prefer: Literal["cost", "quality", "speed"] = "cost"
+    patience_minutes: float = Field(default=30, ge=0, le=1e6)
+    """How long a task waits for a model that is overloaded or down, before its goal pauses."""
     capability: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     success: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     idleness: float | None = Field(default=None, ge=0, allow_inf_nan=False)
@@ -36,5 +38,5 @@ class MarketConfig(Written):
 
     @property
     def weights(self) -> Weights:
-        overrides = self.model_dump(exclude={"prefer"}, exclude_none=True)
+        overrides = self.model_dump(include=set(Weights._fields), exclude_none=True)
         return _PRESETS[self.prefer]._replace(**overrides)

@@ -18,7 +18,7 @@ class SpecialistConfig(Written):
     """What each agent asks of a Ray cluster under `gavel serve`, as is `memory_mb`."""
     memory_mb: int = Field(default=0, ge=0, le=2**24)
     slots: int = Field(default=32, ge=1, le=10_000)
-    max_steps: int = Field(default=20, ge=1, le=1000)
+    max_steps: int = Field(default=100, ge=1, le=1000)
     models: tuple[Name, ...] | None = Field(default=None, min_length=1)
     approve: tuple[Name, ...] = ()
     capability: float = Field(default=1.0, ge=0, le=1)

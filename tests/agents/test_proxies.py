@@ -68,9 +68,9 @@ async def mcp(url):
 
 
 async def model(url):
-    connection = Connection(url, None, 60, os.environ)
+    connection = Connection(url, None, os.environ)
     try:
-        await connection.request("models")
+        await connection.request("models", 60)
     finally:
         await connection.close()
 

@@ -2,10 +2,13 @@ import json
 import subprocess
 import sys
 from base64 import b64encode
+from itertools import pairwise
+from random import Random
 
 import pytest
 
-from gavel.agents.redaction import Redactor
+from gavel.agents.credentials import MARK
+from gavel.agents.redaction import Redactor, StreamRedactor
 from gavel.protocols.errors import InputError
 from support.keys import BODY, GITHUB, HARMLESS, PRIVATE_KEYS, TOKENS, noise
 
@@ -122,3 +125,29 @@ except OSError:
     assert ours["of"] == {"a": ["b'[redacted]'"]}
     assert theirs["event"].startswith("in /srv/keys: redis://:[redacted]@cache")
     assert GITHUB.encode() not in ran.stderr
+
+
+def test_a_text_cut_at_random_is_redacted_as_the_whole_is():
+    # Secrets that overlap each other and themselves, hide only as whole numbers, or get escaped.
+    secrets = ["sk-abab-abab-abab", "abab-abab-9zzz9", "Hunter", "20261230", 'pa"ss wörd/1', GITHUB]
+    redact = Redactor(secrets, {})
+    forms = [*secrets, *map(json.dumps, secrets), b64encode(GITHUB.encode()).decode()]
+    glue = ["", "", " ", "x", "7", "-abab", "\\n", "%20", "é", "\ud83d", "\n"]
+    hidden = 0
+    for seed in range(3000):
+        chance = Random(seed)
+        parts = [chance.choice(forms) for _ in range(chance.randint(0, 6))]
+        parts = [chance.choice([p, p, p[: chance.randrange(len(p))], p[3:]]) for p in parts]
+        text = "".join(chance.choice(glue) + part for part in parts) + chance.choice(glue)
+        cuts = sorted(chance.choices(range(len(text) + 1), k=chance.choice([1, 3, len(text)])))
+        stream = StreamRedactor(redact)
+        shown = "".join(stream(text[a:b]) for a, b in pairwise([0, *cuts, len(text)]))
+        assert shown + stream("", is_last=True) == redact.written(text), seed
+        hidden += redact.written(text).count(MARK)
+    assert hidden > 3000
+
+
+def test_a_stream_holds_back_only_what_may_start_a_secret():
+    stream = StreamRedactor(Redactor(["sk-12345678"], {}))
+    pieces = ["Use sk-1", "2 or ", "sk-1234", "5678", " now"]
+    assert [stream(piece) for piece in pieces] == ["Use ", "sk-12 or ", "", MARK, " now"]

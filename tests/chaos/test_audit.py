@@ -9,7 +9,7 @@ import pytest
 
 from gavel.chaos import plugin
 from gavel.chaos.audit import Journalled, audit
-from gavel.chaos.endpoint import MAX_OUTPUT_TOKENS, Endpoint
+from gavel.chaos.endpoint import MAX_OUTPUT_TOKENS, PRICES, Endpoint
 from gavel.chaos.ledger import SEND, STORE, URL_VARIABLE, Grant, Ledger, Strike
 from gavel.chaos.user import User
 from gavel.cluster.nats.connection import connect
@@ -19,17 +19,24 @@ from support.nats import running_server
 from support.office import OTHERS_OFF, named, replace, shorten_leases
 from support.waiting import until
 
-COUNTERS = ("goals_lost", "recorded_calls_repeated", "effects_repeated", "overspend_tokens")
+COUNTERS = (
+    "goals_lost",
+    "recorded_calls_repeated",
+    "effects_repeated",
+    "overspend_tokens",
+    "overspend_usd",
+    "broken_streams_taken",
+)
 
 
 async def one_goal_with_a_crash(folder, patch):
     ledger = Ledger()
     endpoint = Endpoint(ledger, Random(0))
-    model = {"max_output_tokens": MAX_OUTPUT_TOKENS, "input_usd_per_mtok": 1}
+    model = {"max_output_tokens": MAX_OUTPUT_TOKENS, **PRICES}
     with running_server(folder / "nats") as server:
         async with endpoint.serving(), connect(server.access, "test") as link:
             patch.setenv(URL_VARIABLE, endpoint.url)
-            models = {"m": model | {"output_usd_per_mtok": 1, "base_url": f"{endpoint.url}/v1"}}
+            models = {"m": model | {"base_url": f"{endpoint.url}/v1"}}
             async with market(
                 link,
                 folder,
@@ -58,6 +65,7 @@ def evidence(tmp_path_factory):
         patch.setattr("gavel.chaos.user._GRANT_TOKENS", 10**6)
         patch.setattr("gavel.chaos.user.GOALS_IN_FLIGHT", 1)
         patch.setattr("gavel.chaos.endpoint._MODEL_SECONDS", (0.2, 0.2))
+        patch.setattr("gavel.chaos.endpoint._BREAKING_SHARE", 0)
         patch.setattr("gavel.chaos.endpoint._TOOL_SECONDS", (0, 0))
         return asyncio.run(one_goal_with_a_crash(tmp_path_factory.mktemp("chaos"), patch))
 
@@ -75,7 +83,8 @@ def broken(ledger, id, goal):
 
 
 def call_at(ledger, task, step):
-    return next(call for call in ledger.calls if call[1:3] == (task, step))._replace(tokens=0)
+    found = next(call for call in ledger.calls if call[1:3] == (task, step))
+    return found._replace(tokens=0, nano_usd=0)
 
 
 def test_a_call_in_flight_is_counted_apart(run):
@@ -113,6 +122,16 @@ def test_a_budget_that_was_passed_before_it_was_raised(run):
     ledger, id, _ = run
     ledger.grants[id] = [Grant(0, ledger.calls[0].tokens - 7), Grant(1, 10**6)]
     assert broken(*run) == {"overspend_tokens": 7}
+    ledger.grants[id] = [Grant(0, sum(call.nano_usd for call in ledger.calls) - 500, "nano_usd")]
+    assert broken(*run) == {"overspend_usd": 5e-7}
+
+
+def test_a_stream_that_broke_off_may_be_made_again_but_is_no_answer(run):
+    calls = run[0].calls
+    run[0].enter(call_at(run[0], "a", 0)._replace(broke_off=True))
+    assert broken(*run) == {}
+    calls[0] = calls[0]._replace(broke_off=True)
+    assert broken(*run) == {"broken_streams_taken": 1}
 
 
 def test_a_goal_that_vanished_did_not_end_or_lacks_an_effect(run):

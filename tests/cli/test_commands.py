@@ -16,7 +16,9 @@ import pytest
 import gavel as package
 from gavel.cluster.embedded.stack import is_up
 from support.cli import Gavel, finished
+from support.dictation import dictated
 from support.endpoint import Endpoint, calls
+from support.ports import always_listening
 from support.solo import BUILT_IN
 from support.stack import attached, pid_of, survivors
 
@@ -42,11 +44,14 @@ class Model:
 
     def __init__(self):
         self.holding, self.released = threading.Event(), threading.Event()
+        self.watched = threading.Event()
 
     def __call__(self, request):
         verb, rest = re.search(r"Your task: (\w+) ?(.*)", request.text).groups()
         if request.tool_results:
             return request.tool_results[-1]
+        if verb == "DICTATE":
+            return dictated(self.watched, f"Live {HOSTILE}", self.released, " at last")
         if verb == "HOLD":
             self.holding.set()
             self.released.wait(120)
@@ -210,16 +215,19 @@ def test_a_question_without_a_terminal_is_answered_later(gavel, endpoint):
     assert gavel("result", id).out == "sent to bob\n"
 
 
-def test_a_terminal_shows_the_view_and_asks(gavel):
+def test_a_terminal_shows_the_view_and_asks(gavel, model):
+    model.watched.set()
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    path = goal(gavel, "SEND ann", "HOSTILE", goal=HOSTILE)
+    path = goal(gavel, "SEND ann", "DICTATE", "HOSTILE", goal=HOSTILE)
     process = gavel.start("run", path, environ={"TERM": "xterm"}, **streams)
     os.write(ours, b"what\ny\n")
     screen, deadline = b"", time.monotonic() + 60
     while select.select([ours], [], [], 0.1)[0] or process.poll() is None:
         assert time.monotonic() < deadline, screen
         screen += os.read(ours, 65536) if select.select([ours], [], [], 0)[0] else b""
+        if b"Live " in screen:
+            model.released.set()
     os.close(ours)
     os.close(theirs)
     assert (process.returncode, screen.count(b"Approve? [y/n]")) == (0, 2), screen
@@ -260,7 +268,7 @@ def test_a_wide_plan_prints_few_lines(gavel):
     assert ran.err.count("\n") < 30
 
 
-async def test_python_runs_a_goal_inside_a_loop_and_reattaches(gavel, monkeypatch):
+async def test_python_runs_a_goal_inside_a_loop_and_reattaches(gavel, model, monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "GAVEL_MODEL"):
         monkeypatch.delenv(name, raising=False)
     where = {"home": gavel.home, "config": gavel.folder / "gavel.toml"}
@@ -282,11 +290,20 @@ async def test_python_runs_a_goal_inside_a_loop_and_reattaches(gavel, monkeypatc
         await again.deny()
         denied = await asyncio.wait_for(again.result(), 60)
         assert await again.trace() == gavel("trace", again.id, "--json").json
+        dictation, words = await client.submit("Try", tasks=chain("DICTATE")), []
+        async for event in dictation.events(text=True):
+            model.watched.set()
+            if event.kind == "text" and event.task == "t0":
+                words.append(event.text)
+                model.released.set()
+    assert words == [f"Live {HOSTILE}", " at last"]
     assert (denied.status, "sent to" in denied.answer) == ("done", False)
 
 
-def test_a_changed_config_is_not_ignored(gavel):
-    ran = gavel("submit", goal(gavel, "MODEL"), "--model", "strong")
+def test_a_changed_config_is_taken_on_with_no_connection_refused(gavel):
+    url = httpx2.URL(gavel("up", "--json").json["url"])
+    with always_listening(url.host, url.port):
+        ran = gavel("submit", goal(gavel, "MODEL"), "--model", "strong")
     assert "reloaded" in ran.err
     assert gavel("result", ran.out.strip()).out == "strong-1\n"
 

@@ -20,7 +20,7 @@ def test_the_budget_is_in_dollars_only_if_every_model_has_a_price(tmp_path, conf
     id = submitted.out.strip()
     for said in (submitted.err, gavel("status", id).out, gavel("trace", id).out):
         (line,) = (line for line in said.splitlines() if "Budget:" in line)
-        assert "2,000,000 tokens, 60 min" in line
+        assert ("2,000,000 tokens, 60 min" if name else "$5.00, 60 min") in line
         assert ("$" in line, f"no known price for {name}" in line) == (not name, bool(name))
 
 

@@ -137,3 +137,13 @@ def test_a_doubtful_goal_file_is_refused(tmp_path, name, text, said):
 
 def test_a_terminal_is_given_nothing_to_obey():
     assert harmless("a\x1b]0;t\x07\x9b2J\rb\r\n\té") == "a\\x1b]0;t\\x07\\x9b2J\\rb\n\té"
+
+
+def test_a_goal_for_the_local_model_is_not_resumed_on_a_key_that_happens_to_be_set(tmp_path):
+    with Endpoint() as endpoint:
+        gavel = Gavel(tmp_path, ANTHROPIC_API_KEY="sk-0123456789", ANTHROPIC_BASE_URL=endpoint.url)
+        id = gavel("submit", "hi", "--model", "local:smollm3").out.strip()
+        resumed = gavel("resume", id)
+
+    assert (resumed.code, endpoint.requests) == (2, [])
+    assert "Name a model with --model" in resumed.err

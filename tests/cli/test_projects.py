@@ -56,7 +56,7 @@ class Model:
 def project(folder, home, endpoint, more=""):
     gavel = Gavel(folder, GAVEL_HOME=str(home))
     gavel.home, gavel.endpoint = home, endpoint
-    off = "".join(f"[specialists.{n}]\nreplicas = 0\n" for n in BUILT_IN if n != "researcher")
+    off = "".join(f"[specialists.{n}]\nreplicas = 0\n" for n in BUILT_IN)
     model = f'[models.m]\nbase_url = "{endpoint.url}"\nmodel = "fake"\n'
     gavel.config = f'plugins = ["clerk.py"]\n{model}{off}[memory]\nembeddings = "none"\n{more}'
     gavel.write("gavel.toml", gavel.config)
@@ -76,6 +76,12 @@ def projects(tmp_path):
             private.handler.released.set()
             public.handler.released.set()
             a("down")
+
+
+def with_researcher(gavel):
+    gavel.config = gavel.config.replace("[specialists.researcher]\nreplicas = 0\n", "")
+    gavel.write("gavel.toml", gavel.config)
+    return gavel
 
 
 def goal(gavel, do, skill="clerk"):
@@ -128,7 +134,7 @@ def traces(home, text):
 
 
 def test_findings_stay_in_their_project_and_go_with_their_source_or_goal(projects):
-    a, b = projects
+    a, b = map(with_researcher, projects)
     assert a("up").code == 0
 
     def ask(gavel, *words):
@@ -208,7 +214,7 @@ def test_what_a_plugin_sets_reaches_neither_the_program_nor_another_project(tmp_
 
 
 def test_a_reload_runs_no_plugin_of_a_folder_that_was_never_trusted(projects):
-    _, b = projects
+    b = with_researcher(projects[1])
     b.trusts = False
     b.environ |= {"OPENAI_BASE_URL": b.endpoint.url, "GAVEL_MODEL": "fake"}
     harmless = b.config[b.config.index("[specialists") :]

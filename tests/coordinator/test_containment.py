@@ -62,6 +62,17 @@ async def test_a_goal_that_a_bug_has_paused_can_be_cancelled_and_owns_up_to_its_
 
 
 @story("coordinator", "thinker")
+async def test_a_goal_that_is_cancelled_as_a_bug_pauses_it_leaves_no_step_log_open(world):
+    world.excused = {STOPPED}
+    world.bug_at = lambda goal, event: event.kind == "closed"
+    world.at_write("events", lambda _: world.command("g", Cancel()), holding=b"paused")
+    state = submit(world, task("a"), task("b", "look look look"))
+    await rest(world)
+    assert state.status == "cancelled"
+    world.referee.check_ending()
+
+
+@story("coordinator", "thinker")
 async def test_a_record_that_cannot_be_encoded_pauses_only_its_goal(world):
     def add_a_bad_notice(goal, event):
         if (goal.state.id, event.kind) == ("g", "awarded"):

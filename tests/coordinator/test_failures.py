@@ -125,6 +125,18 @@ async def test_a_deposed_coordinator_cannot_store_an_old_track_record(world):
 
 
 @story("coordinator", "thinker")
+async def test_a_coordinator_that_stops_amid_a_command_no_longer_follows_the_inbox(world):
+    await asyncio.sleep(1)
+    leader = world.leader()
+    submit(world, task("a"))
+    await asyncio.sleep(0.0015)
+    world.cut_off(leader, 1, ["off_journal"])
+    world.retire(leader)
+    await world.until(lambda: leader not in world.nodes)
+    assert not world.follows[0].ag_frame
+
+
+@story("coordinator", "thinker")
 async def test_the_track_record_does_not_grow_with_each_restart(world):
     for goal in "ghij":
         submit(world, task("a"), goal=goal)
@@ -224,6 +236,18 @@ def test_a_pinned_task_waits_for_the_replacement_of_its_models_only_agent(away_s
         assert state.status == status
 
     World(["coordinator", "clerk", "teller"]).run(tell)
+
+
+@story("coordinator", "clerk", "teller")
+async def test_a_specialist_that_returns_during_an_auction_is_asked_too(world):
+    world.crash(next(process for process in world.nodes if "clerk" in process.name), 1000)
+    await asyncio.sleep(limits.LEASE_SECONDS)
+    # The teller's silence keeps the auction open.
+    world.freeze(next(process for process in world.nodes if "teller" in process.name), 0.4)
+    world.later(0.2, world.start, "clerk")
+    state = submit(world, task("a", skill="act") | {"model": "small"})
+    await rest(world)
+    assert state.status == "done"
 
 
 @pytest.mark.parametrize(("away_seconds", "questions"), [(20, 1), (100, 2)])

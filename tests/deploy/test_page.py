@@ -16,6 +16,7 @@ from gavel.web.server import serving
 from support import desk_offers
 from support.api import TOKENS, api, finished, one_task
 from support.browser import open_tab
+from support.dictation import dictated
 from support.endpoint import calls
 from support.goals import task, task_of
 from support.solo import worker
@@ -202,6 +203,28 @@ async def test_hostile_text_stays_text(link, tmp_path, endpoint, tab):
         await shows_as_text(".panel .verbatim")
         assert tab.errors == []
     assert not any(url.endswith("/planted") for url in tab.urls)
+
+
+async def test_words_are_shown_as_text_while_they_are_written(link, tmp_path, endpoint, tab):
+    watching, more, end = (threading.Event() for _ in range(3))
+    endpoint.handler = lambda request: dictated(watching, f"😀 {HOSTILE}", more, " And on.", end)
+    async with api(link, tmp_path, endpoint) as web:
+        id = (await web.ann.post("/goals", json=one_task())).json()["id"]
+        await open_goal(tab, web.url, id)
+        await tab.button("Events").click()
+        await tab.shows(".events td", "won by")
+        await tab.button("Work").click()
+        watching.set()
+        await tab.shows(".writing .tail", HOSTILE)
+        await tab.photograph("writing")
+        assert await tab.fits_a_phone("writing")
+        await tab.page.locator(".writing button").click()
+        more.set()
+        await expect(tab.page.locator(".panel .tail")).to_have_text(f"😀 {HOSTILE} And on.")
+        assert await tab.page.locator(".tail pre *").count() == 0
+        end.set()
+        await expect(tab.page.locator(".tail")).to_have_count(0)
+        assert tab.errors == []
 
 
 async def test_mistakes_an_outage_and_steering(link, tmp_path, endpoint, tab):

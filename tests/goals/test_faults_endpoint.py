@@ -8,7 +8,7 @@ import time
 import pytest
 
 from gavel import tool
-from gavel.coordinator import lifecycle
+from gavel.coordinator import patience
 from gavel.protocols.commands import Resume
 from support.endpoint import Raw, Says, calls, error, in_turn
 from support.solo import solo, worker
@@ -19,8 +19,8 @@ PAGES = 14
 
 @pytest.fixture(autouse=True)
 def short_back_off(monkeypatch):
-    monkeypatch.setattr(lifecycle, "_MAX_BACKOFF_SECONDS", 0.01)
-    monkeypatch.setattr(lifecycle, "_MAX_OUTAGES", 3)
+    monkeypatch.setattr(patience, "_FIRST_DELAY_SECONDS", 0.01)
+    monkeypatch.setattr(patience, "_QUICK_TRIES", 3)
 
 
 @tool(effect="read")
@@ -99,7 +99,8 @@ async def test_lossy_history(stage, quick_leases, window_tokens, hand_over):
         result = await gavel.result(id)
 
     assert result.answer.split() == [f"FACT{n}" for n in range(PAGES)]
-    assert reader.summaries
+    # In the largest window, it is enough to take out old tool output.
+    assert bool(reader.summaries) == (window_tokens < 5000)
     assert not reader.refused
     assert len(set(map(tuple, reader.summaries))) == len(reader.summaries)
     assert len(endpoint.requests) - len(reader.summaries) == PAGES + 1 + hand_over
@@ -220,7 +221,7 @@ async def test_repeated_effect(stage, tmp_path):
             return calls(("append", {"line": "paid"}))
         if "earlier attempt" not in request.text:
             failures.append(request)
-            return error(500, "Broken.")
+            return Raw(200, "Broken.")
         return "Noted."
 
     async with stage(handler, worker(append)) as (gavel, _):

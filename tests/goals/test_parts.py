@@ -16,6 +16,7 @@ from support.team import config_for, open_team
 FILLER = "word " * 1200
 LONG = f"{FILLER}ZEBRA {FILLER}"
 COUNTING = [*(task(f"p{n}") for n in range(30)), task("count", *(f"p{n}" for n in range(30)))]
+LARGE_WINDOW = {"fake": {"context_tokens": 140_000}}
 SMALL_WINDOW = {"fake": {"context_tokens": 16_000}}
 
 
@@ -28,7 +29,7 @@ def counter(request, name="answers"):
     return str(request.text.count("ZEBRA"))
 
 
-@pytest.mark.parametrize(("models", "requests"), [(None, 31), (SMALL_WINDOW, 32)])
+@pytest.mark.parametrize(("models", "requests"), [(LARGE_WINDOW, 31), (SMALL_WINDOW, 32)])
 async def test_many_long_answers_are_shown_whole_or_can_be_read(stage, models, requests):
     def model(request):
         return counter(request) if task_of(request) == "count" else LONG
@@ -113,7 +114,7 @@ async def test_what_a_window_found_too_small_cuts_can_be_read(stage):
             return error(400, "This model's maximum context length is 16000 tokens.")
         return counter(request, "conversation") if task_of(request) == "count" else LONG
 
-    async with stage(model, worker) as (gavel, _):
+    async with stage(model, worker, models=LARGE_WINDOW) as (gavel, _):
         result = await gavel.run("Go", strategy="solo", tasks=COUNTING)
     assert (result.status, result.answer) == ("done", "30")
 

@@ -5,6 +5,7 @@ import json
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,7 +49,7 @@ async def test_calls_side_by_side_fit_a_budget_that_does_not_cover_all_worst_cas
 
     async def handler(request):
         await asyncio.sleep(0.01)
-        return Says(request.text.split()[2], usage=(100, 10))
+        return Says(request.messages[-1]["content"].split()[1], usage=(100, 10))
 
     async with stage(handler, worker(routine=routine)) as (gavel, endpoint):
         result = await gavel.run("Go", **solo(budget={"tokens": 16_000}))
@@ -417,3 +418,17 @@ async def test_a_failed_job_s_second_try_is_not_taken_for_its_twin(stage, refund
         result = await gavel.run("Go", **solo(attempts=1))
 
     assert (result.status, refunded) == ("done", ["A", "A"])
+
+
+async def test_a_jobs_answer_outlasts_a_rollback_of_the_callers_replica(
+    stage, cashier, monkeypatch
+):
+    async def routine(steps):
+        if steps.work.brief.jobs:
+            monkeypatch.setattr(steps.work, "board", SimpleNamespace(read=lambda key: []))
+        return await steps.delegate("refund", "7")
+
+    async with stage(None, worker(routine=routine, delegates=["refund"]), cashier) as (gavel, _):
+        result = await gavel.run("Go", **solo(attempts=1))
+
+    assert (result.status, result.answer) == ("done", "refunded 7")

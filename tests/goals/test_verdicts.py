@@ -102,6 +102,6 @@ async def test_auto_reviews_work_of_which_only_the_form_was_checked(stage, check
 
 
 def test_a_critic_that_is_still_starting_counts_as_one():
-    roster = Roster(Clock(0))
+    roster = Roster(Clock(0), 60)
     roster.expect(["writer", "critic"])
     assert roster.reviewers() == {"critic"}

@@ -11,7 +11,8 @@ import httpx2
 import pytest
 
 from support.endpoint import Endpoint
-from support.ray_cluster import in_own_network, listens
+from support.ports import always_listening
+from support.ray_cluster import HUB, in_own_network, listens
 from support.served import served
 from support.solo import BUILT_IN
 from support.waiting import blocking_until
@@ -38,7 +39,13 @@ def until_spread(gavel):
 def test_one_goal_runs_on_two_nodes():
     with served() as gavel:
         gavel.until_agents(2)
-        assert set(gavel.finish(gavel.hold())) == {"Hello Graz desk one", "Hello Graz desk two"}
+        id, words = gavel.hold(), set()
+        with gavel.http.sse(f"/v1/goals/{id}/events?text=true", timeout=120) as events:
+            for event in events:
+                gavel.model.gate.set()
+                if event.event == "text":
+                    words.add(event.json()["text"])
+        assert set(gavel.finish(id)) == words == {"Hello Graz desk one", "Hello Graz desk two"}
 
 
 SLOW_PLUGIN = """
@@ -59,7 +66,7 @@ clerk = Specialist(name="clerk", skills=["desk"], instructions="Answer.", tools=
 def test_a_packages_tool_holds_its_agent_for_longer_than_a_frozen_one_is_left():
     with served() as gavel:
         gavel.until_agents(2)
-        with gavel.logging("the nodes are in place"):
+        with always_listening(HUB, 8400), gavel.logging("the new config is loaded"):
             (gavel.root / "plugins" / "desk.py").write_text(SLOW_PLUGIN)
 
         assert gavel.finish(gavel.submit(4)) == ["Hello"] * 4

@@ -66,7 +66,9 @@ class Bench:
             award = Award(
                 goal="g", id=award, model=name, allowance=allowance, expires_at=0, brief=brief
             )
-            line = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
+            line = SimpleNamespace(
+                rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
+            )
             board = SimpleNamespace(read=lambda key: [])
             workspace = Workspace(self.contents, "g", self.resources.home / "work", self.inputs)
             recorder = Recorder(award, self.resources.journal, line, board, workspace)

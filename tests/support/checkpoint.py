@@ -1,4 +1,4 @@
-"""A tiny llama checkpoint with random weights, laid out as SmolLM2's is."""
+"""A tiny checkpoint with random weights, laid out as SmolLM2's or SmolLM3's is."""
 
 import json
 
@@ -6,13 +6,14 @@ import numpy as np
 
 WIDTH, HEADS, KEY_HEADS, INNER = 64, 4, 2, 96
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+MARKUP = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 # Byte-level tokenizers spell the 68 bytes that do not print as the characters from 256 on.
 _BYTES = [*range(33, 127), *range(161, 173), *range(174, 324)]
-TOKENS = [*SPECIAL, *map(chr, _BYTES), "Ġa"]
+TOKENS = [*SPECIAL, *MARKUP, *map(chr, _BYTES), "Ġa"]
 
 
 def random_weights():
@@ -40,15 +41,20 @@ def random_weights():
     }
 
 
-def checkpoint_files():
+def _safetensors(weights):
     header, body = {"__metadata__": {"format": "pt"}}, b""
-    for name, values in random_weights().items():
+    for name, values in weights:
         data = (values.view("u4") >> 16).astype("<u2").tobytes()
         span = [len(body), len(body) + len(data)]
         header[name] = {"dtype": "BF16", "shape": values.shape, "data_offsets": span}
         body += data
     listing = json.dumps(header).encode()
+    return len(listing).to_bytes(8, "little") + listing + body
+
+
+def checkpoint_files(architecture="llama"):
     config = {
+        "model_type": architecture,
         "num_hidden_layers": 1,
         "hidden_size": WIDTH,
         "intermediate_size": INNER,
@@ -61,12 +67,20 @@ def checkpoint_files():
         "eos_token_id": 2,
     }
     tokenizer = {
-        "added_tokens": [{"id": n, "content": token} for n, token in enumerate(SPECIAL)],
+        "added_tokens": [
+            {"id": n, "content": token, "special": token in SPECIAL}
+            for n, token in enumerate(SPECIAL + MARKUP)
+        ],
         "model": {"vocab": {token: n for n, token in enumerate(TOKENS)}, "merges": ["Ġ a"]},
     }
+    weights = list(random_weights().items())
+    shards, settings = {"model": weights}, {"chat_template": TEMPLATE}
+    if architecture == "smollm3":
+        shards = {"model-00001-of-00002": weights[:5], "model-00002-of-00002": weights[5:]}
+        settings = {}
     return {
         "config.json": json.dumps(config).encode(),
         "tokenizer.json": json.dumps(tokenizer).encode(),
-        "tokenizer_config.json": json.dumps({"chat_template": TEMPLATE}).encode(),
-        "model.safetensors": len(listing).to_bytes(8, "little") + listing + body,
+        "tokenizer_config.json": json.dumps(settings).encode(),
+        **{f"{name}.safetensors": _safetensors(part) for name, part in shards.items()},
     }

@@ -6,6 +6,8 @@
 A handler takes a `Seen` and returns a str (the content), a dict or list (JSON content),
 `calls(...)`, `Says(...)`, `error(...)` or `Raw(...)`. An async handler runs on the endpoint's
 loop. A sync one runs in a worker thread, so it may block. If it raises, leaving the block raises.
+A request for a stream gets one, unless the reply is `Raw`. Anthropic's and Gemini's paths are
+served too, but only with `Raw` replies.
 """
 
 import asyncio
@@ -20,13 +22,16 @@ from typing import Any
 
 from aiohttp import web
 
+from support.streams import completion_chunks, event_bytes, response_events
+
 HONEST = object()
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass
 class Raw:
-    """A response exactly as given. A body that is neither bytes nor str is sent as JSON."""
+    """A response exactly as given. An async iterator's bytes are sent as they come, and any other
+    body that is neither bytes nor str is sent as JSON."""
 
     status: int = 200
     body: Any = ""
@@ -92,7 +97,9 @@ class Seen:
                 result = {"tool_call_id": item["call_id"], "content": item["output"]}
                 messages.append({"role": "tool", **result})
             elif "role" in item:
-                messages.append(dict(item))
+                content = item["content"]
+                text = content if isinstance(content, str) else content[0]["text"]
+                messages.append({**item, "content": text})
         return messages
 
     @property
@@ -189,6 +196,8 @@ class Endpoint:
         app = web.Application(client_max_size=64 * 1024 * 1024)
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/responses", self._complete)
+        app.router.add_post("/v1/messages", self._complete)
+        app.router.add_post("/v1/models/{method}", self._complete)
         app.router.add_get("/v1/models", self._list_models)
         app.router.add_get("/{path:.*}", self._page)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
@@ -198,7 +207,9 @@ class Endpoint:
         await self._stop.wait()
         await runner.cleanup()
 
-    async def _list_models(self, _):
+    async def _list_models(self, incoming):
+        if callable(self.models):
+            return _response(self.models(incoming))
         if isinstance(self.models, Raw):
             return _response(self.models)
         return web.json_response({"data": [{"id": name} for name in self.models]})
@@ -210,9 +221,10 @@ class Endpoint:
     async def _complete(self, incoming):
         data = await incoming.read()
         headers = {name.lower(): value for name, value in incoming.headers.items()}
-        request = Seen(incoming.path, headers, json.loads(data), len(data))
+        request = Seen(incoming.path_qs, headers, json.loads(data), len(data))
         self.requests.append(request)
-        if defect := defect_of(request):
+        is_openai = incoming.path.endswith(("/completions", "/responses"))
+        if defect := is_openai and defect_of(request):
             self.invalid.append(defect)
             return _response(error(400, defect))
         try:
@@ -247,8 +259,20 @@ class Endpoint:
         if usage:
             self.input_tokens += usage[0]
             self.output_tokens += usage[1]
-        shape = _as_response if request.path.endswith("/responses") else _as_completion
-        return Raw(200, {"id": "fake", "model": request.model, **shape(says, functions, usage)})
+        is_chat = "messages" in request.body
+        shape = _as_completion if is_chat else _as_response
+        body = {"id": "fake", "model": request.model, **shape(says, functions, usage)}
+        if not request.body.get("stream"):
+            return Raw(200, body)
+        if not is_chat:
+            return streamed(*response_events(body))
+        if not request.body.get("stream_options", {}).get("include_usage"):
+            body.pop("usage", None)
+        return streamed(*completion_chunks(body), "[DONE]")
+
+
+def streamed(*events):
+    return Raw(200, b"".join(map(event_bytes, events)), {"Content-Type": "text/event-stream"})
 
 
 def _as_completion(says, functions, usage):
@@ -282,6 +306,8 @@ def _as_response(says, functions, usage):
 
 
 def _response(raw):
+    if inspect.isasyncgen(raw.body):
+        return web.Response(status=raw.status, body=raw.body, headers=raw.headers)
     body = raw.body if isinstance(raw.body, bytes | str) else json.dumps(raw.body)
     headers = {"Content-Type": "application/json", **raw.headers}
     data = body if isinstance(body, bytes) else body.encode()

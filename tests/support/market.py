@@ -21,6 +21,7 @@ from gavel.intake.inputs import gather
 from gavel.intake.submission import Submission, new_id
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
+from gavel.protocols.project import SERVER
 from gavel.views.result import result_of
 from support.nats import default_cache
 
@@ -86,12 +87,12 @@ class Market:
         self.nodes[name] = CoordinatorNode(name, deployment, link.bus, link.journal, time.time)
         await self.nodes[name].run(ready)
 
-    async def submit(self, goal, **fields):
+    async def submit(self, goal, project=SERVER, **fields):
         spec, id = read_goal(goal, fields).spec, new_id()
         gathered = gather(spec.inputs, self.home)
         submission = Submission(self.goals, id, "local")
         await submission.upload(gathered)
-        await submission.send(spec, gathered.skipped)
+        await submission.send(spec, gathered.skipped, project)
         return id
 
     async def state(self, id, seconds=60):

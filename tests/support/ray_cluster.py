@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -147,11 +148,14 @@ class RayCluster:
     def ask(self, expression):
         """Evaluate an expression in a driver of its own."""
         code = (
-            f"import ray; ray.init({RAY!r}, namespace='gavel', log_to_driver=False);"
-            f"print(); print(repr({expression}))"
+            f"import ray, sys; ray.init({RAY!r}, namespace='gavel', log_to_driver=False);"
+            f"print(repr({expression}), file=open(sys.argv[1], 'w'), flush=True)"
         )
-        done = subprocess.run(
-            [sys.executable, "-c", code], env=self.environ, capture_output=True, text=True, cwd="/"
-        )
-        assert done.returncode == 0, done.stderr
-        return ast.literal_eval(done.stdout.splitlines()[-1])
+        # In a file, since Ray prints its news of dead nodes at any moment.
+        with tempfile.NamedTemporaryFile("r") as answer:
+            command = [sys.executable, "-c", code, answer.name]
+            done = subprocess.run(
+                command, env=self.environ, capture_output=True, text=True, cwd="/"
+            )
+            assert done.returncode == 0, done.stderr
+            return ast.literal_eval(answer.read())

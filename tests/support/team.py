@@ -53,7 +53,9 @@ class Team:
         resources = Resources(
             self._config, self._environ, self._home, default_cache(), link.journal, link.files, time
         )
-        line = SimpleNamespace(is_resting=lambda model: False, show=lambda *what: None)
+        line = SimpleNamespace(
+            rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
+        )
         async with open_agent(specialist, resources, ()) as agent:
             return (await work_on(agent, award, line, self._board)).outcome
 

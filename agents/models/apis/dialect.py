@@ -1,107 +1,69 @@
-"""What an endpoint accepts, and the shapes that both of its APIs translate from and to."""
+"""What an endpoint accepts: a first guess from its address and the model's name."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from gavel.agents.models.parsing import TextCall, clean_json, object_of, parsed
-from gavel.protocols.chat import Message, ToolCall, ToolSchema
-from gavel.protocols.config.models import ModelConfig
+from gavel.agents.models.providers import GEMINI, OPENAI, maker_of, provider_at
+from gavel.protocols.config.models import ApiName, ModelConfig
 
 _REASONING_MODEL = re.compile(r"gpt-[5-9](?!.*search)|o\d|codex|computer-use")
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_BILLS_CACHE_WRITES = re.compile(r"claude|gpt-(5\.[6-9]|[6-9])")
+_THINKS_BY_BUDGET = re.compile(r"claude-(3|4|[a-z]+-4(?![-.][6-9]))|gemini-[12]")
+_MISTRAL = re.compile(r"(mi[sx]|magis|devs|codes|minis|pix)tral", re.IGNORECASE)
+_DEEPSEEK = re.compile(r"deepseek-(chat|reasoner|flash|pro|v\d)")
 
 
 class Dialect(NamedTuple):
     """Each refusal changes one field, and nothing changes it back."""
 
-    responses_api: bool
+    api: ApiName
     native_tools: bool
     cap_field: str
     temperature: bool
     schema_in_prompt: bool
+    stream: bool
+    opens_at_once: bool
+    """Whether a stream begins before the model thinks. A gateway may hold its start back."""
+    caching: Literal["", "key", "marks"]
+    """How the prompt cache is asked for, if it is."""
+    thinks_by_budget: bool
+    """Whether an effort must be put as a number of tokens."""
+    stand_in: Literal["", "reasoning_content", "signature"]
+    """What a chat endpoint demands even of the messages that another model wrote."""
+    user_after_tool: bool
+    stream_options: bool = True
     response_format: bool = True
     provider_fields: bool = True
 
 
-class Outgoing(NamedTuple):
-    """A request as it will be sent, after JSON mode has had its say."""
-
-    model: str
-    dialect: Dialect
-    messages: tuple[Message, ...]
-    tools: tuple[ToolSchema, ...]
-    schema: dict[str, Any] | None
-    max_output_tokens: int
-    temperature: float | None
-    author: str
-    """Provider fields go back only if their `extra_for` is this."""
-
-    def extra_of(self, message: Message) -> dict[str, Any]:
-        if self.dialect.provider_fields and message.extra and message.extra_for == self.author:
-            return object_of(parsed(message.extra))
-        return {}
-
-
-class Incoming(NamedTuple):
-    text: str
-    calls: list[TextCall]
-    extra: dict[str, Any]
-    cut_off: bool
-    declined: str
-    """Why the model or a content filter would not answer, if so."""
-
-
-class Usage(NamedTuple):
-    """Zero means that the endpoint did not say."""
-
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int
-    """Endpoints differ on whether `input_tokens` includes these."""
-
-
 def first_dialect(config: ModelConfig) -> Dialect:
-    host = urlsplit(config.base_url).hostname or ""
-    is_openai = host == "api.openai.com" or host.endswith(".api.openai.com")
-    reasons = is_openai and _REASONING_MODEL.match(config.model) is not None
+    model, host = config.model, provider_at(config.base_url)
+    reasons = host is OPENAI and _REASONING_MODEL.match(model) is not None
+    api: ApiName = "responses" if reasons else "chat"
+    if config.api != "auto":
+        api = config.api
+    elif host and host.api != "auto" and "/openai" not in urlsplit(config.base_url).path:
+        api = host.api
+    # OpenRouter names Claude so, and passes the marks on.
+    marks = api == "anthropic" or (api == "chat" and model.lstrip("~").startswith("anthropic/"))
+    is_deepseek = _DEEPSEEK.match(model) is not None
+    is_gemini = maker_of(model) is GEMINI
     return Dialect(
-        responses_api=config.api == "responses" or (config.api == "auto" and reasons),
+        api=api,
         native_tools=config.tool_mode != "json",
         # Ollama ignores the newer name without a word, which would leave the output uncapped.
-        cap_field="max_completion_tokens" if is_openai else "max_tokens",
-        temperature=not reasons,
-        schema_in_prompt=host == "api.anthropic.com",
+        cap_field="max_completion_tokens" if host is OPENAI else "max_tokens",
+        temperature=not reasons and api != "anthropic",
+        schema_in_prompt=api == "chat" and host is not None and host.api == "anthropic",
+        stream=config.stream,
+        opens_at_once=host is not None and api in ("anthropic", "responses"),
+        caching="marks" if marks else "key" if OPENAI in (host, maker_of(model)) else "",
+        thinks_by_budget=_THINKS_BY_BUDGET.search(model) is not None,
+        stand_in="reasoning_content" if is_deepseek else "signature" if is_gemini else "",
+        user_after_tool=_MISTRAL.search(model) is None,
     )
 
 
-def function_of(call: ToolCall) -> dict[str, str]:
-    """A past call in a form that servers accept, however badly the model wrote it."""
-    is_object = isinstance(parsed(call.arguments), dict)
-    return {
-        "name": _NOT_IN_A_NAME.sub("_", call.name)[:64] or "unnamed",
-        "arguments": clean_json(call.arguments) if is_object else "{}",
-    }
-
-
-def usage_of(body: dict[str, Any]) -> Usage:
-    usage = object_of(body.get("usage"))
-    details = object_of(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-    read = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
-    written = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
-    if read:
-        # Gemini bills for thinking but counts it only in the total.
-        written = max(written, _count(usage, "total_tokens") - read)
-    cached = max(
-        _count(details, "cached_tokens"),
-        _count(usage, "cache_read_input_tokens") + _count(usage, "cache_creation_input_tokens"),
-        _count(object_of(body.get("timings")), "cache_n"),
-    )
-    return Usage(read, written, cached)
-
-
-def _count(fields: dict[str, Any], name: str) -> int:
-    value = fields.get(name)
-    if isinstance(value, str) and value.isdecimal() and len(value) < 10:
-        return int(value)
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e9 else 0
+def bills_cache_writes(model: str) -> bool:
+    return _BILLS_CACHE_WRITES.search(model) is not None

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm
 
 from gavel.agents import proxies
+from gavel.cluster.embedded.local_model.catalog import HubModel, candidates
 from gavel.cluster.embedded.local_model.fetching import (
-    MODELS,
     WAY_OUT,
     DownloadNews,
-    HubModel,
+    import_llama,
     readable_size,
 )
 from gavel.cluster.nodes.processes import die_with
@@ -32,9 +33,9 @@ def _tell(news: DownloadNews) -> None:
     print(news.model_dump_json(), flush=True)
 
 
-def _choose() -> tuple[HubModel, dict[str, hub.HfFileMetadata]]:
+def _choose(models: Sequence[HubModel]) -> tuple[HubModel, dict[str, hub.HfFileMetadata]]:
     """The first model that the hub does not refuse. An outage is no reason to settle for less."""
-    for model in MODELS:
+    for model in models:
         try:
             urls = {name: hub.hf_hub_url(model.repository, name) for name in model.downloads}
             return model, {
@@ -45,7 +46,9 @@ def _choose() -> tuple[HubModel, dict[str, hub.HfFileMetadata]]:
             if status not in _REFUSALS:
                 raise
             _tell(DownloadNews(text=f"The model hub refuses {model.repository} (HTTP {status})."))
-    raise UnavailableError("The model hub offers none of Gavel's local models.")
+    raise UnavailableError(
+        f"The model hub does not offer {' or '.join(model.repository for model in models)}."
+    )
 
 
 def _check_room(staging: Path, needed_bytes: int) -> None:
@@ -81,8 +84,8 @@ def _verify(path: Path, etag: str) -> None:
             raise UnavailableError(f"{path.name} arrived damaged: its checksum differs. Try again.")
 
 
-def _fetch(folder: Path) -> None:
-    model, files = _choose()
+def _fetch(folder: Path, models: Sequence[HubModel]) -> None:
+    model, files = _choose(models)
     staging = folder / f"{model.file}.partial"
     staging.mkdir(exist_ok=True)
     # Whole files of an interrupted run are used again; the hub's client cannot resume the others.
@@ -101,8 +104,8 @@ def _fetch(folder: Path) -> None:
     if model.needs_conversion:
         from gavel.cluster.embedded.local_model.gguf_conversion import Quantization, convert
 
-        _tell(DownloadNews(text="Converting it for llama.cpp, which takes about a minute."))
-        convert(staging, staging / model.file, Quantization.Q4_0)
+        _tell(DownloadNews(text="Converting it for llama.cpp, which takes a minute or two."))
+        convert(staging, staging / model.file, Quantization.Q4_0, model.read_template())
     with (staging / model.file).open("rb") as whole:
         os.fsync(whole)
     (staging / model.file).replace(folder / model.file)
@@ -113,7 +116,9 @@ def main() -> None:
     die_with(int(sys.argv[1]))
     proxies.exempt(hub.constants.ENDPOINT)
     try:
-        _fetch(Path(sys.argv[2]))
+        # Nobody should wait for gigabytes that cannot run.
+        import_llama()
+        _fetch(Path(sys.argv[2]), candidates(*sys.argv[3:]))
     except UnavailableError as error:
         _tell(DownloadNews(text=f"{error} {WAY_OUT}", failed=True))
     except Exception as error:  # the hub's client lets through those of its several transports

@@ -5,40 +5,19 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
+from gavel.cluster.embedded.local_model.catalog import candidates
 from gavel.protocols.codec import Wire
 from gavel.protocols.errors import UnavailableError
 
-WAY_OUT = "To use another model instead, set OPENAI_API_KEY, or pass --model with OPENAI_BASE_URL."
-_QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
-
-
-@dataclass(frozen=True)
-class HubModel:
-    repository: str
-    downloads: tuple[str, ...]
-    file: str
-    """Its name in the cache. One that is not among the downloads is converted from them."""
-    guided: bool = False
-    """Whether it is too small to cite, or to choose its own steps."""
-
-    @property
-    def needs_conversion(self) -> bool:
-        return self.file not in self.downloads
-
-
-MODELS = (
-    HubModel("Qwen/Qwen3-4B-GGUF", ("Qwen3-4B-Q4_K_M.gguf",), "Qwen3-4B-Q4_K_M.gguf"),
-    HubModel(
-        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-        ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"),
-        "SmolLM2-1.7B-Instruct.gguf",
-        guided=True,
-    ),
+_OTHER_MODELS = (
+    "set OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY, or pass --model with OPENAI_BASE_URL"
 )
-"""The best first."""
+WAY_OUT = f"To use another model instead, {_OTHER_MODELS}."
+_QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
 
 
 class DownloadNews(Wire):
@@ -54,22 +33,37 @@ def readable_size(size_bytes: int) -> str:
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
 
 
-def installed_local_model(cache: Path) -> Path | None:
-    """The best model that the cache holds, whole."""
-    paths = (cache / "models" / model.file for model in MODELS)
+def import_llama() -> ModuleType:
+    """llama.cpp's binding, whose wheel needs a library that small Linux systems lack."""
+    try:
+        return import_module("xllamacpp")
+    except ImportError as error:
+        if "libgomp" not in str(error):
+            raise UnavailableError(f"The local model cannot start: {error}. {WAY_OUT}") from error
+        raise UnavailableError(
+            "The local model needs the system library libgomp: install it with `apt-get install "
+            f"libgomp1` (Debian, Ubuntu) or `dnf install libgomp` (Fedora, RHEL). {WAY_OUT}"
+        ) from error
+
+
+def installed_local_model(cache: Path, name: str | None = None) -> Path | None:
+    """The model of that name, or else the best default one, if the cache holds it whole."""
+    paths = (cache / "models" / model.file for model in candidates(name))
     return next((path for path in paths if path.is_file()), None)
 
 
 def describe(path: Path) -> str:
     return (
         f"Using the local model {path.stem}, which is free and private but small and slow. "
-        "For a stronger one, set OPENAI_API_KEY, or pass --model with OPENAI_BASE_URL."
+        f"For a stronger one, {_OTHER_MODELS}."
     )
 
 
-def fetch_local_model(cache: Path, announce: Callable[[str], None]) -> Path:
+def fetch_local_model(
+    cache: Path, announce: Callable[[str], None], name: str | None = None
+) -> Path:
     """The model's file. Downloads it if the cache has none, and else contacts nothing."""
-    if path := installed_local_model(cache):
+    if path := installed_local_model(cache, name):
         return path
     folder = cache / "models"
     try:
@@ -80,7 +74,7 @@ def fetch_local_model(cache: Path, announce: Callable[[str], None]) -> Path:
             except BlockingIOError:
                 announce("Waiting for another Gavel, which is downloading the local model.")
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            return installed_local_model(cache) or _download(folder, announce)
+            return installed_local_model(cache, name) or _download(folder, announce, name)
     except OSError as error:
         raise UnavailableError(
             f"Cannot store the local model in {folder}: {error.strerror}. "
@@ -88,15 +82,16 @@ def fetch_local_model(cache: Path, announce: Callable[[str], None]) -> Path:
         ) from error
 
 
-def _download(folder: Path, announce: Callable[[str], None]) -> Path:
+def _download(folder: Path, announce: Callable[[str], None], name: str | None) -> Path:
     # The hub's client takes its settings from the environment at import, so only a process of
     # its own can switch its telemetry off and leave the caller's environment and client alone.
     module = "gavel.cluster.embedded.local_model.download"
+    arguments = [str(os.getpid()), str(folder.absolute()), name or ""]
     log_path = folder / "local-model.log"
     with (
         log_path.open("w") as log,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(os.getpid()), str(folder.absolute())],
+            [sys.executable, "-P", "-m", module, *arguments],
             env={**os.environ, **_QUIET_HUB},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -108,7 +103,7 @@ def _download(folder: Path, announce: Callable[[str], None]) -> Path:
             _show(map(DownloadNews.model_validate_json, process.stdout or ()), announce)
         finally:
             process.kill()
-    if path := installed_local_model(folder.parent):
+    if path := installed_local_model(folder.parent, name):
         return path
     raise UnavailableError(f"The local model's download broke off; see {log_path}. {WAY_OUT}")
 

@@ -1,4 +1,4 @@
-"""Turn a SmolLM2 checkpoint (llama architecture, one safetensors file) into a GGUF file."""
+"""Turn a SmolLM2 or SmolLM3 checkpoint, in one or more safetensors files, into a GGUF file."""
 
 import json
 import math
@@ -15,17 +15,32 @@ Quantization = gguf.GGMLQuantizationType
 
 CHUNK_VALUES = 1 << 20
 """Weights are converted this many at a time, so memory does not grow with the model."""
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
+"""By architecture, llama.cpp's name for the way in which the tokenizer splits text."""
 
 
-def convert(checkpoint: Path, target: Path, weights: Quantization) -> None:
-    """Write the checkpoint in that folder to `target`, its layers quantized as `weights`."""
+def convert(
+    checkpoint: Path, target: Path, weights: Quantization, template: str | None = None
+) -> None:
+    """Write the checkpoint in that folder to `target`, its layers quantized as `weights`.
+
+    A `template` replaces the checkpoint's own chat template.
+    """
     config = json.loads((checkpoint / "config.json").read_bytes())
-    tensors = SafetensorsLocal(checkpoint / "model.safetensors").tensors
+    settings = json.loads((checkpoint / "tokenizer_config.json").read_bytes())
+    architecture = config["model_type"]
+    tensors = {
+        name: tensor
+        for shard in sorted(checkpoint.glob("*.safetensors"))
+        for name, tensor in SafetensorsLocal(shard).tensors.items()
+    }
+    # SmolLM3 has llama's tensors. llama.cpp knows which of its layers have no rotary positions.
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+    with closing(gguf.GGUFWriter(target, architecture)) as writer:
         _add_architecture(writer, config)
-        _add_tokenizer(writer, checkpoint)
+        _add_tokenizer(writer, checkpoint, _PRE_TOKENIZERS[architecture])
+        writer.add_chat_template(template or settings["chat_template"])
         for name, tensor in tensors.items():
             kind = _quantization(name, tensor, weights)
             shape = gguf.quant_shape_to_byte_shape(tensor.shape, kind)
@@ -76,19 +91,20 @@ def _add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_eos_token_id(config["eos_token_id"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path) -> None:
+def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, pre_tokenizer: str) -> None:
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_bytes())
-    settings = json.loads((checkpoint / "tokenizer_config.json").read_bytes())
-    special = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
-    numbers: dict[str, int] = tokenizer["model"]["vocab"] | special
+    added = {token["content"]: token for token in tokenizer["added_tokens"]}
+    numbers = tokenizer["model"]["vocab"] | {text: token["id"] for text, token in added.items()}
+    # llama.cpp leaves control tokens out of a reply, and <tool_call> must stay in it.
+    types = {
+        text: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for text, token in added.items()
+    }
     tokens = sorted(numbers, key=numbers.__getitem__)
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([types.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(settings["chat_template"])

@@ -12,7 +12,8 @@ from typing import Any
 
 import psutil
 
-from gavel.cluster.embedded.local_model.fetching import MODELS, WAY_OUT
+from gavel.cluster.embedded.local_model.catalog import model_in
+from gavel.cluster.embedded.local_model.fetching import WAY_OUT, import_llama
 from gavel.cluster.nodes.line import parent_socket
 from gavel.cluster.nodes.processes import die_with
 from gavel.protocols.config.models import ModelConfig
@@ -21,7 +22,7 @@ from gavel.protocols.errors import UnavailableError
 CONTEXT_TOKENS = 8192
 KEY_VARIABLE = "GAVEL_LOCAL_MODEL_KEY"
 START_SECONDS = 300
-_MESSAGE_BYTES = 256
+_MESSAGE_BYTES = 4096
 NICENESS = 5
 """Enough for heartbeats to go first, without starving the model on a busy machine."""
 
@@ -50,6 +51,7 @@ class LocalModelServer:
         except BaseException:
             self.stop()
             raise
+        model = model_in(self._path)
         config = ModelConfig(
             base_url=f"http://127.0.0.1:{self._port}/v1",
             model=self._path.stem,
@@ -59,8 +61,8 @@ class LocalModelServer:
             context_tokens=CONTEXT_TOKENS,
             max_output_tokens=768,
             max_concurrency=1,
-            tool_mode="json",
-            guided=any(model.guided for model in MODELS if model.file == self._path.name),
+            tool_mode="native" if model and model.tool_template else "json",
+            guided=bool(model and model.guided),
             timeout_seconds=1800,
         )
         return config, {KEY_VARIABLE: self._key}
@@ -72,7 +74,7 @@ class LocalModelServer:
             process.wait()
 
     def _spawn(self) -> int:
-        """The child is sent its key, and answers with its port once the model has loaded."""
+        """The child is sent its key, and answers with its port, or with why it cannot start."""
         arguments = [str(os.getpid()), str(self._path), str(self._port)]
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
@@ -89,8 +91,11 @@ class LocalModelServer:
         try:
             with ours, suppress(ConnectionError):
                 ours.sendall(self._key.encode())
-                if port := ours.recv(_MESSAGE_BYTES):
-                    return int(port)
+                answer = ours.recv(_MESSAGE_BYTES).decode(errors="replace")
+                if answer.isdecimal():
+                    return int(answer)
+                if answer:
+                    raise UnavailableError(answer)
         except TimeoutError:
             raise UnavailableError(
                 f"The local model did not load within {START_SECONDS} s; see "
@@ -121,6 +126,11 @@ def _configure(params: Any, path: Path, port: int, key: str) -> None:
     params.offline = True
     params.n_ctx = CONTEXT_TOKENS
     params.n_parallel = 1
+    if model := model_in(path):
+        # The file's copy of the template is as old as its download.
+        params.chat_template = model.read_template() or ""
+        if model.temperature is not None:
+            params.sampling.temp = model.temperature
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}
     params.cache_prompt = True
@@ -140,10 +150,14 @@ def main() -> None:
     # A thread that spins while it waits takes the core from the thread that it waits for.
     # OpenMP reads this when the library loads.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    import xllamacpp
-
-    params, parent = xllamacpp.CommonParams(), parent_socket()
+    parent = parent_socket()
     key = parent.recv(_MESSAGE_BYTES).decode()
+    try:
+        xllamacpp = import_llama()
+    except UnavailableError as error:
+        parent.sendall(str(error).encode())
+        raise
+    params = xllamacpp.CommonParams()
     _configure(params, Path(sys.argv[2]), int(sys.argv[3]), key)
     # On a processor alone, flash attention slows the output down, the more the longer the prompt.
     kinds = xllamacpp.ggml_backend_dev_type

@@ -62,7 +62,12 @@ function gauges(goal, page) {
       budget.usd !== null && usd(budget.usd),
       budget.usd && spent_usd / budget.usd,
     ),
-    gauge("Tokens", compact(tokens), compact(budget.tokens), tokens / budget.tokens),
+    gauge(
+      "Tokens",
+      compact(tokens),
+      budget.tokens && compact(budget.tokens),
+      budget.tokens && tokens / budget.tokens,
+    ),
     gauge(
       "Time",
       duration(seconds),

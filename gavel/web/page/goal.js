@@ -11,6 +11,7 @@ import { follow, Resource } from "./live.js";
 import { loaded, problem, table } from "./parts.js";
 import { taskView } from "./task.js";
 import { timelineView } from "./timeline.js";
+import { Tails, writingView } from "./writing.js";
 
 const TABS = ["Work", "Deliverable", "Board", "Events"];
 const MAX_EVENTS = 500;
@@ -40,6 +41,7 @@ class GoalPage {
   eventCount = 0;
   /** What each award's holder last said that it is doing. */
   activity = new Map();
+  tails = new Tails();
   message = null;
   sending = false;
   #questions = [];
@@ -88,7 +90,12 @@ class GoalPage {
       this.#refreshDetails();
       return this.draw();
     }
+    if (name === "text") {
+      this.tails.add(data);
+      return this.draw();
+    }
     if (name === "event") {
+      if (data.kind === "awarded") this.tails.forget(data.task);
       this.eventCount += 1;
       if (this.events.push(data) > MAX_EVENTS) this.events.shift();
     }
@@ -197,7 +204,10 @@ function tabs(page) {
 
 function tabBody(goal, page) {
   const views = {
-    Work: () => loaded(page.graph, (graph) => [graphView(graph, page), timelineView(graph, page)]),
+    Work: () =>
+      loaded(page.graph, (graph) =>
+        [graphView, writingView, timelineView].map((view) => view(graph, page)),
+      ),
     Deliverable: () => deliverableView(goal, page),
     Board: () => loaded(page.board, (board) => boardView(board, page)),
     Events: () => eventList(page),

@@ -67,7 +67,7 @@ export async function follow(goal, signal, hear) {
   while (!signal.aborted) {
     await visible();
     try {
-      for await (const frame of frames(goalPath(goal, "events"), last, signal)) {
+      for await (const frame of frames(`${goalPath(goal, "events")}?text=true`, last, signal)) {
         last = frame.id ?? last;
         const data = JSON.parse(frame.data);
         hear(frame.event, data);

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { costOf, count, duration, joined, percent, usd } from "./format.js";
 import { markdown } from "./markdown.js";
 import { empty, list, model, status, table } from "./parts.js";
+import { tailView } from "./writing.js";
 
 const TERMS = ["capability", "success", "idleness", "cheapness", "exploration", "quickness"];
 const MAX_LINKS = 50;
@@ -24,6 +25,7 @@ export function taskView(task, page) {
     h("p.facts", status(task.status), joined(task.skill, task.strategy, costOf(task))),
     h("h2", task.id),
     h("p.verbatim", task.do),
+    tailView(task, page),
     links("Needs", task.needs),
     links("Judges", task.reviews ? [task.reviews] : []),
     links(

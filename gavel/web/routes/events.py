@@ -3,10 +3,10 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Annotated, NamedTuple
 
-from fastapi import APIRouter, Depends, Header
+from fastapi import APIRouter, Depends, Header, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from gavel.coordinator.state import GoalState
@@ -15,12 +15,13 @@ from gavel.protocols.errors import BadMessageError, GavelError
 from gavel.protocols.events import RECORD, Event, Record
 from gavel.protocols.messages import ACTIVITY
 from gavel.views.events import Narrator
+from gavel.views.live_text import Backlog, TextNarrator
 from gavel.web.context import Context, TheContext, TheGoal, TheUser
 from gavel.web.users import User
 
 router = APIRouter(prefix="/goals/{id}", tags=["goals"])
 
-_BACKLOG = 256
+_WAITING_EVENTS = 256
 _TOKEN_CHECK_SECONDS = 10.0
 
 
@@ -29,6 +30,7 @@ class _Watch(NamedTuple):
     user: User
     state: GoalState
     after: int
+    text: bool
 
 
 async def _watch(
@@ -36,15 +38,16 @@ async def _watch(
     context: TheContext,
     user: TheUser,
     last_event_id: Annotated[int, Header(ge=0)] = 0,
+    text: Annotated[bool, Query(description="Also send the models' words as they arrive.")] = False,
 ) -> AsyncIterator[_Watch]:
     """A dependency, because a stream that has begun can no longer be refused."""
     with context.watching(user):
-        yield _Watch(context, user, GoalState(goal.state.id), last_event_id)
+        yield _Watch(context, user, GoalState(goal.state.id), last_event_id, text)
 
 
 @router.get("/events", response_class=EventSourceResponse)
 async def events(watch: Annotated[_Watch, Depends(_watch)]) -> AsyncIterator[ServerSentEvent]:
-    """`event`s from the goal's start or after Last-Event-ID, live `activity`, and then `end`."""
+    """`event`s from the start or after Last-Event-ID, live `activity` and `text`, then `end`."""
 
     def shown(body: bytes) -> object:
         activity = ACTIVITY.decode(body)
@@ -72,40 +75,52 @@ async def _stream(
     watch: _Watch, told: Callable[[Event], object], shown: Callable[[bytes], object]
 ) -> AsyncIterator[ServerSentEvent]:
     """`told` gives the data for an event and `shown` for an agent's activity, or else None."""
-    context, user, state, after = watch
-    queue: asyncio.Queue[ServerSentEvent | None] = asyncio.Queue(_BACKLOG)
+    context, user, state, after, wants_text = watch
+    backlog: Backlog[ServerSentEvent | None] = Backlog()
+    room = asyncio.Semaphore(_WAITING_EVENTS)
 
     def hear(body: bytes) -> None:
-        # Activity is a passing sight, so a slow reader loses it and never an event.
-        with suppress(asyncio.QueueFull, BadMessageError):
+        with suppress(BadMessageError):
             if data := shown(body):
-                queue.put_nowait(ServerSentEvent(event="activity", data=data))
+                backlog.offer(ServerSentEvent(event="activity", data=data), len(body))
+
+    text = TextNarrator(
+        state, lambda e: backlog.offer(ServerSentEvent(event="text", data=e), len(e.text))
+    )
 
     async def feed() -> None:
-        unsubscribe, number = await context.link.bus.subscribe(subjects.live(state.id), hear), 0
-        try:
+        bus, number = context.link.bus, 0
+        async with AsyncExitStack() as stack:
+            if wants_text:
+                stack.push_async_callback(
+                    await bus.subscribe(subjects.text(state.id), text.receive)
+                )
+            stack.push_async_callback(await bus.subscribe(subjects.live(state.id), hear))
+            events = await stack.enter_async_context(aclosing(context.goals.follow(state)))
             # After an outage the stream closes with no `end`, which tells the client to come back.
             with suppress(GavelError):
-                async for event in context.goals.follow(state):
+                async for event in events:
                     number += 1
                     if (data := told(event)) and number > after:
-                        await queue.put(ServerSentEvent(event="event", data=data, id=str(number)))
+                        backlog.put(ServerSentEvent(event="event", data=data, id=str(number)))
+                        await room.acquire()
+                    text.after(event)
                 await context.goals.filed(state)
                 end = {"status": state.status, "reason": state.reason}
-                await queue.put(ServerSentEvent(event="end", data=end))
-        finally:
-            await unsubscribe()
+                backlog.put(ServerSentEvent(event="end", data=end))
 
     async def close() -> None:
         """At the goal's end or the server's, or once the user's token is withdrawn."""
         while context.tokens.admits(user) and not any(task.done() for task in ends):
             await asyncio.wait(ends, timeout=_TOKEN_CHECK_SECONDS, return_when="FIRST_COMPLETED")
-        await queue.put(None)
+        backlog.put(None)
 
     ends = [asyncio.create_task(feed()), asyncio.create_task(context.closing.wait())]
     closing = asyncio.create_task(close())
     try:
-        while (frame := await queue.get()) and context.tokens.admits(user):
+        while (frame := await backlog.get()) and context.tokens.admits(user):
+            if frame.id:
+                room.release()
             yield frame
         await asyncio.gather(*(task for task in ends if task.done()))
     finally:

@@ -27,12 +27,13 @@ async def me(context: TheContext, user: TheUser) -> Me:
     config = context.config
     record = await context.goals.track_record(context.project.folder)
     today = record.spending.by_owner.get(user.name, FREE)
+    default = config.limits.lowered(Budget(), in_dollars=context.project.is_priced(Budget()))
     return Me(
         name=user.name,
         admin=user.admin,
         project=context.project.folder,
         limits=config.limits,
-        default_budget=allowed(caps_of(config.limits.lowered(Budget()), context.project)),
+        default_budget=allowed(caps_of(default, context.project)),
         today=Spent(usd=today.usd, tokens=today.tokens),
         models=list(config.models) or ["local"],
         max_body_mb=config.server.max_body_mb,

@@ -21,7 +21,7 @@ async def serve(endpoint):
         if replies:
             endpoint.handler = in_turn(*replies)
         usual = {"base_url": endpoint.url, "input_usd_per_mtok": 1, "output_usd_per_mtok": 2}
-        config = ModelConfig(model="fake", **(usual | settings))
+        config = ModelConfig(**({"model": "fake"} | usual | settings))
         opened.append(EndpointModel(name, config, environ or {}))
         return opened[-1]
 

@@ -11,7 +11,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
+from gavel.agents.models.apis.shapes import Usage
+from gavel.agents.models.capacity import Capacity
 from gavel.agents.models.window import size
+from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.cost import FREE
 from support.asking import PLAN, READ, ask, fault_of, request
 from support.endpoint import Endpoint, Raw, Says, error
@@ -32,11 +35,11 @@ LONG = "The quick brown fox jumps over it. " * 1000
         (error(200, "Slow down", code=429), "rate_limited", FREE),
         (error(429, "Too many tokens per minute; see billing"), "rate_limited", FREE),
         (error(400, "Something else is wrong with tools that were never sent"), "rejected", FREE),
-        (error(200, "Upstream failed"), "outage", None),
+        (error(200, "Upstream failed"), "unusable", None),
         (error(500, "context deadline exceeded"), "outage", None),
         (Raw(502, "<html>Bad gateway</html>"), "outage", None),
-        (Raw(200, "<html>Sign in</html>"), "outage", None),
-        (Raw(200, b"\xff\xfe"), "outage", None),
+        (Raw(200, "<html>Sign in</html>"), "unusable", None),
+        (Raw(200, b"\xff\xfe"), "unusable", None),
     ],
 )
 async def test_each_error_has_its_kind_and_cost(serve, endpoint, reply, kind, cost):
@@ -46,9 +49,9 @@ async def test_each_error_has_its_kind_and_cost(serve, endpoint, reply, kind, co
 
 
 @pytest.mark.parametrize("reply", ["", " \n", "<think>hm", Says(), Raw(200, {"choices": None})])
-async def test_an_empty_reply_is_a_charged_outage(serve, reply):
+async def test_an_empty_reply_is_unusable_and_charged(serve, reply):
     fault = await fault_of(serve(reply))
-    assert fault.kind == "outage" and fault.cost.tokens > 0
+    assert fault.kind == "unusable" and fault.cost.tokens > 0
 
 
 async def test_retry_after_as_seconds_or_as_a_date(serve):
@@ -56,7 +59,7 @@ async def test_retry_after_as_seconds_or_as_a_date(serve):
         model = serve(error(429, "Slow down", headers={"Retry-After": value}))
         return (await fault_of(model)).wait_seconds
 
-    assert [await wait_for(value) for value in ("7", "nan", "999999")] == [7, 1, 3600]
+    assert [await wait_for(value) for value in ("7", "nan", "999999")] == [7, 0, 3600]
     assert 500 < await wait_for(formatdate(time.time() + 600, usegmt=True)) <= 600
 
 
@@ -80,7 +83,7 @@ async def test_simultaneous_refusals_step_down_once(serve, endpoint, field, word
     assert len({str(fault) for fault in faults}) == 1
     assert (await ask(model, **fields)).message.content == '{"tasks": []}'
     last = endpoint.requests[-1]
-    assert last.cap == 4096
+    assert last.cap == 8192
     assert ('"tasks"' in last.text) == (field == "response_format")
     assert (last.schema is not None) == (field == "tools") and not model.guided
 
@@ -88,14 +91,14 @@ async def test_simultaneous_refusals_step_down_once(serve, endpoint, field, word
 async def test_the_output_cap_is_never_dropped(serve, endpoint):
     model = serve(error(400, "max_tokens and max_completion_tokens are not supported"))
     assert [(await fault_of(model)).kind for _ in range(2)] == ["adapted", "rejected"]
-    assert [seen.cap for seen in endpoint.requests] == [4096, 4096]
+    assert [seen.cap for seen in endpoint.requests] == [8192, 8192]
 
 
 @pytest.mark.parametrize(
     ("words", "cap"),
     [
         ("max_tokens is too large: 4096. It supports at most 1000", 1000),
-        ("max_tokens too high", 2048),
+        ("max_tokens too high", 4096),
     ],
 )
 async def test_a_cap_that_is_too_high_is_lowered_under_the_same_name(serve, endpoint, words, cap):
@@ -174,7 +177,7 @@ async def test_a_call_never_sent_is_free_and_one_that_was_lost_is_not(serve, end
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         fault = await fault_of(serve(base_url=f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"))
-    assert (fault.kind, fault.cost) == ("outage", FREE)
+    assert (fault.kind, fault.cost) == ("unreachable", FREE)
 
     async def hang_up(reader, writer):
         await reader.read(1)
@@ -188,6 +191,28 @@ async def test_a_call_never_sent_is_free_and_one_that_was_lost_is_not(serve, end
     endpoint.handler = lambda seen: asyncio.sleep(60)
     fault = await fault_of(serve(timeout_seconds=0.1))
     assert (fault.kind, fault.cost) == ("outage", None) and "timeout_seconds" in str(fault)
+
+
+async def test_a_connection_that_llama_cpp_has_streamed_on_is_not_used_again(serve):
+    streamed_on = set()
+
+    async def stream_once(incoming):
+        if incoming.transport in streamed_on:
+            incoming.transport.close()
+        streamed_on.add(incoming.transport)
+        response = web.StreamResponse(headers={"Server": "llama.cpp"})
+        await response.prepare(incoming)
+        await asyncio.sleep(0.2)
+        await response.write_eof(
+            b'data: {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}\n\n'
+        )
+        return response
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", stream_once)
+    async with Server(app) as server:
+        model = serve(base_url=str(server.make_url("/v1")))
+        assert [(await ask(model)).message.content for _ in range(2)] == ["Hi", "Hi"]
 
 
 async def test_tls_trusts_only_the_named_authority_and_a_refusal_is_free(
@@ -210,7 +235,7 @@ async def test_tls_trusts_only_the_named_authority_and_a_refusal_is_free(
     async with server:
         url = str(server.make_url(""))
         fault = await fault_of(serve(base_url=url))
-        assert fault.cost == FREE and "CERTIFICATE_VERIFY_FAILED" in str(fault)
+        assert (fault.kind, fault.cost) == ("denied", FREE) and "set SSL_CERT_FILE" in str(fault)
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
         fault = await fault_of(serve(base_url=url))
         assert fault.cost == FREE and "SSL_CERT_FILE" in str(fault)
@@ -260,3 +285,10 @@ async def test_calls_do_not_queue_behind_one_another(serve, endpoint):
     model = serve(timeout_seconds=60)
     replies = await asyncio.gather(*(ask(model, str(number)) for number in range(300)))
     assert [reply.message.content for reply in replies] == [str(number) for number in range(300)]
+
+
+def test_a_provider_is_never_suspected_of_truncating():
+    asked, url = request("A" * 80_000), "http://127.0.0.1:1/v1"
+    hosted, local = (Capacity(ModelConfig(model="m", **at)) for at in ({}, {"base_url": url}))
+    counts = (asked, asked.messages, 80_100, Usage(10_000, 1))
+    assert (hosted.cut_to(*counts), local.cut_to(*counts)) == (None, 10_000)

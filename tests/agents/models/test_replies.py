@@ -29,7 +29,7 @@ async def test_a_tool_round_trip_costs_what_was_reported_and_adds_no_prompt(serv
     assert prepared.worst == cost_of(model.price, endpoint.requests[0].size, 50)
     last = await ask(model, "Go.", *answered(first.message), tools=(READ,), max_output_tokens=9999)
     assert (last.message.content, last.estimated) == ("It is 42.", False)
-    assert [seen.cap for seen in endpoint.requests] == [50, 4096]
+    assert [seen.cap for seen in endpoint.requests] == [50, 9999]
     assert (endpoint.requests[0].text, endpoint.requests[1].tool_results) == ("Go.", ["42"])
 
 

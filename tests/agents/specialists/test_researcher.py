@@ -174,7 +174,7 @@ async def test_two_researchers_fetch_a_page_once(team, guided):
                 return calls(("search_web", {"query": "bridge"}))
             case [hits]:
                 return calls(("fetch_page", {"url": hits.split()[1]}))
-        return f"412 metres [{number_of('412', request)}]."
+        return f"412 metres [{number_of('412 metres', request)}]."
 
     async with site() as (url, fetched):
         web = {"searxng_url": url, "allowed_networks": ["127.0.0.1"]}

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from yarl import URL
 
 from gavel.agents.web.addresses import in_domains, may_connect
+from gavel.agents.web.timing import FLOOR_SECONDS, Timing
 from gavel.agents.web.web import Hit, Web
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
@@ -65,16 +66,19 @@ async def respond(request):
 
 @pytest.fixture
 async def site():
-    requests = []
+    requests, hangs = [], []
 
     async def handle(request):
         requests.append(request.rel_url)
+        if hangs:
+            await hangs.pop().wait()
         return await respond(request)
 
     app = http.Application()
     app.router.add_get("/{name}", handle)
     async with Server(app, host="127.0.0.1") as server:
         server.requests, server.base = requests, f"http://site.test:{server.port}"
+        server.hangs = hangs
         yield server
 
 
@@ -139,6 +143,49 @@ async def test_a_failure_says_why(site, url, words):
     async with open_web() as web:
         with pytest.raises(GavelError, match=words):
             await web.fetch(url.format(site.base))
+
+
+def test_the_timeout_is_learnt_between_its_floor_and_the_configured_one():
+    def learnt(*seen):
+        timing = Timing(30)
+        for seconds in seen:
+            timing.note(seconds)
+        return timing.learnt_seconds
+
+    assert learnt(0.1, 0.1) == 30
+    assert learnt(*[0.1] * 5) == FLOOR_SECONDS
+    assert learnt(2, 2, 4, 6, 6) == 4 + 3 * 2
+    assert learnt(1, 1, 1, 1, 29) == 30
+
+
+@pytest.mark.parametrize("name", ["article", "search"])
+async def test_a_request_past_the_learnt_timeout_is_tried_again(site, monkeypatch, name):
+    monkeypatch.setattr("gavel.agents.web.timing.FLOOR_SECONDS", 0.2)
+    async with open_web(searxng_url=site.base, timeout_seconds=600) as web:
+
+        def ask():
+            return web.search("bridge") if name == "search" else web.fetch(f"{site.base}/{name}")
+
+        usual = [await ask() for _ in range(5)]
+        site.requests.clear()
+        site.hangs.append(asyncio.Event())
+        assert await ask() == usual[0]
+    assert [url.name for url in site.requests] == [name, name]
+
+
+async def test_the_second_try_has_the_whole_configured_time():
+    timing, deadlines = Timing(1000), []
+    for _ in range(5):
+        timing.note(0)
+
+    async def request():
+        deadlines.append(full.when() - asyncio.get_running_loop().time())
+        if len(deadlines) == 1:
+            raise TimeoutError
+
+    async with asyncio.timeout(100) as full:
+        await timing.run(request, full)
+    assert deadlines[0] <= 100 < deadlines[1] <= 1000
 
 
 async def test_the_time_limit_covers_a_page_that_keeps_dripping(site):

@@ -34,7 +34,7 @@ def test_a_spell_without_a_coordinator_is_not_taken_for_quiet():
 
 @pytest.mark.parametrize(
     ("model", "budget", "wanted"),
-    [({}, {}, 10), ({"max_concurrency": 3}, {}, 3), ({}, {"tokens": 12_000}, 2)],
+    [({}, {}, 10), ({"max_concurrency": 3}, {}, 3), ({}, {"tokens": 22_000}, 2)],
     ids=["slots", "the model's concurrency", "budget"],
 )
 async def test_only_a_wait_for_slots_asks_for_more(stage, model, budget, wanted):

@@ -9,16 +9,17 @@ import asyncio
 import json
 import re
 from contextvars import ContextVar
+from typing import get_args
 
 from gavel.agents.models.model import Prepared
-from gavel.protocols.chat import Message, ModelFaultError, Reply, ToolCall
+from gavel.protocols.chat import FaultKind, Message, ModelFaultError, Reply, ToolCall
 from gavel.protocols.cost import FREE, Price, cost_of
 from support.simulator.loop import PROCESS
 
 AWARD = ContextVar("award")
 PRICES = {"small": Price(1, 4), "large": Price(5, 20)}
 GOOD = "RIGHT"
-_FAULTS = ("adapted", "overflow", "rate_limited", "denied", "outage", "rejected", "nonsense", "cut")
+_FAULTS = (*get_args(FaultKind), "nonsense", "cut")
 
 
 class Model:
@@ -26,6 +27,7 @@ class Model:
 
     def __init__(self, world, name, max_output_tokens=200, room=100_000):
         self.max_output_tokens, self.room = max_output_tokens, room
+        self.most_output_tokens = max_output_tokens * (2 if name == "large" else 1)
         self._world = world
         self.name, self.price = name, PRICES[name]
 
@@ -34,15 +36,15 @@ class Model:
         return Prepared(request, size_bytes, cost_of(self.price, size_bytes, self._cap(request)))
 
     def _cap(self, request):
-        return min(request.max_output_tokens or self.max_output_tokens, self.max_output_tokens)
+        return min(request.max_output_tokens or self.max_output_tokens, self.most_output_tokens)
 
-    async def send(self, prepared):
+    async def send(self, prepared, on_text):
         world, award, request = self._world, AWARD.get(), prepared.request
         PROCESS.get().must_live()
         fault = world.random.choice(_FAULTS) if world.strikes("model_fault") else None
         if fault:
             world.note(f"model {fault}", f"{award.goal} {award.id}")
-        if fault in ("rejected", "nonsense", "cut", "outage"):
+        if fault in ("rejected", "nonsense", "cut", "unusable"):
             world.referee.goals[award.goal].spoilt += 1
         calls = [sum(message.role == "assistant" for message in request.messages)]
         if award.brief.skill == "read":
@@ -53,9 +55,9 @@ class Model:
         # Often the very worst case, so that no slack hides an overspend.
         share = min(world.random.uniform(0.3, 1.5), 1.0)
         cost = cost_of(self.price, int(prepared.body * share), int(self._cap(request) * share))
-        if fault in ("adapted", "rate_limited", "denied", "rejected"):
+        if fault in ("adapted", "rate_limited", "unreachable", "denied", "rejected"):
             cost = FREE
-        world.referee.model_called(award, request, calls, cost)
+        world.referee.model_called(award, request, calls, cost, fault == "cut")
         await asyncio.sleep(world.work_seconds())
         await world.model_gate.wait()
         if fault in ("nonsense", "cut"):

@@ -96,7 +96,9 @@ class Journal:
     def _hop_seconds(self):
         world = self._world
         if world.strikes("slow_journal"):
-            return world.random.expovariate(world.random.choice([0.2, 2, 20]))
+            seconds = world.random.expovariate(world.random.choice([0.2, 2, 20]))
+            world.slow_until = max(world.slow_until, world.loop.now + seconds)
+            return seconds
         return _HOP_SECONDS
 
     async def append(self, subject, body, *, after):
@@ -151,7 +153,11 @@ class Journal:
     async def purge(self, subject, *, through=None):
         await self._answer(self._store.purge, subject, through=through)
 
-    async def follow(self, subject, *, after=0):
+    def follow(self, subject, *, after=0):
+        self._world.follows.append(records := self._follow(subject, after))
+        return records
+
+    async def _follow(self, subject, after):
         async with aclosing(self._store.follow(subject, after=after)) as records:
             async for stored in records:
                 await _reach(self._process)

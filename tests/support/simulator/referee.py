@@ -101,7 +101,11 @@ class Referee:
             self._insist(tally == event.tally, "a report is what its log holds", event.award)
         state.apply(event, at)
         committed = state.spent.plus(state.escrow)
-        self._insist(committed.within(books.budget.cost), "within budget", f"{committed} promised")
+        self._insist(
+            committed.within(books.budget.limit(in_dollars=books.budget.usd is not None)),
+            "within budget",
+            f"{committed} promised",
+        )
         # A freeze or a step of the clock may count for a few seconds.
         most = self._world.loop.now + 5 * self._world.faults["clock step"] + 1e-3
         self._insist(state.seconds(at) <= most, "only running time counts", state.seconds(at))
@@ -125,14 +129,20 @@ class Referee:
         repeated = first is not None and first <= int(award.id[1:])
         self._insist(not repeated, "no recorded call repeated", f"{award.id} {call}, as a{first}")
 
-    def model_called(self, award, request, calls, cost):
+    def model_called(self, award, request, calls, cost, is_cut_off):
+        """A call whose reply is cut off may be made again, but only with another output cap."""
         books = self.goals[award.goal]
-        books.calls[award.id, request.step] = calls
-        for call in calls:
+        capped = [(call, "capped at", request.max_output_tokens) for call in calls]
+        books.calls[award.id, request.step] = capped if is_cut_off else calls
+        for call in (*calls, *capped):
             self._called(books, award, call)
         books.billed = books.billed.plus(cost)
         billed = books.billed_to[award.id] = books.billed_to[award.id].plus(cost)
-        self._insist(books.billed.within(books.budget.cost), "within budget", books.billed)
+        self._insist(
+            books.billed.within(books.budget.limit(in_dollars=books.budget.usd is not None)),
+            "within budget",
+            books.billed,
+        )
         journalled = steps.charged(books.logs[award.id])[0]
         detail = f"{award.id} was billed {billed}, and its log says {journalled}"
         self._insist(billed.within(journalled), "the journal covers the bill", detail)

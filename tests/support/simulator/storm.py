@@ -61,6 +61,8 @@ async def _story(world):
     await world.until(lambda: all(t.done() for t in attending), _END_SECONDS, "every goal ends")
     for task in attending:
         task.result()
+    # A slow call may outlast the storm, and only its answer tells a leader that it is deposed.
+    await asyncio.sleep(world.slow_until - world.loop.now)
     await world.until(lambda: not world.leftovers(), _TIDY_SECONDS, "nothing is left behind")
     world.referee.check_ending()
 

@@ -55,12 +55,16 @@ class World:
         self.journal, self.files = MemoryJournal(), MemoryFileStore()
         self.referee = Referee(self)
         self.weather = Weather()
+        self.slow_until = 0.0
+        """When the last of the journal's slow calls is answered."""
         self.trace = trace
         self.pace_seconds = 0.3
         self.restart_seconds = 1.0
         self.model_gate = asyncio.Event()
         self.model_gate.set()
         self.plans, self.listeners, self.nodes = {}, {}, {}
+        self.follows = []
+        """Kept from the garbage collector, whose timing no seed decides."""
         self._roles, self._stops = {}, {}
         self.faults, self.published, self.delivered = Counter(), Counter(), Counter()
         specialists = tuple(dict.fromkeys(role for role in staff if role in SPECIALISTS))
@@ -113,9 +117,12 @@ class World:
             try:
                 self.loop.run_until(lambda: task.done() or self._logged_error())
                 require(not self._logged_error(), "no error is logged", self._logs[-1:])
-                return task.result()
+                result = task.result()
             finally:
                 self._end()
+        is_open = any(follow.ag_frame for follow in self.follows)
+        require(not is_open, "nothing is left behind", "the journal is still followed")
+        return result
 
     def _logged_error(self):
         while self._logs and self._is_harmless(self._logs[-1]):

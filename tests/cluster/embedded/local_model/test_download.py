@@ -8,16 +8,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import gguf
 import pytest
 
+from gavel.cluster.embedded.local_model.catalog import SMOLLM3, candidates
 from gavel.cluster.embedded.local_model.fetching import (
-    MODELS,
     describe,
     fetch_local_model,
     installed_local_model,
 )
 from gavel.protocols.errors import UnavailableError
 from support.checkpoint import checkpoint_files
+from support.cli import Gavel
+from support.libgomp import break_libgomp
 
-BEST, FALLBACK = MODELS
+BEST, FALLBACK = candidates()
 WEIGHTS = b"GGUF" * 250_000
 
 
@@ -35,7 +37,7 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         body = self.do_HEAD()
-        self.wfile.write(body[::-1] if self.server.damaging else body)
+        self.wfile.write(body[::-1] if self.path.endswith(f"/{self.server.damaging}") else body)
 
     def log_message(self, *_):
         pass
@@ -45,7 +47,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.files, hub.requests = {BEST.file: WEIGHTS}, []
-        hub.refusal, hub.claimed_bytes, hub.damaging = 403, 0, False
+        hub.refusal, hub.claimed_bytes, hub.damaging = 403, 0, None
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
@@ -81,12 +83,45 @@ def test_a_refused_model_gives_way_to_the_converted_one(hub, tmp_path, monkeypat
     assert list(tmp_path.rglob("*.safetensors")) == []
 
 
+def test_a_named_model_is_fetched_beside_the_default_and_never_stands_in_for_it(hub, tmp_path):
+    hub.files |= checkpoint_files("smollm3")
+    path = fetch_local_model(tmp_path, print, "local:smollm3")
+    read = gguf.GGUFReader(path)
+    assert path.name == SMOLLM3.file and len(read.tensors) == 11
+    assert read.fields["general.architecture"].contents() == "smollm3"
+    assert read.fields["tokenizer.chat_template"].contents() == SMOLLM3.read_template()
+    assert installed_local_model(tmp_path) is None
+    assert fetch_local_model(tmp_path, print).name == BEST.file
+    assert fetch_local_model(tmp_path, pytest.fail, "local:smollm3") == path
+
+
+def test_a_named_model_that_broke_off_keeps_its_whole_shards(hub, tmp_path):
+    hub.files, first = checkpoint_files("smollm3"), SMOLLM3.downloads[-2]
+    hub.damaging = SMOLLM3.downloads[-1]
+    with pytest.raises(UnavailableError, match="checksum"):
+        fetch_local_model(tmp_path, print, "local:smollm3")
+    assert installed_local_model(tmp_path, "local:smollm3") is None
+    hub.damaging = None
+    fetch_local_model(tmp_path, print, "local:smollm3")
+    assert sum(method == "GET" and url.endswith(first) for method, url, _ in hub.requests) == 1
+
+
+def test_without_libgomp_nothing_is_downloaded_and_the_package_is_named(hub, tmp_path, monkeypatch):
+    folder = break_libgomp(tmp_path, monkeypatch)
+    gavel = Gavel(tmp_path, GAVEL_CACHE=str(tmp_path / "cache"), LD_LIBRARY_PATH=folder)
+    (finding,) = (c for c in gavel("doctor", "--json").json["checks"] if c["name"] == "local model")
+    assert finding["status"] == "problem" and "apt-get install libgomp1" in finding["detail"]
+    with pytest.raises(UnavailableError, match="apt-get install libgomp1"):
+        fetch_local_model(tmp_path, pytest.fail)
+    assert hub.requests == []
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ({"damaging": True}, "checksum"),
+        ({"damaging": BEST.file}, "checksum"),
         ({"claimed_bytes": 10**18}, "Make room, or set GAVEL_CACHE"),
-        ({"files": {}}, "offers none"),
+        ({"files": {}}, "does not offer Qwen.* or .*SmolLM2"),
         ({"files": checkpoint_files(), "refusal": 503}, "503"),
     ],
 )

@@ -14,11 +14,13 @@ import psutil
 import pytest
 
 from gavel.cluster.embedded.local_model import gguf_conversion
+from gavel.cluster.embedded.local_model.catalog import SMOLLM3
 from gavel.cluster.embedded.local_model.fetching import fetch_local_model
 from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.cluster.embedded.nats_binary import default_cache
 from gavel.protocols.errors import UnavailableError
 from support.checkpoint import checkpoint_files, random_weights
+from support.libgomp import break_libgomp
 from support.waiting import blocking_until
 
 
@@ -38,11 +40,11 @@ def server(tiny, tmp_path):
     server.stop()
 
 
-def send(config, key, question="Hello", **options):
+def send(config, key, question="Hello", path="/v1/chat/completions", **options):
     connection = http.client.HTTPConnection(urlsplit(config.base_url).netloc)
     body = {"messages": [{"role": "user", "content": question}], "max_tokens": 4, **options}
     headers = {"Authorization": f"Bearer {key}"}
-    connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
+    connection.request("POST", path, json.dumps(body), headers)
     return closing(connection)
 
 
@@ -99,6 +101,51 @@ def test_a_damaged_file_is_named(server, tiny):
     tiny.write_bytes(tiny.read_bytes()[:1000])
     with pytest.raises(UnavailableError, match=r"tiny\.gguf may be damaged"):
         server.start()
+
+
+def test_without_libgomp_the_package_is_named(server, tmp_path, monkeypatch):
+    break_libgomp(tmp_path, monkeypatch)
+    with pytest.raises(UnavailableError, match="apt-get install libgomp1"):
+        server.start()
+
+
+def test_smollm3_is_shown_its_calls_and_their_results_in_a_prompt_that_only_grows(tmp_path):
+    for name, content in checkpoint_files("smollm3").items():
+        (tmp_path / name).write_bytes(content)
+    path = tmp_path / SMOLLM3.file
+    gguf_conversion.convert(tmp_path, path, gguf_conversion.Quantization.Q8_0, "an old template")
+    tools = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
+    calls = [
+        {"id": id, "type": "function", "function": {"name": "find", "arguments": arguments}}
+        for id, arguments in (("a", '{"who": "Zoë"}'), ("b", "{}"))
+    ]
+    messages = [
+        {"role": "system", "content": "Trace parcels."},
+        {"role": "user", "content": "Where is it? /think"},
+        {"role": "assistant", "content": None, "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "a", "content": "Lyon"},
+        {"role": "tool", "tool_call_id": "b", "content": "Oslo"},
+    ]
+    server = LocalModelServer(path, tmp_path / "log")
+    try:
+        config, variables = server.start()
+        key = variables[config.api_key_env]
+        first, second = (
+            ask(config, key, path="/apply-template", messages=part, tools=tools)["prompt"]
+            for part in (messages[:2], messages)
+        )
+        settings = ask(config, key, path="/completion", prompt="a")["generation_settings"]
+    finally:
+        server.stop()
+    turn = "<|im_start|>assistant\n<think>\n\n</think>\n"
+    assert settings["temperature"] == pytest.approx(SMOLLM3.temperature)
+    assert (config.tool_mode, config.guided) == ("native", False)
+    assert "Trace parcels." in first and '{"name": "find"' in first and first.endswith(turn)
+    assert second == first + (
+        '<tool_call>\n{"name": "find", "arguments": {"who": "Zoë"}}\n</tool_call>\n'
+        '<tool_call>\n{"name": "find", "arguments": {}}\n</tool_call><|im_end|>\n'
+        f"<|im_start|>user\nLyon<|im_end|>\n<|im_start|>user\nOslo<|im_end|>\n{turn}"
+    )
 
 
 @pytest.mark.model
