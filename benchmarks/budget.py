@@ -1,12 +1,13 @@
 """Measures how much of a budget parallel tasks can use, and how soon `cancel` stops work.
 
-The nodes run in this process on a real nats-server, against a fake endpoint with honest usage.
+The nodes run in this process on a real nats-server, against a fake endpoint that keeps a bill.
 """
 
 import asyncio
 import sys
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -17,43 +18,99 @@ from gavel.cluster.nats.connection import connect
 from gavel.cluster.telemetry import logs
 from gavel.protocols.commands import Cancel, Resume
 from gavel.protocols.goal import Budget
-from support.endpoint import Endpoint, calls
+from support.endpoint import Endpoint, calls, streamed
 from support.market import market
 from support.nats import running_server
 from support.office import OTHERS_OFF, Office, submit
 from support.stack import survivors
+from support.streams import completion_chunks
 from support.waiting import until
 
 TASKS, COVERED, CANCELS = 200, 20, 5
-# The output cap, and the tokens in each reply.
-REPLIES = ((1000, 950), (4096, 3900), (4096, 1000), (4096, 300), (4096, 20), (64, 20))
+BREAKS_EVERY = 10
+PRICES = {
+    "input_usd_per_mtok": 3,
+    "cached_input_usd_per_mtok": 0.3,
+    "cache_write_usd_per_mtok": 3.75,
+    "output_usd_per_mtok": 15,
+}
+RULES = "Keep each letter in its folder. " * 1250
+PROMPTS = {
+    "short": "File number {}.",
+    "40 kB, written to the cache": "File number {}. " + RULES,
+    "40 kB, read from the cache": RULES + "File number {}.",
+}
+# The output cap, the tokens in each reply, and the prompt.
+CASES = (
+    (1000, 950, "short"),
+    (4096, 3900, "short"),
+    (4096, 1000, "short"),
+    (4096, 300, "short"),
+    (4096, 20, "short"),
+    (64, 20, "short"),
+    (1000, 300, "40 kB, written to the cache"),
+    (1000, 300, "40 kB, read from the cache"),
+)
 
 
-def tasks(count):
-    return [{"id": f"t{n}", "skill": "file", "do": f"File number {n}."} for n in range(count)]
+def tasks(count, prompt="short"):
+    do = PROMPTS[prompt]
+    return [{"id": f"t{n}", "skill": "file", "do": do.format(n)} for n in range(count)]
 
 
-async def share_spent(link, home, cap, reply_tokens):
-    async def reply(request):
+class Provider:
+    """Streams, caches each prompt, and bills a stream that breaks off as if it had not."""
+
+    def __init__(self, reply_tokens):
+        self.bills_usd = []
+        self.broken = 0
+        self._reply_tokens = reply_tokens
+        self._cached = ""
+
+    async def reply(self, request):
+        prompt, output = request.size // 4, min(self._reply_tokens, request.cap)
+        pairs = zip(self._cached, request.text, strict=False)
+        read = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs)) // 4
+        self._cached = request.text
+        counts = {"cached_input": read, "cache_write": prompt - read, "output": output}
+        self.bills_usd.append(sum(n * PRICES[f"{k}_usd_per_mtok"] for k, n in counts.items()) / 1e6)
+        breaks = len(self.bills_usd) % BREAKS_EVERY == 0
+        self.broken += breaks
+        finish = "stop" if output == self._reply_tokens else "length"
+        choice = {"message": {"content": "wor " * output}, "finish_reason": finish}
+        usage = {
+            "prompt_tokens": prompt,
+            "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": prompt - read},
+            "completion_tokens": output,
+        }
+        *words, last, bill = completion_chunks({"choices": [choice], "usage": usage})
         await asyncio.sleep(0.05)
-        return "wor " * reply_tokens
+        return streamed(*words) if breaks else streamed(*words, last, bill, "[DONE]")
 
+
+async def share_spent(link, home, cap, reply_tokens, prompt):
+    provider = Provider(reply_tokens)
     with Endpoint() as endpoint:
         office = Office(endpoint)
-        endpoint.handler = reply
-        model = {"max_output_tokens": cap, "max_concurrency": 256}
-        async with office.market(link, home, model, replicas=2, slots=TASKS // 2) as gavel:
-            await gavel.result(await submit(gavel, tasks=tasks(2)))
-            before = endpoint.tokens
-            budget = before * COVERED // 2
-            id = await submit(gavel, tasks=tasks(TASKS), budget={"tokens": budget})
-            done = sum(task.status == "done" for task in (await gavel.result(id)).tasks)
-            share = (endpoint.tokens - before) / budget
-            await gavel.goals.command(id, Resume(budget=Budget(tokens=20 * budget)))
-            status = (await gavel.result(id)).status
+        endpoint.handler = provider.reply
+        model = {"max_output_tokens": cap, "max_concurrency": 256, "context_tokens": 200_000}
+        async with office.market(link, home, model | PRICES, replicas=2, slots=TASKS // 2) as gavel:
+            await gavel.result(await submit(gavel, tasks=tasks(2, prompt)))
+            usd = provider.bills_usd[-1] * COVERED
+            provider.bills_usd.clear()
+            budget = {"usd": usd, "tokens": 10**8}
+            id = await submit(gavel, tasks=tasks(TASKS, prompt), budget=budget)
+            paused = await gavel.result(id, 600)
+            done = sum(task.status == "done" for task in paused.tasks)
+            billed = sum(provider.bills_usd)
+            assert billed <= usd, f"${billed} was billed against a budget of ${usd}"
+            await gavel.goals.command(id, Resume(budget=Budget(usd=100 * usd)))
+            ended = await gavel.result(id, 600)
+            assert sum(provider.bills_usd) <= ended.spent_usd + 1e-6, "The bill is over the spend."
         print(
-            f"cap {cap}, replies of {reply_tokens}: {share:.0%} of {budget} tokens, {done} tasks; "
-            f"resumed: {status}, {len(endpoint.requests) - 2} calls in all"
+            f"cap {cap}, replies of {reply_tokens}, prompts {prompt}: {billed / usd:.0%} of "
+            f"${usd:.4f} billed, {done} tasks; resumed: {ended.status}, "
+            f"{len(provider.bills_usd) - provider.broken} whole calls and {provider.broken} broken"
         )
 
 
@@ -92,8 +149,8 @@ async def main(home):
     logs.log_to(home, "benchmark")
     with running_server(home / "nats") as server:
         async with connect(server.access, "benchmark") as link:
-            for cap, reply_tokens in REPLIES:
-                await share_spent(link, home, cap, reply_tokens)
+            for case in CASES:
+                await share_spent(link, home, *case)
             for _ in range(CANCELS):
                 await cancel(link, home)
 
