@@ -7,6 +7,7 @@ from typing import Any
 from lxml import etree
 
 from gavel.agents.documents.cutting import Line, Passage, by_sections
+from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.tables import table_lines
 from gavel.agents.documents.text import UnreadableError, declared_in_html, decode
 
@@ -20,7 +21,7 @@ _MARKED = {"sup": ("^", ""), "del": ("~~", "~~"), "s": ("~~", "~~"), "strike": (
 _MAX_SPAN = 100
 
 
-def read_html(content: bytes) -> Iterator[Passage]:
+def read_html(content: bytes, warn: Warn) -> Iterator[Passage]:
     text = decode(content, declared_in_html(content))
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     root = etree.fromstring(re.sub(r"(?i)</(body|html)\s*>", "", text).encode() or b" ", parser)
@@ -80,7 +81,7 @@ def _table(table: Any) -> list[Line]:
                 spanned.update(dict.fromkeys(range(column, column + width), text))
     grid = [[row.get(n, "") for n in range(max(row, default=-1) + 1)] for row in rows]
     captions = [Line(_text(caption)) for caption in table.iter("caption")]
-    return captions + table_lines(grid, has_header=bool(table.xpath(".//tr[th and not(td)]")))
+    return captions + table_lines(grid, header_rows=len(table.xpath(".//tr[th and not(td)]")))
 
 
 def _span(cell: Any, name: str) -> int:

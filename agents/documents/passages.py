@@ -87,7 +87,7 @@ def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[
     if suffix in _HTML or (is_page and suffix in ("", ".xls", ".doc")):
         from gavel.agents.documents.html import read_html
 
-        return read_html(content)
+        return read_html(content, warn)
     text = decode(_without_stray_nuls(content))
     if _is_too_long(suffix, text):
         raise UnreadableError(_TOO_LONG)
@@ -138,7 +138,7 @@ def _read_zip(content: bytes, warn: Callable[[str], None]) -> Iterable[Passage]:
     if {"word", "[Content_Types].xml"} <= folders:
         from gavel.agents.documents.word import read_word
 
-        return read_word(content)
+        return read_word(content, warn)
     if {"xl", "[Content_Types].xml"} <= folders:
         from gavel.agents.documents.excel import read_excel
 

@@ -32,11 +32,11 @@ def labelled(names: Sequence[str], cells: Sequence[str]) -> str:
     return " | ".join(f"{n[:_NAME_CHARS]}: {c}" if n else c for n, c in pairs if c)
 
 
-def table_lines(table: Sequence[Sequence[str]], *, has_header: bool = False) -> list[Line]:
+def table_lines(table: Sequence[Sequence[str]], *, header_rows: int = 0) -> list[Line]:
     """A table inside a document, a line for each row."""
     rows = _tidy([Row(number, cells) for number, cells in enumerate(table)])
     # Two columns are as often a form, with its names down the side, as a table with a header.
-    is_form = not has_header and all(len(row.cells) <= 2 for row in rows)
+    is_form = not header_rows and all(len(row.cells) <= 2 for row in rows)
     top = 0 if is_form else _top_rows(rows)
     names = rows[top - 1].cells if top else ()
     return [Line(labelled(names if n >= top else (), row.cells)) for n, row in enumerate(rows)]

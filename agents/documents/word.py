@@ -15,6 +15,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import qn
 
 from gavel.agents.documents.cutting import Line, Passage, by_sections, cut
+from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.tables import table_lines
 
 _MARKS = {qn("w:tab"): "\t", qn("w:br"): "\n", qn("w:cr"): "\n", qn("w:noBreakHyphen"): "-"}
@@ -29,7 +30,7 @@ _MAX_LETTERED = 4000
 _MAX_STYLE_DEPTH = 20
 
 
-def read_word(content: bytes) -> Iterator[Passage]:
+def read_word(content: bytes, warn: Warn) -> Iterator[Passage]:
     document = docx.Document(io.BytesIO(content))
     # A style's id is in the writer's language, but its name is always English.
     names = {style.style_id: (style.name or "").lower() for style in document.styles}
@@ -69,7 +70,7 @@ def _lines(parent: Any, headings: set[str]) -> Iterator[Line]:
     for block in _find(parent, qn("w:p"), qn("w:tbl")):
         if block.tag == qn("w:tbl"):
             has_header = block.find(f".//{qn('w:tblHeader')}") is not None
-            yield from table_lines(_grid(block), has_header=has_header)
+            yield from table_lines(_grid(block), header_rows=int(has_header))
         elif text := _text(block).strip():
             is_heading = _setting(block, "w:pPr", "w:pStyle") in headings
             yield Line(f"# {text}" if is_heading else text, is_heading)

@@ -13,10 +13,11 @@ from gavel.agents.runtime.delegation import delegate
 from gavel.agents.runtime.loop import MAX_MISTAKES, Loop
 from gavel.agents.runtime.prompt import with_feedback
 from gavel.agents.runtime.work import CutOffError, Work
-from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.files import list_files, read_file
 from gavel.agents.tools.parameters import explain, json_schema, type_of
 from gavel.agents.tools.running import run_tool
 from gavel.agents.tools.tool import Tool, code_of, tool
+from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols.errors import GavelError, InputError, StepError
 from gavel.protocols.product import renumber
 from gavel.protocols.steps import ToolResult

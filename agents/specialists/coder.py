@@ -10,7 +10,8 @@ from gavel.agents.specialists.coder_reading import code_blocks, named_files
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model import coding
 from gavel.agents.tools.code import run_command, run_python, run_tests
-from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.files import list_files, read_file
+from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols.errors import StepError
 
 _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh"}

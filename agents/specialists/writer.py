@@ -34,7 +34,8 @@ from gavel.agents.specialists.sweep import (
 )
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, search_documents
-from gavel.agents.tools.files import edit_file, load_text, read_file, write_file
+from gavel.agents.tools.files import load_text, read_file
+from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols.errors import StepError
 from gavel.protocols.product import cited
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from gavel.agents.credentials import MARK
 from gavel.agents.documents.text import WIDE_MARKS, UnreadableError
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
@@ -18,8 +17,7 @@ from gavel.protocols.files import is_safe_path
 MAX_READ_CHARS = 4_000_000
 
 _MARKS = ((codecs.BOM_UTF8, "utf-8"), *WIDE_MARKS)
-_BINARY_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".zip")
-_LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
+LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 
 
 class SavedText(NamedTuple):
@@ -52,7 +50,7 @@ class SavedText(NamedTuple):
             "\r": self.raw.count("\r") - crlf,
         }
         usual = max(counts, key=counts.__getitem__)
-        return text if usual == "\n" else re.sub(_LINE_END, usual, text)
+        return text if usual == "\n" else re.sub(LINE_END, usual, text)
 
     def encode(self, raw: str) -> bytes:
         try:
@@ -63,7 +61,7 @@ class SavedText(NamedTuple):
             ) from None
 
 
-def _relative(path: str) -> str:
+def relative(path: str) -> str:
     normal = posixpath.normpath(path.replace("\\", "/"))
     if not is_safe_path(normal):
         raise InputError(f"{path!r} is not a path inside the task's folder. Use a relative one.")
@@ -74,8 +72,8 @@ async def load_text(work: Work, path: str) -> SavedText | None:
     return await asyncio.to_thread(SavedText.decode, await work.workspace.read(path))
 
 
-async def _existing(work: Work, path: str) -> str:
-    path = _relative(path)
+async def existing(work: Work, path: str) -> str:
+    path = relative(path)
     if path not in work.workspace.files:
         near = await asyncio.to_thread(get_close_matches, path, list(work.workspace.files), 1)
         hint = f" Did you mean {near[0]}?" if near else ""
@@ -86,7 +84,7 @@ async def _existing(work: Work, path: str) -> str:
 @tool(effect="read")
 async def list_files(work: Work, folder: str = ".") -> str:
     """List files, with sizes in bytes."""
-    prefix = "" if folder.strip("./") == "" and ".." not in folder else f"{_relative(folder)}/"
+    prefix = "" if folder.strip("./") == "" and ".." not in folder else f"{relative(folder)}/"
     files = sorted(work.workspace.files.items())
     lines = [f"{path} {blob.size}" for path, blob in files if path.startswith(prefix)]
     return "\n".join(lines) or "No files."
@@ -95,7 +93,7 @@ async def list_files(work: Work, folder: str = ".") -> str:
 @tool(effect="read")
 async def read_file(work: Work, path: str, first_line: int = 1, lines: int = 0) -> str:
     """Read a file. lines=0 reads to the end."""
-    path = await _existing(work, path)
+    path = await existing(work, path)
     text = await asyncio.to_thread(_readable, path, await work.workspace.read(path))
     return await asyncio.to_thread(_part, text, max(first_line, 1), lines)
 
@@ -123,46 +121,3 @@ def _part(whole: str, first_line: int, lines: int) -> str:
         f"{text[:MAX_READ_CHARS]}\n[Cut in line {line}, at {MAX_READ_CHARS:,} of {len(text):,} "
         "characters. Go on with first_line.]"
     )
-
-
-@tool(effect="idempotent")
-async def write_file(work: Work, path: str, content: str) -> str:
-    """Create or replace a text file."""
-    path = _relative(path)
-    if path.lower().endswith(_BINARY_SUFFIXES):
-        raise InputError(
-            f"{path} would not open, because this tool writes only text. Make it by running code, "
-            "or write Markdown, HTML or CSV and say so."
-        )
-    old = await load_text(work, path) if path in work.workspace.files else None
-    saved = old or SavedText("")
-    content = work.agent.redact.restored(saved.text, content)
-    await work.workspace.write(path, saved.encode(saved.with_line_ends(content)))
-    return f"Wrote {path}."
-
-
-@tool(effect="idempotent")
-async def edit_file(work: Work, path: str, old: str, new: str) -> str:
-    """Replace text that occurs exactly once in a file."""
-    path = await _existing(work, path)
-    if (saved := await load_text(work, path)) is None:
-        raise InputError(f"{path} is not a text file.")
-    redact = work.agent.redact
-    # The model quotes the file as it was shown.
-    shown = saved._replace(raw=redact.known(saved.raw)) if MARK in old + new else saved
-    edited = await asyncio.to_thread(_edited, shown, old, new)
-    raw = edited if shown is saved else redact.restored(saved.raw, edited)
-    await work.workspace.write(path, saved.encode(raw))
-    return f"Edited {path}."
-
-
-def _edited(saved: SavedText, old: str, new: str) -> str:
-    if not old:
-        raise InputError("Nothing was changed: `old` is empty.")
-    pattern = re.compile(_LINE_END.join(map(re.escape, re.split(_LINE_END, old))))
-    if (match := pattern.search(saved.raw)) is None:
-        raise InputError("Nothing was changed: `old` is not in the file. Copy it exactly.")
-    if pattern.search(saved.raw, match.start() + 1 + match[0].startswith("\r\n")):
-        raise InputError("Nothing was changed: `old` occurs more than once. Add nearby lines.")
-    raw = saved.raw
-    return raw[: match.start()] + saved.with_line_ends(new) + raw[match.end() :]

@@ -8,7 +8,8 @@ import pytest
 
 from gavel import GavelError, tool
 from gavel.agents.tools.code import run_python
-from gavel.agents.tools.files import edit_file, read_file, write_file
+from gavel.agents.tools.files import read_file
+from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols import subjects
 from gavel.testing import Call, run_attempt
 from support.endpoint import calls, in_turn

@@ -15,8 +15,9 @@ from gavel.agents.specialists.small_model.asking import ask, earlier_answers, fi
 from gavel.agents.specialists.small_model.python_text import examples_in, splice
 from gavel.agents.specialists.small_model.tables import TABLES, compute
 from gavel.agents.tools.code import QUEUE_SECONDS, run_python
-from gavel.agents.tools.files import load_text, write_file
+from gavel.agents.tools.files import load_text
 from gavel.agents.tools.tool import tool
+from gavel.agents.tools.writing import write_file
 from gavel.protocols.goal import Check
 from gavel.protocols.product import Product
 from gavel.protocols.steps import ToolResult

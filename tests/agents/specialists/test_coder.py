@@ -8,8 +8,9 @@ from gavel import Steps
 from gavel.agents.runtime.recorder import Stop
 from gavel.agents.specialists.coder import coder
 from gavel.agents.tools.code import run_command, run_python
-from gavel.agents.tools.files import edit_file, list_files, read_file, write_file
+from gavel.agents.tools.files import list_files, read_file
 from gavel.agents.tools.running import run_tool
+from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols.config import Config
 from support.bench import Bench
 from support.documents import pdf
