@@ -9,7 +9,7 @@ from lxml import etree
 from gavel.agents.documents.cutting import Line, Passage, by_sections
 from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.tables import table_lines
-from gavel.agents.documents.text import UnreadableError, declared_in_html, decode
+from gavel.agents.documents.text import UnreadableError, decode
 
 _HIDDEN = {"script", "style", "template", "svg", "iframe", "select"}
 _HEADINGS = {"title", "h1", "h2", "h3", "h4", "h5", "h6"}
@@ -22,7 +22,7 @@ _MAX_SPAN = 100
 
 
 def read_html(content: bytes, warn: Warn) -> Iterator[Passage]:
-    text = decode(content, declared_in_html(content))
+    text = decode(content)
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     root = etree.fromstring(re.sub(r"(?i)</(body|html)\s*>", "", text).encode() or b" ", parser)
     if any(error.level_name == "FATAL" for error in parser.error_log):

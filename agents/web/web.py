@@ -3,14 +3,14 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import trafilatura
 
 from gavel.agents.documents.passages import read_passages
-from gavel.agents.documents.text import UnreadableError, declared_in_html, decode
+from gavel.agents.documents.text import UnreadableError, decode
 from gavel.agents.tools.tool import invoke
 from gavel.agents.web.addresses import in_domains
 from gavel.agents.web.download import Download, Downloader, parse_url
@@ -150,7 +150,10 @@ def _passages(download: Download, whole: bool) -> list[Source]:
     # Servers often give a wrong type, so the first bytes have their say.
     if body.startswith((b"%PDF-", b"PK\x03\x04")):
         return read_passages("document", body)
-    text = decode(body, download.charset or declared_in_html(body))
+    if download.charset:
+        with suppress(LookupError, ValueError):  # servers often misname it
+            body = body.decode(download.charset).encode()
+    text = decode(body)
     if kind in _HTML or text[:200].lstrip().lower().startswith(("<!doctype html", "<html")):
         return read_passages("page.html", text.encode()) if whole else _main_text(text)
     return read_passages(_NAMES.get(kind, download.url.name), text.encode())
