@@ -11,7 +11,8 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from gavel.agents.documents.cutting import Passage
-from gavel.agents.documents.tables import Row, table_passages
+from gavel.agents.documents.headers import Row
+from gavel.agents.documents.tables import table_passages
 from gavel.agents.documents.text import UnreadableError
 
 MAX_CELLS = 2_000_000

@@ -1,60 +1,44 @@
 """Tables as text in which every cell stands beside its column's name."""
 
-import csv
-import io
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile, zip_longest
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, repeat, zip_longest
 
-from gavel.agents.documents.cutting import PASSAGE_CHARS, Line, Passage, by_lines, cut, plain, span
+from gavel.agents.documents.cutting import PASSAGE_CHARS, Line, Passage, cut, span
+from gavel.agents.documents.headers import Header, Row, bare, find_header, is_word, stands_out
 
-_DELIMITERS = "\t;,|"
-_LEAST_FIT = 0.5
-_SAMPLE_ROWS = 200
-_MAX_TITLE_ROWS = 20
 _REPEATED_CHARS = 400
 _NAME_CHARS = 100
-_FIGURE = re.compile(r"[-+(]?[$€£]? ?\d[\d.,'/: -]*[%$€£)]?")
-_YEAR = re.compile(r"(19|20)\d\d([-/]\d\d){0,2}")
-
-
-class Row(NamedTuple):
-    number: int
-    cells: Sequence[str]
 
 
 def labelled(names: Sequence[str], cells: Sequence[str]) -> str:
     if not names:
         return " | ".join(cells)  # an empty cell keeps the others in their places
-    pairs = zip_longest(names, cells, fillvalue="")
+    pairs = zip(chain(names, repeat("")), cells, strict=False)
     return " | ".join(f"{n[:_NAME_CHARS]}: {c}" if n else c for n, c in pairs if c)
 
 
 def table_lines(table: Sequence[Sequence[str]], *, header_rows: int = 0) -> list[Line]:
-    """A table inside a document, a line for each row."""
-    rows = _tidy([Row(number, cells) for number, cells in enumerate(table)])
+    """A table inside a document: a line for its header, and one for each other row.
+
+    A merged cell's text stands in every position that it covers. `header_rows` is how many rows
+    the file marks as header; with 0 they are inferred.
+    """
+    rows = without_doubled_columns(_with_banners(_tidy(Row(*row) for row in enumerate(table))))
+    marked = sum(row.number < header_rows for row in rows)
     # Two columns are as often a form, with its names down the side, as a table with a header.
-    is_form = not header_rows and all(len(row.cells) <= 2 for row in rows)
-    top = 0 if is_form else _top_rows(rows)
-    names = rows[top - 1].cells if top else ()
-    return [Line(labelled(names if n >= top else (), row.cells)) for n, row in enumerate(rows)]
+    is_form = not marked and all(len(row.cells) <= 2 for row in rows)
+    head, body = _lines(rows, Header(0, ()) if is_form else find_header(rows, marked))
+    return [Line(text) for _, text in head + body]
 
 
-def table_passages(sheet: Sequence[Row], where: str = "") -> Iterator[Passage]:
+def table_passages(sheet: Iterable[Row], where: str = "") -> Iterator[Passage]:
     """Each passage repeats its table's title and header."""
     for rows in _tables(_tidy(sheet)):
-        top = _top_rows(rows)
-        names = rows[top - 1].cells if top else ()
-        head = "\n".join(labelled((), row.cells) for row in rows[:top])
-        body = [
-            (r.number, labelled(names if n >= top else (), r.cells)) for n, r in enumerate(rows)
-        ]
-        if len(head) <= _REPEATED_CHARS and top < len(rows):
-            body = body[top:]
-        else:
-            head = ""
+        top, body = _lines(rows, find_header(rows))
+        head = "\n".join(text for _, text in top)
+        if len(head) > _REPEATED_CHARS or not body:
+            head, body = "", top + body
         for group in _groups(body, PASSAGE_CHARS - len(head)):
             place = where + span("row", group[0][0], group[-1][0])
             for piece in cut([Line(text) for _, text in group]):
@@ -64,85 +48,127 @@ def table_passages(sheet: Sequence[Row], where: str = "") -> Iterator[Passage]:
                 head = f"(row {rows[0].number}: {body[0][1][:_REPEATED_CHARS]})"
 
 
-def read_csv(text: str) -> Iterator[Passage]:
-    """Values stay as they are written: nothing guesses what 1.234 or 01/02/2024 means."""
-    hint = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
-    body = text[hint.end() :] if hint else text
-    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda each: _fit(body, each))
-    if _fit(body, delimiter) <= _LEAST_FIT:
-        return by_lines(plain(text))  # one column, whatever commas its values hold
-    try:
-        rows = [Row(n, cells) for n, cells in enumerate(_records(body, delimiter), 1)]
-    except csv.Error:
-        # After a quote that never closes no cell can be trusted to its column.
-        return by_lines(plain(text))
-    return table_passages(rows)
+def without_doubled_columns(rows: list[Row]) -> list[Row]:
+    """A column that is merged with its neighbour in every row only makes that one wider."""
+    grid = [row.cells for row in rows if not row.is_banner]
+    doubled = set(range(1, max(map(len, grid), default=0))) if len(grid) > 1 else set()
+    named: set[int] = set()
+    for cells in grid:
+        for n in range(1, len(cells) + 1):
+            if n in doubled and [cells[n - 1]] != (list(cells[n : n + 1]) or [""]):
+                doubled.remove(n)
+            elif n in doubled and n not in named and cells[n - 1] and is_word(cells[n - 1]):
+                named.add(n)
+    if not (doubled := doubled & named):
+        return rows
+    return [
+        row._replace(cells=[cell for n, cell in enumerate(row.cells) if n not in doubled])
+        for row in rows
+    ]
 
 
-def _records(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-
-
-def _fit(text: str, delimiter: str) -> float:
-    """The share of rows that this delimiter splits into one and the same number of cells."""
-    try:
-        widths = [len(row) for row in islice(_records(text, delimiter), _SAMPLE_ROWS) if row]
-    except csv.Error:
-        widths = [line.count(delimiter) + 1 for line in text.split("\n", _SAMPLE_ROWS)[:-1] if line]
-    titles = len(list(takewhile(lambda width: width == 1, widths)))
-    split = Counter(width for width in widths if width > 1)
-    if not split:
-        return 0
-    # Rows that leave out their empty last cells still count, for half. Title rows weigh half.
-    return (max(split.values()) + split.total()) / 2 / (len(widths) - titles / 2)
-
-
-def _tidy(table: Sequence[Row]) -> list[Row]:
+def _tidy(table: Iterable[Row]) -> list[Row]:
+    """Without empty rows, empty cells at a row's end, and empty columns on the left."""
     rows = []
-    for number, raw in table:
+    for number, raw, is_banner in table:
         cells = [" ".join(cell.split()) for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append(Row(number, cells))
-    return rows
+            rows.append(Row(number, cells[-1:] if is_banner else cells, is_banner))
+    return _flush_left(rows)
+
+
+def _flush_left(rows: list[Row]) -> list[Row]:
+    grid = [row.cells for row in rows if not row.is_banner]
+    margin = 0
+    while grid and not any(cells[margin] for cells in grid):
+        margin += 1
+    return [r if r.is_banner or not margin else Row(r.number, r.cells[margin:]) for r in rows]
+
+
+def _with_banners(rows: Sequence[Row]) -> list[Row]:
+    """One text in every cell is one cell across the table: a title, a subheading or a footnote."""
+    width = max((len(row.cells) for row in rows), default=0)
+    marked, is_top = [], True
+    for row in rows:
+        is_one = len(set(row.cells)) == 1 and len(row.cells) > 1
+        # Further down, two cells may well agree, and so may a row of figures.
+        is_wide = len(row.cells) == width > 2 and any(map(str.isalpha, row.cells[0]))
+        marked.append(
+            Row(row.number, row.cells[:1], True) if is_one and (is_top or is_wide) else row
+        )
+        is_top = is_top and len(set(row.cells)) == 1
+    return marked
 
 
 def _tables(rows: Sequence[Row]) -> list[list[Row]]:
-    """After an empty row, a row of names above a row with figures begins another table."""
+    """After an empty row, a row of names above rows with figures begins another table."""
     blocks: list[list[Row]] = []
     for row in rows:
         if not blocks or row.number > blocks[-1][-1].number + 1:
             blocks.append([])
         blocks[-1].append(row)
-    tables = blocks[:1]
-    for block in blocks[1:]:
-        top = _top_rows(block)
-        has_own_header = 0 < top < len(block) and _has_figures(block[top])
-        if has_own_header and any(len(row.cells) > 1 for row in tables[-1]):
-            tables.append(block)
-        else:
-            tables[-1] += block
-    return tables
+    tables: list[list[Row]] = [[]]
+    titles: list[Row] = []
+    for block in blocks:
+        if all(len(row.cells) == 1 for row in block):
+            titles += [row._replace(is_banner=True) for row in block]
+            continue
+        if tables[-1] and len(block) > 1 and _has_own_header(block):
+            tables.append([])
+        tables[-1] += titles + block
+        titles = []
+    tables[-1] += titles
+    return [_flush_left(table) for table in tables if table]
 
 
-def _has_figures(row: Row) -> bool:
-    return any(_FIGURE.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in row.cells)
+def _has_own_header(block: list[Row]) -> bool:
+    header = find_header(block := _flush_left(block))
+    return bool(header.levels) and stands_out(block, header.end - 1)
 
 
-def _top_rows(rows: Sequence[Row]) -> int:
-    """How many rows are title and header, the header last; 0 if there is no header."""
-    filled = [sum(map(bool, row.cells)) for row in rows[:_SAMPLE_ROWS]]
-    counts = Counter(count for count in filled if count > 1)
-    if not counts:
-        return 0
-    usual = max(counts, key=lambda count: (counts[count], count))
-    for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
-        has_corner = filled[number] == usual - 1 and not row.cells[0]
-        spans_table = len(row.cells) >= usual and filled[number] > max(1, usual * 0.6)
-        if filled[number] >= usual or has_corner or spans_table:
-            return 0 if _has_figures(row) else number + 1
-    return 0
+def _lines(
+    rows: Sequence[Row], header: Header
+) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
+    """The titles with the header, and the body, as text beside the number of its row."""
+    head = [(row.number, " | ".join(filter(None, row.cells))) for row in rows[: header.start]]
+    columns = [
+        [part for part, _ in groupby(filter(None, column))]
+        for column in zip_longest(*header.levels)
+    ]
+    body, names = rows[header.end :], []
+    if columns:
+        head.append((rows[header.start].number, " | ".join(map(" ".join, columns))))
+        names = _names(columns, body)
+    repeated = [row.cells for row in rows[header.start : header.end]]  # as on each printed page
+    return head, [
+        (row.number, labelled(() if row.is_banner or row.cells in repeated else names, row.cells))
+        for row in body
+    ]
+
+
+def _names(columns: Sequence[Sequence[str]], body: Sequence[Row]) -> list[str]:
+    """No two columns may read alike, so equal names are numbered, and so are missing ones."""
+    names = [_name(parts) for parts in columns]
+    names += [""] * (max((len(row.cells) for row in body), default=0) - len(names))
+    unnamed = {n for row in body for n, cell in enumerate(row.cells) if cell and not names[n]}
+    if len(unnamed := unnamed - {0}) > 1:
+        names = [f"column {n + 1}" if n in unnamed else name for n, name in enumerate(names)]
+    seen = Counter[str]()
+    for n, name in enumerate(names):
+        seen[name] += 1
+        if name and seen[name] > 1:
+            number = f" ({seen[name]})"
+            names[n] = name[: _NAME_CHARS - len(number)] + number
+    return names
+
+
+def _name(parts: Sequence[str]) -> str:
+    words = [bare(part) for part in parts]
+    if len(" ".join(words)) > _NAME_CHARS:
+        words = [part[: _NAME_CHARS // len(words) - 1] for part in words]
+    return " ".join(words).strip().removesuffix(":")
 
 
 def _groups(rows: Sequence[tuple[int, str]], chars: int) -> Iterator[list[tuple[int, str]]]:
@@ -156,3 +182,9 @@ def _groups(rows: Sequence[tuple[int, str]], chars: int) -> Iterator[list[tuple[
         size += len(row[1]) + 1
     if group:
         yield group
+
+
+def read_csv(text: str) -> Iterator[Passage]:
+    from gavel.agents.documents import delimited
+
+    return delimited.read_csv(text)
