@@ -182,9 +182,3 @@ def _groups(rows: Sequence[tuple[int, str]], chars: int) -> Iterator[list[tuple[
         size += len(row[1]) + 1
     if group:
         yield group
-
-
-def read_csv(text: str) -> Iterator[Passage]:
-    from gavel.agents.documents import delimited
-
-    return delimited.read_csv(text)

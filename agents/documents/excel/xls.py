@@ -1,0 +1,165 @@
+"""Workbooks of Excel 5 to 2003, which xlrd reads."""
+
+import io
+import struct
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import xlrd
+from xlrd.formula import FMLA_TYPE_CELL, decompile_formula
+
+from gavel.agents.documents.cutting import Passage
+from gavel.agents.documents.excel.formats import BUILT_IN
+from gavel.agents.documents.excel.sheet import Area, Book, Font, Run, Sheet, Style, Value
+from gavel.agents.documents.marks import Warn
+from gavel.agents.documents.text import UnreadableError
+
+# The numbers of records, and of the kinds of drawn object, in [MS-XLS].
+_BOF, _EOF, _FORMULA, _OBJECT, _RULE = 0x809, 0x0A, 0x06, 0x5D, 0x1B1
+_ONE_CELL = (_FORMULA, 0xD6, 0xFD, 0x201, 0x203, 0x204, 0x205, 0x27E)
+_SEVERAL_CELLS = (0xBD, 0xBE)
+_UNREAD_OBJECTS = {2: "shapes", 5: "charts", 6: "text boxes", 8: "pictures", 11: "check boxes"}
+_UNREAD_OBJECTS |= {3: "shapes", 12: "check boxes", 30: "shapes"}
+_EMPTY_RESULT = b"\x03\0\0\0\0\0\xff\xff"
+_CENTRED_ACROSS = 6
+
+
+def read_other_workbook(content: bytes, warn: Warn) -> Iterator[Passage]:
+    try:
+        file = xlrd.open_workbook(
+            file_contents=content,
+            logfile=io.StringIO(),
+            formatting_info=True,
+            on_demand=True,
+            ragged_rows=True,
+        )
+    except xlrd.XLRDError as error:
+        if "encrypted" in str(error):
+            raise UnreadableError("it is encrypted; save a copy with no password") from None
+        raise
+    with file:
+        book = Book(warn, counts_from_1904=bool(file.datemode))
+        fonts = [Font(bool(font.struck_out), font.escapement) for font in file.font_list]
+        styles = [_style(file, each, fonts) for each in file.xf_list]
+        if len(file._all_sheets_map) > file.nsheets:
+            warn("its sheets of charts or macros were not read")
+        for number, name in enumerate(file.sheet_names()):
+            sheet = Sheet(book, name, is_hidden=bool(file._sheet_visibility[number]))
+            formulas = _survey(file, number, sheet)
+            _read_sheet(file.sheet_by_index(number), sheet, styles, fonts, formulas)
+            file.unload_sheet(number)
+            yield from sheet.passages()
+
+
+def _style(file: Any, xf: Any, fonts: Sequence[Font]) -> Style:
+    known = file.format_map.get(xf.format_key)
+    code = known.format_str if known else None
+    # Where the file has no text for a built-in format, xlrd gives the American one.
+    if not code or code == xlrd.formatting.std_format_strings.get(xf.format_key):
+        code = BUILT_IN.get(xf.format_key, "General")
+    font = fonts[xf.font_index] if xf.font_index < len(fonts) else Font()
+    return Style(code, font, is_centred_across=xf.alignment.hor_align == _CENTRED_ACROSS)
+
+
+def _survey(file: Any, number: int, sheet: Sheet) -> dict[tuple[int, int], str]:
+    """What xlrd does not tell: the size beforehand, drawings, and formulas with no result."""
+    widths, formulas = Counter[int](), []
+    for kind, data in _records(file.mem, file._sh_abs_posn[number], sheet.book):
+        if kind in _ONE_CELL or kind in _SEVERAL_CELLS:
+            row, column = struct.unpack(
+                "<HH", data[:2] + (data[2:4] if kind in _ONE_CELL else data[-2:])
+            )
+            widths[row] = max(widths[row], column + 1)
+        if kind == _FORMULA:
+            formulas.append(data)
+        elif kind == _OBJECT and data[4] in _UNREAD_OBJECTS:
+            sheet.warn_of_unread(_UNREAD_OBJECTS[data[4]])
+        elif kind == _RULE and _strikes(data):
+            sheet.book.warn(
+                f"sheet {sheet.name} strikes cells through by a rule, "
+                "and they are read as if they stood"
+            )
+    sheet.check_size(widths.total())
+    sheet.book.spend(widths.total() + max(widths, default=0))
+    # A program that cannot calculate saves an empty text as the result of every formula.
+    if not formulas or any(data[6:14] != _EMPTY_RESULT for data in formulas):
+        return {}
+    sheet.warn_of_formulas()
+    return dict(_formula(file, data) for data in formulas)
+
+
+def _records(stream: bytes, at: int, book: Book) -> Iterator[tuple[int, bytes]]:
+    """Those of one sheet, without those of the charts within it."""
+    depth = 0
+    while True:
+        kind, size = struct.unpack_from("<HH", stream, at)
+        book.spend(1)
+        depth += (kind == _BOF) - (kind == _EOF)
+        if depth < 1:
+            return
+        if depth == 1:
+            yield kind, stream[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def _strikes(rule: bytes) -> bool:
+    """The font follows the rule's head and its number format. Each is there if its flag is set."""
+    (flags,) = struct.unpack_from("<I", rule, 6)
+    if not flags & 1 << 26:
+        return False
+    font = 12
+    if flags & 1 << 25:
+        font += struct.unpack_from("<H", rule, 12)[0] if rule[10] & 1 else 2
+    return bool(rule[font + 68] & 0x80 and not rule[font + 88] & 0x80)
+
+
+def _formula(file: Any, data: bytes) -> tuple[tuple[int, int], str]:
+    row, column, size = struct.unpack_from("<HH16xH", data)
+    try:
+        text = decompile_formula(file, data[22:], size, FMLA_TYPE_CELL, row, column)
+    except (xlrd.formula.FormulaError, AssertionError, LookupError):
+        text = None
+    return (row, column), f"={text or '(a formula)'}"
+
+
+def _read_sheet(
+    source: Any,
+    sheet: Sheet,
+    styles: Sequence[Style],
+    fonts: Sequence[Font],
+    formulas: dict[tuple[int, int], str],
+) -> None:
+    for row in range(source.nrows):
+        for column, kind in enumerate(source.row_types(row)):
+            if kind == xlrd.XL_CELL_EMPTY:
+                continue
+            value = formulas.get((row, column)) or source.cell_value(row, column)
+            if kind == xlrd.XL_CELL_BOOLEAN:
+                value = bool(value)
+            elif kind == xlrd.XL_CELL_ERROR:
+                value = xlrd.error_text_from_code.get(value, "#N/A")
+            elif changes := source.rich_text_runlist_map.get((row, column)):
+                value = _runs(value, changes, fonts)
+            sheet.put(row + 1, column + 1, value, styles[source.cell_xf_index(row, column)])
+    sheet.hidden_rows.update(n + 1 for n, row in source.rowinfo_map.items() if row.hidden)
+    sheet.hidden_columns.update(n + 1 for n, each in source.colinfo_map.items() if each.hidden)
+    for top, bottom, left, right in source.merged_cells:
+        sheet.merged.append(Area(left + 1, top + 1, right, bottom))
+    for link in source.hyperlink_list:
+        if link.type == "url":
+            area = Area(link.fcolx + 1, link.frowx + 1, link.lcolx + 1, link.lrowx + 1)
+            sheet.link(area, link.url_or_path + (f"#{link.textmark}" if link.textmark else ""))
+    for (row, column), note in source.cell_note_map.items():
+        sheet.note(row + 1, column + 1, note.text)
+
+
+def _runs(text: str, changes: Sequence[tuple[int, int]], fonts: Sequence[Font]) -> Value:
+    """A change is the place at which a font begins, counted in UTF-16 code units."""
+    units = text.encode("utf-16-le", "surrogatepass")
+    starts = [0, *(2 * start for start, _ in changes)]
+    looks = [None, *(fonts[n] if n < len(fonts) else None for _, n in changes)]
+    return tuple(
+        Run(units[start:end].decode("utf-16-le", "ignore"), font)
+        for start, end, font in zip(starts, [*starts[1:], None], looks, strict=True)
+    )

@@ -1,0 +1,253 @@
+"""The cells of an .xlsx file.
+
+openpyxl streams a formula or its result but not both, and no runs, notes or hidden rows. With
+those it holds an object for every cell. So the rows are streamed here.
+"""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from lxml import etree
+from openpyxl.formula.tokenizer import TokenizerError
+from openpyxl.formula.translate import Translator, TranslatorError
+from openpyxl.utils import column_index_from_string, get_column_letter
+from openpyxl.utils.datetime import from_ISO8601, to_excel
+from openpyxl.utils.escape import unescape
+
+from gavel.agents.documents.cutting import Passage
+from gavel.agents.documents.excel.formats import BUILT_IN
+from gavel.agents.documents.excel.overlays import add_overlays, area_of, text_boxes
+from gavel.agents.documents.excel.sheet import Area, Book, Font, Run, Sheet, Style, Value
+from gavel.agents.documents.marks import Warn, linked
+from gavel.agents.documents.office.parts import (
+    Element,
+    Package,
+    Part,
+    attribute,
+    find_all,
+    integer,
+    is_on,
+    setting,
+)
+
+_MAX_COLUMNS = 16_384
+_SHIFTS = {"superscript": 1, "subscript": 2}
+_TEXT = r'"((?:[^"]|"")*)"'
+_HYPERLINK = re.compile(rf"=HYPERLINK\( *{_TEXT}(?: *, *{_TEXT} *\)$|(?= *[,)]))", re.IGNORECASE)
+_NEWER_FUNCTION = re.compile(r"_xl(?:fn|ws|pm)\.")
+
+
+def read_excel(content: bytes, warn: Warn) -> Iterator[Passage]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        main = Package(archive, warn).main("xl/workbook.xml")
+        book = Book(warn, counts_from_1904=_has(main.root, "{*}workbookPr", "date1904"))
+        strings = []
+        if part := main.first("sharedStrings"):
+            strings = [_rich(item) for item in _streamed(archive.read(part.name), "si")]
+        formats, people = main.root_of("styles"), main.root_of("person")
+        styles, looks = _styles(formats), find_all(formats, "{*}dxfs/{*}dxf")
+        is_stale = _has(main.root, "{*}calcPr", "fullCalcOnLoad")
+        read = set()
+        for entry in main.root.iterfind("{*}sheets/{*}sheet"):
+            is_hidden = entry.get("state", "visible") != "visible"
+            sheet = Sheet(book, entry.get("name", ""), is_hidden=is_hidden)
+            if (part := main.related(attribute(entry, "r:id"))) is None:
+                warn(f"sheet {sheet.name} is missing from the file")
+            elif part.name not in read:
+                read.add(part.name)
+                formulas = _Formulas(sheet)
+                rest = _read_cells(part, sheet, strings, styles, formulas)
+                formulas.settle(is_stale or _has(rest, "{*}sheetCalcPr", "fullCalcOnLoad"))
+                _read_layout(rest, sheet)
+                add_overlays(sheet, rest, part, looks, people)
+                yield from sheet.passages()
+                yield from text_boxes(sheet, part)
+
+
+class _Formulas:
+    """A program that cannot calculate saves no result, or 0 and a request to recalculate."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self._shared: dict[str, Translator] = {}
+        self._doubted: list[tuple[Area, str, Style, bool]] = []
+        self._has_results = False
+
+    def add(
+        self, row: int, column: int, formula: Element, value: Value | None, style: Style
+    ) -> None:
+        text, key = f"={formula.text or ''}", formula.get("si")
+        if formula.text and formula.get("t") == "shared":
+            with suppress(TokenizerError):
+                self._shared[key] = Translator(text, f"{get_column_letter(column)}{row}")
+        if value is not None and value != 0 and not _HYPERLINK.match(text):
+            self._has_results = self._has_results or value != ""
+            return
+        if not formula.text and key in self._shared:
+            with suppress(TranslatorError):
+                text = self._shared[key].translate_formula(f"{get_column_letter(column)}{row}")
+        self._sheet.book.spend(len(text))
+        if (link := _HYPERLINK.match(text)) and not link[1].startswith("#"):
+            address = link[1].replace('""', '"')
+            words = self._sheet.text(row, column) if value else (link[2] or address)
+            self._sheet.write(row, column, linked(words, address))
+        elif not value:
+            area = Area(column, row, column, row)
+            if formula.get("t") == "array":
+                area = area_of(formula.get("ref", "")) or area
+            self._doubted.append((area, _NEWER_FUNCTION.sub("", text), style, value is None))
+
+    def settle(self, is_stale: bool) -> None:
+        sheet = self._sheet
+        for area, formula, style, is_missing in self._doubted:
+            if is_missing or (is_stale and not self._has_results):
+                for row, column, _ in sheet.filled(area):
+                    sheet.write(row, column, f"(part of {formula})")
+                sheet.write(area.top, area.left, style.font.marked(formula))
+                sheet.warn_of_formulas()
+            elif is_stale:
+                # The program that saved the other results may have saved this one, or not.
+                sheet.note(area.top, area.left, f"0 may stand in for the result of {formula}")
+                sheet.book.warn(
+                    f"sheet {sheet.name} has formulas whose saved result of 0 may be false; "
+                    "open it in Excel and save it"
+                )
+
+
+def _read_cells(
+    part: Part,
+    sheet: Sheet,
+    strings: Sequence[Value],
+    styles: dict[str, Style],
+    formulas: _Formulas,
+) -> Element:
+    """Gives the sheet's XML without its rows."""
+    xml = part.package.archive.read(part.name)
+    # Parsing up to the limit would take many seconds.
+    sheet.check_size(sum(map(xml.count, (b"<c ", b"<c>", b"<c/", b":c ", b":c>"))))
+    sheet.check_size(xml.count(b"<row") + xml.count(b":row "))
+    rows = _parser(xml, "row")
+    number, plain = 0, Style()
+    for _, row in rows:
+        if not row.getparent().tag.endswith("sheetData"):
+            continue  # the row at which a control is anchored
+        number, column = integer(row.get("r"), number + 1), 0
+        if is_on(row.get("hidden")) or row.get("ht") == "0":
+            sheet.hidden_rows.add(number)
+        for cell in row:
+            name = cell.get("r")
+            column = column_index_from_string(name.rstrip("0123456789")) if name else column + 1
+            style = styles.get(cell.get("s", "0"), plain)
+            value, formula = _value(cell, strings, sheet.book.epoch)
+            if value == "#VALUE!" and cell.get("vm"):
+                value = "[picture]"
+                sheet.warn_of_unread("pictures")
+            sheet.put(number, column, "" if value is None else value, style)
+            if formula is not None:
+                formulas.add(number, column, formula, value, style)
+        _drop(row)
+    return rows.root
+
+
+def _value(
+    cell: Element, strings: Sequence[Value], epoch: datetime
+) -> tuple[Value | None, Element]:
+    """What is saved in the cell, and its formula."""
+    kind, saved, formula = cell.get("t", "n"), None, None
+    for child in cell:
+        end = child.tag[-2:]
+        if end == "}v":
+            saved = child.text or ""
+        elif end == "}f":
+            formula = child
+        elif end == "is":
+            return _rich(child), formula
+    if saved is None or (not saved and kind != "str"):
+        return None, formula
+    if kind == "s":
+        return strings[int(saved)], formula
+    if kind == "b":
+        return is_on(saved), formula
+    try:
+        if kind == "n":
+            return (int(saved) if saved.isdigit() else float(saved)), formula
+        if kind == "d":
+            return to_excel(from_ISO8601(saved), epoch), formula
+    except ValueError:
+        pass  # some programs write text where a number belongs
+    return unescape(saved), formula
+
+
+def _read_layout(root: Element, sheet: Sheet) -> None:
+    for columns in root.iterfind("{*}cols/{*}col"):
+        if is_on(columns.get("hidden")) or columns.get("width") == "0":
+            last = min(integer(columns.get("max")), _MAX_COLUMNS)
+            hidden = range(max(integer(columns.get("min")), 1), last + 1)
+            sheet.book.spend(len(hidden) // 16)
+            sheet.hidden_columns.update(hidden)
+    for merged in root.iterfind("{*}mergeCells/{*}mergeCell"):
+        if area := area_of(merged.get("ref", "")):
+            sheet.merged.append(area)
+
+
+def _styles(root: Element) -> dict[str, Style]:
+    """A cell's format holds the font of its named style too, so those need not be read."""
+    if root is None:
+        return {}
+    codes = BUILT_IN | {
+        integer(each.get("numFmtId")): each.get("formatCode", "")
+        for each in root.iterfind("{*}numFmts/{*}numFmt")
+    }
+    fonts = dict(enumerate(map(_font, root.iterfind("{*}fonts//{*}font"))))
+    return {
+        str(number): Style(
+            codes.get(integer(each.get("numFmtId")), "General"),
+            fonts.get(integer(each.get("fontId")), Font()),
+            is_centred_across=each.find("{*}alignment[@horizontal='centerContinuous']") is not None,
+            is_check_box=each.find(".//{*}xfComplement") is not None,
+        )
+        for number, each in enumerate(root.iterfind("{*}cellXfs//{*}xf"))
+    }
+
+
+def _font(element: Element) -> Font:
+    shift = _SHIFTS.get(setting(element, "{*}vertAlign") or "", 0)
+    return Font(is_on(setting(element, "{*}strike")), shift)
+
+
+def _rich(item: Element) -> Value:
+    """Without the phonetic runs, which only say how Japanese is read."""
+    if len(item) == 1 and item[0].tag.endswith("}t"):
+        return unescape(item[0].text or "")
+    runs = []
+    for child in item.iterchildren("{*}t", "{*}r"):
+        font = child.find("{*}rPr")
+        text = unescape(child.findtext("{*}t", child.text or ""))
+        runs.append(Run(text, None if font is None else _font(font)))
+    return tuple(runs) or ""
+
+
+def _has(root: Element, path: str, flag: str) -> bool:
+    return any(is_on(element.get(flag)) for element in root.iterfind(path))
+
+
+def _parser(xml: bytes, name: str) -> Element:
+    return etree.iterparse(
+        io.BytesIO(xml), tag=f"{{*}}{name}", resolve_entities=False, remove_comments=True
+    )
+
+
+def _streamed(xml: bytes, name: str) -> Iterator[Element]:
+    for _, element in _parser(xml, name):
+        yield element
+        _drop(element)
+
+
+def _drop(element: Element) -> None:
+    element.clear()
+    if (previous := element.getprevious()) is not None:
+        element.getparent().remove(previous)
