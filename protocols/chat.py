@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from gavel.protocols.codec import Wire
 from gavel.protocols.cost import Cost
 
@@ -13,6 +15,17 @@ class ToolCall(Wire):
     """JSON text as the model wrote it, which may not parse."""
 
 
+class Picture(Wire):
+    label: str
+    media_type: str
+    base64: str = Field(default="", exclude=True, repr=False)
+    """Never stored: a successor makes it again from the task's files."""
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
 class Message(Wire):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -21,6 +34,8 @@ class Message(Wire):
     extra: str = ""
     """A provider's own fields, as JSON, which go back only to the model named in `extra_for`."""
     extra_for: str = ""
+    pictures: tuple[Picture, ...] = ()
+    """Only in a user's message, the one place where every API takes them."""
 
 
 class ToolSchema(Wire):

@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from gavel.agents.documents.marks import STRUCK
+
 PASSAGE_CHARS = 1000
 _SHORTEST_CHARS = 300
 _LONGEST_CHARS = 1300
 _HEADING_CHARS = 100
+_STRUCK_CHARS = 50_000
 
 # The best first. A line with no full stop may be a heading, so it is a poor place to end.
 _PAUSES = tuple(
@@ -61,7 +64,7 @@ def cut(lines: Sequence[Line]) -> Iterator[Piece]:
     starts = [0, *accumulate(len(line.text) + 1 for line in lines)]
     headings = [n for n, line in enumerate(lines) if line.is_heading]
     sections = [starts[n] for n in _section_starts(lines)]
-    start = 0
+    start, reopened = 0, ""
     while start < len(text):
         end = _end(text, start, sections)
         body = text[start:end].rstrip()
@@ -72,7 +75,11 @@ def cut(lines: Sequence[Line]) -> Iterator[Piece]:
             above = bisect_right(headings, first - 1)
             heading = lines[headings[above - 1]].text[:_HEADING_CHARS] if above else ""
             repeated = f"{heading}\n" if heading and not lines[first - 1].is_heading else ""
-            yield Piece(first, last, heading.strip("# "), repeated + body[blank:])
+            body = reopened + body[blank:]
+            # Struck words that a cut divides stay marked on both sides of it.
+            is_open = body.rpartition("\n")[2].count(STRUCK) % 2
+            reopened = STRUCK if is_open and STRUCK in _rest_of_line(text, end) else ""
+            yield Piece(first, last, heading.strip("# "), repeated + body + reopened)
         start = end
 
 
@@ -86,6 +93,10 @@ def by_sections(lines: Sequence[Line]) -> Iterator[Passage]:
     for piece in cut(lines):
         section = f'from section "{piece.heading}", ' if piece.heading else ""
         yield Passage(section + span("paragraph", piece.first, piece.last), piece.text)
+
+
+def _rest_of_line(text: str, end: int) -> str:
+    return text[end - 1 : end + _STRUCK_CHARS].partition("\n")[0]
 
 
 def _section_starts(lines: Sequence[Line]) -> Iterator[int]:

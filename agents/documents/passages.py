@@ -1,4 +1,4 @@
-"""Which reader a file gets, and what holds for all of them."""
+"""The one reader: which format's code a file gets, and what holds for all of them."""
 
 import io
 import re
@@ -6,36 +6,58 @@ import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from gavel.agents.credentials import without_keys
 from gavel.agents.documents.cutting import Passage, by_lines, plain
+from gavel.agents.documents.delimited import read_csv
 from gavel.agents.documents.markdown import read_markdown
+from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.records import read_json
-from gavel.agents.documents.tables import read_csv
-from gavel.agents.documents.text import UnreadableError, decode
+from gavel.agents.documents.text import UnreadableError, decode, encoding_of
 from gavel.protocols.product import Source
 
-READER_VERSION = 3
+READER_VERSION = 4
 """Raise it when a file would give other passages, so that stored ones are read again."""
 
 MAX_DOCUMENT_CHARS = 20_000_000
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp")
 
 _SAMPLE_CHARS = 100_000
 _SAMPLE_MARGIN = 1.25
+_TABLES = (".csv", ".tsv")
 _HTML = (".html", ".htm", ".xhtml")
+_MAIL = (".eml", ".mbox", ".mht", ".mhtml")
 _TEXT_READERS: dict[str, Callable[[str], Iterable[Passage]]] = {
     ".md": read_markdown,
     ".markdown": read_markdown,
-    ".csv": read_csv,
-    ".tsv": read_csv,
     ".json": read_json,
+    **dict.fromkeys(_TABLES, read_csv),
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_PICTURE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP|BM.{4}\0{4}", re.DOTALL
+)
+_COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
 _UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ud800-\udfff]")
 _TOO_LONG = f"it has over {MAX_DOCUMENT_CHARS:,} characters, the limit; split it, or use code on it"
+
+
+class Reading(NamedTuple):
+    passages: list[Passage]
+    problem: str = ""
+    """Why there are no passages."""
+    warnings: tuple[str, ...] = ()
+    """What was not read, or may have been misread."""
+
+    @property
+    def notes(self) -> str:
+        return "\n".join(f"[Warning: {warning}.]" for warning in self.warnings)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(f"({place})\n{text}" for place, text in self.passages)
 
 
 def suffix_of(path: str) -> str:
@@ -43,104 +65,158 @@ def suffix_of(path: str) -> str:
     return PurePosixPath(path).suffix.lower()
 
 
-def read_passages(
-    path: str, content: bytes, warn: Callable[[str], None] = lambda gap: None
-) -> list[Source]:
-    """A file's passages, at least one. It blocks, and is safe to call from several threads.
+def is_picture(content: bytes) -> bool:
+    return _PICTURE.match(content) is not None
 
-    `warn` hears of parts that could not be read, such as the scanned pages among the others.
-    """
-    sources, chars = [], 0
+
+def is_read_as_written(path: str, content: bytes) -> bool:
+    """Whether a person sees this file as its own text, and not through a program."""
+    suffix = suffix_of(path)
+    is_shown = suffix in (*_TABLES, *_MAIL, ".pdf", ".rtf") or _is_page(suffix, content)
+    return not is_shown
+
+
+def read(path: str, content: bytes) -> Reading:
+    """It blocks, and is safe to call from several threads."""
+    warnings: list[str] = []
     try:
-        for place, text in _read(suffix_of(path), content, warn):
+        passages = _passages(path, content, warnings.append)
+    except UnreadableError as error:
+        return Reading([], "; ".join(dict.fromkeys((str(error), *warnings))))
+    return Reading(passages, "", tuple(dict.fromkeys(warnings)))
+
+
+def read_passages(path: str, content: bytes, warn: Warn = lambda warning: None) -> list[Source]:
+    """At least one, or else `UnreadableError`."""
+    return [Source(origin=path, place=p, text=text) for p, text in _passages(path, content, warn)]
+
+
+def _passages(path: str, content: bytes, warn: Warn) -> list[Passage]:
+    passages, chars = [], 0
+    try:
+        for place, text in _read(suffix_of(path), content, lambda said: warn(_clean(said))):
             chars += len(text)
             if chars > MAX_DOCUMENT_CHARS:
                 raise UnreadableError(_TOO_LONG)
-            sources.append(Source(origin=path, place=_clean(place), text=_clean(text)))
+            passages.append(Passage(_clean(place), _clean(text)))
     except (UnreadableError, ImportError, MemoryError):
         raise
     except Exception as error:
         # Given a damaged file, the parsers raise nearly every kind of exception there is.
         raise UnreadableError(f"it is damaged ({type(error).__name__}); save it again") from error
-    if not sources:
+    if not passages:
         raise UnreadableError("it holds no text")
-    return sources
+    return passages
 
 
 def _clean(text: str) -> str:
-    return unicodedata.normalize("NFC", _UNSEEN.sub("", _COLOUR.sub("", text)).replace("\xa0", " "))
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", text).replace("\xa0", " "))
 
 
-def _read(suffix: str, content: bytes, warn: Callable[[str], None]) -> Iterable[Passage]:
-    """The content decides before the name does, since files are often misnamed."""
-    if content.startswith(b"%PDF-") or (suffix == ".pdf" and content):
-        from gavel.agents.documents.pdf import read_pdf
-
-        return _without_keys(read_pdf(content, warn))
-    if content.startswith(b"PK\x03\x04"):
-        return _without_keys(_read_zip(content, warn))
-    _refuse_known(content)
+def _read(suffix: str, content: bytes, warn: Warn) -> Iterable[Passage]:
+    if (passages := _read_packed(suffix, content, warn)) is not None:
+        # A text file that holds a key is left out of a folder. In these formats it shows only now.
+        return (Passage(place, without_keys(text)) for place, text in passages)
+    # A log's colour codes would make it look binary.
+    content, is_page = _COLOUR.sub(b"", content), _is_page(suffix, content)
+    for warning in encoding_of(content, is_page=is_page).warnings:
+        warn(warning)
     if len(content) > 2 * MAX_DOCUMENT_CHARS:
-        decode(content[:4096])  # that a file is binary is the better reason
         raise UnreadableError(_TOO_LONG)
-    is_page = content[:200].lstrip().lower().startswith((b"<!doctype html", b"<html", b"<table"))
-    if suffix in _HTML or (is_page and suffix in ("", ".xls", ".doc")):
+    if is_page:
         from gavel.agents.documents.html import read_html
 
         return read_html(content, warn)
-    text = decode(_without_stray_nuls(content))
+    text = decode(content)
     if _is_too_long(suffix, text):
         raise UnreadableError(_TOO_LONG)
     return _TEXT_READERS[suffix](text) if suffix in _TEXT_READERS else by_lines(plain(text))
 
 
-def _without_keys(passages: Iterable[Passage]) -> Iterable[Passage]:
-    """A text file that holds a key is left out of a folder. In these formats it shows only now."""
-    return (Passage(place, without_keys(text)) for place, text in passages)
+def _is_page(suffix: str, content: bytes) -> bool:
+    """Many programs export a page under the name of a workbook or of a Word file."""
+    start = content[:200].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    looks_so = start.startswith((b"<!doctype html", b"<html", b"<table"))
+    return suffix in _HTML or (looks_so and suffix in ("", ".xls", ".doc"))
 
 
 def _is_too_long(suffix: str, text: str) -> bool:
     """Known before the slow reading. A table grows by its column names, as its start shows."""
     if len(text) > MAX_DOCUMENT_CHARS:
         return True
-    if _TEXT_READERS.get(suffix) is not read_csv or len(text) < 10 * _SAMPLE_CHARS:
+    if suffix not in _TABLES or len(text) < 10 * _SAMPLE_CHARS:
         return False
     sample = text[:_SAMPLE_CHARS].rpartition("\n")[0]
     growth = sum(len(passage.text) for passage in read_csv(sample)) / _SAMPLE_CHARS
     return growth * len(text) > _SAMPLE_MARGIN * MAX_DOCUMENT_CHARS
 
 
-def _without_stray_nuls(content: bytes) -> bytes:
-    """Logs and database exports hold one now and then, amid sound UTF-8."""
-    if 0 < content.count(0) <= len(content) / 50 and "\ufffd" not in content.decode(
-        errors="replace"
-    ):
-        return content.replace(b"\0", b"")
-    return content
+def _read_packed(suffix: str, content: bytes, warn: Warn) -> Iterable[Passage] | None:
+    """None for text. The content decides before the name does, since files are often misnamed."""
+    if content.startswith(b"PK\x03\x04"):
+        return _read_zip(content, warn)
+    if content.startswith(_OLD_OFFICE):
+        return _read_old_office(content, warn)
+    if is_picture(content):
+        from gavel.agents.documents.ocr import read_picture
+
+        return read_picture(content, warn)
+    if content.startswith(b"%PDF-") or (suffix == ".pdf" and content):
+        from gavel.agents.documents.pdf import read_pdf
+
+        return read_pdf(content, warn)
+    if suffix in _MAIL:
+        from gavel.agents.documents.mail import read_mail
+
+        return read_mail(content, warn, _passages)
+    if content.startswith(b"{\\rtf"):
+        raise UnreadableError("it is RTF; save it as .docx or PDF")
+    if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
+        raise UnreadableError("it is a HEIF picture; save it as JPEG")
+    return None
 
 
-def _refuse_known(content: bytes) -> None:
-    if content.startswith(_OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in content:
+def _read_old_office(content: bytes, warn: Warn) -> Iterable[Passage]:
+    """Such a file is a folder of streams, whose names say which program wrote it."""
+
+    def has(*streams: str) -> bool:
+        return any(stream.encode("utf-16-le") in content for stream in streams)
+
+    if has("EncryptedPackage"):
         raise UnreadableError("it is encrypted; save a copy with no password")
-    if content.startswith((_OLD_OFFICE, b"{\\rtf")):
-        raise UnreadableError("it is in an old Office format; save it as .docx, .xlsx or PDF")
-    if content.startswith(_IMAGES):
-        raise UnreadableError("it is an image; if it shows text, run OCR on it")
+    if has("__substg1.0_"):
+        raise UnreadableError("it is in Outlook's own format; save it as .eml or PDF")
+    if has("WordDocument", "PowerPoint Document") or not has("Workbook\0", "Book\0"):
+        raise UnreadableError("it is in an old Office format; save it as .docx, .pptx or PDF")
+    from gavel.agents.documents.excel import read_other_workbook
+
+    return read_other_workbook(content, warn)
 
 
-def _read_zip(content: bytes, warn: Callable[[str], None]) -> Iterable[Passage]:
+def _read_zip(content: bytes, warn: Warn) -> Iterable[Passage]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
     # zipfile never yields more than a member's stated size, so the sum is a true bound.
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise UnreadableError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB, the limit")
-    folders = {member.filename.partition("/")[0] for member in members}
-    if {"word", "[Content_Types].xml"} <= folders:
+    names = {member.filename for member in members}
+    folders = {name.partition("/")[0] for name in names} if "[Content_Types].xml" in names else ()
+    if "word" in folders:
         from gavel.agents.documents.word import read_word
 
         return read_word(content, warn)
-    if {"xl", "[Content_Types].xml"} <= folders:
+    if "xl" in folders and "xl/workbook.bin" not in names:
         from gavel.agents.documents.excel import read_excel
 
         return read_excel(content, warn)
-    raise UnreadableError("it is an archive or an unsupported format; unpack it, or save it as PDF")
+    if "ppt" in folders:
+        from gavel.agents.documents.slides import read_slides
+
+        return read_slides(content, warn)
+    if "META-INF/container.xml" in names:
+        from gavel.agents.documents.epub import read_epub
+
+        return read_epub(content, warn)
+    raise UnreadableError(
+        "it is an archive or an unsupported format; unpack it, or save it as .docx, .xlsx or PDF"
+    )

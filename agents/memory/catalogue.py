@@ -4,37 +4,21 @@ import json
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from importlib.util import find_spec
 
 from gavel.agents.documents.cutting import Passage
-from gavel.agents.documents.passages import READER_VERSION, read_passages, suffix_of
-from gavel.agents.documents.text import UnreadableError
+from gavel.agents.documents.passages import READER_VERSION, Reading, suffix_of
 from gavel.agents.memory.database import OWNED, Key, add_entry, remove_entries
 from gavel.protocols.files import Blob
 
 _DAY_SECONDS = 86_400
 _KEEP_SECONDS = 30 * _DAY_SECONDS
-
-
-class Reading(NamedTuple):
-    passages: list[Passage]
-    problem: str = ""
-    """Why there are no passages."""
-    gaps: str = ""
-    """The parts that could not be read."""
+# A scan that could not be read is read again once OCR is installed.
+_READER = f"{READER_VERSION}{'o' if find_spec('rapidocr') else ''}"
 
 
 def key_of(path: str, blob: Blob) -> str:
-    return f"{blob.sha256}.{READER_VERSION}{suffix_of(path)}"
-
-
-def read(path: str, content: bytes) -> Reading:
-    gaps: list[str] = []
-    try:
-        sources = read_passages(path, content, gaps.append)
-    except UnreadableError as error:
-        return Reading([], "; ".join((str(error), *gaps)))
-    return Reading([Passage(source.place, source.text) for source in sources], "", "; ".join(gaps))
+    return f"{blob.sha256}.{_READER}{suffix_of(path)}"
 
 
 def absent(db: sqlite3.Connection, keys: Sequence[str]) -> list[str]:
@@ -45,7 +29,8 @@ def absent(db: sqlite3.Connection, keys: Sequence[str]) -> list[str]:
 
 def save(db: sqlite3.Connection, readings: Mapping[str, Reading]) -> None:
     for key in absent(db, list(readings)):
-        passages, problem, gaps = readings[key]
+        passages, problem, warnings = readings[key]
+        gaps = json.dumps(warnings)
         db.execute("INSERT INTO documents VALUES (?, ?, ?, ?)", (key, problem, gaps, time.time()))
         for position, (place, text) in enumerate(passages):
             add_entry(db, Key(key, position), text, place)
@@ -54,7 +39,7 @@ def save(db: sqlite3.Connection, readings: Mapping[str, Reading]) -> None:
 def load(db: sqlite3.Connection, keys: Sequence[str]) -> dict[str, Reading]:
     wanted = (json.dumps(keys),)
     rows = db.execute(f"SELECT key, problem, gaps FROM documents WHERE key {OWNED}", wanted)
-    readings = {key: Reading([], problem, gaps) for key, problem, gaps in rows}
+    readings = {key: Reading([], why, tuple(json.loads(gaps))) for key, why, gaps in rows}
     for key, place, text in db.execute(
         f"SELECT owner, place, text FROM entries WHERE owner {OWNED} ORDER BY owner, name", wanted
     ):

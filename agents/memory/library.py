@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
+from gavel.agents.documents.passages import Reading, read
 from gavel.agents.memory import catalogue
-from gavel.agents.memory.catalogue import Reading
 from gavel.agents.memory.database import (
     LIBRARY_FILE,
     Database,
@@ -74,18 +74,27 @@ class Library:
         contents = self._open.get(identity)
         if contents is None:
             keys = {path: catalogue.key_of(path, files[path]) for path in sorted(files)}
-            await self.database.run(catalogue.renew, list(keys.values()), goal, write=True)
-            readings = await self._read({key: path for path, key in keys.items()}, fetch, progress)
+            readings = await self._read(keys, fetch, progress, goal)
             contents = await asyncio.to_thread(_Contents, keys, readings)
         contents = self._open[identity] = self._open.pop(identity, contents)
         if len(self._open) > _KEPT_OPEN:
             del self._open[next(iter(self._open))]
         return Shelf(self, contents, progress)
 
-    async def _read(
-        self, paths: Mapping[str, str], fetch: Fetch, progress: Progress
+    async def readings(
+        self, files: Mapping[str, Blob], fetch: Fetch, progress: Progress, goal: str
     ) -> dict[str, Reading]:
+        """By path, for files that are not to be searched."""
+        keys = {path: catalogue.key_of(path, blob) for path, blob in files.items()}
+        readings = await self._read(keys, fetch, progress, goal)
+        return {path: readings[key] for path, key in keys.items()}
+
+    async def _read(
+        self, keys_by_path: Mapping[str, str], fetch: Fetch, progress: Progress, goal: str
+    ) -> dict[str, Reading]:
+        paths = {key: path for path, key in keys_by_path.items()}
         keys = sorted(paths)
+        await self.database.run(catalogue.renew, keys, goal, write=True)
         readings = await self.database.run(catalogue.load, keys)
         if len(readings) < len(keys):
             progress("Reading documents", len(readings), len(keys))
@@ -99,7 +108,7 @@ class Library:
                 new = {}
                 for key in (key for key in batch if key not in readings):
                     content = await fetch(paths[key])
-                    new[key] = await asyncio.to_thread(catalogue.read, paths[key], content)
+                    new[key] = await asyncio.to_thread(read, paths[key], content)
                 await self.database.run(catalogue.save, new, write=True)
             readings |= new
             progress("Reading documents", len(readings), len(keys))
@@ -118,7 +127,7 @@ class Shelf:
         self.documents: Mapping[str, list[Source]] = contents.documents
         """The readable files' passages, in order of path. Shared, so not to be changed."""
         self.unreadable = {path: r.problem for path, r in readings.items() if r.problem}
-        self.warnings = [f"{path}: {r.gaps}." for path, r in readings.items() if r.gaps]
+        self.warnings = [f"{path}: {said}." for path, r in readings.items() for said in r.warnings]
         """A search may add to these."""
 
     async def search(

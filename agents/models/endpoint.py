@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gavel.agents.models import parsing, refusals, window
 from gavel.agents.models.apis.anthropic import HIDDEN_PROMPT_TOKENS
-from gavel.agents.models.apis.dialect import first_dialect
+from gavel.agents.models.apis.dialect import first_dialect, most_picture_tokens
 from gavel.agents.models.apis.formats import APIS
 from gavel.agents.models.apis.shapes import Incoming, Json, Outgoing, Usage
 from gavel.agents.models.capacity import Capacity
@@ -73,6 +73,10 @@ class EndpointModel:
         return self._config.guided
 
     @property
+    def sees(self) -> bool:
+        return self._dialect.sees
+
+    @property
     def room(self) -> int:
         return self._capacity.room
 
@@ -81,7 +85,9 @@ class EndpointModel:
         cap = self._capacity.cap_for(request)
         outgoing = outgoing_of(request, dialect, config, cap, f"{self.name}:{config.model}")
         data = compact(APIS[dialect.api].write(outgoing)).encode(errors="replace")
-        input_tokens = len(data)
+        input_tokens = len(data) + sum(
+            most_picture_tokens(config.model) - len(picture.base64) for picture in outgoing.pictures
+        )
         is_claude = dialect.api == "anthropic" or dialect.caching == "marks"
         if is_claude and (outgoing.tools or outgoing.schema):
             input_tokens += HIDDEN_PROMPT_TOKENS

@@ -37,6 +37,10 @@ class Model(Protocol):
         """Whether it is so small that code must lead it, one short call at a time."""
 
     @property
+    def sees(self) -> bool:
+        """Whether pictures reach it, as now known."""
+
+    @property
     def room(self) -> int:
         """How many UTF-8 bytes of messages and tool schemas fit beside the output, as now known."""
 

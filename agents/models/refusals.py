@@ -92,6 +92,7 @@ _EFFORT = re.compile(
     r"effort|thinking[_ .]?(level|budget|config|type)|support (thinking|reasoning)|think value"
     r"|thinking (is not|cannot|can't)|only works in thinking mode|parameter: 'reasoning'"
 )
+_PICTURES = re.compile(r"image|\bvision|multi-?modal|mmproj|inline_?data|content\b.{0,40}\bstring")
 _LACKS_FIELD = re.compile(r"missing|must be passed|required")
 _SLIP = re.compile(r"tool_use_failed|output_parse_failed|error parsing tool call")
 _RETRY_DELAY = re.compile(r"retrydelay\W+([\d.]+s)")
@@ -222,6 +223,12 @@ def step_down(
 ) -> StepDown | None:
     """How to do without the feature that was refused. Only one that was sent can be at fault."""
     words, dialect, is_chat = refusal.words, sent.dialect, sent.dialect.api == "chat"
+    if (
+        sent.pictures
+        and refusal.status in (200, 400, 404, 415, 422, 500)
+        and _PICTURES.search(words)
+    ):
+        return StepDown({"sees": False}, "now sends it no pictures")
     # llama.cpp answers 500 when it lacks a flag or cannot build a grammar.
     is_setup = re.search("jinja|grammar|not support|unsupported|with stream", words)
     if refusal.status not in (200, 400, 404, 422, 501) and not (refusal.status == 500 and is_setup):

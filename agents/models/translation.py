@@ -22,16 +22,21 @@ from gavel.agents.models.parsing import (
     parsed,
     without_reasoning,
 )
+from gavel.agents.models.window import without_pictures
 from gavel.protocols.chat import ANSWER, Message, Request, ToolCall, ToolSchema
 from gavel.protocols.config.models import ModelConfig
 
 Schema = dict[str, Any]
+
+_UNSEEN = "You cannot be shown pictures. Do not guess at what they show, and say so if it matters."
 
 
 def outgoing_of(
     request: Request, dialect: Dialect, config: ModelConfig, cap: int, author: str
 ) -> Outgoing:
     messages, tools, schema = request.messages, request.tools, request.answer_schema
+    if not dialect.sees:
+        messages = tuple(without_pictures(message, _UNSEEN) for message in messages)
     is_anthropic = dialect.api == "anthropic"
     # Anthropic's API refuses past calls in a request that offers no tools.
     lacks_tools = is_anthropic and not tools and any(message.tool_calls for message in messages)
@@ -153,8 +158,9 @@ def _as_plain_chat(messages: Sequence[Message]) -> tuple[Message, ...]:
             ]
             message = Message(role="assistant", content="\n".join(lines))
         if plain and plain[-1].role == message.role:
-            joined = f"{plain.pop().content}\n\n{message.content}"
-            message = Message(role=message.role, content=joined)
+            last = plain.pop()
+            joined, shown = f"{last.content}\n\n{message.content}", last.pictures + message.pictures
+            message = Message(role=message.role, content=joined, pictures=shown)
         plain.append(message)
     return tuple(plain)
 

@@ -8,6 +8,8 @@ from gavel.protocols.chat import Message, ToolCall, ToolSchema
 
 # What roles, ids and a chat template add to each message, call and tool.
 _FRAME_BYTES = 16
+# The text that takes as many tokens as a picture usually does.
+_PICTURE_BYTES = 6000
 
 
 class Fitted(NamedTuple):
@@ -20,6 +22,7 @@ def size(messages: Sequence[Message], tools: Sequence[ToolSchema] = ()) -> int:
     total = _FRAME_BYTES * (len(messages) + len(tools))
     for message in messages:
         total += _bytes(message.content) + _bytes(message.extra)
+        total += _PICTURE_BYTES * len(message.pictures)
         for call in message.tool_calls:
             total += _FRAME_BYTES + _bytes(call.name) + _bytes(call.arguments)
     for tool in tools:
@@ -38,6 +41,14 @@ def excerpt(text: str, max_bytes: int) -> str:
     head = data[: kept - kept // 2].decode(errors="ignore")
     tail = data[-(kept // 2) :].decode(errors="ignore")
     return head + _gap(len(data) - _bytes(head + tail)) + tail
+
+
+def without_pictures(
+    message: Message, why: str = "The pictures were left out for room."
+) -> Message:
+    if not message.pictures:
+        return message
+    return message.model_copy(update={"content": f"{message.content}\n[{why}]", "pictures": ()})
 
 
 def fit(messages: Sequence[Message], tools: Sequence[ToolSchema], room: int) -> Fitted:
@@ -90,6 +101,8 @@ def _shorten(messages: tuple[Message, ...], room: int) -> tuple[Message, ...]:
     # Provider fields are signed, so they go whole or not at all, and some providers insist on them.
     if sum(_bytes(message.extra) for message in messages) > room // 2:
         messages = tuple(message.model_copy(update={"extra": ""}) for message in messages)
+    if sum(_PICTURE_BYTES * len(message.pictures) for message in messages) > room // 2:
+        messages = tuple(map(without_pictures, messages))
     lengths = [_bytes(message.content) for message in messages]
     lengths += [_bytes(call.arguments) for message in messages for call in message.tool_calls]
     limit = _level(lengths, room - (size(messages) - sum(lengths)))

@@ -7,15 +7,17 @@ on the moment or on the holder is recorded, and a successor puts the very same m
 import json
 from collections.abc import Sequence
 
-from gavel.agents.models.window import excerpt, fit, size
+from gavel.agents.models.window import excerpt, fit, size, without_pictures
 from gavel.agents.runtime import notes
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import paragraphs
 from gavel.agents.runtime.recorder import digest
 from gavel.agents.runtime.work import CONVERSATION, Work, transcript
-from gavel.protocols.chat import Message, Reply, ToolSchema
+from gavel.protocols.chat import Message, Picture, Reply, ToolSchema
 from gavel.protocols.steps import Amended
 
+# Past this, providers may refuse a request for its size. The older ones then go, all at once.
+_MAX_PICTURES = 20
 _KEPT_CHARS = 120
 _LEAST_CLEARED_CHARS = 400
 _TOO_LONG = (
@@ -34,7 +36,8 @@ class Conversation:
     def __init__(self, work: Work, system: str, prompt: str) -> None:
         self._work = work
         self._system = work.dated(system)
-        self._opening = paragraphs(prompt, work.parts.for_model())
+        self._opening = paragraphs(prompt, work.input_notice, work.parts.for_model())
+        self._opening_pictures: tuple[Picture, ...] = ()
         self.history: list[Message] = []
         self._summary = ""
         self._summarised: list[str] = []
@@ -47,17 +50,28 @@ class Conversation:
         )
         return [
             Message(role="system", content=self._system),
-            Message(role="user", content=paragraphs(self._opening, summary)),
+            Message(
+                role="user",
+                content=paragraphs(self._opening, summary),
+                pictures=self._opening_pictures,
+            ),
             *self.history,
         ]
 
-    def tell(self, text: str) -> None:
+    def tell(self, text: str, pictures: Sequence[Picture] = ()) -> None:
         """Before the next request. Many chat templates refuse two user messages in a row."""
         if not self.history:
             self._opening = paragraphs(self._opening, text)
+            self._opening_pictures += tuple(pictures)
         elif text:
-            before = self.history.pop().content if self.history[-1].role == "user" else ""
-            self.history.append(Message(role="user", content=paragraphs(before, text)))
+            if (
+                pictures
+                and sum(len(m.pictures) for m in self.messages) + len(pictures) > _MAX_PICTURES
+            ):
+                self.history[:] = map(without_pictures, self.history)
+            told = self.history.pop() if self.history[-1].role == "user" else Message(role="user")
+            text, pictures = paragraphs(told.content, text), (*told.pictures, *pictures)
+            self.history.append(Message(role="user", content=text, pictures=pictures))
 
     def correct(self, reply: Reply, problem: str) -> None:
         said = excerpt(reply.message.content, 2000) or "(nothing usable)"

@@ -14,10 +14,11 @@ from gavel.agents.runtime.conversation import Conversation
 from gavel.agents.runtime.delegation import delegate, delegate_tool
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import TaskPrompt, bullets, paragraphs, task_prompt, with_feedback
+from gavel.agents.runtime.sight import Sight
 from gavel.agents.runtime.work import CAP_GROWTH, CutOffError, Work
 from gavel.agents.tools import teamwork
-from gavel.agents.tools.files import read_file
-from gavel.agents.tools.parameters import explain, json_schema
+from gavel.agents.tools.files import read_file, relative
+from gavel.agents.tools.parameters import explain, json_schema, parse
 from gavel.agents.tools.running import run_tool
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.award import Split
@@ -67,6 +68,7 @@ class Loop:
             teamwork.split_task, description=f"{teamwork.split_task.description}\n{skills}"
         )
         self._delegate = delegate_tool(work)
+        self._sight = Sight(work)
         self._mistakes = 0
         self._seen: set[object] = set()
         self._repeats: Counter[object] = Counter()
@@ -79,7 +81,10 @@ class Loop:
         work, conversation = self.work, self._conversation
         max_steps, cap = work.agent.settings.max_steps, None
         schema = json_schema(self.output) if self.output else None
+        if self._is_task:
+            self._sight.want_opening()
         for turn in range(max_steps):
+            conversation.tell(*await self._sight.take())
             step, choices = f"{self._name}-{turn}", self._choices(turn) if work.guided else None
             if max_steps - turn == _STEPS_TO_WARN_AT < turn:
                 conversation.tell(f"You have {_STEPS_TO_WARN_AT} replies left. Finish, and answer.")
@@ -99,6 +104,7 @@ class Loop:
                 conversation.correct(reply, problem)
                 self._count_mistake(problem, CutOffError if reply.cut_off else StepError)
             else:
+                self._sight.settle()
                 return reply.message.content.strip()
         raise StepError(f"No answer within max_steps ({max_steps} model calls).")
 
@@ -160,7 +166,9 @@ class Loop:
         tools = {teamwork.read_more.name: teamwork.read_more} | self._offered()
         for _, run in groupby(calls, lambda call: self._kin(tools.get(call.name)) or call.id):
             together = [(call, tools.get(call.name)) for call in run]
+            before = self.work.workspace.files
             results = await asyncio.gather(*starmap(self._result, together))
+            self._sight.want_made(before)
             for (call, tool), result in zip(together, results, strict=True):
                 text = await self._outcome(call, tool, result)
                 message = Message(role="tool", content=text, tool_call_id=call.id)
@@ -183,6 +191,9 @@ class Loop:
             await self.work.scheduler.end(Split(tasks=tuple(part.spec() for part in parts)))
         if not result.failed and tool is teamwork.change_plan:
             self.work.replan = tool.validate(json.loads(call.arguments))["reason"]
+        if not result.failed and tool.function is read_file.function:
+            asked = tool.validate(parse(call.arguments))
+            self._sight.want(relative(asked["path"]), asked.get("picture", 0))
         if not result.failed and tool is teamwork.read_more:
             return self._read_on(call, result) + self._watch_for_loop(call, result)
         return self._shown(call, result) + self._watch_for_loop(call, result)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from gavel.agents.runtime.delegation import delegate
+from gavel.agents.runtime.inputs import try_inputs
 from gavel.agents.runtime.loop import MAX_MISTAKES, Loop
 from gavel.agents.runtime.prompt import with_feedback
 from gavel.agents.runtime.work import CutOffError, Work
@@ -237,6 +238,7 @@ def _check(method: str, prompt: object, output: object) -> None:
 async def take_steps(work: Work) -> str:
     """The specialist's answer."""
     specialist = work.agent.specialist
+    await try_inputs(work)
     answer = await (specialist.routine or Steps.converse)(Steps(work))
     if answer is None:
         raise GavelError(f"The routine of {specialist.name} returned no answer.")

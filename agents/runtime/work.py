@@ -137,6 +137,8 @@ class Work(Given):
         self.evidence: list[Source] = []
         self.parts = Parts()
         self.coverage: Coverage | None = None
+        self.input_notice = ""
+        """What every prompt says of the inputs that could not be read."""
         self.warnings: list[str] = []
         self.failures: list[str] = []
         """What the routine itself found wrong. The work is delivered, but does not pass."""
@@ -262,6 +264,7 @@ class Work(Given):
         system = self.agent.specialist.instructions if system is None else system
         step = self.step("ask", system, prompt, schema)
         system = self.dated(system)
+        prompt += self.input_notice and f"\n\n{self.input_notice}"
         opening = [Message(role="system", content=system)] if system else []
         is_over = size([*opening, Message(role="user", content=prompt)]) > self.room
         if self.recorder.was_too_long(step) or is_over:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gavel.agents.documents.passages import PICTURE_SUFFIXES
+from gavel.agents.runtime.inputs import input_pictures, read_files
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
     ANSWERS,
@@ -110,14 +112,21 @@ def _shown(work: Work, texts: Sequence[str], room: int) -> str:
 
 async def _files(work: Work, *products: Product) -> tuple[list[str], list[Tool]]:
     """Their texts, and the tool with which to read any that is only named."""
-    shown, tools, room = [], [], _MAX_LOADED_BYTES
-    for path, blob in {p: blob for each in products for p, blob in each.files.items()}.items():
-        saved = None
-        if blob.size <= room:
-            saved, room = await load_text(work, path), room - blob.size
+    files = {path: blob for each in products for path, blob in each.files.items()}
+    # With a tool it works in the loop, and there it is shown the pictures that the author was.
+    has_pictures = input_pictures(work) or any(p.lower().endswith(PICTURE_SUFFIXES) for p in files)
+    shown, tools, room = [], [read_file] if has_pictures else [], _MAX_LOADED_BYTES
+    for path, blob in files.items():
+        if blob.size > room:
+            text, tools = f"({blob.size} bytes, not shown)", [read_file]
+        elif saved := await load_text(work, path):
+            text, room = saved.text, room - blob.size
+        elif path.lower().endswith(PICTURE_SUFFIXES):
+            text = "(A picture.)"
         else:
-            tools = [read_file]
-        text = saved.text if saved else f"({blob.size} bytes, not shown)"
+            reading = (await read_files(work, {path: blob}))[path]
+            text = paragraphs(reading.notes, reading.text) or f"(Not shown: {reading.problem}.)"
+            room -= len(text)
         shown.append(f"The file {path}:\n{text}")
     return shown, tools
 

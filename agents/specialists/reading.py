@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gavel.agents.runtime.inputs import note_problems
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import bullets, paragraphs
 from gavel.agents.runtime.steps import Steps
@@ -94,8 +95,8 @@ async def survey(work: Work) -> Documents:
     if not work.workspace.files or not any(readers):
         return {}
     shelf = await open_shelf(work)
-    work.coverage = Coverage(unused=tuple(shelf.documents), unreadable=shelf.unreadable)
-    work.warnings += shelf.warnings
+    work.coverage = Coverage(unused=tuple(shelf.documents))
+    note_problems(work, shelf.unreadable, shelf.warnings)
     work.parts.draw_on(source for sources in shelf.documents.values() for source in sources)
     return shelf.documents
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from gavel.agents.runtime.prompt import ANSWERS, paragraphs, room_left, task_prompt
+from gavel.agents.runtime.sight import has_pictures
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
@@ -12,6 +13,7 @@ from gavel.agents.specialists.small_model import prose
 from gavel.agents.specialists.sweep import in_batches, left_out, take_notes
 from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.documents import read_documents, recall, search_documents
+from gavel.agents.tools.files import read_file
 from gavel.agents.tools.web import fetch_page, search_web
 from gavel.protocols.product import cited
 
@@ -26,8 +28,9 @@ async def _research(steps: Steps) -> str:
     remembered = await reading.remember(steps)
     sources = await reading.gather(steps, documents)
     unread = reading.extent(work)
-    context = paragraphs(remembered.shown(work), reading.unreadable(work), unread)
-    offered = partial(reading.offered, work, memory=not remembered.is_all)
+    context = paragraphs(remembered.shown(work), unread)
+    idle = [] if has_pictures(work.workspace.files) else [read_file]
+    offered = partial(reading.offered, work, memory=not remembered.is_all, without=idle)
     room = room_left(work, task_prompt(work, context)) if sources else 0
     if not sources or len(in_batches(work, sources, room)) == 1:
         prompt = task_prompt(work, paragraphs(context, work.show(sources)))
@@ -66,7 +69,7 @@ researcher = Specialist(
     skills=["research"],
     description="Finds facts in the files or on the web, and answers with cited findings.",
     instructions=instructions("researcher"),
-    tools=[search_documents, read_documents, search_web, fetch_page, recall],
+    tools=[search_documents, read_documents, read_file, search_web, fetch_page, recall],
     cites=True,
     routine=_research,
 )

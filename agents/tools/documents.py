@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gavel.agents.runtime.work import Work
+from gavel.agents.tools.files import READING_SECONDS
 from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import InputError
 from gavel.protocols.steps import ToolResult
@@ -10,7 +11,6 @@ from gavel.protocols.steps import ToolResult
 if TYPE_CHECKING:
     from gavel.agents.memory.library import Shelf
 
-INDEXING_SECONDS = 3600
 MAX_HITS = 30
 MAX_PASSAGES = 5000
 RECALLED = 8
@@ -42,7 +42,7 @@ def _paths(shelf: "Shelf", path: str) -> list[str]:
     return paths
 
 
-@tool(effect="read", timeout_seconds=INDEXING_SECONDS)
+@tool(effect="read", timeout_seconds=READING_SECONDS)
 async def search_documents(work: Work, query: str, path: str = "", limit: int = 6) -> ToolResult:
     """Find passages in the files, or in one file or folder."""
     shelf = await open_shelf(work)
@@ -57,7 +57,7 @@ async def search_documents(work: Work, query: str, path: str = "", limit: int = 
     return ToolResult(text=text if found else "Nothing matches.", sources=tuple(found))
 
 
-@tool(effect="read", timeout_seconds=INDEXING_SECONDS)
+@tool(effect="read", timeout_seconds=READING_SECONDS)
 async def read_documents(work: Work, path: str = "", start: int = 1, count: int = 12) -> ToolResult:
     """Read the passages of a file or folder in order."""
     shelf = await open_shelf(work)
@@ -70,7 +70,7 @@ async def read_documents(work: Work, path: str = "", start: int = 1, count: int 
     )
 
 
-@tool(effect="read", timeout_seconds=INDEXING_SECONDS)
+@tool(effect="read", timeout_seconds=READING_SECONDS)
 async def recall(work: Work, query: str, limit: int = RECALLED) -> ToolResult:
     """Find the best of what earlier goals verified, up to `limit` findings."""
     resources, limit = work.agent.resources, min(max(limit, 1), _MAX_RECALLED)

@@ -1,46 +1,48 @@
 """Tools for a task's files. They work on its listing, so no path or link can lead outside it."""
 
 import asyncio
-import codecs
 import posixpath
 import re
-from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from gavel.agents.documents.text import WIDE_MARKS, UnreadableError
+from gavel.agents.documents.passages import Reading, is_picture, is_read_as_written
+from gavel.agents.documents.text import Encoding, UnreadableError, encoding_of, with_newlines
+from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
 
 MAX_READ_CHARS = 4_000_000
+READING_SECONDS = 3600
 
-_MARKS = ((codecs.BOM_UTF8, "utf-8"), *WIDE_MARKS)
 LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
+_AS_SEEN = "[Shown as a person sees it. To edit or parse it, get its own text with raw=true.]"
 
 
 class SavedText(NamedTuple):
-    """A text and the way that it was saved. Decoding and encoding give back the very bytes."""
+    """A text and the way that it was saved, to be saved that way again."""
 
     raw: str
-    encoding: str = "utf-8"
-    mark: bytes = b""
+    saved_as: Encoding = Encoding("utf-8")
 
     @classmethod
     def decode(cls, content: bytes) -> "SavedText | None":
-        """None for a binary file."""
-        marked = [(mark, encoding) for mark, encoding in _MARKS if content.startswith(mark)]
-        if content.startswith(b"%PDF-") or (not marked and b"\0" in content):
+        """None for a binary file. A byte that its encoding lacks is kept for saving."""
+        try:
+            encoding = encoding_of(content)
+            return cls(content.decode(encoding.name, "surrogateescape"), encoding)
+        except (UnreadableError, UnicodeDecodeError):
             return None
-        for mark, encoding in marked[:1] or [(b"", e) for e in ("utf-8", "cp1252", "latin-1")]:
-            with suppress(UnicodeDecodeError):
-                return cls(content[len(mark) :].decode(encoding), encoding, mark)
-        return None
+
+    @property
+    def encoding(self) -> str:
+        return self.saved_as.name
 
     @property
     def text(self) -> str:
-        return self.raw.replace("\r\n", "\n").replace("\r", "\n")
+        return re.sub("[\udc80-\udcff]", "\ufffd", with_newlines(self.raw))
 
     def with_line_ends(self, text: str) -> str:
         crlf = self.raw.count("\r\n")
@@ -54,7 +56,7 @@ class SavedText(NamedTuple):
 
     def encode(self, raw: str) -> bytes:
         try:
-            return self.mark + raw.encode(self.encoding)
+            return raw.encode(self.encoding, "surrogateescape")
         except UnicodeEncodeError as error:
             raise InputError(
                 f"The file is saved as {self.encoding}, which has no {raw[error.start]!a}."
@@ -90,23 +92,42 @@ async def list_files(work: Work, folder: str = ".") -> str:
     return "\n".join(lines) or "No files."
 
 
-@tool(effect="read")
-async def read_file(work: Work, path: str, first_line: int = 1, lines: int = 0) -> str:
-    """Read a file. lines=0 reads to the end."""
+@tool(effect="read", timeout_seconds=READING_SECONDS)
+async def read_file(
+    work: Work, path: str, first_line: int = 1, lines: int = 0, raw: bool = False, picture: int = 0
+) -> str:
+    """Read a text, document or picture. lines=0 reads to the end. raw gives the source of HTML,
+    CSV or mail. picture=N shows a PDF's page N, or a document's [picture N]."""
     path = await existing(work, path)
-    text = await asyncio.to_thread(_readable, path, await work.workspace.read(path))
-    return await asyncio.to_thread(_part, text, max(first_line, 1), lines)
+    content = await work.workspace.read(path)
+    if picture:
+        from gavel.agents.documents.showing import to_show
+
+        try:
+            await asyncio.to_thread(to_show, content, picture)
+        except UnreadableError as error:
+            raise InputError(f"{path}: {error}.") from None
+        return f"Picture {picture} of {path}."
+    notes, text = await _shown(work, path, content, raw)
+    part = await asyncio.to_thread(_part, text, max(first_line, 1), lines)
+    return "\n\n".join((*filter(None, notes), part))
 
 
-def _readable(path: str, content: bytes) -> str:
-    if saved := SavedText.decode(content):
-        return saved.text
-    from gavel.agents.documents.passages import read_passages
-
-    try:
-        return "\n\n".join(f"({s.place})\n{s.text}" for s in read_passages(path, content))
-    except UnreadableError as error:
-        raise InputError(f"{path}: {error}.") from None
+async def _shown(work: Work, path: str, content: bytes, raw: bool) -> tuple[list[str], str]:
+    """Notes that go before any part of the text, and the text. Its author gets a file's source."""
+    saved = await asyncio.to_thread(SavedText.decode, content)
+    blob = work.workspace.files[path]
+    is_own = blob != work.workspace.inputs.get(path)
+    if not (saved and (raw or is_own or is_read_as_written(path, content))):
+        reading = (await read_files(work, {path: blob}))[path]
+        if reading.passages:
+            return [reading.notes, _AS_SEEN if saved else ""], reading.text
+        if is_picture(content):
+            return [], f"{path} gives no text: {reading.problem}."
+        if not saved:
+            raise InputError(f"{path}: {reading.problem}.")
+        return [f"[This is its source, since {reading.problem}.]"], saved.text
+    return [Reading([], "", saved.saved_as.warnings).notes], saved.text
 
 
 def _part(whole: str, first_line: int, lines: int) -> str:

@@ -58,6 +58,7 @@ EVERYWHERE = (
 )
 
 _ID = option("id", "the goal's id", metavar="ID", type=filled)
+_FILE = option("file", "a document, table, mail or picture", metavar="FILE", type=filled)
 _OUT = option("--out", "where files are saved (./gavel-out/ID/)", metavar="DIR", type=filled)
 _MODEL = option(
     "--model", "a configured model, one at OPENAI_BASE_URL, or local:NAME (GAVEL_MODEL)"
@@ -142,7 +143,7 @@ _SERVE = (
     _MODEL,
 )
 
-LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust")
+LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust", "read")
 """The commands that act on this machine, whatever GAVEL_URL says."""
 
 
@@ -166,6 +167,7 @@ COMMANDS = {
     "delete": Command("remove goals and their files", "steering.delete", _DELETE),
     "agents": Command("show each bidder's record, load and spend", "status.agents"),
     "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
+    "read": Command("show a file as agents are shown it", "read.command", (_FILE,)),
     "trust": Command("let this folder's gavel.toml run its plugins and use keys", "trust.command"),
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
     "down": Command("stop the local stack, for every project", "stack.down"),

@@ -70,7 +70,7 @@ class ScriptedModel:
     name = "scripted"
     price: Price | None = None
     max_output_tokens = most_output_tokens = 4096
-    guided = False
+    guided = sees = False
     room = 1_000_000
 
     def __init__(self, replies: Sequence[Scripted]) -> None:

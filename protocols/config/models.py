@@ -29,6 +29,8 @@ class ModelConfig(Written):
     tool_mode: Literal["native", "json", "auto"] = "auto"
     guided: bool = False
     """Whether the model is so small that code must lead it, one short call at a time."""
+    pictures: bool = True
+    """Whether it is sent pictures, for as long as its endpoint takes them."""
     api: Literal["auto", ApiName] = "auto"
     reasoning_effort: Effort | None = None
     stream: bool = True

@@ -113,7 +113,11 @@ def _blocks(message: Message, extra: Json) -> list[Json]:
         text = text if text.strip() else EMPTY
         if message.role == "tool":
             return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": text}]
-        return [{"type": "text", "text": text}]
+        sources = (
+            {"type": "base64", "media_type": picture.media_type, "data": picture.base64}
+            for picture in message.pictures
+        )
+        return [*({"type": "image", "source": s} for s in sources), {"type": "text", "text": text}]
     blocks = []
     for fields, filling in layout.parts_of(message, extra.get("blocks")):
         if filling is None:

@@ -79,6 +79,9 @@ def _messages(outgoing: Outgoing) -> list[Json]:
             ids = {call.id: fields["id"] for call, fields in sent}
             continue
         written.append({"role": message.role, "content": clean(message.content) or EMPTY})
+        if message.pictures:
+            shown = [{"type": "image_url", "image_url": {"url": p.url}} for p in message.pictures]
+            written[-1]["content"] = [*shown, {"type": "text", "text": written[-1]["content"]}]
         if message.role == "tool":
             written[-1]["tool_call_id"] = ids.get(message.tool_call_id, message.tool_call_id)
     if outgoing.dialect.caching == "marks":
@@ -108,7 +111,7 @@ def _assistant(message: Message, outgoing: Outgoing) -> Json:
 def _mark(messages: list[Json], goes_on: bool) -> None:
     """Claude's cache marks, in the places that `anthropic` explains."""
     for message in messages:
-        if message["role"] != "assistant":
+        if message["role"] != "assistant" and isinstance(message["content"], str):
             message["content"] = [{"type": "text", "text": message["content"]}]
     marked = [message for message in messages[:1] if message["role"] == "system"]
     if goes_on:

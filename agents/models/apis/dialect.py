@@ -32,6 +32,7 @@ class Dialect(NamedTuple):
     stand_in: Literal["", "reasoning_content", "signature"]
     """What a chat endpoint demands even of the messages that another model wrote."""
     user_after_tool: bool
+    sees: bool
     stream_options: bool = True
     response_format: bool = True
     provider_fields: bool = True
@@ -62,7 +63,14 @@ def first_dialect(config: ModelConfig) -> Dialect:
         thinks_by_budget=_THINKS_BY_BUDGET.search(model) is not None,
         stand_in="reasoning_content" if is_deepseek else "signature" if is_gemini else "",
         user_after_tool=_MISTRAL.search(model) is None,
+        sees=config.pictures,
     )
+
+
+def most_picture_tokens(model: str) -> int:
+    """For a picture as `showing` scales it. A token for each patch of 16 pixels square is the
+    dearest rule in use, but for one model that bills 2,833, and 5,667 for each of eight tiles."""
+    return 48_200 if "gpt-4o-mini" in model else 6000
 
 
 def bills_cache_writes(model: str) -> bool:

@@ -91,6 +91,10 @@ def _contents(outgoing: Outgoing) -> list[Json]:
             result = {**named, "response": {"output": clean(message.content)}}
             parts.append({"functionResponse": result})
         else:
+            for picture in message.pictures:
+                parts.append(
+                    {"inlineData": {"mimeType": picture.media_type, "data": picture.base64}}
+                )
             parts.append({"text": clean(message.content) or EMPTY})
     return contents
 

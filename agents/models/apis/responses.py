@@ -68,6 +68,12 @@ def _items(message: Message, extra: Json) -> list[Json]:
         return [
             {"type": "function_call_output", "call_id": message.tool_call_id, "output": content}
         ]
+    if message.pictures:
+        shown = [
+            {"type": "input_image", "image_url": picture.url, "detail": "auto"}
+            for picture in message.pictures
+        ]
+        return [{"role": "user", "content": [*shown, {"type": "input_text", "text": content}]}]
     if message.role != "assistant":
         return [{"role": message.role, "content": content or EMPTY}]
     # Release 0.1.0 stored the reasoning alone.

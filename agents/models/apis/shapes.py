@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gavel.agents.models.apis.dialect import Dialect
 from gavel.agents.models.parsing import TextCall, clean, clean_json, compact, object_of, parsed
-from gavel.protocols.chat import Message, ToolCall, ToolSchema
+from gavel.protocols.chat import Message, Picture, ToolCall, ToolSchema
 from gavel.protocols.config.models import Effort
 
 Json = dict[str, Any]
@@ -47,6 +47,10 @@ class Outgoing(NamedTuple):
         return extra if seal is None or seal == digest(extra) else {}
 
     @property
+    def pictures(self) -> list[Picture]:
+        return [picture for message in self.messages for picture in message.pictures]
+
+    @property
     def system(self) -> str:
         return "\n\n".join(clean(m.content) for m in self.messages if m.role == "system").strip()
 
@@ -68,7 +72,8 @@ class Outgoing(NamedTuple):
         yield past
         for m in self.messages:
             calls = [dict(call) for call in m.tool_calls]
-            past = digest([past, m.role, m.content, calls, m.tool_call_id, m.extra])
+            shown = [picture.base64 for picture in m.pictures]
+            past = digest([past, m.role, m.content, calls, m.tool_call_id, m.extra, *shown])
             yield past
 
 

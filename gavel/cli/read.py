@@ -1,0 +1,28 @@
+"""`gavel read`."""
+
+import asyncio
+from pathlib import Path
+
+from gavel.agents.documents.passages import read
+from gavel.agents.redaction import Redactor
+from gavel.cli.invocation import Invocation
+from gavel.intake.inputs import gather
+from gavel.intake.mistakes import expanded
+from gavel.protocols.errors import InputError
+
+
+async def command(call: Invocation) -> int:
+    path = expanded(call.args.file)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name one file in it.")
+    ((name, path),) = gather([str(path)], Path()).files.items()
+    reading = await asyncio.to_thread(lambda: read(name, path.read_bytes()))
+    if reading.problem:
+        raise InputError(f"{name}: {reading.problem}.")
+    hide = Redactor((), call.settings.environ).known
+    passages = [{"place": hide(place), "text": hide(text)} for place, text in reading.passages]
+    call.output.report(
+        {"passages": passages, "warnings": list(map(hide, reading.warnings))},
+        hide("\n\n".join(filter(None, (reading.notes, reading.text)))),
+    )
+    return 0
