@@ -16,6 +16,7 @@ import json
 import re
 import socket
 import threading
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -98,13 +99,21 @@ class Seen:
                 messages.append({"role": "tool", **result})
             elif "role" in item:
                 content = item["content"]
-                text = content if isinstance(content, str) else content[0]["text"]
+                text = content if isinstance(content, str) else content[-1]["text"]
                 messages.append({**item, "content": text})
         return messages
 
     @property
     def text(self):
-        return "\n".join(message.get("content") or "" for message in self.messages)
+        contents = (message.get("content") or "" for message in self.messages)
+        return "\n".join(c if isinstance(c, str) else c[-1]["text"] for c in contents)
+
+    @property
+    def pictures(self):
+        """The data of those in a chat request."""
+        lists = (m["content"] for m in self.messages if isinstance(m.get("content"), list))
+        urls = (part["image_url"]["url"] for parts in lists for part in parts[:-1])
+        return [b64decode(url.partition(",")[2]) for url in urls]
 
     @property
     def tools(self):

@@ -48,7 +48,7 @@ async def labels(shelf, query, limit=1, **options):
 async def test_search_by_words_meaning_and_file_name(tmp_path):
     embedder = WordEmbedder(kittens="cats")
     shelf = await Inputs().open(tmp_path, embedder)
-    assert shelf.unreadable == {"logo.bin": "it is a binary file, not text"}
+    assert shelf.unreadable == {"logo.bin": "it is a binary file, which only code can use"}
     assert shelf.warnings[0].startswith("lease.pdf: scanned")
     assert embedder.texts == []
 

@@ -54,10 +54,11 @@ def bench(tmp_path, endpoint):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 async def test_an_edit_keeps_the_encoding_and_line_ends(bench, encoding):
     async with bench({"a é.txt": "café\r\n5 €\r\nend\n".encode(encoding)}).work(coder, "x") as work:
-        assert (await use_tool(work, read_file, path="./a é.txt")).text == "café\n5 €\nend\n"
-        assert (
-            await use_tool(work, read_file, path="a é.txt", first_line=2, lines=1)
-        ).text == "5 €"
+        whole = await use_tool(work, read_file, path="./a é.txt")
+        warning, _, text = whole.text.rpartition("\n\n")
+        assert (text, "cp1252 was guessed" in warning) == ("café\n5 €\nend\n", encoding == "cp1252")
+        part = await use_tool(work, read_file, path="a é.txt", first_line=2, lines=1)
+        assert part.text.removeprefix(warning).strip() == "5 €"
         await use_tool(work, edit_file, path="a é.txt", old="é\n5", new="é\nnow\n6")
         expected = "café\r\nnow\r\n6 €\r\nend\n".encode(encoding)
         assert await work.workspace.read("a é.txt") == expected
