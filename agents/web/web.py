@@ -2,18 +2,22 @@
 
 import asyncio
 import json
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import trafilatura
+from lxml import etree
 
-from gavel.agents.documents.passages import read_passages
+from gavel.agents.documents.charsets import as_unicode
+from gavel.agents.documents.html.pages import parse
+from gavel.agents.documents.passages import is_picture, read_passages
 from gavel.agents.documents.text import UnreadableError, decode
 from gavel.agents.tools.tool import invoke
 from gavel.agents.web.addresses import in_domains
 from gavel.agents.web.download import Download, Downloader, parse_url
+from gavel.agents.web.main_text import hide_margins
 from gavel.agents.web.timing import Timing
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
@@ -148,25 +152,16 @@ def _read_page(download: Download, whole: bool) -> list[Source]:
 def _passages(download: Download, whole: bool) -> list[Source]:
     body, kind = download.body, download.media_type
     # Servers often give a wrong type, so the first bytes have their say.
-    if body.startswith((b"%PDF-", b"PK\x03\x04")):
+    if body.startswith((b"%PDF-", b"PK\x03\x04")) or is_picture(body):
         return read_passages("document", body)
-    if download.charset:
-        with suppress(LookupError, ValueError):  # servers often misname it
-            body = body.decode(download.charset).encode()
-    text = decode(body)
-    if kind in _HTML or text[:200].lstrip().lower().startswith(("<!doctype html", "<html")):
-        return read_passages("page.html", text.encode()) if whole else _main_text(text)
-    return read_passages(_NAMES.get(kind, download.url.name), text.encode())
-
-
-def _main_text(html: str) -> list[Source]:
-    main = trafilatura.extract(
-        html,
-        output_format="markdown",
-        include_comments=False,
-        favor_recall=True,
-        # On a short page it would fall back to all the text, menus included.
-        prune_xpath=["//nav", "//body/footer"],
-    )
-    # It finds no main text in a very short page, where all that is visible is the point.
-    return read_passages("page.md" if main else "page.html", (main or html).encode())
+    body = as_unicode(body, download.charset)
+    start = body[:200].removeprefix(BOM_UTF8).lstrip().lower()
+    if kind not in _HTML and not start.startswith((b"<!doctype html", b"<html")):
+        return read_passages(_NAMES.get(kind, download.url.name), body)
+    root = parse(decode(body, is_page=True))
+    if not whole:
+        hide_margins(root)
+    if root.find(".//base[@href]") is None:
+        etree.SubElement(root, "base", href=str(download.url))
+    page = etree.tostring(root, method="html", encoding="unicode")
+    return read_passages("page.html", page.encode("utf-8-sig"))

@@ -26,7 +26,16 @@ ARTICLE = f"""<!doctype html><html><head><title>Bridge</title><script>track()</s
 <p>{"Its piers stand on rock, and were built over three summers. " * 8}</p>
 <table><tr><th>Vehicle</th><th>Toll</th></tr><tr><td>Car</td><td>4.50</td></tr></table></article>
 <footer>Cookie settings</footer></body></html>"""
+SHOP = f"""<html><head><meta charset="koi8-r"><style>.was{{text-decoration:line-through}}</style>
+</head><body><div class="menu"><a href="/a">Offers</a> <a href="/b">Basket</a></div>
+<main><h1>Seed trays</h1><div class="price"><span class="was">24 €</span> 19 €</div>
+<p>{"They are pressed from wood fibre, and last for three seasons. " * 8}</p>
+<p>We sold 450<sup>1</sup> in May. See <a href="terms">our rules</a>.</p>
+<table><tr><th rowspan=2>Size<th colspan=2>Cells<tr><th>Wide<th>Deep<tr><td>S<td>4<td>6</table>
+<div id="comments"><p>Mine broke on the first day.</p></div></main>
+<div class="footer">Cookie settings</div></body></html>"""
 FILES = {
+    "shop": (SHOP.encode("cp1252"), "text/html; charset=iso-8859-1"),
     "article": (ARTICLE.encode("cp1252"), "text/html; charset=windows-1252"),
     "short": (b"<p>Open until 6.</p>", "text/html"),
     "report": (pdf("Contents", "The toll is 4 euros."), "text/html"),
@@ -111,6 +120,19 @@ async def test_a_page_gives_its_main_text_under_its_final_url(site):
     assert "The bridge at Sète is 412 metres long." in text and "4.50" in text
     assert not any(clutter in text for clutter in ("Subscribe", "Cookie", "track()"))
     assert {p.origin for p in passages} == {f"{site.base}/article"}
+
+
+async def test_a_fetched_page_reads_as_a_saved_one(site):
+    async with open_web() as web:
+        main, whole = [
+            "\n".join(each.text for each in await web.fetch(f"{site.base}/shop", whole=whole))
+            for whole in (False, True)
+        ]
+    link = f"our rules <{site.base}/terms>"
+    for words in ("~~24 €~~ 19 €", "450¹ in May", "Cells Wide: 4 | Cells Deep: 6", link):
+        assert words in main and words in whole
+    for words in ("Basket", "Mine broke", "Cookie"):
+        assert words not in main and words in whole
 
 
 async def test_documents_and_plain_text_are_read_too(site):
