@@ -1,0 +1,1 @@
+"""What Word and PowerPoint files have in common: their parts, type, equations and graphics."""

@@ -1,0 +1,119 @@
+"""Text and tables in DrawingML: those of slides, and of charts and SmartArt anywhere."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from gavel.agents.documents.cutting import Line
+from gavel.agents.documents.office import symbols
+from gavel.agents.documents.office.equations import equation
+from gavel.agents.documents.office.numerals import spelt
+from gavel.agents.documents.office.parts import (
+    Element,
+    Part,
+    attribute,
+    find,
+    find_all,
+    integer,
+    is_on,
+    nearest,
+    tag,
+)
+from gavel.agents.documents.office.spans import Span, marked
+from gavel.agents.documents.tables import table_lines
+
+_LEVELS = 9
+_FORMS = {"alphaLc": "lowerLetter", "alphaUc": "upperLetter"}
+_FORMS |= {"romanLc": "lowerRoman", "romanUc": "upperRoman"}
+_PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
+
+
+def paragraphs(part: Part, body: Element, inherited: Sequence[Element] = ()) -> Iterator[str]:
+    """`inherited` are the list styles of the shape's layout and master, the nearest first."""
+    counts: dict[int, tuple[str, int, int]] = {}
+    styles = [find(body, "a:lstStyle"), *inherited]
+    for paragraph in find_all(body, "a:p"):
+        own = find(paragraph, "a:pPr")
+        level = min(max(integer(attribute(own, "lvl")), 0), _LEVELS - 1)
+        by_level = [find(style, f"a:lvl{level + 1}pPr") for style in styles]
+        defaults = [find(each, "a:defRPr") for each in by_level]
+        text = marked(_spans(part, paragraph, defaults)).strip()
+        if text:
+            label = _label([each for each in (own, *by_level) if each is not None], level, counts)
+            yield f"{'  ' * level}{label} {text}" if label else text
+
+
+def table(part: Part, element: Element) -> list[Line]:
+    grid: list[list[str]] = []
+    for row in find_all(element, "a:tr"):
+        cells: list[str] = []
+        # A merged cell is followed by stand-ins for the positions that it covers.
+        for cell in find_all(row, "a:tc"):
+            if is_on(cell.get("hMerge")) and cells:
+                text = cells[-1]
+            elif is_on(cell.get("vMerge")) and grid:
+                text = "".join(grid[-1][len(cells) : len(cells) + 1])
+            else:
+                text = cell_text(list(paragraphs(part, find(cell, "a:txBody"))))
+            cells.append(part.package.repeated(text))
+        grid.append(cells)
+    # The header row's style is on by default, so it says little about a table of names and values.
+    is_marked = is_on(attribute(find(element, "a:tblPr"), "firstRow") or None)
+    has_names = bool(grid) and not any(re.match(r"\W*\d", cell) for cell in grid[0])
+    return table_lines(grid, header_rows=int(is_marked and has_names))
+
+
+def cell_text(lines: Sequence[str]) -> str:
+    """With only a space between them, 12 above 500 would read as twelve and a half thousand."""
+    return re.sub(r"(?<=\d)[ \t]*\n\s*(?=\d)", "; ", "\n".join(lines))
+
+
+def _spans(part: Part, paragraph: Element, defaults: Sequence[Element]) -> Iterator[Span]:
+    for child in nearest(paragraph, "a:r", "a:fld", "a:br", "m:oMathPara", "m:oMath"):
+        if tag(child) == "a:br":
+            yield Span("\n")
+        elif tag(child).startswith("m:"):
+            yield Span(equation(child, partial(_math_run, part)))
+        else:
+            yield _span(part, child, defaults)
+
+
+def _math_run(part: Part, run: Element) -> str:
+    return marked([_span(part, run, ())])
+
+
+def _span(part: Part, run: Element, defaults: Sequence[Element]) -> Span:
+    looks = [each for each in (find(run, "a:rPr"), *defaults) if each is not None]
+
+    def look(name: str) -> str:
+        return next(filter(None, (attribute(each, name) for each in looks)), "")
+
+    def font(kind: str) -> str:
+        return next(filter(None, (attribute(find(each, kind), "typeface") for each in looks)), "")
+
+    text = symbols.shown(
+        run.findtext("{*}t") or "", font("a:latin"), font("a:sym"), part.package.warn
+    )
+    baseline = look("baseline")
+    rise = 0 if not baseline.strip("-0.%") else -1 if baseline.startswith("-") else 1
+    address = part.address(attribute(find(run, "a:rPr/a:hlinkClick"), "r:id"))
+    return Span(text, look("strike") in ("sngStrike", "dblStrike"), rise, address)
+
+
+def _label(looks: Sequence[Element], level: int, counts: dict[int, tuple[str, int, int]]) -> str:
+    """A count goes on past deeper items, and ends at any other paragraph of its own level."""
+    kinds = ("a:buNone", "a:buChar", "a:buBlip", "a:buAutoNum")
+    bullet = next((child for look in looks for child in look if tag(child) in kinds), None)
+    previous = counts.get(level)
+    for ended in range(level, _LEVELS):
+        counts.pop(ended, None)
+    if bullet is None or tag(bullet) == "a:buNone":
+        return ""
+    if tag(bullet) != "a:buAutoNum":
+        fonts = (attribute(find(look, "a:buFont"), "typeface") for look in looks)
+        return symbols.bullet(attribute(bullet, "char"), next(filter(None, fonts), ""))
+    scheme, start = attribute(bullet, "type"), integer(bullet.get("startAt"), 1)
+    number = previous[2] + 1 if previous and previous[:2] == (scheme, start) else start
+    counts[level] = scheme, start, number
+    pattern = next((each for end, each in _PUNCTUATION.items() if scheme.endswith(end)), "{}.")
+    return pattern.format(spelt(number, _FORMS.get(scheme[:7], "")))
