@@ -1,0 +1,1 @@
+"""Text that has only a place on a page, as in a PDF or a scan, into lines and tables."""

@@ -1,0 +1,129 @@
+"""A PDF's passages, page by page, with OCR for the pages that need it."""
+
+import re
+import threading
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import pypdfium2
+from PIL import Image, ImageDraw
+from pypdfium2 import raw
+
+from gavel.agents.documents import ocr
+from gavel.agents.documents.cutting import Passage, cut, plain
+from gavel.agents.documents.layout.pages import Pages
+from gavel.agents.documents.marks import Warn
+from gavel.agents.documents.pdf.drawing import Box
+from gavel.agents.documents.pdf.page import Page, Rest, page_of
+from gavel.agents.documents.text import UnreadableError
+
+MAX_PAGES = 5000
+PICTURE_PIXELS = 1600
+
+# pdfium is not thread-safe, even across documents, so its objects are also closed under this.
+# The garbage collector may close an abandoned reading in a thread that holds it.
+_PDFIUM = threading.RLock()
+_PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")
+_DAMAGED = "damaged pages were not read ({})"
+_ILLUSTRATED = "pictures among the text were not read (pages: {})"
+_HIDDEN = "hidden text was left out (pages: {})"
+_UNMAPPED = "some characters could not be told from their font, and are shown as � (pages: {})"
+
+
+def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
+    gaps: dict[str, list[int]] = defaultdict(list)
+    layout, scans = Pages(), ocr.Scans()
+    has_text = False
+    with _opened(content) as (document, count):
+        with _PDFIUM:
+            if document.get_formtype() not in (raw.FORMTYPE_NONE, raw.FORMTYPE_ACRO_FORM):
+                warn("the entries of its XFA form were not read; print it to a new PDF")
+        for number in range(1, count + 1):
+            try:
+                with _PDFIUM, closing(document[number - 1]) as loaded:
+                    page = page_of(document, loaded)
+                    is_scanned = page.rest is Rest.SCAN and scans.admits(number)
+                    picture = _drawn(loaded, ocr.PIXELS, page.pictures) if is_scanned else None
+            except pypdfium2.PdfiumError:
+                gaps[_DAMAGED].append(number)
+                continue
+            for gap in _gaps(page):
+                gaps[gap].append(number)
+            if page.is_text_layer:
+                warn(ocr.MAY_BE_MISREAD)
+            lines = [line for text in page.texts for line in layout.lines(*text)]
+            place = f"page {number}"
+            own = _passages(place + ocr.MARK * page.is_text_layer, lines + page.remarks)
+            scanned = scans.lines(number, picture, is_whole=not page.pictures) if picture else []
+            for passage in (*own, *_passages(place + ocr.MARK, scanned)):
+                has_text = True
+                yield passage
+    for gap, numbers in gaps.items():
+        warn(gap.format(ocr.listed(numbers)))
+    scans.report(warn, has_text=has_text)
+
+
+def page_picture(content: bytes, page: int) -> Image.Image:
+    """`page` counts from 1."""
+    with _opened(content) as (document, count):
+        if not 1 <= page <= count:
+            raise UnreadableError(f"it has no page {page}; its pages are 1 to {count}")
+        with _PDFIUM, closing(document[page - 1]) as loaded:
+            return _drawn(loaded, PICTURE_PIXELS)
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[tuple[pypdfium2.PdfDocument, int]]:
+    """The document and its number of pages. The lock is not held in between."""
+    document = None
+    try:
+        with _PDFIUM:
+            document = pypdfium2.PdfDocument(content)
+            # XFA's scripts need a build of pdfium that has JavaScript.
+            if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
+                document.init_forms()
+            count = len(document)
+        if count > MAX_PAGES:
+            raise UnreadableError(f"it has over {MAX_PAGES:,} pages, the limit; split it")
+        yield document, count
+    except pypdfium2.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise UnreadableError("it is encrypted; save a copy with no password") from None
+        raise UnreadableError("it is a damaged PDF; export it again") from None
+    finally:
+        if document is not None:
+            with _PDFIUM:
+                document.close()
+
+
+def _drawn(page: pypdfium2.PdfPage, pixels: int, only: Sequence[Box] = ()) -> Image.Image:
+    with closing(page.render(scale=pixels / max(*page.get_size(), 1))) as bitmap:
+        picture: Image.Image = bitmap.to_pil().convert("RGB")
+        if not only:
+            return picture
+        mask, to_pixels = Image.new("1", picture.size), bitmap.get_posconv(page).to_bitmap
+        for box in only:
+            xs, ys = zip(to_pixels(*box[:2]), to_pixels(*box[2:]), strict=True)
+            ImageDraw.Draw(mask).rectangle((min(xs), min(ys), max(xs), max(ys)), fill=1)
+    return Image.composite(picture, Image.new("RGB", picture.size, "white"), mask)
+
+
+def _gaps(page: Page) -> list[str]:
+    holds = {
+        _ILLUSTRATED: page.rest is Rest.ILLUSTRATION,
+        _HIDDEN: page.has_hidden_text,
+        _UNMAPPED: page.has_unmapped_text,
+    }
+    return [gap for gap in holds if holds[gap]]
+
+
+def _passages(place: str, lines: list[str]) -> Iterator[Passage]:
+    # pdfium marks the hyphen of a word that a line's end broke.
+    text = re.sub("(?<=[a-zß-ÿ])\x02[ \n]?(?=[a-zß-ÿ])", "", "\n".join(lines))
+    text = re.sub("\x02(?:[ \n](?=\\w))?", "-", text)
+    text = re.sub("[\x00-\x08\x0b-\x1f\ue000-\uf8ff]", "\ufffd", text)
+    text = re.sub(r"(?:\. ?){8,}", "... ", text).replace("...  ", "... ")
+    text = _PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
+    return (Passage(place, piece.text) for piece in cut(plain(text)))

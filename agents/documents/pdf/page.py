@@ -1,0 +1,105 @@
+"""One page: the text that it shows, and whether it has more that only OCR can read."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+import pypdfium2
+
+from gavel.agents.documents.layout.phrases import Phrase, Rules
+from gavel.agents.documents.pdf.annotations import annotations_of
+from gavel.agents.documents.pdf.characters import (
+    SLANTED,
+    Characters,
+    characters_of,
+    count_unmapped,
+    is_garbled,
+    unseen,
+)
+from gavel.agents.documents.pdf.drawing import Box, Drawing, drawing_of, within
+from gavel.agents.documents.pdf.phrasing import phrases_of
+
+MAX_PAGE_CHARS = 200_000
+
+_STAMP_CHARS = 120
+"""A scan often has a little real text on it, such as the scanner's stamp."""
+_FRAME_CHARS = 1000
+"""With less text than this, a page is taken to be there for its large picture."""
+_LARGE_SHARE = 0.15
+_OUTLINED_OBJECTS = 10
+_MAX_PICTURES = 1000
+
+
+class Rest(Enum):
+    """What a page shows besides the text that was had from it."""
+
+    NOTHING = auto()
+    SCAN = auto()
+    """All or most of it."""
+    ILLUSTRATION = auto()
+
+
+@dataclass
+class Page:
+    texts: list[tuple[list[Phrase], Rules]] = field(default_factory=list)
+    """One for each direction in which its text runs."""
+    remarks: list[str] = field(default_factory=list)
+    rest: Rest = Rest.NOTHING
+    pictures: list[Box] = field(default_factory=list)
+    """Where the rest lies, if not all over."""
+    is_text_layer: bool = False
+    has_hidden_text: bool = False
+    has_unmapped_text: bool = False
+
+
+def page_of(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Page:
+    drawing, notes = drawing_of(page), annotations_of(document, page)
+    found = Page(remarks=list(dict.fromkeys(notes.entries)))
+    with closing(page.get_textpage()) as layer:
+        if layer.count_chars() > MAX_PAGE_CHARS or is_garbled(
+            every := characters_of(layer, drawing), layer
+        ):
+            found.rest = Rest.SCAN
+            return found
+    characters = _shown(found, every, drawing, page)
+    found.has_unmapped_text = count_unmapped(characters) > 0
+    counts = np.bincount(characters.turns[~characters.is_space], minlength=SLANTED + 1)
+    for turns in sorted(range(SLANTED), key=lambda turns: -counts[turns]):
+        if counts[turns]:
+            own = characters[(characters.turns == turns) | characters.is_space]
+            found.texts.append(phrases_of(own, turns, drawing.lines, notes))
+    if counts[SLANTED]:
+        slanted = characters[(characters.turns == SLANTED) | characters.is_space]
+        found.remarks.insert(0, " ".join(slanted.text.split()))
+    return found
+
+
+def _shown(
+    found: Page, characters: Characters, drawing: Drawing, page: pypdfium2.PdfPage
+) -> Characters:
+    """Also notes in `found` what the page's pictures are to its text."""
+    x, y = characters.centres
+    pictures = drawing.pictures[:_MAX_PICTURES]
+    is_on_picture = np.zeros(len(characters), bool)
+    for box in pictures:
+        is_on_picture |= within(x, y, box)
+    is_letter, is_unseen = ~characters.is_space, unseen(characters, drawing, page)
+    is_shown = is_letter & characters.is_painted & ~is_unseen
+    is_layer = is_letter & ~characters.is_painted & ~is_unseen & is_on_picture
+    width, height = page.get_size()
+    area = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)
+    is_large = area > _LARGE_SHARE * width * height or (area > 0 and not is_shown.any())
+    is_scan = is_large and (is_shown & is_on_picture).sum() < _STAMP_CHARS
+    if is_scan and is_layer.any():
+        found.is_text_layer = True
+        is_shown |= is_layer
+    elif is_scan and is_shown.any():
+        found.rest = Rest.SCAN if is_shown.sum() < _FRAME_CHARS else Rest.ILLUSTRATION
+        found.pictures = pictures
+    elif is_scan or (
+        not is_shown.any() and drawing.segments + len(drawing.areas) > _OUTLINED_OBJECTS
+    ):
+        found.rest = Rest.SCAN
+    found.has_hidden_text = bool((is_letter & ~is_shown).any())
+    return characters[is_shown | ~is_letter]

@@ -1,0 +1,254 @@
+"""Characters into phrases, with what is raised, lowered, struck or linked marked as such."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gavel.agents.documents import marks
+from gavel.agents.documents.layout.phrases import (
+    LEADER,
+    RIGHT_TO_LEFT,
+    Phrase,
+    Rule,
+    Rules,
+    is_right_to_left,
+    share_line,
+)
+from gavel.agents.documents.pdf.annotations import Annotations
+from gavel.agents.documents.pdf.calls import Flags, Integers
+from gavel.agents.documents.pdf.characters import Characters
+from gavel.agents.documents.pdf.directions import ligature, reading_order, with_brackets_paired
+from gavel.agents.documents.pdf.drawing import Box, within
+from gavel.agents.documents.pdf.letters import LINE_STEP_EMS, Letters, letters_of, turned
+
+# These are in ems.
+_PHRASE_GAP = 0.8
+_BARE_GAP = 0.45
+"""Enough between two text objects with no space written between them."""
+_WORD_GAP = 0.2
+_TYPEWRITER_WIDTH = 0.6
+_STRIKE_HEIGHTS = (0.14, 0.55)
+
+_MAX_SHIFTED_CHARS = 24
+_MAX_LINES = 5000
+_MAX_STRAYS = 200
+
+
+class _Run(NamedTuple):
+    """Neighbouring characters that look alike."""
+
+    text: str
+    is_spaced: bool
+    starts_phrase: bool
+    left: float
+    right: float
+    base: float
+    em: float
+    small: int
+    is_struck: bool
+    link: int
+    font: int
+
+
+def phrases_of(
+    characters: Characters, turns: int, lines: Sequence[Box], notes: Annotations
+) -> tuple[list[Phrase], Rules]:
+    """For characters that all run one way."""
+    letters = letters_of(characters, turns)
+    own = letters.characters
+    boxes = turned(np.array(lines[:_MAX_LINES]).reshape(-1, 4), turns).tolist()
+    level = [Rule((y0 + y1) / 2, x0, x1) for x0, y0, x1, y1 in boxes if x1 - x0 > y1 - y0]
+    upright = [Rule((x0 + x1) / 2, y0, y1) for x0, y0, x1, y1 in boxes if x1 - x0 <= y1 - y0]
+    is_struck, level = _struck(letters, level)
+    x, y = own.centres
+    for box in notes.struck:
+        is_struck |= within(x, y, box)
+    addresses = ["", *dict.fromkeys(address for _, address in notes.links)]
+    link = np.zeros(len(own), np.int64)
+    for box, address in notes.links:
+        link[within(x, y, box)] = addresses.index(address)
+    runs = _runs(letters, _phrase_starts(letters, upright), is_struck, link)
+    is_page_reversed, is_layer = is_right_to_left(own.text), not own.is_painted.any()
+    phrases = [
+        _phrase(order, group, addresses, is_page_reversed=is_page_reversed, is_layer=is_layer)
+        for order, group in enumerate(_with_strays_placed(_grouped(runs)))
+    ]
+    if RIGHT_TO_LEFT.search(own.text):
+        phrases = [phrase._replace(text=with_brackets_paired(phrase.text)) for phrase in phrases]
+    return _with_boxes(phrases, notes.boxes, turns), Rules(level, upright)
+
+
+def _struck(letters: Letters, level: list[Rule]) -> tuple[Flags, list[Rule]]:
+    """Which letters have a line through them, and the lines that remain as rules."""
+    em = letters.characters.em
+    is_struck, rules = np.zeros(len(em), bool), []
+    low, high = _STRIKE_HEIGHTS
+    order = np.argsort(letters.base)
+    bases, centre = letters.base[order], (letters.left + letters.right) / 2
+    heights = np.array([rule.at for rule in level])
+    firsts = np.searchsorted(bases, heights + low * em.min()).tolist()
+    lasts = np.searchsorted(bases, heights + high * em.max()).tolist()
+    for rule, first, last in zip(level, firsts, lasts, strict=True):
+        if first < last:
+            near = order[first:last]
+            ems = (letters.base[near] - rule.at) / em[near]
+            is_along = (rule.start < centre[near]) & (centre[near] < rule.end)
+            hit = near[is_along & (low < ems) & (ems < high)]
+            # A chart's line may cross a label, but it runs far beyond it.
+            width = letters.right[hit].max() - letters.left[hit].min() if len(hit) else 0
+            if width > 0.45 * (rule.end - rule.start):
+                is_struck[hit] = True
+                continue
+        rules.append(rule)
+    return is_struck, rules
+
+
+def _phrase_starts(letters: Letters, upright: list[Rule]) -> Flags:
+    own, left, right, base, starts_line, is_spaced, is_written = letters
+    em = np.maximum(own.em[1:], own.em[:-1])
+    gap = (left[1:] - right[:-1]) / em
+    is_typewritten = abs((right - left) / own.em - _TYPEWRITER_WIDTH) < 0.01
+    is_bare = (np.diff(own.owner) != 0) & ~is_written[1:]
+    is_bare &= ~(is_typewritten[1:] & is_typewritten[:-1])
+    starts = starts_line[1:] | (gap > np.where(is_bare, _BARE_GAP, _PHRASE_GAP))
+    starts |= (right[1:] < left[:-1] - em) | (abs(np.diff(base)) > LINE_STEP_EMS * em)
+    # Chinese and Japanese may run downwards, each character upright.
+    is_stacked = (abs(np.diff(left)) < 0.2 * em) & (abs(np.diff(base) - em) < 0.1 * em)
+    starts &= ~(is_stacked & ~is_spaced[1:] & (own.code[1:] >= 0x3000))
+    gaps = np.flatnonzero(~starts & (gap > 0.1))
+    before, after, middle = right[gaps], left[gaps + 1], (base[1:] - em / 3)[gaps]
+    for rule in upright:
+        is_beside = (rule.start < middle) & (middle < rule.end)
+        starts[gaps[is_beside & (before - 1 < rule.at) & (rule.at < after + 1)]] = True
+    starts = np.append(True, starts)
+    for leader in LEADER.finditer(own.text):
+        starts[[n for n in leader.span() if n < len(starts) and is_spaced[n]]] = True
+    return starts
+
+
+def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> list[_Run]:
+    own, left, right, base, starts_line, is_spaced, _ = letters
+    text, is_new = own.text, starts.copy()
+    is_moved = (abs(np.diff(base)) > 0.04 * own.em[1:]) & ~starts_line[1:]
+    is_new[1:] |= is_moved | (abs(np.diff(own.em)) > 0.04 * own.em[1:])
+    is_new[1:] |= np.diff(is_struck) | (np.diff(link) != 0) | (np.diff(own.small) != 0)
+    if RIGHT_TO_LEFT.search(text):
+        # Each glyph by itself, to be put in order.
+        for start, end in pairwise([*np.flatnonzero(starts).tolist(), len(text)]):
+            if RIGHT_TO_LEFT.search(text, start, end):
+                is_new[start + 1 : end] = abs(np.diff(left[start:end])) > 0.01
+    firsts = np.flatnonzero(is_new)
+    codes = np.insert(own.code, np.flatnonzero(is_spaced & ~is_new), ord(" "))
+    spaced = codes.astype("<u4").tobytes().decode("utf-32-le")
+    offsets = firsts + np.cumsum(is_spaced & ~is_new)[firsts]
+    texts = [spaced[start:end] for start, end in pairwise([*offsets.tolist(), len(spaced)])]
+    columns = (
+        is_spaced[firsts],
+        starts[firsts],
+        np.minimum.reduceat(left, firsts),
+        np.maximum.reduceat(right, firsts),
+        *(each[firsts] for each in (base, own.em, own.small, is_struck, link)),
+        own.font[firsts],
+    )
+    return list(map(_Run, texts, *(column.tolist() for column in columns)))
+
+
+def _grouped(runs: list[_Run]) -> list[list[_Run]]:
+    starts = [n for n, run in enumerate(runs) if run.starts_phrase]
+    return [runs[start:end] for start, end in pairwise([*starts, len(runs)])]
+
+
+def _with_strays_placed(groups: list[list[_Run]]) -> list[list[_Run]]:
+    """A footnote mark may be drawn long after the word that it follows."""
+    usual = np.median([group[0].em for group in groups])
+    strays = [g for g in groups if len(g) == 1 and len(g[0].text) <= 3 and g[0].em < 0.85 * usual]
+    for stray in strays[:_MAX_STRAYS]:
+        mark = stray[0]
+        for group in filter(None, groups):
+            word = group[-1]
+            is_next = abs(mark.left - word.right) < _WORD_GAP * word.em
+            if (
+                is_next
+                and mark.em < word.em
+                and abs(mark.base - word.base) < LINE_STEP_EMS * word.em
+            ):
+                group.append(stray.pop()._replace(is_spaced=False))
+                break
+    return [group for group in groups if group]
+
+
+def _phrase(
+    order: int, runs: list[_Run], addresses: list[str], *, is_page_reversed: bool, is_layer: bool
+) -> Phrase:
+    main = runs[0]
+    if len(runs) == 1 and not (main.is_struck or main.link or main.small):
+        return Phrase(order, main.left, main.right, main.base, main.em, main.text, main.font)
+    if len(runs) > 1 and _is_drop_cap(runs[0], runs[1]):
+        runs[0] = runs[0]._replace(base=runs[1].base, em=runs[1].em)
+    main = max(runs, key=lambda run: (round(run.em), len(run.text)))
+    left, right = min(run.left for run in runs), max(run.right for run in runs)
+    if any(RIGHT_TO_LEFT.search(run.text) for run in runs):
+        runs = _as_read(runs, is_page_reversed)
+    # OCR sets each word of a scan's text layer at its own height.
+    shifts = [0 if is_layer else _shift(run, main) for run in runs]
+    text = "".join(_marked(list(zip(runs, shifts, strict=True)), addresses)).strip()
+    return Phrase(order, left, right, main.base, main.em, text, main.font)
+
+
+def _is_drop_cap(first: _Run, second: _Run) -> bool:
+    return len(first.text) <= 2 and first.text[-1].isalpha() and first.em > 1.9 * second.em
+
+
+def _as_read(runs: list[_Run], is_page_reversed: bool) -> list[_Run]:
+    seen = []
+    for run in runs:
+        if run.is_spaced and seen:
+            is_struck = run.is_struck and seen[-1].is_struck
+            link = run.link if run.link == seen[-1].link else 0
+            seen.append(run._replace(text=" ", is_struck=is_struck, link=link))
+        seen.append(run)
+    glyphs = [run.text if len(run.text) == 1 else _glyph(run.text) for run in seen]
+    order = reading_order(glyphs, is_page_reversed=is_page_reversed)
+    return [_Run(glyphs[n], False, *seen[n][2:]) for n in order]
+
+
+def _glyph(text: str) -> str:
+    accents = "".join(each for each in text if unicodedata.combining(each))
+    letters = "".join(each for each in text if each not in accents)
+    return (ligature(letters) if RIGHT_TO_LEFT.match(letters) else letters) + accents
+
+
+def _shift(run: _Run, main: _Run) -> int:
+    """1 if raised, -1 if lowered."""
+    rise = (main.base - run.base) / main.em
+    if run.small or len(run.text) > _MAX_SHIFTED_CHARS:
+        return run.small
+    if run.em < 0.9 * main.em:
+        return (rise > 0.15) - (rise < -0.06)
+    return (rise > 0.18) - (rise < -0.18)
+
+
+def _marked(runs: list[tuple[_Run, int]], addresses: list[str]) -> Iterator[str]:
+    for link, linked in groupby(runs, lambda each: each[0].link):
+        words = ""
+        for is_struck, alike in groupby(linked, lambda each: each[0].is_struck):
+            part = ""
+            for shift, level in groupby(alike, lambda each: each[1]):
+                text = "".join(" " * run.is_spaced + run.text for run, _ in level)
+                part += (text, marks.raised(text), marks.lowered(text))[shift] if shift else text
+            words += marks.struck(part) if is_struck else part
+        yield marks.linked(words, addresses[link]) if link else words
+
+
+def _with_boxes(phrases: list[Phrase], boxes: list[tuple[Box, str]], turns: int) -> list[Phrase]:
+    """Each check box joins the line of the words beside it."""
+    for box, sign in boxes:
+        left, top, right, bottom = turned(np.array([box]), turns)[0].tolist()
+        own = Phrase(0, left, right, bottom - (bottom - top) / 4, 2 * (bottom - top), sign)
+        if beside := [n for n, phrase in enumerate(phrases) if share_line(phrase, own)]:
+            n = min(beside, key=lambda n: max(phrases[n].left - right, left - phrases[n].right))
+            phrases.insert(n, phrases[n]._replace(left=left, right=right, text=sign))
+    return [phrase._replace(order=n) for n, phrase in enumerate(phrases)] if boxes else phrases
