@@ -1,61 +1,121 @@
-"""Word and PowerPoint files from XML, for what python-docx and python-pptx cannot write."""
+"""A specialist with a tool of each effect, and a model that calls them in a given order."""
 
-import io
-import zipfile
+import asyncio
+import re
 
-from PIL import Image
+from gavel import Specialist, ToolContext, tool
+from gavel.protocols import limits
+from gavel.protocols.commands import Answer
+from support.endpoint import calls
+from support.market import market
+from support.solo import BUILT_IN
 
-OPEN = "http://schemas.openxmlformats.org"
-NAMESPACES = " ".join(
-    f'xmlns:{prefix}="{address}"'
-    for prefix, address in {
-        "a": f"{OPEN}/drawingml/2006/main",
-        "a14": "http://schemas.microsoft.com/office/drawing/2010/main",
-        "c": f"{OPEN}/drawingml/2006/chart",
-        "dgm": f"{OPEN}/drawingml/2006/diagram",
-        "m": f"{OPEN}/officeDocument/2006/math",
-        "mc": f"{OPEN}/markup-compatibility/2006",
-        "o": "urn:schemas-microsoft-com:office:office",
-        "p": f"{OPEN}/presentationml/2006/main",
-        "pic": f"{OPEN}/drawingml/2006/picture",
-        "r": f"{OPEN}/officeDocument/2006/relationships",
-        "v": "urn:schemas-microsoft-com:vml",
-        "w": f"{OPEN}/wordprocessingml/2006/main",
-        "w14": "http://schemas.microsoft.com/office/word/2010/wordml",
-        "wp": f"{OPEN}/drawingml/2006/wordprocessingDrawing",
-    }.items()
-)
+TASK = {"id": "a", "skill": "file", "do": "File it."}
+OTHERS_OFF = {name: {"replicas": 0} for name in BUILT_IN}
 
 
-def xml(root, content):
-    return f"<{root} {NAMESPACES}>{content}</{root}>"
+def shorten_leases(monkeypatch):
+    monkeypatch.setattr(limits, "HEARTBEAT_SECONDS", 0.25)
+    monkeypatch.setattr(limits, "LEASE_SECONDS", 1.0)
+    monkeypatch.setattr("gavel.cluster.nats.lease._EXPIRY_SECONDS", 1.0)
 
 
-def relations(**targets):
-    """Each keyword is both a relation's id and its kind."""
-    entries = "".join(
-        f'<Relationship Id="{kind}" Type="{OPEN}/officeDocument/2006/relationships/{kind}" '
-        f'Target="{target}" TargetMode="{"External" if ":" in target else "Internal"}"/>'
-        for kind, target in targets.items()
-    )
-    return f'<Relationships xmlns="{OPEN}/package/2006/relationships">{entries}</Relationships>'
+class Office:
+    """`done` lists the model's turns and the tools' runs. `hold(name)` stalls the next of one."""
+
+    def __init__(self, endpoint, *script):
+        self.endpoint = endpoint
+        self.script = script
+        self.done = []
+        self.keys = []
+        self._held = {}
+        endpoint.handler = self.reply
+
+    def hold(self, name):
+        self._held[name] = "waiting"
+
+    def release(self, name):
+        del self._held[name]
+
+    async def reached(self, name):
+        async with asyncio.timeout(60):
+            while self._held[name] != "reached":
+                await asyncio.sleep(0.01)
+
+    async def _do(self, name):
+        self.done.append(name)
+        if self._held.get(name) == "waiting":
+            self._held[name] = "reached"
+            while name in self._held:
+                await asyncio.sleep(0.01)
+        return f"{name} ok"
+
+    async def reply(self, request):
+        turn = len(request.tool_results)
+        await self._do(f"turn {turn}")
+        if turn == len(self.script):
+            return " / ".join(request.tool_results) or "Nothing to do."
+        name, _, to = self.script[turn].partition(" ")
+        return calls((name, {"to": to} if to else {}))
+
+    def clerk(self):
+        @tool(effect="read")
+        async def look() -> str:
+            """Look."""
+            return await self._do("look")
+
+        @tool(effect="idempotent")
+        async def store(context: ToolContext) -> str:
+            """Store."""
+            self.keys.append(context.idempotency_key)
+            (context.folder / "stored.txt").write_text("kept")
+            return await self._do("store")
+
+        @tool(effect="read")
+        async def check(context: ToolContext) -> str:
+            """Read what was stored."""
+            return (context.folder / "stored.txt").read_text()
+
+        @tool(effect="once")
+        async def send(to: str) -> str:
+            """Send."""
+            return await self._do(f"send {to}")
+
+        tools = [look, store, check, send]
+        return Specialist(name="clerk", skills=["file"], instructions="File.", tools=tools)
+
+    def market(self, link, home, model=(), **section):
+        """`section` is the clerk's in gavel.toml."""
+        return market(
+            link,
+            home,
+            self.endpoint,
+            self.clerk(),
+            models={"fake": {"tool_mode": "native", **dict(model)}},
+            specialists=OTHERS_OFF | {"clerk": section},
+            memory={"embeddings": "none"},
+        )
 
 
-def packed(members):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, member in {"[Content_Types].xml": "<Types/>", **members}.items():
-            archive.writestr(name, member)
-    return content.getvalue()
+async def submit(gavel, **fields):
+    return await gavel.submit("Paperwork", **{"strategy": "solo", "tasks": [TASK], **fields})
 
 
-def unpacked(content):
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+def named(gavel, role):
+    return [name for name in gavel.nodes if re.fullmatch(rf"{role}-\d+", name)]
 
 
-def blank_picture(width, height):
-    content = io.BytesIO()
-    Image.new("L", (width, height), "white").save(content, "PNG")
-    content.seek(0)
-    return content
+async def replace(gavel, role):
+    """Stop every node of a role abruptly, and start a new one."""
+    for name in named(gavel, role):
+        await gavel.stop(name)
+    return await gavel.start(None if role == "coordinator" else role)
+
+
+async def answer(gavel, id, *, approved):
+    """Answer the paused goal's one question. Returns its text."""
+    paused = await gavel.result(id)
+    assert paused.status == "paused"
+    (question,) = paused.questions
+    await gavel.goals.command(id, Answer(question=question.id, approved=approved))
+    return question.text

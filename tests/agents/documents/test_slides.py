@@ -10,7 +10,7 @@ from pptx.util import Cm
 from gavel.agents.documents.slides import read_slides
 from gavel.agents.documents.slides.order import Box, reading_order
 from support.documents import saved
-from support.office import blank_picture, packed, relations, unpacked, xml
+from support.ooxml import blank_picture, packed, relations, unpacked, xml
 
 COMPARISON, BLANK = 4, 6
 

@@ -9,7 +9,7 @@ from gavel.agents.documents.office import graphics, parts
 from gavel.agents.documents.text import UnreadableError
 from gavel.agents.documents.word import read_word
 from support.documents import saved
-from support.office import OPEN, blank_picture, packed, relations, unpacked, xml
+from support.ooxml import OPEN, blank_picture, packed, relations, unpacked, xml
 
 LINK = "https://example.org/form"
 
