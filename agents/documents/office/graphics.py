@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from gavel.agents.documents import pictures
-from gavel.agents.documents.cutting import Line, Passage, cut, plain
+from gavel.agents.documents.cutting import Line, Passage, cut
 from gavel.agents.documents.office import shape_text
 from gavel.agents.documents.office.charts import chart_lines
 from gavel.agents.documents.office.parts import (
@@ -50,11 +50,15 @@ class Pictures:
         description = " ".join(self._package.repeated(description).split())
         return f"[{name}: {description}]" if description else f"[{name}]"
 
-    def keep_if_large(self, picture: Part | None, width_emu: int, crop: Element) -> None:
+    def keep_if_large(
+        self, picture: Part | None, width_emu: int, crop: Element, description: str
+    ) -> None:
         """A logo often has many pixels, so it is told from a scan by its size on the page."""
         name = picture.name if picture else ""
         if name not in self._numbers or name in self._seen or width_emu < _LEAST_OCR_WIDTH_EMU:
             return
+        if sum(any(map(str.isdigit, row)) for row in description.split(";")) > 1:
+            return  # a chart that lists its rows, where OCR would mix values with the axis's marks
         self._seen.add(name)
         if len(self._seen) <= MAX_OCR_PICTURES:
             self._waiting.append((name, crop))
@@ -81,7 +85,7 @@ class Pictures:
                     "too large; paste it as PNG"
                 )
                 continue
-            for piece in cut(plain("\n".join(lines))):
+            for piece in cut([Line(line) for line in lines if any(map(str.isalnum, line))]):
                 yield Passage(f"{where}picture {number}{ocr.MARK}", piece.text)
 
     def report(self) -> None:

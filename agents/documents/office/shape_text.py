@@ -37,10 +37,10 @@ def paragraphs(part: Part, body: Element, inherited: Sequence[Element] = ()) -> 
         level = min(max(integer(attribute(own, "lvl")), 0), _LEVELS - 1)
         by_level = [find(style, f"a:lvl{level + 1}pPr") for style in styles]
         defaults = [find(each, "a:defRPr") for each in by_level]
-        text = marked(_spans(part, paragraph, defaults)).strip()
+        text = marked(_spans(part, paragraph, defaults)).rstrip().lstrip("\n")
         if text:
             label = _label([each for each in (own, *by_level) if each is not None], level, counts)
-            yield f"{'  ' * level}{label} {text}" if label else text
+            yield f"{'  ' * level}{label} {text.lstrip()}" if label else text
 
 
 def table(part: Part, element: Element) -> list[Line]:

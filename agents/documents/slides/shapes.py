@@ -113,7 +113,7 @@ class Shapes:
 
     def _picture(self, fill: Element, width_emu: int, description: str) -> str:
         picture = self._part.related(attribute(find(fill, "a:blip"), "r:embed"))
-        self._pictures.keep_if_large(picture, width_emu, find(fill, "a:srcRect"))
+        self._pictures.keep_if_large(picture, width_emu, find(fill, "a:srcRect"), description)
         return self._pictures.label(picture, description)
 
     def _models(self, shape: Element) -> Sequence[Element]:

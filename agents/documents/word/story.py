@@ -260,7 +260,7 @@ class Story:
         picture = self._part.related(key)
         if self._is_body:
             crop = find(element, "pic:blipFill/a:srcRect")
-            self._shared.pictures.keep_if_large(picture, width, crop)
+            self._shared.pictures.keep_if_large(picture, width, crop, description)
         address = self._part.address(attribute(find(drawing, "*/wp:docPr/a:hlinkClick"), "r:id"))
         return marked([Span(self._shared.pictures.label(picture, description), address=address)])
 

@@ -378,6 +378,7 @@ def illustrated():
     fill = scan._inline.graphic.graphicData.pic.blipFill
     fill.append(fill.makeelement(parts.qualified("a:srcRect"), r="25000"))
     made.add_picture(blank_picture(700, 600), Cm(15))
+    made.add_picture(blank_picture(600, 600), Cm(15))._inline.docPr.set("descr", "A 1; B 2")
     return saved(made)
 
 
@@ -387,7 +388,7 @@ def test_large_pictures_are_read_by_ocr_as_cropped_and_up_to_a_limit(illustrated
     monkeypatch.setattr(ocr.Scans, "lines", lambda self, n, image, is_whole: [str(image.size)])
     assert read(illustrated) == (
         {
-            "paragraphs 1-3": "[picture 1: Logo]\n[picture 2]\n[picture 3]",
+            "paragraphs 1-4": "[picture 1: Logo]\n[picture 2]\n[picture 3]\n[picture 4: A 1; B 2]",
             "picture 2 (OCR)": "(600, 600)",
         },
         ["only 1 of its large pictures were read by OCR, the limit"],
