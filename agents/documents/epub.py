@@ -17,6 +17,7 @@ from gavel.agents.documents.text import UnreadableError, decode
 
 MAX_CHAPTERS = 10_000
 _MAX_IMPORTS = 10
+_COVERS = 2
 _TITLE_CHARS = 100
 _PAGE_TYPES = ("html", "xml", "x-oeb1-document")
 
@@ -31,11 +32,13 @@ def read_epub(content: bytes, warn: Warn) -> Iterator[Passage]:
         if each.text
     ]
     titles, missing, has_text = book.titles(), [], False
+    wordless = 0
     for number, (path, kind) in enumerate(book.chapters().items(), 1):
         if path not in book.names or not kind.endswith(_PAGE_TYPES):
             missing.append(path)
             continue
         lines = pages.lines(book.text(path), partial(book.sheet_at, path))
+        wordless += not lines
         if lines and not has_text:
             has_text = True
             yield from (Passage("title page", piece.text) for piece in cut(about))
@@ -47,6 +50,8 @@ def read_epub(content: bytes, warn: Warn) -> Iterator[Passage]:
             section = f', from section "{piece.heading}"' * (piece.heading not in ("", title))
             place = f"{chapter}{section}, {span('paragraph', piece.first, piece.last)}"
             yield Passage(place, piece.text)
+    if wordless > _COVERS:
+        warn(f"{wordless} of its parts have no text, and their pictures are not read")
     if missing:
         more = f" and {len(missing) - 5} more" * (len(missing) > 5)
         warn(f"missing or drawn chapters are not read: {', '.join(missing[:5])}{more}")

@@ -39,7 +39,7 @@ _ENCRYPTED = "it is encrypted ({}); open it in your mail program and save it as 
 _AS_TEXT: Any = HeaderRegistry(use_default_map=False)
 
 
-class _Policy(EmailPolicy):  # type: ignore[type-arg]
+class _Policy(EmailPolicy):
     def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
         """The time to parse a header grows with the square of its length."""
         name, value = super().header_source_parse(sourcelines)
@@ -58,6 +58,7 @@ class _Reader:
         self._parts, self._attachments = count(1), count(1)
         self._policy = _Policy(message_factory=self._new_part)
         self._warn: Warn = lambda warning: None
+        self._events: set[tuple[Line, ...]] = set()
         self._pages = Pages(lambda warning: self._warn(warning))
 
     def _new_part(self, policy: Any) -> EmailMessage:
@@ -77,6 +78,7 @@ class _Reader:
 
     def _message(self, message: Any, warn: Warn, depth: int) -> Iterator[Passage]:
         self._warn = warn
+        self._events.clear()
         attached: list[Any] = []
         body = self._body(message, attached, warn, depth)
         names = [_name(part) for part in attached]
@@ -99,18 +101,26 @@ class _Reader:
             return []
         if kind == "multipart":
             if not part.is_multipart():
-                raise UnreadableError("it is damaged (its parts cannot be found); save it again")
+                warn("it is damaged, and some of its parts cannot be found; save it again")
+                return []
             inner = _shown_parts(part)
-            if subkind == "related" and inner and inner[0].get_content_type() == "text/html":
-                attached += [each for each in inner[1:] if _is_worth_reading(each)]
-                return self._page(inner[0], inner[1:], warn)
+            if subkind == "related" and inner:
+                inner, resources = inner[:1], inner[1:]
+                attached += filter(_is_worth_reading, resources)
+                if inner[0].get_content_type() == "text/html":
+                    return self._page(inner[0], resources, warn)
             return [line for each in inner for line in self._body(each, attached, warn, depth + 1)]
         if subkind.endswith(("delivery-status", "disposition-notification")):
             return [Line(f"{k}: {v}") for block in part.get_payload() for k, v in block.items()]
         if subkind in ("calendar", "ics"):
-            return _events(_text(part, warn))
+            # An invitation is usually sent twice: to be shown, and as a file.
+            events = tuple(_events(_text(part, warn)))
+            is_new = events not in self._events
+            self._events.add(events)
+            return list(events) if is_new else []
         if subkind not in ("plain", "html") or part.is_attachment() or part.get_filename():
-            attached += [part] if _is_worth_reading(part) else []
+            if part.is_attachment() or "Content-ID" not in part or _is_worth_reading(part):
+                attached.append(part)
             return []
         return self._page(part, [], warn) if subkind == "html" else _plain(part, warn)
 
@@ -186,17 +196,17 @@ def _shown_parts(part: Any) -> list[Any]:
 
 
 def _is_worth_reading(part: Any) -> bool:
-    """A saved page's resources are not, nor is a logo. A pasted screenshot is."""
+    """Of what a body embeds, a pasted screenshot is. A logo or a saved page's resource is not."""
     if "Content-Location" in part and not part.is_attachment():
         return False
-    if part.get_content_maintype() != "image" or part.is_attachment():
+    if part.get_content_maintype() != "image":
         return True
     from gavel.agents.documents.pictures import opened
 
     try:
         width, height = opened(_content(part)).size
     except UnreadableError:
-        return "Content-ID" not in part
+        return False
     return width * height > _LOGO_PIXELS
 
 

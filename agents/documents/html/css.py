@@ -123,7 +123,14 @@ class Cascade:
             self._warn(_TOO_MANY)
             return []
         self._chars_left -= len(sheet)
-        return list(_rules(tinycss2.parse_stylesheet(sheet, skip_comments=True), [], False))
+        rules = []
+        try:
+            for rule in _rules(tinycss2.parse_stylesheet(sheet, skip_comments=True), [], False):
+                self.spend(10)
+                rules.append(rule)
+        except RecursionError:
+            self._warn(_TOO_MANY)
+        return rules
 
     def _compile(self, text: str) -> list[Any]:
         self.spend(100)
@@ -222,7 +229,9 @@ def _selectors(prelude: list[Any], outer: list[str]) -> list[str]:
             groups[-1].append(token)
     texts = [tinycss2.serialize(group).strip() for group in groups]
     if outer:
-        parent = (outer[0] if len(outer) == 1 else f":is({','.join(outer)})")[:_MAX_SELECTOR_CHARS]
+        parent = (outer[0] if len(outer) == 1 else f":is({','.join(outer[:_MAX_SELECTOR_CHARS])})")[
+            :_MAX_SELECTOR_CHARS
+        ]
         texts = [(text if "&" in text else f"& {text}").replace("&", parent) for text in texts]
     return [
         text

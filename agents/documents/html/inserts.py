@@ -37,6 +37,9 @@ def stand_in(element: Any) -> str | None:
             if element.get("multiple") is None:
                 chosen = chosen[-1:] or options[:1]
             return f"[{', '.join(each.get('label') or _words(each) for each in chosen)}]"
+        case "img" if element.get("alt") is None:
+            # Amid a sentence it may be a formula or a figure, so the gap must show.
+            return "[picture]" if (element.tail or "").strip() else ""
         case "img":
             return _picture(element.get("alt", ""))
         case "svg":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import tinycss2
@@ -49,6 +50,8 @@ def look_of(element: Any, style: Style, outer: Look) -> Look:
         marks += (struck,)
     if not is_block(tag, style) and (shift := _shift(tag, style, font < outer.font_pixels)):
         marks += (shift,)
+    elif raised not in marks and _is_note_mark(element):
+        marks += (raised,)
     seen = style.get("visibility") if tag not in ("html", "body") else None
     spaces = style.get("white-space", "pre" if tag == "pre" or outer.keeps_spaces else "")
     return Look(
@@ -74,6 +77,19 @@ def _shift(tag: str, style: Style, is_smaller: bool) -> Mark | None:
     if style.get("position") == "relative":
         rise += (pixels(style.get("bottom", "")) or 0) - (pixels(style.get("top", "")) or 0)
     return raised if rise > 0 else lowered if rise < -1 else None
+
+
+def _is_note_mark(element: Any) -> bool:
+    """A link to a footnote that no style raises would still be glued to the word before it."""
+    if "#" not in element.get("href", "") or len(element) or not (element.text or "").isdigit():
+        return False
+    while element.getprevious() is None and not (parent := element.getparent()).text:
+        if parent.tag != "span":
+            return False
+        element = parent
+    before = element.getprevious()
+    text = element.getparent().text if before is None else before.tail
+    return bool(text and text[-1].isalnum())
 
 
 def is_block(tag: str, style: Style) -> bool:
@@ -121,7 +137,7 @@ def is_hidden(element: Any, style: Style) -> bool:
 def _names_an_icon(element: Any) -> bool:
     """Words for screen readers are all that can be read of a tick drawn in a table's cell."""
     parent = element.getparent()
-    return len(parent) <= 3 and bool(
+    return next(islice(parent, 3, None), None) is None and bool(
         parent.xpath("normalize-space()") == element.xpath("normalize-space()")
     )
 

@@ -1,6 +1,7 @@
 """Formulas on one line, from MathML and from what KaTeX, MathJax and MediaWiki make of it."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from gavel.agents.documents.marks import lowered, raised, struck
@@ -9,6 +10,7 @@ _CLASSES = {"katex", "mwe-math-element", "MathJax", "MathJax_CHTML", "MathJax_SV
 _CLASSES |= {"MathJax_Preview", "MathJax_Display"}
 _UNSHOWN = ("annotation", "annotation-xml", "mphantom", "none")
 _ATOM = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d]+|\([^()]*\)|.?")
+_APART = re.compile(r"[_^]\w\0\w|\d\0\(\d")
 # Function application, times, a separator and plus, none of which is drawn.
 _INVISIBLE = str.maketrans("\u2061\u2062\u2063\u2064", "  , ")
 
@@ -95,8 +97,11 @@ def _linear(element: Any) -> str:
 
 
 def _joined(parts: list[str]) -> str:
-    """What follows a script, such as the b of `x^a b`, must not read as part of it."""
-    return "".join(f"{part} " if re.search(r"[_^]\w$", part[-2:]) else part for part in parts)
+    """The b of `x^a b` is no part of the script, and two and a half is not two halves."""
+    pairs = pairwise([*filter(None, parts), ""])
+    return "".join(
+        part + " " * bool(_APART.search(f"{part[-2:]}\0{after[:2]}")) for part, after in pairs
+    )
 
 
 def _whole(text: str) -> str:

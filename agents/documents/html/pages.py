@@ -26,7 +26,7 @@ from gavel.agents.documents.marks import Warn, box, linked, struck
 from gavel.agents.documents.text import UnreadableError
 
 MAX_DEPTH = 256
-MAX_TAGS = 2_000_000
+MAX_TAGS = 1_000_000
 _MAX_GENERATED_CHARS = 200
 
 _UNSHOWN = {"script", "style", "template", "rp", "datalist", "meta", "link", "xml", "noembed"}
@@ -42,9 +42,11 @@ _OPENERS = (
 )
 # XHTML may close these at once, where HTML would take the rest of the page for their content.
 _SELF_CLOSED = re.compile(r"(?i)<(title|script|style|textarea|iframe)((?:\s[^<>]*)?)/>")
-_IMPORT = re.compile(r"""@import\s*(?:url\(\s*)?["']?([^"'()\s;]+)["']?\s*\)?([^;@]*);""")
+# HTML takes XHTML's literal sections for comments.
+_CDATA = re.compile(r"(?s)<!\[CDATA\[((?:(?!<!\[CDATA\[|</script|</style).)*?)]]>")
+_IMPORT = re.compile(r"""@import\s*+(?:url\(\s*+)?+["']?([^"'()\s;@]++)["']?\s*+\)?([^;@]*+);""")
 _GAP = "\0"
-_NO_GAP = re.compile(r"(?<=[(\[“$£\s])\0+|(?<!\0)\0++(?=[\s.,;:!?)\]”%'’])")
+_NO_GAP = re.compile(r"^\0+|(?<=[(\[“$£\s])\0+|(?<!\0)\0++(?=[\s.,;:!?)\]”%'’])")
 _DEEP = "its HTML is too deeply nested or too damaged to read in full"
 
 
@@ -62,6 +64,7 @@ def parse(text: str) -> Any:
     if text.count("<") > 2 * MAX_TAGS:
         raise UnreadableError(f"it has over {MAX_TAGS:,} elements, the limit; split it")
     text = _SELF_CLOSED.sub(r"<\1\2></\1>", re.sub(r"(?i)</(body|html)\s*>", "", text))
+    text = _CDATA.sub(lambda found: found[1].replace("&", "&amp;").replace("<", "&lt;"), text)
     parser = etree.HTMLParser(
         encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
     )
@@ -86,18 +89,20 @@ class Pages:
     def lines(self, text: str, sheet_at: Callable[[str], str | None]) -> list[Line]:
         """`sheet_at` gives a linked style sheet by its address, if the file holds it."""
         root = parse(text)
-        self._base = None if self._is_book else root.xpath("string(//base/@href)")
+        self._base = None if self._is_book else root.xpath("substring(//base/@href, 1, 2000)")
         self._openable = set(re.findall(r"[\w-]+", " ".join(root.xpath(_OPENERS))))
         self._lists = [None]
         node = self._cascade.begin(root, self._sheets(root, sheet_at))
-        return _lines(self._element(node, Look(), {}, 0))
+        lines = _lines(self._element(node, Look(), {}, 0))
+        is_title_repeated = len(lines) > 1 and lines[0].is_heading and lines[0] == lines[1]
+        return lines[is_title_repeated:]
 
     def _sheets(self, root: Any, sheet_at: Callable[[str], str | None]) -> Iterator[str]:
         for element in root.xpath("(//style | //link)[not(ancestor::template)]"):
             if not is_for_screen(element.get("media", "")):
                 continue
             if element.tag == "style":
-                own = re.sub(r"<!\[CDATA\[|]]>", "", element.text or "")
+                own = element.text or ""
                 yield from filter(None, map(sheet_at, imports(own)))
                 yield own
             elif element.get("rel", "").lower().strip() == "stylesheet":
@@ -115,6 +120,8 @@ class Pages:
             raise UnreadableError(_DEEP)
         if element.tag in _UNSHOWN and not is_formula(element):
             return []
+        if element.tag == "title" and self._is_book:
+            return []  # no reader shows it, and it is often the name of the file
         style = self._cascade.style(node)
         # A check box is often hidden behind a drawn one, which shows the same state.
         is_shut = is_hidden(element, style) and not is_box(element)
@@ -177,11 +184,13 @@ class Pages:
         return "[formula]" if text is None else text
 
     def _runs(self, text: str, look: Look) -> list[_Run]:
+        if not text:
+            return []
         if look.is_visible and look.font_pixels > 1:
-            return [_Run(text, look.marks, look.keeps_spaces)] if text else []
+            return [_Run(text, look.marks, look.keeps_spaces)]
         if text.strip():
             self._note_hidden()
-        return [_Run(_GAP)] if text else []
+        return [_Run(_GAP)]
 
     def _note_hidden(self) -> None:
         self._warn("its hidden text was left out")

@@ -88,7 +88,12 @@ def test_the_cascade_decides_what_is_struck(sheet, is_struck):
             "4. a\ni. b\nix. c\n5. d",
         ),
         ("<ol reversed><li>a<ul><li>b</ul><li>c</ol>", "2. a\nb\n1. c"),
-        ('<img alt="Sales fell"><img alt=""><img src=x>in May', "[picture: Sales fell] in May"),
+        (
+            '<img alt="Sales fell"><img alt=""><img src=x>in May',
+            "[picture: Sales fell] [picture] in May",
+        ),
+        ('450<span><a href="#n">1</a></span>, part <a href="#p">2</a>', "450¹, part 2"),
+        ("<p><![CDATA[1 < 2]]></p>", "1 < 2"),
         ("<title/><script src=a />Shown", "Shown"),
         ("<input type=checkbox checked>Tea<input type=radio>Rum", "☒ Tea ☐ Rum"),
         ("Age<input value=7><input type=hidden value=k><input type=password value=k>", "Age [7]"),

@@ -89,11 +89,16 @@ def test_a_signature_is_passed_over_and_an_invitation_is_read():
         (b"Content-Type: application/pkcs7-mime\n\nAAAA", "encrypted (S/MIME)"),
         (b"Content-Type: multipart/encrypted; boundary=b\n\n--b\n\nA\n--b--", "encrypted (PGP)"),
         (b"\n-----BEGIN PGP MESSAGE-----\nAAAA", "encrypted (PGP)"),
-        (b"Content-Type: multipart/mixed; boundary=b\n\nAAAA", "damaged"),
     ],
 )
 def test_a_mail_that_cannot_be_opened_is_refused(rest, reason):
     assert reason in reading(b"Subject: Order\n" + rest).problem
+
+
+@pytest.mark.parametrize(("body", "words"), [(b"A", "damaged"), (b"--b\n\nA", "cut short")])
+def test_damage_is_named(body, words):
+    found = reading(b"Subject: Order\nContent-Type: multipart/mixed; boundary=b\n\n" + body)
+    assert words in found.warnings[0]
 
 
 def test_depth_and_count_are_bounded(monkeypatch):
