@@ -84,7 +84,7 @@ def _is_note_mark(element: Any) -> bool:
     if "#" not in element.get("href", "") or len(element) or not (element.text or "").isdigit():
         return False
     while element.getprevious() is None and not (parent := element.getparent()).text:
-        if parent.tag != "span":
+        if parent.tag != "span" and "inline" not in parent.get("style", ""):
             return False
         element = parent
     before = element.getprevious()
