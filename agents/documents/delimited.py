@@ -4,31 +4,55 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
 from gavel.agents.documents.cutting import Passage, by_lines, plain
-from gavel.agents.documents.headers import Row
+from gavel.agents.documents.headers import Row, stands_out
 from gavel.agents.documents.tables import table_passages
 
 _DELIMITERS = "\t;,|"
 _LEAST_FIT = 0.5
 _SAMPLE_ROWS = 200
+_MAX_TITLE_LINES = 20
+_AS_IN_A_TABLE = re.compile(r'[\t|]|[;,](?! )|^".*"$')
 
 
 def read_csv(text: str) -> Iterator[Passage]:
     """Values stay as they are written: nothing guesses what 1.234 or 01/02/2024 means."""
     hint = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
     body = text[hint.end() :] if hint else text
-    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda each: _fit(body, each))
-    if _fit(body, delimiter) <= _LEAST_FIT:
+    prose = _leading_prose(body)
+    table = body.split("\n", len(prose))[-1]
+    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda each: _fit(table, each))
+    if _fit(table, delimiter) <= _LEAST_FIT:
         return by_lines(plain(text))  # one column, whatever commas its values hold
     try:
-        rows = [Row(n, cells) for n, cells in enumerate(_records(body, delimiter), 1)]
+        rows = [Row(n, cells) for n, cells in enumerate(_records(table, delimiter), len(prose) + 1)]
+        above = [Row(n, [line], is_banner=True) for n, line in enumerate(prose, 1)]
+        # A header with a space after each comma is a header still.
+        if (
+            prose
+            and 0 < prose[-1].count(delimiter) == len(rows[0].cells) - 1
+            and not _is_named(rows)
+        ):
+            above = [Row(n, c) for n, c in enumerate(_records("\n".join(prose), delimiter), 1)]
     except csv.Error:
         # After a quote that never closes no cell can be trusted to its column.
         return by_lines(plain(text))
-    return table_passages(rows)
+    return table_passages(above + rows)
+
+
+def _is_named(rows: Sequence[Row]) -> bool:
+    return any(rows[0].cells) and stands_out(rows, 0)
+
+
+def _leading_prose(text: str) -> list[str]:
+    """Lines above the table that were typed as titles: their commas and quotes split nothing."""
+    *lines, _ = text.split("\n", _SAMPLE_ROWS)
+    prose = list(takewhile(lambda line: not _AS_IN_A_TABLE.search(line), lines))
+    is_above_table = len(prose) <= min(_MAX_TITLE_LINES, len(lines) - 1)
+    return prose if is_above_table and not any(line.count('"') % 2 for line in prose) else []
 
 
 def _records(text: str, delimiter: str) -> Iterator[list[str]]:

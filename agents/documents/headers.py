@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, zip_longest
+from functools import lru_cache
+from itertools import groupby, pairwise, zip_longest
 from typing import NamedTuple
 
 from gavel.agents.documents.marks import STRUCK
@@ -15,7 +16,7 @@ _COMPARED_ROWS = 20
 _COMPARED_CHARS = 100
 _REMARKS = re.compile(r" ?\[(?:note: |hidden).*| <[^\s<>]+>")
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?[-−]?\.?\d[\d.,'/: -]*(?:[eE][-+]?\d+)?[%$€£¥]?\)?")
-_IN_PLACE_OF_FIGURE = re.compile(r"=\S.*|#[A-Z/0]{3,}[!?]?|[nN]/[aA]")
+_NO_VALUE = re.compile(r"[-–—?.]*|#[A-Z/0]{3,}[!?]?|[nN]/[aA]")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d){0,2}|(?:19|20)\d\d[-/](?:19|20)\d\d")
 _DIGITS = re.compile(r"[-−]?\d[\d.,]*")
 
@@ -96,24 +97,50 @@ def _widest_names(rows: Sequence[Row]) -> int | None:
     # "Sales | | May" spans the table too, but has fuller names beneath it.
     if full + 1 < len(rows) and filled[full + 1] > filled[full] and stands_out(rows, full + 1):
         return full + 1
-    if stands_out(rows, full):
+    short = _short_names(rows, filled, full, usual)
+    if _is_data(rows, full):
+        return short
+    if short is None or rows[full].number - rows[short].number > full - short:
         return full
-    is_data = _is_data(rows, full)
+    if _is_over(rows, full - 1) or sum(_contrasts(rows, full)) > 1:
+        return full
+    # "Author | Bo" above a header looks much like a header above a row of words. But the names in
+    # a header begin alike, all with a capital or none.
+    mixed = [_mixes_cases(row) for row in rows[full : full + _MAX_HEADER_ROWS]]
+    if filled[short] == 1:
+        is_title = stands_out(rows, full) or not (len(mixed) > 1 and all(mixed))
+    elif mixed[0]:
+        is_title = stands_out(rows, full) and _mixes_cases(rows[short])
+    else:
+        is_title = stands_out(rows, full) or (len(mixed) > 1 and all(mixed[1:]))
+    return full if is_title else short
+
+
+def _short_names(rows: Sequence[Row], filled: Sequence[int], full: int, usual: int) -> int | None:
+    """The row above the first full one that is likeliest to name some of its columns."""
     short = [
         at
-        for at in range(full)
-        if filled[at] >= max(2, usual / 3) and not _is_data(rows, at) and not _is_dated(rows, at)
-        if is_data or rows[full].number - rows[at].number == full - at
+        for at, row in enumerate(rows[:full])
+        if filled[at] >= max(2, usual / 3) or (at == full - 1 and _is_lone_name(rows, at))
+        if not (row.is_banner or _is_data(rows, at) or _is_dated(rows, at))
     ]
-    if short:
-        return max(short, key=lambda at: filled[at])
-    return None if is_data else full
+    # Of equals, the first that no empty row parts from the table.
+    return max(short, key=lambda at: (filled[at], rows[at].number - at), default=None)
+
+
+def _is_lone_name(rows: Sequence[Row], at: int) -> bool:
+    return " ".join(rows[at].cells).isalpha() and not _is_data(rows, at + 1)
+
+
+def _mixes_cases(row: Row) -> bool:
+    words = [cell for cell in row.cells if cell[:1].isalpha() and not cell.isupper()]
+    return len({word[0].isupper() for word in words}) > 1
 
 
 def _is_dated(rows: Sequence[Row], at: int) -> bool:
     """As "Printed | 2026-03-01" is, above a table that has no figures in that column."""
     pairs = zip(rows[at].cells, _contrasts(rows, at), strict=True)
-    return any(cell and not is_word(cell) and not differs for cell, differs in pairs)
+    return any(_kind(cell) not in ("word", "none") and not differs for cell, differs in pairs)
 
 
 def _is_data(rows: Sequence[Row], at: int) -> bool:
@@ -140,8 +167,12 @@ def _is_over(rows: Sequence[Row], at: int) -> bool:
     is_merged = _has_repeats(written)
     columns = list(zip_longest(upper, lower, _contrasts(rows, at + 1)))
     runs = [list(run) for _, run in groupby(columns, lambda column: column[0])]
-    groups = [run for run in runs if run[0][0] and len({name for _, name, _ in run if name}) > 1]
-    rest = [column for run in runs if run not in groups for column in run]
+    groups, rest = [], []
+    for run in runs:
+        if run[0][0] and len({name for _, name, _ in run if name}) > 1:
+            groups.append(run)
+        else:
+            rest += run
     if not groups or any(_kind(cell) == "figure" for cell in written):
         return False
     names = [{name for _, name, _ in group} for group in groups]
@@ -164,7 +195,11 @@ def _is_units(rows: Sequence[Row], at: int) -> bool:
     if at >= len(rows) - 1 or rows[at].cells[0] not in ("", rows[at - 1].cells[0]):
         return False
     columns = zip_longest(rows[at].cells, rows[at - 1].cells, _contrasts(rows, at))
-    differ = [contrast for cell, above, contrast in columns if cell and cell != above]
+    differ = [
+        contrast
+        for cell, above, contrast in columns
+        if cell != above and _kind(cell or "") != "none"
+    ]
     return len(differ) > 1 and all(differ) and not _is_data(rows, at)
 
 
@@ -186,7 +221,7 @@ def _spread(upper: Sequence[str], lower: Sequence[str]) -> Sequence[str]:
 
 
 def _has_repeats(cells: Sequence[str]) -> bool:
-    return any(left and left == right for left, right in zip(cells, cells[1:], strict=False))
+    return any(left and left == right for left, right in pairwise(cells))
 
 
 def _contrasts(rows: Sequence[Row], at: int) -> list[bool]:
@@ -194,8 +229,8 @@ def _contrasts(rows: Sequence[Row], at: int) -> list[bool]:
     contrasts = []
     for cell, beneath in zip(rows[at].cells, _columns(rows, at), strict=True):
         kinds = Counter(map(_kind, beneath))
-        has_digits = kinds["word"] <= len(beneath) / 2 and kinds["word"] < len(beneath)
-        contrasts.append(bool(cell) and has_digits and kinds[_kind(cell)] <= len(beneath) / 2)
+        most = max(kinds["word"], kinds[_kind(cell)])
+        contrasts.append(bool(beneath) and _kind(cell) != "none" and most <= len(beneath) / 2)
     return contrasts
 
 
@@ -207,15 +242,21 @@ def _columns(rows: Sequence[Row], at: int) -> list[list[str]]:
         for row in rows[at + 1 : at + 1 + _COMPARED_ROWS]
         if row.cells != cells and not row.is_banner
     ]
-    return [[row[n] for row in beneath if n < len(row) and row[n]] for n in range(len(cells))]
+    return [
+        [row[n] for row in beneath if n < len(row) and _kind(row[n]) != "none"]
+        for n in range(len(cells))
+    ]
 
 
+@lru_cache(4096)
 def _kind(cell: str) -> str:
-    """A word, a year or date, a figure, or else the pattern of a code or a quantity: "9 kg"."""
+    """A word, a year, a date, a figure, none, or the pattern of a code or a quantity: "9 kg"."""
     text = bare(cell[:_COMPARED_CHARS]).replace(STRUCK, "")
     if _YEAR.fullmatch(text):
         return "year" if len(text) == 4 else "date"
-    if _FIGURE.fullmatch(text) or _IN_PLACE_OF_FIGURE.fullmatch(text):
+    if _FIGURE.fullmatch(text) or text.startswith("="):
         return "figure"
+    if _NO_VALUE.fullmatch(text):
+        return "none"
     pattern, count = _DIGITS.subn("9", text)
     return pattern if count else "word"

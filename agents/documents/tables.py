@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, repeat, zip_longest
+from itertools import chain, groupby, repeat, takewhile, zip_longest
 
 from gavel.agents.documents.cutting import PASSAGE_CHARS, Line, Passage, cut, span
 from gavel.agents.documents.headers import Header, Row, bare, find_header, is_word, stands_out
@@ -53,7 +53,7 @@ def without_doubled_columns(rows: list[Row]) -> list[Row]:
     grid = [row.cells for row in rows if not row.is_banner]
     doubled = set(range(1, max(map(len, grid), default=0))) if len(grid) > 1 else set()
     named: set[int] = set()
-    for cells in grid:
+    for cells in takewhile(lambda _: doubled, grid):
         for n in range(1, len(cells) + 1):
             if n in doubled and [cells[n - 1]] != (list(cells[n : n + 1]) or [""]):
                 doubled.remove(n)
@@ -84,7 +84,9 @@ def _flush_left(rows: list[Row]) -> list[Row]:
     margin = 0
     while grid and not any(cells[margin] for cells in grid):
         margin += 1
-    return [r if r.is_banner or not margin else Row(r.number, r.cells[margin:]) for r in rows]
+    if not margin:
+        return rows
+    return [row if row.is_banner else Row(row.number, row.cells[margin:]) for row in rows]
 
 
 def _with_banners(rows: Sequence[Row]) -> list[Row]:

@@ -18,8 +18,7 @@ from openpyxl.utils.datetime import from_excel
 
 BUILT_IN = {
     **BUILTIN_FORMATS,
-    # The sign of these currencies is the reader's own, so the file does not say which it is.
-    **dict.fromkeys((5, 6, 7, 8, 42, 44), "0"),
+    44: BUILTIN_FORMATS[42],  # openpyxl's own lacks its semicolons
     # Those of Chinese, Japanese, Korean and Thai editions.
     **dict.fromkeys((*range(27, 37), *range(50, 59), *range(71, 79), 81), "yyyy-mm-dd"),
     **dict.fromkeys((67, 68), "0%"),
@@ -75,9 +74,10 @@ def shown_number(value: float, code: str, epoch: datetime) -> str:
     sections = [section for section in _sections(code)[:3] if section.kind != "text"]
     if (section := _chosen(sections, value)) is None:
         return _digits(value)
+    if value == 0 and not section.zeros and section.before.rstrip().endswith(("-", "–", "—")):
+        section = sections[0]  # accountants write a dash for zero
     if section.kind == "words":
-        is_dash = section.before.strip() and not any(map(str.isalnum, section.before))
-        return "0" if is_dash and value == 0 and "-" in section.before else section.before.strip()
+        return section.before.strip()
     if section.kind != "number":
         return _moment(value, section, epoch)
     before, after = section.before, section.after
@@ -87,7 +87,9 @@ def shown_number(value: float, code: str, epoch: datetime) -> str:
             before, after = _without_minus(section)
         elif _says_minus(sections[0]):
             sign = ""  # the format turns every sign round
-    return f"{sign}{before.lstrip()}{_figure(abs(value), section)}{after}".strip()
+    before = before.lstrip()
+    start = sign + before if before in tuple("$€£¥") else before + sign
+    return f"{start}{_figure(abs(value), section)}{after}".rstrip()
 
 
 def shown_text(text: str, code: str) -> str:
@@ -123,7 +125,7 @@ def _without_minus(section: _Section) -> tuple[str, str]:
 
 def _digits(value: float) -> str:
     # Excel keeps 15 digits; beyond them lies only the noise of binary fractions.
-    return str(value) if isinstance(value, int) else f"{value + 0:.15g}"
+    return str(value) if isinstance(value, int) else f"{value:z.15g}"
 
 
 def _figure(value: float, section: _Section) -> str:

@@ -1,5 +1,6 @@
 """A sheet as people see it, built from what the reader of either file format finds."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
@@ -22,6 +23,9 @@ MAX_BOOK_STEPS = 10_000_000
 """Cells in all sheets, and each visit to one by a merge, a link or a rule."""
 MAX_BOOK_CHARS = 20_000_000
 """A text is stored once, however many cells show it."""
+
+_TEXT = r'"((?:[^"]|"")*)"'
+_HYPERLINK = re.compile(rf"=HYPERLINK\( *{_TEXT} *(?:\)$|, *(?:{_TEXT} *\)$)?)", re.IGNORECASE)
 
 
 class Font(NamedTuple):
@@ -138,6 +142,15 @@ class Sheet:
     def link(self, area: Area, address: str) -> None:
         for row, column, text in self.filled(area):
             self.write(row, column, marks.linked(text, address))
+
+    def link_by_formula(self, row: int, column: int, formula: str, *, has_result: bool) -> bool:
+        """False unless it is a HYPERLINK whose address and words are both known."""
+        link = _HYPERLINK.match(formula)
+        if not link or link[1].startswith("#") or not (has_result or link.end() == len(formula)):
+            return False
+        words = self.text(row, column) if has_result else (link[2] or link[1]).replace('""', '"')
+        self.write(row, column, marks.linked(words, link[1]))
+        return True
 
     def note(self, row: int, column: int, words: str) -> None:
         if words.strip():

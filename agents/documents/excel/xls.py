@@ -19,22 +19,28 @@ from gavel.agents.documents.text import UnreadableError
 _BOF, _EOF, _FORMULA, _OBJECT, _RULE = 0x809, 0x0A, 0x06, 0x5D, 0x1B1
 _ONE_CELL = (_FORMULA, 0xD6, 0xFD, 0x201, 0x203, 0x204, 0x205, 0x27E)
 _SEVERAL_CELLS = (0xBD, 0xBE)
-_UNREAD_OBJECTS = {2: "shapes", 5: "charts", 6: "text boxes", 8: "pictures", 11: "check boxes"}
-_UNREAD_OBJECTS |= {3: "shapes", 12: "check boxes", 30: "shapes"}
+_UNREAD_OBJECTS = {
+    5: "charts",
+    8: "pictures",
+    **dict.fromkeys((2, 3, 6, 30), "shapes or text boxes"),
+    **dict.fromkeys((11, 12), "check boxes"),
+}
 _EMPTY_RESULT = b"\x03\0\0\0\0\0\xff\xff"
+_HYPERLINK = b"\x67\x01"
+"""The function's number. A formula ends with its outermost call."""
 _CENTRED_ACROSS = 6
 
 
 def read_other_workbook(content: bytes, warn: Warn) -> Iterator[Passage]:
     try:
-        file = xlrd.open_workbook(
+        file: Any = xlrd.open_workbook(
             file_contents=content,
             logfile=io.StringIO(),
             formatting_info=True,
             on_demand=True,
             ragged_rows=True,
         )
-    except xlrd.XLRDError as error:
+    except xlrd.biffh.XLRDError as error:
         if "encrypted" in str(error):
             raise UnreadableError("it is encrypted; save a copy with no password") from None
         raise
@@ -47,23 +53,23 @@ def read_other_workbook(content: bytes, warn: Warn) -> Iterator[Passage]:
         for number, name in enumerate(file.sheet_names()):
             sheet = Sheet(book, name, is_hidden=bool(file._sheet_visibility[number]))
             formulas = _survey(file, number, sheet)
-            _read_sheet(file.sheet_by_index(number), sheet, styles, fonts, formulas)
+            source = file.sheet_by_index(number)
+            _read_cells(source, sheet, styles, fonts)
+            _show_formulas(file, formulas, sheet)
+            _read_rest(source, sheet)
             file.unload_sheet(number)
             yield from sheet.passages()
 
 
 def _style(file: Any, xf: Any, fonts: Sequence[Font]) -> Style:
     known = file.format_map.get(xf.format_key)
-    code = known.format_str if known else None
-    # Where the file has no text for a built-in format, xlrd gives the American one.
-    if not code or code == xlrd.formatting.std_format_strings.get(xf.format_key):
-        code = BUILT_IN.get(xf.format_key, "General")
+    code = (known and known.format_str) or BUILT_IN.get(xf.format_key, "General")
     font = fonts[xf.font_index] if xf.font_index < len(fonts) else Font()
     return Style(code, font, is_centred_across=xf.alignment.hor_align == _CENTRED_ACROSS)
 
 
-def _survey(file: Any, number: int, sheet: Sheet) -> dict[tuple[int, int], str]:
-    """What xlrd does not tell: the size beforehand, drawings, and formulas with no result."""
+def _survey(file: Any, number: int, sheet: Sheet) -> list[bytes]:
+    """What xlrd does not tell: the size beforehand, drawings and rules. Gives the formulas."""
     widths, formulas = Counter[int](), []
     for kind, data in _records(file.mem, file._sh_abs_posn[number], sheet.book):
         if kind in _ONE_CELL or kind in _SEVERAL_CELLS:
@@ -82,11 +88,7 @@ def _survey(file: Any, number: int, sheet: Sheet) -> dict[tuple[int, int], str]:
             )
     sheet.check_size(widths.total())
     sheet.book.spend(widths.total() + max(widths, default=0))
-    # A program that cannot calculate saves an empty text as the result of every formula.
-    if not formulas or any(data[6:14] != _EMPTY_RESULT for data in formulas):
-        return {}
-    sheet.warn_of_formulas()
-    return dict(_formula(file, data) for data in formulas)
+    return formulas
 
 
 def _records(stream: bytes, at: int, book: Book) -> Iterator[tuple[int, bytes]]:
@@ -114,27 +116,30 @@ def _strikes(rule: bytes) -> bool:
     return bool(rule[font + 68] & 0x80 and not rule[font + 88] & 0x80)
 
 
-def _formula(file: Any, data: bytes) -> tuple[tuple[int, int], str]:
-    row, column, size = struct.unpack_from("<HH16xH", data)
-    try:
-        text = decompile_formula(file, data[22:], size, FMLA_TYPE_CELL, row, column)
-    except (xlrd.formula.FormulaError, AssertionError, LookupError):
-        text = None
-    return (row, column), f"={text or '(a formula)'}"
+def _show_formulas(file: Any, formulas: Sequence[bytes], sheet: Sheet) -> None:
+    # A program that cannot calculate saves an empty text as the result of every formula.
+    has_results = any(data[6:14] != _EMPTY_RESULT for data in formulas)
+    for data in formulas:
+        if has_results and not data.endswith(_HYPERLINK):
+            continue
+        row, column, size = struct.unpack_from("<HH16xH", data)
+        try:
+            text = decompile_formula(file, data[22:], size, FMLA_TYPE_CELL, row, column)
+        except (xlrd.formula.FormulaError, AssertionError, LookupError):
+            text = None
+        formula = f"={text or '(a formula)'}"
+        is_link = sheet.link_by_formula(row + 1, column + 1, formula, has_result=has_results)
+        if not is_link and not has_results:
+            sheet.write(row + 1, column + 1, formula)
+            sheet.warn_of_formulas()
 
 
-def _read_sheet(
-    source: Any,
-    sheet: Sheet,
-    styles: Sequence[Style],
-    fonts: Sequence[Font],
-    formulas: dict[tuple[int, int], str],
-) -> None:
+def _read_cells(source: Any, sheet: Sheet, styles: Sequence[Style], fonts: Sequence[Font]) -> None:
     for row in range(source.nrows):
         for column, kind in enumerate(source.row_types(row)):
             if kind == xlrd.XL_CELL_EMPTY:
                 continue
-            value = formulas.get((row, column)) or source.cell_value(row, column)
+            value = source.cell_value(row, column)
             if kind == xlrd.XL_CELL_BOOLEAN:
                 value = bool(value)
             elif kind == xlrd.XL_CELL_ERROR:
@@ -142,6 +147,9 @@ def _read_sheet(
             elif changes := source.rich_text_runlist_map.get((row, column)):
                 value = _runs(value, changes, fonts)
             sheet.put(row + 1, column + 1, value, styles[source.cell_xf_index(row, column)])
+
+
+def _read_rest(source: Any, sheet: Sheet) -> None:
     sheet.hidden_rows.update(n + 1 for n, row in source.rowinfo_map.items() if row.hidden)
     sheet.hidden_columns.update(n + 1 for n, each in source.colinfo_map.items() if each.hidden)
     for top, bottom, left, right in source.merged_cells:

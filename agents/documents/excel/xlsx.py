@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from lxml import etree
 from openpyxl.formula.tokenizer import TokenizerError
@@ -22,7 +23,7 @@ from gavel.agents.documents.cutting import Passage
 from gavel.agents.documents.excel.formats import BUILT_IN
 from gavel.agents.documents.excel.overlays import add_overlays, area_of, text_boxes
 from gavel.agents.documents.excel.sheet import Area, Book, Font, Run, Sheet, Style, Value
-from gavel.agents.documents.marks import Warn, linked
+from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.office.parts import (
     Element,
     Package,
@@ -36,8 +37,6 @@ from gavel.agents.documents.office.parts import (
 
 _MAX_COLUMNS = 16_384
 _SHIFTS = {"superscript": 1, "subscript": 2}
-_TEXT = r'"((?:[^"]|"")*)"'
-_HYPERLINK = re.compile(rf"=HYPERLINK\( *{_TEXT}(?: *, *{_TEXT} *\)$|(?= *[,)]))", re.IGNORECASE)
 _NEWER_FUNCTION = re.compile(r"_xl(?:fn|ws|pm)\.")
 
 
@@ -68,54 +67,69 @@ def read_excel(content: bytes, warn: Warn) -> Iterator[Passage]:
                 yield from text_boxes(sheet, part)
 
 
+class _Doubt(NamedTuple):
+    """A formula whose saved result is 0, or missing."""
+
+    area: Area
+    text: str
+    shared: str
+    """With no text, the key of the formula that it takes over from another cell."""
+    style: Style
+    is_missing: bool
+
+
 class _Formulas:
     """A program that cannot calculate saves no result, or 0 and a request to recalculate."""
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         self._shared: dict[str, Translator] = {}
-        self._doubted: list[tuple[Area, str, Style, bool]] = []
+        self._doubted: list[_Doubt] = []
         self._has_results = False
 
     def add(
         self, row: int, column: int, formula: Element, value: Value | None, style: Style
     ) -> None:
-        text, key = f"={formula.text or ''}", formula.get("si")
+        text, key = f"={formula.text or ''}", formula.get("si", "")
         if formula.text and formula.get("t") == "shared":
             with suppress(TokenizerError):
                 self._shared[key] = Translator(text, f"{get_column_letter(column)}{row}")
-        if value is not None and value != 0 and not _HYPERLINK.match(text):
-            self._has_results = self._has_results or value != ""
+        if self._sheet.link_by_formula(row, column, text, has_result=bool(value)):
             return
-        if not formula.text and key in self._shared:
-            with suppress(TranslatorError):
-                text = self._shared[key].translate_formula(f"{get_column_letter(column)}{row}")
-        self._sheet.book.spend(len(text))
-        if (link := _HYPERLINK.match(text)) and not link[1].startswith("#"):
-            address = link[1].replace('""', '"')
-            words = self._sheet.text(row, column) if value else (link[2] or address)
-            self._sheet.write(row, column, linked(words, address))
-        elif not value:
-            area = Area(column, row, column, row)
-            if formula.get("t") == "array":
-                area = area_of(formula.get("ref", "")) or area
-            self._doubted.append((area, _NEWER_FUNCTION.sub("", text), style, value is None))
+        if value or value == "":
+            self._has_results = self._has_results or bool(value)
+        else:
+            area = area_of(formula.get("ref", "")) if formula.get("t") == "array" else None
+            area = area or Area(column, row, column, row)
+            self._doubted.append(
+                _Doubt(area, text if formula.text else "", key, style, value is None)
+            )
 
     def settle(self, is_stale: bool) -> None:
         sheet = self._sheet
-        for area, formula, style, is_missing in self._doubted:
-            if is_missing or (is_stale and not self._has_results):
+        for doubt in self._doubted:
+            if not (doubt.is_missing or is_stale):
+                continue
+            area, formula = doubt.area, _NEWER_FUNCTION.sub("", self._text(doubt))
+            if doubt.is_missing or not self._has_results:
                 for row, column, _ in sheet.filled(area):
                     sheet.write(row, column, f"(part of {formula})")
-                sheet.write(area.top, area.left, style.font.marked(formula))
+                sheet.write(area.top, area.left, doubt.style.font.marked(formula))
                 sheet.warn_of_formulas()
-            elif is_stale:
+            else:
                 # The program that saved the other results may have saved this one, or not.
                 sheet.note(area.top, area.left, f"0 may stand in for the result of {formula}")
                 sheet.book.warn(
                     f"sheet {sheet.name} has formulas whose saved result of 0 may be false; "
                     "open it in Excel and save it"
                 )
+
+    def _text(self, doubt: _Doubt) -> str:
+        if not doubt.text and doubt.shared in self._shared:
+            name = f"{get_column_letter(doubt.area.left)}{doubt.area.top}"
+            with suppress(TranslatorError):
+                return str(self._shared[doubt.shared].translate_formula(name))
+        return doubt.text or "=(a formula)"
 
 
 def _read_cells(
@@ -176,7 +190,7 @@ def _value(
         if kind == "n":
             return (int(saved) if saved.isdigit() else float(saved)), formula
         if kind == "d":
-            return to_excel(from_ISO8601(saved), epoch), formula
+            return to_excel(from_ISO8601(saved), epoch), formula  # type: ignore[no-untyped-call]
     except ValueError:
         pass  # some programs write text where a number belongs
     return unescape(saved), formula

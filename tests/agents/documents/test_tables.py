@@ -3,7 +3,10 @@ import pytest
 from gavel.agents.documents.delimited import read_csv
 from gavel.agents.documents.tables import table_lines
 
-HARVEST = "Crop: Beans | Spring Planned: 120 | Spring Picked: 118 | Autumn Planned: 90 | Autumn Picked: 97"
+HARVEST = (
+    "Crop: Beans | Spring Planned: 120 | Spring Picked: 118 | "
+    "Autumn Planned: 90 | Autumn Picked: 97"
+)
 
 
 def lines(rows, header_rows=0):
@@ -93,6 +96,14 @@ def test_headers_of_several_rows(table, last):
         ("By,Bo / , / Herb,Bed,Soil / Mint,North,wet", "Herb: Mint | Bed: North | Soil: wet"),
         ("Shed,,May / Tool,Shelf,Count / Hoe,C,2", "Tool: Hoe | Shelf: C | Count: 2"),
         (",,Tool,Shelf,Count / ,,Hoe,C,2", "Tool: Hoe | Shelf: C | Count: 2"),
+        ("Room,Floor, / Hall,Ground,big / Lab,1,warm", "Room: Lab | Floor: 1 | warm"),
+        (
+            "Town,, / Oslo,North,cold / Rome,South,warm",
+            "Town: Rome | column 2: South | column 3: warm",
+        ),
+        ("Towns,, / Name,Side,Air / Rome,South,warm", "Name: Rome | Side: South | Air: warm"),
+        ("By,Bo / Name,Side,Air / Rome,South,warm", "Name: Rome | Side: South | Air: warm"),
+        ("Task,Yes,N/A / Oil,x, / Tyres,,x", "Task: Tyres | N/A: x"),
         ("Plan,30 days,90 days / Gold,5,12", "Plan: Gold | 30 days: 5 | 90 days: 12"),
     ],
 )
@@ -168,3 +179,17 @@ def test_a_second_table_has_its_own_title_and_header():
         ("row 2", "item | EUR\nitem: tea | EUR: 3"),
         ("rows 7-9", "Staff\nname | age\nname: Bo | age: 40\nAs of May"),
     ]
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize(
+    "title", ["Stock, May", '"Stock" in May', "Stock, north, May\nBy Al, Bo, Cy\nNet, in EUR, ok"]
+)
+def test_a_title_typed_as_prose_is_not_split(title, delimiter):
+    table = "item,count\ntea,3\n".replace(",", delimiter)
+    assert csv_lines(f"{title}\n{table}") == [
+        *title.split("\n"),
+        "item | count",
+        "item: tea | count: 3",
+    ]
+    assert csv_lines("item, count\ntea,3\n")[-1] == "item: tea | count: 3"
