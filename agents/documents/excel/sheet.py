@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
@@ -207,7 +207,7 @@ class Sheet:
             for row, cells in self._rows.items()
         }
         margin, width = min(starts.values()), max(map(len, self._rows.values()))
-        banners = set()
+        banners, fills, covered = set(), [], 0
         for area in self.merged:
             if not (text := self.text(area.top, area.left)):
                 continue
@@ -215,10 +215,14 @@ class Sheet:
             if is_alone and area.right > area.left == margin:
                 banners.add(area.top)
                 continue
-            for row in self._rows_of(area):
-                for column in range(area.left, min(area.right, width) + 1):
-                    self.book.spend(1)
-                    self.write(row, column, text)
+            rows, columns = self._rows_of(area), range(area.left, min(area.right, width) + 1)
+            covered += len(rows) * max(len(columns), 1)
+            self.check_size(covered)
+            fills.append((text, rows, columns))
+        self.book.spend(covered)
+        for text, rows, columns in fills:
+            for row, column in product(rows, columns):
+                self.write(row, column, text)
         return banners
 
 

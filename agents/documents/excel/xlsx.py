@@ -96,7 +96,7 @@ class _Formulas:
                 self._shared[key] = Translator(text, f"{get_column_letter(column)}{row}")
         if self._sheet.link_by_formula(row, column, text, has_result=bool(value)):
             return
-        if value or value == "":
+        if value or value == "" or value is False:
             self._has_results = self._has_results or bool(value)
         else:
             area = area_of(formula.get("ref", "")) if formula.get("t") == "array" else None
