@@ -49,6 +49,8 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         criteria=told.spec.criteria if told.spec else (),
         checks=spec.checks if task.role == "plan" else state.checks(told),
         final=told.id in state.finals,
+        deliver=spec.deliver,
+        owes=state.answers_for_goal(told),
         inputs=state.submit.inputs,
         skipped=_skipped(state.submit.skipped),
         submitted_at=state.submit.at,
@@ -133,5 +135,5 @@ def prompt_bytes(state: GoalState, task: Task) -> int:
     told = task.subject.task if task.subject else task
     products = [told_.delivered for told_ in (*_needed(state, told), task.subject) if told_]
     answers = sum(len(delivered.product.answer) for delivered in products if delivered)
-    texts = (state.spec.goal, told.do, *state.spec.constraints)
+    texts = (state.spec.goal, told.do, *state.spec.constraints, *state.spec.deliver)
     return _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)

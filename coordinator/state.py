@@ -121,8 +121,10 @@ class GoalState:
     def checks(self, task: Task) -> tuple[Check, ...]:
         """A sole final task carries the goal's checks, so that failing them brings a revision."""
         own = task.spec.checks if task.spec else ()
-        sole_final = len(self.finals) == 1 and task.id in self.finals
-        return own + self.spec.checks if sole_final or task.role == "check" else own
+        return own + self.spec.checks if self.answers_for_goal(task) else own
+
+    def answers_for_goal(self, task: Task) -> bool:
+        return task.role == "check" or (len(self.finals) == 1 and task.id in self.finals)
 
     def replay(self, records: Iterable[Stored]) -> None:
         for stored in records:

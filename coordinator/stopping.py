@@ -72,7 +72,9 @@ def _end(goal: Goal) -> None:
 
 def _is_unchecked(state: GoalState) -> bool:
     """Whether a check has yet to be run on the deliverable as a whole."""
-    return bool((len(state.finals) > 1 and state.spec.checks) or deliverable(state).outdated)
+    spec, product = state.spec, deliverable(state)
+    is_joined = len(state.finals) > 1 and bool(spec.checks or spec.deliver)
+    return is_joined or bool(product.outdated) or not product.files.keys() >= set(spec.deliver)
 
 
 def _problems(goal: Goal, complete: bool) -> list[str]:

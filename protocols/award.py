@@ -64,6 +64,10 @@ class Brief(Wire):
     """For a review, those that the work has passed; for a plan, those of the deliverable."""
     final: bool = False
     """Whether its answer is part of the deliverable."""
+    deliver: tuple[str, ...] = ()
+    """The files that the goal must produce."""
+    owes: bool = False
+    """Whether this task does not pass without them."""
     inputs: Blob | None = None
     """The manifest of the goal's input files."""
     skipped: tuple[str, ...] = ()

@@ -6,6 +6,22 @@ from typing import NamedTuple
 
 from gavel.protocols.codec import Codec, Wire
 
+THE_ANSWER = "."
+"""What a file follows if code saved a task's answer in it. No file has this path."""
+
+
+class Markdown(NamedTuple):
+    """The text behind a rendered file. It is in the goal's file store, and in no folder."""
+
+    sha256: str
+    size: int
+    follows: str = ""
+    """The path of the file whose text this is, and with which it changes."""
+
+    @property
+    def blob(self) -> "Blob":
+        return Blob(self.sha256, self.size)
+
 
 class Blob(NamedTuple):
     """Content in a goal's file store."""
@@ -14,6 +30,13 @@ class Blob(NamedTuple):
     size: int
     mode: int | None = None
     """The permissions of the file that holds it; None if any new file's will do."""
+    markdown: Markdown | None = None
+    """What code rendered it from."""
+
+    @property
+    def stored(self) -> tuple["Blob", ...]:
+        """All that must be copied for another goal to have it."""
+        return (self, self.markdown.blob) if self.markdown else (self,)
 
 
 Changes = dict[str, Blob | None]

@@ -1,5 +1,6 @@
 """A goal as its user writes it."""
 
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -11,7 +12,10 @@ from gavel.protocols.files import is_safe_path
 
 Strategy = Literal["solo", "reviewed", "swarm", "auto"]
 
+DELIVERABLE_SUFFIXES = (".md", ".html", ".docx", ".pdf", ".pptx", ".xlsx", ".csv")
+
 _MAX_SCHEMA_DEPTH = 64
+_MAX_DELIVERED, _MAX_NAME_BYTES = 20, 255
 
 
 def _not_blank(text: str) -> str:
@@ -24,6 +28,26 @@ def _task_id(text: str) -> str:
     if text.startswith("@"):
         raise ValueError("must not start with '@', which marks Gavel's own tasks")
     return text
+
+
+def _deliverable(path: str) -> str:
+    path = path.removeprefix("./")
+    if not is_safe_path(path) or not path.isprintable() or path.startswith("~"):
+        raise ValueError(
+            f"{path!r} must be a relative path inside the deliverable, like report.pdf"
+        )
+    if len(path.encode()) > _MAX_NAME_BYTES:
+        raise ValueError(f"a path may have {_MAX_NAME_BYTES} bytes")
+    if PurePosixPath(path).suffix.lower() not in DELIVERABLE_SUFFIXES:
+        raise ValueError(
+            f"{path!r} must be a file's name that ends in one of {' '.join(DELIVERABLE_SUFFIXES)}. "
+            "For any other file, use a `file` check"
+        )
+    return path
+
+
+def _distinct(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(paths))
 
 
 def _storable(schema: dict[str, Any]) -> dict[str, Any]:
@@ -123,6 +147,10 @@ class GoalSpec(Written):
     space: Name | None = None
     """The memory space; by default the submitter's."""
     checks: tuple[Check, ...] = ()
+    deliver: Annotated[
+        tuple[Annotated[Text, AfterValidator(_deliverable)], ...], AfterValidator(_distinct)
+    ] = Field(default=(), max_length=_MAX_DELIVERED)
+    """The files without which the goal is not done."""
     tasks: tuple[TaskSpec, ...] | None = Field(
         default=None, min_length=1, max_length=limits.MAX_TASKS
     )

@@ -1,13 +1,15 @@
-"""Checks and renumbers the citations in a task's answer and in the text files that it wrote."""
+"""Checks and renumbers the citations in a task's answer and in the documents that it wrote."""
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from gavel.agents.checks import claims
 from gavel.agents.checks.figures import Values, figures
 from gavel.agents.checks.support import Report, Verifier
 from gavel.agents.runtime.work import Work
+from gavel.agents.tools.rendered import markdown_of, render
 from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
 
 TEXT_SUFFIXES = (".md", ".markdown", ".txt")
@@ -38,7 +40,10 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
     else:
         product, failures, changed = _check(work, texts)
     for path, text in changed.items():
-        await work.workspace.write(path, text.encode())
+        if kept := work.workspace.files[path].markdown:
+            await render(work, path, text, kept.follows)
+        else:
+            await work.workspace.write(path, text.encode())
     if work.coverage:
         work.coverage = _settled(work.coverage, product)
     return product, failures
@@ -53,7 +58,7 @@ def _settled(coverage: Coverage, product: Product) -> Coverage:
 
 
 async def _written(work: Work) -> list[_Text]:
-    """The text files that this attempt wrote, or took over from the one before."""
+    """The texts that this attempt wrote, or took over from the one before, rendered or not."""
     workspace, previous = work.workspace, work.previous
     await workspace.collect()
     if workspace.files is workspace.inputs:
@@ -62,21 +67,27 @@ async def _written(work: Work) -> list[_Text]:
     texts = []
     for path, blob in workspace.files.items():
         original = workspace.inputs.get(path)
-        if blob == original or (path, blob) in inherited or blob.size > _MAX_FILE_BYTES:
+        if blob == original or (path, blob) in inherited:
             continue
-        if not path.lower().endswith(TEXT_SUFFIXES):
-            continue
-        try:
-            content = (await workspace.read(path)).decode()
-        except UnicodeDecodeError:
+        if (content := await _text_of(work, path)) is None:
             continue
         if previous and previous.files.get(path) == blob:
             content = renumber(content, previous.sources, work.number)
-        theirs = (
-            await work.agent.resources.files.get(work.award.goal, original) if original else b""
-        )
+        theirs = b""
+        if original and path.lower().endswith(TEXT_SUFFIXES):
+            theirs = await work.agent.resources.files.get(work.award.goal, original)
         texts.append(_Text(path, content, frozenset(theirs.decode(errors="replace").splitlines())))
     return texts
+
+
+async def _text_of(work: Work, path: str) -> str | None:
+    blob = work.workspace.files[path]
+    if blob.markdown:
+        return await markdown_of(work, path)
+    if path.lower().endswith(TEXT_SUFFIXES) and blob.size <= _MAX_FILE_BYTES:
+        with suppress(UnicodeDecodeError):
+            return (await work.workspace.read(path)).decode()
+    return None
 
 
 def _check(work: Work, texts: Sequence[_Text]) -> tuple[Product, list[str], dict[str, str]]:

@@ -104,7 +104,9 @@ async def _match_apart(kind: str, rule: object, value: object) -> list[str] | No
     return None if done.returncode else list(json.loads(done.stdout))
 
 
-_EXTENSIONS = "md|txt|csv|tsv|json|jsonl|ya?ml|toml|xml|html|pdf|docx|xlsx|png|svg|py|sh|sql|ts|js"
+_EXTENSIONS = (
+    "md|txt|csv|tsv|json|jsonl|ya?ml|toml|xml|html|pdf|docx|pptx|xlsx|png|svg|py|sh|sql|ts|js"
+)
 _NAME = rf"[`*\"']{{0,3}}(\w[\w./-]{{0,200}}\.(?:{_EXTENSIONS}))(?![\w/-]|\.\w)[`*\"']{{0,3}}"
 _DONE = "(?:saved|wrote|written|created|generated|exported)"
 _FILLER = r"(?:(?:the|a|an|new|file|script|named|called):? ){0,4}"

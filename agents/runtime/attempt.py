@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gavel.agents.checks import deliverables
 from gavel.agents.checks.citations import cite
 from gavel.agents.checks.goal_checks import claimed_files, run_checks
 from gavel.agents.logs import log
@@ -104,11 +105,15 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         # It may die of a document before its first call, and only a claimed award's death counts.
         await work.recorder.flush()
     await _gather(work)
+    await deliverables.need_programs(work)
     if brief.role == "work":
         await check_inputs(work)
     failures: list[str] = []
     if brief.role == "check":
         product = join(list(work.needs.values()))
+        if brief.deliver:
+            failures = await deliverables.complete(work, product.text)
+            product = product.model_copy(update={"versions": await work.versions_now()})
     else:
         try:
             answer = work.agent.redact.written(await work.scheduler.run(_contained_steps(work)))
@@ -188,6 +193,7 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
     jobs = [work.product(end.answer) for end in work.brief.jobs.values() if end.answer]
     work.evidence += [source for job in jobs for source in job.evidence]
     needs = [*work.needs.values(), *jobs]
+    unrendered = await deliverables.complete(work, answer)
     product, failures = await cite(work, answer)
     versions = await work.versions_now()
     inherited = [warning for need in needs for warning in need.warnings]
@@ -213,7 +219,7 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
             "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),
         }
     )
-    return product, failures + claimed_files(answer, workspace.files)
+    return product, unrendered + failures + claimed_files(answer, workspace.files)
 
 
 def _passed_before(work: Work) -> dict[str, Passed]:
@@ -237,7 +243,8 @@ async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
         # These take long enough for a crash to lose the reply that is not yet stored.
         await work.recorder.flush()
         work.line.show("checking")
-    failures = await _run_checks(work, checks, product)
+    failures = await deliverables.undelivered(work, product)
+    failures += await _run_checks(work, checks, product)
     for command, then in outdated.items():
         files_now = product.model_copy(update={"answer": then.answer})
         for failure in await _run_checks(work, [Check(run=command)], files_now):

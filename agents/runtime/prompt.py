@@ -105,10 +105,32 @@ def requirements(work: Work) -> str:
     brief = work.brief
     return paragraphs(
         skipped_inputs(work),
+        _deliverables(work),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         # What an answer must contain or match is withheld: it would be copied, not worked out.
         bullets("Checks", [c for c in brief.checks if c.contains is None and c.matches is None]),
+    )
+
+
+def _deliverables(work: Work) -> str:
+    brief, names = work.brief, ", ".join(work.brief.deliver)
+    if not names or not (brief.final or brief.role == "plan"):
+        return ""
+    if brief.role == "plan":
+        return (
+            f"The goal must deliver these files: {names}. Have one last task write them all. Code "
+            "renders them from that task's Markdown, charts too, so their form needs no coding."
+        )
+    if work.guided or not any(tool.name == "write_file" for tool in work.agent.tools):
+        return (
+            f"Code saves your answer as {names}, so answer with the document itself, in Markdown."
+        )
+    which = "Write them" if brief.owes else "Write those that are your task's"
+    return (
+        f"The goal must deliver these files: {names}. {which} with write_file, as Markdown that "
+        "begins with a # title, and then answer with a short summary. Of files that differ only "
+        "in their suffix, write the first: the result says if the others were made from it."
     )
 
 

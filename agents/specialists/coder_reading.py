@@ -8,7 +8,7 @@ from gavel.protocols.files import is_safe_path
 
 CODE = (".py", ".sh", ".js", ".ts", ".sql", ".c", ".h", ".cpp", ".go", ".rs", ".rb", ".java")
 DATA = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".log", ".xml", ".xlsx", ".db", ".sqlite")
-_OTHER = (".md", ".html", ".css", ".yaml", ".yml", ".toml")
+_OTHER = (".md", ".html", ".css", ".yaml", ".yml", ".toml", ".docx", ".pdf", ".pptx")
 
 
 def named_files(brief: Brief) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from gavel.agents.checks.citations import TEXT_SUFFIXES
+from gavel.agents.checks.deliverables import DOCUMENT_WORDS
 from gavel.agents.checks.goal_checks import claimed_files
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
@@ -39,8 +40,11 @@ from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols.errors import StepError
 from gavel.protocols.product import cited
 
-_FILE_WORDS = re.compile(r"\b(?:files?|save)\b", re.IGNORECASE)
-_DOCUMENT_WORDS = 60
+_FILE_WORDS = re.compile(
+    r"\b(?:files?|save|docx|pdf|pptx|xlsx|excel|powerpoint|slides|deck|word document)\b",
+    re.IGNORECASE,
+)
+_DOCUMENTS = (*TEXT_SUFFIXES, ".docx", ".pdf")
 _MAX_ROUNDS = 4
 _OR_IN_SECTIONS = (
     "If the text must go through all of the material, and not only count, find or conclude "
@@ -119,7 +123,8 @@ async def _in_one(steps: Steps, material: list[str], room: int) -> str:
     spare = room - _bytes(material)
     shown = work.parts.show("results", "earlier tasks' tool results", results, spare, Weight.AID)
     files = work.workspace.files
-    asked = named_files(work.brief) or _FILE_WORDS.search(reading.question(work))
+    named = work.brief.deliver or named_files(work.brief)
+    asked = named or _FILE_WORDS.search(reading.question(work))
     idle = [] if files or asked else [write_file]
     idle += [] if files else [read_file, edit_file]
     unread = reading.extent(work)
@@ -179,11 +184,11 @@ async def _saved(steps: Steps, answer: str, *, surely: bool) -> str:
     inputs = work.workspace.inputs.keys() - edited
     present = {path.rpartition("/")[2] for path in inputs}
     named = [path for path in named_files(work.brief) if path not in inputs and path not in present]
-    wanted = [
-        path for path in named if path.endswith(TEXT_SUFFIXES) and (surely or path not in files)
-    ]
+    # Those that the goal delivers are saved when the attempt ends.
+    named = [path for path in named if path.endswith(_DOCUMENTS) and path not in work.brief.deliver]
+    wanted = [path for path in named if surely or path not in files]
     tool = reading.tool_of(work, write_file)
-    is_text = surely or answer.startswith("#") or len(answer.split()) >= _DOCUMENT_WORDS
+    is_text = surely or answer.startswith("#") or len(answer.split()) >= DOCUMENT_WORDS
     if tool and len(wanted) == 1 and is_text and not claimed_files(answer, files):
         with suppress(StepError):
             await steps.call(tool, path=wanted[0], content=f"{answer}\n")

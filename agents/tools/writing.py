@@ -2,45 +2,111 @@
 
 import asyncio
 import re
+from posixpath import splitext
 
 from gavel.agents.credentials import MARK
+from gavel.agents.documents.rendering.inert import script_in, without_formulas
+from gavel.agents.documents.rendering.look import MAX_SOURCES_AT_FOOT
+from gavel.agents.documents.rendering.programs import FETCH_SECONDS
 from gavel.agents.runtime.work import Work
+from gavel.agents.tools import rendered
 from gavel.agents.tools.files import LINE_END, SavedText, existing, load_text, relative
 from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import InputError
+from gavel.protocols.product import cited
 
-_BINARY_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".zip")
+_BINARY_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".zip", ".doc", ".xls", ".ppt", ".odt")
+# The programs and fonts that rendering needs may have to be fetched first.
+_SECONDS = 4 * FETCH_SECONDS
 
 
-@tool(effect="idempotent")
+@tool(effect="idempotent", timeout_seconds=_SECONDS)
 async def write_file(work: Work, path: str, content: str) -> str:
-    """Create or replace a text file."""
+    """Create or replace a file. For .docx, .pdf, .pptx and .xlsx give Markdown, which is rendered
+    (empty content reuses the text of the same name: a.pdf from a.docx). ![caption](path) shows a
+    picture. A line "Bar chart: title" (or Line, Pie) draws the table under it. Slides: # is the
+    title slide, each ## a slide, "Notes:" starts speaker notes. Excel: a sheet for each table."""
     path = relative(path)
     if path.lower().endswith(_BINARY_SUFFIXES):
         raise InputError(
-            f"{path} would not open, because this tool writes only text. Make it by running code, "
-            "or write Markdown, HTML or CSV and say so."
+            f"{path} would not open, because this tool cannot write that format. Make it by "
+            "running code, or write another format and say so."
         )
+    if rendered.takes_markdown(work, path, content):
+        return await _write_markdown(work, path, content)
     old = await load_text(work, path) if path in work.workspace.files else None
     saved = old or SavedText("")
     content = work.agent.redact.restored(saved.text, content)
-    await work.workspace.write(path, saved.encode(saved.with_line_ends(content)))
-    return f"Wrote {path}."
+    return await _save(work, path, saved, saved.with_line_ends(content), "Wrote")
 
 
-@tool(effect="idempotent")
+@tool(effect="idempotent", timeout_seconds=_SECONDS)
 async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     """Replace text that occurs exactly once in a file."""
     path = await existing(work, path)
+    if work.workspace.files[path].markdown:
+        return await _edit_markdown(work, path, old, new)
     if (saved := await load_text(work, path)) is None:
-        raise InputError(f"{path} is not a text file.")
+        raise InputError(
+            f"{path} is not a text file, and write_file did not make it. Write a new version."
+        )
     redact = work.agent.redact
     # The model quotes the file as it was shown.
     shown = saved._replace(raw=redact.known(saved.raw)) if MARK in old + new else saved
     edited = await asyncio.to_thread(_edited, shown, old, new)
     raw = edited if shown is saved else redact.restored(saved.raw, edited)
+    return await _save(work, path, saved, raw, "Edited")
+
+
+async def _save(work: Work, path: str, saved: SavedText, raw: str, did: str) -> str:
+    suffix, said = rendered.suffix_of(path), [f"{did} {path}."]
+    if path in work.brief.deliver and suffix == ".csv":
+        raw, given = await asyncio.to_thread(without_formulas, raw), raw
+        said += ["Text that a spreadsheet would calculate now begins with '."] * (raw != given)
+    is_page = path in work.brief.deliver and suffix == ".html"
+    if is_page and (script := await asyncio.to_thread(script_in, SavedText(raw).text)):
+        raise InputError(
+            f"{path} was not written. It has {script}, and a delivered page runs nothing. Leave "
+            "that out, or give Markdown."
+        )
     await work.workspace.write(path, saved.encode(raw))
-    return f"Edited {path}."
+    if suffix == ".md":
+        said += await rendered.render_followers(work, path, SavedText(raw).text)
+    return " ".join(said)
+
+
+async def _write_markdown(work: Work, path: str, markdown: str, did: str = "Wrote") -> str:
+    leader = ""
+    for other in sorted(work.workspace.files) if not markdown.strip() else ():
+        is_namesake = other != path and splitext(other)[0] == splitext(path)[0]
+        if is_namesake and (text := await rendered.markdown_of(work, other)):
+            markdown, leader = text, _leader(work, other)
+    remarks = await rendered.render(work, path, markdown, "" if leader == path else leader)
+    if rendered.suffix_of(path) == ".pptx" and len(cited(markdown)) > MAX_SOURCES_AT_FOOT:
+        remarks.append("With so many sources, their list will follow on a slide of its own.")
+    remarks += await rendered.render_followers(work, path, markdown)
+    return " ".join((f"{did} {path}.", *remarks))
+
+
+def _leader(work: Work, path: str) -> str:
+    """The file whose text this one has."""
+    kept = work.workspace.files[path].markdown
+    return kept.follows if kept and kept.follows in work.workspace.files else path
+
+
+async def _edit_markdown(work: Work, path: str, old: str, new: str) -> str:
+    markdown, leader = await rendered.markdown_of(work, path) or "", _leader(work, path)
+    if markdown != await rendered.markdown_of(work, leader):
+        leader = path
+    try:
+        edited = await asyncio.to_thread(_edited, SavedText(markdown), old, new)
+    except InputError as error:
+        raise InputError(f"{error} {path} is made from this Markdown:\n{markdown}") from None
+    if not edited.strip():
+        raise InputError(f"Nothing was changed: {path} would be empty.")
+    if rendered.suffix_of(leader) == ".md":
+        return await _save(work, leader, SavedText(""), edited, "Edited")
+    return await _write_markdown(work, leader, edited, "Edited")
 
 
 def _edited(saved: SavedText, old: str, new: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from gavel.agents.sandbox.limiter import remove_tree
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, UnavailableError
-from gavel.protocols.files import Blob, Changes, is_safe_path, runnable
+from gavel.protocols.files import Blob, Changes, Markdown, is_safe_path, runnable
 from gavel.protocols.ports import FileStore
 
 _CACHES = frozenset(
@@ -53,7 +53,7 @@ class Workspace:
             raise InputError(f"There is no file {path}.")
         return await self._store.get(self._goal, self.files[path], path)
 
-    async def write(self, path: str, content: bytes) -> None:
+    async def write(self, path: str, content: bytes, markdown: Markdown | None = None) -> None:
         """Change a file without touching the disk. The next `collect` lists it."""
         if not is_safe_path(path):
             raise InputError(f"{path!r} is not a path inside the task's folder.")
@@ -68,8 +68,13 @@ class Workspace:
                 raise InputError(f"{path} cannot be a file, because {other} is one.")
         _check_limits(path, len(content), len(others) + 1, sum(others.values()) + len(content))
         stored = await self._store.put(self._goal, content)
-        blob = self._uncollected[path] = stored._replace(mode=self._mode(path))
+        blob = self._uncollected[path] = stored._replace(mode=self._mode(path), markdown=markdown)
         self.restore({path: blob})
+
+    def remove(self, path: str) -> None:
+        """Undo all that was written to it: an input is as it was given, and any other is gone."""
+        self._uncollected[path] = self.inputs.get(path)
+        self.restore({path: self.inputs.get(path)})
 
     def restore(self, changes: Changes) -> None:
         self._note(changes)
@@ -120,7 +125,7 @@ class Workspace:
                 if blob is not None:
                     content = await asyncio.to_thread(_read_regular, folder / path)
                     stored = await self._store.put(self._goal, content)
-                    changes[path] = stored._replace(mode=blob.mode)
+                    changes[path] = stored._replace(mode=blob.mode, markdown=blob.markdown)
             self._stamps = stamps
             self._note(changes)
             return changes
@@ -159,12 +164,18 @@ class Workspace:
         found, self.links = _survey(folder, self.files)
         changes: Changes = dict.fromkeys(self.files.keys() - found.keys())
         stamps = {}
+        # A rendered file keeps its Markdown when a command moves or copies it.
+        rendered = {
+            b.sha256: b.markdown._replace(follows="") for b in self.files.values() if b.markdown
+        }
         for path, status in found.items():
             stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
             if self._stamps.get(path) != stamp:
                 content = _read_regular(folder / path)
-                blob = Blob(sha256(content).hexdigest(), len(content), self._mode(path))
-                if blob != self.files.get(path):
+                digest, old = sha256(content).hexdigest(), self.files.get(path)
+                markdown = old.markdown if old and old.sha256 == digest else rendered.get(digest)
+                blob = Blob(digest, len(content), self._mode(path), markdown)
+                if blob != old:
                     changes[path] = blob._replace(mode=blob.mode or _chosen_mode(status))
             if status.st_ctime_ns < settled_ns:
                 stamps[path] = stamp

@@ -72,6 +72,13 @@ _BUDGET = (
 _GOAL = (
     option("goal", "a sentence in quotes, or a .yaml or .json goal file", metavar="GOAL"),
     option("--input", "a file or folder; repeat for more", action="extend", nargs=1, type=filled),
+    option(
+        "--deliver",
+        "a file that it must produce, like report.docx; repeat for more",
+        metavar="FILE",
+        action="append",
+        type=text,
+    ),
     _MODEL,
     *_BUDGET,
     flag("--web", "let the researcher search and read the web"),

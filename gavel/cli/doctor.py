@@ -9,6 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from gavel.agents.documents.rendering.programs import Programs
 from gavel.agents.models.prices import price_of
 from gavel.agents.models.probe import probe
 from gavel.agents.sandbox.find import find_sandbox
@@ -50,6 +51,8 @@ async def doctor(call: Invocation) -> int:
         await asyncio.to_thread(_nats, settings.cache),
         _ray(),
         await asyncio.to_thread(_sandbox, sandbox),
+        await asyncio.to_thread(_rendering, settings.cache),
+        _ocr(),
         *setup,
         *(await _models(settings) if "plugins" in {f.name for f in setup} else ()),
         _folder("home", settings.home, "--home or GAVEL_HOME"),
@@ -115,6 +118,22 @@ def _sandbox(config: SandboxConfig) -> Finding:
         return Finding("sandbox", "ok", find_sandbox(config).name)
     except GavelError as error:
         return Finding("sandbox", "note", f"The code skill is not offered. {error}")
+
+
+def _rendering(cache: Path) -> Finding:
+    paths = {name: Programs(cache).installed(name) for name in ("pandoc", "typst")}
+    if missing := [name for name, path in paths.items() if path is None]:
+        detail = f"The first goal that renders a file downloads what it needs into {cache}."
+        return Finding("rendering", "note", f"no recent {' or '.join(missing)}. {detail}")
+    return Finding("rendering", "ok", " and ".join(map(str, paths.values())))
+
+
+def _ocr() -> Finding:
+    try:
+        return Finding("ocr", "ok", f"rapidocr {version('rapidocr')}")
+    except PackageNotFoundError:
+        detail = "Scans and pictures are not read. Run `pip install '.[ocr]'` in your clone."
+        return Finding("ocr", "note", f"not installed. {detail}")
 
 
 async def _models(settings: Settings) -> list[Finding]:

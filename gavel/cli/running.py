@@ -53,6 +53,7 @@ async def _prepared(call: Invocation) -> Prepared:
     fields = {
         "inputs": args.input,
         "budget": _budget(args).model_dump(exclude_none=True) or None,
+        "deliver": args.deliver,
         "web": args.web or None,
         "approve_plan": args.approve_plan or None,
         "strategy": args.strategy,

@@ -31,6 +31,7 @@ _MAX_STEM_BYTES = 230
 _NOT_OURS = "was there before, and was not an input"
 _EDITED = "has changed since Gavel read or saved it"
 _NOT_PASSED = "is replaced only by a goal that is done"
+_REDRAWN = "is your own document, and the new one has none of its formatting"
 _NO_FILE = "is a link, a folder or a file that cannot be read"
 _NO_FOLDER = "lies behind a link, a file or a folder that Gavel does not write to"
 
@@ -179,10 +180,18 @@ class _Places:
             # Work that did not pass may follow only its like, and none that is in use as an input.
             if not new.passed and (there in began or (ours and ours.passed)):
                 return _NOT_PASSED
+            if not ours and there in began[:1] and self._would_redraw(name):
+                return _REDRAWN
             self._keep_mode(draft, path, name, is_input=there in began[:1])
         move(draft, path)
         self.saved.note(path, new)
         return None
+
+    def _would_redraw(self, name: str) -> bool:
+        """Whether a file made from Markdown would replace an input that was not."""
+        given = self.found[0].get(name)
+        is_rendered = self.files[name].markdown and not name.lower().endswith(".md")
+        return bool(is_rendered and given and not given.markdown)
 
     def _keep_mode(self, draft: Path, old: Path, name: str, *, is_input: bool) -> None:
         wanted = draft.stat().st_mode

@@ -21,7 +21,7 @@ from gavel.protocols.goal import GoalSpec, TaskSpec
 G = TypeVar("G", bound=GoalSpec)
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_LISTS = ("inputs", "constraints", "needs", "criteria", "checks")
+_LISTS = ("inputs", "constraints", "needs", "criteria", "checks", "deliver")
 _KNOWN = GoalSpec.model_fields.keys() | TaskSpec.model_fields.keys()
 _WORDED = ("goal", "do", "constraints", "criteria", "contains", "matches", "inputs", "file")
 _YAML = "tag:yaml.org,2002:"

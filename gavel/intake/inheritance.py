@@ -39,7 +39,8 @@ async def inherit_for_fork(goals: Goals, parent: GoalState, id: str, kept: Colle
             await _add(goals, goal, news)
 
     ends = (call.ended for call in calls if call.task and call.ended)
-    await each({blob for ended in ends for blob in ended.changes.values() if blob}, copy)
+    blobs = {blob for ended in ends for blob in ended.changes.values() if blob}
+    await each({part for blob in blobs for part in blob.stored}, copy)
     await _add(goals, id, Inherited(calls=calls, relatives=relatives, origin=found.origin))
     await each(relatives.keys() - {parent.id}, tell_unless_deleted)
 

@@ -80,10 +80,7 @@ async def overlaid(
     before = inputs | delivered
     places = _places(given, before, delivered)
     warnings = _warnings(places, given, inputs, delivered)
-    given = {
-        places[name]: blob._replace(mode=blob.mode or before.get(places[name], blob).mode)
-        for name, blob in given.items()
-    }
+    given = {places[n]: _in_place_of(before.get(places[n], b), b) for n, b in given.items()}
     changed = [n for n, blob in given.items() if n in before and before[n].sha256 != blob.sha256]
     for name in changed:
         old = await read(delivered[name]) if name in delivered else b""
@@ -98,6 +95,11 @@ async def overlaid(
     update = {"versions": versions, "given": anew, "warnings": (*product.warnings, *warnings)}
     kept = {name: blob for name, blob in inputs.items() if name not in gone}
     return kept | given, product.model_copy(update=update)
+
+
+def _in_place_of(old: Blob, new: Blob) -> Blob:
+    """A rendered file that comes back unchanged keeps its Markdown."""
+    return (old if old.sha256 == new.sha256 else new)._replace(mode=new.mode or old.mode)
 
 
 def _places(

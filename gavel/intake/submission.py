@@ -58,6 +58,7 @@ class Submission:
         self._seeds: list[Seed] = []
         self._parent: str | None = None
         self._read_at: float | None = None
+        self._deliver: tuple[str, ...] = ()
 
     async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
@@ -84,6 +85,7 @@ class Submission:
         inputs = await stored_inputs(self._goals, parent)
         inputs, product = await overlaid(inputs, product, self._inputs, partial(self._read, parent))
         await self._inherit(parent, inputs, [(None, product)])
+        self._deliver = parent.spec.deliver
         await inherit_for_revision(self._goals, parent, self.id)
 
     async def _read(self, parent: GoalState, blob: Blob) -> bytes:
@@ -138,7 +140,8 @@ class Submission:
             if blob.sha256 not in self._uploaded:
                 await files.put(self.id, await files.get(parent.id, blob))
 
-        await each([*self._inputs.values(), *(b for _, p in kept for b in p.files.values())], copy)
+        blobs = [*self._inputs.values(), *(b for _, p in kept for b in p.files.values())]
+        await each([part for blob in blobs for part in blob.stored], copy)
         for task, product in kept:
             attempt = task.kept if task else None
             self._seeds.append(
@@ -166,7 +169,7 @@ class Submission:
         manifest = MANIFEST.encode(self._inputs) if self._inputs else None
         submit = Submit(
             at=goals.clock(),
-            spec=spec.model_copy(update={"inputs": ()}),
+            spec=spec.model_copy(update={"inputs": (), "deliver": spec.deliver or self._deliver}),
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
             skipped=dict(skipped),
             owner=self._owner,

@@ -35,7 +35,7 @@ class Contents:
         return self.add({"": content})[""]
 
     async def get(self, goal, blob, name=""):
-        return self.by_blob[blob._replace(mode=None)]
+        return self.by_blob[blob._replace(mode=None, markdown=None)]
 
 
 class Logs:

@@ -87,11 +87,13 @@ class Market:
         self.nodes[name] = CoordinatorNode(name, deployment, link.bus, link.journal, time.time)
         await self.nodes[name].run(ready)
 
-    async def submit(self, goal, project=SERVER, **fields):
+    async def submit(self, goal, project=SERVER, revises=None, **fields):
         spec, id = read_goal(goal, fields).spec, new_id()
         gathered = gather(spec.inputs, self.home)
         submission = Submission(self.goals, id, "local")
         await submission.upload(gathered)
+        if revises:
+            await submission.revise(await self.state(revises))
         await submission.send(spec, gathered.skipped, project)
         return id
 

@@ -142,6 +142,11 @@ function options(me) {
   );
   return [
     h(
+      "label.field",
+      "Files to deliver",
+      h("input", { name: "deliver", placeholder: "Optional: report.docx, slides.pptx" }),
+    ),
+    h(
       "fieldset",
       h("legend", "Budget"),
       h("div.fields", budgetFields(me.default_budget, me.limits)),
@@ -166,9 +171,10 @@ async function send(form, files, key, me) {
       `The files come to ${size(bytes)}, over the limit of ${me.max_body_mb} MiB. Remove some.`,
     );
   }
-  const { goal, strategy, approve_plan, web } = form.elements;
+  const { goal, deliver, strategy, approve_plan, web } = form.elements;
   const fields = {
     goal: goal.value,
+    deliver: deliver.value.split(",").flatMap((name) => name.trim() || []),
     budget: budgetOf(form),
     strategy: strategy.value,
     approve_plan: approve_plan.checked,

@@ -1,0 +1,129 @@
+"""The files that a goal's `deliver` names: code saves those that it can, and checks them all."""
+
+import asyncio
+import re
+from pathlib import PurePosixPath
+
+from gavel.agents.checks.claims import is_json
+from gavel.agents.checks.goal_checks import claimed_files
+from gavel.agents.documents.passages import read
+from gavel.agents.documents.rendering.inert import script_in, without_formulas
+from gavel.agents.runtime.work import Work
+from gavel.agents.tools import rendered
+from gavel.agents.tools.files import load_text
+from gavel.agents.tools.rendered import has_table, is_made, suffix_of
+from gavel.protocols.award import INHERITED
+from gavel.protocols.errors import InputError
+from gavel.protocols.files import THE_ANSWER
+from gavel.protocols.product import Product, cited
+
+DOCUMENT_WORDS = 60
+_HEADING = re.compile(r"(?m)^#{1,3} \S")
+# An Office file is a zip, whose members' names stand in it unpacked.
+_SIGNS = {".pdf": b"%PDF-", ".docx": b"word/", ".pptx": b"ppt/", ".xlsx": b"xl/"}
+
+
+async def need_programs(work: Work) -> None:
+    """So that a goal that could never be rendered pauses before it has cost anything."""
+    suffixes = set(map(suffix_of, work.brief.deliver)) - {".md", ".csv"}
+    if names := ["pandoc"] * bool(suffixes) + ["typst"] * (".pdf" in suffixes):
+        await rendered.with_programs(work, lambda programs: programs.need(*names))
+
+
+async def complete(work: Work, answer: str) -> list[str]:
+    """Make what is missing from the text that there is. Returns what could not be rendered."""
+    wanted, workspace = work.brief.deliver, work.workspace
+    if not wanted:
+        return []
+    await workspace.collect()
+    failures = []
+    is_written = any(is_made(work, path) and not _is_left_over(work, path) for path in wanted)
+    for path in wanted:
+        try:
+            if is_made(work, path) and suffix_of(path) == ".csv":
+                await _disarm(work, path)
+            if not work.brief.owes:
+                continue
+            if not is_made(work, path):
+                await _copy_alike(work, path)
+            if not is_written and _takes_answer(work, path, answer):
+                await rendered.render(work, path, f"{answer}\n", follows=THE_ANSWER)
+                await rendered.render_followers(work, path, f"{answer}\n")
+        except InputError as error:
+            failures.append(str(error))
+    return failures
+
+
+async def _disarm(work: Work, path: str) -> None:
+    """Code may have written it."""
+    if work.workspace.files[path].markdown or not (saved := await load_text(work, path)):
+        return
+    if (inert := await asyncio.to_thread(without_formulas, saved.raw)) != saved.raw:
+        await work.workspace.write(path, saved.encode(inert))
+        work.warnings.append(f"In {path}, text that a spreadsheet would calculate begins with '.")
+
+
+async def _copy_alike(work: Work, path: str) -> None:
+    for other in sorted(work.workspace.files):
+        is_leader = rendered.are_alike(path, other) and is_made(work, other)
+        if is_leader and (markdown := await rendered.markdown_of(work, other)):
+            await rendered.render(work, path, markdown, follows=other)
+            return
+
+
+def _is_left_over(work: Work, path: str) -> bool:
+    """Whether it is as a rejected attempt, or the goal that this one revises, left it."""
+    earlier = filter(None, (work.previous, work.needs.get(INHERITED)))
+    return any(product.files.get(path) == work.workspace.files[path] for product in earlier)
+
+
+def _takes_answer(work: Work, path: str, answer: str) -> bool:
+    """Whether the answer is the document, and not a word about it."""
+    specialist, suffix = work.agent.specialist, suffix_of(path)
+    if is_json(answer) or claimed_files(answer, ()):
+        return False
+    is_titled, headings = answer.startswith("#"), len(_HEADING.findall(answer))
+    if not is_titled and any(PurePosixPath(p).name in answer for p in work.brief.deliver):
+        return False
+    if is_made(work, path):
+        kept = work.workspace.files[path].markdown
+        follows = kept.follows if kept else ""
+        if follows != THE_ANSWER and (follows or not is_titled):
+            return False
+    if suffix in (".xlsx", ".csv"):
+        return has_table(answer)
+    if work.guided:
+        return bool(answer.strip())
+    if suffix == ".pptx":
+        return headings > 1
+    could_write = any(tool.name == "write_file" for tool in work.agent.tools)
+    is_prose = bool(cited(answer)) or len(answer.split()) >= DOCUMENT_WORDS
+    return headings > 0 or (
+        (is_prose or has_table(answer)) and (specialist.cites or not could_write)
+    )
+
+
+async def undelivered(work: Work, product: Product) -> list[str]:
+    failures = []
+    for path in work.brief.deliver if work.brief.owes else ():
+        if (blob := product.files.get(path)) is None:
+            failures.append(
+                f"The goal must deliver {path}, and it was not written. Write it with write_file, "
+                "or if you have no such tool, answer with the document itself, in Markdown."
+            )
+        elif not blob.markdown:
+            content = await work.workspace.read(path)
+            if defect := await asyncio.to_thread(_defect, path, content):
+                failures.append(f"The goal must deliver {path}, but {defect}.")
+    return failures
+
+
+def _defect(path: str, content: bytes) -> str:
+    suffix = suffix_of(path)
+    if not content.strip():
+        return "it is empty"
+    if _SIGNS.get(suffix, b"") not in content:
+        return f"it is not a {suffix} file, and would not open. Give write_file Markdown for it"
+    if suffix == ".html" and (script := script_in(content.decode(errors="replace"))):
+        return f"it has {script}, and a delivered page runs nothing"
+    return read(path, content).problem if suffix in _SIGNS else ""

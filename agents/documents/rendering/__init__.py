@@ -1,0 +1,1 @@
+"""Markdown rendered as the file that a user asked for. `formats.render` is the way in."""

@@ -1,0 +1,156 @@
+"""`deliver` and rendered files through whole goals."""
+
+import io
+
+import docx
+import pptx
+import pypdfium2
+import pytest
+
+from gavel import Specialist
+from gavel.agents.documents.rendering.programs import Programs
+from gavel.agents.tools.code import run_command
+from gavel.coordinator.deliverable import deliverable
+from gavel.intake.goal_file import read_goal
+from gavel.protocols.errors import InputError, UnavailableError
+from support.endpoint import calls, in_turn
+from support.solo import solo, worker
+
+REPORT = "# Rent\n\nThe rent is 1,200 euros a month [1].\n"
+BOTH = ["report.docx", "report.pdf"]
+
+
+@pytest.fixture
+def lease(tmp_path):
+    (path := tmp_path / "lease.md").write_text("The rent is 1,200 euros a month.\n")
+    return path
+
+
+def write(path, content):
+    return calls(("write_file", {"path": path, "content": content}))
+
+
+def edit(path, old, new):
+    return calls(("edit_file", {"path": path, "old": old, "new": new}))
+
+
+async def files_of(gavel, result):
+    files = deliverable(await gavel.state(result.id)).files
+    return {path: await gavel.link.files.get(result.id, blob) for path, blob in files.items()}
+
+
+def paragraphs(content):
+    return [paragraph.text for paragraph in docx.Document(io.BytesIO(content)).paragraphs]
+
+
+def first_page(content):
+    return pypdfium2.PdfDocument(content)[0].get_textpage().get_text_range()
+
+
+async def test_a_false_figure_fails_in_word_and_one_edit_mends_both_formats(stage, lease):
+    false = write("report.docx", REPORT.replace("1,200", "1,900"))
+    model = in_turn(false, "Done.", edit("report.pdf", "1,900", "1,200"), "Done.")
+    async with stage(model, "writer") as (gavel, endpoint):
+        result = await gavel.run("Report the rent", inputs=[lease], deliver=BOTH, **solo("write"))
+        files = await files_of(gavel, result)
+    assert "Wrote report.pdf from the same text. It has 1 page." in endpoint.requests[1].text
+    assert "1,900" in endpoint.requests[2].text.partition("Put this right")[2]
+    assert (result.status, list(files)) == ("done", BOTH)
+    *text, source = paragraphs(files["report.docx"])
+    assert text == ["Rent", "The rent is 1,200 euros a month [1].", "Sources"]
+    assert source.startswith("[1] lease.md")
+    assert "1,200 euros" in first_page(files["report.pdf"])
+
+
+async def test_a_revision_owes_the_same_files_and_can_edit_them(stage, lease):
+    model = in_turn(write("a.docx", REPORT), "Done.", edit("a.docx", "# Rent", "# Lease"), "Done.")
+    async with stage(model, "writer") as (gavel, _):
+        first = await gavel.run("Report", inputs=[lease], deliver="a.docx", **solo("write"))
+        second = await gavel.run("Rename it", revises=first.id, **solo("write"))
+        assert (await gavel.state(second.id)).spec.deliver == ("a.docx",)
+        text = paragraphs((await files_of(gavel, second))["a.docx"])
+    assert (second.status, text[0], text.count("Sources")) == ("done", "Lease", 1)
+
+
+@pytest.mark.parametrize("answer", ["Done.", "I could not write report.docx. " * 20])
+async def test_a_goal_without_its_file_is_not_done(stage, answer):
+    async with stage(in_turn(answer), worker()) as (gavel, _):
+        result = await gavel.run("Go", deliver="report.docx", **solo(attempts=1))
+    assert result.status == "partial"
+    assert "must deliver report.docx" in result.reason
+
+
+async def test_a_file_that_does_not_open_is_not_delivered(stage):
+    model = in_turn(calls(("run_command", {"command": "echo hi > a.pptx; touch b.md"})), "Done.")
+    async with stage(model, "coder") as (gavel, _):
+        result = await gavel.run("Go", deliver=["a.pptx", "b.md"], **solo("code", attempts=1))
+    assert "a.pptx, but it is not a .pptx file" in result.reason
+    assert "b.md, but it is empty" in result.reason
+
+
+async def test_a_researcher_s_answer_is_saved_with_its_sources(stage, lease):
+    async with stage(in_turn("The rent is 1,200 euros a month [1]."), "researcher") as (gavel, _):
+        fields = {"inputs": [lease], "deliver": ["a.md", "a.html"], **solo("research")}
+        result = await gavel.run("Rent?", **fields)
+        files = await files_of(gavel, result)
+    assert result.status == "done"
+    assert b"- [1] lease.md" in files["a.md"]
+    assert b'<a href="#source_1">[1]</a>' in files["a.html"]
+
+
+async def test_the_joined_answers_of_several_final_tasks_are_saved(stage):
+    async def part(steps):
+        return f"## {steps.task}\n\nText."
+
+    tasks = [{"id": name, "skill": "part", "do": name} for name in ("North", "South")]
+    author = Specialist(name="author", skills=["part"], instructions="Write.", routine=part)
+    async with stage(in_turn(""), author) as (gavel, _):
+        result = await gavel.run("Go", deliver="a.pptx", strategy="solo", tasks=tasks)
+        slides = pptx.Presentation(io.BytesIO((await files_of(gavel, result))["a.pptx"])).slides
+        assert [slide.shapes.title.text for slide in slides] == ["North", "South"]
+        lacking = await gavel.run("Go", deliver="a.xlsx", strategy="solo", tasks=tasks)
+    assert (result.status, lacking.status) == ("done", "partial")
+
+
+async def test_only_a_delivered_page_or_table_is_kept_from_running(stage):
+    page, table = "<html><script>go()</script></html>", "a,b\n=1+1,-2\n"
+    written = {"app.html": page, "data.csv": table, "out.html": page, "out.csv": table}
+    steps = [write(path, content) for path, content in written.items()]
+    model = in_turn(*steps, write("out.html", "# Hi <script>go()</script>"), "Done.")
+    async with stage(model, "coder") as (gavel, endpoint):
+        result = await gavel.run("Go", deliver=["out.html", "out.csv"], **solo("code"))
+        files = await files_of(gavel, result)
+    assert "It has <script>" in endpoint.requests[3].tool_results[-1]
+    assert (files["app.html"], files["data.csv"]) == (page.encode(), table.encode())
+    assert files["out.csv"] == b"a,b\r\n'=1+1,-2\r\n"
+    assert b"Hi &lt;script&gt;" in files["out.html"]
+
+
+async def test_a_moved_file_is_still_checked(stage, lease):
+    async def mover(steps):
+        await steps.call("write_file", path="draft.docx", content="The rent is 1,900 euros [1].")
+        await steps.call("run_command", command="mv draft.docx a.docx")
+        return "Done."
+
+    author = worker(run_command, routine=mover, cites=True)
+    async with stage(in_turn(""), author) as (gavel, _):
+        result = await gavel.run("Go", inputs=[lease], deliver="a.docx", **solo(attempts=1))
+    assert result.status == "partial"
+    assert "1,900" in result.reason
+
+
+async def test_without_pandoc_the_goal_pauses_before_it_costs_anything(stage, monkeypatch):
+    def need(self, *names):
+        raise UnavailableError(f"Install {' and '.join(names)}.")
+
+    monkeypatch.setattr(Programs, "need", need)
+    async with stage(in_turn(""), "planner", "writer") as (gavel, endpoint):
+        result = await gavel.run("Go", deliver=BOTH)
+    assert (result.status, endpoint.requests) == ("paused", [])
+    assert "Install pandoc and typst." in result.reason
+
+
+@pytest.mark.parametrize("path", ["../a.pdf", "/a.pdf", "a.exe", "report", "a\n.md"])
+def test_a_bad_name_is_refused_at_once(path):
+    with pytest.raises(InputError, match="deliver"):
+        read_goal("Go", {"deliver": [path]})
