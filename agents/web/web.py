@@ -12,7 +12,8 @@ from lxml import etree
 
 from gavel.agents.documents.charsets import as_unicode
 from gavel.agents.documents.html.pages import parse
-from gavel.agents.documents.passages import is_picture, read_passages
+from gavel.agents.documents.marks import Warn
+from gavel.agents.documents.passages import Reading, is_picture, read_passages
 from gavel.agents.documents.text import UnreadableError, decode
 from gavel.agents.tools.tool import invoke
 from gavel.agents.web.addresses import in_domains
@@ -142,26 +143,30 @@ def _line(value: object, max_chars: int) -> str:
 def _read_page(download: Download, whole: bool) -> list[Source]:
     """Blocks. Each passage's origin is the address after redirects."""
     url = str(download.url)
+    warnings: list[str] = []
     try:
-        passages = _passages(download, whole)
+        passages = _passages(download, whole, warnings.append)
     except UnreadableError as error:
         raise InputError(f"{url} cannot be read: {error}.") from None
-    return [passage.model_copy(update={"origin": url}) for passage in passages]
+    notes = Reading([], "", tuple(dict.fromkeys(warnings))).notes
+    first = [Source(origin=url, place="warnings", text=notes)] if notes else []
+    return first + [passage.model_copy(update={"origin": url}) for passage in passages]
 
 
-def _passages(download: Download, whole: bool) -> list[Source]:
+def _passages(download: Download, whole: bool, warn: Warn) -> list[Source]:
     body, kind = download.body, download.media_type
     # Servers often give a wrong type, so the first bytes have their say.
     if body.startswith((b"%PDF-", b"PK\x03\x04")) or is_picture(body):
-        return read_passages("document", body)
+        return read_passages("document", body, warn)
     body = as_unicode(body, download.charset)
     start = body[:200].removeprefix(BOM_UTF8).lstrip().lower()
     if kind not in _HTML and not start.startswith((b"<!doctype html", b"<html")):
-        return read_passages(_NAMES.get(kind, download.url.name), body)
+        return read_passages(_NAMES.get(kind, download.url.name), body, warn)
     root = parse(decode(body, is_page=True))
     if not whole:
         hide_margins(root)
     if root.find(".//base[@href]") is None:
         etree.SubElement(root, "base", href=str(download.url))
     page = etree.tostring(root, method="html", encoding="unicode")
+    # Nearly every page hides something and links a style sheet, so its warnings would be noise.
     return read_passages("page.html", page.encode("utf-8-sig"))

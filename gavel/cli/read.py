@@ -21,8 +21,8 @@ async def command(call: Invocation) -> int:
         raise InputError(f"{name}: {reading.problem}.")
     hide = Redactor((), call.settings.environ).known
     passages = [{"place": hide(place), "text": hide(text)} for place, text in reading.passages]
-    call.output.report(
-        {"passages": passages, "warnings": list(map(hide, reading.warnings))},
-        hide("\n\n".join(filter(None, (reading.notes, reading.text)))),
-    )
+    if reading.warnings:
+        call.output.note(hide(reading.notes))
+    warnings = list(map(hide, reading.warnings))
+    call.output.report({"passages": passages, "warnings": warnings}, hide(reading.text))
     return 0

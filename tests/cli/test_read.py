@@ -12,7 +12,10 @@ def test_it_shows_passages_and_warnings_and_starts_nothing(tmp_path):
     ((place, text),) = (passage.values() for passage in found["passages"])
     assert place == "rows 2-3"
     assert text.endswith("Stadt: Köln | Größe: 7\nStadt: München | Größe: [redacted]")
-    assert shown.out == f"[Warning: {found['warnings'][0]}.]\n\n({place})\n{text}\n"
+    assert (shown.out, shown.err) == (
+        f"({place})\n{text}\n",
+        f"[Warning: {found['warnings'][0]}.]\n",
+    )
     assert not gavel.home.exists()
 
 
