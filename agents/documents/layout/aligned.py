@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from gavel.agents.documents.layout.grid import (
     MAX_HEADER_ROWS,
@@ -112,30 +112,32 @@ def _widen(columns: list[Span], line: Line) -> None:
 def _grown(lines: Sequence[Line], seed: int, taken: set[int]) -> tuple[list[Span], range]:
     columns: list[Span] = []
     _widen(columns, lines[seed])
-    ends = []
-    for step in (-1, 1):
-        end, has_data = seed, _is_data(lines[seed])
-        # Nothing above a header belongs to its table, but for the names that span it.
-        is_top = step < 0 and not has_data
-        n = seed + step
-        while 0 <= n < len(lines) and n not in taken and abs(n - end) <= _MAX_LONE_LINES:
-            line = lines[n]
-            ems = abs(line[0].base - lines[n - step][0].base) / lines[seed][0].em
-            if ems > _MAX_STEP_EMS or len(columns) > _MAX_COLUMNS or not _fits(line, columns):
-                break
-            is_header = has_data and _is_header(line, lines[end], columns, abs(n - end) > 1)
-            if (is_header and step > 0) or (is_top and (len(line) < 2 or _is_data(line))):
-                break
-            is_wrapped = step > 0 and n == end + 1 and _is_wrapped(line[0], ems, columns)
-            if len(line) > 1 or is_wrapped:
-                for each in range(end + step, n + step, step):
-                    _widen(columns, lines[each])
-                end, has_data = n, has_data or _is_data(line)
-            if is_header:
-                break
-            n += step
-        ends.append(end)
-    return columns, range(ends[0], ends[1] + 1)
+    last = _last_row(lines, range(seed, len(lines)), taken, columns)
+    is_header = not _is_data(lines[seed]) and any(map(_is_data, lines[seed : last + 1]))
+    first = seed if is_header else _last_row(lines, range(seed, -1, -1), taken, columns)
+    return columns, range(first, last + 1)
+
+
+def _last_row(lines: Sequence[Line], way: range, taken: set[int], columns: list[Span]) -> int:
+    """How far the table goes on, down or up. It widens `columns` to hold those lines."""
+    end, has_data = way[0], _is_data(lines[way[0]])
+    for before, n in pairwise(way):
+        line, is_down = lines[n], n > before
+        ems = abs(line[0].base - lines[before][0].base) / lines[way[0]][0].em
+        is_far = ems > _MAX_STEP_EMS or abs(n - end) > _MAX_LONE_LINES
+        if n in taken or is_far or len(columns) > _MAX_COLUMNS or not _fits(line, columns):
+            break
+        is_header = has_data and _is_header(line, lines[end], columns, before != end)
+        is_astray = not is_down and not has_data and not all(_under(p, columns) for p in line)
+        if is_astray or (is_header and is_down):
+            break
+        if len(line) > 1 or (is_down and before == end and _is_wrapped(line[0], ems, columns)):
+            for each in range(end + way.step, n + way.step, way.step):
+                _widen(columns, lines[each])
+            end, has_data = n, has_data or _is_data(line)
+        if is_header:
+            break
+    return end
 
 
 def _is_data(line: Line) -> bool:
@@ -164,7 +166,7 @@ def _is_header(line: Line, neighbour: Line, columns: Sequence[Span], is_apart: b
     named = [bool(own) for own, other in pairs if other and kind_of(other) is Kind.AMOUNT]
     is_above = line[0].base < neighbour[0].base
     if line[0].font != neighbour[0].font or is_apart:
-        return sum(named) >= min(2, len(named)) > 0
+        return any(named)
     return bool(named) and all(named) and (is_above or len(line) >= len(columns) > 2)
 
 
@@ -220,21 +222,19 @@ def _without_split_columns(
 def _table(
     columns: list[Span], grid: list[Cells], above: list[Line], rules: Sequence[Rule]
 ) -> Table:
-    kinds = column_kinds(grid)
-    top = count_header_rows(grid)
-    left, right = columns[0].left, columns[-1].right
+    kinds, top = column_kinds(grid), count_header_rows(grid)
     floors = [r.at for r in rules if r.start < columns[0].right and r.end > columns[-1].left]
-    if not top and len(grid) > 2 and Kind.AMOUNT not in kinds:
-        first, second = (first_phrase(line).middle for line in grid[:2])
-        top = int(any(first < floor < second for floor in floors))
+    middles = [first_phrase(line).middle for line in grid[:2]]
+    if not top and len(grid) > 2 and len(columns) > 2 and Kind.AMOUNT not in kinds:
+        top = int(any(middles[0] < floor < middles[1] for floor in floors))
     if top and sum(map(bool, joined(grid[:top]))) < (len(columns) - 1) / 2:
         top = 0
     header = grid[:top]
     if top and names_figures(grid[0], kinds):
         for line in above:
-            is_near = first_phrase(header[0]).base - line[0].base < 2.2 * line[0].em
-            is_inside = left - line[0].em < line[0].left and line[-1].left < right
-            if not (is_near and is_inside and _names_groups(line, columns, kinds, header[0])):
+            step = first_phrase(header[0]).middle - line[0].middle
+            is_near = step < max(2.2 * line[0].em, 1.1 * (middles[1] - middles[0]))
+            if not (is_near and _names_groups(line, columns, kinds, header[0])):
                 break
             header.insert(0, _cells(line, columns))
         for n in range(len(header) - 2, -1, -1):
@@ -245,12 +245,13 @@ def _table(
 
 def _names_groups(line: Line, columns: list[Span], kinds: list[Kind], below: Cells) -> bool:
     """Whether a line above the header belongs to it, and is not the table's title."""
+    if _is_data(line) or line[0].right < columns[0].left or line[-1].left > columns[-1].right:
+        return False
     labels = kinds.index(Kind.AMOUNT, 1) if Kind.AMOUNT in kinds[1:] else len(kinds)
-    names = line if below[0] and len(line) < 3 else line[-1:]
+    names = line[1:] if line[1:] and not below[0] else line
     is_wrapped = len(line) > 1 and all(len(_under(phrase, columns)) == 1 for phrase in line)
     is_close = first_phrase(below).base - line[0].base < _WRAP_EMS * line[0].em
-    is_over_figures = names[0].left > columns[labels - 1].right
-    return not _is_data(line) and (is_over_figures or (is_wrapped and is_close))
+    return names[0].left > columns[labels - 1].right or (is_wrapped and is_close)
 
 
 def _spread(line: Cells, below: Cells, columns: list[Span], rules: Sequence[Rule]) -> Cells:
@@ -294,5 +295,7 @@ def _is_table(grid: list[Cells], kinds: list[Kind], top: int) -> bool:
     width = sum(sum(map(bool, column)) > (not top) for column in zip(*grid, strict=True)) - is_list
     if top and any(kind is not Kind.WORDS for kind in kinds[1:]):
         return full >= (2 if width > 2 and Kind.AMOUNT in kinds else 3)
+    if width == 2 and kinds[-1] is Kind.AMOUNT and full > 1:
+        return not _is_drawn_by_rows(grid, 0)  # else its lines already read well
     is_tabular = Kind.AMOUNT in kinds[1:] or _is_drawn_by_rows(grid, 0)
     return width > 2 and full > 2 and is_tabular

@@ -84,7 +84,9 @@ def count_header_rows(rows: Sequence[Cells]) -> int:
     if len(rows) < 2:
         return 0
     kinds = column_kinds(rows)
-    if not names_figures(rows[0], kinds):
+    # Two columns are as often a form, with its names down the side.
+    is_form = len(kinds) == 2 and bool(rows[0][0])
+    if is_form or not names_figures(rows[0], kinds):
         fonts = [{p.font for cell in row for p in cell} for row in rows[:3]]
         has_amounts = any(cell and kind_of(cell) is Kind.AMOUNT for cell in rows[0])
         return int(not has_amounts and fonts[0].isdisjoint(set().union(*fonts[1:])))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from gavel.agents.documents.layout.aligned import aligned_tables
@@ -74,7 +75,7 @@ class Pages:
         names = [] if top else self._names_before(table)
         if not names and not table.is_sure:
             return []
-        if not names and not top and table.is_ruled and _could_be_names(grid[0]):
+        if not names and not top and _could_be_names(grid, is_ruled=table.is_ruled):
             top = 1
         if top:
             columns = zip(*grid[:top], strict=True)
@@ -96,7 +97,8 @@ class Pages:
         if table.is_ruled and not self._is_new_page:
             return []
         places = []
-        for column, kind in zip(table.columns, column_kinds(table.rows), strict=True):
+        kinds = column_kinds([table.rows[0], *table.rows])
+        for column, kind in zip(table.columns, kinds, strict=True):
             under = [n for n, other in enumerate(before.columns) if other.overlap(column) > 2]
             if len(under) != 1 or (
                 kind is Kind.WORDS and before.kinds[under[0]] is Kind.AMOUNT and under[0]
@@ -116,9 +118,16 @@ def _tables(phrases: Sequence[Phrase], drawn: Rules) -> list[Table]:
     return [table for table in tables if taken.isdisjoint(table.phrases())] + aligned
 
 
-def _could_be_names(row: Sequence[str]) -> bool:
-    """Two columns, or labels that end in colons, make a form."""
-    return len(row) > 2 and all(row[1:]) and not re.search(r"\d\d|:(?: |$)", " ".join(row))
+def _could_be_names(grid: list[list[str]], *, is_ruled: bool) -> bool:
+    """Two columns, or labels that end in colons, make a form. A letterhead has no holes."""
+    first = grid[0]
+    is_form = len(first) < 3 or re.search(r"\d\d|:(?: |$)", " ".join(first))
+    has_holes = any(
+        below and not above
+        for column in zip(*grid[1:], strict=True)
+        for above, below in pairwise(column)
+    )
+    return all(first[1:]) and not is_form and (is_ruled or has_holes)
 
 
 def _line(line: list[Phrase], is_mirrored: bool) -> str:

@@ -1,5 +1,6 @@
 """The phrases and rules in a picture, by the PP-OCR models that come with rapidocr."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,12 +14,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from rapidocr import RapidOCR
 
-from gavel.agents.documents.layout.phrases import Phrase, Rule, Rules, lines_of
+from gavel.agents.documents.layout.phrases import Phrase, Rule, Rules, lines_of, text_of
 
 _SURE = 0.85
 """The models' own score. Clear print gets over 0.95."""
 _LEAST_LEGIBLE_SHARE = 0.6
 _SAMPLE_LINES = 4
+_SAMPLE_PIXELS = 50_000
 _LEAST_SKEW_DEGREES = 0.15
 _LEAST_PIXELS = 640
 _MARGIN_PIXELS = 16
@@ -26,6 +28,11 @@ _MAX_PHRASES = 1500
 _MAX_LINE_SHAPE = 150
 """Width to height."""
 _MAX_CUT_DEPTH = 40
+_MAX_OVERLOOKED = 200
+_ILLEGIBLE = "[illegible]"
+_FIGURE = re.compile(r"[\d.,]*\d")
+# The model has Greek letters for formulas, but not the accented ones that words need.
+_GREEK_WORD = re.compile("[α-ω]{3}")
 _POINTS_HIGH = 842
 """The layout's tolerances are in points, so a picture is measured as a page of A4."""
 # One page at a time bounds the memory, and the models use every core.
@@ -63,17 +70,21 @@ def recognised(picture: Image.Image, longest_side: int) -> Recognised:
         size = float(np.median(quads[:, 3, 1] - quads[:, 0, 1]))
         level, upright = (_strokes(ink, shape) for shape in ((4 * size, 1), (1, 1.3 * size)))
         boxes = [box for quad in quads for box in _parts(quad, ink & ~level, upright)]
+        letters, detected = ink & ~level & ~upright, len(boxes)
+        boxes += _overlooked(letters, boxes, size)
         readings = _read([box.of(pixels) for box in boxes[:_MAX_PHRASES]])
     points = _POINTS_HIGH / longest_side
     phrases, legible, illegible = [], 0.0, 0.0
-    for box, (text, score) in zip(boxes, readings, strict=False):
+    for n, (box, (text, score)) in enumerate(zip(boxes, readings, strict=False)):
         shape = (box.right - box.left) / (box.bottom - box.top)
-        # Of a script that it does not know, the model gives the few signs that it does know.
-        if score >= _SURE and _width_in_ems(text) > 0.45 * (shape - 1):
-            phrases.append(_phrase(box, text, ink & ~level & ~upright, size, points))
+        if _is_legible(text, score, shape) and (n < detected or _FIGURE.fullmatch(text)):
             legible += shape
-        elif shape > 1.5:
+        elif n < detected and (shape > 1.5 or _FIGURE.fullmatch(text)):
             illegible += shape
+            text = _ILLEGIBLE
+        else:
+            continue
+        phrases.append(_phrase(box, text, letters, size, points))
     if legible < _LEAST_LEGIBLE_SHARE * (legible + illegible):
         phrases = []
     rules = Rules(_rules(level, points), _rules(upright.T, points))
@@ -129,7 +140,7 @@ def _upright(pixels: Pixels) -> tuple[Pixels, Pixels]:
         sum(len(text) * score**4 for text, score in _read([np.rot90(c, turns) for c in crops]))
         for turns in (0, 2)
     )
-    degrees += 180 * (flipped > 1.2 * as_is)
+    degrees = _levelled(_ink(pixels), degrees) + 180 * (flipped > 1.2 * as_is)
     if abs(degrees) < _LEAST_SKEW_DEGREES:
         return pixels, quads
     paper = tuple(int(level) for level in np.median(pixels[::16, ::16], axis=(0, 1)))
@@ -137,6 +148,18 @@ def _upright(pixels: Pixels) -> tuple[Pixels, Pixels]:
         degrees, Image.Resampling.BICUBIC, True, fillcolor=paper
     )
     return np.array(turned), _detect(np.array(turned))
+
+
+def _levelled(ink: Pixels, degrees: float) -> float:
+    """Short words hardly show their slope. Near it, the true one gathers the ink in fewest rows."""
+    ys, xs = (each[:: 1 + len(each) // _SAMPLE_PIXELS] for each in np.nonzero(ink))
+    angles = sorted(np.arange(-30, 31) / 10, key=abs) + np.round(degrees, 1)
+
+    def sharpness(angle: float) -> float:
+        rows = ys * np.cos(np.radians(angle)) - xs * np.sin(np.radians(angle))
+        return float(np.square(np.bincount((rows + sum(ink.shape) + 0.5).astype(int))).sum())
+
+    return float(max(angles, key=sharpness))
 
 
 def _ink(pixels: Pixels) -> Pixels:
@@ -167,9 +190,11 @@ def _parts(quad: Pixels, ink: Pixels, walls: Pixels) -> Iterator[_Box]:
     if not len(inked):
         yield line
         return
-    is_cut = (np.diff(inked) > 0.9 * height) | (np.diff(np.cumsum(is_wall)[inked]) > 0)
+    is_cut = (np.diff(inked) > 0.65 * height) | (np.diff(np.cumsum(is_wall)[inked]) > 0)
     for start, end in pairwise([0, *np.flatnonzero(is_cut) + 1, len(inked)]):
         left, right = inked[start], inked[end - 1] + 1
+        if right - left < height / 12:
+            continue  # what is left of a rule, or a speck
         for _ in range(height // 4):
             left -= left > 0 and not is_wall[left - 1]
             right += right < len(is_wall) and not is_wall[right]
@@ -177,8 +202,24 @@ def _parts(quad: Pixels, ink: Pixels, walls: Pixels) -> Iterator[_Box]:
         yield line._replace(left=line.left + int(left), right=line.left + int(right))
 
 
-def _width_in_ems(text: str) -> float:
-    return sum(1 if character >= "\u2e80" else 0.5 for character in text)
+def _overlooked(ink: Pixels, found: Sequence[_Box], size: float) -> list[_Box]:
+    """The detector often misses a digit that stands alone in its cell."""
+    rest, margin = ink.astype(np.uint8), round(size / 5)
+    for box in found:
+        box.of(rest)[:] = 0
+    joined = cv2.morphologyEx(rest, cv2.MORPH_CLOSE, np.ones((1, 2 * margin + 1), np.uint8))
+    stats = cv2.connectedComponentsWithStats(joined)[2][1:, :4].tolist()
+    return [
+        _Box(max(x - 2 * margin, 0), max(y - margin, 0), x + w + 2 * margin, y + h + margin)
+        for x, y, w, h in stats
+        if 0.35 * size < h < size and 0.08 * size < w < 3 * size
+    ][:_MAX_OVERLOOKED]
+
+
+def _is_legible(text: str, score: float, shape: float) -> bool:
+    """Of a script that it does not know, the model gives only the signs that it does know."""
+    ems = sum(1 if character >= "\u2e80" else 0.5 for character in text)
+    return score >= _SURE and ems > max(0.45 * (shape - 1), 0) and not _GREEK_WORD.search(text)
 
 
 def _phrase(box: _Box, text: str, ink: Pixels, size: float, points: float) -> Phrase:
@@ -206,7 +247,7 @@ def _in_reading_order(phrases: list[Phrase], depth: int = 0) -> list[Phrase]:
                 for part in (lines[:start], lines[start:end], lines[end:])
             )
             sides = [p for p in block if p.left < x], [p for p in block if p.left >= x]
-            if all(sum(map(_is_prose, side)) > max(2, 0.6 * len(side)) for side in sides):
+            if all(map(_is_column, sides)):
                 return above + [
                     phrase
                     for part in (*sides, below)
@@ -217,3 +258,8 @@ def _in_reading_order(phrases: list[Phrase], depth: int = 0) -> list[Phrase]:
 
 def _is_prose(phrase: Phrase) -> bool:
     return phrase.right - phrase.left > 9 * phrase.em
+
+
+def _is_column(phrases: list[Phrase]) -> bool:
+    prose = [phrase.text for phrase in phrases if _is_prose(phrase)]
+    return len(prose) > 2 and len(" ".join(prose)) > 0.75 * len(text_of(phrases))

@@ -55,6 +55,8 @@ def ruled_tables(phrases: Sequence[Phrase], rules: Rules) -> Iterator[Table]:
             continue
         inside = [p for p in free if xs[0] < p.centre < xs[-1] and ys[0] < p.middle < ys[-1]]
         if table := _table(inside, net, xs, ys):
+            if not table.header_rows:
+                _add_unruled_header(table, [p for p in free if 0 < ys[0] - p.middle < 2 * p.em])
             taken = table.phrases()
             free = [phrase for phrase in free if phrase not in taken]
             yield table
@@ -97,7 +99,22 @@ def _table(phrases: list[Phrase], net: Rules, xs: list[float], ys: list[float]) 
     columns = [Span(xs[n], xs[n + 1]) for n in own]
     titles = next((n for n, row in enumerate(rows) if not row[0] or row[0] != row[-1]), 0)
     rows = rows[titles:]
-    return Table(columns, rows, count_header_rows(rows), is_ruled=True, is_sure=is_sure)
+    top, kinds = count_header_rows(rows), column_kinds(rows)
+    for row in rows[top or 1 :]:
+        # A total's label may span columns of figures, and is no value of theirs.
+        for n in range(len(row) - 1, 0, -1):
+            if kinds[n] is Kind.AMOUNT and row[n] == row[n - 1] and kind_of(row[n]) is Kind.WORDS:
+                row[n] = []
+    return Table(columns, rows, top, is_ruled=True, is_sure=is_sure)
+
+
+def _add_unruled_header(table: Table, above: list[Phrase]) -> None:
+    for line in lines_of(above)[-1:]:
+        row = [[p for p in line if c.left < p.centre < c.right] for c in table.columns]
+        is_aligned = all(len(cell) == 1 for cell in row[1:]) and len(line) > 1
+        if is_aligned and count_header_rows([row, *table.rows]):
+            table.rows.insert(0, row)
+            table.header_rows, table.is_sure = 1, True
 
 
 def _is_own(row: Cells, column: int) -> bool:

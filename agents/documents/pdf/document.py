@@ -22,11 +22,19 @@ from gavel.agents.documents.text import UnreadableError
 MAX_PAGES = 5000
 PICTURE_PIXELS = 1600
 
+# Pages may share what they draw, so a small file could otherwise ask for hours of work.
+_FREE_MARKS = 3_000_000
+_MARKS_PER_BYTE = 60
+
 # pdfium is not thread-safe, even across documents, so its objects are also closed under this.
 # The garbage collector may close an abandoned reading in a thread that holds it.
 _PDFIUM = threading.RLock()
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")
 _DAMAGED = "damaged pages were not read ({})"
+_TOO_INTRICATE = (
+    f"it draws over {_MARKS_PER_BYTE} marks for each of its bytes, the limit, "
+    "so some pages were not read ({}); split it"
+)
 _ILLUSTRATED = "pictures among the text were not read (pages: {})"
 _HIDDEN = "hidden text was left out (pages: {})"
 _UNMAPPED = "some characters could not be told from their font, and are shown as � (pages: {})"
@@ -35,12 +43,15 @@ _UNMAPPED = "some characters could not be told from their font, and are shown as
 def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
     gaps: dict[str, list[int]] = defaultdict(list)
     layout, scans = Pages(), ocr.Scans()
-    has_text = False
+    has_text, marks_left = False, _FREE_MARKS + _MARKS_PER_BYTE * len(content)
     with _opened(content) as (document, count):
         with _PDFIUM:
             if document.get_formtype() not in (raw.FORMTYPE_NONE, raw.FORMTYPE_ACRO_FORM):
                 warn("the entries of its XFA form were not read; print it to a new PDF")
         for number in range(1, count + 1):
+            if marks_left < 0:
+                gaps[_TOO_INTRICATE].append(number)
+                continue
             try:
                 with _PDFIUM, closing(document[number - 1]) as loaded:
                     page = page_of(document, loaded)
@@ -49,6 +60,7 @@ def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
             except pypdfium2.PdfiumError:
                 gaps[_DAMAGED].append(number)
                 continue
+            marks_left -= page.marks
             for gap in _gaps(page):
                 gaps[gap].append(number)
             if page.is_text_layer:

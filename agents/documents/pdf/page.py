@@ -51,12 +51,15 @@ class Page:
     is_text_layer: bool = False
     has_hidden_text: bool = False
     has_unmapped_text: bool = False
+    marks: int = 0
+    """How many characters, objects and strokes it draws."""
 
 
 def page_of(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Page:
     drawing, notes = drawing_of(page), annotations_of(document, page)
     found = Page(remarks=list(dict.fromkeys(notes.entries)))
     with closing(page.get_textpage()) as layer:
+        found.marks = layer.count_chars() + drawing.objects + drawing.segments
         if layer.count_chars() > MAX_PAGE_CHARS or is_garbled(
             every := characters_of(layer, drawing), layer
         ):

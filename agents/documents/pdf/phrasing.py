@@ -35,6 +35,7 @@ _STRIKE_HEIGHTS = (0.14, 0.55)
 _MAX_SHIFTED_CHARS = 24
 _MAX_LINES = 5000
 _MAX_STRAYS = 200
+_MAX_BOXES = 300
 
 
 class _Run(NamedTuple):
@@ -203,7 +204,7 @@ def _is_drop_cap(first: _Run, second: _Run) -> bool:
 
 
 def _as_read(runs: list[_Run], is_page_reversed: bool) -> list[_Run]:
-    seen = []
+    seen: list[_Run] = []
     for run in runs:
         if run.is_spaced and seen:
             is_struck = run.is_struck and seen[-1].is_struck
@@ -245,7 +246,7 @@ def _marked(runs: list[tuple[_Run, int]], addresses: list[str]) -> Iterator[str]
 
 def _with_boxes(phrases: list[Phrase], boxes: list[tuple[Box, str]], turns: int) -> list[Phrase]:
     """Each check box joins the line of the words beside it."""
-    for box, sign in boxes:
+    for box, sign in boxes[:_MAX_BOXES]:
         left, top, right, bottom = turned(np.array([box]), turns)[0].tolist()
         own = Phrase(0, left, right, bottom - (bottom - top) / 4, 2 * (bottom - top), sign)
         if beside := [n for n, phrase in enumerate(phrases) if share_line(phrase, own)]:
