@@ -46,17 +46,20 @@ class Scans:
             return True
         return False
 
-    def lines(self, number: int, picture: Image.Image, *, is_whole: bool = True) -> list[str]:
-        """`is_whole` says that the page has no other text."""
+    def lines(self, number: int, picture: Image.Image, known: Sequence[str] = ()) -> list[str]:
+        """All but those that are `known`, because the page also has them as text."""
         from gavel.agents.documents.layout.recognition import recognised
 
         found = recognised(picture, PIXELS)
         if found.has_illegible_text:
             self._unread[_ILLEGIBLE].append(number)
-        elif is_whole and not found.phrases:
+        elif not known and not found.phrases:
             self._unread[_NO_TEXT].append(number)
-        self._has_text |= bool(found.phrases)
-        return list(self._layout.lines(found.phrases, found.rules))
+        lines = [
+            line for line in self._layout.lines(found.phrases, found.rules) if line not in known
+        ]
+        self._has_text |= bool(lines)
+        return lines
 
     def report(self, warn: Warn, *, has_text: bool) -> None:
         """`has_text` says whether anything at all was had from the file."""

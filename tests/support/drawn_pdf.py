@@ -33,7 +33,8 @@ def table(rows, edges, top=700, *, step=16, rules="", right=()):
 def drawn_pdf(pages, *, entries="", catalog="", glyphs=(), picture=None, form=""):
     """A page for each content stream, with `entries` in its dictionary.
 
-    Font U maps the letters from A onwards to `glyphs`. `/P Do` draws `picture`, and `/X Do` draws `form`.
+    Font U maps the letters from A onwards to `glyphs`.
+    `/P Do` draws `picture`, and `/X Do` draws `form`.
     """
     mapped = "".join(
         f"<{n:02x}> <{g.encode('utf-16-be').hex()}>\n" for n, g in enumerate(glyphs, 65)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from gavel.agents.documents.layout.phrases import Phrase, Span, text_of
 
@@ -119,15 +119,26 @@ def rows_of(lines: Sequence[Cells], kinds: Sequence[Kind]) -> list[Cells]:
     # Where rows are padded, the spacing tells all. Without amounts a wide step may be a heading's.
     is_padded = any(tight) and (any(amounts) or tight.count(False) > 1)
     groups, is_priced = [[lines[0]]], amounts[0]
-    for line, is_tight, amount in zip(lines[1:], tight, amounts[1:], strict=True):
+    steps_seen = zip(lines[1:], tight, _are_drawn_within(lines), amounts[1:], strict=True)
+    for line, is_tight, is_within, amount in steps_seen:
         goes_on = is_tight if is_padded else _reads_on(line, groups[-1][-1], any(amounts))
-        if goes_on and not (amount and is_priced):
+        if (goes_on or is_within) and not (amount and is_priced):
             groups[-1].append(line)
             is_priced |= amount
         else:
             groups.append([line])
             is_priced = amount
     return [joined(group) for group in groups]
+
+
+def _are_drawn_within(lines: Sequence[Cells]) -> list[bool]:
+    """For each line but the first. Where cells are drawn in turn, a row's lines are interleaved."""
+    orders = [[phrase.order for cell in line for phrase in cell] for line in lines]
+    reached = accumulate(map(max, orders), max)
+    within = [min(own) < last for own, last in zip(orders[1:], reached, strict=False)]
+    rows = sum(len(own) > 1 and not is_in for own, is_in in zip(orders[1:], within, strict=True))
+    is_by_rows = rows >= min(2, len(lines) / 4)
+    return [is_by_rows and each for each in within]
 
 
 def _reads_on(line: Cells, above: Cells, has_amounts: bool) -> bool:

@@ -42,8 +42,7 @@ class Pages:
 
     def lines(self, phrases: Sequence[Phrase], rules: Rules) -> Iterator[str]:
         """What is not a table keeps the order in which it was drawn."""
-        is_mirrored = is_right_to_left(text_of(phrases))
-        if is_mirrored:
+        if is_right_to_left(text_of(phrases)):
             phrases = [p._replace(left=-p.right, right=-p.left) for p in phrases]
             level = [Rule(rule.at, -rule.end, -rule.start) for rule in rules.level]
             rules = Rules(level, [rule._replace(at=-rule.at) for rule in rules.upright])
@@ -58,7 +57,7 @@ class Pages:
             if owner is not None and owner not in shown:
                 rows = shown[owner] = self._rows(tables[owner])
             if line and (rows or not share_line(line[-1], phrase)):
-                yield _line(line, is_mirrored)
+                yield _line(line)
                 line = []
             yield from rows
             is_leader = not line and LEADER.fullmatch(phrase.text)
@@ -66,10 +65,10 @@ class Pages:
                 self._lines_since += not line
                 line.append(phrase)
         if line:
-            yield _line(line, is_mirrored)
+            yield _line(line)
 
     def _rows(self, table: Table) -> list[str]:
-        """None, if it proves to be no table."""
+        """There are none if it proves to be no table."""
         grid = [[text_of(cell) for cell in row] for row in table.rows]
         top = table.header_rows if table.is_sure else 0
         names = [] if top else self._names_before(table)
@@ -130,8 +129,6 @@ def _could_be_names(grid: list[list[str]], *, is_ruled: bool) -> bool:
     return all(first[1:]) and not is_form and (is_ruled or has_holes)
 
 
-def _line(line: list[Phrase], is_mirrored: bool) -> str:
-    if len(line) == 1:
-        return line[0].text
-    is_against = is_right_to_left(text_of(line)) != is_mirrored
-    return text_of(sorted(line, key=lambda phrase: phrase.left, reverse=is_against))
+def _line(line: list[Phrase]) -> str:
+    text = text_of(line)
+    return text_of(line[::-1]) if len(line) > 1 and is_right_to_left(text) else text

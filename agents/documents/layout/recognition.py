@@ -1,5 +1,6 @@
 """The phrases and rules in a picture, by the PP-OCR models that come with rapidocr."""
 
+import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -95,6 +96,7 @@ def recognised(picture: Image.Image, longest_side: int) -> Recognised:
 @cache
 def _engine() -> Any:
     """Given the models' paths, rapidocr neither downloads nor writes anything."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it as it starts
     models = files("rapidocr") / "models"
     return RapidOCR(
         params={

@@ -17,7 +17,7 @@ from gavel.agents.documents.layout.grid import (
     kind_of,
     rows_of,
 )
-from gavel.agents.documents.layout.phrases import Phrase, Rule, Rules, Span, lines_of
+from gavel.agents.documents.layout.phrases import Phrase, Rule, Rules, Span, lines_of, share_line
 
 _TOUCH = 3.0
 """In points. Rules as near as this meet, and a double rule is one."""
@@ -125,22 +125,19 @@ def _filled(phrases: list[Phrase], net: Rules, xs: list[float], ys: list[float])
     """A merged cell's phrases stand in each position that it covers."""
     walls, floors = _closed(net.upright, xs, ys), _closed(net.level, ys, xs)
     cells: dict[tuple[range, range], list[Phrase]] = defaultdict(list)
-    for line in lines_of(phrases):
-        places = [(bisect_right(ys, p.middle) - 1, bisect_right(xs, p.centre) - 1) for p in line]
-        reaches = [_reach(walls[row], column) for row, column in places]
-        for phrase, (row, column), across in zip(line, places, reaches, strict=True):
-            down = _reach(floors[column], row)
-            if len(across) > 1 and reaches.count(across) > 1:
-                across = range(column, column + 1)  # this row only lacks its upright rules
-            cells[down, across].append(phrase)
+    for phrase in (phrase for line in lines_of(phrases) for phrase in line):
+        row, column = bisect_right(ys, phrase.middle) - 1, bisect_right(xs, phrase.centre) - 1
+        cells[_reach(floors[column], row), _reach(walls[row], column)].append(phrase)
     grid: list[Cells] = [[[] for _ in xs[1:]] for _ in ys[1:]]
     for (down, across), cell in cells.items():
         # Several lines beside several rows belong to those rows, though no rule parts them.
         rows = [bisect_right(ys, phrase.middle) - 1 for phrase in cell]
         is_list = len(set(rows)) > 1 and not any(p.text[0].islower() for p in cell[1:])
+        # Phrases side by side are in a row that only lacks its upright rules.
+        is_row = len(across) > 1 and any(share_line(*pair) for pair in pairwise(cell))
         for phrase, own in zip(cell, rows, strict=True):
             for row in (own,) if is_list else down:
-                for column in across:
+                for column in (bisect_right(xs, phrase.centre) - 1,) if is_row else across:
                     grid[row][column].append(phrase)
     return grid
 

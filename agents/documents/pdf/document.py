@@ -68,7 +68,7 @@ def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
             lines = [line for text in page.texts for line in layout.lines(*text)]
             place = f"page {number}"
             own = _passages(place + ocr.MARK * page.is_text_layer, lines + page.remarks)
-            scanned = scans.lines(number, picture, is_whole=not page.pictures) if picture else []
+            scanned = scans.lines(number, picture, lines) if picture else []
             for passage in (*own, *_passages(place + ocr.MARK, scanned)):
                 has_text = True
                 yield passage

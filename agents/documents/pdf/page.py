@@ -24,6 +24,7 @@ MAX_PAGE_CHARS = 200_000
 
 _STAMP_CHARS = 120
 """A scan often has a little real text on it, such as the scanner's stamp."""
+_TITLE_POINTS = 18
 _FRAME_CHARS = 1000
 """With less text than this, a page is taken to be there for its large picture."""
 _LARGE_SHARE = 0.15
@@ -93,7 +94,10 @@ def _shown(
     width, height = page.get_size()
     area = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)
     is_large = area > _LARGE_SHARE * width * height or (area > 0 and not is_shown.any())
-    is_scan = is_large and (is_shown & is_on_picture).sum() < _STAMP_CHARS
+    stamp = characters.em[is_shown & is_on_picture]
+    is_scan = is_large and len(stamp) < _STAMP_CHARS
+    # Large type on a picture makes it a slide's or a cover's background.
+    is_scan &= bool(is_layer.any() or not len(stamp) or np.median(stamp) < _TITLE_POINTS)
     if is_scan and is_layer.any():
         found.is_text_layer = True
         is_shown |= is_layer

@@ -32,6 +32,7 @@ _WORD_GAP = 0.2
 _TYPEWRITER_WIDTH = 0.6
 _STRIKE_HEIGHTS = (0.14, 0.55)
 
+_STOPS = [ord("、"), ord("。")]
 _MAX_SHIFTED_CHARS = 24
 _MAX_LINES = 5000
 _MAX_STRAYS = 200
@@ -116,8 +117,11 @@ def _phrase_starts(letters: Letters, upright: list[Rule]) -> Flags:
     is_bare &= ~(is_typewritten[1:] & is_typewritten[:-1])
     starts = starts_line[1:] | (gap > np.where(is_bare, _BARE_GAP, _PHRASE_GAP))
     starts |= (right[1:] < left[:-1] - em) | (abs(np.diff(base)) > LINE_STEP_EMS * em)
+    starts |= is_bare & is_spaced[1:] & _are_cell_starts(letters)
     # Chinese and Japanese may run downwards, each character upright.
-    is_stacked = (abs(np.diff(left)) < 0.2 * em) & (abs(np.diff(base) - em) < 0.1 * em)
+    is_stop = np.isin(own.code, _STOPS)
+    slack = np.where(is_stop[1:] | is_stop[:-1], 0.8, 0.15) * em
+    is_stacked = (abs(np.diff(left)) < slack) & (abs(np.diff(base) - em) < slack)
     starts &= ~(is_stacked & ~is_spaced[1:] & (own.code[1:] >= 0x3000))
     gaps = np.flatnonzero(~starts & (gap > 0.1))
     before, after, middle = right[gaps], left[gaps + 1], (base[1:] - em / 3)[gaps]
@@ -128,6 +132,21 @@ def _phrase_starts(letters: Letters, upright: list[Rule]) -> Flags:
     for leader in LEADER.finditer(own.text):
         starts[[n for n in leader.span() if n < len(starts) and is_spaced[n]]] = True
     return starts
+
+
+def _are_cell_starts(letters: Letters) -> Flags:
+    """For each but the first. A printed sheet's cells may be no further apart than its words.
+
+    Where text objects hold whole phrases, those that begin beneath each other are cells.
+    """
+    is_first: Flags = np.diff(letters.characters.owner) != 0
+    if is_first.sum() > 0.4 * len(is_first) or not (letters.is_written[1:] & ~is_first).any():
+        return np.zeros_like(is_first)
+    left = letters.left[1:]
+    edges = np.sort(left[is_first])
+    alike = np.searchsorted(edges, left + 0.2) - np.searchsorted(edges, left - 0.2)
+    is_first &= alike > 2
+    return is_first
 
 
 def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> list[_Run]:
@@ -251,5 +270,6 @@ def _with_boxes(phrases: list[Phrase], boxes: list[tuple[Box, str]], turns: int)
         own = Phrase(0, left, right, bottom - (bottom - top) / 4, 2 * (bottom - top), sign)
         if beside := [n for n, phrase in enumerate(phrases) if share_line(phrase, own)]:
             n = min(beside, key=lambda n: max(phrases[n].left - right, left - phrases[n].right))
-            phrases.insert(n, phrases[n]._replace(left=left, right=right, text=sign))
+            own = phrases[n]._replace(left=left, right=right, text=sign)
+            phrases.insert(n + (left > phrases[n].left), own)
     return [phrase._replace(order=n) for n, phrase in enumerate(phrases)] if boxes else phrases

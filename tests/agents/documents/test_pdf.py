@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gavel.agents.documents.pdf import page_picture, read_pdf
+from gavel.agents.documents.pdf import document, page_picture, read_pdf
 from gavel.agents.documents.text import UnreadableError
 from support.documents import pdf
 from support.drawn_pdf import drawn_pdf, line, table, text
@@ -180,6 +180,22 @@ def test_a_header_above_the_rules():
     assert lines_of(table(BOOK[:1], EDGES, 716) + table(BOOK[1:], EDGES, rules="-|")) == BOOK_READ
 
 
+def test_a_printed_sheet_whose_cells_nearly_touch():
+    rows = [["Details", "Cost", "Paid by"], ["Seed order", "140", "card"], ["Stall", "", "cash"]]
+    page = table([row[:2] for row in rows], [50, 120, 180], right=(1,))
+    page += table([row[2:] for row in rows], [175, 250])
+    assert lines_of(page)[1:] == [
+        "Details: Seed order | Cost: 140 | Paid by: card",
+        "Details: Stall | Paid by: cash",
+    ]
+
+
+def test_a_cell_is_drawn_whole_before_the_next():
+    page = table(BOOK[:2], EDGES) + text(54, 656, "Old Mill") + text(54, 640, "Nursery")
+    page += table([["", "", "140", "760"]], EDGES, 668) + table(BOOK[3:], EDGES, 636)
+    assert lines_of(page) == [row.replace("Seeds", "Old Mill Nursery") for row in BOOK_READ]
+
+
 def test_wrapped_cells_and_a_table_drawn_by_columns():
     rows = [*BOOK[:3], ["and bulbs", "", "", ""], BOOK[3]]
     page = "".join(table([[row[n]] for row in rows], EDGES[n : n + 2]) for n in range(4))
@@ -217,6 +233,15 @@ def test_columns_of_prose_are_no_table():
 )
 def test_contents_lists_and_forms_stay_lines(rows):
     assert lines_of(table(rows, EDGES)) == [" ".join(row) for row in rows]
+
+
+def test_the_work_that_a_small_file_can_ask_for_is_bounded(monkeypatch):
+    monkeypatch.setattr(document, "_FREE_MARKS", 5)
+    monkeypatch.setattr(document, "_MARKS_PER_BYTE", 0)
+    warnings = []
+    passages = list(read_pdf(pdf("First page", "b", "c"), warnings.append))
+    assert passages == [("page 1", "First page")]
+    assert "were not read (2-3)" in warnings[0]
 
 
 def test_a_page_as_a_picture():
