@@ -29,7 +29,9 @@ def run(folder, *words):
     return ran.json
 
 
-@pytest.mark.parametrize("name", ["specialist", "sql", "function", "bugfix", "csv"])
+@pytest.mark.parametrize(
+    "name", ["specialist", "sql", "function", "bugfix", "csv", "report", "deck"]
+)
 def test_scenario_passes_its_own_checks(copy, name):
     folder = copy(name)
     result = run(folder)

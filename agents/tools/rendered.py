@@ -67,7 +67,7 @@ async def with_programs(work: Work, function: Callable[[Programs], T]) -> T:
 
     def announce(text: str) -> None:
         log.info(text, goal=work.award.goal)
-        loop.call_soon_threadsafe(work.line.show, text)
+        loop.call_soon_threadsafe(work.line.show, text, 0, 1)
 
     try:
         return await asyncio.to_thread(function, Programs(work.agent.resources.cache, announce))

@@ -48,6 +48,14 @@ async def test_an_edit_outlasts_any_number_of_saves(user, capsys):
     }
 
 
+async def test_a_rendered_file_goes_beside_the_user_s_own_document(user):
+    put({"docs/offer.docx": "their own"})
+    goal = await user.run({"offer.docx": "# Offer"}, inputs=["docs/offer.docx"])
+    await goal.save("docs")
+    assert Path("docs/offer.docx").read_text() == "their own"
+    assert (await goal.result()).beside == {"offer.docx": "offer.gavel.docx"}
+
+
 async def test_the_command_and_run_say_where_a_version_went(user, tmp_path):
     put({"docs/README.md": "mine"})
     fields = job({"README.md": "new", "other.md": "new"})

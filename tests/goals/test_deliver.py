@@ -98,6 +98,36 @@ async def test_a_researcher_s_answer_is_saved_with_its_sources(stage, lease):
     assert b'<a href="#source_1">[1]</a>' in files["a.html"]
 
 
+async def test_a_second_answer_replaces_the_first_in_every_format(stage, lease):
+    model = in_turn(REPORT.replace("1,200", "1,900"), REPORT)
+    async with stage(model, "writer") as (gavel, _):
+        fields = {"inputs": [lease], "deliver": ["a.html", "a.md"], **solo("write")}
+        result = await gavel.run("Report the rent", **fields)
+        files = await files_of(gavel, result)
+    assert result.status == "done"
+    assert [b"1,200" in content for content in files.values()] == [True, True]
+
+
+async def test_a_document_outlasts_a_hand_over_and_a_later_task_can_edit_it(stage):
+    async def lead(steps):
+        await steps.call("write_file", path="a.docx", content="# Draft")
+        return await steps.delegate("write", "Finish it.")
+
+    model = in_turn(edit("a.docx", "Draft", "Final"), "Done.")
+    async with stage(model, "writer", worker(routine=lead, delegates=["write"])) as (gavel, _):
+        result = await gavel.run("Go", deliver="a.docx", **solo())
+        assert paragraphs((await files_of(gavel, result))["a.docx"]) == ["Final"]
+
+
+async def test_a_small_model_s_short_answer_is_saved(stage):
+    async with stage(in_turn("Tea is hot."), "writer", models={"m": {"guided": True}}) as (
+        gavel,
+        _,
+    ):
+        result = await gavel.run("Describe tea", deliver="a.docx", **solo("write"))
+        assert paragraphs((await files_of(gavel, result))["a.docx"]) == ["Tea is hot."]
+
+
 async def test_the_joined_answers_of_several_final_tasks_are_saved(stage):
     async def part(steps):
         return f"## {steps.task}\n\nText."

@@ -25,11 +25,11 @@ class Box(NamedTuple):
 
 WIDTH, HEIGHT = 960, 540
 TITLE = Box(54, 26, 852, 72)
-BODY = Box(54, 122, 852, 372)
+BODY = Box(54, 130, 852, 368)
 COVER_TITLE, COVER_TEXT = Box(80, 120, 800, 170), Box(80, 326, 800, 160)
-INDENT, SOURCE_POINTS = 26, 10
+INDENT, SOURCE_POINTS = 30, 11
 LEADING, SPACE_EMS = 1.2, 0.7
-_GAP = 18
+_GAP, _MAX_AIR = 18, 20
 _SIZES = (24, 22, 20, 18, 16, 14)
 _CONTINUED_SIZE = 16
 _LEAST_VISUAL = 210
@@ -44,6 +44,8 @@ class Placed(NamedTuple):
     group: Group
     box: Box
     points: float
+    air: float = 0
+    """Added to each paragraph or row, so that a little text does not huddle at the top."""
 
 
 @dataclass
@@ -148,9 +150,14 @@ def _fitted(slide: Slide, sizes: Sequence[float] = _SIZES) -> Iterator[Slide]:
 
 def _pieces(item: Item) -> list[Item]:
     """A table as one table for each row."""
-    if isinstance(item, Line) or item["t"] != "Table" or not item["c"][4]:
+    if isinstance(item, Line):
         return [item]
-    return [_with_rows(item, [row]) for row in item["c"][4][0][3]] or [item]
+    return [_with_rows(item, [row]) for row in _rows(item)] or [item]
+
+
+def _rows(item: Node) -> list[Node]:
+    """Those under a table's header."""
+    return [row for body in item["c"][4] for row in body[3]] if item["t"] == "Table" else []
 
 
 def _with_rows(table: Node, rows: list[Node]) -> Node:
@@ -165,7 +172,7 @@ def _rejoined(pieces: list[Item]) -> list[Item]:
         if isinstance(last, dict) and isinstance(piece, dict):
             both = last["t"] == piece["t"] == "Table"
             if both and last["c"][3] is piece["c"][3]:
-                items[-1] = _with_rows(last, last["c"][4][0][3] + piece["c"][4][0][3])
+                items[-1] = _with_rows(last, _rows(last) + _rows(piece))
                 continue
         items.append(piece)
     return items
@@ -198,22 +205,25 @@ def _placed(items: list[Item], room: Box, size: float) -> list[Placed]:
     """Empty if they do not fit."""
     lines = [item for item in items if isinstance(item, Line)]
     others = [item for item in items if not isinstance(item, Line)]
+    size = min(size, 20) if others else size
     is_long = any(line.depth for line in lines) or text_height(lines, room.width, size) > 4 * size
     if is_long and len(others) == 1 and _is_visual(others[0]):
         text = room._replace(width=room.width * 0.36)
         start = text.width + 1.5 * _GAP
         beside = room._replace(left=room.left + start, width=room.width - start)
-        size = min(size, 20)
-        fits = text_height(lines, text.width, size) <= room.height
-        return [Placed(lines, text, size), Placed(others, beside, size)] if fits else []
+        spare = room.height - text_height(lines, text.width, size)
+        air = min(spare / len(lines) / 2, _MAX_AIR)
+        return [Placed(lines, text, size, air), Placed(others, beside, size)] if spare >= 0 else []
     groups = list(_groups(items))
     heights = [_height(group, room.width, size) for group in groups]
     spare = room.height - sum(heights) - _GAP * (len(groups) - 1)
     visuals = sum(_is_visual(group[0]) for group in groups)
+    counts = [len(g) if isinstance(g[0], Line) else len(_rows(g[0])) + 1 for g in groups]
+    air = 0 if visuals else min(0.7 * spare / max(sum(counts), 1), _MAX_AIR)
     placed, top = [], room.top
-    for group, height in zip(groups, heights, strict=True):
-        height += spare / visuals if _is_visual(group[0]) else 0
-        placed.append(Placed(group, room._replace(top=top, height=height), size))
+    for group, height, count in zip(groups, heights, counts, strict=True):
+        height += spare / visuals if _is_visual(group[0]) else air * count
+        placed.append(Placed(group, room._replace(top=top, height=height), size, air))
         top += height + _GAP
     return placed if spare >= 0 else []
 
@@ -243,7 +253,7 @@ def _height(group: Group, width: float, size: float) -> float:
 
 
 def table_points(table: Node, size: float) -> float:
-    return min(max(size - 4, 11), 18, int(BODY.width / tables.least_ems(table)))
+    return min(max(size - 3, 11), int(BODY.width / tables.least_ems(table)))
 
 
 def row_heights(table: Node, points: float) -> list[float]:

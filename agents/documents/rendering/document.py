@@ -218,4 +218,7 @@ def _chart_title(line: list[Node], table: Node, start: int) -> list[Node]:
     title = text_of(line)[start:]
     for mark in marks:
         title = title.replace(mark, "")
-    return [*words(title.strip() + " " * bool(marks)), *marks.values()]
+    return [
+        *words(title.strip() + " " * bool(marks)),
+        *(marks[mark] for mark in sorted(marks, key=lambda mark: (len(mark), mark))),
+    ]

@@ -74,7 +74,7 @@ class Pages:
     def _shown(self, block: Node) -> list[Node]:
         match block:
             case {"t": "Div", "c": [[name, _, _], [title, table]]}:
-                self._document.pictures[name] = Picture(drawn(self._document.charts[name]), "svg")
+                self._document.pictures[name] = drawn(self._document.charts[name])
                 # For those who cannot see it, and for a critic that reads the file.
                 figures = "; ".join(", ".join(row) for row in tables.texts_of(table))
                 image = node("Image", NO_ATTRIBUTES, words(figures), [name, ""])

@@ -6,28 +6,24 @@ from gavel.agents.documents.rendering.document import Document
 from gavel.agents.documents.rendering.pages import Pages, template
 from gavel.agents.documents.rendering.pictures import Picture
 from gavel.agents.documents.rendering.tree import Node, node, replaced, text_of
-from gavel.agents.documents.rendering.typst import typeset
+from gavel.agents.documents.rendering.typst import quoted, typeset
 
 
 def write_pdf(document: Document) -> bytes:
     pages, files = Pages(document), {}
 
     def place(name: str, picture: Picture) -> tuple[str, Picture]:
-        files[f"{name}.{picture.kind}"] = picture.content
-        return f"{name}.{picture.kind}", picture
+        files[file := f"{name}.{picture.kind}"] = picture.content
+        return picture.code or f"image({quoted(file)})", picture
 
     blocks = replaced(pages.blocks(place), lambda each: _set(each, pages))
-    body = pages.written(replaced(blocks, _quoted), "-t", "typst").decode()
-    settings = f"{_string(document.title)}, {str(pages.is_sideways).lower()}, {_string(pages.han)}"
+    body = pages.written(replaced(blocks, _as_string), "-t", "typst").decode()
+    settings = f"{quoted(document.title)}, {str(pages.is_sideways).lower()}, {quoted(pages.han)}"
     source = f"{template('pdf.typ')}\n#show: report.with({settings})\n\n{body}"
     pdf = typeset(source, files, document.programs)
     if count := re.search(rb"/Type */Pages */Count (\d+)", pdf):
         document.remarks.insert(0, f"It has {int(count[1])} page{'s' * (int(count[1]) > 1)}.")
     return pdf
-
-
-def _string(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
 def _within(call: str, blocks: list[Node]) -> list[Node]:
@@ -39,26 +35,26 @@ def _set(each: Node, pages: Pages) -> list[Node] | None:
     match each:
         case {"t": "Table"}:
             return _within(f"sized({pages.points(each)}pt)", [each])
-        case {"t": "Image", "c": [[_, _, [[_, width]]], caption, [name, _]]}:
-            call = f"#picture({_string(name)}, {width}, {_string(text_of(caption))});"
+        case {"t": "Image", "c": [[_, _, [[_, width]]], caption, [code, _]]}:
+            call = f"#picture({code}, {width}, {quoted(text_of(caption))});"
             return [node("RawInline", "typst", call)]
         case {"t": "Div", "c": [[_, _, [["dir", _]]], blocks]}:
             return _within("right-to-left", blocks)
         case {"t": "Div", "c": [[id, _, [["custom-style", style]]], blocks]}:
             label = [node("RawBlock", "typst", f"#metadata(none) <{id}>")] if id else []
-            return _within(f"styled({_string(style)})", [*label, *blocks])
+            return _within(f"styled({quoted(style)})", [*label, *blocks])
     return None
 
 
-def _quoted(each: Node) -> list[Node] | None:
+def _as_string(each: Node) -> list[Node] | None:
     """As a string, text cannot be typst's markup or code, whatever pandoc fails to escape."""
     match each:
         case {"t": "Str", "c": text}:
-            return [node("RawInline", "typst", f"#{_string(text)};")]
+            return [node("RawInline", "typst", f"#{quoted(text)};")]
         case {"t": "Code", "c": [_, code]}:
-            return [node("RawInline", "typst", f"#raw({_string(code)});")]
+            return [node("RawInline", "typst", f"#raw({quoted(code)});")]
         case {"t": "CodeBlock", "c": [_, code]}:
-            return [node("RawBlock", "typst", f"#raw(block: true, {_string(code)})")]
+            return [node("RawBlock", "typst", f"#raw(block: true, {quoted(code)})")]
         case {"t": "HorizontalRule"}:
             return [node("RawBlock", "typst", "#rule")]
     return None

@@ -4,9 +4,11 @@
 #let rule = line(length: 100%, stroke: hairline)
 #let right-to-left(body) = { set text(dir: rtl); body }
 #let sized(size, body) = { set text(size); set par(leading: 0.55em); body }
-#let picture(name, width, alt) = box(layout(room => {
-  let shown = image(name, width: calc.min(width, room.width), alt: alt)
-  if measure(shown).height > 600pt { image(name, height: 380pt, alt: alt) } else { shown }
+#let picture(body, width, alt) = box(layout(room => {
+  let size = measure(body)
+  let factor = calc.min(calc.min(width, room.width) / size.width, 600pt / size.height)
+  set image(alt: alt)
+  scale(factor * 100%, reflow: true, box(width: size.width, height: size.height, body))
 }))
 
 #let styled(style, body) = block(

@@ -4,7 +4,9 @@ import io
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gavel.agents.documents.pdf import page_picture
 from gavel.agents.documents.pictures import flattened, opened
+from gavel.agents.documents.rendering import look
 from gavel.agents.documents.rendering.programs import Programs
 from gavel.agents.documents.rendering.typst import typeset
 from gavel.agents.documents.text import UnreadableError
@@ -15,13 +17,14 @@ Read = Callable[[str], bytes]
 
 _MAX_SIDE_PIXELS = 2400
 _MAX_SVG_BYTES = 5_000_000
-_DRAWING = (
-    "#set page(width: auto, height: auto, margin: 0pt)\n"
-    "#context {\n"
-    '  let size = measure(image("drawing.svg"))\n'
-    '  image("drawing.svg", width: size.width * (900pt / calc.max(size.width, size.height)))\n'
-    "}"
-)
+_DRAWING = f"""
+#set page(width: auto, height: auto, margin: 0pt)
+#set text(font: ("Noto Sans", "{look.OFFICE_FONT}", "Liberation Sans", "DejaVu Sans"))
+#context {{
+  let size = measure(drawing)
+  scale(900pt / calc.max(size.width, size.height) * 100%, reflow: true, drawing)
+}}
+"""
 
 
 class Picture(NamedTuple):
@@ -30,13 +33,18 @@ class Picture(NamedTuple):
     """png, jpeg or svg."""
     pixels: tuple[int, int] = (0, 0)
     """Not known of an SVG."""
+    code: str = ""
+    """What draws a chart in typst."""
 
     def in_pixels(self, programs: Programs) -> "Picture":
         """For Office files. Typst draws an SVG without its scripts and without what it links to."""
         if self.kind != "svg":
             return self
-        content = typeset(_DRAWING, {"drawing.svg": self.content}, programs, as_picture=True)
-        return Picture(content, "png", opened(content).size)
+        source = "#let drawing = " + (self.code or 'image("drawing.svg")') + _DRAWING
+        # Typst's own PNG has boxes for the characters of some variable fonts.
+        image = page_picture(typeset(source, {"drawing.svg": self.content}, programs), 1)
+        image.save(saved := io.BytesIO(), "png")
+        return Picture(saved.getvalue(), "png", image.size)
 
 
 def picture_of(path: str, content: bytes) -> Picture:

@@ -20,8 +20,8 @@ from gavel.protocols.errors import InputError, UnavailableError
 FETCH_SECONDS = 900
 _RUN_SECONDS = 60
 _CHANNEL = "conda-forge"
-# The least version, and the first that is known not to fit.
-_VERSIONS = {"pandoc": ((3, 6), (4, 0)), "typst": ((0, 14), (0, 16))}
+# The least version, and the first that is not fetched.
+_VERSIONS = {"pandoc": ((3, 6), (4, 0)), "typst": ((0, 15), (0, 16))}
 # Office files and PDFs record when they were made. With one date, equal texts give equal bytes.
 EPOCH = 946684800
 

@@ -19,7 +19,7 @@ from gavel.agents.documents.rendering.numbers import numbers_in, uncited
 from gavel.agents.documents.rendering.office import saved
 from gavel.agents.documents.rendering.outline import Line, outline
 from gavel.agents.documents.rendering.pictures import Picture
-from gavel.agents.documents.rendering.tree import Node, found, is_right_to_left, text_of
+from gavel.agents.documents.rendering.tree import Node, ems, found, is_right_to_left, text_of
 from gavel.protocols.errors import InputError
 
 _MAX_CELL_CHARS, _MAX_NAME_CHARS = 32_767, 31
@@ -46,7 +46,7 @@ def write_workbook(document: Document) -> bytes:
         elif item["t"] != "HorizontalRule":
             if item["t"] == "Div":
                 (name, _, _), (title, item) = item["c"]
-                notes += [Line(title["c"]), Picture(drawn(document.charts[name]), "svg")]
+                notes += [Line(title["c"]), drawn(document.charts[name])]
             filled.append(_sheet(book, heading or "Table"))
             _fill(filled[-1], item)
     said = [note for note in notes if isinstance(note, Picture) or note.inlines]
@@ -145,6 +145,9 @@ def _write_notes(sheet: Any, notes: list[Line | Picture], document: Document) ->
         if isinstance(note, Line):
             text = f"{'    ' * max(note.depth - 1, 0)}{note.marker} {text_of(note.inlines)}"
             cell = _put(sheet, row, 1, text if note.depth else text.strip())
+            # Not every program fits the rows of a sheet that has pictures.
+            lines = sum(1 + int(ems(line) * _CHARS_AN_EM) // 85 for line in text.split("\n"))
+            sheet.row_dimensions[row].height = min(15 * lines + (12 if note.heading else 4), 409)
             if note.heading:
                 cell.font = Font("Calibri", 13, bold=True, color=look.NAVY)
         else:

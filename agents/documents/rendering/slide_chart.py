@@ -24,7 +24,7 @@ def add_chart(page: Any, chart: Chart, box: Box) -> None:
     bars = XL_CHART_TYPE.BAR_CLUSTERED if chart.is_sideways else XL_CHART_TYPE.COLUMN_CLUSTERED
     kind = {"bar": bars, "line": XL_CHART_TYPE.LINE_MARKERS, "pie": XL_CHART_TYPE.PIE}[chart.kind]
     drawn = page.shapes.add_chart(kind, *map(Pt, box), data).chart
-    drawn.has_title, drawn.font.size = False, Pt(13)
+    drawn.has_title, drawn.font.size = False, Pt(14)
     drawn.has_legend = chart.kind == "pie" or len(chart.series) > 1
     if drawn.has_legend:
         drawn.legend.include_in_layout = False
@@ -35,7 +35,7 @@ def add_chart(page: Any, chart: Chart, box: Box) -> None:
     for series, colour in zip(plot.series, map(rgb, look.SERIES), strict=False):
         if chart.kind == "pie" or chart.shows_values:
             labels = series.data_labels
-            labels.show_value, labels.font.size = True, Pt(13)
+            labels.show_value, labels.font.size = True, Pt(14)
             labels.number_format, labels.number_format_is_linked = unit.format, False
             above = XL_LABEL_POSITION.ABOVE
             labels.position = above if chart.kind == "line" else XL_LABEL_POSITION.OUTSIDE_END

@@ -21,7 +21,7 @@ from gavel.agents.documents.rendering.slide_master import rgb
 from gavel.agents.documents.rendering.tree import Node, is_right_to_left, rows_of, text_of
 
 _SIDES = {"AlignRight": PP_ALIGN.RIGHT, "AlignCenter": PP_ALIGN.CENTER}
-_CAPTION_POINTS = 14
+_CAPTION_POINTS = 15
 _WHITE = "FFFFFF"
 
 
@@ -71,9 +71,9 @@ class _Painter:
         self._unused += [] if slide.title else [page.shapes.title]
         if slide.is_cover and slide.items:
             self._lines([i for i in slide.items if isinstance(i, Line)], deck.COVER_TEXT, 20)
-        for group, box, points in slide.placed:
+        for group, box, points, air in slide.placed:
             if lines := [item for item in group if isinstance(item, Line)]:
-                self._lines(lines, box, points)
+                self._lines(lines, box, points, air)
             width = (box.width + 18) / len(group)
             for index, item in enumerate(each for each in group if not isinstance(each, Line)):
                 self._show(
@@ -124,7 +124,7 @@ class _Painter:
             elif link and not link.startswith("#"):
                 run.hyperlink.address = link
 
-    def _lines(self, lines: Sequence[Line], box: Box, size: float) -> None:
+    def _lines(self, lines: Sequence[Line], box: Box, size: float, air: float = 0) -> None:
         if self._unused and self._unused[0] != self._page.shapes.title:
             slide_master.move(body := self._unused.pop(0), box)
             frame = body.text_frame
@@ -137,7 +137,7 @@ class _Painter:
             paragraph.level = min(max(line.depth - 1, 0), 8)
             paragraph.space_before = Pt(0)
             in_code = line.is_code and any(below.is_code for below in lines[index + 1 : index + 2])
-            paragraph.space_after = Pt(0 if in_code else points * deck.SPACE_EMS)
+            paragraph.space_after = Pt(0 if in_code else points * deck.SPACE_EMS + air)
             style = paragraph._p.get_or_add_pPr()
             style.set("marL", str(Pt(deck.INDENT * (line.depth + line.is_quoted))))
             style.set("indent", str(Pt(-deck.INDENT if line.marker else 0)))
@@ -204,8 +204,9 @@ class _Painter:
         ):
             column.width = Pt(box.width * share)
         heights = deck.row_heights(table, points)
+        air = (box.height - sum(heights)) / len(heights)
         for index, (row, cells) in enumerate(zip(shape.rows, rows, strict=True)):
-            row.height = Pt(heights[index])
+            row.height = Pt(heights[index] + air)
             for cell, inlines, side in zip(row.cells, cells, sides, strict=True):
                 cell.margin_left = cell.margin_right = Pt(points * tables.PADDING_EMS / 2)
                 cell.margin_top = cell.margin_bottom = Pt(points * 0.3)

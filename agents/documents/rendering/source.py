@@ -13,6 +13,7 @@ _FRONT_MATTER = re.compile(r"\A\s*---\n((?:[\w-]+:.*\n(?:[ -] .*\n)*)+)---\n")
 _SOURCE_LIST = re.compile(r"\n\nSources:\n\n?((?:(?:- )?\[\d+\] .*\n)+)\s*\Z")
 _FENCE = re.compile(r" *(`{3,}(?=[^`]*$)|~{3,})")
 _RULER = re.compile(r"(?=.*\|)(?=.*-)[-:| ]+")
+_DATA_FILE = re.compile(r"(?<![\w./-])[\w./-]+\.(?:csv|tsv|jsonl?|xlsx?|sqlite|db)\b")
 _CALL = re.compile(r"(\w+)\(\{.*")
 
 
@@ -41,11 +42,15 @@ def prepared(markdown: str) -> Source:
 
 
 def _label(label: str) -> str:
-    """A tool's arguments, such as a script cut short, mean nothing to a reader."""
+    """The start of a script means nothing to a reader."""
     if (call := _CALL.fullmatch(label)) is None:
         return label
-    path = re.search(r'"path": "([^"]+)"', label)
-    return path[1] if path and call[1] == "read_file" else f"Output of {call[1]}"
+    if call[1] == "read_file" and (path := re.search(r'"path": "([^"]+)"', label)):
+        return path[1]
+    if call[1] not in ("run_python", "run_command"):
+        return label
+    data = ", ".join(dict.fromkeys(_DATA_FILE.findall(label)))
+    return "Computed by code" + (data and f" from {data}")
 
 
 def _title_block(front: re.Match[str]) -> str:

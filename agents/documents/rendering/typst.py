@@ -15,31 +15,30 @@ _EAST_ASIAN = re.compile(
 _EMOJI = re.compile("[\u2190-\u2bff\U0001f000-\U0001faff]")
 
 
-def typeset(
-    source: str, files: Mapping[str, bytes], programs: Programs, *, as_picture: bool = False
-) -> bytes:
-    """A PDF, or a PNG. The machine's own fonts go first, so that most need no download."""
+def quoted(text: str) -> str:
+    """As a string in typst's code."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def typeset(source: str, files: Mapping[str, bytes], programs: Programs) -> bytes:
+    """A PDF. The machine's own fonts go first, so that most documents need no download."""
     with tempfile.TemporaryDirectory(prefix="gavel-typst-") as scratch:
         root = Path(scratch)
         for name, content in {**files, "main.typ": source.encode()}.items():
             (root / name).write_bytes(content)
-
-        def compiled(packages: list[str], *options: str) -> bytes:
-            fonts = [f"--font-path={folder}" for folder in programs.fonts(packages)]
-            common = ("--diagnostic-format=short", f"--root={root}", str(root / "main.typ"), "-")
-            return programs.run("typst", "compile", *fonts, *options, *common)
-
+        # In an ordinary PDF, a character that no font has is a box. PDF/A refuses it.
+        options = ("--format=pdf", "--pdf-standard=a-2b", "--diagnostic-format=short")
+        places = (f"--root={root}", str(root / "main.typ"), "-")
         packages: list[str] = []
         while True:
+            fonts = [f"--font-path={folder}" for folder in programs.fonts(packages)]
             try:
-                # In an ordinary PDF, a character that no font has is a box. PDF/A refuses it.
-                pdf = compiled(packages, "--format=pdf", "--pdf-standard=a-2b")
+                return programs.run("typst", "compile", *fonts, *options, *places)
             except ProgramError as error:
                 if not (missing := _NO_GLYPH.findall(error.complaint)):
-                    raise
+                    said = " ".join(re.findall(r"error: (.*)", error.complaint))
+                    raise ProgramError("typst", said or error.complaint) from None
                 packages += _more_fonts(missing, packages)
-            else:
-                return compiled(packages, "--format=png", "--ppi=144") if as_picture else pdf
 
 
 def _more_fonts(missing: list[str], tried: list[str]) -> list[str]:

@@ -42,6 +42,7 @@ def write_word(document: Document) -> bytes:
     for run in file.element.iter(qn("w:r")):
         if _COMPLEX.search(run.text):
             run.get_or_add_rPr().get_or_add_cs()
+    _leave_compatibility_mode(file.settings.element)
     file.core_properties.title = document.title[:255]
     return saved(file)
 
@@ -60,6 +61,16 @@ def _restyle(styles: Any, east_asian: str) -> None:
         if style.get(qn("w:styleId")) in replaced:
             styles.remove(style)
     styles.extend(ours)
+
+
+def _leave_compatibility_mode(settings: Any) -> None:
+    """In that mode Word hangs a table into the margin, and warns in its title bar."""
+    mode = (
+        f'<w:compat {nsdecls("w")}><w:compatSetting w:name="compatibilityMode" '
+        'w:uri="http://schemas.microsoft.com/office/word" w:val="15"/></w:compat>'
+    )
+    later = ("w:docVars", "w:rsids", "m:mathPr", "w:themeFontLang", "w:clrSchemeMapping")
+    settings.insert_element_before(parse_xml(mode), *later)
 
 
 def _lay_out(section: Any, is_sideways: bool) -> None:

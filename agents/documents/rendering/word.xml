@@ -2,7 +2,7 @@
   <w:docDefaults>
     <w:rPrDefault><w:rPr>
       <w:rFonts w:ascii="$OFFICE_FONT" w:hAnsi="$OFFICE_FONT" w:cs="$OFFICE_FONT"/>
-      <w:color w:val="$INK"/><w:sz w:val="21"/><w:szCs w:val="21"/>
+      <w:sz w:val="21"/><w:szCs w:val="21"/>
       <w:lang w:val="en-US" w:eastAsia="zh-CN" w:bidi="ar-SA"/>
     </w:rPr></w:rPrDefault>
     <w:pPrDefault><w:pPr><w:spacing w:after="140" w:line="283" w:lineRule="auto"/></w:pPr></w:pPrDefault>

@@ -30,7 +30,7 @@ TABLE = """| Item | Id | Price | Share |
 | @x | 1234567890123456 | -$3 | -4% |
 """
 SOURCES = "\nSources:\n\n- [1] __prices__.pdf, page 2\n"
-CHART = "Bar chart: Sales\n| Year | Sales |\n|--|--|\n| =A1 | $1,200 [1] |\n| 2026 | $900 |\n"
+CHART = "Bar chart: Sales\n| Year | Sales |\n|--|--|\n| =A1 | $1,200k [1] |\n| 2026 | $900k |\n"
 EVERYTHING = f"""# Title
 
 ## Text
@@ -187,7 +187,7 @@ def test_the_same_text_gives_the_same_bytes(suffix):
     [
         ("![](../secret.png)", "no picture ../secret.png"),
         ("| a |\n|--|\n| 1 | 2 |", "more cells than its header"),
-        ("Pie chart: A\n| a | b |\n|--|--|\n| x | 3 kg |", "cannot show '3 kg'"),
+        ("Pie chart: A\n| a | b |\n|--|--|\n| x | 3 kg |\n| y | 2 t |", "cannot show '3 kg'"),
         ("<!-- nothing -->", "would be empty"),
         ("## A\n" + "word " * 2000, "fits on no slide"),
         ("> " * 2000 + "a", "nested too deeply"),

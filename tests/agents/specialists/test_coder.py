@@ -73,7 +73,7 @@ async def test_the_file_tools_refuse_and_say_why(bench, tmp_path):
             (read_file, {"path": "../../secret"}, "not a path inside"),
             (write_file, {"path": f"{tmp_path}/secret", "content": ""}, "not a path inside"),
             (write_file, {"path": "a.txt/b", "content": ""}, "because a.txt is one"),
-            (write_file, {"path": "report.docx", "content": "# Report"}, "only text"),
+            (write_file, {"path": "chart.png", "content": "# Report"}, "would not open"),
             (read_file, {"path": "link"}, "no file link"),
             (read_file, {"path": "a.text"}, "Did you mean a.txt"),
             (read_file, {"path": "b.bin"}, "binary"),
