@@ -20,6 +20,7 @@ _MAX_KEYWORDS = 64
 _FUSION_DAMPING = 5
 # Scripts that put no spaces between words are indexed by character, and searched by pairs.
 _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+)")
+_LEVELS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉", " " * 10 + "0123456789")
 _COMMON = """a about all also an and any are as at be been but by can could did do does each for
 from had has have he her his how i if in into is it its me my no not of on or our s she should so
 than that the their them then there these they this those to us was we were what when where which
@@ -33,13 +34,18 @@ def usable(query: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
+def _levelled(text: str) -> str:
+    """A word is found with a footnote mark after it, and CO₂ as CO2."""
+    return text if text.isascii() else text.translate(_LEVELS)
+
+
 def spaced(text: str) -> str:
-    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", _levelled(text))
 
 
 def words_of(text: str) -> list[str]:
     words: list[str] = []
-    for number, part in enumerate(_UNSPACED.split(text.lower())):
+    for number, part in enumerate(_UNSPACED.split(_levelled(text.lower()))):
         if number % 2:
             words += [" ".join(part[n : n + 2]) for n in range(max(1, len(part) - 1))]
         else:

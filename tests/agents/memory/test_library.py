@@ -12,15 +12,17 @@ from gavel.protocols.config.memory import MemoryConfig
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.files import Blob
-from support.documents import SCANNED, pdf
+from support.documents import pdf
 from support.embeddings import Tab, WordEmbedder
 from support.waiting import until
 
 FILES = {
-    "lease.pdf": pdf("The monthly rent is 900 euros.", "Cats are allowed in the flat.", SCANNED),
+    "lease.pdf": pdf("The monthly rent is 900 euros.", "Cats are allowed in the flat."),
     "offers/acme.txt": b"Our price is 10 euros, invoice INV-2291.",
     "offers/bolt.txt": b"Our price is 12 euros.",
     "tokyo.md": "東京の家賃は高いです".encode(),
+    "air.txt": "The guarantee¹ covers CO₂ alone.".encode(),
+    "old.txt": "Café Müller".encode("cp1252"),
     "logo.bin": bytes(range(256)),
 }
 
@@ -49,11 +51,13 @@ async def test_search_by_words_meaning_and_file_name(tmp_path):
     embedder = WordEmbedder(kittens="cats")
     shelf = await Inputs().open(tmp_path, embedder)
     assert shelf.unreadable == {"logo.bin": "it is a binary file, which only code can use"}
-    assert shelf.warnings[0].startswith("lease.pdf: scanned")
+    assert shelf.warnings[0].startswith("old.txt: it is not UTF-8")
     assert embedder.texts == []
 
     assert await labels(shelf, "inv-2291") == ["offers/acme.txt, line 1"]
     assert await labels(shelf, "kittens") == ["lease.pdf, page 2"]
+    for query in ("guarantee", "CO2"):
+        assert await labels(await Inputs().open(tmp_path), query) == ["air.txt, line 1"]
     assert await labels(shelf, "家賃") == ["tokyo.md, line 1"]
     assert await labels(shelf, "Acme's price") == ["offers/acme.txt, line 1"]
     assert await labels(shelf, "Bolt's price") == ["offers/bolt.txt, line 1"]
