@@ -1,4 +1,4 @@
-"""Every scenario through the real command, on real Ray and the real local model."""
+"""The scenarios through the real command, on real Ray and the real local model."""
 
 import os
 import shutil
