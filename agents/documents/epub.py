@@ -11,12 +11,11 @@ from urllib.parse import unquote
 from lxml import etree
 
 from gavel.agents.documents.cutting import Line, Passage, cut, span
-from gavel.agents.documents.html.pages import Pages, imports
+from gavel.agents.documents.html.pages import Pages
 from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.text import UnreadableError, decode
 
 MAX_CHAPTERS = 10_000
-_MAX_IMPORTS = 10
 _COVERS = 2
 _TITLE_CHARS = 100
 _PAGE_TYPES = ("html", "xml", "x-oeb1-document")
@@ -47,13 +46,13 @@ def read_epub(content: bytes, warn: Warn) -> Iterator[Passage]:
         # Titles repeat, and a long chapter is often split into files that have none.
         chapter = f'part {number}, chapter "{title}"' if title else f"part {number}"
         for piece in cut(lines):
-            section = f', from section "{piece.heading}"' * (piece.heading not in ("", title))
+            section = "" if piece.heading in ("", title) else f', from section "{piece.heading}"'
             place = f"{chapter}{section}, {span('paragraph', piece.first, piece.last)}"
             yield Passage(place, piece.text)
     if wordless > _COVERS:
         warn(f"{wordless} of its parts have no text, and their pictures are not read")
     if missing:
-        more = f" and {len(missing) - 5} more" * (len(missing) > 5)
+        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
         warn(f"missing or drawn chapters are not read: {', '.join(missing[:5])}{more}")
 
 
@@ -61,7 +60,7 @@ class _Book:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self.names = set(archive.namelist())
-        self._sheet = cache(self._read_sheet)
+        self._sheet = cache(self.text)
         roots = self._xml("META-INF/container.xml").iterfind(".//{*}rootfile")
         self._path = next((_target("", root.get("full-path", "")) for root in roots), "")
         if self._path not in self.names:
@@ -105,15 +104,8 @@ class _Book:
         return decode(self._archive.read(path) or b" ", is_page=True)
 
     def sheet_at(self, chapter: str, href: str) -> str | None:
-        return self._sheet(_target(chapter, href))
-
-    def _read_sheet(self, path: str) -> str | None:
-        """After the sheets that it imports."""
-        if path not in self.names:
-            return None
-        own = self.text(path)
-        others = dict.fromkeys(_target(path, href) for href in imports(own)[:_MAX_IMPORTS])
-        return "\n".join([*(self.text(each) for each in others if each in self.names), own])
+        path = _target(chapter, href)
+        return self._sheet(path) if path in self.names else None
 
     def _xml(self, path: str) -> Any:
         parser = etree.XMLParser(recover=True, resolve_entities=False)

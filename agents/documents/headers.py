@@ -75,9 +75,24 @@ def find_header(rows: Sequence[Row], marked: int = 0) -> Header:
     return Header(start, levels)
 
 
+def is_form(rows: Sequence[Row]) -> bool:
+    """It has names down the side, and beside them words mixed with figures or dates."""
+    if any(len(row.cells) > 2 for row in rows):
+        return False
+    pairs = [row.cells for row in rows[:_SAMPLE_ROWS] if len(row.cells) == 2][1:]
+    words = [is_word(value) for name, value in pairs if is_word(name) and _kind(value) != "none"]
+    return len(words) > 2 and len(words) / 5 < sum(words) < len(words) * 4 / 5
+
+
 def stands_out(rows: Sequence[Row], at: int) -> bool:
     """It has a name where the rows beneath it have figures, dates or codes."""
     return not _is_data(rows, at) and any(_contrasts(rows, at))
+
+
+def could_be_values(rows: Sequence[Row], at: int) -> bool:
+    """Names begin alike, all with a capital or none, and do not come again in their columns."""
+    columns = zip(rows[at].cells, _columns(rows, at), strict=True)
+    return _mixes_cases(rows[at]) or any(cell in beneath for cell, beneath in columns)
 
 
 def _widest_names(rows: Sequence[Row]) -> int | None:

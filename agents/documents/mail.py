@@ -12,6 +12,7 @@ from functools import cache
 from itertools import count
 from typing import Any
 
+from gavel.agents.documents.budget import Budget
 from gavel.agents.documents.charsets import as_unicode
 from gavel.agents.documents.cutting import Line, Passage, by_sections, plain
 from gavel.agents.documents.html.pages import Pages
@@ -31,9 +32,6 @@ _HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
 _MAIL = (".eml", ".mbox", ".mht", ".mhtml")
 _SIGNATURES = ("pkcs7-signature", "pgp-signature", "applefile")
 _NEXT_MESSAGE = re.compile(rb"(?m)^From \S+ [^\n]{0,60}\d\d:\d\d[^\n]{0,60}\n(?=[\w-]+:)")
-_EVENT = {"METHOD": "Calendar", "SUMMARY": "Event", "DTSTART": "Starts", "DTEND": "Ends"}
-_EVENT |= {"RRULE": "Repeats", "LOCATION": "Place", "STATUS": "Status"}
-_EVENT |= {"ORGANIZER": "Organiser", "ATTENDEE": "Attendee", "DESCRIPTION": "Description"}
 _ENCRYPTED = "it is encrypted ({}); open it in your mail program and save it as PDF"
 # Addresses are shown as they are written: parsing would drop those that are not well formed.
 _AS_TEXT: Any = HeaderRegistry(use_default_map=False)
@@ -55,15 +53,14 @@ class _Reader:
 
     def __init__(self, read: Read) -> None:
         self._read = read
-        self._parts, self._attachments = count(1), count(1)
+        self._parts = Budget(MAX_PARTS, "parts")
+        self._attachments = count(1)
         self._policy = _Policy(message_factory=self._new_part)
         self._warn: Warn = lambda warning: None
-        self._events: set[tuple[Line, ...]] = set()
         self._pages = Pages(lambda warning: self._warn(warning))
 
     def _new_part(self, policy: Any) -> EmailMessage:
-        if next(self._parts) > MAX_PARTS:
-            raise UnreadableError(f"it has over {MAX_PARTS:,} parts, the limit; split it")
+        self._parts.spend()
         return EmailMessage(policy)
 
     def file(self, content: bytes, warn: Warn, depth: int) -> Iterator[Passage]:
@@ -78,7 +75,6 @@ class _Reader:
 
     def _message(self, message: Any, warn: Warn, depth: int) -> Iterator[Passage]:
         self._warn = warn
-        self._events.clear()
         attached: list[Any] = []
         body = self._body(message, attached, warn, depth)
         names = [_name(part) for part in attached]
@@ -103,7 +99,10 @@ class _Reader:
             if not part.is_multipart():
                 warn("it is damaged, and some of its parts cannot be found; save it again")
                 return []
-            inner = _shown_parts(part)
+            inner, start = part.get_payload(), part.get_param("start")
+            inner = sorted(inner, key=lambda each: bool(start) and each["Content-ID"] != start)
+            if subkind == "alternative":
+                return self._best_form(inner, attached, warn, depth + 1)
             if subkind == "related" and inner:
                 inner, resources = inner[:1], inner[1:]
                 attached += filter(_is_worth_reading, resources)
@@ -112,17 +111,27 @@ class _Reader:
             return [line for each in inner for line in self._body(each, attached, warn, depth + 1)]
         if subkind.endswith(("delivery-status", "disposition-notification")):
             return [Line(f"{k}: {v}") for block in part.get_payload() for k, v in block.items()]
-        if subkind in ("calendar", "ics"):
-            # An invitation is usually sent twice: to be shown, and as a file.
-            events = tuple(_events(_text(part, warn)))
-            is_new = events not in self._events
-            self._events.add(events)
-            return list(events) if is_new else []
         if subkind not in ("plain", "html") or part.is_attachment() or part.get_filename():
             if part.is_attachment() or "Content-ID" not in part or _is_worth_reading(part):
                 attached.append(part)
             return []
         return self._page(part, [], warn) if subkind == "html" else _plain(part, warn)
+
+    def _best_form(
+        self, parts: list[Any], attached: list[Any], warn: Warn, depth: int
+    ) -> list[Line]:
+        """HTML if it has any words, since struck text and tables show only there."""
+        forms = []
+        for part in parts:
+            if part.is_multipart() or part.get_content_type() in ("text/plain", "text/html"):
+                forms.append(part)
+            elif part.get_content_maintype() != "text" or part.get_content_subtype() == "calendar":
+                attached.append(part)
+        forms.sort(key=lambda form: form.get_content_type() != "text/plain")
+        for form in reversed(forms):
+            if lines := self._body(form, attached, warn, depth):
+                return lines
+        return []
 
     def _page(self, part: Any, resources: list[Any], warn: Warn) -> list[Line]:
         sheets = {
@@ -179,20 +188,6 @@ def _refuse_sealed(part: Any, subkind: str) -> None:
         raise UnreadableError(
             reason.replace("encrypted", "sealed in a signature") if is_signed else reason
         )
-
-
-def _shown_parts(part: Any) -> list[Any]:
-    """Of the forms of one text, HTML is chosen: struck text and tables show only there."""
-    inner = part.get_payload()
-    if part.get_content_subtype() != "alternative":
-        start = part.get_param("start")
-        return sorted(inner, key=lambda each: bool(start) and each["Content-ID"] != start)
-    kinds = ("text/plain", "text/html")
-    forms = [each for each in inner if each.get_content_type() in kinds or each.is_multipart()]
-    filled = [each for each in forms if each.is_multipart() or each.get_payload().strip()]
-    best = sorted(filled, key=lambda each: each.get_content_type() != "text/plain")[-1:]
-    others = [each for each in inner if each.get_content_maintype() not in ("text", "multipart")]
-    return best + others + [each for each in inner if each.get_content_subtype() == "calendar"]
 
 
 def _is_worth_reading(part: Any) -> bool:
@@ -259,24 +254,3 @@ def _unflowed(text: str, *, drops_space: bool) -> str:
         open_depth = depth if words.endswith(" ") and words != "-- " else None
         pieces.append(words[:-1] if drops_space and open_depth is not None else words)
     return "".join(pieces)
-
-
-def _events(text: str) -> list[Line]:
-    """An invitation's fields. Time zones and alarms have fields of the same names."""
-    lines, is_aside = [], False
-    for line in re.sub(r"\n[ \t]", "", text).split("\n"):
-        if line.endswith((":VTIMEZONE", ":VALARM")):
-            is_aside = line.startswith("BEGIN")
-        field = re.match(r'([A-Z]+)((?:"[^"]*+"|[^":])*+):(.*)', line)
-        if is_aside or not field or field[1] not in _EVENT:
-            continue
-        value = re.sub(r"\\(.)", lambda sign: " " if sign[1] in "nN" else sign[1], field[3])
-        if field[1].startswith("DT"):
-            value = re.sub(r"^(\d{4})(\d\d)(\d\d)", r"\1-\2-\3", value).replace("Z", " UTC")
-            value = re.sub(r"T(\d\d)(\d\d)\d\d", r" \1:\2", value)
-        notes = re.findall(r';(?:TZID|CN|PARTSTAT)="?([^";]+)', field[2])
-        if field[1] == "DTEND" and ":" not in value:
-            notes.append("not included")
-        note = f" ({', '.join(notes)})" if notes else ""
-        lines.append(Line(f"{_EVENT[field[1]]}: {value.removeprefix('mailto:')}{note}"))
-    return lines

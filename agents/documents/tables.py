@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, repeat, takewhile, zip_longest
 
 from gavel.agents.documents.cutting import PASSAGE_CHARS, Line, Passage, cut, span
-from gavel.agents.documents.headers import Header, Row, bare, find_header, is_word, stands_out
+from gavel.agents.documents.headers import (
+    Header,
+    Row,
+    bare,
+    could_be_values,
+    find_header,
+    is_form,
+    is_word,
+    stands_out,
+)
 
 _REPEATED_CHARS = 400
 _NAME_CHARS = 100
@@ -27,15 +36,15 @@ def table_lines(table: Sequence[Sequence[str]], *, header_rows: int = 0) -> list
     rows = without_doubled_columns(_with_banners(_tidy(Row(*row) for row in enumerate(table))))
     marked = sum(row.number < header_rows for row in rows)
     # Two columns are as often a form, with its names down the side, as a table with a header.
-    is_form = not marked and all(len(row.cells) <= 2 for row in rows)
-    head, body = _lines(rows, Header(0, ()) if is_form else find_header(rows, marked))
+    is_narrow = not marked and all(len(row.cells) <= 2 for row in rows)
+    head, body = _lines(rows, Header(0, ()) if is_narrow else find_header(rows, marked))
     return [Line(text) for _, text in head + body]
 
 
 def table_passages(sheet: Iterable[Row], where: str = "") -> Iterator[Passage]:
     """Each passage repeats its table's title and header."""
     for rows in _tables(_tidy(sheet)):
-        top, body = _lines(rows, find_header(rows))
+        top, body = _lines(rows, Header(0, ()) if is_form(rows) else find_header(rows))
         head = "\n".join(text for _, text in top)
         if len(head) > _REPEATED_CHARS or not body:
             head, body = "", top + body
@@ -117,7 +126,9 @@ def _tables(rows: Sequence[Row]) -> list[list[Row]]:
         if all(len(row.cells) == 1 for row in block):
             titles += [row._replace(is_banner=True) for row in block]
             continue
-        if tables[-1] and len(block) > 1 and _has_own_header(block):
+        # An empty row may only part groups of rows, and "absent" may stand among figures.
+        goes_on = not titles and tables[-1] and len(tables[-1][-1].cells) == len(block[0].cells)
+        if tables[-1] and _has_own_header(block) and not (goes_on and could_be_values(block, 0)):
             tables.append([])
         tables[-1] += titles + block
         titles = []
@@ -126,6 +137,8 @@ def _tables(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _has_own_header(block: list[Row]) -> bool:
+    if len(block) < 2:
+        return False
     header = find_header(block := _flush_left(block))
     return bool(header.levels) and stands_out(block, header.end - 1)
 

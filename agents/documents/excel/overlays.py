@@ -10,8 +10,16 @@ from openpyxl.utils.escape import unescape
 
 from gavel.agents.documents import marks
 from gavel.agents.documents.cutting import Passage, cut, plain
-from gavel.agents.documents.excel.sheet import Area, Font, Run, Sheet, joined
-from gavel.agents.documents.office.parts import Element, Part, attribute, integer, is_on, setting
+from gavel.agents.documents.excel.sheet import Area, Sheet
+from gavel.agents.documents.office.parts import (
+    Element,
+    Part,
+    flag,
+    integer,
+    is_on,
+    setting,
+)
+from gavel.agents.documents.office.shape_text import paragraphs
 
 _LAST_COLUMN, _LAST_ROW = 16_384, 1_048_576
 _ROW_PIXELS = 20
@@ -39,6 +47,7 @@ def add_overlays(
     """`looks` are the formats that rules apply, and `people` the authors of comments."""
     _strike_by_rules(sheet, root, looks)
     for link in root.iterfind("{*}hyperlinks/{*}hyperlink"):
+        # A streamed sheet of a Strict file keeps its own namespaces.
         key = next((value for name, value in link.items() if name.endswith("}id")), None)
         if (area := area_of(link.get("ref", ""))) and (address := part.address(key)):
             fragment = link.get("location")
@@ -51,7 +60,7 @@ def add_overlays(
 
 
 def text_boxes(sheet: Sheet, part: Part) -> Iterator[Passage]:
-    for anchor in (anchor for drawing in part.all("drawing") for anchor in drawing.root):
+    for drawing, anchor in ((each, anchor) for each in part.all("drawing") for anchor in each.root):
         if anchor.find(".//{*}pic") is not None:
             sheet.warn_of_unread("pictures")
         if anchor.find(".//{*}graphicFrame") is not None:
@@ -60,22 +69,10 @@ def text_boxes(sheet: Sheet, part: Part) -> Iterator[Passage]:
         corner = f"{get_column_letter(column)}{integer(anchor.findtext('.//{*}from/{*}row')) + 1}"
         for shape in anchor.iterfind(".//{*}sp"):
             # A control has a hidden twin here, for programs that cannot draw it.
-            if not is_on(attribute(shape.find(".//{*}cNvPr"), "hidden") or None):
-                text = "\n".join(map(_paragraph, shape.iterfind("{*}txBody/{*}p")))
+            if not flag(shape.find(".//{*}cNvPr"), "hidden"):
+                text = "\n".join(paragraphs(drawing, shape.find("{*}txBody")))
                 for piece in cut(plain(text)):
                     yield Passage(f"{sheet.place}text box at {corner}", piece.text)
-
-
-def _paragraph(paragraph: Element) -> str:
-    runs = []
-    for run in paragraph.iterchildren("{*}r", "{*}fld", "{*}br"):
-        look = run.find("{*}rPr")
-        height = integer(attribute(look, "baseline"))
-        font = Font(
-            attribute(look, "strike") not in ("", "noStrike"), (height > 0) + 2 * (height < 0)
-        )
-        runs.append(Run(run.findtext("{*}t", "\n"), font))
-    return joined(runs, Font())
 
 
 def _strike_by_rules(sheet: Sheet, root: Element, looks: Sequence[Element]) -> None:
@@ -118,7 +115,7 @@ def _holds(sheet: Sheet, test: re.Match[str], down: int, right: int) -> bool:
 
 
 def _add_check_boxes(sheet: Sheet, vml: bytes) -> None:
-    sheet.book.spend(len(vml) // _VML_BYTES_A_STEP)
+    sheet.book.steps.spend(len(vml) // _VML_BYTES_A_STEP)
     if b"Checkbox" not in vml and b"Radio" not in vml:
         return
     # Excel leaves <br> unclosed here.

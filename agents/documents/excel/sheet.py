@@ -5,15 +5,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import groupby, product
+from itertools import product
 from typing import NamedTuple
 
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from gavel.agents.documents import marks
+from gavel.agents.documents.budget import Budget, for_repeats
 from gavel.agents.documents.cutting import Passage
 from gavel.agents.documents.excel.formats import shown_number, shown_text
 from gavel.agents.documents.headers import Row
+from gavel.agents.documents.office import symbols
+from gavel.agents.documents.office.spans import Span, marked
 from gavel.agents.documents.tables import table_passages, without_doubled_columns
 from gavel.agents.documents.text import UnreadableError
 
@@ -21,8 +24,6 @@ MAX_CELLS = 2_000_000
 """In a sheet, with the empty ones to the left of a value."""
 MAX_BOOK_STEPS = 10_000_000
 """Cells in all sheets, and each visit to one by a merge, a link or a rule."""
-MAX_BOOK_CHARS = 20_000_000
-"""A text is stored once, however many cells show it."""
 
 _TEXT = r'"((?:[^"]|"")*)"'
 _HYPERLINK = re.compile(rf"=HYPERLINK\( *{_TEXT} *(?:\)$|, *(?:{_TEXT} *\)$)?)", re.IGNORECASE)
@@ -30,13 +31,10 @@ _HYPERLINK = re.compile(rf"=HYPERLINK\( *{_TEXT} *(?:\)$|, *(?:{_TEXT} *\)$)?)",
 
 class Font(NamedTuple):
     is_struck: bool = False
-    shift: int = 0
-    """1 for raised and 2 for lowered."""
-
-    def marked(self, text: str) -> str:
-        if self.shift in (1, 2):
-            text = marks.raised(text) if self.shift == 1 else marks.lowered(text)
-        return marks.struck(text) if self.is_struck else text
+    rise: int = 0
+    symbols: str = ""
+    """Its name, if it is a font of symbols."""
+    colour: str = ""
 
 
 class Style(NamedTuple):
@@ -44,6 +42,13 @@ class Style(NamedTuple):
     font: Font = Font()
     is_centred_across: bool = False
     is_check_box: bool = False
+    fill: str = ""
+    """Its colour, written as a font's is. Empty if that is not known."""
+
+    @property
+    def is_plain(self) -> bool:
+        font = self.font
+        return not (font.is_struck or font.rise or font.symbols or font.colour == self.fill)
 
 
 class Run(NamedTuple):
@@ -68,17 +73,8 @@ class Book:
     def __init__(self, warn: marks.Warn, *, counts_from_1904: bool) -> None:
         self.warn = cache(warn)  # each gap is told once
         self.epoch: datetime = MAC_EPOCH if counts_from_1904 else WINDOWS_EPOCH
-        self._steps = self._chars = 0
-
-    def spend(self, steps: int, chars: int = 0) -> None:
-        self._steps += steps
-        self._chars += chars
-        if self._steps > MAX_BOOK_STEPS:
-            raise UnreadableError(f"it has over {MAX_BOOK_STEPS:,} cells, the limit; split it")
-        if self._chars > MAX_BOOK_CHARS:
-            raise UnreadableError(
-                f"it has over {MAX_BOOK_CHARS:,} characters, the limit; split it, or use code on it"
-            )
+        self.steps = Budget(MAX_BOOK_STEPS, "cells")
+        self.chars = for_repeats()
 
 
 class Sheet:
@@ -87,6 +83,8 @@ class Sheet:
     def __init__(self, book: Book, name: str, *, is_hidden: bool) -> None:
         self.book, self.name = book, name
         self.place = f"sheet {name}{' (hidden)' if is_hidden else ''}, "
+        self.is_repainted = False
+        """Whether a rule, a table's style or a picture may cover the cells' own fills."""
         self.merged: list[Area] = []
         self.hidden_rows: set[int] = set()
         self.hidden_columns: set[int] = set()
@@ -105,10 +103,8 @@ class Sheet:
         if value == "":
             return
         if isinstance(value, tuple):
-            value, font = joined(value, style.font), Font()
-        else:
-            font = style.font
-        if isinstance(value, bool):
+            text = shown_text(self.marked(value, style), style.format)
+        elif isinstance(value, bool):
             word = marks.box(value) if style.is_check_box else str(value).upper()
             text = shown_text(word, style.format)
         elif isinstance(value, str):
@@ -116,9 +112,20 @@ class Sheet:
         else:
             text = shown_number(value, style.format, self.book.epoch)
         if text:
-            self.write(row, column, font.marked(text) if any(font) else text)
+            is_marked = isinstance(value, tuple) or style.is_plain
+            self.write(row, column, text if is_marked else self.marked([Run(text, None)], style))
         elif value or style.format.startswith(";"):
             self.book.warn("values that their number format hides were left out")
+
+    def marked(self, runs: Sequence[Run], style: Style) -> str:
+        spans = []
+        for text, own in runs:
+            font = own or style.font
+            if font.symbols:
+                text = symbols.shown(text, font.symbols, font.symbols, self.book.warn)
+            is_unseen = bool(style.fill) and font.colour == style.fill and not self.is_repainted
+            spans.append(Span(text, font.is_struck, font.rise, is_unseen=is_unseen))
+        return marked(spans)
 
     def text(self, row: int, column: int) -> str:
         cells = self._rows.get(row, ())
@@ -129,14 +136,15 @@ class Sheet:
         missing = max(column - len(cells), 0)
         self._cells += missing
         self.check_size(self._cells)
-        self.book.spend(missing, len(text))
+        self.book.steps.spend(missing)
+        self.book.chars.spend(len(text))
         cells += [""] * missing
         cells[column - 1] = text
 
     def filled(self, area: Area) -> Iterator[tuple[int, int, str]]:
         for row in self._rows_of(area):
             cells = self._rows[row][area.left - 1 : area.right]
-            self.book.spend(len(cells) + 1)
+            self.book.steps.spend(len(cells) + 1)
             yield from ((row, n, text) for n, text in enumerate(cells, area.left) if text)
 
     def link(self, area: Area, address: str) -> None:
@@ -186,7 +194,7 @@ class Sheet:
 
     def _rows_of(self, area: Area) -> Sequence[int]:
         if len(self._numbers) != len(self._rows):
-            self.book.spend(len(self._rows))
+            self.book.steps.spend(len(self._rows))
             self._numbers = sorted(self._rows)
         numbers = self._numbers
         return numbers[bisect_left(numbers, area.top) : bisect_right(numbers, area.bottom)]
@@ -219,13 +227,8 @@ class Sheet:
             covered += len(rows) * max(len(columns), 1)
             self.check_size(covered)
             fills.append((text, rows, columns))
-        self.book.spend(covered)
+        self.book.steps.spend(covered)
         for text, rows, columns in fills:
             for row, column in product(rows, columns):
                 self.write(row, column, text)
         return banners
-
-
-def joined(runs: Sequence[Run], font: Font) -> str:
-    alike = groupby(runs, lambda run: run.font or font)
-    return "".join(each.marked("".join(run.text for run in group)) for each, group in alike)

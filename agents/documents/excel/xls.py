@@ -13,6 +13,7 @@ from gavel.agents.documents.cutting import Passage
 from gavel.agents.documents.excel.formats import BUILT_IN
 from gavel.agents.documents.excel.sheet import Area, Book, Font, Run, Sheet, Style, Value
 from gavel.agents.documents.marks import Warn
+from gavel.agents.documents.office.symbols import is_symbolic
 from gavel.agents.documents.text import UnreadableError
 
 # The numbers of records, and of the kinds of drawn object, in [MS-XLS].
@@ -29,6 +30,8 @@ _EMPTY_RESULT = b"\x03\0\0\0\0\0\xff\xff"
 _HYPERLINK = b"\x67\x01"
 """The function's number. A formula ends with its outermost call."""
 _CENTRED_ACROSS = 6
+_NO_FILL, _SOLID, _WHITE = 0, 1, 1
+_RISES = {1: 1, 2: -1}
 
 
 def read_other_workbook(content: bytes, warn: Warn) -> Iterator[Passage]:
@@ -46,7 +49,7 @@ def read_other_workbook(content: bytes, warn: Warn) -> Iterator[Passage]:
         raise
     with file:
         book = Book(warn, counts_from_1904=bool(file.datemode))
-        fonts = [Font(bool(font.struck_out), font.escapement) for font in file.font_list]
+        fonts = [_font(file, each) for each in file.font_list]
         styles = [_style(file, each, fonts) for each in file.xf_list]
         if len(file._all_sheets_map) > file.nsheets:
             warn("its sheets of charts or macros were not read")
@@ -61,11 +64,24 @@ def read_other_workbook(content: bytes, warn: Warn) -> Iterator[Passage]:
             yield from sheet.passages()
 
 
+def _font(file: Any, font: Any) -> Font:
+    rise, name = _RISES.get(font.escapement, 0), font.name if is_symbolic(font.name) else ""
+    return Font(bool(font.struck_out), rise, name, _colour(file, font.colour_index))
+
+
+def _colour(file: Any, index: int) -> str:
+    return str(file.colour_map.get(index) or "")
+
+
 def _style(file: Any, xf: Any, fonts: Sequence[Font]) -> Style:
     known = file.format_map.get(xf.format_key)
     code = (known and known.format_str) or BUILT_IN.get(xf.format_key, "General")
     font = fonts[xf.font_index] if xf.font_index < len(fonts) else Font()
-    return Style(code, font, is_centred_across=xf.alignment.hor_align == _CENTRED_ACROSS)
+    index = {_NO_FILL: _WHITE, _SOLID: xf.background.pattern_colour_index}.get(
+        xf.background.fill_pattern, -1
+    )
+    is_centred = xf.alignment.hor_align == _CENTRED_ACROSS
+    return Style(code, font, is_centred_across=is_centred, fill=_colour(file, index))
 
 
 def _survey(file: Any, number: int, sheet: Sheet) -> list[bytes]:
@@ -77,6 +93,7 @@ def _survey(file: Any, number: int, sheet: Sheet) -> list[bytes]:
                 "<HH", data[:2] + (data[2:4] if kind in _ONE_CELL else data[-2:])
             )
             widths[row] = max(widths[row], column + 1)
+        sheet.is_repainted |= kind == _RULE
         if kind == _FORMULA:
             formulas.append(data)
         elif kind == _OBJECT and data[4] in _UNREAD_OBJECTS:
@@ -87,7 +104,7 @@ def _survey(file: Any, number: int, sheet: Sheet) -> list[bytes]:
                 "and they are read as if they stood"
             )
     sheet.check_size(widths.total())
-    sheet.book.spend(widths.total() + max(widths, default=0))
+    sheet.book.steps.spend(widths.total() + max(widths, default=0))
     return formulas
 
 
@@ -96,7 +113,7 @@ def _records(stream: bytes, at: int, book: Book) -> Iterator[tuple[int, bytes]]:
     depth = 0
     while True:
         kind, size = struct.unpack_from("<HH", stream, at)
-        book.spend(1)
+        book.steps.spend(1)
         depth += (kind == _BOF) - (kind == _EOF)
         if depth < 1:
             return

@@ -34,9 +34,14 @@ from gavel.agents.documents.office.parts import (
     is_on,
     setting,
 )
+from gavel.agents.documents.office.symbols import is_symbolic
 
 _MAX_COLUMNS = 16_384
-_SHIFTS = {"superscript": 1, "subscript": 2}
+_SHIFTS = {"superscript": 1, "subscript": -1}
+_WHITE, _BLACK = "FFFFFF", "000000"
+# The theme's first two colours are white and black in all but a few themes.
+_NAMED = {("theme", "0"): _WHITE, ("indexed", "1"): _WHITE, ("indexed", "9"): _WHITE}
+_NAMED |= {("theme", "1"): _BLACK, ("indexed", "0"): _BLACK, ("indexed", "8"): _BLACK}
 _NEWER_FUNCTION = re.compile(r"_xl(?:fn|ws|pm)\.")
 
 
@@ -114,7 +119,7 @@ class _Formulas:
             if doubt.is_missing or not self._has_results:
                 for row, column, _ in sheet.filled(area):
                     sheet.write(row, column, f"(part of {formula})")
-                sheet.write(area.top, area.left, doubt.style.font.marked(formula))
+                sheet.write(area.top, area.left, sheet.marked([Run(formula, None)], doubt.style))
                 sheet.warn_of_formulas()
             else:
                 # The program that saved the other results may have saved this one, or not.
@@ -144,6 +149,7 @@ def _read_cells(
     # Parsing up to the limit would take many seconds.
     sheet.check_size(sum(map(xml.count, (b"<c ", b"<c>", b"<c/", b":c ", b":c>"))))
     sheet.check_size(xml.count(b"<row") + xml.count(b":row "))
+    sheet.is_repainted = any(name in xml for name in (b"cfRule", b"tablePart", b"picture "))
     rows = _parser(xml, "row")
     number, plain = 0, Style()
     for _, row in rows:
@@ -201,7 +207,7 @@ def _read_layout(root: Element, sheet: Sheet) -> None:
         if is_on(columns.get("hidden")) or columns.get("width") == "0":
             last = min(integer(columns.get("max")), _MAX_COLUMNS)
             hidden = range(max(integer(columns.get("min")), 1), last + 1)
-            sheet.book.spend(len(hidden) // 16)
+            sheet.book.steps.spend(len(hidden) // 16)
             sheet.hidden_columns.update(hidden)
     for merged in root.iterfind("{*}mergeCells/{*}mergeCell"):
         if area := area_of(merged.get("ref", "")):
@@ -217,20 +223,41 @@ def _styles(root: Element) -> dict[str, Style]:
         for each in root.iterfind("{*}numFmts/{*}numFmt")
     }
     fonts = dict(enumerate(map(_font, root.iterfind("{*}fonts//{*}font"))))
+    fills = dict(enumerate(map(_fill, root.iterfind("{*}fills/{*}fill"))))
     return {
         str(number): Style(
             codes.get(integer(each.get("numFmtId")), "General"),
             fonts.get(integer(each.get("fontId")), Font()),
             is_centred_across=each.find("{*}alignment[@horizontal='centerContinuous']") is not None,
             is_check_box=each.find(".//{*}xfComplement") is not None,
+            fill=fills.get(integer(each.get("fillId")), ""),
         )
         for number, each in enumerate(root.iterfind("{*}cellXfs//{*}xf"))
     }
 
 
 def _font(element: Element) -> Font:
-    shift = _SHIFTS.get(setting(element, "{*}vertAlign") or "", 0)
-    return Font(is_on(setting(element, "{*}strike")), shift)
+    name = setting(element, "{*}name") or setting(element, "{*}rFont") or ""
+    return Font(
+        is_on(setting(element, "{*}strike")),
+        _SHIFTS.get(setting(element, "{*}vertAlign") or "", 0),
+        name if is_symbolic(name) else "",
+        _colour(element.find("{*}color")),
+    )
+
+
+def _fill(element: Element) -> str:
+    pattern = element.find("{*}patternFill")
+    kind = "gradient" if pattern is None else pattern.get("patternType", "none")
+    return _colour(pattern.find("{*}fgColor")) if kind == "solid" else _WHITE * (kind == "none")
+
+
+def _colour(element: Element) -> str:
+    """Equal for equal colours, where the file writes them alike or they are black or white."""
+    written = [] if element is None else sorted(element.items())
+    if len(written) == 1 and written[0][0] == "rgb":
+        return str(written[0][1][-6:].upper())
+    return " ".join(_NAMED.get(pair, "=".join(pair)) for pair in written)
 
 
 def _rich(item: Element) -> Value:

@@ -24,11 +24,12 @@ FONT_PIXELS = 16.0
 
 _SHORTHANDS = {"text-decoration": "text-decoration-line", "list-style": "list-style-type"}
 _SHORTHANDS |= {"overflow": "overflow-y", "font": "font-size", "clip-path": "clip"}
-_SHORTHANDS |= {"animation-name": "animation"}
+_SHORTHANDS |= {"animation-name": "animation", "background-color": "background"}
 SIDES = ("margin-left", "margin-right", "padding-left", "padding-right")
 _PROPERTIES = {*_SHORTHANDS.values(), *SIDES, "display", "visibility", "opacity", "transition"}
 _PROPERTIES |= {"height", "max-height", "position", "top", "bottom", "left", "float", "content"}
-_PROPERTIES |= {"vertical-align", "font-variant-position", "white-space"}
+_PROPERTIES |= {"vertical-align", "font-variant-position", "white-space", "font-family", "color"}
+_PROPERTIES |= {"background-image"}
 _UNITS = {"": 1, "px": 1, "pt": 4 / 3, "in": 96, "cm": 37.8, "mm": 3.78, "rem": FONT_PIXELS}
 _FONT_UNITS = {"em": 1, "%": 0.01, "ex": 0.5}
 _LENGTH = re.compile(r"([-+]?(?:\d{1,9}(?:\.\d+)?|\.\d+))([a-z%]*)")
@@ -229,9 +230,8 @@ def _selectors(prelude: list[Any], outer: list[str]) -> list[str]:
             groups[-1].append(token)
     texts = [tinycss2.serialize(group).strip() for group in groups]
     if outer:
-        parent = (outer[0] if len(outer) == 1 else f":is({','.join(outer[:_MAX_SELECTOR_CHARS])})")[
-            :_MAX_SELECTOR_CHARS
-        ]
+        parent = outer[0] if len(outer) == 1 else f":is({','.join(outer[:_MAX_SELECTOR_CHARS])})"
+        parent = parent[:_MAX_SELECTOR_CHARS]
         texts = [(text if "&" in text else f"& {text}").replace("&", parent) for text in texts]
     return [
         text

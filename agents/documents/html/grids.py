@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from gavel.agents.documents import merged
+from gavel.agents.documents.budget import Budget
 from gavel.agents.documents.cutting import PASSAGE_CHARS, Line
 from gavel.agents.documents.tables import table_lines
-from gavel.agents.documents.text import UnreadableError
 
-MAX_CELLS = 2_000_000
-MAX_REPEATED_CHARS = 20_000_000
-_MAX_COLUMN_SPAN = 1000
 _GROUP_ORDER = {"thead": -1, "tfoot": 1}
 
 
@@ -20,7 +18,7 @@ class Cell(NamedTuple):
 
     @property
     def text(self) -> str:
-        return " ".join(each.text.removeprefix("# " * each.is_heading) for each in self.lines)
+        return merged.cell_text(self.lines)
 
     @property
     def is_header(self) -> bool:
@@ -48,50 +46,23 @@ class Row(NamedTuple):
         return [line for cell in filled for line in cell.lines]
 
 
-class Grids:
-    """One for a file, whose tables share the bounds on what merged cells may grow to."""
+def grid_lines(rows: Sequence[Row], chars: Budget) -> list[Line]:
+    rows = sorted(rows, key=lambda row: _GROUP_ORDER.get(row.group.tag, 0))
+    header_rows = _header_rows(rows)
+    is_layout = not header_rows and any(c.holds_a_page for row in rows for c in row.cells)
+    if is_layout or all(len(row.cells) < 2 for row in rows):
+        return [line for row in rows for line in row.lines]
+    cells = []
+    for _, members in groupby(rows, lambda row: row.group):
+        group = list(members)
+        cells += [[_spanning(c, len(group) - n) for c in row.cells] for n, row in enumerate(group)]
+    return table_lines(merged.grid_of(cells, chars), header_rows=header_rows)
 
-    def __init__(self) -> None:
-        self._cells = self._chars = 0
 
-    def lines(self, rows: Sequence[Row]) -> list[Line]:
-        rows = sorted(rows, key=lambda row: _GROUP_ORDER.get(row.group.tag, 0))
-        header_rows = _header_rows(rows)
-        is_layout = not header_rows and any(c.holds_a_page for row in rows for c in row.cells)
-        if is_layout or all(len(row.cells) < 2 for row in rows):
-            return [line for row in rows for line in row.lines]
-        return table_lines(self._grid(rows), header_rows=header_rows)
-
-    def _grid(self, rows: Sequence[Row]) -> list[list[str]]:
-        grid: list[dict[int, str]] = []
-        width = 0  # a span may overshoot the last column in which any cell begins
-        for _, members in groupby(rows, lambda row: row.group):
-            group = list(members)
-            slots: list[dict[int, str]] = [{} for _ in group]
-            for number, row in enumerate(group):
-                column = 0
-                for cell in row.cells:
-                    while column in slots[number]:
-                        column += 1
-                    width, text = max(width, column + 1), cell.text
-                    across = min(_span(cell, "colspan") or 1, _MAX_COLUMN_SPAN)
-                    covered = slots[number : number + (_span(cell, "rowspan") or len(group))]
-                    copies = across * len(covered) - 1
-                    self._spend(copies, copies * len(text))
-                    for slot in covered:
-                        slot.update(dict.fromkeys(range(column, column + across), text))
-            grid += slots
-        self._spend(width * len(grid), 0)
-        return [[slot.get(n, "") for n in range(width)] for slot in grid]
-
-    def _spend(self, cells: int, chars: int) -> None:
-        self._cells += cells
-        self._chars += chars
-        if self._cells > MAX_CELLS or self._chars > MAX_REPEATED_CHARS:
-            raise UnreadableError(
-                f"its tables spread over {MAX_CELLS:,} cells or {MAX_REPEATED_CHARS:,} "
-                "characters, the limit; split it"
-            )
+def _spanning(cell: Cell, rows_left: int) -> merged.Cell:
+    """A span ends with its group of rows, and one of 0 reaches that far."""
+    down = min(_span(cell, "rowspan") or rows_left, rows_left)
+    return merged.Cell(cell.lines, _span(cell, "colspan"), down)
 
 
 def _header_rows(rows: Sequence[Row]) -> int:

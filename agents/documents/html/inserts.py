@@ -11,6 +11,7 @@ from gavel.agents.documents.office.numerals import spelt
 _MAX_ADDRESS_CHARS = 300
 _FEW_LINKS = 3
 _TRACKING = re.compile(r"utm_\w+=|(?:fbclid|gclid|msclkid|mc_[ce]id|mkt_tok|_hsenc|_hsmi)=")
+_SCHEMES = ("", "http", "https", "ftp", "mailto", "tel")
 _TYPES = {"a": "lower-alpha", "A": "upper-alpha", "i": "lower-roman", "I": "upper-roman"}
 
 
@@ -70,14 +71,7 @@ def address_of(link: Any, base: str | None) -> str:
         )
     except ValueError:
         return ""
-    if written[:1] in ("", "#") or parts.scheme not in (
-        "",
-        "http",
-        "https",
-        "ftp",
-        "mailto",
-        "tel",
-    ):
+    if written[:1] in ("", "#") or parts.scheme not in _SCHEMES:
         return ""
     # A menu, or prose in which every term leads to another page of the site.
     is_crowded = any(True for _ in islice(link.getparent().iterchildren("a"), _FEW_LINKS, None))
@@ -104,11 +98,8 @@ class Numbers:
         if re.search("none|disc|circle|square", numbering):
             return ""
         case = "upper" if "upper" in numbering else "lower"
-        form = (
-            "Roman"
-            if "roman" in numbering
-            else "Letter" * bool(re.search("alpha|latin", numbering))
-        )
+        form = "Letter" if re.search("alpha|latin", numbering) else ""
+        form = "Roman" if "roman" in numbering else form
         return f"{spelt(number, case + form)}. "
 
 

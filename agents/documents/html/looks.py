@@ -1,16 +1,17 @@
 """What an element's tag and style make of its text: hidden, struck, raised or lowered."""
 
 import re
-from collections.abc import Callable
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 import tinycss2
+from tinycss2.color3 import parse_color
 
 from gavel.agents.documents.html.css import FONT_PIXELS, SIDES, Style, pixels
 from gavel.agents.documents.marks import lowered, raised, struck
-
-Mark = Callable[[str], str]
+from gavel.agents.documents.office.spans import Mark
+from gavel.agents.documents.office.symbols import is_symbolic
 
 _BLOCK = re.compile(
     "address|article|aside|blockquote|body|caption|center|d[dlt]|details|dialog|div|fieldset|"
@@ -34,6 +35,14 @@ class Look(NamedTuple):
     keeps_spaces: bool = False
     numbering: str = ""
     in_navigation: bool = False
+    symbol_font: str = ""
+    ink: str = "black"
+    paper: str = "white"
+    """Each is a colour as it is written. Anything else stands for one that is not known."""
+
+    @property
+    def is_unseen(self) -> bool:
+        return _colour(self.ink) is not None and _colour(self.ink) == _colour(self.paper)
 
 
 def look_of(element: Any, style: Style, outer: Look) -> Look:
@@ -54,6 +63,9 @@ def look_of(element: Any, style: Style, outer: Look) -> Look:
         marks += (raised,)
     seen = style.get("visibility") if tag not in ("html", "body") else None
     spaces = style.get("white-space", "pre" if tag == "pre" or outer.keeps_spaces else "")
+    family = style.get("font-family") or element.get("face") or outer.symbol_font
+    family = family.partition(",")[0].strip("'\" ")
+    ink = element.get("color") or element.get("text") or ("" if tag == "a" else outer.ink)
     return Look(
         marks,
         font,
@@ -61,7 +73,27 @@ def look_of(element: Any, style: Style, outer: Look) -> Look:
         spaces.startswith(("pre", "break-spaces")),
         style.get("list-style-type", "" if tag in ("ol", "ul") else outer.numbering),
         outer.in_navigation or tag == "nav" or element.get("role") == "navigation",
+        family if is_symbolic(family) else "",
+        style.get("color", ink),
+        _paper(element, style, outer.paper),
     )
+
+
+def _paper(element: Any, style: Style, behind: str) -> str:
+    """What is positioned may lie on a picture, or be the frame for one."""
+    if (
+        {"background-image", "position"} & style.keys()
+        or element.get("background")
+        or element.tag in ("button", "mark")
+    ):
+        return ""
+    return style.get("background") or element.get("bgcolor") or behind
+
+
+@lru_cache(256)
+def _colour(written: str) -> Any:
+    colour = parse_color(written[:50])
+    return colour if getattr(colour, "alpha", 0) == 1 else None
 
 
 def _shift(tag: str, style: Style, is_smaller: bool) -> Mark | None:

@@ -1,16 +1,16 @@
 """Formulas on one line, from MathML and from what KaTeX, MathJax and MediaWiki make of it."""
 
-import re
-from itertools import pairwise
+from collections.abc import Iterator
 from typing import Any
 
-from gavel.agents.documents.marks import lowered, raised, struck
+from gavel.agents.documents.marks import struck
+from gavel.agents.documents.office import notation
+from gavel.agents.documents.office.spans import APART
 
 _CLASSES = {"katex", "mwe-math-element", "MathJax", "MathJax_CHTML", "MathJax_SVG"}
 _CLASSES |= {"MathJax_Preview", "MathJax_Display"}
 _UNSHOWN = ("annotation", "annotation-xml", "mphantom", "none")
-_ATOM = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d]+|\([^()]*\)|.?")
-_APART = re.compile(r"[_^]\w\0\w|\d\0\(\d")
+_WRAPPERS = ("mrow", "mstyle", "mpadded", "semantics")
 # Function application, times, a separator and plus, none of which is drawn.
 _INVISIBLE = str.maketrans("\u2061\u2062\u2063\u2064", "  , ")
 
@@ -26,7 +26,7 @@ def is_formula(element: Any) -> bool:
 def formula(element: Any) -> str | None:
     """None if it is only drawn, by glyphs whose order and places say nothing here."""
     if (math := _math_in(element)) is not None:
-        return " ".join(_linear(math).split())
+        return " ".join(_row(math).split())
     if _is_source(element):
         drawn = element.getprevious()
         is_read = drawn is not None and is_formula(drawn) and _math_in(drawn) is not None
@@ -50,31 +50,48 @@ def _name(element: Any) -> str:
     return str(element.tag).rpartition(":")[2]
 
 
-def _linear(element: Any) -> str:
+def _row(elements: Any) -> str:
+    return notation.row((_term(each), _name(each) == "mfrac") for each in _unwrapped(elements))
+
+
+def _unwrapped(elements: Any) -> Iterator[Any]:
+    for element in elements:
+        if _name(element) in _WRAPPERS:
+            yield from _unwrapped(element)
+        elif _name(element) not in _UNSHOWN:
+            yield element
+
+
+def _term(element: Any) -> str:
     name = _name(element)
-    if name in _UNSHOWN:
-        return ""
-    parts = list(map(_linear, element))
-    match name, parts:
-        case "mfrac", [top, bottom] if element.get("linethickness", "").rstrip("ptxem") == "0":
-            return f"{top}; {bottom}"
+    if name in ("mi", "mn", "mo", "mtext", "ms"):
+        text = "".join(element.itertext()).strip(" \n\t").translate(_INVISIBLE)
+        is_word = name != "mn" and len(text) > 1 and text[0].isalpha()
+        return f"{APART}{text}{APART}" if is_word else text
+    if name == "msqrt":
+        return notation.root("", _row(element))
+    if name == "menclose" and "strike" in element.get("notation", ""):
+        return struck(_row(element))
+    if name in ("mtd", "menclose"):
+        return _row(element)
+    match name, parts := [_row([child]) for child in element]:
         case "mfrac", [top, bottom]:
-            return f"({_whole(top)}/{_whole(bottom)})"
-        case "msqrt", _:
-            return f"√({_joined(parts)})"
+            has_bar = element.get("linethickness", "").rstrip("ptxem") != "0"
+            return notation.fraction(top, bottom, has_bar=has_bar)
         case "mroot", [base, degree]:
-            return f"({_whole(base)}^(1/{_whole(degree)}))"
+            return notation.root(degree, base)
+        case "mover", [base, sign] if len(sign) == 1 and not sign.isalnum():
+            return notation.accented(base, sign)
         case (("msup" | "mover"), [base, above]):
-            return _base(element, base) + _script(above, is_above=True)
+            return notation.scripted(base, "", above)
         case (("msub" | "munder"), [base, below]):
-            return _base(element, base) + _script(below, is_above=False)
+            return notation.scripted(base, below, "")
         case (("msubsup" | "munderover"), [base, below, above]):
-            scripts = _script(below, is_above=False) + _script(above, is_above=True)
-            return _base(element, base) + scripts
+            return notation.scripted(base, below, above)
         case "mmultiscripts", [base, *rest]:
             end = [*map(_name, element), "mprescripts"].index("mprescripts") - 1
             after, before = (
-                "".join(_script(text, is_above=n % 2 == 1) for n, text in enumerate(scripts))
+                notation.scripted("", " ".join(scripts[::2]), " ".join(scripts[1::2]))
                 for scripts in (rest[:end], rest[end + 1 :])
             )
             return f" {before}{base}{after}"
@@ -85,36 +102,6 @@ def _linear(element: Any) -> str:
             return f"[{'; '.join(parts)}]"
         case (("mtr" | "mlabeledtr"), _):
             return ", ".join(filter(None, parts))
-        case "menclose", _ if "strike" in element.get("notation", ""):
-            return struck(_joined(parts))
         case "mspace", []:
             return " "
-        case (("mi" | "mn" | "mo" | "mtext" | "ms"), _):
-            text = "".join(element.itertext()).strip(" \n\t").translate(_INVISIBLE)
-            is_word = name != "mn" and len(text) > 1 and text[0].isalpha()
-            return f" {text} " if is_word else text
-    return _joined(parts)
-
-
-def _joined(parts: list[str]) -> str:
-    """The b of `x^a b` is no part of the script, and two and a half is not two halves."""
-    pairs = pairwise([*filter(None, parts), ""])
-    return "".join(
-        part + " " * bool(_APART.search(f"{part[-2:]}\0{after[:2]}")) for part, after in pairs
-    )
-
-
-def _whole(text: str) -> str:
-    text = text.strip()
-    return text if _ATOM.fullmatch(text) else f"({text})"
-
-
-def _base(element: Any, text: str) -> str:
-    return _whole(text) if len(element[0]) > 1 else text.rstrip()
-
-
-def _script(text: str, *, is_above: bool) -> str:
-    text = text.strip()
-    marked = raised(text) if is_above else lowered(text)
-    # An exponent that spells an ordinal's ending, such as st, is still an exponent.
-    return f"^({text})" if marked == text and text.isalpha() else marked
+    return " ".join(parts)

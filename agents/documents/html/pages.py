@@ -1,20 +1,20 @@
 """The walk through a page, from its markup to its lines."""
 
+import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from lxml import etree
 
+from gavel.agents.documents.budget import for_repeats
 from gavel.agents.documents.cutting import Line
 from gavel.agents.documents.html.css import Cascade, Node, Style, is_for_screen
-from gavel.agents.documents.html.grids import Cell, Grids, Row
+from gavel.agents.documents.html.grids import Cell, Row, grid_lines
 from gavel.agents.documents.html.inserts import Numbers, address_of, is_box, stand_in
 from gavel.agents.documents.html.looks import (
     Look,
-    Mark,
     generated,
     is_block,
     is_hidden,
@@ -23,11 +23,14 @@ from gavel.agents.documents.html.looks import (
 )
 from gavel.agents.documents.html.mathml import formula, is_formula
 from gavel.agents.documents.marks import Warn, box, linked, struck
+from gavel.agents.documents.office import symbols
+from gavel.agents.documents.office.spans import Mark, unseen, with_marks
 from gavel.agents.documents.text import UnreadableError
 
 MAX_DEPTH = 256
 MAX_TAGS = 1_000_000
 _MAX_GENERATED_CHARS = 200
+_MAX_IMPORTS = 10
 
 _UNSHOWN = {"script", "style", "template", "rp", "datalist", "meta", "link", "xml", "noembed"}
 _UNSHOWN |= {"audio", "video", "noframes"}
@@ -40,6 +43,8 @@ _OPENERS = (
     "//@aria-controls | //@popovertarget | //@commandfor | //@onclick | //@data-target"
     " | //@data-bs-target | //@data-tab | //a/@href[starts-with(., '#')]"
 )
+_IS_SWITCH = "self::button | self::summary | @aria-expanded | */@aria-expanded"
+_HAS_TEXT = "boolean(.//text()[normalize-space()][not(parent::script | parent::style)])"
 # XHTML may close these at once, where HTML would take the rest of the page for their content.
 _SELF_CLOSED = re.compile(r"(?i)<(title|script|style|textarea|iframe)((?:\s[^<>]*)?)/>")
 # HTML takes XHTML's literal sections for comments.
@@ -81,17 +86,19 @@ class Pages:
         self._warn = cache(warn)
         self._is_book = is_book
         self._cascade = Cascade(self._warn)
-        self._grids = Grids()
+        self._imports = cache(_imports)
+        self._chars = for_repeats()
         self._base: str | None = None
         self._openable: set[str] = set()
         self._lists: list[Numbers | None] = []
+        self._has_all_sheets = True
 
     def lines(self, text: str, sheet_at: Callable[[str], str | None]) -> list[Line]:
         """`sheet_at` gives a linked style sheet by its address, if the file holds it."""
         root = parse(text)
         self._base = None if self._is_book else root.xpath("substring(//base/@href, 1, 2000)")
         self._openable = set(re.findall(r"[\w-]+", " ".join(root.xpath(_OPENERS))))
-        self._lists = [None]
+        self._lists, self._has_all_sheets = [None], True
         node = self._cascade.begin(root, self._sheets(root, sheet_at))
         lines = _lines(self._element(node, Look(), {}, 0))
         is_title_repeated = len(lines) > 1 and lines[0].is_heading and lines[0] == lines[1]
@@ -102,17 +109,23 @@ class Pages:
             if not is_for_screen(element.get("media", "")):
                 continue
             if element.tag == "style":
-                own = element.text or ""
-                yield from filter(None, map(sheet_at, imports(own)))
-                yield own
+                address, sheet = "", element.text or ""
             elif element.get("rel", "").lower().strip() == "stylesheet":
-                if (sheet := sheet_at(element.get("href", ""))) is not None:
-                    yield sheet
-                else:
-                    self._warn(
-                        "it links to style sheets that it does not hold, so text that they "
-                        "strike or hide reads as plain"
-                    )
+                sheet = sheet_at(address := element.get("href", ""))
+            else:
+                continue
+            if sheet is None:
+                self._has_all_sheets = False
+                self._warn(
+                    "it links to style sheets that it does not hold, so text that they "
+                    "strike or hide reads as plain"
+                )
+                continue
+            for name in self._imports(sheet):
+                imported = sheet_at(posixpath.join(posixpath.dirname(address), name))
+                self._has_all_sheets &= imported is not None
+                yield imported or ""
+            yield sheet
 
     def _element(self, node: Node, outer: Look, outer_style: Style, depth: int) -> list[_Part]:
         element = node.etree_element
@@ -126,9 +139,7 @@ class Pages:
         # A check box is often hidden behind a drawn one, which shows the same state.
         is_shut = is_hidden(element, style) and not is_box(element)
         if is_shut and (element.get("inert") is not None or not self._opens(element)):
-            if element.xpath(
-                "boolean(.//text()[normalize-space()][not(parent::script|parent::style)])"
-            ):
+            if element.xpath(_HAS_TEXT):
                 self._note_hidden()
             return []
         look = look_of(element, style, outer)
@@ -154,22 +165,18 @@ class Pages:
         is_initial = len(element.text or "") == 1 and element.text.isalpha()
         if (text or stands_apart(element.tag, style, outer_style)) and not is_initial:
             # Before raised text, a gap would part the mark from what it belongs to.
-            gap = _Run(_GAP, outer.marks)
+            gap = _Run(" " if outer.marks else _GAP, outer.marks)
             return [*parts, gap] if set(look.marks) - {struck} else [gap, *parts, gap]
         return parts
 
     def _opens(self, element: Any) -> bool:
         """Whether a click shows it, as it does a tab or an answer under its question."""
         before = element.getprevious()
-        return (
+        return bool(
             element.get("id") in self._openable
             or element.get("role") == "tabpanel"
             or element.get("hidden") == "until-found"
-            or (
-                before is not None
-                and before.xpath("self::button | self::summary | @aria-expanded | */@aria-expanded")
-                != []
-            )
+            or (before is not None and before.xpath(_IS_SWITCH))
         )
 
     def _stand_in(self, element: Any) -> str | None:
@@ -187,7 +194,12 @@ class Pages:
         if not text:
             return []
         if look.is_visible and look.font_pixels > 1:
-            return [_Run(text, look.marks, look.keeps_spaces)]
+            text = text if look.keeps_spaces else text.replace("\n", " ")
+            if look.symbol_font:
+                text = symbols.shown(text, look.symbol_font, look.symbol_font, self._warn)
+            # A sheet that is not at hand may give the text another background.
+            is_unseen = look.is_unseen and self._has_all_sheets
+            return [_Run(text, look.marks + (unseen,) * is_unseen, look.keeps_spaces)]
         if text.strip():
             self._note_hidden()
         return [_Run(_GAP)]
@@ -235,11 +247,13 @@ class Pages:
                 rows[-1].cells.append(part)
             else:
                 others.append(part)
-        return _lines(others) + self._grids.lines(rows)
+        return _lines(others) + grid_lines(rows, self._chars)
 
 
-def imports(sheet: str) -> list[str]:
-    return [address for address, media in _IMPORT.findall(sheet) if is_for_screen(media)]
+def _imports(sheet: str) -> list[str]:
+    return [
+        address for address, media in _IMPORT.findall(sheet)[:_MAX_IMPORTS] if is_for_screen(media)
+    ]
 
 
 def _around(element: Any, style: Style) -> tuple[str, str]:
@@ -288,20 +302,10 @@ def _lines(parts: Iterable[_Part]) -> list[Line]:
             runs.append(part)
             continue
         if runs:
-            text = re.sub("\0+", " ", _NO_GAP.sub("", _marked(runs, 0)))
+            text = with_marks((run.text, run.marks) for run in runs)
+            text = re.sub("\0+", " ", _NO_GAP.sub("", text))
             is_kept = any(run.keeps_spaces for run in runs)
             lines.append(Line(text.strip("\n").rstrip() if is_kept else " ".join(text.split())))
             runs = []
         lines += [part] if isinstance(part, Line) else part.lines
     return [line for line in lines if line.text.strip("\u200b\u200c\u034f\xad\ufeff ")]
-
-
-def _marked(runs: Sequence[_Run], level: int) -> str:
-    """Neighbours of one look are marked together, from the outermost mark inwards."""
-    texts = []
-    for marks, group in groupby(runs, lambda run: run.marks[level : level + 1]):
-        if marks:
-            texts.append(marks[0](_marked(list(group), level + 1).replace(_GAP, " ")))
-        else:
-            texts += [r.text if r.keeps_spaces else r.text.replace("\n", " ") for r in group]
-    return "".join(texts)

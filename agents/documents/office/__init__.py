@@ -1,1 +1,1 @@
-"""What Word and PowerPoint files have in common: their parts, type, equations and graphics."""
+"""What Office files have in common. Pages share their spans, symbols, numerals and equations."""

@@ -46,7 +46,7 @@ def chart_lines(part: Part) -> list[Line]:
             cell = f"{value} (size {sizes[n]})" if n in sizes else value
             rows.setdefault((n, categories[n]), {})[len(names)] = cell
         names.append(name)
-    part.package.repeated(" ".join(names), len(rows))
+    part.package.chars.spend(len(" | ".join(names)) * len(rows))
     grid = [
         [category, *(cells.get(column, "") for column in range(1, len(names)))]
         for (_, category), cells in sorted(rows.items(), key=lambda row: row[0][0])

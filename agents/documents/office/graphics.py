@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from PIL import Image
+
 from gavel.agents.documents import pictures
 from gavel.agents.documents.cutting import Line, Passage, cut
 from gavel.agents.documents.office import shape_text
@@ -18,6 +20,7 @@ from gavel.agents.documents.office.parts import (
     find_all,
     integer,
 )
+from gavel.agents.documents.office.spans import Span, marked
 from gavel.agents.documents.text import UnreadableError
 
 if TYPE_CHECKING:
@@ -41,27 +44,32 @@ class Pictures:
         self._numbers = {name: number for number, name in enumerate(members, 1)}
         self._scans: Scans | None = None
         self._seen: set[str] = set()
-        self._waiting: list[tuple[str, Element]] = []
+        self._waiting: list[tuple[str, Element, str]] = []
 
-    def label(self, picture: Part | None, description: str) -> str:
-        """One that is only linked to has no number."""
-        number = self._numbers.get(picture.name) if picture else None
-        name = f"picture {number}" if number else "picture"
-        description = " ".join(self._package.repeated(description).split())
-        return f"[{name}: {description}]" if description else f"[{name}]"
-
-    def keep_if_large(
-        self, picture: Part | None, width_emu: int, crop: Element, description: str
-    ) -> None:
-        """A logo often has many pixels, so it is told from a scan by its size on the page."""
+    def label(
+        self, part: Part, key: str, properties: Element, width_emu: int, crop: Element
+    ) -> str:
+        """`properties` hold its description and its link. One kept outside has no number."""
+        picture = part.related(key)
         name = picture.name if picture else ""
+        words = (attribute(properties, each) for each in ("descr", "title", "alt"))
+        description = " ".join(self._package.repeated(next(filter(None, words), "")).split())
+        self._keep_if_large(name, width_emu, crop, description)
+        label = f"picture {self._numbers[name]}" if name in self._numbers else "picture"
+        address = part.address(attribute(find(properties, "a:hlinkClick"), "r:id"))
+        return marked(
+            [Span(f"[{label}: {description}]" if description else f"[{label}]", address=address)]
+        )
+
+    def _keep_if_large(self, name: str, width_emu: int, crop: Element, description: str) -> None:
+        """A logo often has many pixels, so it is told from a scan by its size on the page."""
         if name not in self._numbers or name in self._seen or width_emu < _LEAST_OCR_WIDTH_EMU:
             return
         if sum(any(map(str.isdigit, row)) for row in description.split(";")) > 1:
             return  # a chart that lists its rows, where OCR would mix values with the axis's marks
         self._seen.add(name)
         if len(self._seen) <= MAX_OCR_PICTURES:
-            self._waiting.append((name, crop))
+            self._waiting.append((name, crop, description))
         else:
             self._package.warn(
                 f"only {MAX_OCR_PICTURES} of its large pictures were read by OCR, the limit"
@@ -75,10 +83,13 @@ class Pictures:
 
         scans = self._scans = self._scans or ocr.Scans()
         waiting, self._waiting = self._waiting, []
-        for name, crop in waiting:
+        for name, crop, description in waiting:
             number = self._numbers[name]
             try:
-                lines = _recognised(scans, number, self._package.archive.read(name), crop)
+                image = pictures.opened(self._package.archive.read(name))
+                if image.width < _LEAST_OCR_WIDTH_PIXELS or not scans.admits(number):
+                    continue
+                lines = scans.lines(number, _cropped(image, crop), known=[description])
             except (UnreadableError, OSError, ValueError, zipfile.BadZipFile):
                 self._package.warn(
                     f"picture {number} was not read by OCR: it is a vector drawing, damaged or "
@@ -97,15 +108,12 @@ class Pictures:
             )
 
 
-def _recognised(scans: "Scans", number: int, content: bytes, crop: Element) -> list[str]:
-    image = pictures.opened(content)
-    if image.width < _LEAST_OCR_WIDTH_PIXELS or not scans.admits(number):
-        return []
+def _cropped(image: Image.Image, crop: Element) -> Image.Image:
     image = pictures.flattened(image)
     left, top, right, bottom = (max(integer(attribute(crop, s)), 0) / _WHOLE for s in "ltrb")
     width, height = image.size
     edges = (left * width, top * height, (1 - right) * width, (1 - bottom) * height)
-    return scans.lines(number, image.crop(edges), is_whole=False)
+    return image.crop(edges)
 
 
 def graphic_lines(part: Part, data: Element) -> list[Line]:

@@ -14,17 +14,15 @@ from urllib.parse import unquote
 
 from lxml import etree
 
+from gavel.agents.documents.budget import Budget, for_repeats
 from gavel.agents.documents.marks import Warn
-from gavel.agents.documents.text import UnreadableError
 
 Element: TypeAlias = Any
 
 MAX_TAGS = 4_000_000
-MAX_READ_BYTES = 400 * 1024 * 1024
+MAX_READ_BYTES = 400_000_000
 """Both count a part each time that it is used."""
-MAX_REPEATED_CHARS = 20_000_000
 
-_LEAST_CHARS = 4  # even an empty cell takes time and memory
 _OPEN = "http://schemas.openxmlformats.org"
 _MICROSOFT = "http://schemas.microsoft.com/office"
 _NAMESPACES = {
@@ -44,6 +42,7 @@ _NAMESPACES = {
     "v": "urn:schemas-microsoft-com:vml",
 }
 _PREFIXES = {f"{{{address}": prefix for prefix, address in _NAMESPACES.items()}
+DELETED = ("w:del", "w:moveFrom")
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 
 
@@ -54,7 +53,9 @@ class Package:
         self.archive = archive
         self.warn = cache(warn)  # each gap is told once
         self._members = {name.lower(): name for name in archive.namelist()}
-        self._tags = self._bytes = self._repeated_chars = 0
+        self._tags = Budget(MAX_TAGS, "XML tags")
+        self._bytes = Budget(MAX_READ_BYTES, "bytes of XML")
+        self.chars = for_repeats()
 
     def main(self, usual: str) -> "Part":
         return Part(self, "").first("officeDocument") or Part(self, usual)
@@ -64,13 +65,8 @@ class Package:
 
     def xml(self, member: str) -> Element:
         content = self.archive.read(member)
-        self._tags += content.count(b"<")
-        self._bytes += len(content)
-        if self._tags > MAX_TAGS or self._bytes > MAX_READ_BYTES:
-            raise UnreadableError(
-                f"it has over {MAX_TAGS:,} XML tags or {MAX_READ_BYTES >> 20} MiB of XML, "
-                "the limit; split it"
-            )
+        self._tags.spend(content.count(b"<"))
+        self._bytes.spend(len(content))
         # Strict files differ from the usual ones in little but the names of their namespaces.
         content = _STRICT.sub(rf"{_OPEN}/\1/2006/".encode(), content)
         parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
@@ -80,14 +76,8 @@ class Package:
                 choice.getparent().remove(alternative)
         return root
 
-    def repeated(self, text: str, times: int = 1) -> str:
-        """Counts text that is stored once and shown often, as a merged cell's or a link's is."""
-        self._repeated_chars += max(len(text), _LEAST_CHARS) * times
-        if self._repeated_chars > MAX_REPEATED_CHARS:
-            raise UnreadableError(
-                f"its tables and links come to over {MAX_REPEATED_CHARS:,} characters, "
-                "the limit; split it"
-            )
+    def repeated(self, text: str) -> str:
+        self.chars.spend(len(text))
         return text
 
     def warn_of_hidden(self) -> None:
@@ -174,6 +164,11 @@ def is_on(value: str | None) -> bool:
     return value is not None and value.lower() not in ("0", "false", "off")
 
 
+def flag(element: Element, name: str) -> bool:
+    """Whether the attribute is there, and on."""
+    return is_on(attribute(element, name) or None)
+
+
 def integer(value: str | None, default: int = 0) -> int:
     return int(value) if value and re.fullmatch(r"-?\d{1,18}", value) else default
 
@@ -183,5 +178,5 @@ def nearest(parent: Element, *tags: str) -> Iterator[Element]:
     for child in parent:
         if (name := tag(child)) in tags:
             yield child
-        elif name not in ("w:del", "w:moveFrom"):
+        elif name not in DELETED:
             yield from nearest(child, *tags)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gavel.agents.documents.cutting import Line
+from gavel.agents.documents.merged import Cell, grid_of
 from gavel.agents.documents.office import symbols
 from gavel.agents.documents.office.equations import equation
 from gavel.agents.documents.office.numerals import spelt
@@ -14,8 +15,8 @@ from gavel.agents.documents.office.parts import (
     attribute,
     find,
     find_all,
+    flag,
     integer,
-    is_on,
     nearest,
     tag,
 )
@@ -44,28 +45,22 @@ def paragraphs(part: Part, body: Element, inherited: Sequence[Element] = ()) -> 
 
 
 def table(part: Part, element: Element) -> list[Line]:
-    grid: list[list[str]] = []
-    for row in find_all(element, "a:tr"):
-        cells: list[str] = []
-        # A merged cell is followed by stand-ins for the positions that it covers.
-        for cell in find_all(row, "a:tc"):
-            if is_on(cell.get("hMerge")) and cells:
-                text = cells[-1]
-            elif is_on(cell.get("vMerge")) and grid:
-                text = "".join(grid[-1][len(cells) : len(cells) + 1])
-            else:
-                text = cell_text(list(paragraphs(part, find(cell, "a:txBody"))))
-            cells.append(part.package.repeated(text))
-        grid.append(cells)
-    # The header row's style is on by default, so it says little about a table of names and values.
-    is_marked = is_on(attribute(find(element, "a:tblPr"), "firstRow") or None)
-    has_names = bool(grid) and not any(re.match(r"\W*\d", cell) for cell in grid[0])
+    rows = [
+        [_cell(part, cell) for cell in find_all(row, "a:tc")] for row in find_all(element, "a:tr")
+    ]
+    grid = grid_of(rows, part.package.chars)
+    # The header row's style is on by default, so it may well lie on a title or on values.
+    first = grid[0] if grid else []
+    has_names = any(first[1:]) and not any(re.match(r"\W*\d", cell) for cell in first)
+    is_marked = flag(find(element, "a:tblPr"), "firstRow")
     return table_lines(grid, header_rows=int(is_marked and has_names))
 
 
-def cell_text(lines: Sequence[str]) -> str:
-    """With only a space between them, 12 above 500 would read as twelve and a half thousand."""
-    return re.sub(r"(?<=\d)[ \t]*\n\s*(?=\d)", "; ", "\n".join(lines))
+def _cell(part: Part, cell: Element) -> Cell:
+    lines = [Line(text) for text in paragraphs(part, find(cell, "a:txBody"))]
+    if flag(cell, "hMerge"):
+        return Cell(lines, continues="left")
+    return Cell(lines, continues="above" if flag(cell, "vMerge") else None)
 
 
 def _spans(part: Part, paragraph: Element, defaults: Sequence[Element]) -> Iterator[Span]:

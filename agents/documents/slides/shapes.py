@@ -10,8 +10,8 @@ from gavel.agents.documents.office.parts import (
     attribute,
     find,
     find_all,
+    flag,
     integer,
-    is_on,
     nearest,
     tag,
 )
@@ -62,7 +62,7 @@ class Shapes:
         shapes = self._in_order(find(self._part.root, "p:cSld/p:spTree"))
         fill = find(self._part.root, "p:cSld/p:bg/p:bgPr/a:blipFill")
         if fill is not None and not shapes:  # a scan, set as the background
-            yield Line(self._picture(fill, self._page.width, ""))
+            yield Line(self._picture(fill, None, self._page.width))
         for shape in sorted(shapes, key=lambda shape: placeholder_kind(shape) not in _TITLES):
             lines = self._shape_lines(shape)
             if self._is_off_page(shape):
@@ -85,7 +85,7 @@ class Shapes:
 
     def _shape_lines(self, shape: Element) -> Iterator[Line]:
         properties = find(shape, "*/p:cNvPr")
-        if is_on(attribute(properties, "hidden") or None):
+        if flag(properties, "hidden"):
             self._part.package.warn_of_hidden()
             return
         address = self._part.address(attribute(find(properties, "a:hlinkClick"), "r:id"))
@@ -98,11 +98,9 @@ class Shapes:
             case "p:contentPart":
                 yield Line(unread(self._part.package, "ink"))
             case "p:pic":
-                description = attribute(properties, "descr") or attribute(properties, "title")
-                label = self._picture(
-                    find(shape, "p:blipFill"), self._box(shape).width, description
+                yield Line(
+                    self._picture(find(shape, "p:blipFill"), properties, self._box(shape).width)
                 )
-                yield Line(marked([Span(label, address=address)]))
             case _ if (kind := placeholder_kind(shape)) != "sldNum":
                 texts = list(paragraphs(self._part, find(shape, "p:txBody"), self._styles(shape)))
                 texts[-1:] = [marked([Span(text, address=address)]) for text in texts[-1:]]
@@ -111,10 +109,9 @@ class Shapes:
                 else:
                     yield from map(Line, texts)
 
-    def _picture(self, fill: Element, width_emu: int, description: str) -> str:
-        picture = self._part.related(attribute(find(fill, "a:blip"), "r:embed"))
-        self._pictures.keep_if_large(picture, width_emu, find(fill, "a:srcRect"), description)
-        return self._pictures.label(picture, description)
+    def _picture(self, fill: Element, properties: Element, width_emu: int) -> str:
+        key, crop = attribute(find(fill, "a:blip"), "r:embed"), find(fill, "a:srcRect")
+        return self._pictures.label(self._part, key, properties, width_emu, crop)
 
     def _models(self, shape: Element) -> Sequence[Element]:
         return self._layout.models(shape) if self._layout and placeholder_kind(shape) else ()

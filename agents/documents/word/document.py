@@ -14,6 +14,7 @@ from gavel.agents.documents.office.parts import (
     attribute,
     find,
     find_all,
+    flag,
     is_on,
     setting,
 )
@@ -21,7 +22,7 @@ from gavel.agents.documents.word.fields import write_entries
 from gavel.agents.documents.word.notes import CommentedWords, NoteMarks
 from gavel.agents.documents.word.numbering import Numbering
 from gavel.agents.documents.word.story import Shared, Story
-from gavel.agents.documents.word.styles import Styles
+from gavel.agents.documents.word.styles import Context, Styles
 
 
 def read_word(content: bytes, warn: Warn) -> Iterator[Passage]:
@@ -33,7 +34,8 @@ def read_word(content: bytes, warn: Warn) -> Iterator[Passage]:
         numbering = Numbering(styles, main.root_of("numbering"))
         shared = Shared(styles, numbering, NoteMarks(body), CommentedWords(), Pictures(package))
         write_entries(body)
-        yield from by_sections(list(Story(shared, main, is_body=True).lines(body)))
+        page = Context(paper="" if _has_backdrop(main) else "FFFFFF")
+        yield from by_sections(list(Story(shared, main, is_body=True).lines(body, page)))
         yield from shared.pictures.passages()
         shared.pictures.report()
         for kind in ("header", "footer"):
@@ -41,6 +43,13 @@ def read_word(content: bytes, warn: Warn) -> Iterator[Passage]:
         for kind in ("footnote", "endnote"):
             yield from _passages(f"{kind}s", _note_lines(shared, main, kind))
         yield from _passages("comments", _comment_lines(shared, main))
+
+
+def _has_backdrop(main: Part) -> bool:
+    """Whether a page's colour or a drawing may lie behind the text."""
+    roots = [main.root, *(part.root for part in main.all("header"))]
+    paths = ("w:background", ".//wp:anchor", ".//w:pict")
+    return any(find(root, path) is not None for root in roots for path in paths)
 
 
 def _passages(place: str, lines: Iterable[Line]) -> Iterator[Passage]:
@@ -75,9 +84,7 @@ def _note_lines(shared: Shared, main: Part, kind: str) -> Iterator[Line]:
         return
     references = find_all(main.root, f".//w:{kind}Reference")
     numbered = {
-        attribute(each, "w:id")
-        for each in references
-        if not is_on(attribute(each, "w:customMarkFollows") or None)
+        attribute(each, "w:id") for each in references if not flag(each, "w:customMarkFollows")
     }
     for note in find_all(part.root, f"w:{kind}"):
         key = attribute(note, "w:id")

@@ -7,7 +7,6 @@ from gavel.agents.documents.marks import Warn, box
 from gavel.agents.documents.office import symbols
 from gavel.agents.documents.office.parts import (
     Element,
-    attribute,
     find,
     find_all,
     integer,
@@ -87,8 +86,6 @@ def write_entries(root: Element) -> None:
                 continue
         elif is_on(setting(properties, "w:showingPlcHdr")):
             entry = EMPTY
-        elif not shown and (date := attribute(find(properties, "w:date"), "w:fullDate")):
-            entry = date.partition("T")[0]
         else:
             continue
         if not shown:

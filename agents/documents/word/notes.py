@@ -23,7 +23,7 @@ class NoteMarks:
             start = integer(setting(self._section, f"w:{kind}Pr/w:numStart"), 1)
             number = spelt(start + self._counts[kind], self._form(kind))
             is_alike = kind == "endnote" and self._form(kind) == self._form("footnote")
-            self._marks[kind, key] = f"[^{'end-' * is_alike}{number}]"
+            self._marks[kind, key] = f"[^end-{number}]" if is_alike else f"[^{number}]"
             self._counts[kind] += 1
         return self._marks[kind, key]
 

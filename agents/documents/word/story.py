@@ -10,12 +10,13 @@ from gavel.agents.documents.office import symbols
 from gavel.agents.documents.office.equations import equation
 from gavel.agents.documents.office.graphics import Pictures, graphic_lines, unread
 from gavel.agents.documents.office.parts import (
+    DELETED,
     Element,
     Part,
     attribute,
     find,
+    flag,
     integer,
-    is_on,
     nearest,
     tag,
 )
@@ -27,9 +28,10 @@ from gavel.agents.documents.word.numbering import Numbering
 from gavel.agents.documents.word.styles import Context, Look, Styles
 
 _CHARACTERS = {"w:tab": "\t", "w:ptab": "\t", "w:br": "\n", "w:cr": "\n", "w:noBreakHyphen": "-"}
-_UNSEEN = ("w:del", "w:moveFrom", "w:pPr", "w:rPr", "w:sdtPr", "w:sdtEndPr")
+_UNSEEN = (*DELETED, "w:pPr", "w:rPr", "w:sdtPr", "w:sdtEndPr")
 _SHAPES = ("picture", "wordprocessingShape", "wordprocessingGroup", "wordprocessingCanvas")
 _DRAWN = ("pic:pic", "v:imagedata", "v:textpath", "w:txbxContent", "a:graphicData")
+_VML_WIDTH = re.compile(r"\bwidth:(\d{1,5}(?:\.\d+)?)(pt|in|cm)")
 _EMU_PER_UNIT = {"pt": 12_700, "in": 914_400, "cm": 360_000}
 _MAX_FIELD_DEPTH = 20
 _MAX_INSTRUCTION_CHARS = 10_000
@@ -69,7 +71,9 @@ class Story:
                 case "w:p":
                     yield from self._paragraph(block, context)
                 case "w:tbl":
-                    yield from table(block, self.lines, self._part.package, context)
+                    yield from table(
+                        block, self.lines, self._shared.styles, self._part.package, context
+                    )
                 case "w:altChunk":
                     yield Line(unread(self._part.package, "inserted document"))
                 case "w:commentRangeStart":
@@ -79,9 +83,9 @@ class Story:
 
     def _paragraph(self, paragraph: Element, context: Context) -> Iterator[Line]:
         shared = self._shared
-        is_gone = any(find(paragraph, f"w:pPr/w:rPr/{each}") is not None for each in _UNSEEN[:2])
+        is_gone = any(find(paragraph, f"w:pPr/w:rPr/{each}") is not None for each in DELETED)
         label = "" if is_gone else shared.numbering.next(paragraph)
-        context = context._replace(paragraph=shared.styles.of(paragraph))
+        context = shared.styles.in_paragraph(paragraph, context)
         shared.commented.begin_paragraph()
         text = self._text(paragraph, context).strip()
         floating, self._floating = self._floating, []
@@ -157,7 +161,8 @@ class Story:
                 # A note's mark and a picture's label are already set apart by their brackets.
                 is_type = name in ("w:t", "m:t", "w:sym", "w:fldChar", "w:noBreakHyphen")
                 rise, shift = (look.rise, look.shift) if is_type else (0, 0)
-                span = Span(text, look.is_struck, rise, link and self._part.package.repeated(link))
+                link = self._part.package.repeated(link)
+                span = Span(text, look.is_struck, rise, link, look.is_unseen and is_type)
                 self._shared.commented.add(span)
                 yield _Piece(span, shift)
 
@@ -175,7 +180,7 @@ class Story:
                 sign = chr(int(code, 16)) if is_valid else "\uf000"
                 return symbols.shown(sign, font, font, self._warn)
             case "w:footnoteReference" | "w:endnoteReference":
-                if is_on(attribute(child, "w:customMarkFollows") or None):
+                if flag(child, "w:customMarkFollows"):
                     return ""
                 kind = name[2:].removesuffix("Reference")
                 return self._shared.notes.add(kind, attribute(child, "w:id"))
@@ -223,8 +228,7 @@ class Story:
         return field.has_result or field.form is None
 
     def _drawing(self, drawing: Element) -> str:
-        properties = find(drawing, "*/wp:docPr")
-        if is_on(attribute(properties, "hidden") or None):
+        if flag(find(drawing, "*/wp:docPr"), "hidden"):
             self._part.package.warn_of_hidden()
             return ""
         data = find(drawing, "*/a:graphic/a:graphicData")
@@ -245,24 +249,19 @@ class Story:
 
     def _picture(self, element: Element, drawing: Element) -> str:
         if tag(element) == "v:imagedata":
-            key, shape = attribute(element, "r:id"), element.getparent()
-            description = attribute(shape, "alt")
-            size = re.search(r"\bwidth:(\d{1,5}(?:\.\d+)?)(pt|in|cm)", attribute(shape, "style"))
+            key, properties = attribute(element, "r:id"), element.getparent()
+            size = _VML_WIDTH.search(attribute(properties, "style"))
             width = int(float(size[1]) * _EMU_PER_UNIT[size[2]]) if size else 0
             if not key:
                 return ""
         else:
             key = attribute(find(element, "pic:blipFill/a:blip"), "r:embed")
             properties = find(drawing, "*/wp:docPr")
-            description = attribute(properties, "descr") or attribute(properties, "title")
             width = integer(attribute(find(element, "pic:spPr/a:xfrm/a:ext"), "cx"))
             width = width or integer(attribute(find(drawing, "*/wp:extent"), "cx"))
-        picture = self._part.related(key)
-        if self._is_body:
-            crop = find(element, "pic:blipFill/a:srcRect")
-            self._shared.pictures.keep_if_large(picture, width, crop, description)
-        address = self._part.address(attribute(find(drawing, "*/wp:docPr/a:hlinkClick"), "r:id"))
-        return marked([Span(self._shared.pictures.label(picture, description), address=address)])
+        # Only the body's are read by OCR, which goes by the width.
+        width, crop = width if self._is_body else 0, find(element, "pic:blipFill/a:srcRect")
+        return self._shared.pictures.label(self._part, key, properties, width, crop)
 
 
 def _contents(run: Element) -> Iterator[Element]:

@@ -1,7 +1,6 @@
 """How a run or a paragraph looks, once its styles and theirs are taken into account."""
 
 import re
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from gavel.agents.documents.office.parts import (
     attribute,
     find,
     find_all,
+    flag,
     integer,
     is_on,
     setting,
@@ -21,7 +21,7 @@ from gavel.agents.documents.office.parts import (
 _MAX_STYLE_DEPTH = 20
 _BODY_LEVEL = 9
 _TOGGLES = ("w:strike", "w:vanish")
-_SETTINGS = (*_TOGGLES, "w:dstrike", "w:vertAlign", "w:position")
+_SETTINGS = (*_TOGGLES, "w:dstrike", "w:vertAlign", "w:position", "w:color", "w:highlight")
 _FONTS = ("ascii", "hAnsi", "cs", "eastAsia")
 _RISES = {"superscript": 1, "subscript": -1}
 # Less than this only lines text up with its neighbours.
@@ -33,8 +33,11 @@ class Context(NamedTuple):
 
     paragraph: str | None = None
     table: str | None = None
-    regions: tuple[str, ...] = ()
-    """The parts of the table that its cell lies in, such as firstRow. The last has the say."""
+    paper: str = ""
+    """The colour behind the text, if that is known."""
+
+    def shaded(self, shading: Element) -> "Context":
+        return self._replace(paper=_fill(shading, self.paper))
 
 
 class Look(NamedTuple):
@@ -46,6 +49,8 @@ class Look(NamedTuple):
     """Moved up or down at its full size."""
     font: str = ""
     symbol_font: str = ""
+    is_unseen: bool = False
+    """It has the colour of what lies behind it."""
 
 
 class Styles:
@@ -55,18 +60,34 @@ class Styles:
         self._usual = {
             attribute(style, "w:type"): attribute(style, "w:styleId")
             for style in styles
-            if is_on(attribute(style, "w:default") or None)
+            if flag(style, "w:default")
         }
         self._defaults = _settings(find(root, "w:docDefaults/w:rPrDefault/w:rPr"))
         self._inherited = cache(self._inherit)
         self._of_style = cache(self._read_style)
         self.style_setting = cache(self._style_setting)
+        self._is_shaded = cache(self._has_shading)
 
     def of(self, paragraph: Element) -> str | None:
         return setting(paragraph, "w:pPr/w:pStyle") or self._usual.get("paragraph")
 
+    def in_paragraph(self, paragraph: Element, around: Context) -> Context:
+        style = self.of(paragraph)
+        context = Context(style, around.table, "" if self._is_shaded(style) else around.paper)
+        return context.shaded(find(paragraph, "w:pPr/w:shd"))
+
+    def in_table(self, table: Element, around: Context) -> Context:
+        style = setting(table, "w:tblPr/w:tblStyle") or ""
+        context = Context(None, style, "" if self._is_shaded(style) else around.paper)
+        return context.shaded(find(table, "w:tblPr/w:shd"))
+
     def look(self, properties: Element, context: Context) -> Look:
-        values = self._inherited(setting(properties, "w:rStyle"), context) | _settings(properties)
+        names = (context.table, context.paragraph, setting(properties, "w:rStyle"))
+        values = self._inherited(names) | _settings(properties)
+        paper = (
+            "" if self._is_shaded(names[-1]) else _fill(find(properties, "w:shd"), context.paper)
+        )
+        is_highlighted = values.get("w:highlight", "none") != "none"
         fonts = [values.get(script, "") for script in _FONTS]
         return Look(
             is_on(values.get("w:vanish")),
@@ -75,6 +96,7 @@ class Styles:
             _shift(values.get("w:position", "")),
             fonts[0],
             next(filter(symbols.is_symbolic, fonts), ""),
+            bool(paper) and not is_highlighted and values.get("w:color", "").upper() == paper,
         )
 
     def heading_level(self, paragraph: Element) -> int:
@@ -100,20 +122,22 @@ class Styles:
             name = setting(chain[-1], "w:basedOn")
         return chain
 
-    def _read_style(self, name: str | None, regions: Sequence[str]) -> dict[str, str]:
+    def _has_shading(self, name: str | None) -> bool:
+        return any(
+            _fill(each, "none") != "none"
+            for style in self._chain(name)
+            for each in find_all(style, ".//w:shd")
+        )
+
+    def _read_style(self, name: str | None) -> dict[str, str]:
         values: dict[str, str] = {}
-        for path in ("w:rPr", *(f"w:tblStylePr[@w:type='{region}']/w:rPr" for region in regions)):
-            for style in reversed(self._chain(name)):
-                values |= _settings(find(style, path))
+        for style in reversed(self._chain(name)):
+            values |= _settings(find(style, "w:rPr"))
         return values
 
-    def _inherit(self, character: str | None, context: Context) -> dict[str, str]:
+    def _inherit(self, names: tuple[str | None, ...]) -> dict[str, str]:
         values: dict[str, str] = {}
-        for layer in (
-            self._of_style(context.table, context.regions),
-            self._of_style(context.paragraph, ()),
-            self._of_style(character, ()),
-        ):
+        for layer in map(self._of_style, names):
             # Set by styles of two kinds, these cancel out (ECMA-376, 17.7.3).
             undone = [key for key in _TOGGLES if is_on(values.get(key)) and is_on(layer.get(key))]
             values |= layer | dict.fromkeys(undone, "0")
@@ -130,6 +154,13 @@ def _settings(properties: Element) -> dict[str, str]:
                 if font := attribute(child, f"w:{script}Theme") or attribute(child, f"w:{script}"):
                     values[script] = font
     return values
+
+
+def _fill(shading: Element, behind: str) -> str:
+    if attribute(shading, "w:val") not in ("", "nil", "clear"):
+        return ""  # a pattern
+    fill = attribute(shading, "w:fill").upper()
+    return behind if fill in ("", "AUTO") else fill
 
 
 def _shift(position: str) -> int:

@@ -131,6 +131,18 @@ def test_typography_notes_links_and_what_is_hidden():
     )
 
 
+def test_symbol_fonts_and_text_in_the_colour_of_its_cell():
+    made = Workbook(["item", "state", "n"], ["tea", "", 1], ["rum", "", 2])
+    made.sheet.write("B2", "ü", made.look(font_name="Wingdings"))
+    made.sheet.write_rich_string("B3", "5 ", made.look(font_name="Symbol"), "m", "g")
+    made.sheet.write("C2", 1, made.look(font_color="white"))
+    made.sheet.write("C3", 2, made.look(font_color="white", bg_color="navy"))
+    assert read(made.saved())[0][1:] == [
+        "item: tea | state: ✓ | n: [hidden by its colour: 1]",
+        "item: rum | state: 5 μg | n: 2",
+    ]
+
+
 def test_a_thread_replaces_its_note_and_a_control_shows_its_state():
     made = Workbook(["item", "n"], ["tea", 1], ["rum", 2])
     made.sheet.write_comment("B2", "[Threaded comment]")
@@ -219,7 +231,7 @@ def test_the_rest_of_an_uncalculated_array_is_no_zero_either():
 
 def test_sizes_are_bounded(monkeypatch):
     monkeypatch.setattr("gavel.agents.documents.excel.sheet.MAX_CELLS", 50)
-    monkeypatch.setattr("gavel.agents.documents.excel.sheet.MAX_BOOK_CHARS", 5000)
+    monkeypatch.setattr("gavel.agents.documents.budget.MAX_REPEATED_CHARS", 5000)
     for rows, reason in (
         ([[1] * 51], "over 50 cells"),
         ([[None] * 30 + [1]] * 2, "over 50 cells"),

@@ -94,6 +94,12 @@ def test_the_cascade_decides_what_is_struck(sheet, is_struck):
         ),
         ('450<span><a href="#n">1</a></span>, part <a href="#p">2</a>', "450¹, part 2"),
         ("<p><![CDATA[1 < 2]]></p>", "1 < 2"),
+        ('5 <font face="Symbol, serif">m</font>g <i style="font-family:Wingdings">ü</i>', "5 μg ✓"),
+        ("<table><tr><td>Tea<td>12<br>500</table>", "Tea | 12; 500"),
+        ('<i style="color:#FFF">1</i>300', "[hidden by its colour: 1]300"),
+        ('<p style="color:white;background:url(a.png)">Shown', "Shown"),
+        ('<div style="position:relative"><img alt=""><p style="color:white">Shown', "Shown"),
+        ("<body bgcolor=navy><font color=white>Shown", "Shown"),
         ("<title/><script src=a />Shown", "Shown"),
         ("<input type=checkbox checked>Tea<input type=radio>Rum", "☒ Tea ☐ Rum"),
         ("Age<input value=7><input type=hidden value=k><input type=password value=k>", "Age [7]"),
@@ -146,14 +152,16 @@ HALF = "<mfrac><mn>3</mn><mn>4</mn></mfrac>"
 @pytest.mark.parametrize(
     ("page", "text"),
     [
-        (f"<math><mn>2</mn>{HALF}<mo>+</mo><msqrt><mn>50</mn></msqrt></math>", "2 (3/4)+√(50)"),
-        ("<math><msup><mn>10</mn><mn>6</mn></msup><mspace/><mi>x</mi></math>", "10⁶ x"),
+        (f"<math><mn>2</mn>{HALF}<mo>+</mo><msqrt><mn>50</mn></msqrt></math>", "2 3/4+√50"),
+        ("<math><msup><mn>10</mn><mn>6</mn></msup><mspace/><mi>x</mi></math>", "10^6 x"),
         (
             f"<span class=katex><span class=katex-mathml><math><semantics>{HALF}<annotation>"
             "\\frac34</annotation></semantics></math></span><span>43</span></span>",
-            "(3/4)",
+            "3/4",
         ),
         ('<span class=MathJax>106</span><script type="math/tex">10^6</script>', "10^6"),
+        (f"<math><msup><mrow>{HALF}</mrow><mn>2</mn></msup><mn>5</mn></math>", "(3/4)^2 5"),
+        ("<math><mn>0.</mn><mover><mn>3</mn><mo>¯</mo></mover></math>", "0.overline(3)"),
         ("<span class=katex>43</span>", "[formula]"),
     ],
 )
@@ -188,5 +196,5 @@ def test_a_small_page_cannot_take_long(monkeypatch):
     assert found.passages[0].text == "Text" and "too large to apply" in found.warnings[0]
     assert "nested" in reading("<div>" * 5000 + "lost").problem
     assert "nested" in reading("<div>" * 500 + "lost").problem
-    spans = "<table><tr><td>a<td rowspan=0 colspan=1000>b" + "<tr>" * 3000
-    assert "2,000,000 cells" in reading(spans).problem
+    spans = "<table><tr><td>a<td rowspan=0 colspan=1000>b" + "<tr>" * 5000
+    assert "20,000,000 characters" in reading(spans).problem

@@ -124,6 +124,15 @@ def test_a_table_with_merged_cells():
     assert lines_of(made)[-1] == "Pool: Indoor | Weekend Adult: 9 | Weekend Child: 5"
 
 
+def test_a_title_in_the_first_row_names_no_column():
+    made, slide = deck()
+    table = slide.shapes.add_table(3, 3, 0, 0, Cm(9), Cm(4)).table
+    texts = ["Shed", "", "", "Tool", "Old", "New", "Hoe", "2", "3"]
+    for cell, text in zip(table.iter_cells(), texts, strict=True):
+        cell.text = text
+    assert lines_of(made)[-1] == "Tool: Hoe | Old: 2 | New: 3"
+
+
 def charted(kind, data):
     made, slide = deck()
     chart = slide.shapes.add_chart(kind, 0, 0, Cm(9), Cm(9), data).chart

@@ -146,6 +146,12 @@ def test_what_the_file_marks_as_header_is_one():
     )
 
 
+def test_names_down_the_side_of_a_sheet_make_no_header():
+    form = "Customer,Acme / Town,Oslo / Order,1042 / Due,2026-03-01"
+    assert csv_lines(form) == form.replace(",", " | ").split(" / ")
+    assert csv_lines("Item,EUR / Tea,3 / Rum,4 / Oil,5")[-1] == "Item: Oil | EUR: 5"
+
+
 def test_columns_merged_in_every_row_are_one():
     assert lines("Item,Item,Bed,EUR / Tea,Tea,A,3")[-1] == "Item: Tea | Bed: A | EUR: 3"
 
@@ -172,6 +178,12 @@ def test_csv_of_other_shapes():
     assert csv_lines("sep=;\na,x;b\n1;2")[-1] == "a,x: 1 | b: 2"
     assert [*read_csv('a,b\n"open,1\nx,2')] == [("lines 1-3", 'a,b\n"open,1\nx,2')]
     assert [*read_csv("size,38,40\n" + "coat,1,2\n" * 200)][-1][1].startswith("(row 1: size | 38")
+
+
+@pytest.mark.parametrize("row", ["Cy,Red,absent", "Cy,Blue,Absent"])
+def test_an_empty_row_and_a_word_among_figures_begin_no_table(row):
+    table = f"Name,Team,Score / Al,Red,3 / ,, / {row} / Di,Blue,5"
+    assert csv_lines(table)[-1] == "Name: Di | Team: Blue | Score: 5"
 
 
 def test_a_second_table_has_its_own_title_and_header():

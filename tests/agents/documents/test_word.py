@@ -217,10 +217,9 @@ def test_no_equation_reads_as_another_number(terms, expected):
 
 
 def test_looks_come_through_styles_of_every_kind():
-    last_row = f'<w:tblStylePr w:type="lastRow"><w:rPr>{STRIKE}</w:rPr></w:tblStylePr>'
     styles = style("Old", STRIKE) + style("Older", base="Old") + style("Loop", base="Loop")
     styles += style("Back", val("strike", 0), "Old") + style("Note", "<w:vanish/>")
-    styles += style("Grid", more=last_row)
+    styles += style("Grid", STRIKE)
     body = p(
         "a", r(" b", val("strike", 0)), r(" c", val("rStyle", "Old")), look=val("pStyle", "Older")
     )
@@ -228,8 +227,27 @@ def test_looks_come_through_styles_of_every_kind():
     body += p("2", look=val("pStyle", "Note")) + p("e", look=val("pStyle", "Loop"))
     body += tbl(tr("f", "g"), tr("h", "i"), look=val("tblStyle", "Grid"))
     passages, warnings = read(document(body, styles=styles))
-    assert list(passages.values()) == ["~~a~~ b c\nd\ne\nf | g\n~~h~~ | ~~i~~"]
+    assert list(passages.values()) == ["~~a~~ b c\nd\ne\n~~f~~ | ~~g~~\n~~h~~ | ~~i~~"]
     assert warnings == ["its hidden text was left out"]
+
+
+def test_text_in_the_colour_of_what_lies_behind_it_is_marked():
+    white, navy = val("color", "FFFFFF"), '<w:shd w:val="clear" w:fill="000080"/>'
+    body = p(
+        "Pay ",
+        r("1", white),
+        "300",
+        r(" a", white + navy),
+        r(" b", white + val("highlight", "red")),
+    )
+    body += p(r("c", white), look=navy) + p(r("d", val("color", "000080")), look=navy)
+    body += p(r("e", white), look=val("pStyle", "Band")) + tbl(tr(tc(p(r("f", white)), navy)))
+    body += tbl(tr(tc(p(r("g", white)))), look=val("tblStyle", "Band"))
+    assert text_of(body, styles=style("Band", more=f"<w:pPr>{navy}</w:pPr>")).split("\n") == [
+        "Pay [hidden by its colour: 1]300 a b",
+        *("c", "[hidden by its colour: d]", "e", "f", "g"),
+    ]
+    assert text_of(p(r("Cover", white), "<w:r><w:pict/></w:r>")) == "Cover"
 
 
 def test_an_unknown_symbol_is_never_dropped():
@@ -385,7 +403,7 @@ def illustrated():
 def test_large_pictures_are_read_by_ocr_as_cropped_and_up_to_a_limit(illustrated, monkeypatch):
     monkeypatch.setattr(graphics, "MAX_OCR_PICTURES", 1)
     monkeypatch.setattr(ocr.Scans, "admits", lambda self, number: True)
-    monkeypatch.setattr(ocr.Scans, "lines", lambda self, n, image, is_whole: [str(image.size)])
+    monkeypatch.setattr(ocr.Scans, "lines", lambda self, n, image, known: [str(image.size)])
     assert read(illustrated) == (
         {
             "paragraphs 1-4": "[picture 1: Logo]\n[picture 2]\n[picture 3]\n[picture 4: A 1; B 2]",
