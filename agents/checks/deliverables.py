@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from gavel.agents.checks.claims import is_json
 from gavel.agents.checks.goal_checks import claimed_files
-from gavel.agents.documents.passages import read
+from gavel.agents.documents.passages import read, suffix_of
 from gavel.agents.documents.rendering.inert import script_in, without_formulas
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools import rendered
 from gavel.agents.tools.files import load_text
-from gavel.agents.tools.rendered import has_table, is_made, suffix_of
+from gavel.agents.tools.rendered import has_table, is_made
 from gavel.protocols.award import INHERITED
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import THE_ANSWER

@@ -9,6 +9,7 @@ from itertools import product
 
 from gavel.agents.checks.claims import URL, Claim, words
 from gavel.agents.checks.figures import Figure, Values, figures, is_computed, worded_figures
+from gavel.agents.documents.marks import ASIDES
 from gavel.protocols.product import Finding, Source
 
 _REPORTS = r"says?|said|states?|stated|reads|reports?|shows?|confirms?|notes?|lists|according to"
@@ -61,6 +62,11 @@ class Report:
 def _squeezed(text: str) -> str:
     """Only the letters and digits, since extraction breaks lines, words and punctuation."""
     return "".join(words(unicodedata.normalize("NFKC", text)))
+
+
+def _quotable(passage: str) -> str:
+    """A quotation may keep or leave out footnote marks and the addresses behind words."""
+    return f"{_squeezed(passage)} {_squeezed(ASIDES.sub('', passage))}"
 
 
 def _parts(quote: str) -> list[str]:
@@ -184,7 +190,7 @@ class Verifier:
         for match in claim.quotations:
             quote = match[0][1:-1]
             parts = _parts(quote)
-            texts = texts or {n: _squeezed(self._sources[n - 1].text) for n in numbers}
+            texts = texts or {n: _quotable(self._sources[n - 1].text) for n in numbers}
             holders = [n for n in numbers if all(part in texts[n] for part in parts)]
             found |= dict.fromkeys(holders, quote)
             introduced = _INTRODUCES.search(claim.prose[max(match.start() - 40, 0) : match.start()])

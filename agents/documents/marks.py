@@ -7,6 +7,8 @@ Warn = Callable[[str], None]
 """Hears of a part that was not read, in words that follow the file's name: "a.pdf: page 3 ..."."""
 
 STRUCK = "~~"
+ASIDES = re.compile(r"[⁰¹²³⁴-⁹]+|\[\^\w+\]|<(?:https?://|mailto:|tel:)[^\s>]*>")
+"""What stands amid a sentence and is not read out with it."""
 _SMALL = "0123456789+-−–=(), "
 _RAISED = str.maketrans(_SMALL, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾, ")
 _LOWERED = str.maketrans(_SMALL, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎, ")

@@ -186,8 +186,10 @@ def _read_old_office(content: bytes, warn: Warn) -> Iterable[Passage]:
         raise UnreadableError("it is encrypted; save a copy with no password")
     if has("__substg1.0_"):
         raise UnreadableError("it is in Outlook's own format; save it as .eml or PDF")
-    if has("WordDocument", "PowerPoint Document") or not has("Workbook\0", "Book\0"):
+    if has("WordDocument", "PowerPoint Document"):
         raise UnreadableError("it is in an old Office format; save it as .docx, .pptx or PDF")
+    if not has("Workbook\0", "Book\0"):
+        raise UnreadableError("it is damaged or of an unknown kind; save it as .docx, .xlsx or PDF")
     from gavel.agents.documents.excel import read_other_workbook
 
     return read_other_workbook(content, warn)

@@ -22,6 +22,7 @@ from gavel.agents.specialists.consulting import consult
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model.judging import name_a_defect
 from gavel.agents.tools.files import load_text, read_file
+from gavel.agents.tools.rendered import markdown_of
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
@@ -119,6 +120,11 @@ async def _files(work: Work, *products: Product) -> tuple[list[str], list[Tool]]
     for path, blob in files.items():
         if blob.size > room:
             text, tools = f"({blob.size} bytes, not shown)", [read_file]
+        elif blob.markdown and blob.markdown.follows in files:
+            text = f"(Rendered from the same text as {blob.markdown.follows}.)"
+        elif blob.markdown:
+            text = f"(Code rendered it from this Markdown.)\n{await markdown_of(work, path)}"
+            room -= len(text)
         elif saved := await load_text(work, path):
             text, room = saved.text, room - blob.size
         elif path.lower().endswith(PICTURE_SUFFIXES):

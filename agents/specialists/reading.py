@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gavel.agents.runtime.inputs import note_problems
-from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import bullets, paragraphs
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
@@ -31,7 +30,6 @@ MAX_VISITED = 200
 """Up to this many documents, each is visited even if the wording does not ask for it."""
 _PASSAGE_BYTES = 1100
 _HITS = 12
-_MAX_NAMED = 10
 
 Documents = Mapping[str, Sequence[Source]]
 
@@ -99,16 +97,6 @@ async def survey(work: Work) -> Documents:
     note_problems(work, shelf.unreadable, shelf.warnings)
     work.parts.draw_on(source for sources in shelf.documents.values() for source in sources)
     return shelf.documents
-
-
-def unreadable(work: Work) -> str:
-    problems = list(work.coverage.unreadable) if work.coverage else []
-    named = ", ".join(problems[:_MAX_NAMED])
-    if len(problems) > _MAX_NAMED:
-        part = Part("the list of unreadable files", ["\n".join(problems)], len(named), Weight.AID)
-        work.parts.add("unreadable", part)
-        named += f" and {len(problems) - _MAX_NAMED} more"
-    return f"Could not be read: {named}." if problems else ""
 
 
 def extent(work: Work) -> str:

@@ -66,7 +66,8 @@ async def _write(steps: Steps) -> str:
                 work.number(source)
     material = [f"Answer of {task}:\n{work.quote(n)}" for task, n in work.needs.items() if n.answer]
     current = [need for need in work.needs.values() if not need.given]
-    researched = any(n.coverage or n.sources or n.evidence or n.files for n in current)
+    surveyed = any(n.coverage and (n.coverage.used or n.coverage.unused) for n in current)
+    researched = surveyed or any(n.sources or n.evidence or n.files for n in current)
     documents = {} if researched else await reading.survey(work)
     if work.guided:
         edited = _edited(work)
@@ -129,7 +130,7 @@ async def _in_one(steps: Steps, material: list[str], room: int) -> str:
     idle += [] if files else [read_file, edit_file]
     unread = reading.extent(work)
     tools = reading.offered(work, documents=bool(work.workspace.inputs or unread), without=idle)
-    prompt = framed(work, file_list(work), *material, shown, reading.unreadable(work), unread)
+    prompt = framed(work, file_list(work), *material, shown, unread)
     answer = await steps.converse(prompt, tools=tools)
     if files == work.workspace.files and cited(answer) and asks_for_all(reading.question(work)):
         findings = [line for n in work.needs.values() for line in work.quote(n).splitlines()]

@@ -10,6 +10,7 @@ from gavel.agents.documents.passages import Reading, is_picture, is_read_as_writ
 from gavel.agents.documents.text import Encoding, UnreadableError, encoding_of, with_newlines
 from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.work import Work
+from gavel.agents.tools.rendered import markdown_of
 from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import is_safe_path
@@ -18,6 +19,7 @@ MAX_READ_CHARS = 4_000_000
 READING_SECONDS = 3600
 
 LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
+_RENDERED = "[Shown as it was rendered. To edit it, get its Markdown with raw=true.]"
 _AS_SEEN = "[Shown as a person sees it. To edit or parse it, get its own text with raw=true.]"
 
 
@@ -115,11 +117,18 @@ async def read_file(
 
 async def _shown(work: Work, path: str, content: bytes, raw: bool) -> tuple[list[str], str]:
     """Notes that go before any part of the text, and the text. Its author gets a file's source."""
-    saved = await asyncio.to_thread(SavedText.decode, content)
     blob = work.workspace.files[path]
+    if blob.markdown and (markdown := await markdown_of(work, path)):
+        if raw:
+            return [], markdown
+        reading = (await read_files(work, {path: blob}))[path]
+        return [reading.notes, _RENDERED], reading.text or markdown
+    saved = await asyncio.to_thread(SavedText.decode, content)
     is_own = blob != work.workspace.inputs.get(path)
     if not (saved and (raw or is_own or is_read_as_written(path, content))):
         reading = (await read_files(work, {path: blob}))[path]
+        if saved and reading.passages and reading.passages[0].place.startswith("line"):
+            return [reading.notes], saved.text  # it had no structure to show
         if reading.passages:
             return [reading.notes, _AS_SEEN if saved else ""], reading.text
         if is_picture(content):

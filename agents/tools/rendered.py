@@ -4,9 +4,9 @@ import asyncio
 import posixpath
 import re
 from collections.abc import Callable
-from pathlib import PurePosixPath
 from typing import TypeVar
 
+from gavel.agents.documents.passages import suffix_of
 from gavel.agents.documents.rendering.programs import Programs
 from gavel.agents.logs import log
 from gavel.agents.runtime.recorder import Stop
@@ -21,10 +21,6 @@ RENDERED = (".docx", ".pdf", ".pptx", ".xlsx")
 """Always from Markdown. A page or a CSV file is only where the goal delivers it."""
 _ALIKE = ({".md", ".docx", ".pdf", ".html"}, {".xlsx", ".csv"})
 _TABLE = re.compile(r"(?m)^(?=.*\|)(?=.*-)[-:| ]+\r?$")
-
-
-def suffix_of(path: str) -> str:
-    return PurePosixPath(path).suffix.lower()
 
 
 def has_table(text: str) -> bool:

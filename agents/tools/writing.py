@@ -5,6 +5,7 @@ import re
 from posixpath import splitext
 
 from gavel.agents.credentials import MARK
+from gavel.agents.documents.passages import suffix_of
 from gavel.agents.documents.rendering.inert import script_in, without_formulas
 from gavel.agents.documents.rendering.look import MAX_SOURCES_AT_FOOT
 from gavel.agents.documents.rendering.programs import FETCH_SECONDS
@@ -59,7 +60,7 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
 
 
 async def _save(work: Work, path: str, saved: SavedText, raw: str, did: str) -> str:
-    suffix, said = rendered.suffix_of(path), [f"{did} {path}."]
+    suffix, said = suffix_of(path), [f"{did} {path}."]
     if path in work.brief.deliver and suffix == ".csv":
         raw, given = await asyncio.to_thread(without_formulas, raw), raw
         said += ["Text that a spreadsheet would calculate now begins with '."] * (raw != given)
@@ -82,7 +83,7 @@ async def _write_markdown(work: Work, path: str, markdown: str, did: str = "Wrot
         if is_namesake and (text := await rendered.markdown_of(work, other)):
             markdown, leader = text, _leader(work, other)
     remarks = await rendered.render(work, path, markdown, "" if leader == path else leader)
-    if rendered.suffix_of(path) == ".pptx" and len(cited(markdown)) > MAX_SOURCES_AT_FOOT:
+    if suffix_of(path) == ".pptx" and len(cited(markdown)) > MAX_SOURCES_AT_FOOT:
         remarks.append("With so many sources, their list will follow on a slide of its own.")
     remarks += await rendered.render_followers(work, path, markdown)
     return " ".join((f"{did} {path}.", *remarks))
@@ -104,7 +105,7 @@ async def _edit_markdown(work: Work, path: str, old: str, new: str) -> str:
         raise InputError(f"{error} {path} is made from this Markdown:\n{markdown}") from None
     if not edited.strip():
         raise InputError(f"Nothing was changed: {path} would be empty.")
-    if rendered.suffix_of(leader) == ".md":
+    if suffix_of(leader) == ".md":
         return await _save(work, leader, SavedText(""), edited, "Edited")
     return await _write_markdown(work, leader, edited, "Edited")
 

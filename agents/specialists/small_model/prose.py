@@ -49,7 +49,7 @@ async def research(steps: Steps, documents: reading.Documents) -> str:
         work.warnings.append("Code cannot check a yes or a no. Read the quotations.")
     if not (quotes := citing.support(steps.task if is_closed else answer, read, steps.task)):
         work.failures += [_UNSUPPORTED] if work.brief.final else []
-        return paragraphs(answer, reading.unreadable(work), _UNSUPPORTED)
+        return paragraphs(answer, _UNSUPPORTED)
     quotes = quotes[:1] if is_closed else quotes
     lines = "" if word_limit(work) else "\n".join(quote.line(work.number) for quote in quotes)
     return paragraphs(citing.marked(work.number, answer, quotes), lines)

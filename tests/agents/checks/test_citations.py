@@ -194,3 +194,11 @@ async def test_with_nothing_read_only_a_citing_specialist_is_checked(tmp_path):
         product, failures = await cite(work, answer)
     assert len(failures) == 2
     assert product.answer.endswith("12 [?].")
+
+
+@pytest.mark.parametrize(("figure", "holds"), [("450", True), ("450¹", True), ("4501", False)])
+async def test_a_quotation_needs_no_footnote_mark_or_address(work, figure, holds):
+    text = "We shipped 450¹ crates to the depot <https://example.org/depot> last March."
+    number = work.number(Source(origin="a.pdf", text=text))
+    answer = f'It says "We shipped {figure} crates to the depot last March" [{number}].'
+    assert ((await cite(work, answer))[1] == []) == holds

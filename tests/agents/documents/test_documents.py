@@ -105,7 +105,7 @@ def zipped(name, content):
         ("a.pdf", lambda: pdf("x", encrypted=True), "encrypted"),
         ("a.pdf", lambda: pdf("x")[:60], "damaged"),
         ("a.docx", lambda: word("x")[:900], "damaged"),
-        ("a.doc", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "save it as .docx"),
+        ("a.doc", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "as .docx"),
         ("a.msg", lambda: b"\xd0\xcf\x11\xe0" + "__substg1.0_".encode("utf-16-le"), "as .eml"),
         ("a.png", lambda: b"\x89PNG\r\n", "damaged"),
         ("a.zip", lambda: zipped("a.txt", "x"), "archive"),
