@@ -3,6 +3,7 @@
 import importlib.util
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from PIL import Image
 
@@ -55,9 +56,8 @@ class Scans:
             self._unread[_ILLEGIBLE].append(number)
         elif not known and not found.phrases:
             self._unread[_NO_TEXT].append(number)
-        lines = [
-            line for line in self._layout.lines(found.phrases, found.rules) if line not in known
-        ]
+        every = self._layout.lines(found.phrases, found.rules)
+        lines = [line for line in every if line not in known]
         self._has_text |= bool(lines)
         return lines
 
@@ -89,12 +89,8 @@ def read_picture(content: bytes, warn: Warn) -> Iterator[Passage]:
 
 def listed(numbers: Sequence[int]) -> str:
     """Such as "2, 5-9"."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][-1] == number - 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
+    groups = groupby(enumerate(numbers), lambda each: each[1] - each[0])
+    runs = [[number for _, number in group] for _, group in groups]
     names = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs[:_MAX_LISTED]]
     more = sum(map(len, runs[_MAX_LISTED:]))
     return ", ".join(names) + (f" and {more} more" if more else "")

@@ -10,6 +10,7 @@ from gavel.agents.documents.layout.grid import (
     Cells,
     Kind,
     Table,
+    are_drawn_as_rows,
     column_kinds,
     count_header_rows,
     first_phrase,
@@ -29,6 +30,7 @@ _MAX_COLUMNS = 60
 _MAX_DEPTH = 3
 _CURRENCY = re.compile("[$€£¥₹]")
 _CONTENTS = re.compile(r"(?:[.·] ?){4} *(?:\d{1,4}|[ivx]+)(?:$| [^\W\d])")
+_FORMULA = re.compile("[∑∫∏]|[^=<>!:] =$")
 _MARKER = re.compile(r"\W|\(?(?:\d+(?:\.\d+)*|[a-zA-Z]|[ivx]+)[.)]?")
 
 Line = list[Phrase]
@@ -40,6 +42,7 @@ def aligned_tables(
     """Each grows from one of the fullest lines, for as long as its neighbours keep the columns."""
     lines = lines_of(phrases)
     taken = {n for n, line in enumerate(lines) if line[1:] and _CONTENTS.search(text_of(line))}
+    taken |= {n for n, line in enumerate(lines) if any(_FORMULA.search(p.text) for p in line[:-1])}
     lines = [_tidied(line) for line in lines]
     tried: set[int] = set()
     for seed in sorted(range(len(lines)), key=lambda n: -len(lines[n])):
@@ -128,8 +131,11 @@ def _last_row(lines: Sequence[Line], way: range, taken: set[int], columns: list[
         if n in taken or is_far or len(columns) > _MAX_COLUMNS or not _fits(line, columns):
             break
         is_header = has_data and _is_header(line, lines[end], columns, before != end)
-        is_astray = not is_down and not has_data and not all(_under(p, columns) for p in line)
-        if is_astray or (is_header and is_down):
+        may_be_other = before != end and not _is_data(line) if is_down else not has_data
+        is_astray = may_be_other and not all(_under(phrase, columns) for phrase in line)
+        is_next_table = is_down and way[0] < end < before and not has_data and n < way[-1]
+        is_next_table = is_next_table and _is_header(line, lines[n + 1], columns, False)
+        if is_astray or is_next_table or (is_header and is_down):
             break
         if len(line) > 1 or (is_down and before == end and _is_wrapped(line[0], ems, columns)):
             for each in range(end + way.step, n + way.step, way.step):
@@ -280,7 +286,8 @@ def _body(lines: list[Cells], kinds: list[Kind], floors: list[float]) -> list[Ce
         for _, band in groupby(lines, lambda line: bisect_left(floors, first_phrase(line).middle))
     ]
     is_ruled = len(bands) > 2 and all(
-        sum(has_amount(line, kinds) for line in band) <= 1 for band in bands
+        sum(has_amount(line, kinds) for line in band) <= 1 and not are_drawn_as_rows(band)
+        for band in bands
     )
     if is_ruled and (Kind.AMOUNT in kinds[1:] or len(bands) > 3):
         return [joined(band) for band in bands]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from gavel.agents.documents.layout.phrases import Phrase, Span, text_of
 
@@ -108,6 +108,12 @@ def first_phrase(line: Cells) -> Phrase:
     return next(cell[0] for cell in line if cell)
 
 
+def are_drawn_as_rows(lines: Sequence[Cells]) -> bool:
+    """Rows are drawn one after another, whereas a wrapped cell is drawn whole before the next."""
+    labelled = [line for line in lines if line[0] and any(line[1:])]
+    return any(max(chain(*above)).order < below[0][0].order for above, below in pairwise(labelled))
+
+
 def rows_of(lines: Sequence[Cells], kinds: Sequence[Kind]) -> list[Cells]:
     """Joins the lines of wrapped cells where no rule parts the rows."""
     firsts = [first_phrase(line) for line in lines]
@@ -137,7 +143,7 @@ def _are_drawn_within(lines: Sequence[Cells]) -> list[bool]:
     reached = accumulate(map(max, orders), max)
     within = [min(own) < last for own, last in zip(orders[1:], reached, strict=False)]
     rows = sum(len(own) > 1 and not is_in for own, is_in in zip(orders[1:], within, strict=True))
-    is_by_rows = rows >= min(2, len(lines) / 4)
+    is_by_rows = rows >= (1 if len(lines) < 8 else 2)
     return [is_by_rows and each for each in within]
 
 

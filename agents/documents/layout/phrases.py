@@ -53,9 +53,8 @@ class Span(NamedTuple):
 
 
 def share_line(one: Phrase, other: Phrase) -> bool:
-    return abs(one.base - other.base) < _SAME_LINE_EMS * max(
-        min(one.em, other.em), max(one.em, other.em) / 2
-    )
+    smaller, larger = sorted((one.em, other.em))
+    return abs(one.base - other.base) < _SAME_LINE_EMS * max(smaller, larger / 2)
 
 
 def lines_of(phrases: Iterable[Phrase]) -> list[list[Phrase]]:
@@ -74,6 +73,8 @@ def text_of(phrases: Iterable[Phrase]) -> str:
 
 
 def is_right_to_left(text: str) -> bool:
-    """Arabic and Hebrew write few vowels, so their letters count for more."""
-    letters = len(RIGHT_TO_LEFT.findall(text))
-    return letters > 0 and letters > 0.4 * len(_LETTER.findall(text))
+    """Arabic and Hebrew write few vowels, so their letters count for more. So do the ends."""
+    if not (count := len(RIGHT_TO_LEFT.findall(text))):
+        return False
+    letters = _LETTER.findall(text)
+    return count > 0.4 * len(letters) or all(map(RIGHT_TO_LEFT.match, (letters[0], letters[-1])))

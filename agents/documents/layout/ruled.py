@@ -11,6 +11,7 @@ from gavel.agents.documents.layout.grid import (
     Cells,
     Kind,
     Table,
+    are_drawn_as_rows,
     column_kinds,
     count_header_rows,
     has_amount,
@@ -30,10 +31,9 @@ def merged(rules: Iterable[Rule]) -> list[Rule]:
     """Many programs draw a rule cell by cell."""
     tracks: list[list[Rule]] = []
     for rule in sorted(rules):
-        if tracks and rule.at - tracks[-1][0].at < _TOUCH:
-            tracks[-1].append(rule)
-        else:
-            tracks.append([rule])
+        if not tracks or rule.at - tracks[-1][0].at >= _TOUCH:
+            tracks.append([])
+        tracks[-1].append(rule)
     whole = []
     for track in tracks:
         (start, end), *others = sorted((rule.start, rule.end) for rule in track)
@@ -171,7 +171,7 @@ def _has_unruled_columns(bands: Sequence[Cells]) -> bool:
 
 def _split(band: Cells, *, is_body: bool) -> list[Cells]:
     """Statements often rule their columns and header, but not their rows."""
-    if sum(len(cell) > 1 for cell in band) < 2:
+    if all(len(cell) < 2 for cell in band):
         return [band]
     column_of = {phrase: n for n, cell in enumerate(band) for phrase in cell}
     lines = [
@@ -179,9 +179,9 @@ def _split(band: Cells, *, is_body: bool) -> list[Cells]:
         for line in lines_of(column_of)
     ]
     kinds = column_kinds([lines[0], *lines])
-    priced = [line for line in lines if has_amount(line, kinds)]
-    is_list = is_body and sum(all(line) for line in lines) > 2
-    if is_list and not any(phrase.text[0].islower() for phrase in band[0]):
-        return rows_of(lines, kinds)
-    has_rows = sum(sum(map(bool, line)) > 1 for line in priced) > 1
-    return rows_of(lines, kinds) if has_rows else [band]
+    is_in_turn = are_drawn_as_rows(lines)
+    is_list = is_body and (is_in_turn or sum(map(all, lines)) > 2)
+    is_list &= not any(phrase.text[0].islower() for phrase in band[0])
+    priced = sum(has_amount(line, kinds) and sum(map(bool, line)) > 1 for line in lines)
+    is_statement = priced > 1 and (is_in_turn or sum(len(cell) > 1 for cell in band) > 1)
+    return rows_of(lines, kinds) if is_list or is_statement else [band]

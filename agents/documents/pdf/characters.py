@@ -77,7 +77,7 @@ def characters_of(layer: pypdfium2.PdfTextPage, drawing: Drawing) -> Characters:
     firsts = letters[np.diff(owner[letters], prepend=-1) != 0] if len(letters) else np.array([0])
     of = np.maximum(np.searchsorted(firsts, np.arange(count), side="right") - 1, 0)
     indices = firsts.tolist()
-    objects = results("FPDFText_GetTextObject", page, indices).tolist()
+    objects = owner[firsts].tolist() if count else [0]
     a, b, c, d = outputs("FPDFText_GetMatrix", len(firsts), page, indices, fields=6).T[:4]
     size = outputs("FPDFTextObj_GetFontSize", len(firsts), objects)[:, 0]
     quarters = np.arctan2(b * size, a * size) / (np.pi / 2)
@@ -86,12 +86,11 @@ def characters_of(layer: pypdfium2.PdfTextPage, drawing: Drawing) -> Characters:
     mode = results("FPDFTextObj_GetTextRenderMode", objects)
     is_clear = (mode == raw.FPDF_TEXTRENDERMODE_FILL) & (colour[:, 3] == 0)
     ranks = {each: n for n, each in enumerate(drawing.texts)}
+    boxes = outputs("FPDFText_GetLooseCharBox", count, page, range(count), fields=4)
     characters = Characters(
         code=code,
         owner=np.array([ranks.get(each, len(ranks)) for each in objects])[of],
-        box=outputs("FPDFText_GetLooseCharBox", count, page, range(count), fields=4)[
-            :, [0, 3, 2, 1]
-        ],
+        box=boxes[:, [0, 3, 2, 1]],
         origin=outputs("FPDFText_GetCharOrigin", count, page, range(count)),
         em=(abs(size * (a * d - b * c)) / np.maximum(np.hypot(a, b), 1e-9))[of],
         turns=turns.astype(np.int64)[of],
@@ -104,22 +103,31 @@ def characters_of(layer: pypdfium2.PdfTextPage, drawing: Drawing) -> Characters:
     )
     _find_small_digits(characters, layer)
     _map_symbols(characters)
+    _find_stencils(characters, drawing)
+    _find_kashidas(characters, layer)
     return _with_surrogates_joined(characters)
+
+
+def _find_kashidas(characters: Characters, layer: pypdfium2.PdfTextPage) -> None:
+    """Justified Arabic is stretched by strokes on the line, which a file may call any character."""
+    if not ((characters.code >= 0x620) & (characters.code <= 0x64A)).any():
+        return
+    count, em = len(characters), characters.em
+    ink = outputs("FPDFText_GetCharBox", count, repeat(address(layer.raw)), range(count))
+    left, right, bottom, top = (ink - characters.origin[:, [0, 0, 1, 1]]).T
+    is_stroke = (left <= 0) & (right > 0.1 * em) & (abs(bottom) < 0.03 * em) & (top < 0.15 * em)
+    characters.code[is_stroke & ~characters.is_space] = ord("\N{ARABIC TATWEEL}")
 
 
 def _with_surrogates_joined(characters: Characters) -> Characters:
     """pdfium gives a character beyond U+FFFF as two halves, in either order."""
-    halves = np.flatnonzero((characters.code >= 0xD800) & (characters.code <= 0xDFFF))
-    if not len(halves):
-        return characters
-    pairs = halves[: len(halves) // 2 * 2].reshape(-1, 2)
-    high, low = np.sort(characters.code[pairs]).T
-    characters.code[halves] = 0xFFFD
-    is_whole = (high < 0xDC00) & (low >= 0xDC00) & (pairs[:, 1] == pairs[:, 0] + 1)
-    characters.code[pairs[is_whole, 0]] = (0x10000 + ((high & 0x3FF) << 10) + (low & 0x3FF))[
-        is_whole
-    ]
-    return characters[np.delete(np.arange(len(characters)), pairs[is_whole, 1])]
+    code = characters.code
+    is_half = (code >= 0xD800) & (code <= 0xDFFF)
+    for run in re.finditer(b"\1{1,2}", is_half.tobytes()):
+        pair = np.sort(code[run.start() : run.end()]).astype("<u2").tobytes()
+        code[run.start()] = ord(pair.decode("utf-16-le", "replace")[0])
+        is_half[run.start()] = False
+    return characters[~is_half]
 
 
 def _find_small_digits(characters: Characters, layer: pypdfium2.PdfTextPage) -> None:
@@ -150,6 +158,19 @@ def _map_symbols(characters: Characters) -> None:
                 characters.code[n] = ord(sign) if len(sign) == 1 else characters.code[n]
 
 
+def _find_stencils(characters: Characters, drawing: Drawing) -> None:
+    """A browser paints a heading's gradient through a mask, and lays unpainted letters over it."""
+    if characters.is_painted.all():
+        return
+    x, y = characters.centres
+    for box, colour in drawing.areas[-_MAX_AREAS:]:
+        own = within(x, y, box) & ~characters.is_space
+        is_snug = own.any() and box[3] - box[1] < 3 * characters.em[own].min()
+        if is_snug and box not in drawing.pictures and not characters.is_painted[own].any():
+            # In the area's colour, they count as shown only if drawing the page shows them.
+            characters.is_painted[own], characters.colour[own] = True, colour
+
+
 def count_unmapped(characters: Characters) -> int:
     return len(_UNMAPPED.findall(characters.text))
 
@@ -165,29 +186,45 @@ def is_garbled(characters: Characters, layer: pypdfium2.PdfTextPage) -> bool:
 
 
 def unseen(characters: Characters, drawing: Drawing, page: pypdfium2.PdfPage) -> Flags:
-    """Those off the page, too small to read, or in the colour of what is behind them."""
+    """Those off the page, too small to read, painted over, or in the colour of their background."""
     x, y = characters.centres
     is_unseen = ~within(x, y, page.get_bbox()) | (characters.em < _SMALLEST_EM_POINTS)
     behind = np.full((len(characters), 3), 255.0)
     for box, colour in drawing.areas[-_MAX_AREAS:]:
         behind[within(x, y, box)] = colour
-    is_faint = abs(behind - characters.colour).max(axis=1) < _LEAST_CONTRAST
-    is_faint &= characters.is_painted & ~is_unseen & ~characters.is_space
-    if is_faint.any():
-        is_unseen[is_faint] = _are_blank(characters.box[is_faint], page)
+    is_doubtful = abs(behind - characters.colour).max(axis=1) < _LEAST_CONTRAST
+    is_letter = characters.is_painted & ~is_unseen & ~characters.is_space
+    is_correction = np.zeros(len(characters), bool)
+    for box, texts_before in drawing.patches[-_MAX_AREAS:]:
+        is_inside = within(x, y, box) & is_letter
+        if (is_under := is_inside & (characters.owner < texts_before)).any():
+            is_doubtful |= is_under
+            is_correction |= is_inside & ~is_under
+    is_doubtful &= is_letter
+    if is_doubtful.any():
+        # What is printed over a patch would be taken for the text beneath it.
+        over = np.setdiff1d(characters.owner[is_correction], characters.owner[is_doubtful])
+        corrections = [drawing.texts[n] for n in over if n < len(drawing.texts)]
+        results("FPDFPageObj_SetIsActive", corrections, repeat(False))
+        is_unseen[is_doubtful] = _are_blank(characters[is_doubtful], page)
+        results("FPDFPageObj_SetIsActive", corrections, repeat(True))
     return is_unseen & ~characters.is_space
 
 
-def _are_blank(boxes: Floats, page: pypdfium2.PdfPage) -> list[bool]:
+def _are_blank(characters: Characters, page: pypdfium2.PdfPage) -> Flags:
     """Outlines, patterns and blending can make such text show, so the page is drawn to be sure."""
     scale = _PROOF_PIXELS / max(page.get_size())
     with_turn = (360 - page.get_rotation()) % 360
     bitmap = page.render(scale=scale, rotation=with_turn, grayscale=True, draw_annots=False)
     pixels = np.array(bitmap.to_pil())
     bitmap.close()
-    left, _, _, top = page.get_bbox()
+    boxes, (left, _, _, top) = characters.box, page.get_bbox()
     margins = (boxes[:, 2:] - boxes[:, :2]) / 4
     inner = boxes + np.hstack([margins, -margins]) - [left, top, left, top]
     places = np.maximum(inner * [scale, -scale, scale, -scale], 0).astype(int).tolist()
     patches = (pixels[y0 : y1 + 1, x0 : x1 + 1] for x0, y1, x1, y0 in places)
-    return [not patch.size or np.ptp(patch) < _LEAST_CONTRAST for patch in patches]
+    is_blank = np.array([not patch.size or np.ptp(patch) < _LEAST_CONTRAST for patch in patches])
+    # A full stop has no ink in the middle of its box, so it also goes by the letter before it.
+    is_word = np.array([each.isalnum() for each in characters.text])
+    blank: Flags = is_blank & is_blank[np.maximum.accumulate(np.arange(len(boxes)) * is_word)]
+    return blank

@@ -25,8 +25,7 @@ def reading_order(glyphs: Sequence[str], *, is_page_reversed: bool) -> list[int]
     """Given glyphs from the left, their indices as they are read."""
     classes = "".join(_CLASSES.get(unicodedata.bidirectional(each[0]), " ") for each in glyphs)
     strong = re.sub("[^LRA]", "", classes) or "L"
-    reversed_ends = (strong[0] != "L") + (strong[-1] != "L")
-    if is_right_to_left("".join(glyphs)) or reversed_ends + is_page_reversed >= 2:
+    if is_right_to_left("".join(glyphs)) or (is_page_reversed and {strong[0], strong[-1]} != {"L"}):
         order = _from_the_right(classes, glyphs, 0, len(glyphs))
     else:
         order = list(range(len(glyphs)))

@@ -16,7 +16,7 @@ from gavel.agents.documents.cutting import Passage, cut, plain
 from gavel.agents.documents.layout.pages import Pages
 from gavel.agents.documents.marks import Warn
 from gavel.agents.documents.pdf.drawing import Box
-from gavel.agents.documents.pdf.page import Page, Rest, page_of
+from gavel.agents.documents.pdf.page import page_of
 from gavel.agents.documents.text import UnreadableError
 
 MAX_PAGES = 5000
@@ -35,9 +35,6 @@ _TOO_INTRICATE = (
     f"it draws over {_MARKS_PER_BYTE} marks for each of its bytes, the limit, "
     "so some pages were not read ({}); split it"
 )
-_ILLUSTRATED = "pictures among the text were not read (pages: {})"
-_HIDDEN = "hidden text was left out (pages: {})"
-_UNMAPPED = "some characters could not be told from their font, and are shown as � (pages: {})"
 
 
 def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
@@ -55,14 +52,14 @@ def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
             try:
                 with _PDFIUM, closing(document[number - 1]) as loaded:
                     page = page_of(document, loaded)
-                    is_scanned = page.rest is Rest.SCAN and scans.admits(number)
+                    is_scanned = page.is_scan and scans.admits(number)
                     picture = _drawn(loaded, ocr.PIXELS, page.pictures) if is_scanned else None
             except pypdfium2.PdfiumError:
                 gaps[_DAMAGED].append(number)
                 continue
             marks_left -= page.marks
-            for gap in _gaps(page):
-                gaps[gap].append(number)
+            for warning in page.warnings:
+                gaps[warning + " (pages: {})"].append(number)
             if page.is_text_layer:
                 warn(ocr.MAY_BE_MISREAD)
             lines = [line for text in page.texts for line in layout.lines(*text)]
@@ -122,15 +119,6 @@ def _drawn(page: pypdfium2.PdfPage, pixels: int, only: Sequence[Box] = ()) -> Im
     return Image.composite(picture, Image.new("RGB", picture.size, "white"), mask)
 
 
-def _gaps(page: Page) -> list[str]:
-    holds = {
-        _ILLUSTRATED: page.rest is Rest.ILLUSTRATION,
-        _HIDDEN: page.has_hidden_text,
-        _UNMAPPED: page.has_unmapped_text,
-    }
-    return [gap for gap in holds if holds[gap]]
-
-
 def _passages(place: str, lines: list[str]) -> Iterator[Passage]:
     # pdfium marks the hyphen of a word that a line's end broke.
     text = re.sub("(?<=[a-zß-ÿ])\x02[ \n]?(?=[a-zß-ÿ])", "", "\n".join(lines))
@@ -138,4 +126,5 @@ def _passages(place: str, lines: list[str]) -> Iterator[Passage]:
     text = re.sub("[\x00-\x08\x0b-\x1f\ue000-\uf8ff]", "\ufffd", text)
     text = re.sub(r"(?:\. ?){8,}", "... ", text).replace("...  ", "... ")
     text = _PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
+    text = re.sub(r"(?<=\w)\N{ARABIC TATWEEL}+(?=\w)", "", text)
     return (Passage(place, piece.text) for piece in cut(plain(text)))

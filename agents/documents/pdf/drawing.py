@@ -14,6 +14,7 @@ _MAX_SEGMENTS = 20_000
 _MAX_FORM_DEPTH = 12
 _THIN_POINTS = 3.2
 _ASKEW_POINTS = 1.0
+_MAX_SLASH_POINTS = 30
 _UNKNOWN_COLOUR = (-999.0, -999.0, -999.0)
 
 Box = tuple[float, float, float, float]
@@ -23,9 +24,13 @@ Box = tuple[float, float, float, float]
 class Drawing:
     lines: list[Box] = field(default_factory=list)
     """Level or upright, whether stroked or filled as thin rectangles."""
+    slashes: list[Box] = field(default_factory=list)
+    """Low, slanting strokes, such as those that cross out a price."""
     pictures: list[Box] = field(default_factory=list)
     areas: list[tuple[Box, tuple[float, ...]]] = field(default_factory=list)
     """What may lie behind text, with its colour, in the order drawn."""
+    patches: list[tuple[Box, int]] = field(default_factory=list)
+    """Opaque rectangles, each with the number of texts drawn before it."""
     texts: list[int] = field(default_factory=list)
     """The text objects, in the order drawn."""
     objects: int = 0
@@ -47,20 +52,20 @@ def within(x: Floats, y: Floats, box: Box) -> Flags:
 def _add(drawing: Drawing, objects: Integers, matrix: Floats, depth: int) -> None:
     drawing.objects += len(objects)
     kinds = results("FPDFPageObj_GetType", objects.tolist())
-    is_drawn = kinds != raw.FPDF_PAGEOBJ_TEXT
-    handles, count = objects[is_drawn].tolist(), int(is_drawn.sum())
+    handles = objects[kinds != raw.FPDF_PAGEOBJ_TEXT].tolist()
+    count = len(handles)
     bounds = outputs("FPDFPageObj_GetBounds", count, handles)
     corners = _moved(bounds[:, [0, 1, 2, 3, 0, 3, 2, 1]].reshape(-1, 2), matrix).reshape(-1, 4, 2)
     boxes = np.hstack([corners.min(axis=1), corners.max(axis=1)]).tolist()
     modes = outputs("FPDFPath_GetDrawMode", count, handles).tolist()
     colours = outputs("FPDFPageObj_GetFillColor", count, handles).tolist()
-    done = 0
-    for n, handle, box, (is_filled, is_stroked), colour in zip(
-        np.flatnonzero(is_drawn).tolist(), handles, boxes, modes, colours, strict=True
-    ):
-        if (kind := int(kinds[n])) == raw.FPDF_PAGEOBJ_FORM:
-            drawing.texts += objects[done:n][~is_drawn[done:n]].tolist()
-            done = n
+    looks = zip(boxes, modes, colours, strict=True)
+    for handle, kind in zip(objects.tolist(), kinds.tolist(), strict=True):
+        if kind == raw.FPDF_PAGEOBJ_TEXT:
+            drawing.texts.append(handle)
+            continue
+        box, (is_filled, is_stroked), colour = next(looks)
+        if kind == raw.FPDF_PAGEOBJ_FORM:
             if depth < _MAX_FORM_DEPTH and drawing.objects < _MAX_OBJECTS:
                 size = min(results("FPDFFormObj_CountObjects", [handle])[0], _MAX_OBJECTS)
                 inner = results("FPDFFormObj_GetObject", repeat(handle), range(size))
@@ -75,9 +80,10 @@ def _add(drawing: Drawing, objects: Integers, matrix: Floats, depth: int) -> Non
         else:
             if is_filled and colour[3]:
                 drawing.areas.append((box, colour[:3]))
+                if colour[3] == 255 and results("FPDFPath_CountSegments", [handle])[0] <= 5:
+                    drawing.patches.append((box, len(drawing.texts)))
             if drawing.segments < _MAX_SEGMENTS:
                 _add_edges(drawing, handle, matrix, is_stroked=bool(is_stroked))
-    drawing.texts += objects[done:][~is_drawn[done:]].tolist()
 
 
 def _add_edges(drawing: Drawing, path: int, matrix: Floats, *, is_stroked: bool) -> None:
@@ -91,7 +97,11 @@ def _add_edges(drawing: Drawing, path: int, matrix: Floats, *, is_stroked: bool)
     points = _moved(outputs("FPDFPathSegment_GetPoint", count, segments), _matrix(path) @ matrix)
     if is_stroked:
         low, high = np.minimum(points[:-1], points[1:]), np.maximum(points[:-1], points[1:])
-        is_line = (kinds[1:] == raw.FPDF_SEGMENT_LINETO) & ((high - low).min(1) < _ASKEW_POINTS)
+        is_straight, rise = kinds[1:] == raw.FPDF_SEGMENT_LINETO, (high - low).min(1)
+        is_line = is_straight & (rise < _ASKEW_POINTS)
+        if (kinds[::2] == raw.FPDF_SEGMENT_MOVETO).all():  # a chart's curve has joined strokes
+            is_slash = is_straight & ~is_line & (rise < _MAX_SLASH_POINTS)
+            drawing.slashes += np.hstack([low, high])[is_slash].tolist()
     else:
         starts = np.flatnonzero(kinds == raw.FPDF_SEGMENT_MOVETO)
         low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)

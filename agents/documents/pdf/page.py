@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 import numpy as np
 import pypdfium2
@@ -32,26 +31,17 @@ _OUTLINED_OBJECTS = 10
 _MAX_PICTURES = 1000
 
 
-class Rest(Enum):
-    """What a page shows besides the text that was had from it."""
-
-    NOTHING = auto()
-    SCAN = auto()
-    """All or most of it."""
-    ILLUSTRATION = auto()
-
-
 @dataclass
 class Page:
     texts: list[tuple[list[Phrase], Rules]] = field(default_factory=list)
     """One for each direction in which its text runs."""
     remarks: list[str] = field(default_factory=list)
-    rest: Rest = Rest.NOTHING
+    is_scan: bool = False
+    """Whether most of what it shows is not in its text."""
     pictures: list[Box] = field(default_factory=list)
-    """Where the rest lies, if not all over."""
+    """Where that lies, if not all over."""
     is_text_layer: bool = False
-    has_hidden_text: bool = False
-    has_unmapped_text: bool = False
+    warnings: list[str] = field(default_factory=list)
     marks: int = 0
     """How many characters, objects and strokes it draws."""
 
@@ -64,15 +54,18 @@ def page_of(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Page:
         if layer.count_chars() > MAX_PAGE_CHARS or is_garbled(
             every := characters_of(layer, drawing), layer
         ):
-            found.rest = Rest.SCAN
+            found.is_scan = True
             return found
     characters = _shown(found, every, drawing, page)
-    found.has_unmapped_text = count_unmapped(characters) > 0
+    if count_unmapped(characters):
+        found.warnings.append(
+            "some characters could not be told from their font, and are shown as �"
+        )
     counts = np.bincount(characters.turns[~characters.is_space], minlength=SLANTED + 1)
     for turns in sorted(range(SLANTED), key=lambda turns: -counts[turns]):
         if counts[turns]:
             own = characters[(characters.turns == turns) | characters.is_space]
-            found.texts.append(phrases_of(own, turns, drawing.lines, notes))
+            found.texts.append(phrases_of(own, turns, drawing, notes))
     if counts[SLANTED]:
         slanted = characters[(characters.turns == SLANTED) | characters.is_space]
         found.remarks.insert(0, " ".join(slanted.text.split()))
@@ -101,12 +94,12 @@ def _shown(
     if is_scan and is_layer.any():
         found.is_text_layer = True
         is_shown |= is_layer
-    elif is_scan and is_shown.any():
-        found.rest = Rest.SCAN if is_shown.sum() < _FRAME_CHARS else Rest.ILLUSTRATION
-        found.pictures = pictures
-    elif is_scan or (
-        not is_shown.any() and drawing.segments + len(drawing.areas) > _OUTLINED_OBJECTS
-    ):
-        found.rest = Rest.SCAN
-    found.has_hidden_text = bool((is_letter & ~is_shown).any())
+    elif is_scan and is_shown.sum() >= _FRAME_CHARS:
+        found.warnings.append("pictures among the text were not read")
+    elif is_shown.any():
+        found.is_scan, found.pictures = is_scan, pictures
+    else:
+        found.is_scan = is_scan or drawing.segments + len(drawing.areas) > _OUTLINED_OBJECTS
+    if (is_letter & ~is_shown).any():
+        found.warnings.append("hidden text was left out")
     return characters[is_shown | ~is_letter]

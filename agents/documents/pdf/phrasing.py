@@ -1,7 +1,8 @@
 """Characters into phrases, with what is raised, lowered, struck or linked marked as such."""
 
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -21,21 +22,22 @@ from gavel.agents.documents.pdf.annotations import Annotations
 from gavel.agents.documents.pdf.calls import Flags, Integers
 from gavel.agents.documents.pdf.characters import Characters
 from gavel.agents.documents.pdf.directions import ligature, reading_order, with_brackets_paired
-from gavel.agents.documents.pdf.drawing import Box, within
-from gavel.agents.documents.pdf.letters import LINE_STEP_EMS, Letters, letters_of, turned
+from gavel.agents.documents.pdf.drawing import Box, Drawing, within
+from gavel.agents.documents.pdf.letters import MAX_SHIFT_EMS, Letters, letters_of, turned
 
 # These are in ems.
 _PHRASE_GAP = 0.8
 _BARE_GAP = 0.45
 """Enough between two text objects with no space written between them."""
-_WORD_GAP = 0.2
+_CELL_GAP = 0.15
+_MAX_JUSTIFIED_GAP = 2.0
 _TYPEWRITER_WIDTH = 0.6
 _STRIKE_HEIGHTS = (0.14, 0.55)
 
+_LATIN = re.compile("[A-Za-zÀ-ɏ]+")
 _STOPS = [ord("、"), ord("。")]
 _MAX_SHIFTED_CHARS = 24
 _MAX_LINES = 5000
-_MAX_STRAYS = 200
 _MAX_BOXES = 300
 
 
@@ -44,7 +46,6 @@ class _Run(NamedTuple):
 
     text: str
     is_spaced: bool
-    starts_phrase: bool
     left: float
     right: float
     base: float
@@ -56,15 +57,14 @@ class _Run(NamedTuple):
 
 
 def phrases_of(
-    characters: Characters, turns: int, lines: Sequence[Box], notes: Annotations
+    characters: Characters, turns: int, drawing: Drawing, notes: Annotations
 ) -> tuple[list[Phrase], Rules]:
     """For characters that all run one way."""
     letters = letters_of(characters, turns)
     own = letters.characters
-    boxes = turned(np.array(lines[:_MAX_LINES]).reshape(-1, 4), turns).tolist()
-    level = [Rule((y0 + y1) / 2, x0, x1) for x0, y0, x1, y1 in boxes if x1 - x0 > y1 - y0]
-    upright = [Rule((x0 + x1) / 2, y0, y1) for x0, y0, x1, y1 in boxes if x1 - x0 <= y1 - y0]
+    level, upright = _rules(drawing.lines, turns)
     is_struck, level = _struck(letters, level)
+    is_struck |= _struck(letters, _rules(drawing.slashes, turns).level)[0]
     x, y = own.centres
     for box in notes.struck:
         is_struck |= within(x, y, box)
@@ -72,15 +72,23 @@ def phrases_of(
     link = np.zeros(len(own), np.int64)
     for box, address in notes.links:
         link[within(x, y, box)] = addresses.index(address)
-    runs = _runs(letters, _phrase_starts(letters, upright), is_struck, link)
+    groups = _runs(letters, _phrase_starts(letters, upright), is_struck, link)
     is_page_reversed, is_layer = is_right_to_left(own.text), not own.is_painted.any()
     phrases = [
         _phrase(order, group, addresses, is_page_reversed=is_page_reversed, is_layer=is_layer)
-        for order, group in enumerate(_with_strays_placed(_grouped(runs)))
+        for order, group in enumerate(groups)
     ]
     if RIGHT_TO_LEFT.search(own.text):
         phrases = [phrase._replace(text=with_brackets_paired(phrase.text)) for phrase in phrases]
     return _with_boxes(phrases, notes.boxes, turns), Rules(level, upright)
+
+
+def _rules(lines: list[Box], turns: int) -> Rules:
+    boxes = turned(np.array(lines[:_MAX_LINES]).reshape(-1, 4), turns).tolist()
+    return Rules(
+        [Rule((y0 + y1) / 2, x0, x1) for x0, y0, x1, y1 in boxes if x1 - x0 > y1 - y0],
+        [Rule((x0 + x1) / 2, y0, y1) for x0, y0, x1, y1 in boxes if x1 - x0 <= y1 - y0],
+    )
 
 
 def _struck(letters: Letters, level: list[Rule]) -> tuple[Flags, list[Rule]]:
@@ -115,9 +123,14 @@ def _phrase_starts(letters: Letters, upright: list[Rule]) -> Flags:
     is_typewritten = abs((right - left) / own.em - _TYPEWRITER_WIDTH) < 0.01
     is_bare = (np.diff(own.owner) != 0) & ~is_written[1:]
     is_bare &= ~(is_typewritten[1:] & is_typewritten[:-1])
-    starts = starts_line[1:] | (gap > np.where(is_bare, _BARE_GAP, _PHRASE_GAP))
-    starts |= (right[1:] < left[:-1] - em) | (abs(np.diff(base)) > LINE_STEP_EMS * em)
-    starts |= is_bare & is_spaced[1:] & _are_cell_starts(letters)
+    starts = gap > np.where(is_bare, _BARE_GAP, _PHRASE_GAP)
+    starts &= ~(_are_among_latin_words(letters) & (gap < _MAX_JUSTIFIED_GAP))
+    starts |= starts_line[1:]
+    starts |= (right[1:] < left[:-1] - em) | (abs(np.diff(base)) > MAX_SHIFT_EMS * em)
+    # A sheet's cells may be no further apart than its words, but only words have spaces written.
+    is_narrow = is_bare & is_spaced[1:] & ~starts & (gap > _CELL_GAP)
+    if is_written.sum() > is_narrow.sum() / 2 and not RIGHT_TO_LEFT.search(own.text):
+        starts |= is_narrow
     # Chinese and Japanese may run downwards, each character upright.
     is_stop = np.isin(own.code, _STOPS)
     slack = np.where(is_stop[1:] | is_stop[:-1], 0.8, 0.15) * em
@@ -134,22 +147,18 @@ def _phrase_starts(letters: Letters, upright: list[Rule]) -> Flags:
     return starts
 
 
-def _are_cell_starts(letters: Letters) -> Flags:
-    """For each but the first. A printed sheet's cells may be no further apart than its words.
-
-    Where text objects hold whole phrases, those that begin beneath each other are cells.
-    """
-    is_first: Flags = np.diff(letters.characters.owner) != 0
-    if is_first.sum() > 0.4 * len(is_first) or not (letters.is_written[1:] & ~is_first).any():
-        return np.zeros_like(is_first)
-    left = letters.left[1:]
-    edges = np.sort(left[is_first])
-    alike = np.searchsorted(edges, left + 0.2) - np.searchsorted(edges, left - 0.2)
-    is_first &= alike > 2
-    return is_first
+def _are_among_latin_words(letters: Letters) -> Flags:
+    """In a line that is read from the right, they keep their order only within one phrase."""
+    text, found = letters.characters.text, np.zeros(len(letters.left) - 1, bool)
+    for start, end in pairwise([*np.flatnonzero(letters.starts_line).tolist(), len(text)]):
+        if is_right_to_left(text[start:end]):
+            for words in _LATIN.finditer(text, start, end):
+                found[words.start() : words.end() - 1] = True
+    return found
 
 
-def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> list[_Run]:
+def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> list[list[_Run]]:
+    """Those of each phrase."""
     own, left, right, base, starts_line, is_spaced, _ = letters
     text, is_new = own.text, starts.copy()
     is_moved = (abs(np.diff(base)) > 0.04 * own.em[1:]) & ~starts_line[1:]
@@ -167,37 +176,12 @@ def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> 
     texts = [spaced[start:end] for start, end in pairwise([*offsets.tolist(), len(spaced)])]
     columns = (
         is_spaced[firsts],
-        starts[firsts],
         np.minimum.reduceat(left, firsts),
         np.maximum.reduceat(right, firsts),
-        *(each[firsts] for each in (base, own.em, own.small, is_struck, link)),
-        own.font[firsts],
+        *(each[firsts] for each in (base, own.em, own.small, is_struck, link, own.font)),
     )
-    return list(map(_Run, texts, *(column.tolist() for column in columns)))
-
-
-def _grouped(runs: list[_Run]) -> list[list[_Run]]:
-    starts = [n for n, run in enumerate(runs) if run.starts_phrase]
-    return [runs[start:end] for start, end in pairwise([*starts, len(runs)])]
-
-
-def _with_strays_placed(groups: list[list[_Run]]) -> list[list[_Run]]:
-    """A footnote mark may be drawn long after the word that it follows."""
-    usual = np.median([group[0].em for group in groups])
-    strays = [g for g in groups if len(g) == 1 and len(g[0].text) <= 3 and g[0].em < 0.85 * usual]
-    for stray in strays[:_MAX_STRAYS]:
-        mark = stray[0]
-        for group in filter(None, groups):
-            word = group[-1]
-            is_next = abs(mark.left - word.right) < _WORD_GAP * word.em
-            if (
-                is_next
-                and mark.em < word.em
-                and abs(mark.base - word.base) < LINE_STEP_EMS * word.em
-            ):
-                group.append(stray.pop()._replace(is_spaced=False))
-                break
-    return [group for group in groups if group]
+    runs = list(map(_Run, texts, *(column.tolist() for column in columns)))
+    return [runs[a:b] for a, b in pairwise([*np.flatnonzero(starts[firsts]).tolist(), len(runs)])]
 
 
 def _phrase(
@@ -232,7 +216,7 @@ def _as_read(runs: list[_Run], is_page_reversed: bool) -> list[_Run]:
         seen.append(run)
     glyphs = [run.text if len(run.text) == 1 else _glyph(run.text) for run in seen]
     order = reading_order(glyphs, is_page_reversed=is_page_reversed)
-    return [_Run(glyphs[n], False, *seen[n][2:]) for n in order]
+    return [seen[n]._replace(text=glyphs[n], is_spaced=False) for n in order]
 
 
 def _glyph(text: str) -> str:
@@ -258,7 +242,7 @@ def _marked(runs: list[tuple[_Run, int]], addresses: list[str]) -> Iterator[str]
             part = ""
             for shift, level in groupby(alike, lambda each: each[1]):
                 text = "".join(" " * run.is_spaced + run.text for run, _ in level)
-                part += (text, marks.raised(text), marks.lowered(text))[shift] if shift else text
+                part += (marks.raised if shift > 0 else marks.lowered)(text) if shift else text
             words += marks.struck(part) if is_struck else part
         yield marks.linked(words, addresses[link]) if link else words
 

@@ -78,6 +78,8 @@ def test_raised_lowered_and_symbol_characters(page, read):
     ("drawing", "notes", "read"),
     [
         (line(80, 703, 92, 703), "", "Only ~~80~~ 65"),
+        (line(80, 699, 92, 708), "", "Only ~~80~~ 65"),
+        ("80 699 m 92 708 l 120 730 l S", "", "Only 80 65"),
         ("80 702.5 12 0.7 re f", "", "Only ~~80~~ 65"),
         ("q 1 0 0 1 0 100 cm /X Do Q", "", "Only ~~80~~ 65"),
         (
@@ -250,3 +252,71 @@ def test_a_page_as_a_picture():
     assert (picture.height, picture.getpixel((99, 99))) == (1600, (0, 0, 0))
     with pytest.raises(UnreadableError, match="pages are 1 to 2"):
         page_picture(content, 3)
+
+
+def test_a_mark_drawn_after_the_lines_around_it():
+    page = typed(0, "Sent 450") + typed(10, "boxes") + typed(0, "next", 688)
+    assert lines_of(page + typed(8, "1", 707, size=6)) == ["Sent 450¹ boxes", "next"]
+
+
+def test_a_caption_beneath_a_huge_figure_is_not_lowered():
+    assert lines_of(text(50, 700, "42%", 52) + text(50, 672, "more", 16)) == ["42%", "more"]
+
+
+def test_spaced_out_letters_make_words():
+    assert lines_of(text(50, 700, "INVOICE 2026", before="3 Tc")) == ["INVOICE 2026"]
+
+
+@pytest.mark.parametrize(
+    ("cover", "read"),
+    [
+        ("1 g 74 696 24 14 re f 0 g", "Pay now"),
+        ("1 g 74 696 24 14 re f 0 g " + typed(4, "300"), "Pay now 300"),
+    ],
+)
+def test_text_that_is_painted_over_is_left_out(cover, read):
+    warnings = ["hidden text was left out (pages: 1)"]
+    assert lines_of(typed(0, "Pay 1300 now") + cover, warnings=warnings) == [read]
+
+
+def test_unpainted_letters_over_their_own_drawing_are_shown():
+    strokes = "".join(line(x, 700, x, 707) for x in range(51, 74, 2))
+    page = "0.9 g 48 696 30 14 re f " + strokes + typed(0, "Sale", before="3 Tr")
+    assert lines_of(page + typed(0, "Today", 600, before="0 g")) == ["Sale", "Today"]
+
+
+def test_a_justified_line_keeps_its_latin_words_in_order():
+    words = ["בשנה"[::-1], "Green", "Hills", "Press", "אצל"[::-1], "יצא"[::-1]]
+    glyphs = sorted(set(" ".join(words)))
+    page = "".join(
+        text(50 + 46 * n, 700, "".join(chr(65 + glyphs.index(g)) for g in word + " "), font="U")
+        for n, word in enumerate(words)
+    )
+    assert lines_of(page, glyphs=glyphs) == ["יצא אצל Green Hills Press בשנה"]
+
+
+@pytest.mark.parametrize("rules", ["-|", ""])
+def test_a_header_left_at_the_foot_of_the_page_before(rules):
+    first = table(BOOK[:1], EDGES, 80, rules=rules) + text(300, 30, "Page 1")
+    assert lines_of(first, table(BOOK[1:], EDGES, rules=rules))[2:] == BOOK_READ[1:]
+
+
+def test_sparse_rows_between_upright_rules_stay_apart():
+    rows = [["Entry", "In", "Out"], ["Gift", "50", ""], ["Stamps", "", "12"]]
+    read = lines_of(table(rows, EDGES[:4], rules="|"))
+    assert read[1:] == ["Entry: Gift | In: 50", "Entry: Stamps | Out: 12"]
+
+
+def test_names_that_are_no_further_apart_than_words():
+    rows = [["Entry", "Paid in", "Paid out"], ["Seeds", "", "140"], ["Stall", "310", ""]]
+    assert lines_of(table(rows, [50, 100, 134, 200]))[1] == "Entry: Seeds | Paid out: 140"
+
+
+def test_a_table_of_words_ends_at_the_next_header():
+    rota = [["Room", "Mon", "Tue", "Wed"], ["Hall", "Yoga", "", "Chess"], ["Loft", "", "Art", ""]]
+    page = table([*rota, ["Cash book"], *BOOK], EDGES)
+    assert lines_of(page)[-5:] == ["Cash book", *BOOK_READ]
+
+
+def test_a_character_in_two_halves():
+    assert lines_of(text(50, 700, "AB", font="U"), glyphs=["𝑥", "y"]) == ["𝑥y"]
