@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 from gavel.agents.documents.layout.grid import (
     MAX_HEADER_ROWS,
@@ -61,16 +61,13 @@ def aligned_tables(
                 yield from aligned_tables(after, rules, depth + 1)
             taken.update(block)
             continue
-        above = [lines[n] for n in _free(range(block[0] - 1, -1, -1), taken, MAX_HEADER_ROWS)]
+        free = takewhile(lambda n: n not in taken, range(block[0] - 1, -1, -1)[:MAX_HEADER_ROWS])
+        above = [lines[n] for n in free]
         table = _table(*_without_split_columns(columns, grid), above, rules)
         if table.is_sure or any(_has_figures(row) for row in table.rows):
             own = table.phrases()
             taken.update(n for n in range(block[0] - len(above), block.stop) if own & {*lines[n]})
             yield table
-
-
-def _free(numbers: range, taken: set[int], most: int) -> range:
-    return numbers[: next((n for n, each in enumerate(numbers[:most]) if each in taken), most)]
 
 
 def _tidied(line: Line) -> Line:

@@ -37,8 +37,9 @@ class _Header(NamedTuple):
         """None unless each of its columns is under a name of its own, and holds what that names."""
         places = []
         kinds = column_kinds([table.rows[0], *table.rows])
-        for column, kind in zip(table.columns, kinds, strict=True):
-            over = [n for n, other in enumerate(self.columns) if other.overlap(column) > 2]
+        for (left, right), kind in zip(table.columns, kinds, strict=True):
+            shared = (min(right, own.right) - max(left, own.left) for own in self.columns)
+            over = [n for n, points in enumerate(shared) if points > 2]
             if len(over) != 1:
                 return []
             if over[0] and kind is Kind.WORDS and self.kinds[over[0]] is Kind.AMOUNT:

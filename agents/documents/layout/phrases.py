@@ -48,9 +48,6 @@ class Span(NamedTuple):
     left: float
     right: float
 
-    def overlap(self, other: "Span | Phrase") -> float:
-        return min(self.right, other.right) - max(self.left, other.left)
-
 
 def share_line(one: Phrase, other: Phrase) -> bool:
     smaller, larger = sorted((one.em, other.em))

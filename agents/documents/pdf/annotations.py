@@ -46,9 +46,8 @@ def _add(found: Annotations, document: pypdfium2.PdfDocument, note: Any) -> None
         found.struck += _marked(note)
     elif kind == raw.FPDF_ANNOT_LINK and (address := _address(document, note)):
         found.links += [(box, address) for box in _marked(note)]
-    if kind not in _WORDLESS and (
-        words := _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
-    ):
+    words = _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
+    if words and kind not in _WORDLESS:
         found.entries.append(f"Note: {words}")
 
 

@@ -24,7 +24,6 @@ _LEAST_CONTRAST = 16
 """Of 255."""
 _MAX_AREAS = 3000
 _PROOF_PIXELS = 1200
-_SAMPLE_STEP = 7
 
 
 @dataclass
@@ -70,14 +69,12 @@ def characters_of(layer: pypdfium2.PdfTextPage, drawing: Drawing) -> Characters:
     owner = results("FPDFText_GetTextObject", page, range(count))
     is_space = np.isin(code, _SPACES)
     is_added = is_space.copy()
-    spaces = np.flatnonzero(is_space).tolist()
-    is_added[spaces] = results("FPDFText_IsGenerated", page, spaces) == 1
+    is_added[is_space] = results("FPDFText_IsGenerated", page, is_space.nonzero()[0].tolist()) == 1
     # What holds for a whole text object is asked once, of its first letter.
     letters = np.flatnonzero(~is_space)
     firsts = letters[np.diff(owner[letters], prepend=-1) != 0] if len(letters) else np.array([0])
     of = np.maximum(np.searchsorted(firsts, np.arange(count), side="right") - 1, 0)
-    indices = firsts.tolist()
-    objects = owner[firsts].tolist() if count else [0]
+    indices, objects = firsts.tolist(), owner[firsts].tolist() if count else [0]
     a, b, c, d = outputs("FPDFText_GetMatrix", len(firsts), page, indices, fields=6).T[:4]
     size = outputs("FPDFTextObj_GetFontSize", len(firsts), objects)[:, 0]
     quarters = np.arctan2(b * size, a * size) / (np.pi / 2)
@@ -178,10 +175,10 @@ def count_unmapped(characters: Characters) -> int:
 def is_garbled(characters: Characters, layer: pypdfium2.PdfTextPage) -> bool:
     """Where a font does not say what its glyphs mean, pdfium gives their numbers as letters."""
     share = count_unmapped(characters) / max(len(characters), 1)
-    sample = range(0, len(characters), _SAMPLE_STEP)
     if not 0.04 < share <= 1 / 3:
         return share > 1 / 3
-    errors = results("FPDFText_HasUnicodeMapError", repeat(address(layer.raw)), sample)
+    page = repeat(address(layer.raw))
+    errors = results("FPDFText_HasUnicodeMapError", page, range(len(characters)))
     return bool((errors == 1).mean() > 0.5)
 
 

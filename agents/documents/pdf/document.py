@@ -66,9 +66,9 @@ def read_pdf(content: bytes, warn: Warn) -> Iterator[Passage]:
             place = f"page {number}"
             own = _passages(place + ocr.MARK * page.is_text_layer, lines + page.remarks)
             scanned = scans.lines(number, picture, lines) if picture else []
-            for passage in (*own, *_passages(place + ocr.MARK, scanned)):
-                has_text = True
-                yield passage
+            passages = own + _passages(place + ocr.MARK, scanned)
+            has_text |= bool(passages)
+            yield from passages
     for gap, numbers in gaps.items():
         warn(gap.format(ocr.listed(numbers)))
     scans.report(warn, has_text=has_text)
@@ -119,7 +119,7 @@ def _drawn(page: pypdfium2.PdfPage, pixels: int, only: Sequence[Box] = ()) -> Im
     return Image.composite(picture, Image.new("RGB", picture.size, "white"), mask)
 
 
-def _passages(place: str, lines: list[str]) -> Iterator[Passage]:
+def _passages(place: str, lines: list[str]) -> list[Passage]:
     # pdfium marks the hyphen of a word that a line's end broke.
     text = re.sub("(?<=[a-zß-ÿ])\x02[ \n]?(?=[a-zß-ÿ])", "", "\n".join(lines))
     text = re.sub("\x02(?:[ \n](?=\\w))?", "-", text)
@@ -127,4 +127,4 @@ def _passages(place: str, lines: list[str]) -> Iterator[Passage]:
     text = re.sub(r"(?:\. ?){8,}", "... ", text).replace("...  ", "... ")
     text = _PRESENTATION_FORMS.sub(lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
     text = re.sub(r"(?<=\w)\N{ARABIC TATWEEL}+(?=\w)", "", text)
-    return (Passage(place, piece.text) for piece in cut(plain(text)))
+    return [Passage(place, piece.text) for piece in cut(plain(text))]

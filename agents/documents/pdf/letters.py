@@ -22,6 +22,7 @@ _TOUCHING_EMS = 0.2
 _MAX_TRACKING_EMS = 0.45
 _MAX_MARK_CHARS = 3
 _MAX_MARKS = 200
+
 # The gap in ems that makes a space, if pdfium saw one there, may have, or saw none.
 _SEEN_GAP, _UNKNOWN_GAP, _UNSEEN_GAP = 0.07, 0.14, 0.22
 
@@ -67,6 +68,7 @@ def letters_of(every: Characters, turns: int) -> Letters:
     own, left, right, pen, base = own[order], left[order], right[order], pen[order], base[order]
     is_mixed, starts_line = is_mixed[order][1:], np.diff(line[order], prepend=-1) != 0
     em = np.maximum(own.em[1:], own.em[:-1])
+    # Whether two neighbours are that in pdfium's order too, and whether it has anything between.
     is_next = np.diff(np.cumsum(~every.is_space)[kept[order]]) == 1
     is_seen = abs(np.diff(kept[order])) > 1
     is_written = is_next & (np.diff(written) > 0)

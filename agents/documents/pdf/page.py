@@ -19,8 +19,7 @@ from gavel.agents.documents.pdf.characters import (
 from gavel.agents.documents.pdf.drawing import Box, Drawing, drawing_of, within
 from gavel.agents.documents.pdf.phrasing import phrases_of
 
-MAX_PAGE_CHARS = 200_000
-
+_MAX_PAGE_CHARS = 200_000
 _STAMP_CHARS = 120
 """A scan often has a little real text on it, such as the scanner's stamp."""
 _TITLE_POINTS = 18
@@ -51,16 +50,13 @@ def page_of(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> Page:
     found = Page(remarks=list(dict.fromkeys(notes.entries)))
     with closing(page.get_textpage()) as layer:
         found.marks = layer.count_chars() + drawing.objects + drawing.segments
-        if layer.count_chars() > MAX_PAGE_CHARS or is_garbled(
-            every := characters_of(layer, drawing), layer
-        ):
+        every = characters_of(layer, drawing) if layer.count_chars() <= _MAX_PAGE_CHARS else None
+        if every is None or is_garbled(every, layer):
             found.is_scan = True
             return found
     characters = _shown(found, every, drawing, page)
     if count_unmapped(characters):
-        found.warnings.append(
-            "some characters could not be told from their font, and are shown as �"
-        )
+        found.warnings.append("characters that their font does not name are shown as �")
     counts = np.bincount(characters.turns[~characters.is_space], minlength=SLANTED + 1)
     for turns in sorted(range(SLANTED), key=lambda turns: -counts[turns]):
         if counts[turns]:

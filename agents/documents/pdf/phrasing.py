@@ -150,7 +150,7 @@ def _phrase_starts(letters: Letters, upright: list[Rule]) -> Flags:
 def _are_among_latin_words(letters: Letters) -> Flags:
     """In a line that is read from the right, they keep their order only within one phrase."""
     text, found = letters.characters.text, np.zeros(len(letters.left) - 1, bool)
-    for start, end in pairwise([*np.flatnonzero(letters.starts_line).tolist(), len(text)]):
+    for start, end in _spans(letters.starts_line):
         if is_right_to_left(text[start:end]):
             for words in _LATIN.finditer(text, start, end):
                 found[words.start() : words.end() - 1] = True
@@ -164,16 +164,13 @@ def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> 
     is_moved = (abs(np.diff(base)) > 0.04 * own.em[1:]) & ~starts_line[1:]
     is_new[1:] |= is_moved | (abs(np.diff(own.em)) > 0.04 * own.em[1:])
     is_new[1:] |= np.diff(is_struck) | (np.diff(link) != 0) | (np.diff(own.small) != 0)
-    if RIGHT_TO_LEFT.search(text):
-        # Each glyph by itself, to be put in order.
-        for start, end in pairwise([*np.flatnonzero(starts).tolist(), len(text)]):
-            if RIGHT_TO_LEFT.search(text, start, end):
-                is_new[start + 1 : end] = abs(np.diff(left[start:end])) > 0.01
+    for start, end in _spans(starts):
+        if RIGHT_TO_LEFT.search(text, start, end):  # each glyph by itself, to be put in order
+            is_new[start + 1 : end] = abs(np.diff(left[start:end])) > 0.01
     firsts = np.flatnonzero(is_new)
-    codes = np.insert(own.code, np.flatnonzero(is_spaced & ~is_new), ord(" "))
-    spaced = codes.astype("<u4").tobytes().decode("utf-32-le")
-    offsets = firsts + np.cumsum(is_spaced & ~is_new)[firsts]
-    texts = [spaced[start:end] for start, end in pairwise([*offsets.tolist(), len(spaced)])]
+    places = np.flatnonzero(is_spaced & ~is_new)
+    spaced = np.insert(own.code, places, ord(" ")).astype("<u4").tobytes().decode("utf-32-le")
+    texts = [spaced[start:end] for start, end in _spans(np.insert(is_new, places, False))]
     columns = (
         is_spaced[firsts],
         np.minimum.reduceat(left, firsts),
@@ -181,7 +178,11 @@ def _runs(letters: Letters, starts: Flags, is_struck: Flags, link: Integers) -> 
         *(each[firsts] for each in (base, own.em, own.small, is_struck, link, own.font)),
     )
     runs = list(map(_Run, texts, *(column.tolist() for column in columns)))
-    return [runs[a:b] for a, b in pairwise([*np.flatnonzero(starts[firsts]).tolist(), len(runs)])]
+    return [runs[start:end] for start, end in _spans(starts[firsts])]
+
+
+def _spans(starts: Flags) -> Iterator[tuple[int, int]]:
+    return pairwise([*np.flatnonzero(starts).tolist(), len(starts)])
 
 
 def _phrase(
@@ -190,8 +191,9 @@ def _phrase(
     main = runs[0]
     if len(runs) == 1 and not (main.is_struck or main.link or main.small):
         return Phrase(order, main.left, main.right, main.base, main.em, main.text, main.font)
-    if len(runs) > 1 and _is_drop_cap(runs[0], runs[1]):
-        runs[0] = runs[0]._replace(base=runs[1].base, em=runs[1].em)
+    is_initial = len(main.text) <= 2 and main.text[-1].isalpha()
+    if is_initial and len(runs) > 1 and main.em > 1.9 * runs[1].em:  # a drop cap
+        runs[0] = main._replace(base=runs[1].base, em=runs[1].em)
     main = max(runs, key=lambda run: (round(run.em), len(run.text)))
     left, right = min(run.left for run in runs), max(run.right for run in runs)
     if any(RIGHT_TO_LEFT.search(run.text) for run in runs):
@@ -200,10 +202,6 @@ def _phrase(
     shifts = [0 if is_layer else _shift(run, main) for run in runs]
     text = "".join(_marked(list(zip(runs, shifts, strict=True)), addresses)).strip()
     return Phrase(order, left, right, main.base, main.em, text, main.font)
-
-
-def _is_drop_cap(first: _Run, second: _Run) -> bool:
-    return len(first.text) <= 2 and first.text[-1].isalpha() and first.em > 1.9 * second.em
 
 
 def _as_read(runs: list[_Run], is_page_reversed: bool) -> list[_Run]:
