@@ -9,7 +9,7 @@ from itertools import product
 
 from gavel.agents.checks.claims import URL, Claim, words
 from gavel.agents.checks.figures import Figure, Values, figures, is_computed, worded_figures
-from gavel.agents.documents.marks import ASIDES
+from gavel.agents.documents.marks import ASIDE, NOTE_MARK
 from gavel.protocols.product import Finding, Source
 
 _REPORTS = r"says?|said|states?|stated|reads|reports?|shows?|confirms?|notes?|lists|according to"
@@ -66,7 +66,8 @@ def _squeezed(text: str) -> str:
 
 def _quotable(passage: str) -> str:
     """A quotation may keep or leave out footnote marks and the addresses behind words."""
-    return f"{_squeezed(passage)} {_squeezed(ASIDES.sub('', passage))}"
+    as_seen = ASIDE.sub("", passage)
+    return " ".join(map(_squeezed, {passage, as_seen, NOTE_MARK.sub("", as_seen)}))
 
 
 def _parts(quote: str) -> list[str]:

@@ -7,8 +7,9 @@ Warn = Callable[[str], None]
 """Hears of a part that was not read, in words that follow the file's name: "a.pdf: page 3 ..."."""
 
 STRUCK = "~~"
-ASIDES = re.compile(r"[⁰¹²³⁴-⁹]+|\[\^\w+\]|<(?:https?://|mailto:|tel:)[^\s>]*>")
-"""What stands amid a sentence and is not read out with it."""
+NOTE_MARK = re.compile(r"[⁰¹²³⁴-⁹]+")
+ASIDE = re.compile(r"\[\^\w+\]|<(?:https?://|mailto:|tel:)[^\s>]*>")
+"""What a reader adds amid a sentence: the name of a footnote, or the address behind words."""
 _SMALL = "0123456789+-−–=(), "
 _RAISED = str.maketrans(_SMALL, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾, ")
 _LOWERED = str.maketrans(_SMALL, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎, ")

@@ -22,7 +22,7 @@ MAY_BE_MISREAD = "text marked OCR was recognised in a picture, so its figures ma
 
 _MAX_FRAMES = 5000
 _MAX_LISTED = 20
-_NO_OCR = "OCR is not installed; run pip install 'gavel-agents[ocr]'"
+_NO_OCR = "OCR is not installed; run pip install '.[ocr]' in Gavel's clone"
 _TOO_MANY = f"OCR reads {MAX_PAGES} pages of a file, the limit; split it"
 _ILLEGIBLE = "OCR reads only clear print in Latin, Chinese or Japanese script"
 _NO_TEXT = "OCR found no text"

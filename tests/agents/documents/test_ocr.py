@@ -80,6 +80,6 @@ def test_without_the_extra_other_pages_are_read_and_the_extra_is_named(monkeypat
     passages, [warning] = read(read_pdf, content)
     assert passages == [("page 1", "Lease")]
     assert "(pages: 2-3)" in warning
-    assert "pip install 'gavel-agents[ocr]'" in warning
-    with pytest.raises(UnreadableError, match=r"gavel-agents\[ocr\]"):
+    assert "pip install '.[ocr]'" in warning
+    with pytest.raises(UnreadableError, match=r"\[ocr\]"):
         read(ocr.read_picture, saved(Image.new("L", (9, 9)), "PNG"))

@@ -97,7 +97,7 @@ async def test_a_model_sees_its_own_chart_and_a_page_that_it_asks_for(run):
 
 
 async def test_of_many_pictures_none_is_sent_unasked_and_old_ones_make_room(run):
-    inputs = {f"{n}.png": png((n, 0, 0)) for n in range(24)}
+    inputs = {f"{n}.png": png((n, 0, 0), (4, 4)) for n in range(24)}
     asked = [("read_file", {"path": path, "picture": 1}) for path in inputs]
     _, requests = await run(PLUGIN, inputs, calls(*asked[:12]), calls(*asked[12:]))
     assert [len(request.pictures) for request in requests] == [0, 12, 12]
