@@ -11,6 +11,7 @@ from gavel.agents.runtime.inputs import input_pictures, read_files
 from gavel.agents.runtime.work import Work
 from gavel.protocols.chat import Picture
 from gavel.protocols.files import Blob
+from gavel.protocols.product import Coverage, join_coverage
 
 _MAX_UNASKED, _MAX_AT_ONCE = 4, 12
 _CAPTION = "Cite nothing for what only a picture shows: code cannot check it. Pictures, in order:"
@@ -70,11 +71,14 @@ class Sight:
         return "\n".join(notes), pictures
 
     def settle(self) -> None:
-        """A picture that the model has seen was not unreadable, though it has no text."""
+        """An input that the model has seen was used, though nothing in it may be cited."""
         work = self._work
         if self._shown and work.coverage and work.model.sees:
+            seen = Coverage(used=tuple(self._shown & work.workspace.inputs.keys()))
             left = {p: why for p, why in work.coverage.unreadable.items() if p not in self._shown}
-            work.coverage = work.coverage.model_copy(update={"unreadable": left})
+            work.coverage = join_coverage(
+                [work.coverage.model_copy(update={"unreadable": left}), seen]
+            )
 
     async def _holds_secret(self, path: str, blob: Blob) -> bool:
         """Nothing can be redacted in a picture. What a task drew itself, it knows already."""

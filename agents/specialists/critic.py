@@ -40,6 +40,7 @@ async def _review(steps: Steps) -> str:
     files, tools = await _files(work, product)
     if work.guided:
         return await name_a_defect(steps, product, files)
+    warnings = (warning for warning in product.warnings if warning not in work.input_notice)
     terms = paragraphs(
         f"Goal: {brief.goal}",
         f"The author's task: {brief.do}",
@@ -47,7 +48,7 @@ async def _review(steps: Steps) -> str:
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         bullets("Checks that the work has passed", brief.checks),
-        bullets("Warnings from the checks in code", product.warnings),
+        bullets("Warnings from the checks in code", warnings),
         bullets("What was wrong with your last reply", brief.feedback),
     )
     terms = paragraphs(terms, await _calls(work))

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from gavel.agents.documents.passages import PICTURE_SUFFIXES, suffix_of
+from gavel.agents.runtime.inputs import input_pictures
 from gavel.agents.runtime.prompt import (
     bullets,
     file_list,
@@ -55,6 +57,9 @@ async def _starts(steps: Steps) -> str:
     """A goal may say no more than "do what the brief asks". Files that it names come first."""
     files, room = steps.work.workspace.files, steps.work.room // 8
     short = [path for path in steps.files if files[path].size <= _SHORT_FILE_BYTES]
+    # A repository's icons are not worth their OCR.
+    shown_pictures = input_pictures(steps.work)
+    short = [p for p in short if p in shown_pictures or suffix_of(p) not in PICTURE_SUFFIXES]
     short.sort(key=lambda path: path.rpartition("/")[2] not in steps.goal)
     shown = []
     for path in short[: min(_MAX_STARTS, room // _START_BYTES)]:

@@ -81,6 +81,7 @@ async def test_a_picture_with_no_text_is_unreadable_only_to_a_model_that_cannot_
     work, (request,) = await run(researcher, {"photo.png": png()}, pictures=pictures)
     assert colours(request) == [(255, 0, 0)] * pictures
     assert list(work.coverage.unreadable) == ["photo.png"] * (not pictures)
+    assert list(work.coverage.used) == ["photo.png"] * pictures
 
 
 async def test_a_model_sees_its_own_chart_and_a_page_that_it_asks_for(run):
