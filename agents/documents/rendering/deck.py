@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gavel.agents.documents.rendering import look, tables
 from gavel.agents.documents.rendering.document import Document
 from gavel.agents.documents.rendering.outline import Item, Line, outline
-from gavel.agents.documents.rendering.tree import Node, ems, text_of, words
+from gavel.agents.documents.rendering.tree import Node, ems, node, text_of, words
 from gavel.protocols.errors import InputError
 
 
@@ -34,6 +34,7 @@ _SIZES = (24, 22, 20, 18, 16, 14)
 _CONTINUED_SIZE = 16
 _LEAST_VISUAL = 210
 _MAX_SLIDES = 200
+_RULE = node("HorizontalRule")
 _NOTES = re.compile(r"(?:speaker )?notes: *", re.IGNORECASE)
 
 Group = list[Line] | list[Node]
@@ -82,13 +83,20 @@ def slides_of(document: Document) -> list[Slide]:
 
 def _divided(items: list[Item]) -> Iterator[Slide]:
     levels = [item.heading for item in items if isinstance(item, Line) and item.heading]
-    top = max(min(levels[1:], default=2), 2)
+    ones, top = levels.count(1), max(min(levels[1:], default=2), 2)
+    if items.count(_RULE) + 1 >= ones >= max(levels.count(2), 3):
+        top = 1  # each slide has its # and its ---, so a ## is a line on one
     slides: list[Slide] = []
     is_open = in_notes = False
-    for item in items:
-        if not isinstance(item, Line) and item["t"] == "HorizontalRule":
+    for index, item in enumerate(items):
+        is_subtitle = index == 1 and any(s.is_cover for s in slides) and _ends_slide(items[2:3])
+        if item == _RULE:
             is_open = in_notes = False
-        elif isinstance(item, Line) and item.heading and (item.heading <= top or not is_open):
+        elif isinstance(item, Line) and (
+            0 < item.heading <= (1 if is_subtitle else top)
+            if is_open
+            else item.heading or _is_bold(item)
+        ):
             slides.append(Slide(item.inlines, is_cover=item.heading == 1))
             is_open, in_notes = True, False
         else:
@@ -103,9 +111,17 @@ def _divided(items: list[Item]) -> Iterator[Slide]:
     for index, slide in enumerate(slides):
         lines = [item for item in slide.items if isinstance(item, Line) and not item.depth]
         is_brief = text_height(lines, COVER_TEXT.width, 20) <= COVER_TEXT.height
-        may_have_text = index == 0 or levels.count(1) < levels.count(2)
+        may_have_text = index == 0 or ones < levels.count(2)
         is_bare = len(lines) == len(slide.items) and is_brief and (may_have_text or not lines)
         yield replace(slide, is_cover=slide.is_cover and is_bare)
+
+
+def _ends_slide(items: list[Item]) -> bool:
+    return any(item.heading == 1 if isinstance(item, Line) else item == _RULE for item in items)
+
+
+def _is_bold(line: Line) -> bool:
+    return not line.depth and [each["t"] for each in line.inlines] == ["Strong"]
 
 
 def _said(line: Line) -> str:

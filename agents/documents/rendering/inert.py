@@ -11,7 +11,7 @@ _ACTIVE_TAG = re.compile(r"<((?:\w+:)?script|i?frame|object|embed|applet)\b", re
 _ACTIVE_ADDRESS = re.compile(r"(?:^|[;=])(?:javascript:|vbscript:|data:text/html)")
 # A sign alone, or in front of a number, starts no formula.
 _FORMULA = re.compile(
-    r"(?!\s*[-+]?[$€£¥]?(?:\d[\d.,]*|\.\d+)?(?:[eE][-+]?\d+| ?[%€])?\s*$)\s*[-=+@]"
+    r"(?!\s*[-+]?[$€£¥]?(?:\d[\d.,]*|\.\d+)?(?:[eE][-+]?\d+| ?[%€])?\s*$)(?:\s*[-=+@]|[\t\r])"
 )
 
 
@@ -36,7 +36,7 @@ def script_in(page: str) -> str | None:
 def without_formulas(text: str) -> str:
     """A CSV file's text, unchanged if no cell would be calculated."""
     header = text.partition("\n")[0]
-    separator = max(",;\t", key=header.count)
+    separator = max(",;\t", key=lambda sign: (header.count(sign), text.count(sign)))
     mark = "\ufeff" * text.startswith("\ufeff")
     try:
         rows = list(csv.reader(io.StringIO(text[len(mark) :], newline=""), delimiter=separator))

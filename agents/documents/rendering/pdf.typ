@@ -57,8 +57,10 @@
   show raw.where(block: true): set block(width: 100%, fill: tint, inset: 9pt)
   show quote: it => block(width: 100%, fill: tint, inset: 10pt, it.body)
   show footnote.entry: set text(8.5pt)
-  // An address or a hash may break anywhere, and so stays on the page.
-  show regex("[!-~]{28,}"): it => it.text.clusters().map(box).join()
+  // An address or a hash may break anywhere, and so stays on the page or in its cell.
+  let breakable(word) = word.text.clusters().map(box).join()
+  show regex("[!-~]{60,}"): breakable
+  show selector(table).or(heading): it => { show regex("[!-~]{28,}"): breakable; it }
 
   // Pandoc puts each table in a centred figure.
   show figure: it => block(width: 100%, it.body)

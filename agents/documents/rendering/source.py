@@ -9,6 +9,7 @@ MAX_CHARS = 1_000_000
 _MAX_COLUMNS = 200
 
 _UNWRITABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
+_WRAPPED = re.compile(r"\A\s*(`{3,})(?:markdown|md)\n(.*\n)\1\n*\Z", re.DOTALL)
 _FRONT_MATTER = re.compile(r"\A\s*---\n((?:[\w-]+:.*\n(?:[ -] .*\n)*)+)---\n")
 _SOURCE_LIST = re.compile(r"\n\nSources:\n\n?((?:(?:- )?\[\d+\] .*\n)+)\s*\Z")
 _FENCE = re.compile(r" *(`{3,}(?=[^`]*$)|~{3,})")
@@ -32,12 +33,12 @@ def prepared(markdown: str) -> Source:
     if len(markdown) > MAX_CHARS:
         raise InputError(f"It is over the limit of {MAX_CHARS:,} characters. Divide it.")
     text = writable(re.sub(r"\r\n?", "\n", markdown)).rstrip() + "\n"
-    text = _FRONT_MATTER.sub(_title_block, text)
     cited = {}
     if listed := _SOURCE_LIST.search(text):
         entries = re.findall(r"(?m)^(?:- )?\[(\d+)\] (.*)", listed[1])
         cited = {int(number): _label(label) for number, label in entries}
         text = text[: listed.start()]
+    text = _FRONT_MATTER.sub(_title_block, _WRAPPED.sub(r"\2", text))
     return Source("\n".join(_mended(text.split("\n"))), cited)
 
 
@@ -58,7 +59,7 @@ def _title_block(front: re.Match[str]) -> str:
     pairs = re.findall(r"(?m)^([\w-]+): *(.*)", front[1])
     fields = {name.lower(): value.strip("\"' ") for name, value in pairs}
     if "title" not in fields:
-        return front[0]
+        return "" if fields.keys() & {"marp", "theme"} else front[0]
     rest = (fields.get(name, "") for name in ("subtitle", "author", "date"))
     return "\n\n".join((f"# {fields['title']}", *rest, ""))
 
@@ -87,6 +88,9 @@ def _mended(lines: list[str]) -> list[str]:
                 f"This row has more cells than its header, and they would be lost. Write a | "
                 f"inside a cell as \\|: {line[:200]}"
             )
+        elif line.rstrip() == "---":
+            # It divides slides or sections. Right under a line, it would make that a heading.
+            mended.append("")
         # As a link's definition, the line would vanish and take the brackets of each [1] with it.
         mended.append(re.sub(r"^(?=\[\d+\]:)", r"\\", line))
     return mended

@@ -98,6 +98,14 @@ def test_a_pdf_shows_markup_as_text():
     assert b"javascript" not in content
 
 
+def test_a_pdf_breaks_only_a_word_that_might_not_fit_a_line():
+    address = "https://example.com/a/path/of/some/length"
+    pdf = pypdfium2.PdfDocument(render("pdf", f"See {address} " * 9 + "x" * 200).content)
+    text = pdf[0].get_textpage().get_text_range()
+    assert text.count("example") == text.count("length") == 9
+    assert max(map(len, text.split())) < 100
+
+
 def test_a_character_that_no_font_has_is_named(monkeypatch):
     asked = []
     monkeypatch.setattr(Programs, "fonts", lambda self, packages: asked.extend(packages) or [])
@@ -134,6 +142,24 @@ def test_a_deck_has_the_slides_that_were_written():
     assert end.part in [link.target_part for link in sales.part.rels.values()]
 
 
+@pytest.mark.parametrize(
+    "deck",
+    [
+        "# A\n- x\n# B\n- x\n# C\n- x",
+        "## A\nText\n---\n## B\nText\n---\n## C",
+        "# A\n## Sub\n- x\n---\n# B\n## Sub\n- x\n---\n# C",
+        "# A\n## Subtitle\n---\n## B\n- x\n## C",
+        "# A\n## Subtitle\n# B\n- x\n# C",
+        "**A**\n\n- x\n---\n**B**\n\n---\n**C**",
+        "---\nmarp: true\n---\n# A\n---\n# B\n---\n# C",
+        "```markdown\n# A\n## B\n```sh\nls\n```\n## C\n```",
+    ],
+    ids=range(8),
+)
+def test_slides_are_divided_in_each_way_that_models_write_them(deck):
+    assert [slide.shapes.title.text for slide in slides_of(deck)] == ["A", "B", "C"]
+
+
 def test_a_slide_that_is_too_full_goes_on_and_its_author_is_told():
     rows = "".join(f"| Row {n} | {n} |\n" for n in range(30))
     content, remarks = render("pptx", f"## Long\n\n| Name | N |\n|--|--|\n{rows}")
@@ -168,6 +194,8 @@ def test_a_csv_file_has_no_formula():
         ["'=1+1", "-1250", "[1] __prices__.pdf, page 2"],
         ["'+a", "3", ""],
     ]
+    assert without_formulas("Title\na;=1\n") == "Title\r\na;'=1\r\n"
+    assert without_formulas("a,b\n\tx,1\n") == "a,b\r\n'\tx,1\r\n"
     assert without_formulas("a;b\n-1,5;-\n") == "a;b\n-1,5;-\n"
     assert without_formulas('a;b\n"@x";-1+2\n') == "a;b\r\n'@x;'-1+2\r\n"
 
