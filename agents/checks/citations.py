@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from posixpath import splitext
 from typing import NamedTuple
 
 from gavel.agents.checks import claims
@@ -10,6 +11,7 @@ from gavel.agents.checks.figures import Values, figures
 from gavel.agents.checks.support import Report, Verifier
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.rendered import markdown_of, render
+from gavel.protocols.errors import InputError
 from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
 
 TEXT_SUFFIXES = (".md", ".markdown", ".txt")
@@ -41,7 +43,10 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
         product, failures, changed = _check(work, texts)
     for path, text in changed.items():
         if kept := work.workspace.files[path].markdown:
-            await render(work, path, text, kept.follows)
+            try:
+                await render(work, path, text, kept.follows)
+            except InputError as error:  # a picture may be gone since it was written
+                failures.append(str(error))
         else:
             await work.workspace.write(path, text.encode())
     if work.coverage:
@@ -66,15 +71,16 @@ async def _written(work: Work) -> list[_Text]:
     inherited = {item for need in work.needs.values() for item in need.files.items()}
     texts = []
     for path, blob in workspace.files.items():
-        original = workspace.inputs.get(path)
-        if blob == original or (path, blob) in inherited:
+        if blob == workspace.inputs.get(path) or (path, blob) in inherited:
             continue
         if (content := await _text_of(work, path)) is None:
             continue
         if previous and previous.files.get(path) == blob:
             content = renumber(content, previous.sources, work.number)
         theirs = b""
-        if original and path.lower().endswith(TEXT_SUFFIXES):
+        # The user's notes.md may be what notes.docx was made from.
+        name = f"{splitext(path)[0]}.md" if blob.markdown else path
+        if (original := workspace.inputs.get(name)) and name.lower().endswith(TEXT_SUFFIXES):
             theirs = await work.agent.resources.files.get(work.award.goal, original)
         texts.append(_Text(path, content, frozenset(theirs.decode(errors="replace").splitlines())))
     return texts

@@ -10,7 +10,7 @@ from gavel.agents.documents.passages import read, suffix_of
 from gavel.agents.documents.rendering.inert import script_in, without_formulas
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools import rendered
-from gavel.agents.tools.files import load_text
+from gavel.agents.tools.files import SavedText, load_text
 from gavel.agents.tools.rendered import has_table, is_made
 from gavel.protocols.award import INHERITED
 from gavel.protocols.errors import InputError
@@ -124,6 +124,9 @@ def _defect(path: str, content: bytes) -> str:
         return "it is empty"
     if _SIGNS.get(suffix, b"") not in content:
         return f"it is not a {suffix} file, and would not open. Give write_file Markdown for it"
-    if suffix == ".html" and (script := script_in(content.decode(errors="replace"))):
-        return f"it has {script}, and a delivered page runs nothing"
-    return read(path, content).problem if suffix in _SIGNS else ""
+    if suffix in _SIGNS:
+        return read(path, content).problem
+    if (saved := SavedText.decode(content)) is None:
+        return "it is not text"
+    script = suffix == ".html" and script_in(saved.text)
+    return f"it has {script}, and a delivered page runs nothing" if script else ""

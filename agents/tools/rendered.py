@@ -20,6 +20,8 @@ T = TypeVar("T")
 RENDERED = (".docx", ".pdf", ".pptx", ".xlsx")
 """Always from Markdown. A page or a CSV file is only where the goal delivers it."""
 _ALIKE = ({".md", ".docx", ".pdf", ".html"}, {".xlsx", ".csv"})
+# Markdown may begin with a comment or a tag too, but then it has a heading.
+_HTML = re.compile(r"[\ufeff\s]*<(?:!doctype|html|(?!.*\n#{1,3} ))", re.I | re.DOTALL)
 _TABLE = re.compile(r"(?m)^(?=.*\|)(?=.*-)[-:| ]+\r?$")
 
 
@@ -30,7 +32,7 @@ def has_table(text: str) -> bool:
 def takes_markdown(work: Work, path: str, content: str) -> bool:
     suffix = suffix_of(path)
     if path in work.brief.deliver and suffix == ".html":
-        return not content.lstrip("\ufeff \t\r\n").startswith("<")
+        return _HTML.match(content) is None
     if path in work.brief.deliver and suffix == ".csv":
         return has_table(content) or not content.strip()
     return suffix in RENDERED

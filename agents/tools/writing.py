@@ -33,6 +33,10 @@ async def write_file(work: Work, path: str, content: str) -> str:
             f"{path} would not open, because this tool cannot write that format. Make it by "
             "running code, or write another format and say so."
         )
+    blob = work.workspace.files.get(path)
+    if blob and blob.markdown and content == await rendered.markdown_of(work, path):
+        # With the text that it had, it still changes with the file that it follows.
+        return await _write_markdown(work, path, content, leader=_leader(work, path))
     if rendered.takes_markdown(work, path, content):
         return await _write_markdown(work, path, content)
     old = await load_text(work, path) if path in work.workspace.files else None
@@ -61,11 +65,16 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
 
 async def _save(work: Work, path: str, saved: SavedText, raw: str, did: str) -> str:
     suffix, said = suffix_of(path), [f"{did} {path}."]
-    if path in work.brief.deliver and suffix == ".csv":
+    is_document = path in work.brief.deliver and suffix in (".csv", ".html")
+    if is_document and work.agent.specialist.cites and work.number.sources and cited(raw):
+        raise InputError(
+            f"{path} was not written. Citations are checked and listed only in Markdown, so give "
+            "Markdown: code renders it."
+        )
+    if is_document and suffix == ".csv":
         raw, given = await asyncio.to_thread(without_formulas, raw), raw
         said += ["Text that a spreadsheet would calculate now begins with '."] * (raw != given)
-    is_page = path in work.brief.deliver and suffix == ".html"
-    if is_page and (script := await asyncio.to_thread(script_in, SavedText(raw).text)):
+    elif is_document and (script := await asyncio.to_thread(script_in, SavedText(raw).text)):
         raise InputError(
             f"{path} was not written. It has {script}, and a delivered page runs nothing. Leave "
             "that out, or give Markdown."
@@ -76,8 +85,9 @@ async def _save(work: Work, path: str, saved: SavedText, raw: str, did: str) -> 
     return " ".join(said)
 
 
-async def _write_markdown(work: Work, path: str, markdown: str, did: str = "Wrote") -> str:
-    leader = ""
+async def _write_markdown(
+    work: Work, path: str, markdown: str, did: str = "Wrote", leader: str = ""
+) -> str:
     for other in sorted(work.workspace.files) if not markdown.strip() else ():
         is_namesake = other != path and splitext(other)[0] == splitext(path)[0]
         if is_namesake and (text := await rendered.markdown_of(work, other)):

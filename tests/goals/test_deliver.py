@@ -81,11 +81,57 @@ async def test_a_goal_without_its_file_is_not_done(stage, answer):
 
 
 async def test_a_file_that_does_not_open_is_not_delivered(stage):
-    model = in_turn(calls(("run_command", {"command": "echo hi > a.pptx; touch b.md"})), "Done.")
+    command = "echo hi > a.pptx; touch b.md; seq 999 | gzip > c.csv"
+    model, names = (
+        in_turn(calls(("run_command", {"command": command})), "Done."),
+        "a.pptx b.md c.csv",
+    )
     async with stage(model, "coder") as (gavel, _):
-        result = await gavel.run("Go", deliver=["a.pptx", "b.md"], **solo("code", attempts=1))
+        result = await gavel.run("Go", deliver=names.split(), **solo("code", attempts=1))
     assert "a.pptx, but it is not a .pptx file" in result.reason
     assert "b.md, but it is empty" in result.reason
+    assert "c.csv, but it is not text" in result.reason
+
+
+async def test_formats_that_were_each_given_the_same_text_still_change_together(stage):
+    names = ["a.docx", "a.md", "a.html"]
+    steps = [write(name, "<!-- A note. -->\n# Draft") for name in names]
+    model = in_turn(*steps, edit("a.docx", "Draft", "Final"), "Done.")
+    async with stage(model, "coder") as (gavel, _):
+        files = await files_of(gavel, await gavel.run("Go", deliver=names, **solo("code")))
+    assert b"# Final" in files["a.md"] and b"Final</h1>" in files["a.html"]
+
+
+async def test_a_page_that_cites_must_be_markdown(stage, lease):
+    model = in_turn(
+        write("a.html", "<p>The rent is 1,900 euros [1].</p>"),
+        write("a.html", f"<script>go()</script>\n\n{REPORT}"),
+        "Done.",
+    )
+    async with stage(model, "writer") as (gavel, endpoint):
+        result = await gavel.run("Go", inputs=[lease], deliver="a.html", **solo("write"))
+        assert b"&lt;script&gt;" in (await files_of(gavel, result))["a.html"]
+    assert "only in Markdown" in endpoint.requests[1].tool_results[0]
+
+
+async def test_a_user_s_own_references_outlast_a_conversion(stage, tmp_path):
+    (paper := tmp_path / "a.md").write_text("# Tea\n\nIt is 80 degrees hot [7].\n")
+    async with stage(in_turn(write("a.docx", ""), "Done."), "writer") as (gavel, _):
+        result = await gavel.run("Go", inputs=[paper], deliver="a.docx", **solo("write"))
+        text = paragraphs((await files_of(gavel, result))["a.docx"])
+    assert (result.status, text) == ("done", ["Tea", "It is 80 degrees hot [7]."])
+
+
+async def test_a_picture_that_is_gone_fails_the_task_and_loses_no_file(stage, lease):
+    async def tidy(steps):
+        await steps.call("write_file", path="a.svg", content="<svg/>")
+        await steps.call("write_file", path="a.html", content=f"{REPORT}\n![](a.svg)")
+        await steps.call("run_command", command="rm a.svg")
+        return "Done."
+
+    async with stage(in_turn(""), worker(run_command, routine=tidy, cites=True)) as (gavel, _):
+        result = await gavel.run("Go", inputs=[lease], deliver="a.html", **solo(attempts=1))
+    assert "no picture a.svg" in result.reason and list(result.files) == ["a.html"]
 
 
 async def test_a_researcher_s_answer_is_saved_with_its_sources(stage, lease):
