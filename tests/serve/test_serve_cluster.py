@@ -10,6 +10,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from gavel.agents.documents.passages import read
+from gavel.agents.documents.rendering.programs import Programs
+from gavel.cluster.embedded.nats_binary import default_cache
 from support.endpoint import Endpoint
 from support.ports import always_listening
 from support.ray_cluster import HUB, in_own_network, listens
@@ -35,8 +38,17 @@ def until_spread(gavel):
     gavel.until_agents(2)
 
 
+@pytest.fixture
+def renderers(monkeypatch):
+    """The workers have no network, so they find these on their PATH, as in the image."""
+    programs, names = Programs(default_cache()), ("pandoc", "typst")
+    programs.need(*names)
+    for name in names:
+        monkeypatch.setenv("PATH", str(programs.installed(name).parent), prepend=":")
+
+
 @in_own_network
-def test_one_goal_runs_on_two_nodes():
+def test_one_goal_runs_on_two_nodes(renderers):
     with served() as gavel:
         gavel.until_agents(2)
         id, words = gavel.hold(), set()
@@ -46,6 +58,13 @@ def test_one_goal_runs_on_two_nodes():
                 if event.event == "text":
                     words.add(event.json()["text"])
         assert set(gavel.finish(id)) == words == {"Hello Graz desk one", "Hello Graz desk two"}
+
+        gavel.endpoint.handler = lambda request: "# Greetings\n\nFrom Graz."
+        id = gavel.submit(2, deliver=["a.docx", "a.pdf"])
+        gavel.finish(id)
+        for name in ("a.docx", "a.pdf"):
+            content = gavel.http.get(f"/v1/goals/{id}/files/{name}").content
+            assert read(name, content).text.count("From Graz.") == 2
 
 
 SLOW_PLUGIN = """

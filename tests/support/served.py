@@ -127,9 +127,9 @@ class Served:
     def until_agents(self, count, specialist="clerk"):
         blocking_until(lambda: self.metric("gavel_agents", specialist=specialist) == count)
 
-    def submit(self, tasks, skill="desk"):
+    def submit(self, tasks, skill="desk", **fields):
         plan = [{"id": f"t{n}", "skill": skill, "do": f"Greet {n}."} for n in range(tasks)]
-        goal = {"goal": "Greet.", "strategy": "solo", "tasks": plan}
+        goal = {"goal": "Greet.", "strategy": "solo", "tasks": plan, **fields}
         return self.http.post("/v1/goals", json=goal, timeout=60).raise_for_status().json()["id"]
 
     def hold(self, tasks=4):
