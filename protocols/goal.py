@@ -36,6 +36,10 @@ def _deliverable(path: str) -> str:
         raise ValueError(
             f"{path!r} must be a relative path inside the deliverable, like report.pdf"
         )
+    if ".git" in path.casefold().split("/"):
+        raise ValueError(f"{path!r} lies in .git, where Gavel saves nothing")
+    if any(f"{suffix}{sign}" in path.lower() for suffix in DELIVERABLE_SUFFIXES for sign in ",/"):
+        raise ValueError(f"{path!r} looks like several files; name each by itself")
     if len(path.encode()) > _MAX_NAME_BYTES:
         raise ValueError(f"a path may have {_MAX_NAME_BYTES} bytes")
     if PurePosixPath(path).suffix.lower() not in DELIVERABLE_SUFFIXES:

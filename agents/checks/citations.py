@@ -55,8 +55,9 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
 
 
 def _settled(coverage: Coverage, product: Product) -> Coverage:
-    """A document is used once it is cited."""
+    """A document is used once it is cited, or seen as a picture."""
     cited = {source.origin for source in product.sources if not source.recalled}
+    cited.update(coverage.used)
     paths = sorted((*coverage.used, *coverage.unused))
     used, unused = [p for p in paths if p in cited], [p for p in paths if p not in cited]
     return Coverage(used=tuple(used), unused=tuple(unused), unreadable=coverage.unreadable)

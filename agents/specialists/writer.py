@@ -126,8 +126,7 @@ async def _in_one(steps: Steps, material: list[str], room: int) -> str:
     files = work.workspace.files
     named = work.brief.deliver or named_files(work.brief)
     asked = named or _FILE_WORDS.search(reading.question(work))
-    idle = [] if files or asked else [write_file]
-    idle += [] if files else [read_file, edit_file]
+    idle = [] if files or asked else [write_file, read_file, edit_file]
     unread = reading.extent(work)
     tools = reading.offered(work, documents=bool(work.workspace.inputs or unread), without=idle)
     prompt = framed(work, file_list(work), *material, shown, unread)

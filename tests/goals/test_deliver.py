@@ -226,7 +226,10 @@ async def test_without_pandoc_the_goal_pauses_before_it_costs_anything(stage, mo
     assert "Install pandoc and typst." in result.reason
 
 
-@pytest.mark.parametrize("path", ["../a.pdf", "/a.pdf", "a.exe", "report", "a\n.md"])
+@pytest.mark.parametrize(
+    "path",
+    ["../a.pdf", "/a.pdf", "a.exe", "report", "a\n.md", "a.docx,b.pdf", ".git/a.md", "a.md/b.md"],
+)
 def test_a_bad_name_is_refused_at_once(path):
     with pytest.raises(InputError, match="deliver"):
         read_goal("Go", {"deliver": [path]})

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from gavel.agents.documents.rendering.document import parsed
 from gavel.agents.documents.rendering.pdf import write_pdf
 from gavel.agents.documents.rendering.pictures import Read
+from gavel.agents.documents.rendering.powerpoint.slides import write_slides
 from gavel.agents.documents.rendering.programs import Programs
 from gavel.agents.documents.rendering.sheets import write_csv, write_workbook
-from gavel.agents.documents.rendering.slides import write_slides
 from gavel.agents.documents.rendering.web_page import write_page
 from gavel.agents.documents.rendering.word import write_word
 from gavel.protocols.errors import InputError

@@ -12,8 +12,9 @@ from pptx.oxml import parse_xml
 from pptx.oxml.ns import nsdecls, qn
 from pptx.util import Pt
 
-from gavel.agents.documents.rendering import deck, look
-from gavel.agents.documents.rendering.deck import Box
+from gavel.agents.documents.rendering import look
+from gavel.agents.documents.rendering.powerpoint import deck
+from gavel.agents.documents.rendering.powerpoint.deck import Box
 
 COVER, WITH_TEXT, TITLE_ONLY = "Title Slide", "Title and Content", "Title Only"
 _COLOURS = {"dk1": look.INK, "dk2": look.NAVY, "lt2": look.TINT, "hlink": look.ACCENT}

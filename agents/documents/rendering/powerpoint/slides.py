@@ -11,13 +11,14 @@ from pptx.oxml import parse_xml
 from pptx.oxml.ns import nsdecls
 from pptx.util import Pt
 
-from gavel.agents.documents.rendering import deck, look, slide_master, tables
-from gavel.agents.documents.rendering.deck import Box, Slide
+from gavel.agents.documents.rendering import look, tables
 from gavel.agents.documents.rendering.document import SOURCE_LINK, Document
 from gavel.agents.documents.rendering.office import saved
 from gavel.agents.documents.rendering.outline import BULLET, Line
-from gavel.agents.documents.rendering.slide_chart import add_chart
-from gavel.agents.documents.rendering.slide_master import rgb
+from gavel.agents.documents.rendering.powerpoint import deck, master
+from gavel.agents.documents.rendering.powerpoint.chart import add_chart
+from gavel.agents.documents.rendering.powerpoint.deck import Box, Slide
+from gavel.agents.documents.rendering.powerpoint.master import rgb
 from gavel.agents.documents.rendering.tree import Node, is_right_to_left, rows_of, text_of
 
 _SIDES = {"AlignRight": PP_ALIGN.RIGHT, "AlignCenter": PP_ALIGN.CENTER}
@@ -26,7 +27,7 @@ _WHITE = "FFFFFF"
 
 
 def write_slides(document: Document) -> bytes:
-    file, slides = slide_master.new_presentation(), deck.slides_of(document)
+    file, slides = master.new_presentation(), deck.slides_of(document)
     pages = [file.slides.add_slide(file.slide_layouts.get_by_name(_layout(s))) for s in slides]
     listed = {
         f"{SOURCE_LINK}{number}": page
@@ -42,9 +43,9 @@ def write_slides(document: Document) -> bytes:
 
 def _layout(slide: Slide) -> str:
     if slide.is_cover:
-        return slide_master.COVER
+        return master.COVER
     has_text = any(isinstance(item, Line) for item in slide.items)
-    return slide_master.WITH_TEXT if has_text else slide_master.TITLE_ONLY
+    return master.WITH_TEXT if has_text else master.TITLE_ONLY
 
 
 def _runs(inlines: list[Node], marks: frozenset[str], link: str) -> Iterator[tuple[Any, ...]]:
@@ -85,7 +86,7 @@ class _Painter:
         for placeholder in self._unused:
             placeholder.element.getparent().remove(placeholder.element)
         if not slide.is_cover:
-            number = deepcopy(slide_master.number_of(page.slide_layout))
+            number = deepcopy(master.number_of(page.slide_layout))
             number.nvSpPr.cNvPr.set("id", "999")
             page.shapes._spTree.append(number)
         if slide.notes:
@@ -126,7 +127,7 @@ class _Painter:
 
     def _lines(self, lines: Sequence[Line], box: Box, size: float, air: float = 0) -> None:
         if self._unused and self._unused[0] != self._page.shapes.title:
-            slide_master.move(body := self._unused.pop(0), box)
+            master.move(body := self._unused.pop(0), box)
             frame = body.text_frame
         else:
             frame = self._frame(box)

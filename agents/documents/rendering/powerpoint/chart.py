@@ -10,8 +10,8 @@ from pptx.util import Pt
 
 from gavel.agents.documents.rendering import look
 from gavel.agents.documents.rendering.charts import Chart
-from gavel.agents.documents.rendering.deck import Box
-from gavel.agents.documents.rendering.slide_master import rgb
+from gavel.agents.documents.rendering.powerpoint.deck import Box
+from gavel.agents.documents.rendering.powerpoint.master import rgb
 
 
 def add_chart(page: Any, chart: Chart, box: Box) -> None:

@@ -1,0 +1,1 @@
+"""Slides are made here and not by pandoc, which neither fits text to them nor draws charts."""
