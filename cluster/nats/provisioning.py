@@ -7,7 +7,14 @@ deleted. It never grants limits that add up to more, and a stream at its limit o
 from typing import Any
 
 from gavel.cluster.nats.channel import Channel
-from gavel.cluster.nats.streams import NEEDS_MAX_BYTES, LimitError, Stream, Streams, parse
+from gavel.cluster.nats.streams import (
+    NEEDS_MAX_BYTES,
+    SUBJECTS_OVERLAP,
+    LimitError,
+    Stream,
+    Streams,
+    parse,
+)
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import StorageFullError, UnavailableError
@@ -35,6 +42,10 @@ class Provisioning:
                     await self._provide(stream, found.get(stream.name))
                 return
             except LimitError as error:
+                # The server checks the name first, so a stream that another process creates at
+                # that very moment is taken for a different one with the same subjects.
+                if error.code == SUBJECTS_OVERLAP and (await self._list()).keys() - found.keys():
+                    continue
                 if error.code != NEEDS_MAX_BYTES or self._room_bytes:
                     raise
                 self._room_bytes = _DEFAULT_BYTES

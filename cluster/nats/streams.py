@@ -21,7 +21,7 @@ _NAME_IN_USE = 10058
 _CONFLICTS = {10071, 10164}
 _NO_ROOM = {10002, 10023, 10028, 10047, 10122}
 _NO_ROOM_WORDS = ("no space left", "quota exceeded", "bytes exceeded", "insufficient storage")
-NEEDS_MAX_BYTES = 10113
+NEEDS_MAX_BYTES, SUBJECTS_OVERLAP = 10113, 10065
 # The refusals that do not pass with time.
 _FIXES = {
     NEEDS_MAX_BYTES: "Set store_gb in [nats].",
@@ -29,7 +29,8 @@ _FIXES = {
     10027: "Gavel needs 8 streams: raise the account's max_streams.",
     10039: "Switch JetStream on for the account.",
     10120: "Give the account JetStream limits for this number of replicas.",
-    **dict.fromkeys((10052, 10065, 10074), "Check its JetStream settings, and replicas in [nats]."),
+    SUBJECTS_OVERLAP: "Give Gavel an account in which no other stream takes gavel.> subjects.",
+    **dict.fromkeys((10052, 10074), "Check its JetStream settings, and replicas in [nats]."),
 }
 
 # On a disk that is really full, nats-server 2.9 hangs until it is restarted, so stop short of it.

@@ -8,6 +8,7 @@ import pytest
 from gavel.cluster.embedded.nats_server import NatsServer
 from gavel.cluster.nats.channel import Channel, UnansweredError
 from gavel.cluster.nats.connection import connect
+from gavel.cluster.nats.streams import LAYOUTS, SUBJECTS_OVERLAP, Layout, LimitError, Stream
 from gavel.protocols import subjects
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
@@ -23,6 +24,23 @@ async def test_many_can_create_the_streams_at_once(tmp_path):
     with running_server(tmp_path) as server:
         seqs = await asyncio.gather(*(submit(server.access, str(n)) for n in range(12)))
     assert sorted(seqs) == list(range(1, 13))
+
+
+async def test_an_overlap_is_final_only_if_the_stream_is_another(tmp_path, monkeypatch):
+    async def beaten_to_it(stream, what, *rest, ask=Stream.ask):
+        answer = await ask(stream, what, *rest)
+        if what == "STREAM.CREATE":
+            raise LimitError(SUBJECTS_OVERLAP, "subjects overlap with an existing stream")
+        return answer
+
+    with running_server(tmp_path) as server:
+        with monkeypatch.context() as patch:
+            patch.setattr(Stream, "ask", beaten_to_it)
+            assert await submit(server.access) == 1
+        other = Layout("OTHER", LAYOUTS[0].subjects, 1)
+        monkeypatch.setattr("gavel.cluster.nats.streams.LAYOUTS", (other,))
+        with pytest.raises(UnavailableError, match="no other stream takes"):
+            await submit(server.access)
 
 
 async def test_waiting_does_not_mend_a_wrong_token_or_replica_count(nats_server, tmp_path):
