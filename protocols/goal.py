@@ -16,6 +16,7 @@ DELIVERABLE_SUFFIXES = (".md", ".html", ".docx", ".pdf", ".pptx", ".xlsx", ".csv
 
 _MAX_SCHEMA_DEPTH = 64
 _MAX_DELIVERED, _MAX_NAME_BYTES = 20, 255
+_MAX_WEIGHTS = 200
 
 
 def _not_blank(text: str) -> str:
@@ -155,6 +156,12 @@ class GoalSpec(Written):
         tuple[Annotated[Text, AfterValidator(_deliverable)], ...], AfterValidator(_distinct)
     ] = Field(default=(), max_length=_MAX_DELIVERED)
     """The files without which the goal is not done."""
+    source_weights: dict[Name, Annotated[float, Field(ge=0, le=1e6)]] = Field(
+        default={}, max_length=_MAX_WEIGHTS
+    )
+    """By a pattern of paths or by a host, how much a source counts where sources disagree."""
+    check_document: Text | None = None
+    """The input whose claims the goal checks against its other inputs, in place of any work."""
     tasks: tuple[TaskSpec, ...] | None = Field(
         default=None, min_length=1, max_length=limits.MAX_TASKS
     )

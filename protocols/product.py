@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from hashlib import sha256
+from typing import Literal
 
 from gavel.protocols import files
 from gavel.protocols.codec import Codec, Wire
@@ -34,11 +35,37 @@ class Source(Wire):
 
 
 class Finding(Wire):
-    """A claim that code has checked against its passage."""
+    """A supported claim with its passage, as memory keeps it."""
 
     claim: str
     source: Source
     quote: str = ""
+
+
+class Evidence(Wire):
+    source: str
+    """An input's path, a URL or a tool call."""
+    place: str
+    quote: str
+    """Words that code has found there."""
+
+
+class Claim(Wire):
+    """A sentence or a table row, and what became of it."""
+
+    text: str
+    verdict: Literal["supported", "unsupported", "unjudged"]
+    by: str
+    """`code`, or the name of the model that judged it."""
+    reason: str
+    evidence: tuple[Evidence, ...] = ()
+    """The words that support it. For any other verdict, those that come nearest."""
+    dissent: tuple[Evidence, ...] = ()
+    """The words of sources that say otherwise."""
+    file: str = ""
+    """The file in which it stands. Empty for the answer."""
+    place: str = ""
+    """Where in that file, if its format has pages or slides."""
 
 
 class Coverage(Wire):
@@ -63,6 +90,7 @@ class Product(Wire):
     """`[n]` in the answer cites `sources[n - 1]`."""
     evidence: tuple[Source, ...] = ()
     """Tool results behind the answer that it does not cite; a later task may."""
+    claims: tuple[Claim, ...] = ()
     findings: tuple[Finding, ...] = ()
     versions: dict[str, files.Version] = {}
     """The files that this task, or one before it, changed."""
@@ -162,6 +190,7 @@ def join(products: Sequence[Product]) -> Product:
     return Product(
         answer="\n\n".join(answers),
         sources=tuple(number.sources),
+        claims=tuple(claim for product in products for claim in product.claims),
         findings=tuple(finding for product in products for finding in product.findings),
         versions=versions,
         coverage=join_coverage([product.coverage for product in products]),

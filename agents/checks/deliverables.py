@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.claims import is_json
-from gavel.agents.checks.goal_checks import claimed_files
+from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.documents.passages import read, suffix_of
 from gavel.agents.documents.rendering.inert import script_in, without_formulas
 from gavel.agents.runtime.work import Work

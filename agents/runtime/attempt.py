@@ -7,7 +7,8 @@ from typing import Any
 
 from gavel.agents.checks import deliverables
 from gavel.agents.checks.citations import cite
-from gavel.agents.checks.goal_checks import claimed_files, run_checks
+from gavel.agents.checks.goal_checks import run_checks
+from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.logs import log
 from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gavel.agents.checks.citations import TEXT_SUFFIXES
 from gavel.agents.checks.deliverables import DOCUMENT_WORDS
-from gavel.agents.checks.goal_checks import claimed_files
+from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
     ANSWERS,

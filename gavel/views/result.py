@@ -11,6 +11,7 @@ from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols.commands import Answer, Command
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, TaskStatus
+from gavel.protocols.product import Claim
 
 _MAX_LISTED = 20
 
@@ -66,6 +67,7 @@ class Result(_Fields):
     beside: dict[str, str]
     """Where a file was saved, if its own place was taken. Empty until the files are saved."""
     sources: list[Citation]
+    claims: list[Claim]
     spent_usd: float | None
     """None if a model that was used has no known price."""
     tokens: int
@@ -105,6 +107,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
             )
             for number, source in enumerate(product.sources, 1)
         ],
+        claims=list(product.claims),
         spent_usd=state.spent.usd if state.priced else None,
         tokens=state.spent.tokens,
         cached_tokens=state.cached_tokens,

@@ -3,7 +3,8 @@ from functools import cache
 import pytest
 
 from gavel.agents.checks import goal_checks as module
-from gavel.agents.checks.goal_checks import claimed_files, run_checks
+from gavel.agents.checks.goal_checks import run_checks
+from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.sandbox.find import find_sandbox
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.config.sandbox import SandboxConfig
