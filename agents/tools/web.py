@@ -9,7 +9,7 @@ from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import tool
 from gavel.protocols.board import Write
 from gavel.protocols.codec import Codec
-from gavel.protocols.errors import InputError
+from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob
 from gavel.protocols.product import Source
 from gavel.protocols.steps import ToolResult
@@ -32,7 +32,11 @@ def _require_web(work: Work) -> None:
 async def search_web(work: Work, query: str) -> str:
     """Search the web. Fetch a page before you rely on it."""
     _require_web(work)
-    hits = await (await work.agent.resources.web()).search(query)
+    try:
+        hits = await (await work.agent.resources.web()).search(query)
+    except UnavailableError as error:
+        work.recorder.note(work.agent.redact(f"A web search failed. {error}"))
+        raise UnavailableError(f"The search failed, so pages may well exist. {error}") from None
     lines = (" ".join(f"{hit.url} {hit.title}: {hit.snippet}".split()) for hit in hits)
     return "\n".join(lines) or "No hits."
 

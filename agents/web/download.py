@@ -16,6 +16,12 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _NOT_PUBLIC = "not a public address"
 
 
+class StatusError(UnavailableError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 @dataclass(frozen=True)
 class Download:
     url: URL
@@ -41,13 +47,13 @@ def parse_url(text: str, base: URL | None = None) -> URL:
 
 
 class Downloader:
-    def __init__(self, config: WebConfig) -> None:
+    def __init__(self, config: WebConfig, headers: dict[str, str] | None = None) -> None:
         self._config = config
         # No proxy from the environment: it would connect for us, to addresses that we never see.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(socket_factory=self._socket, limit_per_host=8),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "Mozilla/5.0 (compatible; Gavel)"},
+            headers={"User-Agent": "Mozilla/5.0 (compatible; Gavel)", **(headers or {})},
             timeout=aiohttp.ClientTimeout(),
             trust_env=False,
         )
@@ -78,11 +84,11 @@ class Downloader:
             except (aiohttp.ClientError, OSError, UnicodeError) as error:
                 raise _explained(url, error) from None
             url = parse_url(location, base=url)
-        raise UnavailableError(f"{first} redirects more than web.max_redirects = {limit} times.")
+        raise StatusError(f"{first} redirects more than web.max_redirects = {limit} times.", 302)
 
     async def _read(self, url: URL, response: aiohttp.ClientResponse) -> Download:
         if response.status >= 300:
-            raise UnavailableError(f"{url} answered HTTP {response.status}.")
+            raise StatusError(f"{url} answered HTTP {response.status}.", response.status)
         limit = self._config.max_page_bytes
         too_large = InputError(f"{url} is larger than web.max_page_bytes = {limit:,}.")
         if (response.content_length or 0) > limit:

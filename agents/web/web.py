@@ -17,7 +17,7 @@ from gavel.agents.documents.passages import Reading, is_picture, read_passages
 from gavel.agents.documents.text import UnreadableError, decode
 from gavel.agents.tools.tool import invoke
 from gavel.agents.web.addresses import in_domains
-from gavel.agents.web.download import Download, Downloader, parse_url
+from gavel.agents.web.download import Download, Downloader, StatusError, parse_url
 from gavel.agents.web.main_text import hide_margins
 from gavel.agents.web.timing import Timing
 from gavel.protocols.config.web import WebConfig
@@ -30,6 +30,15 @@ _HITS = 8
 _HITS_TO_FILTER = 30
 # The user named the instance, which is usually on a private address.
 _SEARXNG_RULES = WebConfig(allowed_networks=("0.0.0.0/0", "::/0"), max_redirects=0)
+_PASS_IP = "Add this machine's address to botdetection.ip_lists.pass_ip in its limiter.toml."
+_SEARXNG_SAYS = {
+    302: f"It redirects. Give web.searxng_url its final address, or if that is right: {_PASS_IP}",
+    403: "It answered HTTP 403. Add json to search.formats in its settings.yml.",
+    429: f"It answered HTTP 429: its limiter allows four searches an hour. {_PASS_IP}",
+}
+# They look up a title, and still answer when every engine that searches the web is blocked.
+_LOOKUPS = {"wikipedia", "wikidata", "grokipedia"}
+_SURE_QUERY = "weather"
 _HTML = ("text/html", "application/xhtml+xml")
 _NAMES = {"text/csv": "page.csv", "text/markdown": "page.md", "application/json": "page.json"}
 
@@ -46,7 +55,8 @@ class Web:
     def __init__(self, config: WebConfig) -> None:
         self._config = config
         self._pages = Downloader(config)
-        self._searxng = Downloader(_SEARXNG_RULES)
+        # Its limiter turns away a request that names no language.
+        self._searxng = Downloader(_SEARXNG_RULES, {"Accept-Language": "en"})
         self._searches = Timing(config.timeout_seconds)
         self._fetches = Timing(config.timeout_seconds)
 
@@ -93,17 +103,25 @@ class Web:
 def _search_ddgs(query: str, count: int, config: WebConfig) -> list[Hit]:
     """Blocks."""
     import ddgs
+    from ddgs.engines import ENGINES
     from ddgs.exceptions import DDGSException
 
     # It asks one engine after another, and gives each this long.
-    engine_seconds = max(1, int(config.timeout_seconds / 4))
-    try:
-        rows = ddgs.DDGS(timeout=engine_seconds).text(query, max_results=count)
-    except DDGSException as error:
-        if "no results" in str(error).lower():
-            return []
-        raise UnavailableError(f"The web search failed: {str(error)[:200]}") from None
-    return _hits(rows, "href", "body", config)
+    client = ddgs.DDGS(timeout=max(1, int(config.timeout_seconds / 4)))
+    engines = ",".join(sorted(ENGINES["text"].keys() - _LOOKUPS))
+    cause = "They refuse this machine, or find nothing for any query."
+    # It takes a refusal or a captcha for a page of no results, so a second query tells them apart.
+    for asked in (query, _SURE_QUERY):
+        try:
+            rows = client.text(asked, max_results=count, backend=engines)
+            return _hits(rows, "href", "body", config) if asked == query else []
+        except DDGSException as error:
+            if "no results" not in str(error).lower():
+                cause = _line(str(error).partition(" for url")[0], 200)
+                break
+    raise UnavailableError(
+        f"The public search engines are blocked or out of reach. Set web.searxng_url. {cause}"
+    )
 
 
 async def _search_searxng(query: str, downloader: Downloader, config: WebConfig) -> list[Hit]:
@@ -112,13 +130,20 @@ async def _search_searxng(query: str, downloader: Downloader, config: WebConfig)
     url = base.with_path(path, keep_query=True).update_query(q=query, format="json")
     try:
         reply = json.loads((await downloader.get(url)).body)
-        return _hits(reply["results"], "url", "content", config)
-    except (GavelError, ValueError, LookupError, TypeError, AttributeError) as error:
-        cause = error if isinstance(error, GavelError) else "Its reply is not a list of results."
-        raise UnavailableError(
-            f"The search through SearXNG failed. {cause} Check web.searxng_url, and that "
-            "`search.formats` in the instance's settings includes json."
-        ) from None
+        rows = reply["results"]
+        down = sorted(": ".join(map(str, each)) for each in reply.get("unresponsive_engines") or ())
+        if not down or any(
+            set(row.get("engines") or [row.get("engine")]) - _LOOKUPS for row in rows
+        ):
+            return _hits(rows, "url", "content", config)
+        cause = f"It found nothing, with these engines out: {_line(', '.join(down), 300)}."
+    except GavelError as error:
+        said = str(error).replace(str(url), str(base.origin())).rstrip(".")
+        cause = _SEARXNG_SAYS.get(error.status, "") if isinstance(error, StatusError) else ""
+        cause = cause or f"{said}. Check web.searxng_url."
+    except (ValueError, LookupError, TypeError, AttributeError):
+        cause = "Its reply is not a list of results. Check web.searxng_url."
+    raise UnavailableError(f"SearXNG could not search. {cause}")
 
 
 def _hits(

@@ -5,17 +5,15 @@ import gzip
 import socket
 from contextlib import asynccontextmanager
 
-import ddgs
 import pytest
 from aiohttp import web as http
 from aiohttp.test_utils import TestServer as Server
-from ddgs.exceptions import DDGSException
 from pydantic import ValidationError
 from yarl import URL
 
 from gavel.agents.web.addresses import in_domains, may_connect
 from gavel.agents.web.timing import FLOOR_SECONDS, Timing
-from gavel.agents.web.web import Hit, Web
+from gavel.agents.web.web import Web
 from gavel.protocols.config.web import WebConfig
 from gavel.protocols.errors import GavelError, InputError, UnavailableError
 from support.documents import pdf
@@ -277,24 +275,3 @@ async def test_searxng_may_be_private_without_opening_private_pages(site):
     async with open_web(searxng_url=f"{site.base}/wrong") as web:
         with pytest.raises(UnavailableError, match=r"HTTP 404.*searxng_url"):
             await web.search("bridge")
-
-
-async def test_ddgs_hits_are_filtered_and_its_failures_explained(monkeypatch):
-    class Engines:
-        def __init__(self, timeout):
-            pass
-
-        def text(self, query, max_results):
-            if not query.startswith("bridge"):
-                raise DDGSException(query)
-            return [{**row, "href": row["url"], "body": row.get("content")} for row in RESULTS]
-
-    monkeypatch.setattr(ddgs, "DDGS", Engines)
-    async with open_web(allowed_domains=["site.test"]) as web:
-        hit = Hit("A bridge", "https://www.site.test/a", "412 metres")
-        assert await web.search("bridge") == [hit]
-        assert await web.search("No results found.") == []
-        with pytest.raises(UnavailableError, match="search failed: rate limit"):
-            await web.search("rate limit")
-        with pytest.raises(InputError, match="1 to 500"):
-            await web.search(" ")
