@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from gavel.agents.sandbox.sandbox import Sandbox
 
 MATCH_SECONDS = 5
+# A failure reaches later attempts, jobs and plans, which would copy what it quoted.
+_UNEXPECTED = (
+    "the answer is not the expected one. What is expected is withheld, so work it out again, and "
+    "give it in full and in the form that the goal asks for."
+)
 
 
 async def run_checks(
@@ -30,14 +35,18 @@ async def run_checks(
     """The failures, in the checks' order. Only a `run` check calls `sandbox`, in a thread."""
     failures = []
     wanted = {check.file.removeprefix("./") for check in checks if check.file}
-    for check in checks:
+    for number, check in enumerate(checks, 1):
         if check.run is not None:
             from gavel.agents.checks.run_check import RunCheck
 
             run = RunCheck(check.run, product, workspace, await asyncio.to_thread(sandbox))
             failure = await run.failure(wanted)
         elif check.matches is not None:
-            failure = await _check_matches(check.matches, product.answer)
+            fault = await _mismatch(check.matches, product.answer)
+            failure = fault and f"Check {number} (matches) failed: {fault}"
+        elif check.contains is not None:
+            is_there = _folded(check.contains) in _folded(product.answer)
+            failure = None if is_there else f"Check {number} (contains) failed: {_UNEXPECTED}"
         elif check.json_schema is not None:
             failure = await _check_schema(check.json_schema, product.answer)
         else:
@@ -56,8 +65,6 @@ def _check_plainly(check: Check, product: Product) -> str | None:
             return f"The file {path} must be written, and was not. Files written: {written}."
         if not files[path].size:
             return f"The file {path} is empty."
-    if check.contains is not None and _folded(check.contains) not in _folded(product.answer):
-        return f'The answer must contain "{check.contains}", and does not.'
     if check.max_words is not None and (words := len(product.answer.split())) > check.max_words:
         return f"The answer has {words} words, and may have at most {check.max_words}."
     return None
@@ -68,12 +75,11 @@ def _folded(text: str) -> str:
     return re.sub(r"\s+", " ", unicodedata.normalize("NFC", text).casefold())
 
 
-async def _check_matches(pattern: str, answer: str) -> str | None:
+async def _mismatch(pattern: str, answer: str) -> str | None:
     faults = await _match_apart("regex", pattern, answer)
     if faults is None:
-        return f"Matching {pattern} against the answer took over {MATCH_SECONDS} seconds."
-    failure = f"The answer must match the regular expression {pattern}, and does not."
-    return failure if faults else None
+        return f"matching the answer took over {MATCH_SECONDS} seconds."
+    return _UNEXPECTED if faults else None
 
 
 async def _check_schema(schema: dict[str, Any], answer: str) -> str | None:

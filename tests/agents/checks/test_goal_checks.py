@@ -42,8 +42,8 @@ def failures(tmp_path):
 @pytest.mark.parametrize(
     ("check", "good", "bad", "reason"),
     [
-        ({"contains": "offer b"}, "Take Offer\nB.", "Take A.", '"offer b"'),
-        ({"matches": r"\d+ EUR"}, "é 12 EUR", "12 eur", "regular expression"),
+        ({"contains": "offer b"}, "Take Offer\nB.", "Take A.", "Check 1 (contains)"),
+        ({"matches": r"\d+ EUR"}, "é 12 EUR", "12 eur", "Check 1 (matches)"),
         ({"max_words": 2}, "one  two\n", "one two three", "3 words"),
         ({"schema": PRICE}, 'See [1]:\n```json\n{"eur": 1}\n```', '{"eur": "1"}', "$.eur"),
         ({"schema": PRICE}, 'It is {"eur": 1}.', '{"eur": NaN}', "is not JSON"),
@@ -69,7 +69,8 @@ async def test_a_file_must_be_delivered_and_not_empty(failures):
 
 async def test_a_runaway_pattern_is_ended(failures, monkeypatch):
     monkeypatch.setattr(module, "MATCH_SECONDS", 0.5)
-    assert "took over" in await failures({"matches": "^(a+)+$"}, "a" * 32 + "b")
+    failure = await failures({"matches": "^(a+)+$"}, "a" * 32 + "b")
+    assert "took over" in failure and "a+" not in failure
     assert "took over" in await failures({"schema": {"pattern": "^(a+)+$"}}, f'"{"a" * 32}b"')
 
 
