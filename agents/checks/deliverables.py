@@ -1,9 +1,10 @@
-"""The files that a goal's `deliver` names: code saves those that it can, and checks them all."""
+"""The files that a goal must deliver: code saves those that it can, and checks them all."""
 
 import asyncio
 import re
 from pathlib import PurePosixPath
 
+from gavel.agents.checks.asked_files import asked_files
 from gavel.agents.checks.claims import is_json
 from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.documents.passages import read, suffix_of
@@ -15,6 +16,7 @@ from gavel.agents.tools.rendered import has_table, is_made
 from gavel.protocols.award import INHERITED
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import THE_ANSWER
+from gavel.protocols.goal import DELIVERABLE_SUFFIXES
 from gavel.protocols.product import Product, cited
 
 DOCUMENT_WORDS = 60
@@ -32,6 +34,8 @@ async def need_programs(work: Work) -> None:
 
 async def complete(work: Work, answer: str) -> list[str]:
     """Make what is missing from the text that there is. Returns what could not be rendered."""
+    if (asked := await asked_files(work)) and work.brief.owes:
+        work.brief = work.brief.model_copy(update={"deliver": (*work.brief.deliver, *asked)})
     wanted, workspace = work.brief.deliver, work.workspace
     if not wanted:
         return []
@@ -80,7 +84,7 @@ def _is_left_over(work: Work, path: str) -> bool:
 def _takes_answer(work: Work, path: str, answer: str) -> bool:
     """Whether the answer is the document, and not a word about it."""
     specialist, suffix = work.agent.specialist, suffix_of(path)
-    if is_json(answer) or claimed_files(answer, ()):
+    if suffix not in DELIVERABLE_SUFFIXES or is_json(answer) or claimed_files(answer, ()):
         return False
     is_titled, headings = answer.startswith("#"), len(_HEADING.findall(answer))
     if not is_titled and any(PurePosixPath(p).name in answer for p in work.brief.deliver):
@@ -105,7 +109,8 @@ def _takes_answer(work: Work, path: str, answer: str) -> bool:
 
 async def undelivered(work: Work, product: Product) -> list[str]:
     failures = []
-    for path in work.brief.deliver if work.brief.owes else ():
+    asked = await asked_files(work) if work.brief.role == "check" else ()
+    for path in (*work.brief.deliver, *asked) if work.brief.owes else ():
         if (blob := product.files.get(path)) is None:
             failures.append(
                 f"The goal must deliver {path}, and it was not written. Write it with write_file, "

@@ -9,18 +9,22 @@ from gavel.protocols.files import is_safe_path
 CODE = (".py", ".sh", ".js", ".ts", ".sql", ".c", ".h", ".cpp", ".go", ".rs", ".rb", ".java")
 DATA = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".log", ".xml", ".xlsx", ".db", ".sqlite")
 _OTHER = (".md", ".html", ".css", ".yaml", ".yml", ".toml", ".docx", ".pdf", ".pptx")
+SUFFIXES = CODE + DATA + _OTHER
+# A library such as Node.js, or an address without its scheme.
+_NO_FILE = re.compile(r"[A-Z]\w*\.js|[\w-]+\.[a-z.]{2,}/.*")
+
+
+def file_names(text: str, suffixes: tuple[str, ...] = SUFFIXES) -> list[str]:
+    words = re.findall(r"(?<![\w./:-])(?:\./)?(\w[\w./-]*\w)(?![\w(]|[./-]+\w)", text)
+    names = (word for word in dict.fromkeys(words) if word.lower().endswith(suffixes))
+    return [name for name in names if is_safe_path(name) and not _NO_FILE.fullmatch(name)]
 
 
 def named_files(brief: Brief) -> list[str]:
     """The files that the task's text and its `file` checks name, in that order."""
-    words = re.findall(r"(?<![\w./:-])(?:\./)?(\w[\w./-]*\w)(?![\w(]|[./-]+\w)", brief.do)
-    # Node.js is not a file.
-    names = [w for w in words if w.endswith(CODE + DATA + _OTHER)]
-    names = [name for name in names if not re.fullmatch(r"[A-Z]\w*\.js", name)]
     checked = [check.file.removeprefix("./") for check in brief.checks if check.file]
     placed = {PurePosixPath(path).name: path for path in checked}
-    paths = (*(placed.get(name, name) for name in names), *checked)
-    return [path for path in dict.fromkeys(paths) if is_safe_path(path)]
+    return list(dict.fromkeys((*(placed.get(n, n) for n in file_names(brief.do)), *checked)))
 
 
 def code_blocks(reply: str) -> list[tuple[str, str]]:
