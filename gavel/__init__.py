@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from gavel.agents.runtime.specialist import Specialist
     from gavel.agents.runtime.steps import Steps
     from gavel.agents.tools.tool import ToolContext, tool
-    from gavel.client.public import Client, Goal, connect, run
+    from gavel.client.public import Client, Goal, check, connect, run
     from gavel.protocols.errors import GavelError, InputError, StepError
+    from gavel.views.claims import Report
     from gavel.views.events import Event
     from gavel.views.result import Result
 
@@ -29,18 +30,21 @@ __all__ = [
     "GavelError",
     "Goal",
     "InputError",
+    "Report",
     "Result",
     "Specialist",
     "StepError",
     "Steps",
     "ToolContext",
+    "check",
     "connect",
     "run",
     "tool",
 ]
 
 _MODULES = {
-    "client.public": ("Client", "Goal", "connect", "run"),
+    "client.public": ("Client", "Goal", "check", "connect", "run"),
+    "views.claims": ("Report",),
     "views.events": ("Event",),
     "views.result": ("Result",),
     "agents.runtime.specialist": ("Specialist",),

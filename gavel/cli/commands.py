@@ -50,6 +50,13 @@ def filled(given: str) -> str:
     return given
 
 
+def weight(given: str) -> tuple[str, float]:
+    pattern, _, amount = text(given).rpartition("=")
+    if not pattern.strip():
+        raise argparse.ArgumentTypeError(f"{given!r} is not like 'audited/*=3'")
+    return pattern, number(float, 0, 1e6)(amount)
+
+
 EVERYWHERE = (
     option("--config", "the config (GAVEL_CONFIG; ./gavel.toml)", metavar="FILE", type=filled),
     option("--home", "where goals, memory and logs live (GAVEL_HOME)", metavar="DIR", type=filled),
@@ -59,6 +66,7 @@ EVERYWHERE = (
 
 _ID = option("id", "the goal's id", metavar="ID", type=filled)
 _FILE = option("file", "a document, table, mail or picture", metavar="FILE", type=filled)
+_INPUT = option("--input", "a file or folder; repeat for more", action="append", type=filled)
 _OUT = option("--out", "where files are saved (./gavel-out/ID/)", metavar="DIR", type=filled)
 _MODEL = option(
     "--model", "a configured model, one at OPENAI_BASE_URL, or local:NAME (GAVEL_MODEL)"
@@ -71,7 +79,7 @@ _BUDGET = (
 )
 _GOAL = (
     option("goal", "a sentence in quotes, or a .yaml or .json goal file", metavar="GOAL"),
-    option("--input", "a file or folder; repeat for more", action="extend", nargs=1, type=filled),
+    _INPUT,
     option(
         "--deliver",
         "a file that it must produce, like report.docx; repeat for more",
@@ -88,6 +96,16 @@ _GOAL = (
     flag("--approve-plan", "ask before the plan is carried out"),
     _SPACE,
 )
+_CHECK = (
+    option("document", "the file whose claims are checked", metavar="DOC", type=filled),
+    _INPUT,
+    flag("--no-judge", "check by code alone: no model, no stack, and nothing stored"),
+    option("--html", "also write each claim beside its evidence", metavar="FILE", type=filled),
+    option("--weight", "how much sources count", metavar="PATTERN=N", action="append", type=weight),
+    _MODEL,
+    *_BUDGET,
+)
+_RESULT = (_ID, _OUT, flag("--claims", "print every claim's verdict in place of the answer"))
 _RESUME = (
     option(
         "id",
@@ -156,7 +174,8 @@ LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust", "read")
 
 def reads_config(args: argparse.Namespace) -> bool:
     starts_work = args.command in ("run", "submit", "resume", "fork", "up", "serve", "doctor")
-    return starts_work or getattr(args, "verb", None) in ("search", "forget")
+    judges = args.command == "check" and not args.no_judge
+    return starts_work or judges or getattr(args, "verb", None) in ("search", "forget")
 
 
 COMMANDS = {
@@ -164,7 +183,7 @@ COMMANDS = {
     "submit": Command("hand in a goal, print its id and return", "running.submit", _GOAL),
     "status": Command("list the goals, or show one", "status.status", _STATUS),
     "watch": Command("follow a goal as it runs", "running.watch", (_ID,)),
-    "result": Command("print a goal's answer and save its files", "running.result", (_ID, _OUT)),
+    "result": Command("print a goal's answer and save its files", "running.result", _RESULT),
     "trace": Command("show every bid, step and verdict of a goal", "trace.trace", _TRACE),
     "resume": Command("go on with an unfinished goal", "running.resume", _RESUME),
     "cancel": Command("stop a goal for good", "steering.cancel", (_ID,)),
@@ -174,6 +193,7 @@ COMMANDS = {
     "delete": Command("remove goals and their files", "steering.delete", _DELETE),
     "agents": Command("show each bidder's record, load and spend", "status.agents"),
     "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
+    "check": Command("check a document's claims against its sources", "check.command", _CHECK),
     "read": Command("show a file as agents are shown it", "read.command", (_FILE,)),
     "trust": Command("let this folder's gavel.toml run its plugins and use keys", "trust.command"),
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),

@@ -3,10 +3,11 @@
 import shlex
 from pathlib import Path
 
-from gavel.cli.figures import counted, dollars, duration, some
+from gavel.cli.figures import claim_list, counted, dollars, duration, some
 from gavel.cli.invocation import Invocation
-from gavel.cli.output import FAILED, PAUSED, one_line
+from gavel.cli.output import FAILED, PAUSED, Output, one_line
 from gavel.client.service import Service
+from gavel.views.claims import summary
 from gavel.views.result import Result
 
 _MAX_LINES = 10
@@ -71,16 +72,29 @@ def next_steps(call: Invocation, result: Result) -> list[str]:
     return []
 
 
+def say_warnings(output: Output, warnings: list[str]) -> None:
+    for warning in warnings[:_MAX_LINES]:
+        output.note(f"Warning: {one_line(warning, 1000)}")
+    if len(warnings) > _MAX_LINES:
+        output.note(f"There are {len(warnings):,} warnings; --json lists them all.")
+
+
 def conclude(call: Invocation, result: Result, saved: Path | None) -> int:
     """Print the answer and all that goes with it. Returns the exit status."""
     output, documents = call.output, result.documents
-    output.report(result.model_dump(), result.answer)
-    if result.answer and output.stdout.isatty():
+    lists_claims = getattr(call.args, "claims", False)
+    text = claim_list(result.claims) if lists_claims else result.answer
+    output.report(result.model_dump(), text, verdicts=lists_claims)
+    if text and output.stdout.isatty():
         output.note("")
-    for warning in result.warnings[:_MAX_LINES]:
-        output.note(f"Warning: {one_line(warning, 1000)}")
-    if len(result.warnings) > _MAX_LINES:
-        output.note(f"There are {len(result.warnings):,} warnings; --json lists them all.")
+    if lists_claims:
+        output.note(summary(result.claims))
+    elif result.claims:
+        if unsupported := [claim for claim in result.claims if claim.verdict == "unsupported"]:
+            output.note(claim_list(unsupported[:_MAX_LINES]))
+        listing = command_line(call, f"result {result.id} --claims")
+        output.note(f"{summary(result.claims)} To see each: {listing}")
+    say_warnings(output, result.warnings)
     if unreadable := [f"{name} ({why})" for name, why in documents.unreadable.items()]:
         output.note(f"Unreadable: {some(unreadable)}")
     if documents.used and documents.unused:

@@ -1,11 +1,15 @@
-"""Money, time and tables as people read them."""
+"""Money, time, tables and claims as people read them."""
 
 from collections.abc import Sequence
+from shutil import get_terminal_size
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING
 
 from gavel.cli.output import one_line
 from gavel.intake.dollar_caps import Caps
 from gavel.protocols.cost import Cost
+from gavel.protocols.product import Claim
+from gavel.views.claims import joined, quotations
 
 if TYPE_CHECKING:
     from gavel.views.steps import Spent
@@ -49,3 +53,21 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def claim_list(claims: Sequence[Claim]) -> str:
+    """The unsupported ones come last, where they stay on the screen."""
+    shown, order = [], ("supported", "unjudged", "unsupported")
+    width = max(get_terminal_size((10_000, 0)).columns, 40)  # a pipe has no edge
+    for claim in sorted(claims, key=lambda claim: order.index(claim.verdict)):
+        where = joined(claim.file, claim.place)
+        by = "" if (claim.verdict, claim.by) == ("unjudged", "code") else f"By {claim.by}: "
+        lines = [(claim.verdict, claim.text + (where and f" ({where})")), ("", by + claim.reason)]
+        lines += [
+            ("", f'{role}: "{words.quote}" ({joined(words.source, words.place)})')
+            for role, words in quotations(claim)
+        ]
+        for word, text in lines:
+            shown += TextWrapper(width, f"{word:13}", " " * 13).wrap(one_line(text, 2000))
+        shown.append("")
+    return "\n".join(shown)

@@ -14,6 +14,7 @@ from gavel.protocols.errors import GavelError, InputError
 _EXAMPLES = """examples:
   gavel run "Compare these three offers" --input offers/
   gavel run goal.yaml --budget-usd 0.50 --json
+  gavel check report.docx --input sources/ --html checked.html
 
 `gavel COMMAND --help` lists a command's options.
 Exit status: 0 done, 1 failed, partial or cancelled, 2 bad input, 3 paused."""

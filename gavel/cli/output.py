@@ -16,6 +16,8 @@ INTERRUPTED = 130
 
 # Control characters, the marks that reorder a line, and bytes that were never text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_VERDICT = re.compile("^(supported|unsupported|unjudged)(?=  )", re.MULTILINE)
+_COLOURS = {"supported": "32", "unsupported": "1;31", "unjudged": "33"}
 
 
 def harmless(text: str) -> str:
@@ -56,13 +58,16 @@ class Output:
     def can_ask(self) -> bool:
         return self.stderr.isatty() and sys.stdin is not None and sys.stdin.isatty()
 
-    def report(self, data: object, text: str) -> None:
+    def report(self, data: object, text: str, *, verdicts: bool = False) -> None:
         """The command's one answer: `data` with --json, else `text`."""
         self._reported = True
         if self.as_json:
             self._write(self.stdout, json.dumps(data) + "\n")
         elif text:
-            self._write(self.stdout, harmless(text).removesuffix("\n") + "\n")
+            text = harmless(text).removesuffix("\n") + "\n"
+            if verdicts and self.stdout.isatty() and self.is_terminal and not os.getenv("NO_COLOR"):
+                text = _VERDICT.sub(lambda word: f"\x1b[{_COLOURS[word[0]]}m{word[0]}\x1b[0m", text)
+            self._write(self.stdout, text)
 
     def note(self, text: str, end: str = "\n") -> None:
         if self.above_view:

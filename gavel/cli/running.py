@@ -34,7 +34,7 @@ async def run(call: Invocation) -> int:
     prepared = await _prepared(call)
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=True)
-        return await _see_through(call, session, id, named=f"Goal {id}")
+        return await _deliver(call, session, await followed(call, session, id, named=f"Goal {id}"))
 
 
 async def submit(call: Invocation) -> int:
@@ -52,7 +52,7 @@ async def _prepared(call: Invocation) -> Prepared:
     args = call.args
     fields = {
         "inputs": args.input,
-        "budget": _budget(args).model_dump(exclude_none=True) or None,
+        "budget": budget_of(args).model_dump(exclude_none=True) or None,
         "deliver": args.deliver,
         "web": args.web or None,
         "approve_plan": args.approve_plan or None,
@@ -71,7 +71,7 @@ async def _prepared(call: Invocation) -> Prepared:
     return prepared
 
 
-def _budget(args: Namespace) -> Budget:
+def budget_of(args: Namespace) -> Budget:
     totals = {"usd": args.budget_usd, "tokens": args.budget_tokens, "minutes": args.budget_minutes}
     return validated(Budget, totals, "--budget")
 
@@ -79,18 +79,19 @@ def _budget(args: Namespace) -> Budget:
 async def fork(call: Invocation) -> int:
     args, call.parting = call.args, _NOT_BEGUN
     check_folder(args.out)
-    fields = {"task": args.task, "do": args.do, "model": args.pin, "budget": _budget(args)}
+    fields = {"task": args.task, "do": args.do, "model": args.pin, "budget": budget_of(args)}
     asked = validated(Fork, fields, "fork")
     if args.pin:
         call.settings.offer(args.pin)
     async with call.session(args.id) as session:
         id = await session.fork(args.id, asked)
-        return await _see_through(call, session, id, named=f"Goal {id}, a fork of {args.id}")
+        goal = await followed(call, session, id, named=f"Goal {id}, a fork of {args.id}")
+        return await _deliver(call, session, goal)
 
 
 async def resume(call: Invocation) -> int:
     check_folder(call.args.out)
-    totals = _budget(call.args)
+    totals = budget_of(call.args)
     if call.args.id is None and not call.settings.is_used:
         raise _nothing_to_resume()
     async with call.session(call.args.id) as session:
@@ -105,7 +106,7 @@ async def resume(call: Invocation) -> int:
             project = (await session.load(id)).project
         caps = caps_of(state.budget.updated(totals), project, priced=state.priced)
         call.output.note(f"Resuming goal {id}. Budget: {allowed(caps)}")
-        return await _see_through(call, session, id, told_until=state.at)
+        return await _deliver(call, session, await followed(call, session, id, told_until=state.at))
 
 
 async def _confirm(output: Output, change: str) -> None:
@@ -158,9 +159,9 @@ async def _holding(call: Invocation, session: Service, id: str) -> AsyncIterator
         raise
 
 
-async def _see_through(
+async def followed(
     call: Invocation, session: Service, id: str, told_until: float = 0.0, named: str = ""
-) -> int:
+) -> Loaded:
     async with _holding(call, session, id):
         if named:
             caps = goal_caps((await session.load(id)).state)
@@ -168,7 +169,7 @@ async def _see_through(
         state = await follow(session, id, call.output, told_until)
         while state.questions and call.output.can_ask and await _ask(call.output, session, state):
             state = await follow(session, id, call.output, state.at)
-    return await _deliver(call, session, Loaded(state, []))
+    return Loaded(state, [])
 
 
 async def _ask(output: Output, session: Service, state: GoalState) -> bool:

@@ -62,14 +62,14 @@ class Saved(NamedTuple):
         return result.model_copy(update={"beside": beside, "warnings": warnings})
 
 
-def check_folder(out: PathLike | None) -> None:
+def check_folder(out: PathLike | None, option: str = "--out") -> None:
     """Refuse a folder that cannot be written to before anything is spent."""
     if out is None:
         return
     folder = expanded(out).absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise InputError(f"--out {out}: {nearest} is not a folder that you can write to.")
+        raise InputError(f"{option} {out}: {nearest} is not a folder that you can write to.")
 
 
 async def save(service: Service, state: GoalState, out: PathLike | None) -> Saved:

@@ -1,30 +1,36 @@
-"""`gavel.connect()` and `gavel.run()`."""
+"""`gavel.connect()`, `gavel.run()` and `gavel.check()`."""
 
 import asyncio
 import os
 import sys
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
+from gavel.client.checking import Check
 from gavel.client.delivery import Saved, check_folder, save
 from gavel.client.opening import open_service
 from gavel.client.service import Service
+from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
 from gavel.protocols import events as ev
-from gavel.protocols.errors import UnavailableError
+from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.goal import Budget
+from gavel.views.claims import Report
 from gavel.views.events import Event, Narrator
 from gavel.views.live_text import Backlog
 from gavel.views.result import Result, open_questions, result_of
 from gavel.views.trace import trace_of
+
+T = TypeVar("T")
 
 
 class Goal:
@@ -184,20 +190,61 @@ def run(
     async def work() -> Result:
         async with open_service(settings, _announce) as session:
             id = await session.submit(prepared, from_goal, start=True)
-            way_on = f"To go on: gavel resume {id}" + f" --url {settings.url}" * bool(settings.url)
-            try:
-                state = await session.at_rest(id)
-            except UnavailableError as error:
-                raise UnavailableError(f"{error} {way_on}") from None
-            except asyncio.CancelledError:
-                await session.pause(id)
-                _announce(f"Interrupted. {way_on}")
-                raise
+            state, _ = await _see_through(session, id)
             return (await _save(session, state, out)).told(result_of(state))
 
-    # In a thread with a loop of its own, so that the caller's loop and signals are untouched.
+    return _blocking(work())
+
+
+def check(
+    document: str | os.PathLike[str],
+    *,
+    inputs: PathLike | Sequence[PathLike] = (),
+    judge: bool = True,
+    source_weights: Mapping[str, float] | None = None,
+    budget: Mapping[str, float] | None = None,
+    config: PathLike | None = None,
+    home: PathLike | None = None,
+    model: str | None = None,
+    url: str | None = None,
+    token: str | None = None,
+) -> Report:
+    """Check a document's claims against `inputs`. A `str` is its text, and a `Path` its file."""
+    settings = Settings(config, home, model, url, token)
+    with TemporaryDirectory(prefix="gavel-check-") as folder:
+        if not isinstance(document, os.PathLike):
+            if not isinstance(document, str) or not document.strip():
+                raise InputError("The document must be text that is not empty, or a Path.")
+            if "\n" not in document and os.path.isfile(document):  # noqa: PTH113 (never raises)
+                raise InputError(f"A str is the text to check. For the file: Path({document!r})")
+            text, document = document, Path(folder, "document.md")
+            # With the mark, a source that holds just this text is not taken for the file's copy.
+            document.write_text(text, "utf-8-sig", "replace")
+        fields = {"inputs": inputs, "source_weights": source_weights, "budget": budget}
+        found = Check(settings, document, **fields)
+        if judge:
+            _blocking(found.judge(lambda: open_service(settings, _announce), _see_through))
+    return found.report
+
+
+async def _see_through(session: Service, id: str) -> Loaded:
+    """Wait for the goal. An interruption pauses it."""
+    url = session.settings.url
+    way_on = f"To go on: gavel resume {id}" + f" --url {url}" * bool(url)
+    try:
+        return Loaded(await session.at_rest(id), [])
+    except UnavailableError as error:
+        raise UnavailableError(f"{error} {way_on}") from None
+    except asyncio.CancelledError:
+        await session.pause(id)
+        _announce(f"Interrupted. {way_on}")
+        raise
+
+
+def _blocking(work: Coroutine[Any, Any, T]) -> T:
+    """In a thread with a loop of its own, so that the caller's loop and signals are untouched."""
     loop = asyncio.new_event_loop()
-    task = loop.create_task(work())
+    task = loop.create_task(work)
     ended: Future[None] = Future()
 
     def drive() -> None:

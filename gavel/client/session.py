@@ -15,7 +15,7 @@ from gavel.cluster.goals.client import Goals, Loaded
 from gavel.cluster.nats.connection import Link, connect
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
-from gavel.intake.inputs import gather
+from gavel.intake.inputs import Gathered, gather
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork, Submission, new_id, stored_inputs
@@ -125,10 +125,14 @@ class Session(Service):
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         admission, settings = await self._admission(), self.settings
         spec = await asyncio.to_thread(admission.admit, prepared.spec, prepared.origin)
-        if settings.borrows and self.has_workers:
-            # Only now are the secrets of the running agents' config known.
+        if spec.check_document or (settings.borrows and self.has_workers):
+            # Only now are the secrets of the agents' config known.
             where = (spec.inputs, settings.cwd, [settings.home], admission.secrets)
-            prepared = prepared._replace(gathered=await asyncio.to_thread(gather, *where))
+            files, skipped = prepared.gathered
+            skipped = skipped | (await asyncio.to_thread(gather, *where)).skipped
+            skipped.pop(spec.check_document or "", None)
+            files = {name: path for name, path in files.items() if name not in skipped}
+            prepared = prepared._replace(gathered=Gathered(files, skipped))
         skipped = prepared.gathered.skipped
         async with self._submission() as submission:
             if parent:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 
 from gavel.intake.check_rules import first_defect
+from gavel.intake.checking import tasks_to_check
 from gavel.intake.mistakes import expanded, likely_cause, read_text, validated
 from gavel.intake.sizes import MAX_DEPTH, TOO_DEEP, check_size
 from gavel.protocols import limits
@@ -141,7 +142,11 @@ def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
     fields = _tidied(fields)
     if isinstance(tasks := fields.get("tasks"), list):
         fields["tasks"] = [_tidied(task) if isinstance(task, Mapping) else task for task in tasks]
+    if isinstance(document := fields.get("check_document"), str):
+        fields.setdefault("goal", f"Check the claims of {document}.")
     spec = validated(model, fields, origin)
+    if spec.check_document:
+        spec = spec.model_copy(update={"tasks": tasks_to_check(spec, origin)})
     checks = [*spec.checks, *(check for task in spec.tasks or () for check in task.checks)]
     schemas = [check.json_schema for check in checks if check.json_schema]
     if defect := first_defect(schemas, [check.matches for check in checks if check.matches]):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gavel.cluster.embedded.stack import is_up
+from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import Gathered, gather
 from gavel.intake.settings import PathLike, Settings
@@ -27,6 +28,7 @@ def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Pr
     has_config = not (settings.url or (is_running and settings.borrows))
     secrets = settings.admission.secrets if has_config and spec.inputs else []
     try:
-        return Prepared(spec, origin, gather(spec.inputs, settings.cwd, [settings.home], secrets))
+        gathered = gather(spec.inputs, settings.cwd, [settings.home], secrets)
+        return Prepared(spec, origin, without_echoes(gathered, spec.check_document))
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None

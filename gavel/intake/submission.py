@@ -58,7 +58,7 @@ class Submission:
         self._seeds: list[Seed] = []
         self._parent: str | None = None
         self._read_at: float | None = None
-        self._deliver: tuple[str, ...] = ()
+        self._revised: GoalSpec | None = None
 
     async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
@@ -85,7 +85,7 @@ class Submission:
         inputs = await stored_inputs(self._goals, parent)
         inputs, product = await overlaid(inputs, product, self._inputs, partial(self._read, parent))
         await self._inherit(parent, inputs, [(None, product)])
-        self._deliver = parent.spec.deliver
+        self._revised = parent.spec
         await inherit_for_revision(self._goals, parent, self.id)
 
     async def _read(self, parent: GoalState, blob: Blob) -> bytes:
@@ -165,11 +165,14 @@ class Submission:
     async def send(
         self, spec: GoalSpec, skipped: Mapping[str, str], project: Project = SERVER
     ) -> None:
-        goals = self._goals
+        goals, earlier = self._goals, self._revised or spec
+        if spec.check_document and self._revised:
+            raise InputError("check_document revises nothing, so it takes no goal to start from.")
+        kept = {n: getattr(spec, n) or getattr(earlier, n) for n in ("deliver", "source_weights")}
         manifest = MANIFEST.encode(self._inputs) if self._inputs else None
         submit = Submit(
             at=goals.clock(),
-            spec=spec.model_copy(update={"inputs": (), "deliver": spec.deliver or self._deliver}),
+            spec=spec.model_copy(update={"inputs": (), **kept}),
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
             skipped=dict(skipped),
             owner=self._owner,

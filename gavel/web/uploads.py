@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.types import Message
 
 from gavel.agents.redaction import Redactor
+from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import goal_from, parse
 from gavel.intake.inputs import Gathered, check_limits, screened
 from gavel.intake.mistakes import MAX_FILE_BYTES
@@ -111,7 +112,8 @@ def _upload(body: bytes, uploads: list[UploadFile], folder: Path, redactor: Reda
             "Upload the files as the `files` parts of a multipart request."
         )
     # Without these the digest is as it always was, so that a stored key still knows its repeat.
-    asked = new.model_dump(exclude={name for name in ("modes", "given") if not getattr(new, name)})
+    later = ("modes", "given", "source_weights", "check_document")
+    asked = new.model_dump(exclude={name for name in later if not getattr(new, name)})
     digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
     files: dict[str, Path] = {}
     for name, upload in sorted(_named(uploads).items()):
@@ -124,11 +126,11 @@ def _upload(body: bytes, uploads: list[UploadFile], folder: Path, redactor: Reda
     for field, names in (("modes", modes.keys()), ("given", given)):
         if unknown := names - files.keys():
             raise InputError(f"goal: {field}: no uploaded file is named {min(unknown)[:100]!r}.")
+    new = new.model_copy(update={"check_document": _normal(new.check_document or "") or None})
     spec = GoalSpec.model_validate(new.model_dump(include=set(GoalSpec.model_fields)))
     kept, skipped = screened(files, given, redactor)
-    return Upload(
-        spec, new.parent, Gathered(kept, new.skipped | skipped), modes, digest.hexdigest()
-    )
+    gathered = without_echoes(Gathered(kept, new.skipped | skipped), spec.check_document)
+    return Upload(spec, new.parent, gathered, modes, digest.hexdigest())
 
 
 def _named(uploads: list[UploadFile]) -> dict[str, UploadFile]:

@@ -168,7 +168,7 @@ def test_a_failed_check_is_exit_1_and_text_stays_text(gavel):
     path = goal(gavel, "HOSTILE", checks=[{"contains": "Rome"}])
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     ran = gavel("run", path, "--attempts", 1, environ=ascii_only)
-    assert (ran.code, 'must contain "Rome"' in ran.err) == (1, True)
+    assert (ran.code, "Check 1 (contains) failed" in ran.err) == (1, True)
     trace = gavel("trace", re.search(r"Goal (\w+)", ran.err)[1], environ=ascii_only).out
     assert r"\xe9 [bold]x[/oops] \x1b]0;title\x07" in trace
 

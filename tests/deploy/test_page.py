@@ -294,3 +294,26 @@ async def test_one_of_a_thousand_tasks_is_found_and_opened(link, tmp_path, endpo
         await expect(page.locator(".tile[data-status=done]").first).to_be_visible()
         await tab.photograph("thousand")
         assert tab.errors == []
+
+
+async def test_thousands_of_claims_are_paged_with_the_unsupported_first(
+    link, tmp_path, endpoint, tab
+):
+    facts = "\n\n".join(f"Depot D{n} holds {n + 10} vans." for n in range(3000))
+    wrong = f"{HOSTILE}\n\nThe fleet grew by 12 - 10 = 5 vans."
+    files = [
+        ("files", ("a.md", f"{facts}\n\n{wrong}".encode())),
+        ("files", ("b.md", facts.encode())),
+    ]
+    async with api(link, tmp_path, endpoint) as web:
+        goal = {"goal": '{"check_document": "a.md"}'}
+        id = (await web.ann.post("/goals", data=goal, files=files)).json()["id"]
+        await open_goal(tab, web.url, id)
+        await expect(tab.page.locator(".claim")).to_have_count(50)
+        await expect(tab.page.locator(".claim .status").first).to_have_text("unsupported")
+        await tab.photograph("claims")
+        assert await tab.fits_a_phone("claims")
+        await tab.button("3,000 supported").click()
+        await tab.button("Next").click()
+        await expect(tab.page.locator(".claim .passage").first).to_contain_text("D50 holds 60")
+        assert tab.errors == []

@@ -28,3 +28,24 @@ def test_comments_and_quoted_hashes_are_read(tmp_path):
     )
     spec = read(tmp_path, text)
     assert (spec.goal, spec.attempts, spec.constraints) == ("Fix #12", 2, ("A", "B"))
+
+
+def test_a_document_to_check_needs_no_goal_or_tasks(tmp_path):
+    spec = read(tmp_path, 'check_document: a.md\nsource_weights: {"audited/*": 3, b.org: 0.2}')
+    assert [(task.skill, task.strategy) for task in spec.tasks] == [("review", "solo")]
+    assert spec.source_weights == {"audited/*": 3, "b.org": 0.2}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("deliver: b.md", "does not go with deliver"),
+        ("checks: {contains: b}", "does not go with checks"),
+        ("tasks: [{id: a, skill: write, do: Write.}]", "does not go with tasks"),
+        ("source_weights: {a: much}", "source_weights.a: must be a number"),
+        ("source_weights: [a]", "source_weights: must hold named fields"),
+    ],
+)
+def test_what_makes_no_sense_in_a_check_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, f"check_document: a.md\n{text}")

@@ -132,3 +132,11 @@ async def test_a_passage_that_the_user_changed_can_no_longer_be_cited(stage, tmp
         assert (await revision.result()).status != "done"
         shown = endpoint.requests[-1].text
         assert ("The rent is 565 euros." in shown, "410" in shown) == (True, False)
+
+
+async def test_a_fork_and_a_revision_keep_the_source_weights(user):
+    first = await user.client.submit("Work.", source_weights={"audited/*": 3}, **job())
+    await first.result()
+    for goal in (await first.fork("a"), await user.run(parent=first.id)):
+        state, _ = await user.web.market.goals.load(goal.id)
+        assert state.spec.source_weights == {"audited/*": 3}

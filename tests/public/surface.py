@@ -44,6 +44,8 @@ def _class(name, kind):
         yield _call(name, kind)
     elif issubclass(kind, BaseModel):
         yield from _model(f"{name}.", kind)
+        own = ((n, member) for n, member in vars(kind).items() if inspect.isfunction(member))
+        yield from (_call(f"{name}.{n}", member) for n, member in own if n[0] != "_")
     elif is_dataclass(kind):
         yield from (f"{name}.{field.name}" for field in fields(kind))
     elif issubclass(kind, tuple):

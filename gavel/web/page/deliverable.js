@@ -1,5 +1,6 @@
 // The answer with its citations and files, and the passage behind a citation.
 
+import { claimsView } from "./claims.js";
 import { h } from "./dom.js";
 import { joined } from "./format.js";
 import { isOpen } from "./goal-head.js";
@@ -11,7 +12,7 @@ const MAX_LISTED = 200;
 
 export function deliverableView(goal, page) {
   const { answer, sources, files } = goal;
-  if (!answer && !files.length) {
+  if (!answer && !files.length && !goal.claims.length) {
     return isOpen(goal)
       ? empty(
           "Nothing is delivered yet",
@@ -50,8 +51,9 @@ export function deliverableView(goal, page) {
   ];
   return [
     cautions.length > 0 && h("div.notice.warn", list("Before you rely on it", cautions)),
-    h("article.card.paper.prose", body(goal, cite)),
+    answer && h("article.card.paper.prose", body(goal, cite)),
     files.length > 0 && section("Files", null, h("div.chips", files.map(file))),
+    claimsView(goal.claims, page),
     sources.length > 0 && section("Sources", null, h("div.sources", sources.map(sourceRow))),
     documents(goal.documents),
   ];

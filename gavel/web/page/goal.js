@@ -37,6 +37,8 @@ class GoalPage {
   /** `{task, resource}` or `{source, claim}`, with the `opener` that gets the focus back. */
   panel = null;
   filter = "";
+  /** Which of the claims are shown. */
+  claims = { verdict: null, start: 0 };
   events = [];
   eventCount = 0;
   /** What each award's holder last said that it is doing. */
