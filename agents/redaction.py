@@ -8,14 +8,19 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar, cast
 from urllib.parse import quote, quote_plus
+
+from pydantic import BaseModel
 
 from gavel.agents import credentials
 from gavel.agents.credentials import MARK, Span, is_word, masked
 from gavel.protocols.chat import Message
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec, TaskSpec
-from gavel.protocols.product import Finding, Product, Source
+from gavel.protocols.product import Product, Source
+
+T = TypeVar("T")
 
 _MIN_SECRET_CHARS = 4
 # A shorter value may be a test's password as well, and its file is still worth having.
@@ -119,26 +124,22 @@ class Redactor:
         )
 
     def source(self, source: Source) -> Source:
-        return source.model_copy(update={name: self.known(text) for name, text in source})
+        return self._within(source)
+
+    def _within(self, value: T) -> T:
+        """In every text of a record, however deep."""
+        if isinstance(value, BaseModel):
+            return value.model_copy(update={name: self._within(field) for name, field in value})
+        if isinstance(value, tuple):
+            return cast(T, tuple(map(self._within, value)))
+        return cast(T, self.known(value)) if isinstance(value, str) else value
 
     def product(self, product: Product) -> Product:
         """Passages of the inputs reach a product without passing through a prompt or a tool."""
         if not self._known:
             return product
-        findings = (
-            Finding(
-                claim=self.known(f.claim), source=self.source(f.source), quote=self.known(f.quote)
-            )
-            for f in product.findings
-        )
-        return product.model_copy(
-            update={
-                "sources": tuple(map(self.source, product.sources)),
-                "evidence": tuple(map(self.source, product.evidence)),
-                "findings": tuple(findings),
-                "warnings": tuple(map(self.known, product.warnings)),
-            }
-        )
+        fields = ("sources", "evidence", "claims", "doubts", "consulted", "findings", "warnings")
+        return product.model_copy(update={f: self._within(getattr(product, f)) for f in fields})
 
 
 class StreamRedactor:

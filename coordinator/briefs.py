@@ -51,6 +51,8 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         final=told.id in state.finals,
         deliver=spec.deliver,
         owes=state.answers_for_goal(told),
+        source_weights=spec.source_weights,
+        document=spec.check_document or "",
         inputs=state.submit.inputs,
         skipped=_skipped(state.submit.skipped),
         submitted_at=state.submit.at,

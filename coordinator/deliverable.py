@@ -20,7 +20,7 @@ def deliverable(state: GoalState) -> Product:
             and not any(dependent.delivered for dependent in task.dependents)
         ]
     product, gate = join(products), state.gate
-    if state.spec.deliver and gate and gate.status == "done" and gate.delivered:
+    if gate and gate.status == "done" and gate.delivered:
         # It may have saved the joined answers as the files that were missing.
         return product.model_copy(update={"versions": gate.delivered.product.versions})
     return product

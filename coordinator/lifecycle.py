@@ -13,6 +13,7 @@ from gavel.protocols import limits
 from gavel.protocols.award import Deferred, Delegating, Delivered, Failed, Sealed, Split, Tally
 from gavel.protocols.events import Added, Arm, Finished, Judged, Started
 from gavel.protocols.plan import Verdict, defects
+from gavel.protocols.product import objections
 
 MAX_LOSSES = 5
 _MAX_QUOTED_CHARS = 20_000
@@ -141,14 +142,16 @@ def _settle(goal: Goal, task: Task, roster: Roster) -> None:
 
 
 def _reviewed(goal: Goal, review: Task, attempt: Attempt, roster: Roster) -> None:
-    """Only a verdict that says yes is an approval."""
+    """Only a verdict that says yes is an approval, and none outweighs an unsupported claim."""
     task = attempt.task
     verdict = _verdict(review.delivered) if review.status == "done" else None
-    if verdict and verdict.approved:
+    false = tuple(objections(review.delivered.product.claims)) if review.delivered else ()
+    if verdict and verdict.approved and not false:
         _judge(goal, attempt, verdict="accepted", by="critic", success=True)
         _finish(goal, Finished(task=task.id, status="done", attempt=attempt.index), roster)
     elif verdict:
-        reasons = verdict.reasons or ("The critic rejected it without a reason.",)
+        reasons = false + verdict.reasons * (not verdict.approved)
+        reasons = reasons or ("The critic rejected it without a reason.",)
         # In the bidder's record, checks in code outrank a model's opinion.
         checked = attempt.delivered is not None and attempt.delivered.checked
         _object(goal, attempt, reasons, success=checked, score=verdict.score)

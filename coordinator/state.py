@@ -369,6 +369,9 @@ class GoalState:
         task.reason, task.objections = event.reason, event.objections
         if event.attempt is not None:
             task.kept = task.attempts[event.attempt]
+        if task.subject and task.subject.delivered and task.delivered:
+            product = task.subject.delivered.product.judged(task.delivered.product)
+            task.subject.delivered = task.subject.delivered.model_copy(update={"product": product})
         if task.attempts and self.checks(task):
             self._score_arm(task, event.status == "done")
         if task.caller:

@@ -1,9 +1,12 @@
 """When a goal ends or pauses, and the reason that the user is given."""
 
+import re
+
 from gavel.coordinator.deliverable import deliverable, work_tasks
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
+from gavel.coordinator.tasks import Task
 from gavel.protocols import limits
 from gavel.protocols.events import Added, Stopped, Stopping
 
@@ -73,19 +76,30 @@ def _end(goal: Goal) -> None:
 def _is_unchecked(state: GoalState) -> bool:
     """Whether a check has yet to be run on the deliverable as a whole."""
     spec, product = state.spec, deliverable(state)
-    is_joined = len(state.finals) > 1 and bool(spec.checks or spec.deliver)
+    may_name_file = re.search(r"\w\.[A-Za-z]", " ".join((spec.goal, *spec.constraints)))
+    is_joined = len(state.finals) > 1 and bool(spec.checks or spec.deliver or may_name_file)
     return is_joined or bool(product.outdated) or not product.files.keys() >= set(spec.deliver)
+
+
+def _reason(state: GoalState, task: Task) -> str:
+    """The user is told what a check expects, as no model is."""
+    reason = task.reason
+    for number, check in enumerate(state.checks(task), 1):
+        kind, _, expected = str(check).partition(": ")
+        named = f"Check {number} ({kind})"
+        reason = reason.replace(named, f"{named} of {expected!r}")
+    return reason
 
 
 def _problems(goal: Goal, complete: bool) -> list[str]:
     state = goal.state
     if complete:
         if state.gate and state.gate.status == "failed":
-            return [f"The deliverable failed its checks: {state.gate.reason}"]
+            return [f"The deliverable failed its checks: {_reason(state, state.gate)}"]
         return []
     failed = [task for task in work_tasks(state) if task.status == "failed" and not task.caller]
     problems = [
-        f"Task {task.id} failed on attempt {task.attempts_used}: {task.reason}"
+        f"Task {task.id} failed on attempt {task.attempts_used}: {_reason(state, task)}"
         for task in failed[-_MAX_NAMED:]
     ]
     if len(failed) > _MAX_NAMED:

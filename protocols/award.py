@@ -68,6 +68,9 @@ class Brief(Wire):
     """The files that the goal must produce."""
     owes: bool = False
     """Whether this task does not pass without them."""
+    source_weights: dict[str, float] = {}
+    document: str = ""
+    """The input whose claims it checks, in place of any work."""
     inputs: Blob | None = None
     """The manifest of the goal's input files."""
     skipped: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ class Offer(NamedTuple):
     max_concurrency: int
     room: int = 2**40
     """The bytes of prompt that its window takes."""
+    is_guided: bool = False
 
 
 class Profile(Wire):

@@ -8,6 +8,8 @@ from typing import Literal
 from gavel.protocols import files
 from gavel.protocols.codec import Codec, Wire
 
+DISSENT_TITLE = "The sources disagree:"
+_MAX_OBJECTIONS, _SHOWN_CHARS = 20, 160
 _NUMBERS = r"\[(\d{1,5}(?:\s*,\s*\d{1,5})*)\]"
 # Code is matched first, so that `rows[1]` in backticks is never taken for a citation.
 _CITATION = re.compile(rf"```.*?```|`[^`\n]*`|{_NUMBERS}(?!\()", re.DOTALL)
@@ -23,6 +25,8 @@ class Source(Wire):
     text: str
     recalled: str = ""
     """If it comes from memory, the ISO date on which it was read."""
+    typed: tuple[str, ...] = ()
+    """The lines and figures of a tool's output that only repeat what the model gave it."""
 
     @property
     def id(self) -> str:
@@ -68,6 +72,20 @@ class Claim(Wire):
     """Where in that file, if its format has pages or slides."""
 
 
+class Doubt(Wire):
+    """What the judge needs to settle a claim."""
+
+    claim: int
+    passages: tuple[int, ...]
+    """Indexes, like `claim`: into the product's `consulted`, and its `claims`."""
+    context: str = ""
+    """The heading above it, and the sentence before it."""
+    is_held: bool = False
+    """Whether it is unsupported if its passages are silent, and not only if they contradict it."""
+    has_gap: bool = False
+    """Whether code found no source for a figure or a quotation, which no judge can make up for."""
+
+
 class Coverage(Wire):
     """What became of the input documents."""
 
@@ -91,6 +109,8 @@ class Product(Wire):
     evidence: tuple[Source, ...] = ()
     """Tool results behind the answer that it does not cite; a later task may."""
     claims: tuple[Claim, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    consulted: tuple[Source, ...] = ()
     findings: tuple[Finding, ...] = ()
     versions: dict[str, files.Version] = {}
     """The files that this task, or one before it, changed."""
@@ -121,7 +141,19 @@ class Product(Wire):
     @property
     def text(self) -> str:
         """The answer as a reader gets it."""
-        return with_source_list(self.answer, self.sources)
+        answer = self.answer.strip()
+        if answer.startswith(("{", "[{")) and answer.endswith(("}", "}]")):
+            return self.answer
+        lines = [f"[{n}] {source.label}" for n, source in enumerate(self.sources, 1)]
+        notes = [dissent_note(self.claims), "\n".join(("Sources:", *lines)) * bool(lines)]
+        return (
+            "\n\n".join((self.answer.rstrip(), *filter(None, notes))) if any(notes) else self.answer
+        )
+
+    def judged(self, review: "Product") -> "Product":
+        """With the verdicts that the judge gave in this review of it."""
+        settled = {"claims": review.claims, "findings": review.findings} if review.claims else {}
+        return self.model_copy(update={**settled, "doubts": (), "consulted": ()})
 
 
 PRODUCT: Codec[Product] = Codec(Product)
@@ -145,12 +177,30 @@ def renumber(text: str, sources: Sequence[Source], number: Callable[[Source], in
     return _CITATION.sub(rewrite, text) if sources else text
 
 
-def with_source_list(text: str, sources: Sequence[Source]) -> str:
-    is_json = text.lstrip().startswith(("{", "[{")) and text.rstrip().endswith(("}", "}]"))
-    if not sources or is_json:
-        return text
-    lines = (f"[{n}] {source.label}" for n, source in enumerate(sources, 1))
-    return "\n".join((text.rstrip(), "", "Sources:", *lines))
+def dissent_note(claims: Sequence[Claim]) -> str:
+    """What other sources say against these claims, unless one of the claims tells of that."""
+    told = {(e.source, e.place) for claim in claims if claim.dissent for e in claim.evidence}
+    lines = (
+        f"- {claim.text} But {other.source} says: “{other.quote}”"
+        for claim in claims
+        for other in claim.dissent
+        if claim.evidence and (other.source, other.place) not in told
+    )
+    listed = "\n".join(dict.fromkeys(lines))
+    return listed and f"{DISSENT_TITLE}\n\n{listed}"
+
+
+def objections(claims: Sequence[Claim]) -> list[str]:
+    """What the author is told of the unsupported ones."""
+    said = [
+        f"{claim.reason} In{f' {claim.file}' * bool(claim.file)}: {claim.text[:_SHOWN_CHARS]!r}"
+        for claim in claims
+        if claim.verdict == "unsupported"
+    ]
+    said = list(dict.fromkeys(said))
+    if (more := len(said) - _MAX_OBJECTIONS) > 0:
+        said[_MAX_OBJECTIONS:] = [f"{more} more claims fail like these. Check them all."]
+    return said
 
 
 class Numbering:

@@ -1,46 +1,35 @@
-"""Checks and renumbers the citations in a task's answer and in the documents that it wrote."""
+"""Checks the claims in a task's answer and files, and renumbers their citations."""
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
-from posixpath import splitext
-from typing import NamedTuple
 
-from gavel.agents.checks import claims
+from gavel.agents.checks import claims, grounds, vote
 from gavel.agents.checks.figures import Values, figures
-from gavel.agents.checks.support import Report, Verifier
+from gavel.agents.checks.invented_work import claimed_reading
+from gavel.agents.checks.support import Demand, Said
+from gavel.agents.checks.written import Text, written
 from gavel.agents.runtime.work import Work
-from gavel.agents.tools.rendered import markdown_of, render
+from gavel.agents.tools.rendered import render
 from gavel.protocols.errors import InputError
-from gavel.protocols.product import Coverage, Numbering, Product, Source, renumber
+from gavel.protocols.product import Coverage, Numbering, Product, Source, dissent_note, objections
 
-TEXT_SUFFIXES = (".md", ".markdown", ".txt")
-_MAX_FILE_BYTES = 2_000_000
-_MAX_FAILURES = 8
 _MAX_FLAGGED = 12
 _MIN_PROSE_WORDS = 20
 # Longer than this, the work would hold up the agent's heartbeats.
 _MAX_INLINE_CHARS = 2000
 
 
-class _Text(NamedTuple):
-    """The answer, whose path is empty, or a file."""
-
-    path: str
-    content: str
-    theirs: frozenset[str] = frozenset()
-    """The lines that the user wrote, whose brackets and figures are not the task's."""
-
-
 async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
-    """The answer with its sources and findings, and what is false in it."""
-    if not work.number.sources and not work.agent.specialist.cites:
+    """The answer with its sources and claims, and what is false in it or in the task's files."""
+    texts, built = await written(work)
+    is_author = bool(work.number.sources) or work.agent.specialist.cites
+    if not (is_author or texts or built or (work.authorship.scripts and work.workspace.inputs)):
         return Product(answer=answer), []
-    texts = [*await _written(work), _Text("", answer)]
-    if work.number.sources or len(texts) > 1 or len(answer) > _MAX_INLINE_CHARS:
-        product, failures, changed = await asyncio.to_thread(_check, work, texts)
+    texts.append(Text("", answer))
+    if grounds.has_grounds(work) or len(texts) > 1 or built or len(answer) > _MAX_INLINE_CHARS:
+        product, failures, changed = await asyncio.to_thread(_check, work, texts, built, is_author)
     else:
-        product, failures, changed = _check(work, texts)
+        product, failures, changed = _check(work, texts, built, is_author)
     for path, text in changed.items():
         if kept := work.workspace.files[path].markdown:
             try:
@@ -63,70 +52,45 @@ def _settled(coverage: Coverage, product: Product) -> Coverage:
     return Coverage(used=tuple(used), unused=tuple(unused), unreadable=coverage.unreadable)
 
 
-async def _written(work: Work) -> list[_Text]:
-    """The texts that this attempt wrote, or took over from the one before, rendered or not."""
-    workspace, previous = work.workspace, work.previous
-    await workspace.collect()
-    if workspace.files is workspace.inputs:
-        return []
-    inherited = {item for need in work.needs.values() for item in need.files.items()}
-    texts = []
-    for path, blob in workspace.files.items():
-        if blob == workspace.inputs.get(path) or (path, blob) in inherited:
-            continue
-        if (content := await _text_of(work, path)) is None:
-            continue
-        if previous and previous.files.get(path) == blob:
-            content = renumber(content, previous.sources, work.number)
-        theirs = b""
-        # The user's notes.md may be what notes.docx was made from.
-        name = f"{splitext(path)[0]}.md" if blob.markdown else path
-        if (original := workspace.inputs.get(name)) and name.lower().endswith(TEXT_SUFFIXES):
-            theirs = await work.agent.resources.files.get(work.award.goal, original)
-        texts.append(_Text(path, content, frozenset(theirs.decode(errors="replace").splitlines())))
-    return texts
+def _check(
+    work: Work, texts: Sequence[Text], built: Sequence[Said], is_author: bool
+) -> tuple[Product, list[str], dict[str, str]]:
+    """Also returns the new content of the files that change.
 
-
-async def _text_of(work: Work, path: str) -> str | None:
-    blob = work.workspace.files[path]
-    if blob.markdown:
-        return await markdown_of(work, path)
-    if path.lower().endswith(TEXT_SUFFIXES) and blob.size <= _MAX_FILE_BYTES:
-        with suppress(UnicodeDecodeError):
-            return (await work.workspace.read(path)).decode()
-    return None
-
-
-def _check(work: Work, texts: Sequence[_Text]) -> tuple[Product, list[str], dict[str, str]]:
-    """Also returns the new content of the files that change."""
+    Brackets in what a programmer writes are no citations, and its answer tells mostly of its work.
+    """
     shown, number = work.number.sources, Numbering()
-    found: list[claims.Claim] = []
+    found: dict[claims.Sentence, Said] = {}
     results = {}
     for text in texts:
         content = claims.without_source_list(text.content, shown)
+        lines = frozenset(text.original.splitlines())
         if shown:
-            content = claims.respelt(content, _own_prose(content, text.theirs))
-        prose = _own_prose(content, text.theirs)
-        marks = claims.marks(prose, shown)
-        found += claims.claims(content, prose, marks)
-        results[text.path] = _renumbered(content, marks, shown, number, listed=bool(text.path))
-    evidence = [*work.evidence, *(s for need in work.needs.values() for s in need.evidence)]
-    report = Verifier(found, shown, evidence, _given(work), work.workspace.files).run()
-    failures = list(dict.fromkeys(report.failures))
-    if (more := len(failures) - _MAX_FAILURES) > 0:
-        failures[_MAX_FAILURES:] = [f"At least {more} more claims fail like these. Check them all."]
-    if not number.sources and _dropped_citations(work, found):
+            content = claims.respelt(content, _own_prose(content, lines))
+        marks = claims.marks(_own_prose(content, lines), shown) if is_author else []
+        results[text.path] = _renumbered(content, marks, shown, number)
+        theirs = {each.text for each in claims.split(text.original, None)}
+        demand: Demand = "related" if is_author or text.path else "none"
+        for sentence in claims.split(content, shown if is_author else None):
+            own = sentence if is_author else sentence._replace(numbers=())
+            if own.text not in theirs:
+                problems = tuple(claimed_reading(work, own)) if is_author else ()
+                # The same text may be delivered in several formats.
+                key = own._replace(table=0)
+                found.setdefault(key, Said(own, demand, text.path, problems=problems))
+    product, gaps = grounds.verifier(work).run([*found.values(), *built])
+    failures = objections(product.claims)
+    if not number.sources and _dropped_citations(work, [text.content for text in texts]):
         failures.append(
             "The findings' citations were dropped. Put each fact's number after it, like [1]."
         )
-    product = Product(
-        answer=results[""],
-        sources=tuple(number.sources),
-        findings=tuple(dict.fromkeys(report.findings)),
-        warnings=tuple(_warnings(work, report, sourced=bool(number.sources))),
-    )
-    changed = {t.path: results[t.path] for t in texts if t.path and results[t.path] != t.content}
-    return product, failures, changed
+    changed = {}
+    for text in (text for text in texts if text.path):
+        if (ended := _ended(results[text.path], text, product, number)) != text.content:
+            changed[text.path] = ended
+    warnings = _warnings(work, gaps, sourced=bool(number.sources))
+    parts = {"answer": results[""][0], "sources": tuple(number.sources), "warnings": warnings}
+    return product.model_copy(update=parts), failures, changed
 
 
 def _own_prose(content: str, theirs: frozenset[str]) -> str:
@@ -139,13 +103,9 @@ def _own_prose(content: str, theirs: frozenset[str]) -> str:
 
 
 def _renumbered(
-    content: str,
-    marks: Sequence[claims.Mark],
-    shown: Sequence[Source],
-    number: Numbering,
-    *,
-    listed: bool,
-) -> str:
+    content: str, marks: Sequence[claims.Mark], shown: Sequence[Source], number: Numbering
+) -> tuple[str, set[int]]:
+    """Also the numbers that it now cites."""
     pieces, start, used = [], 0, set[int]()
     for mark in marks:
         new = [number(shown[n - 1]) if 1 <= n <= len(shown) else 0 for n in mark.numbers]
@@ -153,50 +113,47 @@ def _renumbered(
         pieces += [f"[{n}]" if n else claims.UNKNOWN for n in dict.fromkeys(new)]
         used.update(filter(None, new))
         start = mark.end
-    text = "".join(pieces) + content[start:]
-    if not listed or not used:
-        return text
-    lines = "".join(f"- [{n}] {number.sources[n - 1].label}\n" for n in sorted(used))
-    return f"{text.rstrip()}\n\nSources:\n\n{lines}"
+    return "".join(pieces) + content[start:], used
 
 
-def _given(work: Work) -> str:
-    """The user's words, and the figures that earlier tasks worked out and were checked for."""
-    brief = work.brief
-    parts = [brief.goal, brief.do, *brief.constraints]
-    for need in work.needs.values():
-        read = Values.of("\n".join(source.text for source in need.sources))
-        prose = claims.prose_of(need.answer)
-        for claim in claims.claims(need.answer, prose, claims.marks(prose, need.sources)):
-            parts += [figure.text for figure in figures(claim.prose) if figure not in read]
-    return "\n".join(parts)
+def _ended(
+    renumbered: tuple[str, set[int]], text: Text, product: Product, number: Numbering
+) -> str:
+    """A file ends with what other sources say against it, and with its sources."""
+    content, used = renumbered
+    dissent = dissent_note([claim for claim in product.claims if claim.file == text.path])
+    listed = "".join(f"- [{n}] {number.sources[n - 1].label}\n" for n in sorted(used))
+    notes = [*filter(None, (dissent, listed and f"Sources:\n\n{listed}"))]
+    return "\n\n".join((content.rstrip(), *notes)).rstrip() + "\n" if notes else content
 
 
-def _dropped_citations(work: Work, found: Sequence[claims.Claim]) -> bool:
+def _dropped_citations(work: Work, texts: Sequence[str]) -> bool:
     """Whether prose repeats cited figures bare. Asked for once; after that it is only labelled."""
     if not work.agent.specialist.cites or work.brief.attempt > 1:
         return False
     if any(check.json_schema for check in work.brief.checks):
         return False
-    prose = "\n".join(claim.prose for claim in found)
-    cited = [finding.claim for need in work.needs.values() for finding in need.findings]
+    prose = "\n".join(map(claims.prose_of, texts))
+    earlier = (
+        each for need in work.needs.values() for each in claims.split(need.answer, need.sources)
+    )
+    cited = [sentence.prose for sentence in earlier if sentence.numbers]
     if not cited or len(prose.split()) < _MIN_PROSE_WORDS:
         return False
     values, given = Values.of("\n".join(cited)), Values.of(work.brief.goal + work.brief.do)
     return any(figure in values and figure not in given for figure in figures(prose))
 
 
-def _warnings(work: Work, report: Report, *, sourced: bool) -> list[str]:
-    subject = "The answer" if work.brief.final else f"The answer of task {work.brief.task}"
+def _warnings(work: Work, gaps: Sequence[str], *, sourced: bool) -> tuple[str, ...]:
+    brief = work.brief
+    subject = "The answer" if brief.final else f"The answer of task {brief.task}"
     warnings = []
     if not sourced and work.agent.specialist.cites:
         warnings.append(f"{subject} has no sources.")
-    if flagged := list(dict.fromkeys(report.unsourced)):
-        more = f" and {len(flagged) - _MAX_FLAGGED} more" if len(flagged) > _MAX_FLAGGED else ""
-        listed = "; ".join(flagged[:_MAX_FLAGGED]) + more
-        warnings.append(f"{subject} has figures with no source or computation: {listed}.")
-    warnings += [
-        f"{subject} has a quotation that is in no source: {quote!r}."
-        for quote in list(dict.fromkeys(report.unfound))[:_MAX_FAILURES]
-    ]
-    return warnings
+    if gaps:
+        more = f" and {len(gaps) - _MAX_FLAGGED} more" if len(gaps) > _MAX_FLAGGED else ""
+        listed = "; ".join(gaps[:_MAX_FLAGGED]) + more
+        warnings.append(f"{subject} has figures or quotations with no source: {listed}.")
+    if brief.final and not brief.web:
+        warnings += vote.unused(brief.source_weights, list(work.workspace.inputs))
+    return tuple(warnings)

@@ -1,11 +1,13 @@
-"""Prose cut into sentences, each with its citations and quotations. Code is left out."""
+"""Prose cut into sentences and table rows, each with its citations. Code is left out."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gavel.protocols.product import Source
+from gavel.agents.documents.markdown import is_rule, markdown_lines
+from gavel.agents.documents.marks import ASIDE
+from gavel.protocols.product import DISSENT_TITLE, Source
 
 UNKNOWN = "[?]"
 """Stands for a citation of nothing, so that it can never come to mean a real source."""
@@ -34,13 +36,21 @@ _SHORT_FORM = r"(?<!\b[A-Za-z])(?<!\b(?:vs|No|no|Mr|Ms|Dr|St|Co|ca|pp))(?<!\b(?:
 _END = re.compile(
     rf"(?:{_SHORT_FORM}(?<!approx)(?<!Corp)[.!?]|(?<=[.!?])[\"”])[\"”*)]*(?: ?\[[\d,;? –-]+\])*+"
     r"(?= +[^\sa-z(—–-])"
-    r"|(?<![a-z,])\n|\n(?![a-z])"
+    r"|[。！？](?: ?\[[\d,;? –-]+\])*+|(?<![a-z,])\n|\n(?![a-z])"
 )
-_LEAD = re.compile(r"^(?:[\s>#*+|-]|\d{1,3}(?:\.\d+)*[.)](?=[\s*]))*")
+# A line that is long and ends in no stop has been wrapped, unless the next begins an item.
+_WRAP = re.compile(
+    r"(?m)^(?![ *]*#)(?=[^\n|]{60,}\n).*[\w,%]\n(?= *[\w(€$£\"“])(?! *\d+[.)] |.*\|)"
+)
+_ROW = re.compile(r"(?m)^(?: *\|.*|.* \| .*)")
+_UNSAID = re.compile(rf"~~[^\n]*?~~|{ASIDE.pattern}|!\[[^\]\n]*\](?=\()|(?<=\])\([^\s()]+\)")
+_EMPHASIS = re.compile(r"(?<![\w)*])(\*\*|__|\*|_)(?=[^\s*_])(.{1,500}?)(?<=\S)\1(?![\d(])")
+_LEAD = re.compile(r"^(?:[\s>#|•]|[*+-](?=\s)|\d{1,3}(?:\.\d+)*[.)](?=\s))*")
 _SOURCE_LIST = re.compile(
     r"^[#* ]*(?:Sources?|References|Citations)[:* ]*\n((?:\s*?(?:[-*] )?(?:\[\d+\]|\d+\.).*\n?)+)",
     re.MULTILINE | re.IGNORECASE,
 )
+_DISSENT_NOTE = re.compile(rf"(?m)^{DISSENT_TITLE}\n\n(?:- .* says: “.*”\n?)+")
 
 
 class Mark(NamedTuple):
@@ -51,16 +61,27 @@ class Mark(NamedTuple):
     numbers: tuple[int, ...]
 
 
-class Claim(NamedTuple):
+class Sentence(NamedTuple):
     text: str
-    """The sentence without its citations."""
+    """Without its citations. A table row has each cell beside its column's name."""
     prose: str
-    """Likewise, and without code."""
-    numbers: tuple[int, ...]
+    """Likewise, and without code, links and struck words."""
+    numbers: tuple[int, ...] = ()
+    context: str = ""
+    """The heading above it, and the sentence before it."""
+    is_heading: bool = False
+    table: int = 0
+    """For a row, a number that the other rows of its table have too."""
 
     @property
-    def quotations(self) -> list[re.Match[str]]:
-        return list(_QUOTATION.finditer(self.prose))
+    def quotations(self) -> list[str]:
+        return [match[0][1:-1] for match in _QUOTATION.finditer(self.prose)]
+
+    @property
+    def cells(self) -> dict[str, str]:
+        """By the column's name, or else its place."""
+        parts = (cell.rpartition(": ") for cell in self.prose.split(" | ") if self.table)
+        return {name or str(at): value for at, (name, _, value) in enumerate(parts)}
 
 
 def words(text: str) -> list[str]:
@@ -138,7 +159,8 @@ def spans(prose: str) -> Iterator[tuple[int, int]]:
     """Where each sentence, list item or table row starts and ends."""
     # A full stop inside a quotation, or inside a table row, ends nothing.
     shielded = _QUOTATION.sub(lambda q: q[0][0] + "X" * (len(q[0]) - 3) + q[0][-2:], prose)
-    shielded = re.sub(r"(?m)^ *\|.*", lambda row: "X" * len(row[0]), shielded)
+    shielded = _WRAP.sub(lambda line: f"{line[0][:-1]} ", shielded)
+    shielded = _ROW.sub(lambda row: "X" * len(row[0]), shielded)
     shielded = re.sub(r"(?m)^[ #*]*\d+\.(?= )", lambda item: "X" * len(item[0]), shielded)
     start = 0
     for end in (*(match.end() for match in _END.finditer(shielded)), len(prose)):
@@ -148,12 +170,31 @@ def spans(prose: str) -> Iterator[tuple[int, int]]:
 
 
 def sentences(text: str) -> list[str]:
-    return [tidy for start, end in spans(text) if (tidy := _tidy(text[start:end]))]
+    return [said for start, end in spans(text) if (said := tidy(text[start:end]))]
 
 
-def claims(text: str, prose: str, cited: Sequence[Mark]) -> Iterator[Claim]:
-    rest = list(reversed(cited))
+def as_seen(text: str) -> str:
+    """With struck words and the addresses behind words blanked."""
+    return _UNSAID.sub(lambda unsaid: " " * len(unsaid[0]), text)
+
+
+def split(text: str, sources: Sequence[Source] | None) -> Iterator[Sentence]:
+    """Markdown or JSON as a model wrote it."""
+    lines = markdown_lines(text.split("\n"))
+    return split_passage(text if is_json(text) else "\n".join(line.text for line in lines), sources)
+
+
+def split_passage(text: str, sources: Sequence[Source] | None = None) -> Iterator[Sentence]:
+    """Without `sources`, whatever looks like a citation is one."""
+    text = _without_headers(text.split("\n"))
+    prose = as_seen(prose_of(text))
+    usual = (match for match in _MARK.finditer(prose) if not re.search(r"\d{4}", match[1]))
+    loose = (Mark(*match.span(), _numbers(match[1])) for match in usual)
+    rest = list(loose if sources is None else marks(prose, sources))[::-1]
+    heading, before, table = "", "", 0
     for start, end in spans(prose):
+        is_heading, is_row = prose[start:end].lstrip(" \n*").startswith("#"), _is_row(prose, end)
+        table = (table or start + 1) if is_row else 0
         pieces, numbers = [], list[int]()
         while rest and rest[-1].start < end:
             mark = rest.pop()
@@ -161,12 +202,27 @@ def claims(text: str, prose: str, cited: Sequence[Mark]) -> Iterator[Claim]:
             numbers += mark.numbers
             start = mark.end
         pieces.append((start, end))
-        said, shown = (_tidy("".join(whole[a:b] for a, b in pieces)) for whole in (text, prose))
-        yield Claim(said, shown, tuple(dict.fromkeys(numbers)))
+        said, shown = (tidy("".join(whole[a:b] for a, b in pieces)) for whole in (text, prose))
+        context = "" if is_heading else f"{heading}\n{before}".strip()
+        yield Sentence(said, shown, tuple(dict.fromkeys(numbers)), context, is_heading, table)
+        heading, before = (said, "") if is_heading else (heading, before if is_row else said)
 
 
-def _tidy(sentence: str) -> str:
-    return " ".join(_LEAD.sub("", sentence).split())
+def _is_row(prose: str, end: int) -> bool:
+    return bool(_ROW.match(prose, prose.rfind("\n", 0, end - 1) + 1, end))
+
+
+def _without_headers(lines: list[str]) -> str:
+    """The rows repeat them."""
+    for at, (line, after) in enumerate(zip(lines, [*lines[1:], ""], strict=True)):
+        last = line.strip(" |").rpartition(" | ")[2]
+        if "|" in line and (is_rule(line) or is_rule(after) or f"| {last}: " in after):
+            lines[at] = ""
+    return "\n".join(lines)
+
+
+def tidy(sentence: str) -> str:
+    return " ".join(_LEAD.sub("", _EMPHASIS.sub(r"\2", sentence)).split())
 
 
 def without_source_list(text: str, sources: Sequence[Source]) -> str:
@@ -177,5 +233,5 @@ def without_source_list(text: str, sources: Sequence[Source]) -> str:
         lines = [line.casefold() for line in match[1].splitlines() if line.strip()]
         return "" if all(any(name in line for name in names) for line in lines) else match[0]
 
-    shorter = _SOURCE_LIST.sub(drop, text)
+    shorter = _DISSENT_NOTE.sub("", _SOURCE_LIST.sub(drop, text))
     return text if shorter == text else shorter.rstrip()

@@ -1,22 +1,23 @@
-"""Numbers in text, however they are written, and the simple sums that can lead to one."""
+"""Numbers in text, however they are written."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, permutations
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
-_NUMBER = re.compile(rf"\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*")
+NUMBER = re.compile(rf"\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*")
 _SCALE = re.compile(r"(?:k|K|m|M|bn|B)\b|[ -]?(?i:thousand|million|billion|trillion|mio|mn|bn)\b")
-_SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "b": 1e9, "tr": 1e12}
+_SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "b": 1e9, "tr": 1e12, "0": 1e3}
 _MONEY = re.compile(r"[€$£]|[A-Z]{3}|eur")
 _PERCENT = re.compile(r" ?(?:%|per ?cent)")
-_HEDGE = re.compile(
-    r"(?:~|≈|\b(?:about|around|roughly|approx\w*|nearly|almost|over|under|some|than))\W*\w{0,3}\W*$",
+_ROUGHLY = re.compile(r"[~≈] ?(?:[-−€$£]|[A-Z]{3} ){0,2}\Z")
+_HEADING_SCALE = re.compile(
+    r"(?<![\d.] )\b(th(?=ousand)|m(?=illion)|b(?=illion))|[€$£] ?(k|m|b(?=n))n?\b|(?<![\d,.])(000)",
     re.IGNORECASE,
 )
-_IN_A_NAME = re.compile(r"(?<!\b[A-Z]{2})[^\W\d]\Z|_\Z|[A-Za-z]{4}\Z")
+# A letter of a script that has no spaces, or the x of "3x4", makes no name of a number.
+_IN_A_NAME = re.compile(r"(?<!\b[A-Z]{2})(?!(?<=\d)x)[A-Za-zÀ-ž]\Z|_\Z|[A-Za-z]{4}\Z")
 _WORDS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
     "fifteen sixteen seventeen eighteen nineteen"
@@ -57,9 +58,7 @@ _CARDINAL = re.compile(
     rf"(?:[ -]({_WORDS.replace(' ', '|')}))?\b",
     re.IGNORECASE,
 )
-_MAX_OPERANDS = 24
-_MAX_OPERANDS_OF_THREE = 9
-_LEAST_ROUNDED = 50
+_ROUNDING = 0.02
 
 
 class Reading(NamedTuple):
@@ -82,27 +81,68 @@ class Figure(NamedTuple):
     end: int
     readings: tuple[Reading, ...]
     """The likeliest first: "1.200" is 1.2 or 1200."""
-    is_percent: bool
+    is_rough: bool = False
+    """Whether ~ or ≈ stands before it."""
 
     @property
     def value(self) -> float:
         return self.readings[0].value
 
     @property
+    def unit(self) -> str:
+        return self.readings[0].unit
+
+    @property
+    def scale(self) -> float:
+        return max(reading.scale for reading in self.readings)
+
+    @property
+    def rounded(self) -> "Figure":
+        """As if its last zeros came from rounding: by up to 2%, or by any amount after a ~."""
+        digits = re.sub(r"\D", "", self.text)
+        step = 10.0 ** (len(digits) - len(digits.rstrip("0"))) if self.value % 1 == 0 else 1
+        is_year = self.text.isdecimal() and len(digits) == 4 and not self.unit
+        share = 1 if self.is_rough else _ROUNDING * (not is_year)
+        wider = (
+            r._replace(slack=max(r.slack, min(r.slack * step, r.value * share)))
+            for r in self.readings
+        )
+        return self._replace(readings=tuple(wider))
+
+    @property
+    def unrounded(self) -> "Figure":
+        """Some figure or other rounds to almost any number of one or two digits."""
+        if len(re.sub(r"\D", "", self.text).lstrip("0")) > 2 or self.scale or self.is_rough:
+            return self
+        return self._replace(readings=tuple(r._replace(slack=0) for r in self.readings))
+
+    @property
     def measured(self) -> str:
         """With its unit and scale, either of which may be all that is wrong with it."""
-        unit, scale = self.readings[0].unit, max(reading.scale for reading in self.readings)
+        unit, scale = self.unit, self.scale
         details = [f"times {scale:,.0f}"] * bool(scale) + [f"unit: {unit}"] * bool(unit)
         return f"{self.text} ({', '.join(details)})" if details else self.text
 
 
-def _spellings(text: str) -> Iterator[str]:
-    digits = re.sub(_GAP, "", text)
-    for group, point in (",.", ".,"):
-        whole, _, fraction = digits.partition(point)
-        grouped = re.fullmatch(rf"\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}", whole)
-        if grouped and (fraction.isdecimal() or whole == digits) and len(digits) < 40:
-            yield f"{whole.replace(group, '')}.{fraction}"
+def spelling(text: str, point: str) -> str:
+    """A number as Python writes it, if `point` can be its decimal sign, and else nothing."""
+    digits, group = re.sub(_GAP, "", text), ",."[point == ","]
+    whole, _, fraction = digits.partition(point)
+    grouped = re.fullmatch(rf"\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}", whole)
+    fits = grouped and (fraction.isdecimal() or whole == digits) and len(digits) < 40
+    return f"{whole.replace(group, '')}.{fraction}" if fits else ""
+
+
+def _spellings(text: str) -> list[str]:
+    if text.isdecimal() and len(text) < 40:
+        return [f"{text}."]
+    return list(filter(None, (spelling(text, "."), spelling(text, ","))))
+
+
+def heading_scales(text: str) -> set[float]:
+    """The factors that a text names apart from any number, as in "in thousands" or "€m"."""
+    named = (match[match.lastindex or 0].lower() for match in _HEADING_SCALE.finditer(text))
+    return {_SCALES.get(name) or _SCALES[name[0]] for name in named}
 
 
 def _scale(text: str, end: int) -> float:
@@ -128,27 +168,24 @@ def _readings(match: re.Match[str]) -> Iterator[Reading]:
     factors = [scale, 1.0] if scale else [1.0]
     if _PERCENT.match(text, match.end()):
         factors.append(0.01)
-    hedged = _HEDGE.search(text[max(match.start() - 24, 0) : match.start()])
-    spellings = list(_spellings(match[0]))
+    spellings = _spellings(match[0])
     near = text[max(match.start() - 4, 0) : match.end() + 4]
     if "." in match[0] and not scale and _MONEY.search(near):
         spellings.reverse()  # No price has three decimals.
-    for spelling in spellings:
-        whole, fraction = spelling.split(".")
-        zeros = len(whole) - len(whole.rstrip("0")) if hedged and not fraction else 0
-        slack = 0.5 * 10.0 ** (zeros - len(fraction))
+    for spelt in spellings:
+        slack = 0.5 * 10.0 ** -len(spelt.partition(".")[2])
         for factor in factors:
-            yield Reading(float(spelling) * factor, slack * factor, unit, scale * (factor == 1))
+            yield Reading(float(spelt) * factor, slack * factor, unit, scale * (factor == 1))
 
 
 def figures(text: str) -> list[Figure]:
     """The numbers that a text states. Those in names, like Q3 or 1.2.3, are left out."""
     found = []
-    for match in _NUMBER.finditer(text):
+    for match in NUMBER.finditer(text):
         named = _IN_A_NAME.search(text[max(match.start() - 4, 0) : match.start()])
         if not named and (readings := tuple(_readings(match))):
-            is_percent = bool(_PERCENT.match(text, match.end()))
-            found.append(Figure(match[0], match.start(), match.end(), readings, is_percent))
+            is_rough = bool(_ROUGHLY.search(text, max(match.start() - 8, 0), match.start()))
+            found.append(Figure(match[0], match.start(), match.end(), readings, is_rough))
     return found
 
 
@@ -158,12 +195,12 @@ def worded_figures(text: str) -> Iterator[Figure]:
         value = sum(_NAMED.get(word.lower(), 0) for word in match.groups(""))
         if value > 1 and (unit := _unit(text, *match.span())):
             readings = (Reading(value * (_scale(text, match.end()) or 1), 0, unit),)
-            yield Figure(match[0], match.start(), match.end(), readings, unit == "%")
+            yield Figure(match[0], match.start(), match.end(), readings)
 
 
 def _values(text: str, cells: bool, worded: bool) -> Iterator[float | Reading]:
     found: list[tuple[Reading, int]] = []
-    for match in _NUMBER.finditer(text):
+    for match in NUMBER.finditer(text):
         readings = list(_readings(match))
         found += [(reading, match.end()) for reading in readings]
         # Neighbours can look like one number: the cells "12,450", or "in 2021 300 left".
@@ -171,7 +208,7 @@ def _values(text: str, cells: bool, worded: bool) -> Iterator[float | Reading]:
             re.split("[ ,]" if cells else " ", match[0]) if readings else re.split(r"\D", match[0])
         )
         if len(parts) > 1:
-            yield from (float(spelling) for part in parts for spelling in _spellings(part))
+            yield from (float(spelt) for part in parts for spelt in _spellings(part))
     for match in _NAME.finditer(text) if worded else ():
         if match[1] == "may":
             continue
@@ -183,8 +220,11 @@ def _values(text: str, cells: bool, worded: bool) -> Iterator[float | Reading]:
             found.append((Reading(number, 0, unit, scale), match.end()))
             if scale:
                 yield Reading(number * scale, 0, unit)
+    scales = heading_scales(text) if found else ()
     for reading, end in found:
         yield reading
+        if not reading.scale and reading.unit != "%":
+            yield from (Reading(reading.value * scale, 0, reading.unit) for scale in scales)
         if period := _PERIOD.match(text, end):
             for unit, factor in _CONVERSIONS.get(period[1].lower(), {}).items():
                 yield Reading(reading.value * factor, 0, unit)
@@ -205,43 +245,13 @@ class Values:
         return cls(_values(text, cells, worded))
 
     def __contains__(self, figure: Figure) -> bool:
+        return any(self.matches(figure))
+
+    def matches(self, figure: Figure) -> Iterator[Reading]:
         for reading in figure.readings:
             slack = reading.slack * 1.000001 or 1e-9
             index = bisect_left(self._sorted, (reading.value - slack,))
             while index < len(self._sorted) and self._sorted[index].value <= reading.value + slack:
                 if not reading.contradicts(self._sorted[index]):
-                    return True
+                    yield self._sorted[index]
                 index += 1
-        return False
-
-
-def is_computed(figure: Figure, operands: Sequence[Figure]) -> bool:
-    """Whether a reader can work it out: a sum, difference, rate, share, mean or yearly total."""
-    values = [operand.value for operand in operands]
-    results = list(_results(figure, operands[-_MAX_OPERANDS:]))
-    if len(values) > 1:
-        results += [sum(values), sum(values) / len(values)]
-    if figure.value < _LEAST_ROUNDED and figure.text.isdecimal() and not figure.is_percent:
-        # Some quotient or other rounds to almost any small number.
-        results = [result for result in results if result % 1 == 0]
-    most = max(reading.value + 2 * reading.slack for reading in figure.readings)
-    least = min(reading.value - 2 * reading.slack for reading in figure.readings)
-    return figure in Values(result for result in results if least <= result <= most)
-
-
-def _results(figure: Figure, operands: Sequence[Figure]) -> Iterator[float]:
-    for first, second in permutations(operands, 2):
-        a, b = first.value, second.value
-        if first.is_percent == second.is_percent == figure.is_percent:
-            yield from (a + b, abs(a - b), (a + b) / 2)
-        if figure.is_percent:
-            yield from (100 * a / b, 100 * abs(a - b) / b) if b else ()
-        elif second.is_percent:
-            yield from (a * b / 100, a * (1 + b / 100), a * (1 - b / 100))
-        elif b:
-            yield from (a * b, a / b)
-    values = [] if figure.is_percent else [operand.value for operand in operands]
-    yield from (result for value in values for result in (value * 12, value / 12))
-    if len(values) <= _MAX_OPERANDS_OF_THREE and figure.value >= _LEAST_ROUNDED:
-        for a, b, c in combinations(values, 3):
-            yield from (a + b + c, (a + b + c) / 3, a * b + c, a * c + b, b * c + a)

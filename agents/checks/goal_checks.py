@@ -20,10 +20,7 @@ if TYPE_CHECKING:
 
 MATCH_SECONDS = 5
 # A failure reaches later attempts, jobs and plans, which would copy what it quoted.
-_UNEXPECTED = (
-    "the answer is not the expected one. What is expected is withheld, so work it out again, and "
-    "give it in full and in the form that the goal asks for."
-)
+_UNEXPECTED = "the answer is not the expected one. Work it out again, in the form that is asked."
 
 
 async def run_checks(

@@ -1,8 +1,11 @@
 """Finds an answer's reports of work that was never done: a file saved, or a page read."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
+
+from gavel.agents.checks.claims import URL, Sentence
+from gavel.agents.runtime.work import Work
 
 _EXTENSIONS = (
     "md|txt|csv|tsv|json|jsonl|ya?ml|toml|xml|html|pdf|docx|pptx|xlsx|png|svg|py|sh|sql|ts|js"
@@ -21,6 +24,8 @@ _CLAIMS = (
 _NOT_PROSE = r"(?ms)```.*?```|^ *>[^\n]*|[\"“][^\"”\n ]* [^\"”\n]*[\"”]"
 _TAKEN_BACK = r"(?i)\b(?:if|once|when|whether|until|delet\w+|remov\w+|renam\w+|temporar\w+)\b|\[\d"
 _LIBRARY = r"[A-Z]\w*\.js"
+_READ = r"(?i)\b(?:says?|said|stat(?:es?|ed)|reads|reports|shows|according to|fetched|visited)\b"
+_DOCUMENT = r"(?i)(?<![\w/.-])[\w-]+\.(?:pdf|docx|xlsx)\b"
 
 
 def claimed_files(answer: str, files: Collection[str]) -> list[str]:
@@ -42,3 +47,30 @@ def claimed_files(answer: str, files: Collection[str]) -> list[str]:
         and not re.fullmatch(_LIBRARY, name)
         and not re.match(r"[\w-]+\.[\w.-]+/", name)
     ]
+
+
+def claimed_reading(work: Work, sentence: Sentence) -> Iterator[str]:
+    """Failures for reports of what a page or a document says, if the task never read it."""
+    prose, shown = sentence.prose, work.number.sources
+    if not re.search(_READ, URL.sub("", prose)):
+        return
+    read = [*shown, *work.evidence, *(s for need in work.needs.values() for s in need.evidence)]
+    urls, documents = URL.findall(prose), re.findall(_DOCUMENT, prose)
+    if (
+        not urls
+        and not read
+        and re.search(rf"(?i)\bthe (?:web ?)?(?:page|site) {_READ[4:]}", prose)
+    ):
+        yield "No page was fetched, so do not report what one says."
+    if not urls and not documents:
+        return
+    # A cited passage may itself name an address or a document.
+    cited = (shown[n - 1].text for n in sentence.numbers if 1 <= n <= len(shown))
+    known = " ".join((*cited, *(source.label for source in read), *work.workspace.files)).casefold()
+    for url in urls:
+        address = url.partition("://")[2].partition("#")[0].removeprefix("www.").rstrip("/")
+        if address.casefold() not in known:
+            yield f"The page {url} was never fetched, so do not report what it says."
+    for name in documents:
+        if name.casefold() not in known and not any(name in source.text for source in read):
+            yield f"No document {name} was read, so do not report what it says."

@@ -13,10 +13,11 @@ _RULE = re.compile(r"[ :|-]+")
 
 
 def read_markdown(text: str) -> Iterator[Passage]:
-    return by_lines(list(_lines(text.split("\n"))))
+    return by_lines(list(markdown_lines(text.split("\n"))))
 
 
-def _lines(lines: list[str]) -> Iterator[Line]:
+def markdown_lines(lines: list[str]) -> Iterator[Line]:
+    """With each cell of a table beside its column's name."""
     fence = ""
     names: list[str] = []
     for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
@@ -29,14 +30,14 @@ def _lines(lines: list[str]) -> Iterator[Line]:
             names = []
             underlined = line.strip() and not before.strip() and _UNDERLINE.fullmatch(after.strip())
             yield Line(line, bool(_HEADING.match(line) or underlined))
-        elif names and not _is_rule(line):
+        elif names and not is_rule(line):
             yield Line(labelled(names, _cells(line)))
         else:
-            names = _cells(before) if _is_rule(line) else []
+            names = _cells(before) if is_rule(line) else []
             yield Line(line, bool(_HEADING.match(line)))
 
 
-def _is_rule(line: str) -> bool:
+def is_rule(line: str) -> bool:
     return "--" in line and _RULE.fullmatch(line) is not None
 
 

@@ -106,7 +106,14 @@ class Agent:
             withheld=dict.fromkeys(specialist.skills, self.obstacle) if self.obstacle else {},
             slots=self.settings.slots,
             offers=tuple(
-                Offer(name, m.price, m.max_output_tokens, configs[name].max_concurrency, m.room)
+                Offer(
+                    name,
+                    m.price,
+                    m.max_output_tokens,
+                    configs[name].max_concurrency,
+                    m.room,
+                    m.guided,
+                )
                 for name, m in self.models.items()
             ),
             capability=self.settings.capability,

@@ -8,7 +8,9 @@ from typing import Any
 from gavel.agents.checks import deliverables
 from gavel.agents.checks.citations import cite
 from gavel.agents.checks.goal_checks import run_checks
+from gavel.agents.checks.grounds import recall_typed_files
 from gavel.agents.checks.invented_work import claimed_files
+from gavel.agents.checks.judging import judged, judged_document
 from gavel.agents.logs import log
 from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt
@@ -109,6 +111,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
     await deliverables.need_programs(work)
     if brief.role == "work":
         await check_inputs(work)
+        await recall_typed_files(work)
     failures: list[str] = []
     if brief.role == "check":
         product = join(list(work.needs.values()))
@@ -117,17 +120,16 @@ async def _deliver(work: Work) -> Delivered | Delegating:
             product = product.model_copy(update={"versions": await work.versions_now()})
     else:
         try:
-            answer = work.agent.redact.written(await work.scheduler.run(_contained_steps(work)))
+            product = await work.scheduler.run(_contained_steps(work))
         except Stop as stop:
             if isinstance(stop.outcome, Delegating):
                 return await hand_over(work)
             raise
         finally:
             _note_straying(work)
-        product = Product(answer=answer)
         failures = work.failures + _account_for_parts(work)
-        if brief.role == "work":
-            product, false = await _finish(work, answer)
+        if brief.role == "work" and not brief.document:
+            product, false = await _finish(work, product.answer)
             failures += false
     if brief.role in ("work", "check"):
         product, found = await _check(work, product)
@@ -146,9 +148,15 @@ async def _deliver(work: Work) -> Delivered | Delegating:
     )
 
 
-async def _contained_steps(work: Work) -> str:
+async def _contained_steps(work: Work) -> Product:
+    """Whoever reviews, the judge works in the same award."""
     with contained():
-        return await take_steps(work)
+        if work.brief.document:
+            return await judged_document(work)
+        answer = work.agent.redact.written(await take_steps(work))
+        if work.brief.role == "review" and work.previous:
+            return (await judged(work, work.previous)).model_copy(update={"answer": answer})
+        return Product(answer=answer)
 
 
 def _note_straying(work: Work) -> None:

@@ -45,7 +45,7 @@ async def try_inputs(work: Work) -> None:
         if suffix_of(path) in _DOCUMENTS or (is_cheap and suffix_of(path) not in PICTURE_SUFFIXES):
             tried[path] = blob
     if tried:
-        readings = await read_files(work, tried)
+        readings = work.readings = await read_files(work, tried)
         note_problems(
             work,
             {path: reading.problem for path, reading in readings.items() if reading.problem},

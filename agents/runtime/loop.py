@@ -227,7 +227,7 @@ class Loop:
         work, asked = self.work, teamwork.read_more.validate(json.loads(call.arguments))
         name = asked["result"]
         work.parts.note_reading(name, asked.get("offset", 0), asked.get("find", ""), result.text)
-        return self._as_evidence(call, result.text, citable=name[1:].isdecimal())
+        return self._as_evidence(call, result.text) if name[1:].isdecimal() else result.text
 
     def _shown(self, call: ToolCall, result: ToolResult) -> str:
         """Whole if it leaves half of the room that is still free."""
@@ -247,15 +247,13 @@ class Loop:
         # A job's answer, like a note, is only what a model wrote.
         is_said = call.name in (teamwork.post_note.name, self._delegate.name)
         if not result.failed and not result.sources and not is_said:
-            text = self._as_evidence(call, text, citable=True)
+            text = self._as_evidence(call, text)
         return text + notice or "(no output)"
 
-    def _as_evidence(self, call: ToolCall, text: str, *, citable: bool) -> str:
+    def _as_evidence(self, call: ToolCall, text: str) -> str:
         work = self.work
         source = work.note_evidence(call.name, call.arguments, text)
-        return (
-            f"[{work.number(source)}] {text}" if citable and work.agent.specialist.cites else text
-        )
+        return f"[{work.number(source)}] {text}" if work.agent.specialist.cites else text
 
     def _watch_for_loop(self, call: ToolCall, result: ToolResult) -> str:
         """A loop is a call that keeps giving the same result with nothing new in between."""

@@ -8,6 +8,7 @@ from typing import TypeVar
 from gavel.agents.models.window import size
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.work import Work
+from gavel.protocols.goal import Check
 
 T = TypeVar("T")
 
@@ -106,10 +107,23 @@ def requirements(work: Work) -> str:
     return paragraphs(
         skipped_inputs(work),
         _deliverables(work),
+        _weights(work),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
-        # What an answer must contain or match is withheld: it would be copied, not worked out.
-        bullets("Checks", [c for c in brief.checks if c.contains is None and c.matches is None]),
+        bullets("Checks", open_checks(work)),
+    )
+
+
+def open_checks(work: Work) -> list[Check]:
+    """What an answer must contain or match is withheld: it would be copied, not worked out."""
+    return [c for c in work.brief.checks if c.contains is None and c.matches is None]
+
+
+def _weights(work: Work) -> str:
+    listed = ", ".join(f"{name} {weight:g}" for name, weight in work.brief.source_weights.items())
+    return listed and (
+        "Where sources disagree they vote, and copies of one count once. Give the winner, and then "
+        f"the dissent. The weights are {listed}, and 1 for any other source."
     )
 
 

@@ -13,6 +13,8 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any, Protocol
 
+from gavel.agents.checks.authorship import Authorship
+from gavel.agents.documents.passages import Reading
 from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.window import fit, size
 from gavel.agents.runtime import notes
@@ -135,6 +137,9 @@ class Work(Given):
         self.number = Numbering()
         """Numbers the sources that the model is shown; only these can be cited."""
         self.evidence: list[Source] = []
+        self.authorship = Authorship()
+        self.readings: dict[str, Reading] = {}
+        """The inputs that were read ahead, against which claims are checked too."""
         self.parts = Parts()
         self.coverage: Coverage | None = None
         self.input_notice = ""
@@ -195,7 +200,8 @@ class Work(Given):
     def note_evidence(self, tool: str, arguments: str, text: str) -> Source:
         """A tool's result as something to cite."""
         origin = f"{tool}({self.agent.redact.written(arguments)[:200]})"
-        self.evidence.append(Source(origin=origin, text=text))
+        typed = self.authorship.echoes(tool, arguments, text)
+        self.evidence.append(Source(origin=origin, text=text, typed=typed))
         return self.evidence[-1]
 
     async def fetch_products(self, dots: Sequence[Dot]) -> None:

@@ -11,6 +11,7 @@ from gavel.agents.runtime.prompt import (
     answers,
     bullets,
     free_bytes,
+    open_checks,
     paragraphs,
     skipped_inputs,
     task_prompt,
@@ -47,7 +48,8 @@ async def _review(steps: Steps) -> str:
         skipped_inputs(work),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
-        bullets("Checks that the work has passed", brief.checks),
+        # Its reasons go back to the author, who must not learn the expected answer from them.
+        bullets("Checks that the work has passed", open_checks(work)),
         bullets("Warnings from the checks in code", warnings),
         bullets("What was wrong with your last reply", brief.feedback),
     )

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gavel.agents.checks.grounds import has_grounds
 from gavel.agents.runtime.inputs import note_problems
 from gavel.agents.runtime.prompt import bullets, paragraphs
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.wording import asks_for_all
+from gavel.agents.tools.calculate import calculate
 from gavel.agents.tools.documents import (
     MAX_PASSAGES,
     RECALLED,
@@ -68,6 +70,7 @@ def offered(
     idle = [*without] if memory else [recall, *without]
     idle += [] if documents else [search_documents, read_documents]
     idle += [] if work.brief.web else [search_web, fetch_page]
+    idle += [] if documents or work.brief.web or has_grounds(work) else [calculate]
     hidden = {tool.name for tool in idle}
     return [tool for tool in work.agent.tools if tool.name not in hidden]
 

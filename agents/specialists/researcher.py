@@ -12,6 +12,7 @@ from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model import prose
 from gavel.agents.specialists.sweep import in_batches, left_out, take_notes
 from gavel.agents.specialists.wording import asks_for_all
+from gavel.agents.tools.calculate import calculate
 from gavel.agents.tools.documents import read_documents, recall, search_documents
 from gavel.agents.tools.files import read_file
 from gavel.agents.tools.web import fetch_page, search_web
@@ -69,7 +70,7 @@ researcher = Specialist(
     skills=["research"],
     description="Finds facts in the files or on the web, and answers with cited findings.",
     instructions=instructions("researcher"),
-    tools=[search_documents, read_documents, read_file, search_web, fetch_page, recall],
+    tools=[search_documents, read_documents, read_file, search_web, fetch_page, recall, calculate],
     cites=True,
     routine=_research,
 )

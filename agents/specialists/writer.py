@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gavel.agents.checks.citations import TEXT_SUFFIXES
 from gavel.agents.checks.deliverables import DOCUMENT_WORDS
 from gavel.agents.checks.invented_work import claimed_files
+from gavel.agents.checks.written import TEXT_SUFFIXES
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
     ANSWERS,
@@ -23,7 +23,7 @@ from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import CONVERSATION, CutOffError, Work
 from gavel.agents.specialists import reading
-from gavel.agents.specialists.coder_reading import named_files
+from gavel.agents.specialists.coder_reading import file_names, named_files
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model import prose
 from gavel.agents.specialists.sweep import (
@@ -34,6 +34,7 @@ from gavel.agents.specialists.sweep import (
     warn_of_sections,
 )
 from gavel.agents.specialists.wording import asks_for_all
+from gavel.agents.tools.calculate import calculate
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.tools.files import load_text, read_file
 from gavel.agents.tools.writing import edit_file, write_file
@@ -124,7 +125,7 @@ async def _in_one(steps: Steps, material: list[str], room: int) -> str:
     spare = room - _bytes(material)
     shown = work.parts.show("results", "earlier tasks' tool results", results, spare, Weight.AID)
     files = work.workspace.files
-    named = work.brief.deliver or named_files(work.brief)
+    named = work.brief.deliver or named_files(work.brief) or file_names(work.brief.goal)
     asked = named or _FILE_WORDS.search(reading.question(work))
     idle = [] if files or asked else [write_file, read_file, edit_file]
     unread = reading.extent(work)
@@ -200,7 +201,7 @@ writer = Specialist(
     skills=["write"],
     description="Writes prose, as an answer or as files, from earlier tasks' findings.",
     instructions=instructions("writer"),
-    tools=[search_documents, read_documents, read_file, write_file, edit_file],
+    tools=[search_documents, read_documents, read_file, write_file, edit_file, calculate],
     cites=True,
     routine=_write,
 )

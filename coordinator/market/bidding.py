@@ -84,7 +84,7 @@ class Bidding:
                 or f"No agent that may do task {attempt.task.id} is running."
             )
         forecasts = self._forecast(attempt, bidders, size)
-        self._pass_over(attempt, bidders, forecasts)
+        self._pass_over(goal, attempt, bidders, forecasts)
         bids = self._score(goal, attempt, bidders, forecasts)
         ranked = sorted(
             (pair for pair in zip(bids, bidders, strict=True) if not pair[1].passed_over),
@@ -161,7 +161,7 @@ class Bidding:
         )
 
     def _pass_over(
-        self, attempt: Attempt, bidders: list[Bidder], forecasts: list[Forecast]
+        self, goal: Goal, attempt: Attempt, bidders: list[Bidder], forecasts: list[Forecast]
     ) -> None:
         """Preferences, each of which gives way if it would leave no bidder."""
         left = [
@@ -180,6 +180,14 @@ class Bidding:
             out = [bidder for bidder, _ in left if is_out(bidder.offer.model)]
             if any(b not in out and b.name not in failed for b, _ in left):
                 left = _without(left, out, "not answering")
+        subject, reviewed = (
+            attempt.task.subject,
+            attempt.task.subject and attempt.task.subject.delivered,
+        )
+        if goal.state.spec.check_document or (reviewed and reviewed.product.doubts):
+            left = _without(left, [b for b, _ in left if b.offer.is_guided], "too small to judge")
+            authors = [b for b, _ in left if subject and b.offer.model == subject.model]
+            left = _without(left, authors, "it would judge its own claims")
         if len(attempt.task.attempts) > 1:
             _yield_to_untried(attempt, left)
 

@@ -88,7 +88,7 @@ async def test_a_model_cannot_make_again_the_call_that_the_user_would_not(link, 
 
 def second_attempt_sends_to(name):
     def handler(request):
-        is_second = "FILED" in request.text
+        is_second = "Check 1 (matches) failed" in request.text
         if request.tool_results:
             return f"FILED: {request.tool_results[-1]}" if is_second else "A first draft."
         return calls(("send", {"to": name if is_second else "Ann"}))
@@ -97,7 +97,6 @@ def second_attempt_sends_to(name):
 
 
 async def submit_failing_once(gavel):
-    # The check's text reaches the model only as the reason for a rejection.
     return await submit(gavel, tasks=[{**TASK, "checks": [{"matches": "^FILED"}]}])
 
 

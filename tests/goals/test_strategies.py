@@ -115,7 +115,8 @@ async def test_the_critic_is_not_the_author_and_is_told_the_terms(link, tmp_path
     assert [award.specialist for award in awards] == ["worker", "critic"] * 2
     assert {bid.specialist: bid.passed_over for bid in awards[1].bids}["worker"] == "the author"
     told = endpoint.requests[-1].text
-    assert all(term in told for term in ("Is exact", "Be brief", "contains: right"))
+    assert all(term in told for term in ("Is exact", "Be brief"))
+    assert "contains: right" not in told
 
 
 @pytest.mark.parametrize("checks", [RIGHT, [{"max_words": 9}], []])

@@ -74,9 +74,9 @@ def _value(text: str, figure: Figure) -> tuple[float, str, str]:
     before = text[max(figure.start - 5, 0) : figure.start]
     currency = re.findall(r"(?:[€$£] ?|\b[A-Z]{3} |)\Z", before)[0]
     after, word, rate = _UNIT.findall(text[figure.end : figure.end + 40])[0]
-    is_whole = currency and not rate and not any(each.scale for each in figure.readings)
+    is_whole = currency and not rate and not figure.scale
     said = currency + figure.text + ("" if is_whole else after)
-    return figure.value, (figure.readings[0].unit or word) + rate, said
+    return figure.value, (figure.unit or word) + rate, said
 
 
 async def _read(steps: Steps, path: str, aspects: list[str]) -> tuple[str, _Values]:

@@ -35,11 +35,11 @@ async def work(tmp_path):
         "Alder costs 1.2k and comes in 2 weeks, with 24 months of cover [1].",
         'Alder says "it\'s  COVERED in full ... two years" [1].',
         "Birch costs 900 [2], less than Alder's 1,200. Alder costs 1,200 (page 3) [1].",
-        "Alder is 1,200 [1]. Birch is 900 [2]. So Birch saves 300, or 25%.",
-        "Birch comes to 11,700 in total [2].",
+        "Alder is 1,200 [1]. Birch is 900 [2]. It saves 1,200 - 900 = 300, or 300/1,200 = 25%.",
+        "Birch comes to 11,700 in total [2]. That is 24 × 450 + 900 = 11,700.",
         "| Offer | Price |\n|---|---|\n| 1. Alder | 1,200 [1] |\n| 2. Birch | 900 [2] |",
-        "| Offer | Total |\n|---|---|\n| Birch [2] | 11,700 |",
-        "Alder asks 1.200 € [1] and Birch 900 € [2]. Together that is 2.100 €.",
+        "| Offer | Total |\n|---|---|\n| Birch [2] | 11,700 (24 × 450 + 900) |",
+        "Alder asks 1.200 € [1] and Birch 900 € [2]. Together: 1.200 € + 900 € = 2.100 €.",
         "## 4. Result\n\n7. All 3 stay under 5,000 EUR [1-3].",
         "Sales were 4.2 million, about 4,200,000, on 5 March 2024, up 15% in Q1 [3].",
         "According to https://www.cedar.test/a/, sales rose [3].",
@@ -72,7 +72,10 @@ async def test_a_correct_answer_passes_with_no_warning(work, answer):
             "Alder takes 14 days [1]. Birch runs for 24 months [2], with set-up in 10 days [2].",
             "10",
         ),
-        ("Birch comes to 11,900 in total [2].", "11,900"),
+        ("Birch comes to 11,700 in total [2].", "write out its calculation"),
+        ("Birch comes to 24 × 450 + 900 = 11,900 [2].", "it comes to 11,700"),
+        ("Birch comes to 24 × 475 + 900 = 12,300 [2].", "operand 475"),
+        ("The set-up costs 950 EUR.", "950"),
         ('Alder says "covered for life" [1].', "covered for life"),
         ('Birch offers "covered in full for two years" [2].', "birch.md"),
         ("The page at https://cedar.test/b says that it is shut.", "never fetched"),
@@ -82,7 +85,7 @@ async def test_a_correct_answer_passes_with_no_warning(work, answer):
         ("Alder costs $1,200 [1].", "USD"),
         ("Alder gives 14% off [1].", "14"),
         ("Alder says 'covered for as long as you live' [1].", "as long as you live"),
-        ("Alder costs 1,200 (alder.pdf, page 9) [1].", "Page 9"),
+        ("Alder costs 1,200 (alder.pdf, page 9) [1].", "figure 9"),
         ("According to dogwood.pdf, desks are dear.", "dogwood.pdf"),
     ],
 )
@@ -132,12 +135,11 @@ async def test_the_thousandth_passage_can_be_cited(work):
     assert [source.origin for source in product.sources] == ["1043.txt"]
 
 
-async def test_a_flood_of_figures_is_flagged_without_a_search_for_each(work, monkeypatch):
-    searches = []
-    monkeypatch.setattr("gavel.agents.checks.support.is_computed", lambda *_: searches.append(1))
-    product, _ = await cite(work, "; ".join(map(str, range(10_001, 12_001))))
-    assert "and 1988 more" in product.warnings[1]
-    assert len(searches) < 1000
+async def test_figures_that_no_source_speaks_of_are_flagged_but_may_be_proposals(work):
+    answer = "I propose these lots: " + "; ".join(map(str, range(10_001, 10_041)))
+    product, failures = await cite(work, answer)
+    assert (failures, [claim.verdict for claim in product.claims]) == ([], ["unjudged"])
+    assert "and 28 more" in product.warnings[1]
 
 
 async def test_an_uncited_quotation_of_nothing_is_flagged(work):
@@ -151,7 +153,6 @@ async def test_sources_are_renumbered_and_code_is_left_alone(work):
     assert product.answer == f'{code}Set-up is 900 [1]. "We deliver in 14 days." [2]'
     assert (product.sources, failures) == ((BIRCH, ALDER), [])
     assert product.findings == (
-        Finding(claim="Set-up is 900.", source=BIRCH),
         Finding(claim='"We deliver in 14 days."', source=ALDER, quote="We deliver in 14 days."),
     )
 
@@ -178,8 +179,7 @@ async def test_files_are_checked_and_listed_but_the_users_lines_and_code_are_not
 
 
 async def test_dropped_citations_are_sent_back_and_never_pass_as_sourced(work):
-    finding = Finding(claim="Set-up is 900.", source=BIRCH)
-    work.needs = {"a": Product(answer="Set-up is 900 [1].", sources=(BIRCH,), findings=(finding,))}
+    work.needs = {"a": Product(answer="Set-up is 900 [1].", sources=(BIRCH,))}
     product, failures = await cite(work, "Birch asks 900 to set up. " + "That is fair. " * 6)
     assert "dropped" in failures[0]
     assert not product.sources
@@ -192,7 +192,7 @@ async def test_with_nothing_read_only_a_citing_specialist_is_checked(tmp_path):
         assert await cite(work, answer) == (Product(answer=answer), [])
     async with Bench(tmp_path, CONFIG).work(writer, "x") as work:
         product, failures = await cite(work, answer)
-    assert len(failures) == 2
+    assert "No page was fetched" in failures[0] and "citation [1]" in failures[0]
     assert product.answer.endswith("12 [?].")
 
 

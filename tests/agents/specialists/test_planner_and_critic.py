@@ -36,6 +36,6 @@ async def test_the_critic_sees_the_terms_the_passages_and_the_files(link, tmp_pa
             written = await team.do(writer, "Write note.md.")
             terms = {"criteria": ("Names the deposit",), "checks": (Check(file="note.md"),)}
             done = await team.do(critic, "Write note.md.", role="review", previous=written, **terms)
-    told = ("Names the deposit", "file: note.md", "A fair rent", "900 EUR", "computation: 71")
+    told = ("Names the deposit", "file: note.md", "A fair rent", "900 EUR", "no source: 71")
     assert all(part in endpoint.requests[-1].text for part in told)
     assert Verdict.model_validate_json(done.product.answer).reasons == ("The deposit is missing.",)

@@ -116,7 +116,7 @@ async def test_a_later_goal_recalls_unless_the_file_has_changed(team, endpoint, 
         months = re.search(r"period is (\d) months", request.text)
         if not months:
             return "Unknown."
-        return f"The notice period is {months[1]} months long [{number_of(months[0], request)}]."
+        return f"The notice period is {months[1]} months [{number_of(months[0], request)}]."
 
     async with team(LEASE, handler) as first:
         found = (await first.do(researcher, question)).product.findings

@@ -73,7 +73,7 @@ async def test_only_what_a_passage_bears_out_is_cited(team, limit, mark):
         saved = await team.file(done, "note.md")
     assert (done.product.answer, done.failures) == (text.format(mark), ())
     assert saved.startswith(text.format(mark))
-    assert re.search(r"no source or computation: .*30", " ".join(done.product.warnings))
+    assert re.search(r"no source: .*30", " ".join(done.product.warnings))
 
 
 @pytest.mark.parametrize(("kind", "read"), [("summarise", 8), ("write", 5)])

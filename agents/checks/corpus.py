@@ -1,0 +1,227 @@
+"""The passages that claims are held against, and which of them bear on a sentence. Pure."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain
+from math import log
+
+from gavel.agents.checks import claims
+from gavel.agents.checks.figures import Figure, Values, figures
+from gavel.agents.documents.cutting import cut, plain
+from gavel.protocols.product import Evidence, Source
+
+# Scripts that put no spaces between words are read by the character.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}⁰¹²³⁴-⁹]+")
+_TOKEN = re.compile(rf"{_WORD.pattern}|[%€$£¥<>≤≥≠?☐☒⁰¹²³⁴-⁹]|(?<!\w)[-−](?=[\d€$£])")
+_CLAUSE_END = re.compile(r"[.!?。](?!\d)|\n")
+_GAP = re.compile(r"\.\.\.|…|\[[^\]]*\]")
+_STEM_CHARS = 6
+_MAX_WHOLE_CHARS = 4000
+_MAX_QUOTE_CHARS = 500
+# A search reads no more of the index than this, so that its time does not grow with the corpus.
+_POSTINGS = 1500
+_CANDIDATES = 12
+_MAX_JOINED = 4
+
+
+@lru_cache(maxsize=2**17)
+def _term(word: str) -> str:
+    """A word's stem, or a number's digits, which are the same in 1.2k and in 1,200."""
+    if word[0].isdecimal():
+        return re.sub(r"\D", "", word).strip("0") or "0"
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix("s")[:_STEM_CHARS] or word
+
+
+def terms(text: str) -> set[str]:
+    return set(map(_term, _WORD.findall(text)))
+
+
+def stems(text: str) -> set[str]:
+    return {term for term in terms(text) if not term.isdecimal()}
+
+
+def wording(text: str) -> str:
+    """What two sentences share if one is a copy of the other."""
+    said = " ".join(_TOKEN.findall(text)).replace("−", "-")
+    return said.casefold() if said.isascii() else unicodedata.normalize("NFKC", said).casefold()
+
+
+def _index_keys(text: str) -> set[Hashable]:
+    """Besides its terms, each clause as a whole, and without its figures."""
+    keys: set[Hashable] = set()
+    for clause in _CLAUSE_END.split(text):
+        said = tuple(map(_term, _WORD.findall(clause)))
+        keys.update(said, (said, tuple(term for term in said if not term.isdecimal())))
+    return keys - {()}
+
+
+class Statement:
+    """A sentence or a row of a passage."""
+
+    def __init__(self, passage: "Passage", start: int, end: int) -> None:
+        self.passage = passage
+        self.start, self.end = start, end
+        self.text = claims.tidy(passage.seen[start:end])
+        self.terms = terms(self.text)
+        self.stems = {term for term in self.terms if not term.isdecimal()}
+
+    @cached_property
+    def wording(self) -> str:
+        return wording(self.text)
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return figures(self.text)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values.of(self.text, cells=self.passage.has_cells)
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.passage.evidence(self.start, self.end)
+
+
+class Passage:
+    """A source as code reads it: without struck words, and without what the model typed."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.name = "" if source.origin.endswith(")") else source.origin
+        """A tool call has none, since its arguments are the model's words."""
+        self.has_cells = not self.name or self.name.endswith((".json", ".jsonl"))
+        self.seen = claims.as_seen(source.text)
+        if source.typed:
+            typed = "|".join(map(re.escape, sorted(source.typed, key=len, reverse=True)))
+            own = re.compile(rf"(?<!\d)(?<!\d[.,])(?:{typed})(?![.,]?\d)")
+            self.seen = own.sub(lambda echo: "_" * len(echo[0]), self.seen)
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return terms(f"{self.name} {self.seen}")
+
+    @cached_property
+    def values(self) -> Values:
+        return Values.of(f"{self.seen}\n{self.source.recalled}", cells=self.has_cells)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return [Statement(self, *span) for span in claims.spans(self.seen)]
+
+    @cached_property
+    def _words(self) -> tuple[str, dict[int, tuple[int, int]]]:
+        """Its words and numbers run together, and where each stands, by its start in that."""
+        parts, places, size = [], {}, 0
+        for match in _WORD.finditer(self.seen):
+            parts.append(wording(match[0]).replace(" ", ""))
+            places[size] = match.span()
+            size += len(parts[-1])
+        return "".join(parts), places
+
+    def evidence(self, start: int, end: int) -> Evidence:
+        source = self.source
+        quote = claims.tidy(source.text[start:end])
+        quote = quote if len(quote) <= _MAX_QUOTE_CHARS else f"{quote[:_MAX_QUOTE_CHARS]}…"
+        return Evidence(source=source.origin, place=source.place, quote=quote)
+
+    def quoted(self, quote: str) -> Evidence | None:
+        """Case, spacing and punctuation are ignored. What an ellipsis leaves out is filled in."""
+        joined, places = self._words
+        spans, at = [], 0
+        for part in _GAP.split(claims.as_seen(quote)):
+            if not (wanted := wording(" ".join(_WORD.findall(part))).replace(" ", "")):
+                continue
+            # Extraction breaks words, so only the ends need be those of a word.
+            while (at := joined.find(wanted, at)) >= 0:
+                if at in places and (at + len(wanted) in places or at + len(wanted) == len(joined)):
+                    break
+                at += 1
+            if at < 0:
+                return None
+            spans += [places[n] for n in range(at, at + len(wanted)) if n in places]
+            at += len(wanted)
+        return self.evidence(spans[0][0], spans[-1][1]) if spans else None
+
+    def copied(self, sentence: claims.Sentence) -> Evidence | None:
+        """The whole sentences that say the same, word for word, or the row that has its cells."""
+        wanted, statements = wording(sentence.prose), self.statements
+        cells = {wording(cell) for cell in sentence.prose.split(" | ")}
+        for at, first in enumerate(statements):
+            if len(cells) > 1 and ": " in sentence.prose and first.stems >= stems(sentence.prose):
+                own = [wording(cell) for cell in first.text.split(" | ")]
+                if own[0] in cells and cells <= set(own):
+                    return first.evidence
+            said = ""
+            for last in statements[at : at + _MAX_JOINED] if first.wording else ():
+                said = f"{said} {last.wording}".strip()
+                if said == wanted:
+                    return self.evidence(first.start, last.end)
+                if not wanted.startswith(said):
+                    break
+        return None
+
+
+class Corpus:
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._pieces = {source: list(_pieces(source)) for source in dict.fromkeys(sources)}
+        self.passages = list(chain.from_iterable(self._pieces.values()))
+        self.documents: dict[str, list[Passage]] = defaultdict(list)
+        for passage in self.passages:
+            self.documents[passage.source.origin].append(passage)
+
+    def of(self, sources: Iterable[Source]) -> list[Passage]:
+        return [passage for source in sources for passage in self._pieces[source]]
+
+    @cached_property
+    def _index(self) -> dict[Hashable, list[Passage]]:
+        index = defaultdict(list)
+        for passage in self.passages:
+            for key in _index_keys(f"{passage.name}\n{passage.seen}"):
+                index[key].append(passage)
+        return dict(index)
+
+    def _weight(self, key: Hashable) -> float:
+        return log(1 + len(self.passages) / len(self._index.get(key) or (key,)))
+
+    def search(self, text: str, context: str = "", within: Collection[str] = ()) -> list[Passage]:
+        """The best first. `within` are the only origins to look in, if there are any."""
+        # Sorted, since a set's order differs from process to process.
+        keys = sorted(
+            _index_keys(text) & self._index.keys(), key=lambda k: (-self._weight(k), str(k))
+        )
+        scores, left = Counter[Passage](), _POSTINGS
+        for key in keys:
+            holders, weight = self._index[key], self._weight(key)
+            if scores and len(holders) > left:
+                break
+            left -= len(holders)
+            for passage in holders[:_POSTINGS]:
+                if not within or passage.source.origin in within:
+                    scores[passage] += weight  # type: ignore[assignment]
+        found = [passage for passage, _ in scores.most_common(_CANDIDATES)]
+        found = found or [p for origin in within for p in self.documents[origin][:_CANDIDATES]]
+        return self.ranked(text, context, found)
+
+    def ranked(self, text: str, context: str, passages: Sequence[Passage]) -> list[Passage]:
+        weights = {term: self._weight(term) / 3 for term in terms(context)}
+        weights |= {term: self._weight(term) for term in terms(text)}
+        return sorted(passages, key=lambda p: -sum(w for t, w in weights.items() if t in p.terms))
+
+    def holder(self, figure: Figure, first: Iterable[Passage] = ()) -> Passage | None:
+        """A passage that has the figure: one of `first`, or else any that has its digits."""
+        others = self._index.get(_term(figure.text), ())[: 4 * _CANDIDATES]
+        return next((p for p in chain(first, others) if figure in p.values), None)
+
+
+def _pieces(source: Source) -> Iterator[Passage]:
+    """A tool's output can be of any length."""
+    if len(source.text) <= _MAX_WHOLE_CHARS:
+        yield Passage(source)
+        return
+    for piece in cut(plain(source.text)):
+        typed = tuple(echo for echo in source.typed if echo in piece.text)
+        yield Passage(source.model_copy(update={"text": piece.text, "typed": typed}))
