@@ -23,9 +23,8 @@ from pathlib import Path
 import openai
 from stack import load_line
 
-from gavel.agents.checks import judge
-from gavel.agents.checks.document import check_document
-from gavel.agents.checks.judging import INSTRUCTIONS
+from gavel.agents.checks.claims import judge
+from gavel.agents.checks.claims.document import check_document
 from gavel.agents.documents.passages import read
 from gavel.agents.tools.parameters import json_schema
 from gavel.cluster.embedded.local_model.fetching import fetch_local_model
@@ -170,7 +169,7 @@ def ask_local_model(prompts, out):
                 reply = api.chat.completions.create(
                     model=model.model,
                     messages=[
-                        {"role": "system", "content": INSTRUCTIONS},
+                        {"role": "system", "content": judge.INSTRUCTIONS},
                         {"role": "user", "content": prompt},
                     ],
                     response_format={"type": "json_schema", "json_schema": schema},
@@ -203,7 +202,7 @@ def write_corpus(folder, pages, documents):
     for number in range(documents):
         own = [sentence(said, f"{n:,}") for said, n in facts[number::documents]]
         (folder / f"sources/{number}.md").write_text(paragraphs(own))
-    lines, wanted = [], Counter()
+    lines, wanted = [], {}
     for at, (said, n) in enumerate(chance.sample(facts, pages * WORDS_A_PAGE // 15)):
         other = chance.choice(facts)[1]
         text, expected = (
@@ -237,7 +236,7 @@ def speed(options):
             ran = subprocess.run([sys.executable, *command], cwd=name, capture_output=True)
             seconds = time.perf_counter() - started
         claims = json.loads(ran.stdout)["claims"]
-        right = sum(wanted[claim["text"]] == claim["verdict"] for claim in claims)
+        right = sum(wanted.get(claim["text"]) == claim["verdict"] for claim in claims)
         target = f" (target {TARGET_SECONDS} s)" * (pages == 50)
         print(f"{pages} pages, {documents} documents: {seconds:.1f} s{target}.", end=" ")
         print(f"{right:,} of {len(wanted):,} claims got the expected verdict.")

@@ -1,12 +1,14 @@
 """What a task delivers, and how several tasks' products become one deliverable."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Literal
 
 from gavel.protocols import files
 from gavel.protocols.codec import Codec, Wire
+
+Verdict = Literal["supported", "unsupported", "unjudged"]
 
 DISSENT_TITLE = "The sources disagree:"
 _MAX_OBJECTIONS, _SHOWN_CHARS = 20, 160
@@ -58,7 +60,7 @@ class Claim(Wire):
     """A sentence or a table row, and what became of it."""
 
     text: str
-    verdict: Literal["supported", "unsupported", "unjudged"]
+    verdict: Verdict
     by: str
     """`code`, or the name of the model that judged it."""
     reason: str
@@ -69,7 +71,14 @@ class Claim(Wire):
     file: str = ""
     """The file in which it stands. Empty for the answer."""
     place: str = ""
-    """Where in that file, if its format has pages or slides."""
+    """Where in that file, if it was not written as Markdown."""
+
+    def ruled(
+        self, verdict: Verdict, reason: str, by: str = "code", evidence: Iterable[Evidence] = ()
+    ) -> "Claim":
+        found = tuple(dict.fromkeys(evidence)) or self.evidence
+        update = {"verdict": verdict, "reason": reason, "by": by, "evidence": found}
+        return self.model_copy(update=update)
 
 
 class Doubt(Wire):

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 
-from gavel.agents.checks import claims, grounds, vote
-from gavel.agents.checks.figures import Values, figures
+from gavel.agents.checks import grounds
+from gavel.agents.checks.claims import sentences, vote
+from gavel.agents.checks.claims.cases import Demand, Said
+from gavel.agents.checks.claims.figures import Values, figures
+from gavel.agents.checks.claims.support import verify
 from gavel.agents.checks.invented_work import claimed_reading
-from gavel.agents.checks.support import Demand, Said
 from gavel.agents.checks.written import Text, written
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.rendered import render
@@ -60,25 +62,26 @@ def _check(
     Brackets in what a programmer writes are no citations, and its answer tells mostly of its work.
     """
     shown, number = work.number.sources, Numbering()
-    found: dict[claims.Sentence, Said] = {}
+    found: dict[sentences.Sentence, Said] = {}
     results = {}
     for text in texts:
-        content = claims.without_source_list(text.content, shown)
+        content = sentences.without_source_list(text.content, shown)
         lines = frozenset(text.original.splitlines())
         if shown:
-            content = claims.respelt(content, _own_prose(content, lines))
-        marks = claims.marks(_own_prose(content, lines), shown) if is_author else []
+            content = sentences.respelt(content, _own_prose(content, lines))
+        marks = sentences.marks(_own_prose(content, lines), shown) if is_author else []
         results[text.path] = _renumbered(content, marks, shown, number)
-        theirs = {each.text for each in claims.split(text.original, None)}
+        theirs = {each.text for each in sentences.split(text.original, None)}
         demand: Demand = "related" if is_author or text.path else "none"
-        for sentence in claims.split(content, shown if is_author else None):
+        for sentence in sentences.split(content, shown if is_author else None):
             own = sentence if is_author else sentence._replace(numbers=())
             if own.text not in theirs:
                 problems = tuple(claimed_reading(work, own)) if is_author else ()
                 # The same text may be delivered in several formats.
-                key = own._replace(table=0)
-                found.setdefault(key, Said(own, demand, text.path, problems=problems))
-    product, gaps = grounds.verifier(work).run([*found.values(), *built])
+                found.setdefault(own, Said(own, demand, text.path, problems=problems))
+    secondhand = work.versions.keys() - {path for n in work.needs.values() for path in n.given}
+    said, weights = [*found.values(), *built], work.brief.source_weights
+    product, gaps = verify(said, grounds.tracer(work), weights, secondhand)
     failures = objections(product.claims)
     if not number.sources and _dropped_citations(work, [text.content for text in texts]):
         failures.append(
@@ -94,7 +97,7 @@ def _check(
 
 
 def _own_prose(content: str, theirs: frozenset[str]) -> str:
-    prose = claims.prose_of(content)
+    prose = sentences.prose_of(content)
     if not theirs:
         return prose
     lines = content.split("\n")
@@ -103,14 +106,14 @@ def _own_prose(content: str, theirs: frozenset[str]) -> str:
 
 
 def _renumbered(
-    content: str, marks: Sequence[claims.Mark], shown: Sequence[Source], number: Numbering
+    content: str, marks: Sequence[sentences.Mark], shown: Sequence[Source], number: Numbering
 ) -> tuple[str, set[int]]:
     """Also the numbers that it now cites."""
     pieces, start, used = [], 0, set[int]()
     for mark in marks:
         new = [number(shown[n - 1]) if 1 <= n <= len(shown) else 0 for n in mark.numbers]
         pieces.append(content[start : mark.start])
-        pieces += [f"[{n}]" if n else claims.UNKNOWN for n in dict.fromkeys(new)]
+        pieces += [f"[{n}]" if n else sentences.UNKNOWN for n in dict.fromkeys(new)]
         used.update(filter(None, new))
         start = mark.end
     return "".join(pieces) + content[start:], used
@@ -133,9 +136,9 @@ def _dropped_citations(work: Work, texts: Sequence[str]) -> bool:
         return False
     if any(check.json_schema for check in work.brief.checks):
         return False
-    prose = "\n".join(map(claims.prose_of, texts))
+    prose = "\n".join(map(sentences.prose_of, texts))
     earlier = (
-        each for need in work.needs.values() for each in claims.split(need.answer, need.sources)
+        each for need in work.needs.values() for each in sentences.split(need.answer, need.sources)
     )
     cited = [sentence.prose for sentence in earlier if sentence.numbers]
     if not cited or len(prose.split()) < _MIN_PROSE_WORDS:

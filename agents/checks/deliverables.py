@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.asked_files import asked_files
-from gavel.agents.checks.claims import is_json
+from gavel.agents.checks.claims.sentences import is_json
 from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.documents.passages import read, suffix_of
 from gavel.agents.documents.rendering.inert import script_in, without_formulas

@@ -1,12 +1,13 @@
 """What a task's claims may rest on: its inputs, what it read, and what its tools found."""
 
-from gavel.agents.checks.corpus import Corpus
-from gavel.agents.checks.document import sources_of
-from gavel.agents.checks.support import Verifier
+from gavel.agents.checks.claims.corpus import Corpus
+from gavel.agents.checks.claims.document import sources_of
+from gavel.agents.checks.claims.tracing import Tracer
 from gavel.agents.runtime.work import Work
-from gavel.protocols.product import Source
+from gavel.protocols.product import Product, Source
 
 _MAX_UNREAD_CHARS = 5_000_000
+_MAX_HANDED_ON = 20
 _MAX_TYPED_BYTES = 200_000
 _TYPED_SUFFIXES = (".py", ".sh", ".js", ".ts", ".sql", ".r", ".md")
 
@@ -27,10 +28,10 @@ def has_grounds(work: Work) -> bool:
     return bool(work.number.sources or work.readings or any(n.sources or n.evidence for n in needs))
 
 
-def verifier(work: Work) -> Verifier:
+def tracer(work: Work) -> Tracer:
     """It blocks."""
     brief, needs = work.brief, list(work.needs.values())
-    results = [*(source for need in needs for source in need.evidence), *work.evidence]
+    results = [*(s for need in needs for s in _results_of(need)), *_own_results(work)]
     sources = [*work.number.sources, *(source for need in needs for source in need.sources)]
     room = _MAX_UNREAD_CHARS
     for path, reading in work.readings.items():
@@ -38,16 +39,35 @@ def verifier(work: Work) -> Verifier:
             sources += sources_of({path: reading})
             room -= size
     goal = Source(origin="the goal", text="\n".join((brief.goal, *brief.constraints)))
-    made = Verifier(
+    made = Tracer(
         Corpus([*sources, *results]),
-        brief.source_weights,
         shown=work.number.sources,
         given=[goal, *reversed(results)],
         hearsay="\n".join((brief.do, *brief.criteria, *(need.answer for need in needs))),
-        secondhand=work.versions.keys() - {path for need in needs for path in need.given},
     )
     settled = (c.text for need in needs for c in need.claims if c.verdict != "unsupported")
-    calculated = (source.text for source in results if source.origin.startswith("calculate("))
+    calculated = (source.text for source in results if _is_calculation(source))
     for working in (*(text for text in settled if "=" in text), *calculated):
         made.work_out(working)
     return made
+
+
+def _own_results(work: Work) -> list[Source]:
+    """With those of the attempt that this one revises, whose text it may well keep."""
+    return [*(_results_of(work.previous) if work.previous else ()), *work.evidence]
+
+
+def _results_of(product: Product) -> list[Source]:
+    return [s for s in (*product.sources, *product.evidence) if s.origin.endswith(")")]
+
+
+def _is_calculation(source: Source) -> bool:
+    return source.origin.startswith("calculate(")
+
+
+def results_to_keep(work: Work, product: Product) -> tuple[Source, ...]:
+    """Those that its claims rest on, and for a later task the latest too."""
+    used = {evidence.source for claim in product.claims for evidence in claim.evidence}
+    latest = [] if work.brief.final else work.evidence[-_MAX_HANDED_ON:]
+    kept = (s for s in _own_results(work) if s in latest or s.origin in used or _is_calculation(s))
+    return tuple(source for source in dict.fromkeys(kept) if source not in product.sources)

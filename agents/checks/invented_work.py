@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
-from gavel.agents.checks.claims import URL, Sentence
+from gavel.agents.checks.claims.sentences import URL, Sentence
 from gavel.agents.runtime.work import Work
 
 _EXTENSIONS = (

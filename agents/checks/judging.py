@@ -2,17 +2,14 @@
 
 import asyncio
 from collections.abc import Sequence
-from pathlib import Path
 
-from gavel.agents.checks import judge
-from gavel.agents.checks.document import check_document
+from gavel.agents.checks.claims import judge
+from gavel.agents.checks.claims.document import check_document
 from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import CutOffError, RejectedError, TooLongError, Work
 from gavel.agents.tools.parameters import json_schema
 from gavel.protocols.product import Doubt, Product
-
-INSTRUCTIONS = Path(__file__).with_name("judge.md").read_text(encoding="utf-8").strip()
 
 # A model overlooks more in a longer batch.
 _MAX_CLAIMS, _MAX_BYTES = 20, 60_000
@@ -53,7 +50,9 @@ async def _ask(
 ) -> dict[Doubt, judge.Ruling]:
     prompt, schema = judge.prompt(product, doubts), json_schema(judge.Rulings)
     try:
-        reply = await Steps(work).ask(prompt, instructions=INSTRUCTIONS, schema=schema, doing=doing)
+        reply = await Steps(work).ask(
+            prompt, instructions=judge.INSTRUCTIONS, schema=schema, doing=doing
+        )
     except (TooLongError, CutOffError):
         middle = len(doubts) // 2
         halves = (doubts[:middle], doubts[middle:]) if middle else ()
@@ -61,6 +60,8 @@ async def _ask(
             d: r for half in halves for d, r in (await _ask(work, product, half, doing)).items()
         }
     except RejectedError as error:
+        if work.brief.document:
+            raise
         work.recorder.note(f"Some claims were not judged. {error}")
         return {}
     return dict(judge.rulings(reply, doubts))

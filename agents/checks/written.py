@@ -6,10 +6,10 @@ from contextlib import suppress
 from posixpath import splitext
 from typing import NamedTuple
 
-from gavel.agents.checks.authorship import Typed
-from gavel.agents.checks.document import sentences_of
-from gavel.agents.checks.figures import figures
-from gavel.agents.checks.support import Said
+from gavel.agents.checks.claims.authorship import Typed
+from gavel.agents.checks.claims.cases import Said
+from gavel.agents.checks.claims.document import sentences_of
+from gavel.agents.checks.claims.figures import figures
 from gavel.agents.documents.passages import Reading, suffix_of
 from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.work import Work

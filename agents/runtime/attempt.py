@@ -8,7 +8,7 @@ from typing import Any
 from gavel.agents.checks import deliverables
 from gavel.agents.checks.citations import cite
 from gavel.agents.checks.goal_checks import run_checks
-from gavel.agents.checks.grounds import recall_typed_files
+from gavel.agents.checks.grounds import recall_typed_files, results_to_keep
 from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.checks.judging import judged, judged_document
 from gavel.agents.logs import log
@@ -41,7 +41,6 @@ from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Passed, Product, join, join_coverage
 
-_MAX_EVIDENCE = 20
 _MAX_REASON_BYTES = 4000
 _UNREADABLE = (GavelError, BadMessageError)
 _CHECK_SECONDS = DEFAULT_TIMEOUT_SECONDS
@@ -218,11 +217,10 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
         )
     warnings = dict.fromkeys((*inherited, *work.warnings, *product.warnings))
     settled = tuple(f" {path}." for path in work.conflicts if path not in workspace.files)
-    evidence = [source for source in work.evidence if source not in product.sources]
     product = product.model_copy(
         update={
             "versions": versions,
-            "evidence": () if work.brief.final else tuple(evidence[-_MAX_EVIDENCE:]),
+            "evidence": results_to_keep(work, product),
             "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
             "passed": _passed_before(work),
             "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),

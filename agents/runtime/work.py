@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any, Protocol
 
-from gavel.agents.checks.authorship import Authorship
+from gavel.agents.checks.claims.authorship import Authorship
 from gavel.agents.documents.passages import Reading
 from gavel.agents.models.model import Model, Prepared
 from gavel.agents.models.window import fit, size

@@ -3,8 +3,8 @@
 import asyncio
 from math import isfinite
 
-from gavel.agents.checks import calculations
-from gavel.agents.checks.grounds import has_grounds, verifier
+from gavel.agents.checks.claims import calculations
+from gavel.agents.checks.grounds import has_grounds, tracer
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.files import READING_SECONDS
 from gavel.agents.tools.tool import tool
@@ -22,7 +22,7 @@ async def calculate(work: Work, expression: str) -> str:
     if not isfinite(value := parsed.value()):
         raise InputError("It has no value: it divides by zero, or is too large.")
     working = f"{' '.join(expression.split())} = {calculations.written(value)}"
-    problems = await asyncio.to_thread(lambda: verifier(work).work_out(working))
+    problems = await asyncio.to_thread(lambda: tracer(work).work_out(working))
     if problems and has_grounds(work):
         raise InputError(" ".join(problems))
     return working

@@ -1,5 +1,6 @@
 """`gavel check`."""
 
+import gc
 from asyncio import to_thread
 
 from gavel.cli.ending import command_line, say_warnings, verdict
@@ -16,7 +17,10 @@ async def command(call: Invocation) -> int:
     args, output = call.args, call.output
     check_folder(args.html and place_for_report(args.html).parent, "--html")
     given = {"inputs": args.input, "source_weights": args.weight and dict(args.weight)}
+    # Looking through an index of millions of objects for garbage would take a fifth of the time.
+    gc.disable()
     check = await to_thread(Check, call.settings, args.document, budget=budget_of(args), **given)
+    gc.enable()
     if not args.no_judge:
         await check.judge(
             call.session,

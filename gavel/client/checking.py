@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
-from gavel.agents.checks.document import check_document
+from gavel.agents.checks.claims.document import check_document
 from gavel.agents.documents.passages import Reading, read
 from gavel.agents.redaction import Redactor
 from gavel.client.service import Service

@@ -45,7 +45,7 @@ async def test_another_model_judges_and_only_supported_claims_are_remembered(sta
         result = await gavel.run("What do they cost?", inputs=[offer], **research())
         state, awards = await gavel.state(result.id), await gavel.events(result.id, "awarded")
     assert (result.status, result.tasks[0].attempts) == ("done", 2)
-    assert any("says 'Alder delivers them'" in request.text for request in seen.requests)
+    assert any("says “Alder delivers them”" in request.text for request in seen.requests)
     assert awards[0].model != awards[1].model and awards[2].model != awards[3].model
     verdicts = [(claim.verdict, claim.by) for claim in result.claims]
     assert verdicts == [("supported", awards[3].model), ("unjudged", "code")]
@@ -74,6 +74,14 @@ async def test_calculate_traces_its_operands_and_its_result_needs_no_working(sta
     refused, worked = seen.requests[-1].tool_results
     assert "9,900 is in no source" in refused and worked.endswith("10,950 / 30 = 365")
     assert (result.status, result.claims[0].evidence[0].quote) == ("done", "10,950 / 30 = 365")
+
+
+async def test_a_second_attempt_keeps_what_the_first_calculated(stage, offer):
+    worked = calls(("calculate", {"expression": "10,950 / 30"}))
+    model = in_turn(worked, "A desk costs EUR 365, or 99% [1].", "A desk costs EUR 365 [1].")
+    async with stage(model, "researcher") as (gavel, _):
+        result = await gavel.run("What does one cost?", inputs=[offer], **solo("research"))
+    assert (result.status, result.tasks[0].attempts) == ("done", 2)
 
 
 async def test_what_the_model_wrote_and_read_back_is_no_source(stage, offer):

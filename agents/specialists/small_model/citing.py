@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from gavel.agents.checks import claims
-from gavel.agents.checks.figures import Values, figures
+from gavel.agents.checks.claims import sentences
+from gavel.agents.checks.claims.figures import Values, figures
 from gavel.protocols.product import Numbering, Source
 
 _STEM_CHARS, _MAX_QUOTES, _MIN_WORDS = 5, 3, 4
@@ -24,7 +24,9 @@ class Quote(NamedTuple):
 
 
 def stems(text: str) -> set[str]:
-    return {word.removesuffix("s")[:_STEM_CHARS] for word in claims.words(text) if word.isalpha()}
+    return {
+        word.removesuffix("s")[:_STEM_CHARS] for word in sentences.words(text) if word.isalpha()
+    }
 
 
 def _weight(words: set[str]) -> int:
@@ -34,7 +36,7 @@ def _weight(words: set[str]) -> int:
 
 @lru_cache(maxsize=1024)
 def _quotes(source: Source) -> list[Quote]:
-    return [Quote(s, source, Values.of(s), stems(s)) for s in claims.sentences(source.text)]
+    return [Quote(s, source, Values.of(s), stems(s)) for s in sentences.sentences(source.text)]
 
 
 def support(said: str, sources: list[Source], asked: str = "") -> list[Quote]:
@@ -57,7 +59,7 @@ def support(said: str, sources: list[Source], asked: str = "") -> list[Quote]:
         stated = [figure for figure in stated if figure not in best.values]
         enough, wanted = enough - _weight(wanted & best.words), wanted - best.words
         if not stated and enough <= 0:
-            return found if claims.words(said) else []
+            return found if sentences.words(said) else []
     # Some scripts have no spaces between their words.
     return [quote for quote in quotes if not said.isascii() and said in quote.text][:1]
 
@@ -70,9 +72,9 @@ def marked(number: Numbering, sentence: str, quotes: list[Quote]) -> str:
 
 def with_citations(number: Numbering, text: str, sources: list[Source]) -> str:
     """Only a sentence that one of the sources' sentences bears out gets a citation."""
-    for start, end in reversed(list(claims.spans(claims.prose_of(text)))):
+    for start, end in reversed(list(sentences.spans(sentences.prose_of(text)))):
         sentence = re.sub(r" ?(?<!\w)\[\d+\]", "", text[start:end])
-        said = " ".join(claims.sentences(sentence))
+        said = " ".join(sentences.sentences(sentence))
         quotes = [] if sentence.lstrip().startswith(("#", "|")) else support(said, sources)
         is_borne_out = bool(figures(said)) or (len(quotes) == 1 and len(stems(said)) >= _MIN_WORDS)
         text = text[:start] + marked(number, sentence, quotes * is_borne_out) + text[end:]

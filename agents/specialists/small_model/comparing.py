@@ -2,7 +2,7 @@
 
 import re
 
-from gavel.agents.checks.figures import Figure, Values, figures
+from gavel.agents.checks.claims.figures import Figure, Values, figures
 from gavel.agents.runtime.prompt import paragraphs
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.specialists import reading

@@ -2,7 +2,7 @@
 
 import re
 
-from gavel.agents.checks.claims import URL
+from gavel.agents.checks.claims.sentences import URL
 from gavel.agents.runtime.prompt import batches, paragraphs, room_left, word_limit
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.specialists import reading

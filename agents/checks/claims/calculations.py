@@ -9,7 +9,7 @@ from itertools import pairwise, product
 from math import isclose, isfinite, log10
 from typing import Any, NamedTuple
 
-from gavel.agents.checks.figures import Figure, figures, spelling
+from gavel.agents.checks.claims.figures import Figure, figures, spelling
 
 _SIGNS = str.maketrans("−–×·∗÷[]{}≈", "--***/()()=")
 # A sentence is parsed as an outline, in which each figure is a # and each word a w.

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gavel.agents.checks import judge
-from gavel.agents.checks.document import check_document
+from gavel.agents.checks.claims import judge
+from gavel.agents.checks.claims.document import check_document
 from gavel.agents.documents.passages import read
 
 SOLD = "Mira Holt did not sell the shop to Jon Peel for 1,200 EUR."

@@ -1,12 +1,12 @@
-"""Tells what a model typed from what its tools found out. Pure."""
+"""Tells what a model typed from what its tools found out."""
 
 import re
 from contextlib import suppress
 from json import loads
 from pathlib import PurePosixPath
 
-from gavel.agents.checks.claims import Sentence, words
-from gavel.agents.checks.figures import Figure, Values, figures
+from gavel.agents.checks.claims.figures import Figure, Values, figures
+from gavel.agents.checks.claims.sentences import Sentence, words
 
 _WRITING = ("write_file", "edit_file")
 _RUNNING = ("run_python", "run_command", "run_tests")
@@ -89,15 +89,13 @@ class Typed:
             self._places.setdefault(figure.value, []).append(figure.start)
 
     def has_words(self, sentence: Sentence) -> bool:
-        return not self._phrases.isdisjoint(
-            _phrases(" ".join(sentence.cells.values()) or sentence.prose)
-        )
+        return not self._phrases.isdisjoint(_phrases(sentence.own_words))
 
     def has(self, figure: Figure, sentence: Sentence) -> bool:
         """A short number may be a font's size, so a word of the sentence must stand near it."""
         places = [at for reading in figure.readings for at in self._places.get(reading.value, ())]
         if places and len(re.sub(r"\D", "", figure.text).strip("0")) >= _DISTINCT_DIGITS:
             return True
-        said = words(" ".join(sentence.cells.values()) or sentence.prose)
+        said = words(sentence.own_words)
         nearby = (self._code[max(at - _NEARBY_CHARS, 0) : at + _NEARBY_CHARS] for at in places)
         return any(w in code for code in nearby for w in said if len(w) > 2 and not w.isdecimal())

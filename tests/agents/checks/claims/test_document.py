@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gavel.agents.checks.document import check_document
+from gavel.agents.checks.claims.document import check_document
 from gavel.agents.documents.passages import read
 from gavel.protocols.errors import InputError
 
@@ -49,6 +49,7 @@ def verdicts(text, sources=SOURCES, weights=None):
         "With VAT it is EUR 95 × 1.19 = EUR 113.05.",
         "With VAT it is 95 + 19% ≈ 113.",
         "The tax is 19% of 95 = 18,05.",
+        "Sales are 120 / 4,200 = 2.9% of what we hold.",
         "A van's share is 4.2 million / 6 = 700k.",
     ],
 )

@@ -1,12 +1,12 @@
-"""Finds sentences of the sources that say the same as a claim, but with another figure. Pure."""
+"""Finds sentences of the sources that say the same as a claim, but with another figure."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gavel.agents.checks.claims import Sentence
-from gavel.agents.checks.corpus import Corpus, Passage, Statement, stems, terms
-from gavel.agents.checks.figures import Figure, Values
+from gavel.agents.checks.claims.corpus import Corpus, Passage, Statement, stems, terms
+from gavel.agents.checks.claims.figures import Figure, Values
+from gavel.agents.checks.claims.sentences import Sentence
 
 _ALIKE = 0.6
 _SAME = 0.75
@@ -32,12 +32,8 @@ def _others(statement: Statement, figure: Figure, stated: Values) -> list[Figure
     return [
         other
         for other in statement.figures
-        if other.unit == figure.unit and is_year(other) == is_year(figure) and other not in stated
+        if other.unit == figure.unit and other.is_year == figure.is_year and other not in stated
     ]
-
-
-def is_year(figure: Figure) -> bool:
-    return figure.text.isdecimal() and not figure.unit and 1500 <= figure.value <= 2100
 
 
 def correction(sentence: Sentence, figure: Figure, near: Iterable[Passage]) -> Statement | None:
@@ -45,7 +41,8 @@ def correction(sentence: Sentence, figure: Figure, near: Iterable[Passage]) -> S
     own, stated = stems(sentence.prose), Values.of(sentence.prose)
     digits = terms(sentence.prose) - own - terms(figure.text)
     best, least = None, _SAME
-    for statement in (s for passage in near if len(own) >= _MIN_STEMS for s in passage.statements):
+    alike = (passage for passage in near if _share(own, passage.terms) >= _ALIKE - 0.2)
+    for statement in (statement for passage in alike for statement in passage.statements):
         if len(own & statement.stems) < _MIN_STEMS:
             continue
         share = _share(own, statement.stems)
@@ -73,7 +70,8 @@ def dispute(sentence: Sentence, said: Statement, corpus: Corpus) -> Dispute:
     taken = [figure for figure in said.figures if figure in values]
     rivals = set[float]()
     for passage in corpus.search(said.text) if taken and len(said.stems) >= _MIN_STEMS else ():
-        if passage.source.origin == said.passage.source.origin:
+        is_own = passage.source.origin == said.passage.source.origin
+        if is_own or _share(said.stems, passage.terms) < _ALIKE:
             continue
         for other in passage.statements:
             if min(_share(said.stems, other.stems), _share(other.stems, said.stems)) < _ALIKE:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gavel.agents.checks import vote
-from gavel.agents.checks.claims import words
-from gavel.agents.checks.corpus import Passage
+from gavel.agents.checks.claims import vote
+from gavel.agents.checks.claims.corpus import Passage, terms
 from gavel.agents.models.parsing import object_of, parsed
 from gavel.protocols.product import Claim, Doubt, Evidence, Finding, Product, Source
+
+INSTRUCTIONS = Path(__file__).with_name("judge.md").read_text(encoding="utf-8").strip()
 
 _MIN_QUOTED_WORDS = 3
 _MAX_REASON_CHARS = 400
@@ -63,11 +65,7 @@ def _found(quotes: Sequence[str], passages: Sequence[Passage]) -> list[tuple[Sou
         if not places:
             return []
         found += places
-    return (
-        found
-        if len(words(" ".join(quotes))) >= _MIN_QUOTED_WORDS or not quotes[0].isascii()
-        else []
-    )
+    return found if any(len(terms(quote)) >= _MIN_QUOTED_WORDS for quote in quotes) else []
 
 
 def settle(
@@ -77,59 +75,49 @@ def settle(
     claims, findings = list(product.claims), list(product.findings)
     passages = [Passage(source) for source in product.consulted]
     for doubt in product.doubts:
-        before = claims[doubt.claim]
+        claim = claims[doubt.claim]
         if (ruling := ruled.get(doubt)) is None:
-            if before.verdict == "unjudged" and not doubt.has_gap:
-                claims[doubt.claim] = _as(
-                    before, "unjudged", "code", f"{by} gave no verdict on it."
-                )
+            if claim.verdict == "unjudged" and not doubt.has_gap:
+                claims[doubt.claim] = claim.ruled("unjudged", f"{by} gave no verdict on it.")
             continue
         own = [passages[at] for at in doubt.passages]
-        ayes, noes = (
-            (quotes and _found(quotes, own)) or [] for quotes in (ruling.quotes, ruling.against)
-        )
-        claim = claims[doubt.claim] = _ruled(before, doubt, ruling, by, ayes, noes, weights)
-        if claim.verdict != "supported" or claim.dissent:
-            findings = [finding for finding in findings if finding.claim != claim.text]
-        elif claim.by == by:
-            findings += [
-                Finding(claim=claim.text, source=s, quote=e.quote) for s, e in dict(ayes).items()
-            ]
-    allowed = tuple(vote.with_dissent_allowed(claims))
-    return Product(answer="", claims=allowed, findings=tuple(dict.fromkeys(findings)))
+        ayes, noes = _found(ruling.quotes, own), _found(ruling.against, own)
+        claim = _ruled(claim, doubt, ruling, by, ayes, noes)
+        if claim.verdict == "supported" and noes and _origins(noes) - _origins(ayes):
+            claim = vote.voted(claim, ayes, noes, weights) if ayes else claim
+        elif claim.verdict == "supported" and claim.by == by:
+            quotes = dict(ayes).items()
+            findings += [Finding(claim=claim.text, source=s, quote=e.quote) for s, e in quotes]
+        claims[doubt.claim] = claim
+    sure = {claim.text for claim in claims if claim.verdict == "supported" and not claim.dissent}
+    return Product(
+        answer="",
+        claims=tuple(vote.with_dissent_allowed(claims)),
+        findings=tuple(dict.fromkeys(finding for finding in findings if finding.claim in sure)),
+    )
+
+
+def _origins(side: vote.Side) -> set[str]:
+    return {source.origin for source, _ in side}
 
 
 def _ruled(
-    claim: Claim,
-    doubt: Doubt,
-    ruling: Ruling,
-    by: str,
-    ayes: vote.Side,
-    noes: vote.Side,
-    weights: Mapping[str, float],
+    claim: Claim, doubt: Doubt, ruling: Ruling, by: str, ayes: vote.Side, noes: vote.Side
 ) -> Claim:
     """What code has supported, a judge can overturn only with a quotation against it."""
     reason = " ".join(ruling.reason.split())[:_MAX_REASON_CHARS]
-    is_disputed = ayes and noes and {s.origin for s, _ in ayes} != {s.origin for s, _ in noes}
     if ruling.verdict == "supported" and ayes and not doubt.has_gap:
-        claim = _as(claim, "supported", by, reason or "Its passages say so.", ayes)
-        return vote.voted(claim, ayes, noes, weights) if is_disputed else claim
+        return claim.ruled("supported", reason or "Its passages say so.", by, (e for _, e in ayes))
     if ruling.verdict == "contradicted" and noes:
         source, against = noes[0]
-        said = f"{source.label} says {against.quote!r}. {reason}".strip()
-        return _as(claim, "unsupported", by, said, noes)
+        said = f"{reason} {source.label} says “{against.quote}”".strip()
+        return claim.ruled("unsupported", said, by, (evidence for _, evidence in noes))
     if claim.verdict == "supported":
         return claim
     if ruling.verdict == "not_stated":
-        verdict = "unsupported" if doubt.is_held else "unjudged"
-        return _as(claim, verdict, by, f"Its passages do not say this. {reason}".strip())
+        said = f"Its passages do not say this. {reason}".strip()
+        return claim.ruled("unsupported" if doubt.is_held else "unjudged", said, by)
     if ruling.verdict == "no_fact":
-        return _as(claim, "unjudged", by, "It is an opinion, a proposal or a remark on the text.")
-    made_up = f"{by} called it {ruling.verdict}, but its passages lack the words that it quoted."
-    return claim if doubt.has_gap else _as(claim, "unjudged", "code", made_up)
-
-
-def _as(claim: Claim, verdict: str, by: str, reason: str, side: vote.Side = ()) -> Claim:
-    evidence = tuple(dict.fromkeys(evidence for _, evidence in side)) or claim.evidence
-    update = {"verdict": verdict, "by": by, "reason": reason, "evidence": evidence}
-    return claim.model_copy(update=update)
+        return claim.ruled("unjudged", "It is an opinion, a proposal or a remark on the text.", by)
+    made_up = f"{by} called it {ruling.verdict}, but quoted no words that its passages have."
+    return claim if doubt.has_gap else claim.ruled("unjudged", made_up)

@@ -9,6 +9,7 @@ _GAP = "[ '’\u00a0\u202f\u2009]"
 NUMBER = re.compile(rf"\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*")
 _SCALE = re.compile(r"(?:k|K|m|M|bn|B)\b|[ -]?(?i:thousand|million|billion|trillion|mio|mn|bn)\b")
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "b": 1e9, "tr": 1e12, "0": 1e3}
+_POWER = re.compile(r"[eE]([-+]?\d\d?)\b")
 _MONEY = re.compile(r"[€$£]|[A-Z]{3}|eur")
 _PERCENT = re.compile(r" ?(?:%|per ?cent)")
 _ROUGHLY = re.compile(r"[~≈] ?(?:[-−€$£]|[A-Z]{3} ){0,2}\Z")
@@ -36,7 +37,10 @@ _NAMED = {
     "twice": 2,
     "free": 0,
 }
-_NAME = re.compile(rf"\b({'|'.join(_NAMED)})\b(?:[ -]({_WORDS.replace(' ', '|')})\b)?", re.I)
+_NAME = re.compile(
+    rf"\b(?=[adefhjmnostz][a-z]{{2}})({'|'.join(_NAMED)})\b(?:[ -]({_WORDS.replace(' ', '|')})\b)?",
+    re.I,
+)
 _PERIOD = re.compile(r"[ -]?(year|month|week|day|hour|minute)", re.IGNORECASE)
 _CONVERSIONS = {
     "year": {"month": 12.0},
@@ -97,12 +101,15 @@ class Figure(NamedTuple):
         return max(reading.scale for reading in self.readings)
 
     @property
+    def is_year(self) -> bool:
+        return self.text.isdecimal() and not self.unit and 1500 <= self.value <= 2100
+
+    @property
     def rounded(self) -> "Figure":
         """As if its last zeros came from rounding: by up to 2%, or by any amount after a ~."""
         digits = re.sub(r"\D", "", self.text)
         step = 10.0 ** (len(digits) - len(digits.rstrip("0"))) if self.value % 1 == 0 else 1
-        is_year = self.text.isdecimal() and len(digits) == 4 and not self.unit
-        share = 1 if self.is_rough else _ROUNDING * (not is_year)
+        share = 1 if self.is_rough else _ROUNDING * (not self.is_year)
         wider = (
             r._replace(slack=max(r.slack, min(r.slack * step, r.value * share)))
             for r in self.readings
@@ -202,6 +209,11 @@ def _values(text: str, cells: bool, worded: bool) -> Iterator[float | Reading]:
     found: list[tuple[Reading, int]] = []
     for match in NUMBER.finditer(text):
         readings = list(_readings(match))
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[0]):
+            # Else 6,240 would pass for 6.2. Three decimals after a comma are too rare for that.
+            readings = readings[: len(readings) // 2]
+        if power := _POWER.match(text, match.end()):
+            yield from (reading.value * 10.0 ** int(power[1]) for reading in readings)
         found += [(reading, match.end()) for reading in readings]
         # Neighbours can look like one number: the cells "12,450", or "in 2021 300 left".
         parts = (

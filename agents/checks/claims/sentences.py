@@ -32,9 +32,12 @@ _QUOTATION = re.compile(
 )
 # A larger number in brackets is a year or the like, unless there are that many sources.
 _MAX_USUAL_NUMBER = 999
-_SHORT_FORM = r"(?<!\b[A-Za-z])(?<!\b(?:vs|No|no|Mr|Ms|Dr|St|Co|ca|pp))(?<!\b(?:Inc|Ltd|Mrs|Fig))"
+_SHORT_FORM = (
+    r"(?<!\b[A-Za-z])(?<!\b(?:vs|Mr|Ms|Dr|St))(?<!\b(?:Mrs|Fig))(?<!approx)"
+    r"(?!(?<=\b(?:[Nn][or]|ca|pp))\. [\d€$£])"
+)
 _END = re.compile(
-    rf"(?:{_SHORT_FORM}(?<!approx)(?<!Corp)[.!?]|(?<=[.!?])[\"”])[\"”*)]*(?: ?\[[\d,;? –-]+\])*+"
+    rf"(?:(?=[.!?]){_SHORT_FORM}[.!?]|(?<=[.!?])[\"”])[\"”*)]*(?: ?\[[\d,;? –-]+\])*+"
     r"(?= +[^\sa-z(—–-])"
     r"|[。！？](?: ?\[[\d,;? –-]+\])*+|(?<![a-z,])\n|\n(?![a-z])"
 )
@@ -70,8 +73,8 @@ class Sentence(NamedTuple):
     context: str = ""
     """The heading above it, and the sentence before it."""
     is_heading: bool = False
-    table: int = 0
-    """For a row, a number that the other rows of its table have too."""
+    table: str = ""
+    """For a row, the name of its first column, or else a bar."""
 
     @property
     def quotations(self) -> list[str]:
@@ -82,6 +85,11 @@ class Sentence(NamedTuple):
         """By the column's name, or else its place."""
         parts = (cell.rpartition(": ") for cell in self.prose.split(" | ") if self.table)
         return {name or str(at): value for at, (name, _, value) in enumerate(parts)}
+
+    @property
+    def own_words(self) -> str:
+        """Without the names of columns."""
+        return " ; ".join(self.cells.values()) or self.prose
 
 
 def words(text: str) -> list[str]:
@@ -191,10 +199,9 @@ def split_passage(text: str, sources: Sequence[Source] | None = None) -> Iterato
     usual = (match for match in _MARK.finditer(prose) if not re.search(r"\d{4}", match[1]))
     loose = (Mark(*match.span(), _numbers(match[1])) for match in usual)
     rest = list(loose if sources is None else marks(prose, sources))[::-1]
-    heading, before, table = "", "", 0
+    heading, before = "", ""
     for start, end in spans(prose):
         is_heading, is_row = prose[start:end].lstrip(" \n*").startswith("#"), _is_row(prose, end)
-        table = (table or start + 1) if is_row else 0
         pieces, numbers = [], list[int]()
         while rest and rest[-1].start < end:
             mark = rest.pop()
@@ -204,6 +211,7 @@ def split_passage(text: str, sources: Sequence[Source] | None = None) -> Iterato
         pieces.append((start, end))
         said, shown = (tidy("".join(whole[a:b] for a, b in pieces)) for whole in (text, prose))
         context = "" if is_heading else f"{heading}\n{before}".strip()
+        table = (said.partition(" | ")[0].rpartition(": ")[0] or "|") if is_row else ""
         yield Sentence(said, shown, tuple(dict.fromkeys(numbers)), context, is_heading, table)
         heading, before = (said, "") if is_heading else (heading, before if is_row else said)
 

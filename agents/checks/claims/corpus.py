@@ -1,15 +1,16 @@
-"""The passages that claims are held against, and which of them bear on a sentence. Pure."""
+"""The passages that claims are held against, and which of them bear on a sentence."""
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain
-from math import log
+from heapq import nlargest
+from itertools import chain, filterfalse
+from math import fsum, log
 
-from gavel.agents.checks import claims
-from gavel.agents.checks.figures import Figure, Values, figures
+from gavel.agents.checks.claims import sentences
+from gavel.agents.checks.claims.figures import Figure, Values, figures, heading_scales
 from gavel.agents.documents.cutting import cut, plain
 from gavel.protocols.product import Evidence, Source
 
@@ -19,21 +20,28 @@ _WORD = re.compile(rf"\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}⁰¹²³�
 _TOKEN = re.compile(rf"{_WORD.pattern}|[%€$£¥<>≤≥≠?☐☒⁰¹²³⁴-⁹]|(?<!\w)[-−](?=[\d€$£])")
 _CLAUSE_END = re.compile(r"[.!?。](?!\d)|\n")
 _GAP = re.compile(r"\.\.\.|…|\[[^\]]*\]")
+_OWN_MARK = re.compile(r"\[\d{1,3}\]")
 _STEM_CHARS = 6
 _MAX_WHOLE_CHARS = 4000
 _MAX_QUOTE_CHARS = 500
 # A search reads no more of the index than this, so that its time does not grow with the corpus.
-_POSTINGS = 1500
+_POSTINGS = 600
 _CANDIDATES = 12
+_ROUNDED_IN = 4
 _MAX_JOINED = 4
 
 
 @lru_cache(maxsize=2**17)
 def _term(word: str) -> str:
     """A word's stem, or a number's digits, which are the same in 1.2k and in 1,200."""
+    word = unicodedata.normalize("NFKC", word)
     if word[0].isdecimal():
         return re.sub(r"\D", "", word).strip("0") or "0"
-    return unicodedata.normalize("NFKC", word).casefold().removesuffix("s")[:_STEM_CHARS] or word
+    return word.casefold().removesuffix("s")[:_STEM_CHARS] or word
+
+
+def digits_of(figure: Figure) -> str:
+    return _term(figure.text)
 
 
 def terms(text: str) -> set[str]:
@@ -50,13 +58,16 @@ def wording(text: str) -> str:
     return said.casefold() if said.isascii() else unicodedata.normalize("NFKC", said).casefold()
 
 
-def _index_keys(text: str) -> set[Hashable]:
-    """Besides its terms, each clause as a whole, and without its figures."""
-    keys: set[Hashable] = set()
+def _index_keys(text: str) -> dict[str, None]:
+    """Besides its terms, each clause as a whole, and without its figures.
+
+    They are in order, which a set is not from one process to the next.
+    """
+    keys: list[str] = []
     for clause in _CLAUSE_END.split(text):
-        said = tuple(map(_term, _WORD.findall(clause)))
-        keys.update(said, (said, tuple(term for term in said if not term.isdecimal())))
-    return keys - {()}
+        if said := list(map(_term, _WORD.findall(clause))):
+            keys += (*said, " ".join(said), " ".join(filterfalse(str.isdecimal, said)))
+    return dict.fromkeys(keys)
 
 
 class Statement:
@@ -65,13 +76,13 @@ class Statement:
     def __init__(self, passage: "Passage", start: int, end: int) -> None:
         self.passage = passage
         self.start, self.end = start, end
-        self.text = claims.tidy(passage.seen[start:end])
+        self.text = sentences.tidy(passage.seen[start:end])
         self.terms = terms(self.text)
         self.stems = {term for term in self.terms if not term.isdecimal()}
 
     @cached_property
     def wording(self) -> str:
-        return wording(self.text)
+        return wording(_OWN_MARK.sub("", self.text))
 
     @cached_property
     def figures(self) -> list[Figure]:
@@ -94,7 +105,7 @@ class Passage:
         self.name = "" if source.origin.endswith(")") else source.origin
         """A tool call has none, since its arguments are the model's words."""
         self.has_cells = not self.name or self.name.endswith((".json", ".jsonl"))
-        self.seen = claims.as_seen(source.text)
+        self.seen = sentences.as_seen(source.text)
         if source.typed:
             typed = "|".join(map(re.escape, sorted(source.typed, key=len, reverse=True)))
             own = re.compile(rf"(?<!\d)(?<!\d[.,])(?:{typed})(?![.,]?\d)")
@@ -109,8 +120,12 @@ class Passage:
         return Values.of(f"{self.seen}\n{self.source.recalled}", cells=self.has_cells)
 
     @cached_property
+    def scales(self) -> set[float]:
+        return heading_scales(self.seen)
+
+    @cached_property
     def statements(self) -> list[Statement]:
-        return [Statement(self, *span) for span in claims.spans(self.seen)]
+        return [Statement(self, *span) for span in sentences.spans(self.seen)]
 
     @cached_property
     def _words(self) -> tuple[str, dict[int, tuple[int, int]]]:
@@ -124,7 +139,7 @@ class Passage:
 
     def evidence(self, start: int, end: int) -> Evidence:
         source = self.source
-        quote = claims.tidy(source.text[start:end])
+        quote = sentences.tidy(source.text[start:end])
         quote = quote if len(quote) <= _MAX_QUOTE_CHARS else f"{quote[:_MAX_QUOTE_CHARS]}…"
         return Evidence(source=source.origin, place=source.place, quote=quote)
 
@@ -132,7 +147,7 @@ class Passage:
         """Case, spacing and punctuation are ignored. What an ellipsis leaves out is filled in."""
         joined, places = self._words
         spans, at = [], 0
-        for part in _GAP.split(claims.as_seen(quote)):
+        for part in _GAP.split(sentences.as_seen(quote)):
             if not (wanted := wording(" ".join(_WORD.findall(part))).replace(" ", "")):
                 continue
             # Extraction breaks words, so only the ends need be those of a word.
@@ -146,9 +161,9 @@ class Passage:
             at += len(wanted)
         return self.evidence(spans[0][0], spans[-1][1]) if spans else None
 
-    def copied(self, sentence: claims.Sentence) -> Evidence | None:
+    def copied(self, sentence: sentences.Sentence) -> Evidence | None:
         """The whole sentences that say the same, word for word, or the row that has its cells."""
-        wanted, statements = wording(sentence.prose), self.statements
+        wanted, statements = wording(sentences.as_seen(sentence.text)), self.statements
         cells = {wording(cell) for cell in sentence.prose.split(" | ")}
         for at, first in enumerate(statements):
             if len(cells) > 1 and ": " in sentence.prose and first.stems >= stems(sentence.prose):
@@ -177,44 +192,48 @@ class Corpus:
         return [passage for source in sources for passage in self._pieces[source]]
 
     @cached_property
-    def _index(self) -> dict[Hashable, list[Passage]]:
+    def _index(self) -> dict[str, list[Passage]]:
         index = defaultdict(list)
         for passage in self.passages:
             for key in _index_keys(f"{passage.name}\n{passage.seen}"):
                 index[key].append(passage)
         return dict(index)
 
-    def _weight(self, key: Hashable) -> float:
-        return log(1 + len(self.passages) / len(self._index.get(key) or (key,)))
+    def _weights(self, keys: Iterable[str]) -> dict[str, float]:
+        index, count = self._index, len(self.passages)
+        return {key: log(1 + count / len(index[key])) for key in keys if key in index}
 
     def search(self, text: str, context: str = "", within: Collection[str] = ()) -> list[Passage]:
         """The best first. `within` are the only origins to look in, if there are any."""
-        # Sorted, since a set's order differs from process to process.
-        keys = sorted(
-            _index_keys(text) & self._index.keys(), key=lambda k: (-self._weight(k), str(k))
-        )
-        scores, left = Counter[Passage](), _POSTINGS
-        for key in keys:
-            holders, weight = self._index[key], self._weight(key)
+        weights, left = self._weights(_index_keys(text)), _POSTINGS
+        scores: dict[Passage, float] = defaultdict(float)
+        for key in sorted(weights, key=weights.__getitem__, reverse=True):
+            holders = self._index[key]
             if scores and len(holders) > left:
                 break
             left -= len(holders)
-            for passage in holders[:_POSTINGS]:
+            for passage in holders if within else holders[:_POSTINGS]:
                 if not within or passage.source.origin in within:
-                    scores[passage] += weight  # type: ignore[assignment]
-        found = [passage for passage, _ in scores.most_common(_CANDIDATES)]
+                    scores[passage] += weights[key]
+        found = nlargest(_CANDIDATES, scores, key=scores.__getitem__)
         found = found or [p for origin in within for p in self.documents[origin][:_CANDIDATES]]
         return self.ranked(text, context, found)
 
     def ranked(self, text: str, context: str, passages: Sequence[Passage]) -> list[Passage]:
-        weights = {term: self._weight(term) / 3 for term in terms(context)}
-        weights |= {term: self._weight(term) for term in terms(text)}
-        return sorted(passages, key=lambda p: -sum(w for t, w in weights.items() if t in p.terms))
+        if len(passages) < 2:
+            return list(passages)
+        weights = {term: weight / 3 for term, weight in self._weights(terms(context)).items()}
+        weights |= self._weights(terms(text))
+        return sorted(
+            passages, key=lambda p: -fsum(map(weights.__getitem__, weights.keys() & p.terms))
+        )
 
-    def holder(self, figure: Figure, first: Iterable[Passage] = ()) -> Passage | None:
-        """A passage that has the figure: one of `first`, or else any that has its digits."""
-        others = self._index.get(_term(figure.text), ())[: 4 * _CANDIDATES]
-        return next((p for p in chain(first, others) if figure in p.values), None)
+    def holder(self, figure: Figure, near: Sequence[Passage] = ()) -> Passage | None:
+        """A passage that has the figure: a near one, or else any that has its digits."""
+        digits = digits_of(figure)
+        likely = (p for at, p in enumerate(near) if at < _ROUNDED_IN or digits in p.terms)
+        others = self._index.get(digits, ())[: 4 * _CANDIDATES]
+        return next((p for p in chain(likely, others) if figure in p.values), None)
 
 
 def _pieces(source: Source) -> Iterator[Passage]:

@@ -1,11 +1,13 @@
-"""Checks a document that has no citations of Gavel's, in any format that can be read. Pure."""
+"""Checks a document that has no citations of Gavel's, in any format that can be read."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from gavel.agents.checks import claims, vote
-from gavel.agents.checks.corpus import Corpus
-from gavel.agents.checks.support import Demand, Said, Verifier
+from gavel.agents.checks.claims import sentences, vote
+from gavel.agents.checks.claims.cases import Demand, Said
+from gavel.agents.checks.claims.corpus import Corpus
+from gavel.agents.checks.claims.support import verify
+from gavel.agents.checks.claims.tracing import Tracer
 from gavel.agents.documents.cutting import Passage
 from gavel.agents.documents.passages import Reading
 from gavel.protocols.errors import InputError
@@ -42,7 +44,9 @@ def sentences_of(
         # A cut may fall inside a block of code, or a table, which then goes on.
         whole = "```\n" * is_in_code + _REFERENCE.sub("", text)
         is_in_code = len(_FENCE.findall(whole)) % 2 == 1
-        for sentence in claims.split_passage(claims.respelt(whole, claims.prose_of(whole))):
+        for sentence in sentences.split_passage(
+            sentences.respelt(whole, sentences.prose_of(whole))
+        ):
             if sentence.is_heading and sentence.text in seen:
                 continue  # each passage of a section repeats it
             seen.update([sentence.text] * sentence.is_heading)
@@ -68,7 +72,7 @@ def check_document(
     text = list(sentences_of(name, readings[name].passages, "all", origins))
     if len(text) > MAX_CLAIMS:
         raise InputError(f"{name} has over {MAX_CLAIMS:,} sentences and rows, the limit. Split it.")
-    product, _ = Verifier(Corpus(sources_of(others)), weights).run(text)
+    product, _ = verify(text, Tracer(Corpus(sources_of(others))), weights)
     if not product.claims:
         raise InputError(f"{name} has no claim to check: no statement, and no row of a table.")
     used = {evidence.source for claim in product.claims for evidence in claim.evidence}

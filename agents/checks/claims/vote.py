@@ -1,10 +1,10 @@
-"""Where sources disagree: how much each side weighs, and what that makes of a claim. Pure."""
+"""Where sources disagree: how much each side weighs, and what that makes of a claim."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from gavel.agents.checks.claims import URL, words
+from gavel.agents.checks.claims.sentences import URL, words
 from gavel.protocols.product import Claim, Evidence, Source
 
 Side = Sequence[tuple[Source, Evidence]]
@@ -74,7 +74,7 @@ def voted(claim: Claim, ayes: Side, noes: Side, weights: Mapping[str, float]) ->
         return claim.model_copy(update=update | {"reason": reason})
     reason = (
         f"The sources disagree, and it loses their vote by {yes:g} to {no:g}: "
-        f"{dissent[0].source} says {dissent[0].quote!r}. Give the winner, and this as the dissent. "
+        f"{dissent[0].source} says “{dissent[0].quote}” Give the winner, and this as the dissent. "
         "If they speak of different things, name what this is about."
     )
     return claim.model_copy(update=update | {"verdict": "unsupported", "reason": reason})
