@@ -92,7 +92,7 @@ class Doubt(Wire):
     is_held: bool = False
     """Whether it is unsupported if its passages are silent, and not only if they contradict it."""
     has_gap: bool = False
-    """Whether code found no source for a figure or a quotation, which no judge can make up for."""
+    """Whether code found no source for a figure or a quotation. Only a calculation mends that."""
 
 
 class Coverage(Wire):

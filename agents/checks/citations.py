@@ -156,7 +156,7 @@ def _warnings(work: Work, gaps: Sequence[str], *, sourced: bool) -> tuple[str, .
     if gaps:
         more = f" and {len(gaps) - _MAX_FLAGGED} more" if len(gaps) > _MAX_FLAGGED else ""
         listed = "; ".join(gaps[:_MAX_FLAGGED]) + more
-        warnings.append(f"{subject} has figures or quotations with no source: {listed}.")
+        warnings.append(f"Task {brief.task} gives figures or quotations with no source: {listed}.")
     if brief.final and not brief.web:
         warnings += vote.unused(brief.source_weights, list(work.workspace.inputs))
     return tuple(warnings)

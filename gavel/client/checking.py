@@ -50,6 +50,7 @@ class Check:
         self._prepared = Prepared(spec, "check", gathered)
         readings = {other: self._read(other, source) for other, source in gathered.files.items()}
         product = check_document(name, readings, spec.source_weights)
+        self._has_doubts = bool(product.doubts)
         documents = Documents(**dict(product.coverage or ()), skipped=gathered.skipped)
         self.report = Report(document=name, claims=[], warnings=[], documents=documents)
         self._update(*product.warnings, claims=list(product.claims))
@@ -73,7 +74,7 @@ class Check:
     ) -> None:
         """Unless the judge finishes, the report keeps code's verdicts and says why."""
         settings, id = self._settings, None
-        if all(claim.verdict != "unjudged" for claim in self.report.claims):
+        if not self._has_doubts:
             return None
         # Running agents may lend their models.
         if not (settings.url or is_up(settings.home) or _has_judge(settings)):

@@ -123,6 +123,11 @@ class Calculation(NamedTuple):
     def figures(self) -> list[Figure]:
         return [*self.expression.figures, *self.steps, *self.result.figures]
 
+    def written_in(self, text: str) -> str:
+        start, end = min(f.start for f in self.figures), max(f.end for f in self.figures)
+        tail = re.match(r"(?: ?(?:%|\w{0,3}illion|thousand|[kmMB]\b))?\)*", text[end:])
+        return text[len(text[:start].rstrip("(-−~€$£")) : end + (tail.end() if tail else 0)]
+
     def is_right(self, scales: Collection[float] = (), known_scale: float = 0) -> bool:
         """The operands may be in one of `scales`, which headings name. They are in a known one."""
         last, scales = self.result.figures[-1], [known_scale] if known_scale else scales

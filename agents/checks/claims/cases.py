@@ -50,6 +50,8 @@ class Case:
     statements: list[Statement] = field(default_factory=list)
     """Those that hold its figures."""
     quotes: list[Evidence] = field(default_factory=list)
+    unsourced: int = 0
+    """How many of its problems are only that a figure is in no source."""
     is_calculated: bool = False
     is_assumed: bool = False
     """Whether an operand is in no source."""

@@ -159,7 +159,11 @@ class Passage:
                 return None
             spans += [places[n] for n in range(at, at + len(wanted)) if n in places]
             at += len(wanted)
-        return self.evidence(spans[0][0], spans[-1][1]) if spans else None
+        if not spans:
+            return None
+        return self.evidence(
+            spans[0][0], spans[-1][1] + self.seen.startswith((")", "%"), spans[-1][1])
+        )
 
     def copied(self, sentence: sentences.Sentence) -> Evidence | None:
         """The whole sentences that say the same, word for word, or the row that has its cells."""

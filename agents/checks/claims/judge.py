@@ -8,7 +8,10 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gavel.agents.checks.claims import vote
-from gavel.agents.checks.claims.corpus import Passage, terms
+from gavel.agents.checks.claims.cases import Said
+from gavel.agents.checks.claims.corpus import Corpus, Passage, terms
+from gavel.agents.checks.claims.sentences import Sentence
+from gavel.agents.checks.claims.tracing import CALCULATION, Tracer
 from gavel.agents.models.parsing import object_of, parsed
 from gavel.protocols.product import Claim, Doubt, Evidence, Finding, Product, Source
 
@@ -16,6 +19,7 @@ INSTRUCTIONS = Path(__file__).with_name("judge.md").read_text(encoding="utf-8").
 
 _MIN_QUOTED_WORDS = 3
 _MAX_REASON_CHARS = 400
+_MAX_WORKINGS = 20
 
 
 class Ruling(BaseModel):
@@ -24,6 +28,7 @@ class Ruling(BaseModel):
     claim: int
     quotes: tuple[str, ...] = ()
     against: tuple[str, ...] = ()
+    workings: tuple[str, ...] = ()
     reason: str = ""
     verdict: Literal["supported", "contradicted", "not_stated", "no_fact"]
 
@@ -65,6 +70,8 @@ def _found(quotes: Sequence[str], passages: Sequence[Passage]) -> list[tuple[Sou
         if not places:
             return []
         found += places
+    if all(source.origin == CALCULATION for source, _ in found):
+        return []
     return found if any(len(terms(quote)) >= _MIN_QUOTED_WORDS for quote in quotes) else []
 
 
@@ -82,11 +89,14 @@ def settle(
             continue
         own = [passages[at] for at in doubt.passages]
         ayes, noes = _found(ruling.quotes, own), _found(ruling.against, own)
+        if doubt.has_gap:
+            workings = _worked_out(claim, ruling, own)
+            ayes = [*ayes, *workings] if ayes and workings else []
         claim = _ruled(claim, doubt, ruling, by, ayes, noes)
         if claim.verdict == "supported" and noes and _origins(noes) - _origins(ayes):
             claim = vote.voted(claim, ayes, noes, weights) if ayes else claim
         elif claim.verdict == "supported" and claim.by == by:
-            quotes = dict(ayes).items()
+            quotes = [(s, e) for s, e in dict(ayes).items() if s.origin != CALCULATION]
             findings += [Finding(claim=claim.text, source=s, quote=e.quote) for s, e in quotes]
         claims[doubt.claim] = claim
     sure = {claim.text for claim in claims if claim.verdict == "supported" and not claim.dissent}
@@ -95,6 +105,18 @@ def settle(
         claims=tuple(vote.with_dissent_allowed(claims)),
         findings=tuple(dict.fromkeys(finding for finding in findings if finding.claim in sure)),
     )
+
+
+def _worked_out(claim: Claim, ruling: Ruling, own: Sequence[Passage]) -> vote.Side:
+    """The judge's calculations, if they are right and leave no figure without a source."""
+    tracer = Tracer(Corpus(passage.source for passage in own))
+    if not ruling.workings or any(map(tracer.work_out, ruling.workings[:_MAX_WORKINGS])):
+        return []
+    case = tracer.open(Said(Sentence(claim.text, claim.text), "all"))
+    tracer.trace_figures(case, in_related_table=False)
+    tracer.trace_quotations(case)
+    found = [(statement.passage.source, statement.evidence) for statement in case.statements]
+    return [] if case.problems or case.gaps else [f for f in found if f[0].origin == CALCULATION]
 
 
 def _origins(side: vote.Side) -> set[str]:
@@ -106,7 +128,7 @@ def _ruled(
 ) -> Claim:
     """What code has supported, a judge can overturn only with a quotation against it."""
     reason = " ".join(ruling.reason.split())[:_MAX_REASON_CHARS]
-    if ruling.verdict == "supported" and ayes and not doubt.has_gap:
+    if ruling.verdict == "supported" and ayes:
         return claim.ruled("supported", reason or "Its passages say so.", by, (e for _, e in ayes))
     if ruling.verdict == "contradicted" and noes:
         source, against = noes[0]
@@ -114,7 +136,7 @@ def _ruled(
         return claim.ruled("unsupported", said, by, (evidence for _, evidence in noes))
     if claim.verdict == "supported":
         return claim
-    if ruling.verdict == "not_stated":
+    if ruling.verdict == "not_stated" and claim.verdict == "unjudged":
         said = f"Its passages do not say this. {reason}".strip()
         return claim.ruled("unsupported" if doubt.is_held else "unjudged", said, by)
     if ruling.verdict == "no_fact":

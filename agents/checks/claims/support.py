@@ -56,7 +56,7 @@ def verify(
                 passages=tuple(dict.fromkeys(number(passage.source) - 1 for passage in passages)),
                 context=case.sentence.context[-_CONTEXT_CHARS:],
                 is_held=bool(case.cited or case.gaps) or case.said.demand == "all",
-                has_gap=bool(case.gaps),
+                has_gap=bool(case.gaps or case.problems),
             )
             doubts.append(doubt)
     product = Product(
@@ -84,10 +84,13 @@ def _outcome(
         file=said.file,
         place=said.place,
     )
-    if case.problems:
-        return _Outcome(claim.ruled("unsupported", " ".join(dict.fromkeys(case.problems))))
     passages = [*(s.passage for s in case.statements), *case.near[: NEAR + len(sentence.numbers)]]
     passages = [p for p in dict.fromkeys(passages) if p.source.origin not in secondhand]
+    if case.problems:
+        # The author of a document cannot be asked for a calculation, so the judge is.
+        may_follow = said.demand == "all" and case.unsourced == len(case.problems)
+        claim = claim.ruled("unsupported", " ".join(dict.fromkeys(case.problems)))
+        return _Outcome(claim, None, passages if may_follow else ())
     source, copy = next(
         ((p.source, e) for p in passages if (e := p.copied(sentence))), (None, None)
     )

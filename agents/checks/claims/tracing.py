@@ -13,6 +13,9 @@ from gavel.agents.checks.claims.figures import NUMBER, Figure, Values, figures, 
 from gavel.agents.checks.claims.sentences import URL, Sentence, words
 from gavel.protocols.product import Source
 
+CALCULATION = "a calculation"
+"""The origin of a figure that has been worked out."""
+
 _ADDRESS = re.compile(rf"{URL.pattern}|(?<![\w./-])[\w./-]+\.[a-z]{{2,4}}\b")
 # A rounded figure has other digits than its source, so only so many are searched for one.
 _LATEST = 60
@@ -88,17 +91,16 @@ class Tracer:
         holders, is_assumed = self._trace_operands(case, calculation)
         scales = {scale for passage in holders for scale in passage.scales}
         known = _source_scale(calculation, holders)
+        said = calculation.written_in(prose)
         if not calculation.is_right(scales, known):
-            said = prose[min(f.start for f in own) : max(f.end for f in own)][:_MAX_SHOWN_CHARS]
-            case.problems.append(
-                f"The calculation {said} is wrong: it comes to {calculation.correct}."
-            )
+            shown, right = said[:_MAX_SHOWN_CHARS], calculation.correct
+            case.problems.append(f"The calculation {shown} is wrong: it comes to {right}.")
         if len(case.problems) > before:
             return
         case.is_calculated, case.is_assumed = True, case.is_assumed or is_assumed
         figure = calculation.result.figures[-1]
         scaled = (figure.value * scale for scale in ([known] if known else scales))
-        working = Passage(Source(origin="a calculation", text=prose))
+        working = Passage(Source(origin=CALCULATION, text=said))
         result = _Result(Values((*figure.readings, *scaled)), working, is_assumed)
         self._results.append(result)
         self._results_by_digits[digits_of(figure)].append(result)
@@ -189,6 +191,7 @@ class Tracer:
             case.minor_gaps.append(figure.text)
         elif figure in self._echoes or (is_held and not figure.is_rough):
             where = f"is not in {', '.join(within)}." if within else "is in no source."
+            case.unsourced += 1
             self._refuse(case, figure, where if demand == "all" else f"{where} {_CORRECT} {_OWN}")
         else:
             case.gaps.append(figure.text)

@@ -68,3 +68,19 @@ def test_the_judge_names_the_sides_and_code_counts_the_vote(weights, verdict):
     sides = {"quotes": ["The shop went to Peel"], "against": [SOLD]}
     (claim,) = judged("Holt sold the shop to Peel.", weights, verdict="supported", **sides).claims
     assert (claim.verdict, claim.dissent[0].source) == (verdict, "a.md")
+
+
+@pytest.mark.parametrize(
+    ("workings", "verdict"),
+    [
+        (["1,200 / 12 = 100"], "supported"),
+        ([], "unsupported"),
+        (["1,200 / 11 = 100"], "unsupported"),
+        (["1,300 / 13 = 100"], "unsupported"),
+        (["1,200 / 6 = 200"], "unsupported"),
+    ],
+)
+def test_a_figure_that_no_source_has_needs_a_true_calculation_from_the_judge(workings, verdict):
+    text = "The shop was to cost 100 EUR a month for a year."
+    product = judged(text, verdict="supported", quotes=[SOLD], workings=workings)
+    assert product.claims[0].verdict == verdict
