@@ -49,6 +49,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         criteria=told.spec.criteria if told.spec else (),
         checks=spec.checks if task.role == "plan" else state.checks(told),
         final=told.id in state.finals,
+        is_reviewed=task.review,
         deliver=spec.deliver,
         owes=state.answers_for_goal(told),
         source_weights=spec.source_weights,

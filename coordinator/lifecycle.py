@@ -145,7 +145,7 @@ def _reviewed(goal: Goal, review: Task, attempt: Attempt, roster: Roster) -> Non
     """Only a verdict that says yes is an approval, and none outweighs an unsupported claim."""
     task = attempt.task
     verdict = _verdict(review.delivered) if review.status == "done" else None
-    false = tuple(objections(review.delivered.product.claims)) if review.delivered else ()
+    false = tuple(objections(attempt.delivered.product.claims)) if attempt.delivered else ()
     if verdict and verdict.approved and not false:
         _judge(goal, attempt, verdict="accepted", by="critic", success=True)
         _finish(goal, Finished(task=task.id, status="done", attempt=attempt.index), roster)

@@ -64,6 +64,7 @@ class Brief(Wire):
     """For a review, those that the work has passed; for a plan, those of the deliverable."""
     final: bool = False
     """Whether its answer is part of the deliverable."""
+    is_reviewed: bool = False
     deliver: tuple[str, ...] = ()
     """The files that the goal must produce."""
     owes: bool = False

@@ -249,7 +249,7 @@ def join(products: Sequence[Product]) -> Product:
     return Product(
         answer="\n\n".join(answers),
         sources=tuple(number.sources),
-        claims=tuple(claim for product in products for claim in product.claims),
+        claims=tuple(dict.fromkeys(claim for product in products for claim in product.claims)),
         findings=tuple(finding for product in products for finding in product.findings),
         versions=versions,
         coverage=join_coverage([product.coverage for product in products]),

@@ -9,11 +9,19 @@ from gavel.agents.checks.claims.cases import Demand, Said
 from gavel.agents.checks.claims.figures import Values, figures
 from gavel.agents.checks.claims.support import verify
 from gavel.agents.checks.invented_work import claimed_reading
-from gavel.agents.checks.written import Text, written
+from gavel.agents.checks.written import Text, is_programming, written
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.rendered import render
 from gavel.protocols.errors import InputError
-from gavel.protocols.product import Coverage, Numbering, Product, Source, dissent_note, objections
+from gavel.protocols.product import (
+    Claim,
+    Coverage,
+    Numbering,
+    Product,
+    Source,
+    dissent_note,
+    objections,
+)
 
 _MAX_FLAGGED = 12
 _MIN_PROSE_WORDS = 20
@@ -25,8 +33,9 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
     """The answer with its sources and claims, and what is false in it or in the task's files."""
     texts, built = await written(work)
     is_author = bool(work.number.sources) or work.agent.specialist.cites
-    if not (is_author or texts or built or (work.authorship.scripts and work.workspace.inputs)):
-        return Product(answer=answer), []
+    tells_of_results = bool(work.evidence) and not is_programming(work)
+    if not (is_author or texts or built or tells_of_results):
+        return Product(answer=answer, claims=_inherited(work)), []
     texts.append(Text("", answer))
     if grounds.has_grounds(work) or len(texts) > 1 or built or len(answer) > _MAX_INLINE_CHARS:
         product, failures, changed = await asyncio.to_thread(_check, work, texts, built, is_author)
@@ -43,6 +52,15 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
     if work.coverage:
         work.coverage = _settled(work.coverage, product)
     return product, failures
+
+
+def _inherited(work: Work) -> tuple[Claim, ...]:
+    """Those of the files that earlier tasks wrote, and this one left as they were."""
+    now, found = work.workspace.files, dict[Claim, None]()
+    for need in work.needs.values():
+        kept = {path for path, blob in need.files.items() if now.get(path) == blob} - {*need.given}
+        found |= {claim: None for claim in need.claims if claim.file in kept}
+    return tuple(found)
 
 
 def _settled(coverage: Coverage, product: Product) -> Coverage:
@@ -71,6 +89,8 @@ def _check(
             content = sentences.respelt(content, _own_prose(content, lines))
         marks = sentences.marks(_own_prose(content, lines), shown) if is_author else []
         results[text.path] = _renumbered(content, marks, shown, number)
+        if not (is_author or text.path) and is_programming(work):
+            continue
         theirs = {each.text for each in sentences.split(text.original, None)}
         demand: Demand = "related" if is_author or text.path else "none"
         for sentence in sentences.split(content, shown if is_author else None):
@@ -82,7 +102,11 @@ def _check(
     secondhand = work.versions.keys() - {path for n in work.needs.values() for path in n.given}
     said, weights = [*found.values(), *built], work.brief.source_weights
     product, gaps = verify(said, grounds.tracer(work), weights, secondhand)
-    failures = objections(product.claims)
+    product = product.model_copy(update={"claims": (*product.claims, *_inherited(work))})
+    # The judge may find that a figure with no source is a proposal, or follows from others.
+    appealed = {doubt.claim for doubt in product.doubts if work.brief.is_reviewed}
+    failures = objections([c for at, c in enumerate(product.claims) if at not in appealed])
+    failures = failures and objections(product.claims)
     if not number.sources and _dropped_citations(work, [text.content for text in texts]):
         failures.append(
             "The findings' citations were dropped. Put each fact's number after it, like [1]."

@@ -4,12 +4,13 @@ from gavel.agents.checks.claims.corpus import Corpus
 from gavel.agents.checks.claims.document import sources_of
 from gavel.agents.checks.claims.tracing import Tracer
 from gavel.agents.runtime.work import Work
+from gavel.agents.specialists.coder_reading import CODE
 from gavel.protocols.product import Product, Source
 
 _MAX_UNREAD_CHARS = 5_000_000
 _MAX_HANDED_ON = 20
 _MAX_TYPED_BYTES = 200_000
-_TYPED_SUFFIXES = (".py", ".sh", ".js", ".ts", ".sql", ".r", ".md")
+_TYPED_SUFFIXES = (*CODE, ".md")
 
 
 async def recall_typed_files(work: Work) -> None:
@@ -39,13 +40,13 @@ def tracer(work: Work) -> Tracer:
             sources += sources_of({path: reading})
             room -= size
     goal = Source(origin="the goal", text="\n".join((brief.goal, *brief.constraints)))
+    settled = [c.text for need in needs for c in need.claims if c.verdict != "unsupported"]
     made = Tracer(
         Corpus([*sources, *results]),
         shown=work.number.sources,
         given=[goal, *reversed(results)],
-        hearsay="\n".join((brief.do, *brief.criteria, *(need.answer for need in needs))),
+        hearsay="\n".join((brief.do, *brief.criteria, *settled, *(need.answer for need in needs))),
     )
-    settled = (c.text for need in needs for c in need.claims if c.verdict != "unsupported")
     calculated = (source.text for source in results if _is_calculation(source))
     for working in (*(text for text in settled if "=" in text), *calculated):
         made.work_out(working)

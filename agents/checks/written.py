@@ -13,6 +13,7 @@ from gavel.agents.checks.claims.figures import figures
 from gavel.agents.documents.passages import Reading, suffix_of
 from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.work import Work
+from gavel.agents.specialists.coder_reading import CODE
 from gavel.agents.tools.rendered import markdown_of
 from gavel.protocols.files import Blob
 from gavel.protocols.product import renumber
@@ -52,9 +53,17 @@ async def written(work: Work) -> tuple[list[Text], list[Said]]:
     return texts, built
 
 
+def is_programming(work: Work) -> bool:
+    """Whether its code is the deliverable, and not a means of getting figures out of data."""
+    inputs, files = work.workspace.inputs, work.workspace.files
+    has_changed = any(p.endswith(CODE) and blob != inputs.get(p) for p, blob in files.items())
+    return has_changed and (not inputs or any(path.endswith(CODE) for path in inputs))
+
+
 def _is_a_document(work: Work, path: str) -> bool:
     brief, suffix = work.brief, suffix_of(path)
-    is_wanted = path in brief.deliver or path.rpartition("/")[2] in brief.goal
+    is_named = path.rpartition("/")[2] in brief.goal and not is_programming(work)
+    is_wanted = is_named or path in brief.deliver
     is_wanted = is_wanted or any(c.file and c.file.removeprefix("./") == path for c in brief.checks)
     is_authors = work.agent.specialist.cites or bool(work.number.sources)
     return suffix in _DOCUMENTS or (suffix in _ALSO_CODE and (is_wanted or is_authors))
@@ -103,7 +112,9 @@ def _own(work: Work, path: str, reading: Reading, original: Reading) -> Iterator
         if sentence.text in theirs:
             continue
         computed = frozenset(figure.text for figure in stated if not typed.has(figure, sentence))
-        if len(computed) < len({figure.text for figure in stated}) or typed.has_words(sentence):
+        if path in authorship.files:
+            yield said
+        elif len(computed) < len({figure.text for figure in stated}) or typed.has_words(sentence):
             yield said._replace(computed=computed)
         else:
             skipped += bool(stated)

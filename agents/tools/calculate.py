@@ -15,7 +15,7 @@ from gavel.protocols.errors import InputError
 async def calculate(work: Work, expression: str) -> str:
     """Work out + - * / ^ on the sources' figures. Every figure that no source has must come from
     this, or be written out once in your text as a - b = c, or have a ~ before it as your own
-    estimate. A table's last row may sum its columns."""
+    estimate. A table may sum its columns."""
     parsed = calculations.expression(expression)
     if parsed is None:
         raise InputError("Give only figures, brackets and + - * / ^, with no name or equals sign.")

@@ -45,7 +45,7 @@ async def test_another_model_judges_and_only_supported_claims_are_remembered(sta
         result = await gavel.run("What do they cost?", inputs=[offer], **research())
         state, awards = await gavel.state(result.id), await gavel.events(result.id, "awarded")
     assert (result.status, result.tasks[0].attempts) == ("done", 2)
-    assert any("says “Alder delivers them”" in request.text for request in seen.requests)
+    assert any("says “Alder delivers them.”" in request.text for request in seen.requests)
     assert awards[0].model != awards[1].model and awards[2].model != awards[3].model
     verdicts = [(claim.verdict, claim.by) for claim in result.claims]
     assert verdicts == [("supported", awards[3].model), ("unjudged", "code")]
@@ -145,3 +145,56 @@ async def test_the_deliverable_gives_the_winner_and_shows_the_dissent(stage, tmp
     for text in (result.answer, saved):
         assert "420 metres [1]" in text
         assert text.count("forum.md says: “The Orla bridge is 450 metres long.”") == 1
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("no_fact", "done"), ("supported", "partial")])
+async def test_only_a_judge_can_tell_a_proposal_from_a_false_figure(stage, offer, verdict, status):
+    ruling = {"verdict": verdict, "quotes": [QUOTE]}
+    model = reviewing(lambda _: "We offer Birchline EUR 9,500 for the desks.", lambda _: ruling)
+    async with stage(model, "researcher", "critic") as (gavel, _):
+        result = await gavel.run("Make a counter-offer", inputs=[offer], **research(attempts=1))
+    assert result.status == status
+
+
+def written(path, content):
+    return calls(("write_file", {"path": path, "content": content}))
+
+
+@pytest.mark.parametrize(
+    ("skill", "replies"),
+    [
+        ("write", [written("r.md", "| What | Sum |\n|---|---|\n| In all | 9,150 |"), "Done."]),
+        (
+            "code",
+            [written("r.html", "<table><tr><td>Birchline</td><td>9150</td></table>"), "Done."],
+        ),
+        ("write", ['{"supplier": "Birchline", "desks": 9150}']),
+    ],
+)
+async def test_a_false_figure_fails_in_any_form(stage, offer, skill, replies):
+    deliver = [f"r.{suffix}" for suffix in ("md", "html") if f"r.{suffix}" in str(replies)]
+    async with stage(in_turn(*replies), "writer", "coder") as (gavel, _):
+        fields = {"inputs": [offer], "attempts": 1, "deliver": deliver}
+        result = await gavel.run("Sum it up", **fields, **solo(skill))
+    assert result.status == "partial"
+    assert re.search("figure 9,?150", result.reason)
+
+
+async def test_a_programmer_may_tell_of_the_numbers_in_its_program(stage, tmp_path):
+    (path := tmp_path / "app.py").write_text("TIMEOUT = 5\n")
+    shown = calls(("run_python", {"code": "import app; print(app.TIMEOUT)"}))
+    model = in_turn(written("app.py", "TIMEOUT = 300\n"), shown, "The timeout is now 300 seconds.")
+    async with stage(model, "coder") as (gavel, _):
+        result = await gavel.run("Raise it", inputs=[path], attempts=1, **solo("code"))
+    assert (result.status, result.warnings) == ("done", [])
+
+
+async def test_a_revision_may_keep_a_figure_that_the_earlier_goal_gave(stage, offer):
+    report = "# Desks\n\nOur budget for the Birchline desks is EUR 12,500.\n"
+    model = in_turn(
+        written("r.md", f"{report}\nIt is ample.\n"), "Done.", written("r.md", report), "Done."
+    )
+    async with stage(model, "writer") as (gavel, _):
+        first = await gavel.run("We have EUR 12,500", inputs=[offer], **solo("write"))
+        second = await gavel.run("Shorten it", revises=first.id, attempts=1, **solo("write"))
+    assert (first.status, second.status) == ("done", "done")

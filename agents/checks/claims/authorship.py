@@ -10,12 +10,14 @@ from gavel.agents.checks.claims.sentences import Sentence, words
 
 _WRITING = ("write_file", "edit_file")
 _RUNNING = ("run_python", "run_command", "run_tests")
-_REDIRECTED = re.compile(r">\s*([\w./-]+\.\w+)")
-# Next to an operator, a number is worked with, and not merely printed.
+_REDIRECTED = re.compile(r">\s*([\w./-]+\.(?:py|sh|js))\b")
+_NUMBER = r"(?<![\w.])(?:\d{1,3}(?:[,_]\d{3})+|\d+)(?:\.\d+)?"
+# Next to an operator, a number is worked with, and not merely printed. In a string it is text.
 _LITERAL = re.compile(
-    r"(?<![\w.])(?<![*/%<>+])(?<![*/%<>+] )(?<![=!]=)(?<![=!<>]= )"
-    r"(?:\d{1,3}(?:[,_]\d{3})+|\d+)(?:\.\d+)?(?![\d.]*\s?[*/<>+])"
+    rf"(?<![*/<>+])(?<![*/<>+] )(?<![=!]=)(?<![=!<>]= ){_NUMBER}(?![\d.]*\s?[*/<>+])"
 )
+_STRING = re.compile(r"""(["'])(?:(?!\1).)*\1""")
+_IN_A_STRING = re.compile(rf"\{{[^{{}}]*\}}|({_NUMBER})")
 _MIN_WORDS = 3
 _NEARBY_CHARS = 300
 _DISTINCT_DIGITS = 4
@@ -25,7 +27,8 @@ _MAX_ECHOES = 200
 def _literals(code: str) -> list[Figure]:
     """As a list, 1,200 is two numbers, and in a string one."""
     found = []
-    for match in _LITERAL.finditer(code):
+    quoted = (_IN_A_STRING.finditer(code, *string.span()) for string in _STRING.finditer(code))
+    for match in (*_LITERAL.finditer(code), *(m for each in quoted for m in each if m[1])):
         for text in {match[0].replace("_", ""), *match[0].split(",")}:
             found += [figure._replace(start=match.start()) for figure in figures(text)]
     return found

@@ -31,7 +31,6 @@ _OPERATORS: dict[type, Callable[[float, float], Any]] = {
 }
 _MAX_TOKENS = 300
 _USUAL_FACTORS = (*range(13), 24, 30, 52, 60, 100, 360, 365, 1000, 10**6)
-_MEASURES = ("%", "EUR", "USD", "GBP", "JPY", "CHF")
 
 
 class _Token(NamedTuple):
@@ -80,9 +79,11 @@ class Expression(NamedTuple):
         """As in 100 + 19%, but not in 34% + 11%, or 126 / 67 - 100%."""
         if not isinstance(node.op, ast.Add | ast.Sub) or not isinstance(node.right, ast.Name):
             return False
+        if self._figure(node.right).unit != "%":
+            return False
         is_ratio = any(isinstance(each, ast.Div) for each in ast.walk(node.left))
         units = {self._figure(name).unit for name in _names(node.left)}
-        return self._figure(node.right).unit == "%" and "%" not in units and not is_ratio
+        return "%" not in units and not is_ratio
 
     def constants(self) -> list[Figure]:
         """The divisor of a mean, and the 100 that makes a ratio a percentage."""
@@ -109,7 +110,9 @@ class Expression(NamedTuple):
             figure = self._figure(name)
             is_neutral = figure.text in ("0", "100" if figure.unit == "%" else "1")
             if not is_neutral and figure not in constants:
-                is_usual = figure.value in _USUAL_FACTORS and figure.unit not in _MEASURES
+                is_usual = (
+                    figure.value in _USUAL_FACTORS and figure.unit != "%" and not figure.is_money
+                )
                 yield figure, name in factors and is_usual
 
 
@@ -132,6 +135,12 @@ class Calculation(NamedTuple):
         """The operands may be in one of `scales`, which headings name. They are in a known one."""
         last, scales = self.result.figures[-1], [known_scale] if known_scale else scales
         one_scale = len({known_scale, *(figure.scale for figure in self.figures)} - {0}) <= 1
+        money = {figure.unit if figure.is_money else "" for figure in self.expression.figures}
+        if last.is_money and len(money) == 1 and money.isdisjoint(("", last.unit)):
+            return False  # euros do not add up to dollars
+        is_amount = known_scale or any(money)
+        if last.unit == "%" and is_amount and "/" not in _outline(self.expression.tokens):
+            return False
         points = [p for p in ".," if all(spelling(f.text, p) for f in self.figures)] or [""]
         ways = product(points, (True, False)[: 1 + one_scale], (False, True), (False, True))
         for point, scaled, left, right in ways:
@@ -237,7 +246,7 @@ def expression(text: str) -> Expression | None:
 
 def _ending(tokens: Sequence[_Token]) -> list[Expression]:
     """The ways to read what stands before an equals sign, the longest first."""
-    for start in range(len(tokens)):
+    for start in (at for at, token in enumerate(tokens) if token.sign in "#(-+"):
         if found := _parsed(tokens[start:]):
             if tokens[0].sign in "+*/^":
                 return []  # something that is no figure belongs to it
@@ -250,7 +259,8 @@ def _ending(tokens: Sequence[_Token]) -> list[Expression]:
 
 
 def _beginning(tokens: Sequence[_Token]) -> list[Expression]:
-    longest = next(filter(None, (_parsed(tokens[:n]) for n in range(len(tokens), 0, -1))), None)
+    ends = (n for n in range(len(tokens), 0, -1) if tokens[n - 1].sign in "#)")
+    longest = next(filter(None, (_parsed(tokens[:n]) for n in ends)), None)
     first = _RESULT.match(_outline(tokens))
     return list(filter(None, (longest, first and _parsed(tokens[: first.end()]))))
 

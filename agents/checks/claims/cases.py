@@ -10,8 +10,8 @@ from gavel.agents.checks.claims.sentences import Sentence
 from gavel.protocols.product import Evidence
 
 Demand = Literal["all", "related", "none"]
-"""Which of its figures that cite nothing must be in a source. "related" are those of a sentence
-on what a source speaks of, since a text may also propose, plan or make up an example."""
+"""Which of its figures that cite nothing must be in a source. A text may also propose or plan,
+so "related" are only those in tables, amounts in files, and those on what a source speaks of."""
 
 NEAR = 4
 """How many of the passages that a search finds are read closely."""
@@ -51,7 +51,7 @@ class Case:
     """Those that hold its figures."""
     quotes: list[Evidence] = field(default_factory=list)
     unsourced: int = 0
-    """How many of its problems are only that a figure is in no source."""
+    """How many of its problems are a figure that may be rounded, calculated or proposed."""
     is_calculated: bool = False
     is_assumed: bool = False
     """Whether an operand is in no source."""
@@ -59,6 +59,11 @@ class Case:
     @property
     def sentence(self) -> Sentence:
         return self.said.sentence
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether all that it cites or reports was read."""
+        return not self.said.problems and len(self.cited) >= len(self.sentence.numbers)
 
     @property
     def is_related(self) -> bool:

@@ -17,7 +17,11 @@ from gavel.protocols.product import Evidence, Source
 # Scripts that put no spaces between words are read by the character.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}⁰¹²³⁴-⁹]+")
-_TOKEN = re.compile(rf"{_WORD.pattern}|[%€$£¥<>≤≥≠?☐☒⁰¹²³⁴-⁹]|(?<!\w)[-−](?=[\d€$£])")
+# Of punctuation, only what may change a figure or the sense counts: (5), -5, 3/4, a question mark.
+_TOKEN = re.compile(
+    rf"{_WORD.pattern}|-(?=[\d€$£(])|[^\s\w.,;:!…*_|`'\"“”„‘’«»\[\]。，、-]|[⁰¹²³⁴-⁹]"
+)
+_DASHES = str.maketrans("−–—‑", "----")
 _CLAUSE_END = re.compile(r"[.!?。](?!\d)|\n")
 _GAP = re.compile(r"\.\.\.|…|\[[^\]]*\]")
 _OWN_MARK = re.compile(r"\[\d{1,3}\]")
@@ -54,7 +58,7 @@ def stems(text: str) -> set[str]:
 
 def wording(text: str) -> str:
     """What two sentences share if one is a copy of the other."""
-    said = " ".join(_TOKEN.findall(text)).replace("−", "-")
+    said = " ".join(_TOKEN.findall(text.translate(_DASHES)))
     return said.casefold() if said.isascii() else unicodedata.normalize("NFKC", said).casefold()
 
 
@@ -125,7 +129,9 @@ class Passage:
 
     @cached_property
     def statements(self) -> list[Statement]:
-        return [Statement(self, *span) for span in sentences.spans(self.seen)]
+        # Text that is taken from a page often gives each sentence and each heading a line.
+        is_wrapped = bool(re.search(r"[a-z,]\n[a-z]|[a-z]{3}\. [A-Z]", self.seen))
+        return [Statement(self, *s) for s in sentences.spans(self.seen, is_wrapped=is_wrapped)]
 
     @cached_property
     def _words(self) -> tuple[str, dict[int, tuple[int, int]]]:
@@ -144,10 +150,25 @@ class Passage:
         return Evidence(source=source.origin, place=source.place, quote=quote)
 
     def quoted(self, quote: str) -> Evidence | None:
-        """Case, spacing and punctuation are ignored. What an ellipsis leaves out is filled in."""
+        """What an ellipsis or brackets leave out is filled in."""
+        span = self._find(_GAP.split(sentences.as_seen(quote)))
+        return span and self.evidence(*span)
+
+    def quoted_whole(self, quote: str) -> Evidence | None:
+        """The sentences that have it with nothing left out, so that a "not" before it shows."""
+        if not (span := self._find([sentences.as_seen(quote)])):
+            return None
+        around = [s for s in self.statements if s.start < span[1] and s.end > span[0]]
+        start, end = around[0].start, around[-1].end
+        return (
+            self.evidence(start, end) if end - start <= _MAX_QUOTE_CHARS else self.evidence(*span)
+        )
+
+    def _find(self, parts: Iterable[str]) -> tuple[int, int] | None:
+        """Case, spacing and punctuation are ignored."""
         joined, places = self._words
         spans, at = [], 0
-        for part in _GAP.split(sentences.as_seen(quote)):
+        for part in parts:
             if not (wanted := wording(" ".join(_WORD.findall(part))).replace(" ", "")):
                 continue
             # Extraction breaks words, so only the ends need be those of a word.
@@ -159,11 +180,7 @@ class Passage:
                 return None
             spans += [places[n] for n in range(at, at + len(wanted)) if n in places]
             at += len(wanted)
-        if not spans:
-            return None
-        return self.evidence(
-            spans[0][0], spans[-1][1] + self.seen.startswith((")", "%"), spans[-1][1])
-        )
+        return (spans[0][0], spans[-1][1]) if spans else None
 
     def copied(self, sentence: sentences.Sentence) -> Evidence | None:
         """The whole sentences that say the same, word for word, or the row that has its cells."""
@@ -174,8 +191,12 @@ class Passage:
                 own = [wording(cell) for cell in first.text.split(" | ")]
                 if own[0] in cells and cells <= set(own):
                     return first.evidence
+            # An item in lower case completes the line above it, which may forbid it.
+            is_a_tail = first.text[:1].islower() and sentence.text[:1].isupper()
             said = ""
-            for last in statements[at : at + _MAX_JOINED] if first.wording else ():
+            for last in (
+                statements[at : at + _MAX_JOINED] if first.wording and not is_a_tail else ()
+            ):
                 said = f"{said} {last.wording}".strip()
                 if said == wanted:
                     return self.evidence(first.start, last.end)
@@ -191,6 +212,10 @@ class Corpus:
         self.documents: dict[str, list[Passage]] = defaultdict(list)
         for passage in self.passages:
             self.documents[passage.source.origin].append(passage)
+
+    @cached_property
+    def has_documents(self) -> bool:
+        return any(passage.name for passage in self.passages)
 
     def of(self, sources: Iterable[Source]) -> list[Passage]:
         return [passage for source in sources for passage in self._pieces[source]]

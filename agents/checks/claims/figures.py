@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
 NUMBER = re.compile(rf"\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*")
-_SCALE = re.compile(r"(?:k|K|m|M|bn|B)\b|[ -]?(?i:thousand|million|billion|trillion|mio|mn|bn)\b")
+_SCALE = re.compile(
+    r"(?:k|K|m|M|bn|B)\b|[ -]?(?i:thousand|million|billion|trillion|mio|mn|bn)\b|[万亿億]"
+)
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "b": 1e9, "tr": 1e12, "0": 1e3}
+_SCALES |= {"万": 1e4, "亿": 1e8, "億": 1e8}
 _POWER = re.compile(r"[eE]([-+]?\d\d?)\b")
 _MONEY = re.compile(r"[€$£]|[A-Z]{3}|eur")
 _PERCENT = re.compile(r" ?(?:%|per ?cent)")
@@ -99,6 +102,10 @@ class Figure(NamedTuple):
     @property
     def scale(self) -> float:
         return max(reading.scale for reading in self.readings)
+
+    @property
+    def is_money(self) -> bool:
+        return self.unit.isupper()
 
     @property
     def is_year(self) -> bool:

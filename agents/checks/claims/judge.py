@@ -63,16 +63,16 @@ def rulings(reply: str, doubts: Sequence[Doubt]) -> Iterator[tuple[Doubt, Ruling
 
 
 def _found(quotes: Sequence[str], passages: Sequence[Passage]) -> list[tuple[Source, Evidence]]:
-    """Where they stand. Nothing if one of them is made up, or too short to say anything."""
-    found = []
+    """Where they stand. Nothing if one of them is made up, or all are too short to say anything."""
+    found, says_enough = [], False
     for quote in quotes:
-        places = [(p.source, evidence) for p in passages if (evidence := p.quoted(quote))]
+        places = [(p.source, evidence) for p in passages if (evidence := p.quoted_whole(quote))]
         if not places:
             return []
         found += places
-    if all(source.origin == CALCULATION for source, _ in found):
-        return []
-    return found if any(len(terms(quote)) >= _MIN_QUOTED_WORDS for quote in quotes) else []
+        is_a_source = any(source.origin != CALCULATION for source, _ in places)
+        says_enough |= is_a_source and len(terms(quote)) >= _MIN_QUOTED_WORDS
+    return found if says_enough else []
 
 
 def settle(
@@ -91,10 +91,12 @@ def settle(
         ayes, noes = _found(ruling.quotes, own), _found(ruling.against, own)
         if doubt.has_gap:
             workings = _worked_out(claim, ruling, own)
-            ayes = [*ayes, *workings] if ayes and workings else []
+            ayes = [*ayes, *workings] if ayes and workings is not None else []
         claim = _ruled(claim, doubt, ruling, by, ayes, noes)
-        if claim.verdict == "supported" and noes and _origins(noes) - _origins(ayes):
-            claim = vote.voted(claim, ayes, noes, weights) if ayes else claim
+        if claim.verdict == "supported" and ayes and _origins(noes) - _origins(ayes):
+            claim = vote.voted(claim, ayes, noes, weights)
+        elif claim.verdict == "supported" and {e for _, e in noes} - {e for _, e in ayes}:
+            claim = claim.ruled("unjudged", "Its source speaks both for it and against it.", by)
         elif claim.verdict == "supported" and claim.by == by:
             quotes = [(s, e) for s, e in dict(ayes).items() if s.origin != CALCULATION]
             findings += [Finding(claim=claim.text, source=s, quote=e.quote) for s, e in quotes]
@@ -107,16 +109,17 @@ def settle(
     )
 
 
-def _worked_out(claim: Claim, ruling: Ruling, own: Sequence[Passage]) -> vote.Side:
-    """The judge's calculations, if they are right and leave no figure without a source."""
+def _worked_out(claim: Claim, ruling: Ruling, own: Sequence[Passage]) -> vote.Side | None:
+    """The judge's calculations, if with them and with rounding every figure has a source."""
     tracer = Tracer(Corpus(passage.source for passage in own))
-    if not ruling.workings or any(map(tracer.work_out, ruling.workings[:_MAX_WORKINGS])):
-        return []
+    if any(map(tracer.work_out, ruling.workings[:_MAX_WORKINGS])):
+        return None
     case = tracer.open(Said(Sentence(claim.text, claim.text), "all"))
-    tracer.trace_figures(case, in_related_table=False)
+    case.figures = [figure._replace(is_rough=True) for figure in case.figures]
+    tracer.trace_figures(case)
     tracer.trace_quotations(case)
     found = [(statement.passage.source, statement.evidence) for statement in case.statements]
-    return [] if case.problems or case.gaps else [f for f in found if f[0].origin == CALCULATION]
+    return None if case.problems or case.gaps else [f for f in found if f[0].origin == CALCULATION]
 
 
 def _origins(side: vote.Side) -> set[str]:
@@ -126,7 +129,6 @@ def _origins(side: vote.Side) -> set[str]:
 def _ruled(
     claim: Claim, doubt: Doubt, ruling: Ruling, by: str, ayes: vote.Side, noes: vote.Side
 ) -> Claim:
-    """What code has supported, a judge can overturn only with a quotation against it."""
     reason = " ".join(ruling.reason.split())[:_MAX_REASON_CHARS]
     if ruling.verdict == "supported" and ayes:
         return claim.ruled("supported", reason or "Its passages say so.", by, (e for _, e in ayes))
@@ -134,11 +136,13 @@ def _ruled(
         source, against = noes[0]
         said = f"{reason} {source.label} says “{against.quote}”".strip()
         return claim.ruled("unsupported", said, by, (evidence for _, evidence in noes))
+    if ruling.verdict == "not_stated" and claim.verdict != "unsupported":
+        # What code has supported, only a quotation against it makes unsupported.
+        fails = doubt.is_held and claim.verdict == "unjudged"
+        said = f"Its passages do not say this. {reason}".strip()
+        return claim.ruled("unsupported" if fails else "unjudged", said, by)
     if claim.verdict == "supported":
         return claim
-    if ruling.verdict == "not_stated" and claim.verdict == "unjudged":
-        said = f"Its passages do not say this. {reason}".strip()
-        return claim.ruled("unsupported" if doubt.is_held else "unjudged", said, by)
     if ruling.verdict == "no_fact":
         return claim.ruled("unjudged", "It is an opinion, a proposal or a remark on the text.", by)
     made_up = f"{by} called it {ruling.verdict}, but quoted no words that its passages have."

@@ -8,8 +8,7 @@ from gavel.agents.checks.claims.corpus import Corpus, Passage, Statement, stems,
 from gavel.agents.checks.claims.figures import Figure, Values
 from gavel.agents.checks.claims.sentences import Sentence
 
-_ALIKE = 0.6
-_SAME = 0.75
+_RELATED, _ALIKE, _SAME = 0.4, 0.6, 0.75
 _MIN_STEMS = 2
 _NAME = re.compile(r"\b(?![A-Z]{3}\b)[A-ZÀ-Þ]\w+")
 
@@ -41,12 +40,12 @@ def correction(sentence: Sentence, figure: Figure, near: Iterable[Passage]) -> S
     own, stated = stems(sentence.prose), Values.of(sentence.prose)
     digits = terms(sentence.prose) - own - terms(figure.text)
     best, least = None, _SAME
-    alike = (passage for passage in near if _share(own, passage.terms) >= _ALIKE - 0.2)
+    alike = (passage for passage in near if _share(own, passage.terms) >= _RELATED)
     for statement in (statement for passage in alike for statement in passage.statements):
         if len(own & statement.stems) < _MIN_STEMS:
             continue
         share = _share(own, statement.stems)
-        if share >= _ALIKE - 0.2 and figure.rounded in statement.values:
+        if share >= _RELATED and figure.rounded in statement.values:
             return None
         is_same = share >= least and _share(statement.stems, own) >= _ALIKE
         if is_same and digits <= statement.terms and _others(statement, figure, stated):
@@ -64,7 +63,7 @@ def recount(sentence: Sentence, figure: Figure, near: Iterable[Passage]) -> Stat
     return next((s for p in near for s in p.statements if counted.search(s.text)), None)
 
 
-def dispute(sentence: Sentence, said: Statement, corpus: Corpus) -> Dispute:
+def dispute(sentence: Sentence, said: Statement, corpus: Corpus, *, is_weighed: bool) -> Dispute:
     """What the other sources have to say on `said`, from which the claim takes its figures."""
     found, values = Dispute([said], [], []), Values.of(sentence.prose)
     taken = [figure for figure in said.figures if figure in values]
@@ -94,8 +93,9 @@ def dispute(sentence: Sentence, said: Statement, corpus: Corpus) -> Dispute:
                     rivals.add(instead[0].value)
                 elif instead:
                     found.alike.append(passage)
-    if len(rivals) > 1:
-        # Many values for one sentence are each document's own, as prices are in offers.
+    # With many values, or no name to say what it is about, each document may speak of its own
+    # matter, as offers do of a price. Weights tell that the sources are on the same one.
+    if not is_weighed and (len(rivals) > 1 or not _names(said.text[1:])):
         return Dispute([said], [], [*(other.passage for other in found.noes), *found.alike])
     return found
 
@@ -104,16 +104,34 @@ def _long(statement: Statement) -> set[str]:
     return {stem for stem in statement.stems if len(stem) > 3}
 
 
+def _names(text: str) -> set[str]:
+    return stems(" ".join(_NAME.findall(text)))
+
+
+def _known(passage: Passage, corpus: Corpus) -> set[str]:
+    """With the words that open its document."""
+    return passage.terms | corpus.documents.get(passage.source.origin, [passage])[0].terms
+
+
 def _is_about(sentence: Sentence, said: Statement, other: Statement, corpus: Corpus) -> bool:
     """Whether the other document knows the names that tell what the claim is about."""
-
-    def known(passage: Passage) -> set[str]:
-        return passage.terms | corpus.documents[passage.source.origin][0].terms
-
-    def names(text: str) -> set[str]:
-        return stems(" ".join(_NAME.findall(text)))
-
+    ours, theirs = _known(said.passage, corpus), _known(other.passage, corpus)
     # The first word has a capital letter, whatever it is.
-    around = names(f"{sentence.context} {sentence.prose}") & known(said.passage)
-    own = names(f"{sentence.prose[1:]} {said.text[1:]}")
-    return around | own <= known(other.passage) and names(other.text[1:]) <= known(said.passage)
+    around = _names(f"{sentence.context} {sentence.prose}") & ours
+    own = _names(f"{sentence.prose[1:]} {said.text[1:]}")
+    return around | own <= theirs and _names(other.text[1:]) <= ours
+
+
+def is_misplaced(
+    sentence: Sentence, original: Passage, near: Iterable[Passage], corpus: Corpus
+) -> bool:
+    """Whether a copy stands under the title of another document, which speaks of the same."""
+    foreign = _names(sentence.context.partition("\n")[0]) - _known(original, corpus)
+    own = stems(sentence.prose)
+    for other in near if foreign else ():
+        first = corpus.documents.get(other.source.origin, [other])[0]
+        title = stems(f"{first.name} {first.seen.partition(chr(10))[0]}")
+        is_alike = any(_share(own, each.stems) >= _RELATED for each in other.statements)
+        if foreign & title and is_alike and not other.copied(sentence):
+            return True
+    return False

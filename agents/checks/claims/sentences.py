@@ -19,6 +19,7 @@ _CODE = re.compile(
     re.DOTALL,
 )
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_JSON_NUMBER = re.compile(r'"([^"\\\n]{1,100})":\s*(-?\d+(?:\.\d+)?)')
 _NUMBERS = r"\d{1,5}(?: ?[,;–-] ?\d{1,5})*"
 _MARK = re.compile(rf"\[(\?|{_NUMBERS})\](?!\()")
 _OTHER_MARK = re.compile(
@@ -33,7 +34,8 @@ _QUOTATION = re.compile(
 # A larger number in brackets is a year or the like, unless there are that many sources.
 _MAX_USUAL_NUMBER = 999
 _SHORT_FORM = (
-    r"(?<!\b[A-Za-z])(?<!\b(?:vs|Mr|Ms|Dr|St))(?<!\b(?:Mrs|Fig))(?<!approx)"
+    r"(?<!\b[A-Za-z])(?<!\b(?:vs|Mr|Ms|Dr|St))(?<!\b(?:Mrs|Fig|Mio|Mrd))(?<!approx)"
+    r"(?!(?:(?<=\b\d)|(?<=\b\d\d))\. \w{3,9}(?: \d{4}\b|\.))"
     r"(?!(?<=\b(?:[Nn][or]|ca|pp))\. [\d€$£])"
 )
 _END = re.compile(
@@ -41,10 +43,11 @@ _END = re.compile(
     r"(?= +[^\sa-z(—–-])"
     r"|[。！？](?: ?\[[\d,;? –-]+\])*+|(?<![a-z,])\n|\n(?![a-z])"
 )
-# A line that is long and ends in no stop has been wrapped, unless the next begins an item.
-_WRAP = re.compile(
-    r"(?m)^(?![ *]*#)(?=[^\n|]{60,}\n).*[\w,%]\n(?= *[\w(€$£\"“])(?! *\d+[.)] |.*\|)"
-)
+# A line that ends in no stop is a heading, unless it ends in a short word, or is long and
+# in a text that may be wrapped.
+_GOES_ON = r"\n(?= *[\w(€$£\"“])(?! *\d+[.)] |.*\|)"
+_BROKEN = re.compile(rf"(?m)^(?![ *]*#)(?=[^\n|]{{20,}}\n).*(?: [a-z]{{1,4}}|,){_GOES_ON}")
+_WRAPPED = re.compile(rf"(?m)^(?![ *]*#)(?=[^\n|]{{60,}}\n).*[\w%]{_GOES_ON}")
 _ROW = re.compile(r"(?m)^(?: *\|.*|.* \| .*)")
 _UNSAID = re.compile(rf"~~[^\n]*?~~|{ASIDE.pattern}|!\[[^\]\n]*\](?=\()|(?<=\])\([^\s()]+\)")
 _EMPHASIS = re.compile(r"(?<![\w)*])(\*\*|__|\*|_)(?=[^\s*_])(.{1,500}?)(?<=\S)\1(?![\d(])")
@@ -163,11 +166,12 @@ def _cites(match: re.Match[str], numbers: tuple[int, ...], sources: Sequence[Sou
     return len(attached[0]) > 2 and any(word.search(source.text) for source in known or sources)
 
 
-def spans(prose: str) -> Iterator[tuple[int, int]]:
+def spans(prose: str, *, is_wrapped: bool = True) -> Iterator[tuple[int, int]]:
     """Where each sentence, list item or table row starts and ends."""
     # A full stop inside a quotation, or inside a table row, ends nothing.
     shielded = _QUOTATION.sub(lambda q: q[0][0] + "X" * (len(q[0]) - 3) + q[0][-2:], prose)
-    shielded = _WRAP.sub(lambda line: f"{line[0][:-1]} ", shielded)
+    for joint in (_WRAPPED, _BROKEN) if is_wrapped else (_BROKEN,):
+        shielded = joint.sub(lambda line: f"{line[0][:-1]} ", shielded)
     shielded = _ROW.sub(lambda row: "X" * len(row[0]), shielded)
     shielded = re.sub(r"(?m)^[ #*]*\d+\.(?= )", lambda item: "X" * len(item[0]), shielded)
     start = 0
@@ -188,8 +192,11 @@ def as_seen(text: str) -> str:
 
 def split(text: str, sources: Sequence[Source] | None) -> Iterator[Sentence]:
     """Markdown or JSON as a model wrote it."""
+    if is_json(text):
+        yield from split_passage(text, sources)
+        text = "\n\n".join(f"{name}: {number}" for name, number in _JSON_NUMBER.findall(text))
     lines = markdown_lines(text.split("\n"))
-    return split_passage(text if is_json(text) else "\n".join(line.text for line in lines), sources)
+    yield from split_passage("\n".join(line.text for line in lines), sources)
 
 
 def split_passage(text: str, sources: Sequence[Source] | None = None) -> Iterator[Sentence]:

@@ -26,6 +26,7 @@ _MAX_SHOWN_CHARS = 160
 _MAX_PROBLEMS = 4
 _CORRECT = "Correct it, cite the passage that has it, or write out its calculation."
 _OWN = "If it is your own estimate, put ~ before it."
+_MEANT = "If it is meant to be, put it in backticks."
 _ECHO = "is only what the author's own code has written in it. Compute it from the sources."
 
 
@@ -33,6 +34,9 @@ class _Result(NamedTuple):
     values: Values
     working: Passage
     is_assumed: bool
+    """Whether a factor or another operand is in no source."""
+    is_made_up: bool = False
+    """Whether it rests on an estimate, or on no source at all."""
 
 
 class Tracer:
@@ -88,26 +92,35 @@ class Tracer:
     def _calculate(self, case: Case, calculation: Calculation) -> None:
         prose, own, before = case.sentence.prose, calculation.figures, len(case.problems)
         case.figures = [figure for figure in case.figures if figure not in own]
-        holders, is_assumed = self._trace_operands(case, calculation)
+        holders, is_assumed, is_made_up = self._trace_operands(case, calculation)
         scales = {scale for passage in holders for scale in passage.scales}
         known = _source_scale(calculation, holders)
         said = calculation.written_in(prose)
         if not calculation.is_right(scales, known):
             shown, right = said[:_MAX_SHOWN_CHARS], calculation.correct
             case.problems.append(f"The calculation {shown} is wrong: it comes to {right}.")
+            case.problems += [_MEANT] * (case.said.demand != "all" and not holders)
         if len(case.problems) > before:
             return
         case.is_calculated, case.is_assumed = True, case.is_assumed or is_assumed
         figure = calculation.result.figures[-1]
-        scaled = (figure.value * scale for scale in ([known] if known else scales))
-        working = Passage(Source(origin=CALCULATION, text=said))
-        result = _Result(Values((*figure.readings, *scaled)), working, is_assumed)
+        self._keep(figure, said, [known] if known else scales, is_assumed, is_made_up)
+
+    def add_total(self, figure: Figure, working: str) -> None:
+        """The sum of a table's column, whose cells are claims of their own."""
+        self._keep(figure, working, (), False, False)
+
+    def _keep(self, figure: Figure, working: str, scales: Collection[float], *doubts: bool) -> None:
+        values = Values((*figure.readings, *(figure.value * scale for scale in scales)))
+        result = _Result(values, Passage(Source(origin=CALCULATION, text=working)), *doubts)
         self._results.append(result)
         self._results_by_digits[digits_of(figure)].append(result)
 
-    def _trace_operands(self, case: Case, calculation: Calculation) -> tuple[list[Passage], bool]:
-        """The passages that hold them, and whether one is assumed."""
-        holders, missing, is_assumed = [], [], False
+    def _trace_operands(
+        self, case: Case, calculation: Calculation
+    ) -> tuple[list[Passage], bool, bool]:
+        """The passages that hold them, and the two doubts of a `_Result`."""
+        holders, missing, is_assumed, is_made_up = [], [], False, False
         for operand, is_usual in calculation.expression.operands():
             for figure in _forms(operand.unrounded):
                 if holder := self.corpus.holder(figure, case.near) or self._given_holder(figure):
@@ -117,6 +130,7 @@ class Tracer:
             else:
                 if result := self._result(operand.unrounded):
                     holders.append(result.working)
+                    is_made_up |= result.is_made_up
                     case.statements += result.working.statements[:1]
                 elif not is_usual and operand not in self._hearsay:
                     missing.append(operand)
@@ -130,7 +144,7 @@ class Tracer:
                 self._refuse(case, operand, f"is in no source. {_OWN}", "operand")
             elif not operand.is_rough or demand == "all":
                 case.gaps.append(operand.text)
-        return holders, is_assumed
+        return holders, is_assumed or not holders, is_made_up or bool(missing) or not holders
 
     def _given_holder(self, figure: Figure) -> Passage | None:
         latest = (passage for passage in self._given.passages[:_LATEST] if figure in passage.values)
@@ -146,21 +160,24 @@ class Tracer:
             f"The {kind} {figure.measured} {_ECHO if figure in self._echoes else why}"
         )
 
-    def trace_figures(self, case: Case, *, in_related_table: bool) -> None:
+    def trace_figures(self, case: Case) -> None:
         said = case.said
         for figure in (figure for figure in case.figures if figure.text not in said.computed):
             if len(case.problems) > _MAX_PROBLEMS:
                 return
             result = self._result(figure.rounded)
-            near = () if result or said.demand == "none" else case.near[:NEAR]
+            is_worked_out = result and not result.is_made_up
+            near = () if is_worked_out or said.demand == "none" else case.near[:NEAR]
             if other := rivals.correction(case.sentence, figure, near):
                 _contradict(case, figure, other)
+                case.unsourced += figure._replace(is_rough=True).rounded in other.values
             elif holder := self._holder(case, figure):
                 case.note(figure.rounded, holder)
             elif result:
                 case.statements += result.working.statements[:1]
+                case.gaps += [figure.text] * result.is_made_up
             elif figure not in self._hearsay and not cases.is_a_place(case, figure):
-                self._miss(case, figure, in_related_table)
+                self._miss(case, figure)
 
     def _holder(self, case: Case, figure: Figure) -> Passage | None:
         """A cited figure must be in its passage, unless the sentence only repeats it beside one."""
@@ -178,20 +195,25 @@ class Tracer:
             others += [part for part in parts if has_own or part.source.place == source.place]
         return next((passage for passage in others if figure in passage.values), None)
 
-    def _miss(self, case: Case, figure: Figure, in_related_table: bool) -> None:
+    def _miss(self, case: Case, figure: Figure) -> None:
         sentence, demand, within = case.sentence, case.said.demand, case.said.within
         is_minor = cases.is_minor(sentence.prose, figure)
-        is_held = demand == "all" or (demand == "related" and (in_related_table or case.is_related))
+        is_data = self.corpus.has_documents and (
+            sentence.table or (case.said.file and figure.is_money)
+        )
+        is_held = demand == "all" or (demand == "related" and (is_data or case.is_related))
         if case.cited and not (is_minor and cases.is_a_label(sentence, figure)):
             where = " or ".join(f"the cited passage of {p.source.label}" for p in case.cited[:3])
             self._refuse(case, figure, f"is not in {where}. {_CORRECT}")
+            rough = figure._replace(is_rough=True).rounded
+            case.unsourced += any(rough in passage.values for passage in case.cited)
         elif is_minor:
             if demand != "none" and (other := rivals.recount(sentence, figure, case.near)):
                 _contradict(case, figure, other)
             case.minor_gaps.append(figure.text)
         elif figure in self._echoes or (is_held and not figure.is_rough):
             where = f"is not in {', '.join(within)}." if within else "is in no source."
-            case.unsourced += 1
+            case.unsourced += figure not in self._echoes
             self._refuse(case, figure, where if demand == "all" else f"{where} {_CORRECT} {_OWN}")
         else:
             case.gaps.append(figure.text)

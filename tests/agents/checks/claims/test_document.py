@@ -198,3 +198,47 @@ def test_a_weight_that_fits_nothing_and_an_unread_source_are_named():
 def test_nothing_to_check_is_an_error(text, sources):
     with pytest.raises(InputError):
         check(text, sources)
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("The result was EUR (500) in March.", "The result was EUR 500 in March."),
+        ("The result was –5 in March.", "The result was 5 in March."),
+        ("It takes 3/4 hours.", "It takes 3-4 hours."),
+        ("Es endet am 3. Mai 2026. Es kam am 9. März 2025.", "Es endet am 3. März 2025."),
+        ("Der Umsatz betrug 12,3 Mio. EUR.", "Der Umsatz betrug 12,3 Mio. USD."),
+        ("The court did not find that\nAlder is liable.", "Alder is liable."),
+        ("The tenant must not:\n- sublet the flat.", "Sublet the flat."),
+        ("Alder bought Birch. Sales: 120, 100.", "Birch bought Alder, for 120 - 100 = 20."),
+        ("Nothing of note.", "The chief was jailed, as 1 + 1 = 2."),
+        ("It was EUR 120, then EUR 100.", "It fell by EUR 120 - EUR 100 = USD 20."),
+    ],
+)
+def test_a_changed_sign_or_a_part_of_a_sentence_is_not_supported(source, text):
+    assert "supported" not in verdicts(text, {"a.txt": source})
+
+
+def test_a_copy_under_another_documents_title_is_left_to_the_judge():
+    sources = {"a.md": "# Alder\n\nThe firm is insolvent.", "b.md": "# Birch\n\nThe firm is sound."}
+    text = "# {}\n\nThe firm is insolvent."
+    found = [verdicts(text.format(name), sources) for name in ("Alder", "Summary", "Birch")]
+    assert found == [["supported"], ["supported"], ["unjudged"]]
+
+
+def test_a_copy_stands_with_its_sources_slip_and_among_forms_with_other_figures():
+    said = ["The invoice says 3 x 40 = 130 in error.", "The monthly rent is EUR 900."]
+    rents = {"b.md": "Pets are fine. The monthly rent is EUR 1,100.", "a.md": " ".join(said)}
+    rents["c.md"] = "The monthly rent is EUR 1,100. It has a garden."
+    assert verdicts(" ".join(said), rents) == ["supported"] * 2
+
+
+def test_subtotals_and_long_columns_are_summed():
+    rows = {f"Desk {n}": 100 + n for n in range(200)} | {
+        "Subtotal": 39_900,
+        "Van": 80,
+        "All": 39_980,
+    }
+    source = "\n".join(f"{name} costs {n}." for name, n in rows.items() if n < 1000)
+    table = "| Item | Price |\n|---|---|\n" + "\n".join(f"| {k} | {n} |" for k, n in rows.items())
+    assert "unsupported" not in verdicts(table, {"a.txt": source})

@@ -20,10 +20,10 @@ def judged(text, weights=None, **ruling):
 
 
 def test_a_confirmed_quotation_supports_and_is_shown_as_the_source_has_it():
-    product = judged("Holt kept her shop.", verdict="supported", quotes=["mira holt ... the shop"])
+    product = judged("Holt kept her shop.", verdict="supported", quotes=["sell  the Shop"])
     (claim,), (finding,) = product.claims, product.findings
     assert (claim.verdict, claim.by) == ("supported", "m")
-    assert claim.evidence[0].quote == finding.quote == "Mira Holt did not sell the shop"
+    assert claim.evidence[0].quote == finding.quote == SOLD
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,8 @@ def test_a_confirmed_quotation_supports_and_is_shown_as_the_source_has_it():
         ["..."],
         ["the shop"],
         ["Mira Holt did sell the shop"],
-        ["the shop ... Mira Holt did"],
+        ["Mira Holt did ... sell the shop"],
+        ["Mira Holt [sold the shop]"],
         ["She kept the vans", "and sold the shop"],
         ["Jon Peel for 200 EUR"],
         ["Holt sold the shop."],
@@ -78,6 +79,8 @@ def test_the_judge_names_the_sides_and_code_counts_the_vote(weights, verdict):
         (["1,200 / 11 = 100"], "unsupported"),
         (["1,300 / 13 = 100"], "unsupported"),
         (["1,200 / 6 = 200"], "unsupported"),
+        (["~100 + 0 = 100"], "unsupported"),
+        (["10 * 10 = 100"], "unsupported"),
     ],
 )
 def test_a_figure_that_no_source_has_needs_a_true_calculation_from_the_judge(workings, verdict):
