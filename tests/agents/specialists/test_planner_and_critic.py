@@ -31,11 +31,11 @@ async def test_the_planner_sees_skills_files_and_defects_and_hides_nothing(link,
 async def test_the_critic_sees_the_terms_the_passages_and_the_files(link, tmp_path):
     write = calls(("write_file", {"path": "note.md", "content": "A fair rent [1]."}))
     verdict = {"approved": False, "reasons": ["The deposit is missing."]}
-    with Endpoint(in_turn(write, "Tax is 71.", verdict)) as endpoint:
+    with Endpoint(in_turn(write, "Tax is 71.", verdict, {"rulings": []})) as endpoint:
         async with open_team(link, tmp_path, config_for(endpoint), INPUTS) as team:
             written = await team.do(writer, "Write note.md.")
             terms = {"criteria": ("Names the deposit",), "checks": (Check(file="note.md"),)}
             done = await team.do(critic, "Write note.md.", role="review", previous=written, **terms)
     told = ("Names the deposit", "file: note.md", "A fair rent", "900 EUR", "no source: 71")
-    assert all(part in endpoint.requests[-1].text for part in told)
+    assert all(part in endpoint.requests[2].text for part in told)
     assert Verdict.model_validate_json(done.product.answer).reasons == ("The deposit is missing.",)

@@ -52,6 +52,8 @@ class Model:
             calls = re.findall(r"page-\d", request.messages[-1].content) * (fault != "cut")
         elif award.brief.skill == "juggle":
             calls = [request.messages[-1].content.split()[0]]
+        elif claims := _claims(request):
+            calls = [f"claim {text}" for text in claims] * (fault != "cut")
         # Often the very worst case, so that no slack hides an overspend.
         share = min(world.random.uniform(0.3, 1.5), 1.0)
         cost = cost_of(self.price, int(prepared.body * share), int(self._cap(request) * share))
@@ -73,6 +75,9 @@ class Model:
         if brief.role == "plan":
             tasks = _next_plan(brief) if brief.do else self._world.plans[award.goal]
             return Message(role="assistant", content=json.dumps({"tasks": tasks}))
+        if claims := _claims(request):
+            rulings = [{"claim": n + 1, "verdict": "no_fact"} for n in range(len(claims))]
+            return Message(role="assistant", content=json.dumps({"rulings": rulings}))
         if brief.role == "review":
             approved = "weak" not in brief.do or not brief.task.endswith("#1")
             return Message(role="assistant", content=json.dumps({"approved": approved}))
@@ -87,6 +92,11 @@ class Model:
             return Message(role="assistant", tool_calls=(call,))
         wrong = "doomed" in words or ("flaky" in words and brief.attempt == 1)
         return Message(role="assistant", content=f"{label} is {'wrong' if wrong else GOOD}.")
+
+
+def _claims(request):
+    """Those that it is asked to judge."""
+    return re.findall(r"(?m)^Claim \d+, .*?: (.*)", request.messages[-1].content)
 
 
 def _call(brief, label, place, word):
