@@ -144,13 +144,14 @@ def local_judge(options):
     prompts = [judge.prompt(product, product.doubts) for product in products]
     if todo := [prompt for prompt in prompts if prompt and prompt not in replies]:
         replies.update(ask_local_model(todo, options.out))
-    judged, said = [], Counter()
+    judged, said, denied = [], Counter(), []
     for product, prompt in zip(products, prompts, strict=True):
         ruled = dict(judge.rulings(replies.get(prompt, ""), product.doubts))
         said.update(ruling.verdict for ruling in ruled.values())
+        denied.append(any(ruling.verdict != "supported" for ruling in ruled.values()))
         judged.append(verdict(judge.settle(product, ruled, "local", {})))
     by_code = [verdict(product) == "unsupported" for product in products]
-    print(f"The model's own verdicts: {dict(said)}")
+    print(f"The model's own verdicts: {dict(said)}. Taken at its word: {balanced(items, denied)}")
     for side, name in enumerate(("supported", "other")):
         shares(name, judged[side::2])
     print(f"Balanced accuracy of code alone: {balanced(items, by_code)}")

@@ -8,6 +8,7 @@ import fcntl
 import json
 import re
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -23,6 +24,7 @@ _HOST = "127.0.0.1"
 # Below the ports of outgoing connections, one of which could take ours while the server is down.
 _PORTS = range(20_000, 32_000)
 _PORT_TRIES = 1000
+_FORMING_SECONDS, _FORMING_TRIES = 15, 2
 _START_SECONDS = 120
 _STOP_SECONDS = 5
 _SIZES_FILE = "block-sizes.json"
@@ -244,7 +246,7 @@ class NatsCluster:
 
     def __init__(self, binary: Path, folder: Path) -> None:
         token, ports = secrets.token_hex(24), _free_ports(6)
-        routes = ports[3:]
+        routes, self._folder = ports[3:], folder
         self.nodes = [
             NatsServer(binary, folder / str(n), port=ports[n], peers=Peers(token, route, routes))
             for n, route in enumerate(routes)
@@ -252,9 +254,30 @@ class NatsCluster:
 
     def start(self) -> NatsAccess:
         """Starts the nodes that are down. They elect their leaders a moment later."""
+        is_new = not any(self._folder.glob("*/jetstream"))
         accesses = [node.start() for node in self.nodes]
+        # About one new cluster of nats-server 2.10 in a hundred leaves a node out for good.
+        for _ in range(_FORMING_TRIES if is_new else 0):
+            if self._has_formed():
+                break
+            for node in self.nodes:
+                node.kill()
+            for store in self._folder.glob("*/jetstream"):
+                shutil.rmtree(store)
+            accesses = [node.start() for node in self.nodes]
         servers = tuple(access.servers[0] for access in accesses)
         return accesses[0].model_copy(update={"servers": servers, "replicas": len(servers)})
+
+    def _members(self) -> list[int]:
+        """How many each node has on record. The count is the file's second 32-bit number."""
+        records = self._folder.glob("*/jetstream/*/_js_/_meta_/peers.idx")
+        return [int.from_bytes(record.read_bytes()[4:8], "little") for record in records]
+
+    def _has_formed(self) -> bool:
+        deadline = time.monotonic() + _FORMING_SECONDS
+        while len(self.nodes) not in self._members() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return len(self.nodes) in self._members()
 
 
 def _is_stale(index: Path, block: Path) -> bool:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gavel.agents.checks.claims import rivals, vote
 from gavel.agents.checks.claims.cases import NEAR, Case, Said, is_claim
-from gavel.agents.checks.claims.corpus import Corpus, Passage, Statement, stems, terms, wording
+from gavel.agents.checks.claims.corpus import Corpus, Passage, Statement, stems, terms
 from gavel.agents.checks.claims.figures import Figure, figures
-from gavel.agents.checks.claims.sentences import Sentence
+from gavel.agents.checks.claims.sentences import Sentence, words
 from gavel.agents.checks.claims.tracing import Tracer
 from gavel.protocols.product import Claim, Doubt, Finding, Numbering, Product, Source
 
@@ -117,13 +117,19 @@ def _is_only_a_calculation(case: Case) -> bool:
     """Around it may stand a source's sentence with its words changed, and so reversed."""
     if not case.is_calculated or case.is_assumed or case.gaps or case.minor_gaps:
         return False
-    own, said = stems(case.sentence.prose), wording(case.sentence.prose)
+    own, said = stems(case.sentence.prose), _bare_words(case.sentence.prose)
     return not any(
-        len(statement.stems) > 2 and statement.stems <= own and statement.wording not in said
+        len(statement.stems) > 2
+        and statement.stems <= own
+        and _bare_words(statement.text) not in said
         for passage in case.near[:NEAR]
         for statement in passage.statements
         if statement.text.endswith(".")
     )
+
+
+def _bare_words(text: str) -> str:
+    return " ".join(filter(str.isalpha, words(text)))
 
 
 def _nearest(sentence: Sentence, passages: Iterable[Passage]) -> list[Statement]:

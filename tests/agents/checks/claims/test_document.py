@@ -39,6 +39,7 @@ def verdicts(text, sources=SOURCES, weights=None):
         SHOP.partition("order.\n")[2],
         "| year | sales |\n|---|---|\n| 2024 | 120 |",
         "Sales rose by 120 - 100 = 20.",
+        "Delivery costs 95 + 95 = 190 EUR for each order.",
         "Sales rose by 20 (120 − 100).",
         "Sales rose by (120 - 100) / 100 = 20/100 = **20%**.",
         "Sales rose by 120 (2024) - 100 (2023) = 20 thousand.",
