@@ -55,8 +55,8 @@ async def asked_files(work: Work) -> list[str]:
         and not re.search(rf"{re.escape(name)}[^.!\n]*\?", text)
         and not get_close_matches(_bare(name), unnamed, cutoff=0.85)
     ]
-    # A small model may strike a name off, but add none.
-    names = likely if work.guided else names
+    # A small model may strike a name off, but add none. It takes a program's input for its output.
+    names = (likely if brief.skill != "code" else []) if work.guided else names
     said = await _ask(work, text, names) if names else []
     if asked := [name for name in names if name in (said if isinstance(said, list) else likely)]:
         work.recorder.post([Write("add", _ASKED, name.encode()) for name in asked])
