@@ -50,6 +50,7 @@ _BROKEN = re.compile(rf"(?m)^(?![ *]*#)(?=[^\n|]{{20,}}\n).*(?: [a-z]{{1,4}}|,){
 _WRAPPED = re.compile(rf"(?m)^(?![ *]*#)(?=[^\n|]{{60,}}\n).*[\w%]{_GOES_ON}")
 _ROW = re.compile(r"(?m)^(?: *\|.*|.* \| .*)")
 _UNSAID = re.compile(rf"~~[^\n]*?~~|{ASIDE.pattern}|!\[[^\]\n]*\](?=\()|(?<=\])\([^\s()]+\)")
+_NARROW = str.maketrans("０１２３４５６７８９．％－＋＝", "0123456789.%-+=")
 _EMPHASIS = re.compile(r"(?<![\w)*])(\*\*|__|\*|_)(?=[^\s*_])(.{1,500}?)(?<=\S)\1(?![\d(])")
 _LEAD = re.compile(r"^(?:[\s>#|•]|[*+-](?=\s)|\d{1,3}(?:\.\d+)*[.)](?=\s))*")
 _SOURCE_LIST = re.compile(
@@ -186,8 +187,8 @@ def sentences(text: str) -> list[str]:
 
 
 def as_seen(text: str) -> str:
-    """With struck words and the addresses behind words blanked."""
-    return _UNSAID.sub(lambda unsaid: " " * len(unsaid[0]), text)
+    """With struck words and the addresses behind words blanked, and figures in narrow digits."""
+    return _UNSAID.sub(lambda unsaid: " " * len(unsaid[0]), text).translate(_NARROW)
 
 
 def split(text: str, sources: Sequence[Source] | None) -> Iterator[Sentence]:

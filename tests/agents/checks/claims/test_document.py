@@ -16,7 +16,7 @@ The landlord has agreed to repair the cellar and to replace both of the doors be
 Easter, unless the rent is late.
 """
 SALES = "Figures in thousands,,\nyear,sales,result\n2023,100,(14)\n2024,120,31\n"
-SOURCES = {"shop.md": SHOP, "sales.csv": SALES, "terms.txt": "VAT is 19%. We hold 4.2 million."}
+SOURCES = {"shop.md": SHOP, "sales.csv": SALES, "terms.txt": "VAT is 19%. We hold ４．２ million."}
 
 
 def check(text, sources=SOURCES, weights=None):
