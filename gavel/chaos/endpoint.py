@@ -37,6 +37,7 @@ class Endpoint:
         """Replicas to damage, each with whether its checkpoint is to be damaged too."""
         self._ledger = ledger
         self._chance = chance
+        self._broken: set[tuple[str, str, int]] = set()
         self._cached: dict[tuple[str, str], bytes] = {}
         """Each task's last request."""
 
@@ -73,7 +74,9 @@ class Endpoint:
             + 1000 * written * PRICES["cache_write_usd_per_mtok"]
             + 1000 * output * PRICES["output_usd_per_mtok"]
         )
-        breaks = self._chance.random() < _BREAKING_SHARE
+        # A second break near the end of a budget would rightly be waited out for minutes.
+        breaks = self._chance.random() < _BREAKING_SHARE and (goal, task, step) not in self._broken
+        self._broken.update([(goal, task, step)] * breaks)
         receipt = self._ledger.enter(
             PaidRequest(goal, task, step, len(body) + output, nano_usd=nano_usd, broke_off=breaks)
         )
