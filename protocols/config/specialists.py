@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from gavel.protocols.codec import Written
+from gavel.protocols.config.users import Party
 from gavel.protocols.goal import Name, Text
 
 DEFAULT_CPUS = 0.1
@@ -30,6 +31,12 @@ class SpecialistConfig(Written):
     delegates: tuple[Name, ...] | None = None
     mcp: tuple[Name, ...] = ()
     """The MCP servers whose tools it gets."""
+    users: tuple[Party, ...] | None = Field(default=None, min_length=1)
+    """The users and groups that may give it work; by default everyone."""
+    approvers: tuple[Party, ...] | None = Field(default=None, min_length=1)
+    """Those who answer its questions; by default the goal's owner."""
+    approval_minutes: float | None = Field(default=None, gt=0, le=1e6)
+    """After this long, the answer to its question is no."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
