@@ -43,7 +43,13 @@ class Claimed(Wire):
     team: Team | None = None
 
 
-class Reserved(Wire):
+class Timed(Wire):
+    at: float = 0
+    """Seconds since the epoch on its agent's clock, or 0 in a log from before times were kept.
+    It is for people to read: no replay depends on it."""
+
+
+class Reserved(Timed):
     """A paid call is about to be made. It costs `worst` unless its step is settled at less."""
 
     kind: Literal["reserved"] = "reserved"
@@ -71,13 +77,13 @@ class Amended(Wire):
     """Tool output was taken out of this many leading messages."""
 
 
-class Replied(Wire):
+class Replied(Timed):
     kind: Literal["replied"] = "replied"
     step: str
     reply: Reply
 
 
-class Settled(Wire):
+class Settled(Timed):
     """A paid call ended with no reply to keep."""
 
     kind: Literal["settled"] = "settled"
@@ -110,7 +116,7 @@ class ToolResult(Wire):
     denied: bool = False
 
 
-class ToolBegan(Wire):
+class ToolBegan(Timed):
     """Written before a `once` tool runs."""
 
     kind: Literal["tool_began"] = "tool_began"
@@ -119,13 +125,15 @@ class ToolBegan(Wire):
     arguments: str
 
 
-class ToolEnded(Wire):
+class ToolEnded(Timed):
     kind: Literal["tool_ended"] = "tool_ended"
     step: str
     tool: str
     arguments: str
     result: ToolResult
     changes: Changes = {}
+    seconds: float | None = None
+    """How long the tool ran. None if it did not run for this step, or in an older log."""
 
 
 class OnceCall(Wire):

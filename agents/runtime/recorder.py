@@ -17,7 +17,7 @@ from gavel.protocols.board import Dot, Write
 from gavel.protocols.chat import ModelFaultError, Reply, Request
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import GavelError, OutcomeUnknownError
-from gavel.protocols.ports import Folder, Journal, SharedBoard
+from gavel.protocols.ports import Clock, Folder, Journal, SharedBoard
 from gavel.protocols.steps import (
     Abandoned,
     Amended,
@@ -38,6 +38,7 @@ from gavel.protocols.steps import (
 )
 
 T = TypeVar("T")
+E = TypeVar("E", bound=steps.Timed)
 
 
 class Stop(BaseException):
@@ -52,14 +53,27 @@ class Escrow(Protocol):
         """Ask for a new total allowance; returns the one that now holds."""
 
 
+ToolWatch = Callable[[Call, ToolResult | None, float], None]
+"""Is told of each run of a tool: the call, its result unless that is unknown, and its seconds."""
+
+
 def digest(*parts: object) -> str:
     return sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
 
 
 class Recorder:
     def __init__(
-        self, award: Award, journal: Journal, escrow: Escrow, board: SharedBoard, folder: Folder
+        self,
+        award: Award,
+        journal: Journal,
+        escrow: Escrow,
+        board: SharedBoard,
+        folder: Folder,
+        clock: Clock = float,
+        on_tool: ToolWatch | None = None,
     ) -> None:
+        self._clock = clock
+        self._on_tool = on_tool
         self._award = award
         self._journal = journal
         self._escrow = escrow
@@ -196,7 +210,7 @@ class Recorder:
             if twin := self._unsettled.get(entry.step):
                 await twin.wait()
             await self._afford(entry.worst)
-            self._log.append(self._shortened(entry))
+            self._log.append(self._stamped(self._shortened(entry)))
             self.spent = self.spent.plus(entry.worst)
             self._unsettled[entry.step] = asyncio.Event()
         try:
@@ -228,8 +242,11 @@ class Recorder:
         self._prompts.whole(entry)
         return entry
 
+    def _stamped(self, entry: E) -> E:
+        return entry.model_copy(update={"at": self._clock()})
+
     def _settle(self, entry: Replied | Settled, worst: Cost, cost: Cost | None) -> None:
-        self._log.append(entry)
+        self._log.append(self._stamped(entry))
         if cost is not None:
             self.spent = self.spent.minus(worst).plus(cost)
 
@@ -301,26 +318,50 @@ class Recorder:
         """Raises `OutcomeUnknownError` for a `once` call whose end cannot be recorded."""
         name, arguments = call
         if once:
-            self._log.append(ToolBegan(step=step, tool=name, arguments=arguments))
+            self._log.append(ToolBegan(step=step, tool=name, arguments=arguments, at=self._clock()))
         await self.flush()
         if once:
             await self._journal.sync()
-        result = await run()
+        result, seconds = await self._timed(call, run)
         try:
             changes = await self._folder.collect() if has_files else {}
         except (GavelError, OSError) as error:
             if once:
                 raise OutcomeUnknownError(f"it ran, but its files were not kept: {error}") from None
             raise
-        self._log.append(
-            ToolEnded(step=step, tool=name, arguments=arguments, result=result, changes=changes)
+        ended = ToolEnded(
+            step=step,
+            tool=name,
+            arguments=arguments,
+            result=result,
+            changes=changes,
+            seconds=seconds,
         )
+        self._log.append(self._stamped(ended))
         await self.flush()
         return result
+
+    async def _timed(
+        self, call: Call, run: Callable[[], Awaitable[ToolResult]]
+    ) -> tuple[ToolResult, float]:
+        began = self._clock()
+
+        def end(result: ToolResult | None) -> float:
+            seconds = max(self._clock() - began, 0.0)
+            if self._on_tool:
+                self._on_tool(call, result, seconds)
+            return seconds
+
+        try:
+            result = await run()
+        except OutcomeUnknownError:
+            end(None)
+            raise
+        return result, end(result)
 
     async def stand_in(self, ended: ToolEnded) -> ToolResult:
         """Record the end of a call that is not run."""
         self._folder.restore(ended.changes)
-        self._log.append(ended)
+        self._log.append(ended.model_copy(update={"at": self._clock(), "seconds": None}))
         await self.flush()
         return ended.result

@@ -3,12 +3,15 @@
 Label values are names from the config or words fixed here, never an id or a user's text.
 """
 
+import secrets
 from bisect import bisect_left
 from collections import defaultdict
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
+from gavel.protocols import subjects
 from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.ports import Bus
 
 STALLED_SECONDS = 600.0
 
@@ -80,6 +83,9 @@ MODEL_ERRORS = _counter(
     "model kind",
     "Requests that brought no reply: adapted, overflow, rate_limited, denied, outage or rejected.",
 )
+REFUSED_RELOADS = _counter(
+    "gavel_refused_reloads_total", "", "Changes to the config or a plugin that did not load."
+)
 
 WAITING_TASKS = _gauge("gavel_waiting_tasks", "skill", "Tasks that are ready and have no award.")
 BIDDERS = _gauge("gavel_bidders", "skill", "Live pairs of a specialist and a model.")
@@ -116,6 +122,13 @@ class Reading(Wire):
 
 
 READING: Codec[Reading] = Codec(Reading)
+
+
+def count_refused_reload(bus: Bus) -> None:
+    """For a process that answers no scrapes: it reports as a node that counts once and leaves."""
+    counts = (Sample(REFUSED_RELOADS.name, (), 1),)
+    reading = Reading(node=secrets.token_hex(8), age_seconds=0, counts=counts, last=True)
+    bus.publish(subjects.READINGS, READING.encode(reading))
 
 
 class Sheet:
