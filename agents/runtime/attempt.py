@@ -57,7 +57,9 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
         obstacle = _unreadable(award, error)
     workspace = Workspace(resources.files, award.goal, resources.work, inputs)
     try:
-        recorder = Recorder(award, resources.journal, line, board, workspace)
+        recorder = Recorder(
+            award, resources.journal, line, board, workspace, resources.clock, resources.on_tool
+        )
         try:
             terms = await recorder.open(terms)
         except _UNREADABLE as error:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from gavel.agents.imports import import_in_thread
 from gavel.agents.memory.store import space_token
+from gavel.agents.runtime.recorder import ToolWatch
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.ports import Clock, FileStore, Journal
@@ -37,6 +38,7 @@ class Resources:
     def __post_init__(self) -> None:
         self.work = self.home / "work"
         """Where tasks' folders are made."""
+        self.on_tool: ToolWatch | None = None
         self._web: Web | None = None
         self._library: Library | None = None
         self._memory: Memory | None = None
