@@ -119,9 +119,9 @@ class Redactor:
             return spec.model_copy(update={"do": hide(spec.do), "criteria": criteria})
 
         words = {"goal": hide(spec.goal), "constraints": tuple(map(hide, spec.constraints))}
-        return spec.model_copy(
-            update={**words, "tasks": spec.tasks and tuple(map(task, spec.tasks))}
-        )
+        metadata = {name: hide(value) for name, value in spec.metadata.items()}
+        tasks = spec.tasks and tuple(map(task, spec.tasks))
+        return spec.model_copy(update={**words, "metadata": metadata, "tasks": tasks})
 
     def source(self, source: Source) -> Source:
         return self._within(source)

@@ -33,11 +33,12 @@ def jobs_left(state: GoalState, attempt: Attempt) -> int:
     return max(min(limits.MAX_JOBS - len(attempt.jobs), limits.MAX_TASKS - len(state.tasks)), 0)
 
 
-def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
+def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) -> Brief:
     task, spec = attempt.task, state.spec
     # A review is told what the author was told.
     told = task.subject.task if task.subject else task
     previous = task.subject or attempt.revises
+    skills = roster.work_skills(barred) if task.role in ("work", "plan") else {}
     return Brief(
         task=task.id,
         attempt=attempt.index + 1,
@@ -63,7 +64,8 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         needs=_needs(state, told),
         previous=previous.delivered.dot if previous and previous.delivered else None,
         feedback=_feedback(attempt),
-        skills=roster.work_skills() if task.role in ("work", "plan") else {},
+        skills=skills,
+        barred_skills=tuple(s for s in roster.work_skills() if s not in skills) if barred else (),
         may_split=may_split(state, task) and task.arm != "swarm",
         may_delegate=jobs_left(state, attempt) > 0,
         jobs={step: _end(job) for step, job in attempt.jobs.items()},
@@ -76,6 +78,9 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster) -> Brief:
         earlier=attempt.earlier,
         parent=state.submit.parent,
         answers=task.answers,
+        denials=task.denials,
+        user=state.submit.owner,
+        metadata=spec.metadata,
         asker=attempt.asker,
         has_gaps=state.has_gaps,
     )

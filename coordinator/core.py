@@ -15,11 +15,12 @@ from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
+from gavel.coordinator.team import Team
+from gavel.protocols import audit, limits, subjects
 from gavel.protocols import commands as cmd
 from gavel.protocols import events as ev
-from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
-from gavel.protocols.award import Award, Deferred, Tally, award_id
+from gavel.protocols.award import Asking, Award, Deferred, Question, Tally, award_id
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Cost
 from gavel.protocols.goal import Budget
@@ -38,6 +39,13 @@ class Inspect(NamedTuple):
     seal: bool
 
 
+class News(NamedTuple):
+    """Of a goal that has new audit entries. Once it is adopted, all its entries count as new."""
+
+    entries: list[audit.Entry]
+    questions: dict[str, Question]
+
+
 @dataclass(slots=True)
 class Turn:
     """Carry these out in order, and nothing after `records` until all of them are stored."""
@@ -48,6 +56,7 @@ class Turn:
     bodies: dict[str, bytes] = field(default_factory=dict)
     """The same records, as they are stored."""
     sends: list[tuple[str, msg.ToAgent]] = field(default_factory=list)
+    news: dict[str, News] = field(default_factory=dict)
     inspects: list[Inspect] = field(default_factory=list)
     rested: list[GoalState] = field(default_factory=list)
     """Goals that have ended or paused, and that the coordinator has let go of."""
@@ -63,7 +72,7 @@ class Coordinator:
         self.name = name
         self._project = project
         self.record = record
-        self.ledger = Ledger(config.limits, record.spending)
+        self.ledger = Ledger(Team.of(config), record.spending)
         self._clock = Clock(now)
         self.roster = Roster(self._clock, 60 * config.market.patience_minutes)
         self.goals: dict[str, Goal] = {}
@@ -146,12 +155,14 @@ class Coordinator:
                 goal.unblock()
                 for model in self.roster.end_long_rests():
                     self._tell_of_rest(model, 0)
-            case cmd.Answer(question=id, approved=approved) if id in state.questions:
-                about_plan = state.questions[id].attempt is None
-                goal.emit(ev.Answered(question=id, approved=approved))
-                if about_plan and not approved:
+            case cmd.Answer(question=id) if id in state.questions:
+                question, attempt = state.questions[id]
+                goal.emit(ev.Answered(**command.model_dump(exclude={"kind"})))
+                # Neither an approver nor the clock undoes a pause that was asked for.
+                may_resume = not (state.was_stopped and (question.approvers or command.is_expiry))
+                if attempt is None and not command.approved:
                     self._cancel(goal, "The user denied the plan.")
-                elif state.status == "paused":
+                elif state.status == "paused" and may_resume:
                     goal.emit(ev.Resumed(budget=state.budget))
 
     def _capped(self, budget: Budget, project: Project) -> Budget:
@@ -234,6 +245,9 @@ class Coordinator:
             self.roster.note_answer(model)
         if isinstance(outcome, Deferred):
             self._heed(model, outcome)
+        elif isinstance(outcome, Asking):
+            question = self.ledger.team.addressed(outcome.question, goal.now)
+            tally = tally.model_copy(update={"outcome": Asking(question=question)})
         goal.emit(ev.Closed(award=award, tally=tally))
         lifecycle.closed(goal, holding.attempt, tally, self.roster)
 
@@ -262,7 +276,7 @@ class Coordinator:
             output_cap=bidder.output_cap,
             expires_at=goal.now + limits.AWARD_EXPIRY_SECONDS,
             first=state.awards_made == len(state.holdings),
-            brief=brief(state, attempt, self.roster),
+            brief=brief(state, attempt, self.roster, goal.barred),
         )
         goal.emit(
             ev.Awarded(
@@ -312,6 +326,8 @@ class Coordinator:
                 self._withdraw(state, turn)
             elif state.holdings and state.status == "paused":
                 self.ledger.write_off(state, now)
+            if state.opened and not (goal.spoilt or state.deleted):
+                self._take_news(goal, turn)
             if state.status != "running" or state.deleted or not state.opened or goal.spoilt:
                 turn.rested.append(self.goals.pop(id).state)
         # Between two records, since all the events of one have the same time.
@@ -319,6 +335,13 @@ class Coordinator:
             for goal in self.goals.values():
                 goal.emit(ev.Ticked(skipped_seconds=skipped))
         return turn
+
+    def _take_news(self, goal: Goal, turn: Turn) -> None:
+        state = goal.state
+        if entries := state.trail.entries[goal.audited :]:
+            goal.audited += len(entries)
+            questions = {id: pending.question for id, pending in state.questions.items()}
+            turn.news[state.id] = News(entries, questions)
 
     def _for_each(self, goals: list[Goal], work: Callable[[Goal], None]) -> None:
         for goal in goals:

@@ -43,6 +43,8 @@ class Goal:
         self.error: Exception | None = None
         self.spoilt = False
         """An error came in the middle of a change, so the state must be read again."""
+        self.audited = 0
+        """How many entries of its trail have gone out in a turn."""
         self._order = count()
         self._last_stored = self._mark()
 
@@ -104,6 +106,10 @@ class Goal:
     @property
     def is_active(self) -> bool:
         return self.state.status == "running" and not self.state.stopping and not self.spoilt
+
+    @property
+    def barred(self) -> set[str]:
+        return self.ledger.team.barred(self.state.submit.owner)
 
     @property
     def unspent(self) -> Cost:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gavel.coordinator.market.track_record import DaySpending
 from gavel.coordinator.state import GoalState
-from gavel.protocols.config.limits import LimitsConfig
+from gavel.coordinator.team import Team
 from gavel.protocols.cost import FREE, Cost, day_of, nano_usd
 
 _NO_LIMIT = 10**30
@@ -13,7 +13,8 @@ _NO_LIMIT = 10**30
 
 class _Account(NamedTuple):
     whose: str
-    setting: str
+    usd_setting: str
+    tokens_setting: str
     cap: Cost
     spent: Cost
     held: Cost
@@ -23,11 +24,11 @@ class Ledger:
     """An award is charged to the UTC day on which it closes, and is held against every day until
     then. So a day's charges and the open allowances together never pass a cap."""
 
-    def __init__(self, limits: LimitsConfig, spending: DaySpending) -> None:
-        self.limits = limits
+    def __init__(self, team: Team, spending: DaySpending) -> None:
+        self.team = team
+        self.limits = limits = team.config.limits
         self._spending = spending
         self._is_daily = limits.is_daily
-        self._user_cap = _cap(limits.user_day_usd, limits.user_day_tokens)
         self._cap = _cap(limits.day_usd, limits.day_tokens)
         self._escrows: dict[str, Cost] = {}
         self._held_by: dict[str, Cost] = {}
@@ -74,13 +75,21 @@ class Ledger:
         self._held_by[owner] = self._held_by.get(owner, FREE).plus(change)
         self._held = self._held.plus(change)
 
+    def cap_of(self, owner: str) -> Cost:
+        own, limits = self.team.day_usd(owner), self.limits
+        return _cap(limits.user_day_usd if own is None else own, limits.user_day_tokens)
+
     def _accounts(self, owner: str, now: float) -> Iterator[_Account]:
-        if self._is_daily:
+        has_own = self.team.day_usd(owner) is not None
+        if self._is_daily or has_own:
             spending = self._spending
             spending.turn_to(day_of(now))
             spent, held = spending.by_owner.get(owner, FREE), self._held_by.get(owner, FREE)
-            yield _Account(f"the user {owner}", "user_day", self._user_cap, spent, held)
-            yield _Account("this Gavel", "day", self._cap, spending.total, self._held)
+            usd = f"day_usd in [users.{owner}]" if has_own else "user_day_usd in [limits]"
+            settings = (usd, "user_day_tokens in [limits]")
+            yield _Account(f"the user {owner}", *settings, self.cap_of(owner), spent, held)
+            settings = ("day_usd in [limits]", "day_tokens in [limits]")
+            yield _Account("this Gavel", *settings, self._cap, spending.total, self._held)
 
     def unspent(self, own: Cost, owner: str, now: float) -> Cost:
         """What a goal has left of its `own`, as far as the day's limits allow."""
@@ -95,18 +104,17 @@ class Ledger:
 
     def refusal(self, needed: Cost, owner: str, now: float) -> str | None:
         """Why a daily limit does not cover a call, if one does not."""
-        for whose, setting, cap, spent, _ in self._accounts(owner, now):
+        for whose, usd_setting, tokens_setting, cap, spent, _ in self._accounts(owner, now):
             left = cap.minus(spent)
             if needed.nano_usd > max(left.nano_usd, 0):
-                used, unit = f"${spent.usd:.4f} of ${cap.usd:.4f}", "usd"
+                used, setting = f"${spent.usd:.4f} of ${cap.usd:.4f}", usd_setting
             elif needed.tokens > max(left.tokens, 0):
-                used, unit = f"{spent.tokens:,} of {cap.tokens:,} tokens", "tokens"
+                used, setting = f"{spent.tokens:,} of {cap.tokens:,} tokens", tokens_setting
             else:
                 continue
             return (
                 f"The daily limit of {whose} does not cover the worst case of the next call, with "
-                f"{used} spent today. Resume after 00:00 UTC, or have {setting}_{unit} raised in "
-                "[limits]."
+                f"{used} spent today. Resume after 00:00 UTC, or have {setting} raised."
             )
         return None
 

@@ -34,14 +34,17 @@ def _strategy(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> tu
     wanted = (task.spec and task.spec.strategy) or state.spec.strategy
     if wanted == "solo" or wanted == "reviewed":
         return wanted, wanted == "reviewed"
-    profiles = [seat.profile for seat in roster.by_skill[task.skill]]
+    barred = goal.barred
+    profiles = [
+        s.profile for s in roster.by_skill[task.skill] if s.profile.specialist not in barred
+    ]
     harmless = not any(profile.has_effects for profile in profiles)
     if wanted == "swarm":
         if not harmless:
             goal.notice(f"No swarm for the skill {task.skill}: its work may have effects.")
         return "swarm" if harmless else "solo", False
     authors = {profile.specialist for profile in profiles}
-    critics = roster.reviewers() - authors
+    critics = roster.reviewers() - authors - barred
     bidders = {(p.specialist, offer.model) for p in profiles for offer in p.offers}
     covered = any(check.tests_content for check in (*state.spec.checks, *state.checks(task)))
     must_review = task.id in state.finals and not covered

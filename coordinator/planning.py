@@ -45,7 +45,7 @@ def read_plan(goal: Goal, answer: str, roster: Roster) -> tuple[list[TaskSpec], 
     tasks = goal.state.tasks
     usable = {t.id for t in work_tasks(goal.state) if t.is_usable or t.status == "running"}
     ids = {spec.id for spec in specs}
-    if found := defects(specs, roster.work_skills(), usable - ids):
+    if found := defects(specs, roster.work_skills(goal.barred), usable - ids):
         return [], found
     renamed = {id: _free_id(goal, id, ids) for id in sorted(ids) if id in tasks}
     return [_rename(spec, renamed) for spec in specs], []
@@ -93,7 +93,7 @@ def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
         lines = [f"  {spec.id} ({spec.skill}): {spec.do}" for spec in specs]
         text = "\n".join(("Go ahead with this plan?", *lines[: limits.MAX_PLANNED_TASKS]))
         key = f"plan{goal.state.plans_made}"
-        goal.emit(Asked(question=Question(key=key, why="plan", text=text)))
+        goal.emit(Asked(question=Question(key=key, why="plan", text=text, asked_at=goal.now)))
 
 
 def replan(goal: Goal, reason: str) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
 from gavel.coordinator.tasks import Attempt, Caller, Holding, Task, rank
+from gavel.coordinator.trail import Trail
 from gavel.protocols import events as ev
 from gavel.protocols.award import (
     CHECK_SKILL,
@@ -36,6 +37,7 @@ class Pending(NamedTuple):
 
 class GoalState:
     submit: Submit
+    trail: Trail
 
     def __init__(self, id: str) -> None:
         self.id = id
@@ -46,6 +48,8 @@ class GoalState:
         self.status: ev.GoalStatus = "running"
         self.reason: str | None = None
         self.stopping: ev.Stopping | None = None
+        self.was_stopped = False
+        """Its last pause was asked for, and did not come of waiting."""
         self.budget = Budget()
         self.spent = FREE
         self.cached_tokens = 0
@@ -69,7 +73,7 @@ class GoalState:
         self.queued: dict[Attempt, None] = {}
         """Attempts that want an award. The coordinator moves them to its queues."""
         self.holdings: dict[str, Holding] = {}
-        self.written_off: tuple[str, ...] = ()
+        self.written_off: dict[str, Holding] = {}
         """The awards that were still open when the goal ended."""
         self.awards_made = 0
         self.has_gaps = False
@@ -148,6 +152,7 @@ class GoalState:
 
     def _on_opened(self, event: ev.Opened) -> None:
         self.opened, self.submit = True, event.submit
+        self.trail = Trail(self.id, event.submit)
         self.budget, self.project = self.spec.budget, event.submit.project
         if not self.spec.tasks:
             return
@@ -187,6 +192,7 @@ class GoalState:
             self.estimated |= tally.estimated
             self.has_gaps |= tally.effects
             self._spend(tally.spent)
+            self.trail.made(award, tally.made, None, None)
 
     def _on_ticked(self, event: ev.Ticked) -> None:
         if self._running_since is not None:
@@ -293,6 +299,7 @@ class GoalState:
         elif isinstance(tally.outcome, Delivered):
             longest, model = self.longest_attempt_tokens, holding.awarded.model
             longest[model] = max(longest.get(model, 0), attempt.spent.tokens)
+        self.trail.made(event.award, tally.made, attempt.task.id, attempt.specialist)
         self._count_stall(attempt, tally)
         self._move_on(attempt, event.award, tally.outcome)
 
@@ -333,6 +340,7 @@ class GoalState:
             attempt.move("asking")
             attempt.asker = attempt.specialist
             self.questions[award] = Pending(outcome.question, attempt)
+            self.trail.asked(award, outcome.question, attempt.task.id, self.at)
         elif isinstance(outcome, Delegating):
             attempt.move("delegating")
             attempt.asker = attempt.specialist
@@ -392,11 +400,15 @@ class GoalState:
 
     def _on_asked(self, event: ev.Asked) -> None:
         self.questions[event.question.key] = Pending(event.question, None)
+        self.trail.asked(event.question.key, event.question, None, self.at)
 
     def _on_answered(self, event: ev.Answered) -> None:
         question, attempt = self.questions.pop(event.question)
+        self.trail.answered(event, question, attempt.task.id if attempt else None, self.at)
         if attempt:
             attempt.task.answers[question.key] = event.approved
+            if event.reason and not event.approved:
+                attempt.task.denials[question.key] = event.reason
             self._queue(attempt)
 
     def _on_stopping(self, event: ev.Stopping) -> None:
@@ -404,15 +416,19 @@ class GoalState:
 
     def _on_stopped(self, event: ev.Stopped) -> None:
         self._seconds, self._running_since = self.seconds(self.at), None
+        self.was_stopped = self.stopping is not None
         self.status, self.reason, self.stopping = event.status, event.reason, None
         self.waits.clear()
-        if event.status == "paused":
-            return
+        if event.status != "paused":
+            self._end(event)
+        self.trail.stopped(event.status, self.spent.usd if self.priced else None, self.at)
+
+    def _end(self, event: ev.Stopped) -> None:
         self.questions.clear()
         if self.holdings:
             # A fault kept these awards from being closed, so they cost their worst case.
             self._spend(self.escrow)
-            self.written_off = tuple(self.holdings)
+            self.written_off = self.holdings
             self.holdings, self.escrow, self.estimated = {}, FREE, True
         has_verdict = self.spec.checks or any(task.review for task in self.finals.values())
         if has_verdict and event.status != "cancelled":

@@ -40,9 +40,12 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     if goal.delayed or state.queued or wanted & roster.by_skill.keys():
         goal.starved_since = None
         return None
-    reasons = [pending.question.text for pending in state.questions.values()][:_MAX_NAMED]
-    if reasons:
-        reasons[0] = f"Waiting for you to approve or deny: {reasons[0]}"
+    questions = [pending.question for pending in state.questions.values()][:_MAX_NAMED]
+    reasons = [question.text for question in questions]
+    if questions:
+        whom = " or ".join(questions[0].approvers) or "you"
+        reasons[0] = f"Waiting for {whom} to approve or deny: {reasons[0]}"
+        reasons += goal.ledger.team.mistakes(questions[0].specialist)
     reasons += list(dict.fromkeys(goal.blocked.values()))[:_MAX_NAMED]
     if wanted:
         if goal.starved_since is None:

@@ -143,6 +143,7 @@ class Task:
     reason: str = ""
     objections: tuple[str, ...] = ()
     answers: dict[str, bool] = field(default_factory=dict)
+    denials: dict[str, str] = field(default_factory=dict)
     effects: list[str] = field(default_factory=list)
     """The awards in which a `once` tool was called for it, its jobs, or a task that it replaces."""
     spent: Cost = FREE

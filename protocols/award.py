@@ -107,6 +107,12 @@ class Brief(Wire):
     """The goal that this one forks or revises."""
     answers: dict[str, bool] = {}
     """What the user said, by question key."""
+    denials: dict[str, str] = {}
+    """Likewise, what more there is to say of a no."""
+    user: str = ""
+    metadata: dict[str, str] = {}
+    barred_skills: tuple[str, ...] = ()
+    """Those that only specialists offer which the user may not use."""
     asker: str | None = None
     """The specialist that last asked the user something in this attempt."""
     has_gaps: bool = False
@@ -135,6 +141,26 @@ class Question(Wire):
     specialist: str = ""
     version: str = ""
     """Of the tool. A yes holds for no other version, and for no other specialist."""
+    tool: str = ""
+    arguments: str = ""
+    """As JSON."""
+    asked_at: float = 0
+    """This and the fields after it are the coordinator's to fill in."""
+    approvers: tuple[str, ...] = ()
+    expires_at: float | None = None
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+
+class Effect(Wire):
+    """A run of a user's or an MCP server's tool that changes something outside Gavel."""
+
+    tool: str
+    arguments: str
+    at: float
+    status: Literal["done", "failed", "unknown"] = "unknown"
+    result: str = ""
 
 
 class Delivered(Wire):
@@ -229,4 +255,5 @@ class Tally(Wire):
     """A model call was."""
     effects: bool = False
     """A `once` tool was called."""
+    made: tuple[Effect, ...] = ()
     notices: tuple[str, ...] = ()

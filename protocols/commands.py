@@ -60,6 +60,10 @@ class Answer(Wire):
     kind: Literal["answer"] = "answer"
     question: str
     approved: bool
+    user: str = ""
+    reason: str = ""
+    is_expiry: bool = False
+    """Nobody answered in time."""
 
 
 Command = Annotated[Submit | Resume | Pause | Cancel | Answer, Field(discriminator="kind")]

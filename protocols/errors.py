@@ -12,6 +12,10 @@ class InputError(GavelError):
     """A mistake in a goal, config, plugin or argument, or input past a stated limit."""
 
 
+class ForbiddenError(InputError):
+    """The config does not let this user do that."""
+
+
 class UnavailableError(GavelError):
     """Something that Gavel needs is missing or does not answer."""
 

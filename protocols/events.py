@@ -185,6 +185,10 @@ class Answered(Wire):
     kind: Literal["answered"] = "answered"
     question: str
     approved: bool
+    user: str = ""
+    """Empty for an expiry, and in a record of 0.1.0."""
+    reason: str = ""
+    is_expiry: bool = False
 
 
 class Stopping(Wire):

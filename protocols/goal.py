@@ -17,6 +17,7 @@ DELIVERABLE_SUFFIXES = (".md", ".html", ".docx", ".pdf", ".pptx", ".xlsx", ".csv
 _MAX_SCHEMA_DEPTH = 64
 _MAX_DELIVERED, _MAX_NAME_BYTES = 20, 255
 _MAX_WEIGHTS = 200
+_MAX_METADATA, _MAX_METADATA_CHARS = 50, 1000
 
 
 def _not_blank(text: str) -> str:
@@ -162,6 +163,10 @@ class GoalSpec(Written):
     """By a pattern of paths or by a host, how much a source counts where sources disagree."""
     check_document: Text | None = None
     """The input whose claims the goal checks against its other inputs, in place of any work."""
+    metadata: dict[Name, Annotated[str, StringConstraints(max_length=_MAX_METADATA_CHARS)]] = Field(
+        default={}, max_length=_MAX_METADATA
+    )
+    """For the submitter's own use. Tools, webhooks and the audit trail get it, and no model."""
     tasks: tuple[TaskSpec, ...] | None = Field(
         default=None, min_length=1, max_length=limits.MAX_TASKS
     )

@@ -1,10 +1,13 @@
 """The outside world as the pure parts see it. `cluster` gives the real one."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from gavel.protocols.board import Delta, Dot, Write
+from gavel.protocols.codec import Codec
 from gavel.protocols.cost import Cost
+from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.files import Blob, Changes
 
 T = TypeVar("T")
@@ -30,6 +33,12 @@ class Stored(NamedTuple):
     seq: int
     """Grows along a subject and along any one wildcard of `subjects`, with gaps."""
     body: bytes
+
+
+def readable(codec: Codec[T], stored: Stored | None) -> T | None:
+    with suppress(BadMessageError, NewerFormatError):
+        return codec.decode(stored.body) if stored else None
+    return None
 
 
 class Journal(Protocol):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gavel.protocols.award import Outcome, Tally
+from gavel.protocols.award import Effect, Outcome, Tally
 from gavel.protocols.board import Delta
 from gavel.protocols.chat import Message, Reply
 from gavel.protocols.codec import Codec, Wire
@@ -17,6 +17,8 @@ from gavel.protocols.product import Source
 
 INHERITED_LOG = "inherited"
 """In place of an award, the log in which a goal keeps its `Inherited`."""
+
+_EFFECT_RESULT_CHARS = 2000
 
 Call = tuple[str, str]
 """A tool's name and canonical arguments."""
@@ -114,6 +116,8 @@ class ToolResult(Wire):
     refused: bool = False
     """It failed in a way that says that it had no effect."""
     denied: bool = False
+    is_effect: bool = False
+    """It comes from an `idempotent` tool that is not Gavel's own."""
 
 
 class ToolBegan(Timed):
@@ -157,6 +161,8 @@ class Inherited(Wire):
     """The goals whose calls count too, each from this sequence on."""
     origin: str = ""
     """For a fork, the first goal of its line of forks, whose idempotency keys it shares."""
+    has_gaps: bool = False
+    """The store has lost records of one of those goals, so `calls` may lack some."""
 
 
 class Posted(Wire):
@@ -240,15 +246,39 @@ def once_calls(log: Iterable[Entry]) -> dict[Call, ToolEnded | None]:
     return {call: ends[-1] for call, ends in once_runs(log).items()}
 
 
+def effects(log: Iterable[Entry]) -> tuple[Effect, ...]:
+    """A call that was refused has had none."""
+    found: dict[str, Effect] = {}
+    for entry in log:
+        if isinstance(entry, ToolBegan):
+            found[entry.step] = Effect(tool=entry.tool, arguments=entry.arguments, at=entry.at)
+        elif isinstance(entry, ToolEnded) and entry.result.refused:
+            found.pop(entry.step, None)
+        elif isinstance(entry, ToolEnded) and (
+            entry.step in found or (entry.result.is_effect and entry.seconds is not None)
+        ):
+            text = entry.result.text
+            more = " (The trace has the rest.)" * (len(text) > _EFFECT_RESULT_CHARS)
+            found[entry.step] = Effect(
+                tool=entry.tool,
+                arguments=entry.arguments,
+                at=entry.at,
+                status="failed" if entry.result.failed else "done",
+                result=text[:_EFFECT_RESULT_CHARS] + more,
+            )
+    return tuple(found.values())
+
+
 def inherited(log: Iterable[Entry], parent: str | None) -> Inherited:
     """All of it as one. A goal that took nothing from its parent must read all of that one."""
     calls: tuple[OnceCall, ...] = ()
     relatives, origin = {parent: 0} if parent else {}, ""
+    has_gaps = False
     for entry in log:
         if isinstance(entry, Inherited):
             calls, relatives = calls + entry.calls, relatives | entry.relatives
-            origin = origin or entry.origin
-    return Inherited(calls=calls, relatives=relatives, origin=origin)
+            origin, has_gaps = origin or entry.origin, has_gaps or entry.has_gaps
+    return Inherited(calls=calls, relatives=relatives, origin=origin, has_gaps=has_gaps)
 
 
 def charged(log: Iterable[Entry]) -> tuple[Cost, bool]:
@@ -283,5 +313,6 @@ def tally(log: list[Entry]) -> Tally | None:
         progressed=Replied in kinds or ToolEnded in kinds,
         replied=Replied in kinds,
         effects=ToolBegan in kinds,
+        made=effects(log),
         notices=tuple(entry.text for entry in log if isinstance(entry, Noted)),
     )

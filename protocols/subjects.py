@@ -12,6 +12,7 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,128}")
 LEASE = "gavel.latest.lease"
 SUPERVISOR_LEASE = "gavel.latest.supervisor"
 RECORD = "gavel.latest.record"
+USERS = "gavel.latest.users"
 COORDINATOR = "gavel.bus.coordinator"
 ALL_AGENTS = "gavel.bus.agents"
 SCRAPE = "gavel.bus.scrape"
@@ -20,7 +21,7 @@ DEMAND = "gavel.bus.demand"
 LOGS = "gavel.bus.logs"
 TROUBLE = "gavel.bus.trouble"
 """Plain text, repeated each second while the journal is full and all work waits for room."""
-_OF_A_MARKET = frozenset({LEASE, RECORD, COORDINATOR, ALL_AGENTS, SCRAPE, READINGS, DEMAND})
+_OF_A_MARKET = {LEASE, RECORD, USERS, COORDINATOR, ALL_AGENTS, SCRAPE, READINGS, DEMAND}
 
 
 def is_token(text: str) -> bool:
@@ -58,6 +59,19 @@ def steps(goal: str, award: str) -> str:
 
 def summary(goal: str) -> str:
     return _subject("gavel.latest.summary", goal)
+
+
+def audit(goal: str) -> str:
+    return _subject("gavel.log.audit", goal)
+
+
+def asking(goal: str) -> str:
+    """Holds a record while the goal may have an open question."""
+    return _subject("gavel.latest.pending.questions", goal)
+
+
+def undelivered(market: str, message: str) -> str:
+    return _subject("gavel.latest.pending.webhooks", market or "server", message)
 
 
 def memory(space: str, record: str) -> str:

@@ -21,7 +21,8 @@ from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.specialist import context_parameters
 from gavel.agents.runtime.steps import take_steps
 from gavel.agents.runtime.work import AwardLine, RejectedError, Work, first_terms
-from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, ToolContext, contained, invoke
+from gavel.agents.tools.running import tool_context
+from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, contained, invoke
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
 from gavel.protocols.award import (
@@ -275,10 +276,7 @@ async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> s
     """What a specialist's check function finds wrong, which may be no words at all."""
     agent, output = work.agent, work.agent.specialist.output
     key = digest(work.award.goal, work.brief.task)
-    keywords = {
-        name: ToolContext(agent.setup, await work.workspace.folder(), key)
-        for name in context_parameters(function)
-    }
+    keywords = {name: await tool_context(work, key) for name in context_parameters(function)}
     deadline = asyncio.timeout(_CHECK_SECONDS)
     try:
         value = output.model_validate_json(answer) if output else answer

@@ -71,6 +71,8 @@ def _hand_out(work: Work, step: str, skill: str, do: str) -> ToolResult:
     allowed = work.agent.specialist.delegates
     if skill not in allowed:
         problem = f"{skill!r} is not among this specialist's delegates: {list(allowed)}."
+    elif skill in work.brief.barred_skills:
+        problem = f"The user {work.brief.user} may not use the skill {skill!r}. Tell them so."
     elif not work.brief.may_delegate:
         problem = _NO_MORE
     else:

@@ -17,6 +17,9 @@ from gavel.protocols.award import Asking, Brief, Question
 from gavel.protocols.errors import OutcomeUnknownError
 from gavel.protocols.steps import Call, Ended, OnceCall, ToolBegan, ToolEnded, ToolResult
 
+WhyAsk = Callable[[], Awaitable[str | None]]
+"""None if the tool lets this call run unasked, and otherwise any words to add to the question."""
+
 _QUOTED_CHARS = 300
 _NOT_AGAIN = (
     "This call may or may not have taken effect. "
@@ -56,20 +59,20 @@ class Use:
         return call in self._calls or any(q.key == self._key(call) for q in self._asked)
 
     async def make(
-        self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
+        self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]], why_ask: WhyAsk
     ) -> ToolResult:
         """`run` raises `OutcomeUnknownError` if the call may or may not have taken effect."""
         # The logs tell calls apart by their arguments, so equal ones take turns.
         async with self.recorder.making[call] if self.tool.effect == "once" else nullcontext():
-            return await self._make(call, validated, run)
+            return await self._make(call, validated, run, why_ask)
 
     async def _make(
-        self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]]
+        self, call: Call, validated: Call, run: Callable[[], Awaitable[ToolResult]], why_ask: WhyAsk
     ) -> ToolResult:
         once = self.tool.effect == "once"
         others = await self._others() if once else []
         self._calls = self._made()
-        if ended := await self._stand_in(call, validated, others):
+        if ended := await self._stand_in(call, validated, others, why_ask):
             return await self.recorder.stand_in(ended.model_copy(update={"step": self.step}))
 
         async def run_unless_overtaken() -> ToolResult:
@@ -92,7 +95,7 @@ class Use:
         return [each for each in await self.recorder.relatives() if each.call[0] == self.tool.name]
 
     async def _stand_in(
-        self, call: Call, validated: Call, others: list[OnceCall]
+        self, call: Call, validated: Call, others: list[OnceCall], why_ask: WhyAsk
     ) -> ToolEnded | None:
         """None if the call may run; otherwise what takes the place of its end."""
         if self._is_in_doubt(call):
@@ -113,15 +116,18 @@ class Use:
             repeats = _made_before(same[-1]) if same else self._called_before(others)
         # An answer counts even if the tool no longer asks for one.
         has_asked = any(q.step == self.step or q.key == self._key(call) for q in self._asked)
-        if not (repeats or self.tool.approval or has_asked):
+        remark = repeats if repeats or has_asked else await why_ask()
+        if remark is None:
             return None
-        text = f"Run {call[0]}({call[1]})? {repeats}".strip()
-        question = self._question(self._key(call), "repeat" if repeats else "approval", text)
+        text = f"Run {call[0]}({call[1]})? {remark}".strip()
+        question = self._question(self._key(call), "repeat" if repeats else "approval", text, call)
         if await self._approved(question):
             return None
-        self.recorder.note(f"You denied {_short(call)}, so it was not run.")
+        why = self.brief.denials.get(question.key, "")
+        self.recorder.note(f"{_short(call)} was denied, so it was not run. {why}".strip())
         versions = {q.version for q in self._asked if q.step == self.step}
-        return _told(call, f"{_CHANGED if len(versions) > 1 else _DENIED} {repeats}")
+        said = (_CHANGED if len(versions) > 1 else _DENIED, repeats, why and f"The reason: {why}")
+        return _told(call, " ".join(filter(None, said)))
 
     def _is_in_doubt(self, call: Call) -> bool:
         if call not in self._calls:
@@ -185,7 +191,9 @@ class Use:
             await self.tool.version.refresh()
             if change := self._change_since(asked[-1]):
                 text = f"{change} since you were last asked. {question.text}"
-                raise Stop(Asking(question=self._question(question.key, question.why, text)))
+                version = self.tool.version.known
+                question = question.model_copy(update={"text": text, "version": version})
+                raise Stop(Asking(question=question))
         if not (answer and asked):
             raise Stop(Asking(question=question))
         return True
@@ -206,17 +214,23 @@ class Use:
         return f"{sum((entry.tool, entry.arguments) == call for entry in begun)}x{digest(call)}"
 
     def _question(
-        self, key: str, why: Literal["approval", "unknown", "repeat", "plan"], text: str
+        self, key: str, why: Literal["approval", "unknown", "repeat", "plan"], text: str, call: Call
     ) -> Question:
-        who, version = self.specialist, self.tool.version.known
         return Question(
-            key=key, why=why, text=text, step=self.step, specialist=who, version=version
+            key=key,
+            why=why,
+            text=text,
+            step=self.step,
+            specialist=self.specialist,
+            version=self.tool.version.known,
+            tool=call[0],
+            arguments=call[1],
         )
 
     def _again(self, call: Call, cause: str) -> Question:
         cause = cause and f" ({_cut(cause).removesuffix('.')})"
         text = f"{call[0]}({call[1]}) began, and its outcome is unknown{cause}. Run it again?"
-        return self._question(self._again_key(call), "unknown", text)
+        return self._question(self._again_key(call), "unknown", text, call)
 
 
 def _made_before(same: OnceCall) -> str:

@@ -69,7 +69,7 @@ class Recorder:
         escrow: Escrow,
         board: SharedBoard,
         folder: Folder,
-        clock: Clock = float,
+        clock: Clock,
         on_tool: ToolWatch | None = None,
     ) -> None:
         self._clock = clock
@@ -161,6 +161,7 @@ class Recorder:
     async def relatives(self) -> list[OnceCall]:
         """The `once` calls so far of the goals that this one comes from, and of their forks."""
         known = await self._inherited()
+        self.has_gaps |= known.has_gaps
         calls = list(known.calls)
         for goal, seq in known.relatives.items():
             records = await self._journal.read(subjects.steps(goal, subjects.ANY), after=seq)

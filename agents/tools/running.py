@@ -16,7 +16,7 @@ from gavel.agents.timeouts import awake_timeout
 from gavel.agents.tools.failures import is_refusal, is_unknown
 from gavel.agents.tools.parameters import parse
 from gavel.agents.tools.results import TooLongError, result_of
-from gavel.agents.tools.tool import Tool, ToolContext
+from gavel.agents.tools.tool import Tool, ToolContext, invoke, taken_by
 from gavel.protocols.award import Deferred
 from gavel.protocols.errors import FencedError, GavelError, OutcomeUnknownError
 from gavel.protocols.steps import ToolEnded, ToolResult
@@ -71,22 +71,48 @@ def _prepare(work: Work, use: Use, arguments: str) -> Callable[[], Awaitable[Too
     occurrence = work.step("key", call)
     work.recorder.met.add(call)
 
+    async def given() -> dict[str, Any]:
+        if ToolContext not in tool.given.values():
+            return dict.fromkeys(tool.given, work)
+        key = digest(await work.recorder.origin(), work.brief.key or work.brief.task, occurrence)
+        context = await tool_context(work, key)
+        return {name: context if kind is ToolContext else work for name, kind in tool.given.items()}
+
+    async def why_ask() -> str | None:
+        if not callable(tool.approval):
+            return "" if tool.approval else None
+        return await _ask_approval(work, tool.approval, tool, parsed, await given())
+
     async def run() -> ToolResult:
         work.line.show(f"{tool.name} {call[1][:80]}")
-        for name, kind in tool.given.items():
-            if kind is ToolContext:
-                key = digest(
-                    await work.recorder.origin(), work.brief.key or work.brief.task, occurrence
-                )
-                keywords[name] = ToolContext(work.agent.setup, await work.workspace.folder(), key)
-            else:
-                keywords[name] = work
+        keywords.update(await given())
         edits = Work in tool.given.values() and tool.effect == "idempotent"
         folder = work.workspace.lent() if tool.given else nullcontext()
         async with work.editing if edits else nullcontext(), folder:
             return await _run(work, tool, keywords)
 
-    return lambda: use.make(call, validated, run)
+    return lambda: use.make(call, validated, run, why_ask)
+
+
+async def tool_context(work: Work, key: str) -> ToolContext:
+    brief, folder = work.brief, await work.workspace.folder()
+    serves = (brief.user, work.award.goal, brief.task)
+    return ToolContext(work.agent.setup, folder, key, *serves, dict(brief.metadata))
+
+
+async def _ask_approval(
+    work: Work, function: Callable[..., object], tool: Tool, parsed: Any, given: dict[str, Any]
+) -> str | None:
+    """If the function cannot say, a person must."""
+    try:
+        # Validated anew, so that it cannot use up or change what the tool is given.
+        keywords = tool.validate(deepcopy(parsed)) | given
+        async with awake_timeout(tool.timeout_seconds):
+            with work.agent.calling(tool.timeout_seconds):
+                taken = {name: keywords[name] for name in taken_by(function, keywords)}
+                return "" if await invoke(function, **taken) else None
+    except Exception as error:
+        return work.agent.redact(f"Its approval function failed: {error!r:.300}")
 
 
 def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str, Any]:
@@ -106,6 +132,7 @@ async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
     """Raises `OutcomeUnknownError` if a `once` call may or may not have taken effect."""
     redact = work.agent.redact
     is_own = bool(set(tool.given.values()) - {ToolContext})
+    is_effect = tool.effect == "idempotent" and not is_own
     try:
         async with awake_timeout(tool.timeout_seconds) as deadline:
             with nullcontext() if is_own else work.agent.calling(tool.timeout_seconds):
@@ -123,10 +150,15 @@ async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
         problem = late if deadline.expired() else redact(f"{kind}{error}".removesuffix(": "))
         if tool.effect == "once" and (returned or deadline.expired() or is_unknown(error)):
             raise OutcomeUnknownError(problem) from None
-        return ToolResult(text=f"Error: {problem}", failed=True, refused=is_refusal(error))
+        text, refused = f"Error: {problem}", is_refusal(error)
+        return ToolResult(text=text, failed=True, refused=refused, is_effect=is_effect)
     sources = tuple(map(redact.source, result.sources))
     # Gavel's own tools show the task's files, which the model may write back.
     hide = redact.known if is_own else redact
     return ToolResult(
-        text=hide(result.text), sources=sources, is_json=result.is_json, failed=result.failed
+        text=hide(result.text),
+        sources=sources,
+        is_json=result.is_json,
+        failed=result.failed,
+        is_effect=is_effect,
     )

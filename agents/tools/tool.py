@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import re
 import threading
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,8 @@ from gavel.protocols.chat import ToolSchema
 from gavel.protocols.errors import InputError
 
 Effect = Literal["read", "idempotent", "once"]
+Approval = bool | Callable[..., object]
+"""Whether a call asks first, or a function of its arguments that says so."""
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
 
@@ -33,6 +35,13 @@ class ToolContext:
     """The task's own copy of the files. What is left here is delivered."""
     idempotency_key: str
     """The same whenever this call is made again, after a crash or in a later attempt."""
+    user: str = ""
+    """The goal's owner, as Gavel has authenticated them."""
+    goal: str = ""
+    """Its id, as is `task`."""
+    task: str = ""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """What the goal was submitted with."""
 
 
 @dataclass
@@ -58,7 +67,7 @@ class Tool:
     validate: Callable[[dict[str, Any]], dict[str, Any]]
     """Returns the keywords, or raises `ValueError` with words for the model."""
     effect: Effect = "once"
-    approval: bool = False
+    approval: Approval = False
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     given: dict[str, type] = field(default_factory=dict)
     """The parameters that Gavel fills in, with their types."""
@@ -149,7 +158,23 @@ def _parameters(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], 
     return [p.replace(annotation=type_of(p.annotation, code)) for p in found[is_method:]], is_method
 
 
-def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout: float) -> Tool:
+def taken_by(approval: Callable[..., object], names: Collection[str]) -> list[str]:
+    """Those of a tool's parameters that its approval function is given."""
+    signature = inspect.signature(approval)
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    taken = [name for name in names if takes_all or name in signature.parameters]
+    try:
+        signature.bind(**dict.fromkeys(taken))
+    except TypeError as error:
+        raise TypeError(
+            f"approval is called with the tool's arguments by name ({', '.join(names)}): {error}"
+        ) from None
+    return taken
+
+
+def _build(
+    function: Callable[..., Any], effect: Effect, approval: Approval, timeout: float
+) -> Tool:
     if not (callable(function) or isinstance(function, classmethod)):
         raise InputError('@tool takes its options by name, as in @tool(effect="read").')
     named = function
@@ -164,6 +189,8 @@ def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout
         if not timeout > 0:
             raise TypeError("timeout_seconds must be more than 0")
         found, is_unbound = _parameters(function)
+        if callable(approval):
+            taken_by(approval, [each.name for each in found])
         given = {
             each.name: kind
             for each in found
@@ -185,19 +212,20 @@ def _build(function: Callable[..., Any], effect: Effect, approval: bool, timeout
 def tool(function: Callable[..., Any], /) -> Tool: ...
 @overload
 def tool(
-    *, effect: Effect = ..., approval: bool = ..., timeout_seconds: float = ...
+    *, effect: Effect = ..., approval: Approval = ..., timeout_seconds: float = ...
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,
     *,
     effect: Effect = "once",
-    approval: bool = False,
+    approval: Approval = False,
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a function a tool. Its docstring and annotations tell the model how to call it.
 
     After a crash a `read` or `idempotent` call runs again; a `once` call never does unasked.
+    `approval` is whether a call asks first, or a function of the arguments that says so.
     """
     if function is None:
         return lambda function: _build(function, effect, approval, timeout_seconds)

@@ -4,19 +4,21 @@ import asyncio
 import math
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing, suppress
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 from gavel.agents.memory.store import announce_erasure, withdraw
+from gavel.cluster.goals import audit
 from gavel.cluster.goals.fences import erase_steps, holds_steps, leave_only
 from gavel.coordinator.briefs import space
 from gavel.coordinator.deliverable import summary
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
+from gavel.coordinator.team import Team
 from gavel.protocols import limits, steps, subjects
-from gavel.protocols.codec import Codec
 from gavel.protocols.commands import COMMAND, Command, Resume, Submit
-from gavel.protocols.config.limits import LimitsConfig
+from gavel.protocols.config import Config
+from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.cost import FREE, day_of
 from gavel.protocols.errors import (
     BadMessageError,
@@ -29,9 +31,8 @@ from gavel.protocols.errors import (
 from gavel.protocols.events import RECORD, SUMMARY, Awarded, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored
+from gavel.protocols.ports import readable as readable
 from gavel.protocols.project import Project, token
-
-T = TypeVar("T")
 
 _FILING_POLL_SECONDS = 0.005
 _SNAPSHOT_TRIES = 3
@@ -75,12 +76,6 @@ def project_of(state: GoalState, waiting: Iterable[Command]) -> Project:
         if isinstance(command, Submit | Resume) and command.project is not None:
             project = command.project
     return project
-
-
-def readable(codec: Codec[T], stored: Stored | None) -> T | None:
-    with suppress(BadMessageError, NewerFormatError):
-        return codec.decode(stored.body) if stored else None
-    return None
 
 
 def is_tombstone(stored: Stored | None) -> bool:
@@ -293,7 +288,7 @@ class Goals:
     async def _track_record(self, folder: str, abandoned: str = "") -> tuple[TrackRecord, int]:
         record, seq = await last_track_record(self.journal, folder, self.clock())
         record.spending.turn_to(day_of(self.clock()))
-        ledger = Ledger(LimitsConfig(), record.spending)
+        ledger = Ledger(Team.of(Config()), record.spending)
         async for state, filed, _ in open_goals(self.journal, Project(folder=folder)):
             scored = filed.scored if filed else 0
             record.counted[state.id] = max(record.counted.get(state.id, 0), scored)
@@ -334,17 +329,23 @@ class Goals:
                 state.last_award_at = record.at
         return state, awards
 
-    async def delete(self, id: str, *, agents_alive: bool, keeps_findings: bool = False) -> None:
+    async def delete(self, id: str, *, agents_alive: bool, by: str | None = OPERATOR) -> None:
         """Safe to run again if it is interrupted, and works on a full store."""
-        free_at = await self.erase(id, agents_alive=agents_alive, keeps_findings=keeps_findings)
-        await self.free(id, free_at)
+        await self.free(id, await self.erase(id, agents_alive=agents_alive, by=by))
 
-    async def erase(self, id: str, *, agents_alive: bool, keeps_findings: bool = False) -> float:
-        """Remove all that a goal holds. Returns when its last award will have expired."""
+    async def erase(self, id: str, *, agents_alive: bool, by: str | None = OPERATOR) -> float:
+        """Remove all that a goal holds. Returns when its last award will have expired.
+
+        `by` is the user who asks. A goal that has only grown old, by nobody, keeps its findings.
+        """
         journal = self.journal
         state, awards = await self.check_deletable(id, agents_alive=agents_alive)
         if agents_alive and state.opened and state.status != "running":
             await self.filed(state)
+        if state.opened:
+            with suppress(StorageFullError):
+                deleted = state.trail.entry("deleted", self.clock(), user=by)
+                await audit.complete(journal, state, deleted)
         tombstone = RECORD.encode(Record(at=self.clock(), events=(Deleted(),)))
         with suppress(StorageFullError):
             if not agents_alive:
@@ -352,10 +353,11 @@ class Goals:
                     await self._keep_spending(id, state.project.folder)
             await journal.append(subjects.events(id), tombstone, after=None)
         await journal.purge(subjects.inbox(id))
+        await journal.purge(subjects.asking(id))
         await self.files.drop(id)
         free_at = state.last_award_at + limits.AWARD_EXPIRY_SECONDS if agents_alive else 0.0
         await erase_steps(journal, id, awards, expired=free_at <= self.clock())
-        if state.opened and not keeps_findings:
+        if state.opened and by:
             products = (task.delivered.product for task in state.tasks.values() if task.delivered)
             await withdraw(journal, space(state), (f for p in products for f in p.findings), id)
         await journal.purge(subjects.summary(id))

@@ -22,7 +22,7 @@ async def expire(goals: Goals, days: float, project: Project = SERVER) -> None:
             is_old = summary.status not in ("running", "paused") and summary.updated_at < oldest
             if is_old and project.covers(summary.project):
                 try:
-                    await goals.delete(summary.id, agents_alive=True, keeps_findings=True)
+                    await goals.delete(summary.id, agents_alive=True, by=None)
                     log.info("goal expired", goal=summary.id)
                 except GavelError as error:
                     log.warning("goal not expired", goal=summary.id, cause=str(error)[:300])

@@ -3,7 +3,8 @@
 import time
 from contextlib import suppress
 
-from gavel.cluster.goals.client import DamagedError, Goals, is_tombstone, readable, unreadable
+from gavel.cluster.goals.client import DamagedError, Goals, is_tombstone, unreadable
+from gavel.cluster.goals.questions import mark_asking
 from gavel.cluster.nats.connection import Link
 from gavel.cluster.nats.journal import NatsJournal
 from gavel.cluster.telemetry.logs import log
@@ -13,6 +14,7 @@ from gavel.protocols import subjects
 from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import FencedError, InputError, NewerFormatError, StorageFullError
 from gavel.protocols.events import RECORD, SUMMARY, Noticed, Record, Summary
+from gavel.protocols.ports import readable
 
 _NOTICE = "The store has lost its last records. This goal goes on from those that are left."
 _AS_FILED: dict[str, Command] = {"cancelled": Cancel(), "paused": Pause()}
@@ -63,6 +65,8 @@ async def _mend(
     else:
         # A goal ignores a command whose sequence is not above that of its last one.
         await journal.number_after(subjects.inbox(id), state.commanded)
+        if state.questions and not await journal.last(subjects.asking(id)):
+            await mark_asking(journal, id)
         is_suspect = has_shrunk and state.status == "running" and record
         if (is_open or (known and known.status == state.status)) and not is_suspect:
             return False

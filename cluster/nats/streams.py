@@ -26,7 +26,7 @@ NEEDS_MAX_BYTES, SUBJECTS_OVERLAP = 10113, 10065
 _FIXES = {
     NEEDS_MAX_BYTES: "Set store_gb in [nats].",
     10026: "Raise the account's max_consumers.",
-    10027: "Gavel needs 8 streams: raise the account's max_streams.",
+    10027: "Gavel needs 10 streams: raise the account's max_streams.",
     10039: "Switch JetStream on for the account.",
     10120: "Give the account JetStream limits for this number of replicas.",
     SUBJECTS_OVERLAP: "Give Gavel an account in which no other stream takes gavel.> subjects.",
@@ -63,7 +63,7 @@ class Layout(NamedTuple):
 
 # A stream for each kind, so that the bulky kinds do not slow down reading the others.
 LAYOUTS = (
-    Layout("GAVEL_FILES", "gavel.chunks.file.>", 45, last_only=True, is_work=True),
+    Layout("GAVEL_FILES", "gavel.chunks.file.>", 41, last_only=True, is_work=True),
     Layout("GAVEL_STEPS", "gavel.log.steps.>", 25, is_work=True),
     Layout("GAVEL_BODIES", "gavel.chunks.body.>", 12, last_only=True),
     Layout("GAVEL_EVENTS", "gavel.log.events.>", 10),
@@ -71,6 +71,8 @@ LAYOUTS = (
     Layout("GAVEL_MEMORY", "gavel.latest.memory.>", 3, last_only=True, is_work=True, erases=True),
     Layout("GAVEL_SUMMARIES", "gavel.latest.summary.>", 1, last_only=True, erases=True),
     Layout("GAVEL_STATE", "gavel.latest.*", 1, last_only=True),
+    Layout("GAVEL_AUDIT", "gavel.log.audit.>", 3),
+    Layout("GAVEL_PENDING", "gavel.latest.pending.>", 1, last_only=True, erases=True),
 )
 
 

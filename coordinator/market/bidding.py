@@ -65,19 +65,23 @@ class Bidding:
         self, goal: Goal, attempt: Attempt, seats: Sequence[tuple[Seat, bool]]
     ) -> Winner | Blocked | None:
         """`seats` has one agent for each specialist, and whether it has a slot. None means wait."""
-        size = prompt_bytes(goal.state, attempt.task)
+        size, barred = prompt_bytes(goal.state, attempt.task), goal.barred
         bidders = [
             Bidder(seat, offer, has_slot and self._can_call(offer))
             for seat, has_slot in seats
+            if seat.profile.specialist not in barred
             for offer in ((_NO_MODEL,) if attempt.task.role == "check" else seat.profile.offers)
         ]
         obstacles = [self._rule_out(goal, attempt, bidder, size) for bidder in bidders]
-        missing = self._roster.missing(attempt.task.skill)
+        missing = self._roster.missing(attempt.task.skill) - barred
         # An agent that is being replaced may be the one that may, or that has the user's answer.
         if (
             missing and set(obstacles) <= {_NOT_FOR_IT, _ONLY_THE_AUTHOR}
         ) or attempt.asker in missing:
             return None
+        if not bidders:
+            specialist = seats[0][0].profile.specialist
+            return Blocked(goal.ledger.team.why_barred(goal.state.submit.owner, specialist))
         if all(obstacles):
             return Blocked(
                 " ".join(dict.fromkeys(o for o in obstacles if o != _NOT_FOR_IT))
@@ -282,7 +286,8 @@ def _over(lowest: float, own: float | None) -> float:
 def _needs_prices(goal: Goal) -> bool:
     """Whether nothing but dollars would cap a model's calls, or the user has set them."""
     state = goal.state
-    is_set = state.budget.usd is not None or goal.ledger.limits.needs_prices
+    limits = goal.ledger.team.limits_of(state.submit.owner)
+    is_set = state.budget.usd is not None or limits.needs_prices
     return is_set or state.limit.tokens == NO_TOKEN_LIMIT
 
 

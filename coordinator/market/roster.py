@@ -1,7 +1,7 @@
 """The live agents, and how busy they and their models are."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from gavel.coordinator.clock import Clock
@@ -107,9 +107,10 @@ class Roster:
         if self._awaited:
             self.by_skill.pop("plan", None)
 
-    def work_skills(self) -> dict[str, str]:
+    def work_skills(self, barred: Collection[str] = ()) -> dict[str, str]:
         """What a plan may use, with descriptions."""
-        profiles = [seat.profile for _, seat in sorted(self._last_seats.items(), reverse=True)]
+        seats = sorted(self._last_seats.items(), reverse=True)
+        profiles = [seat.profile for name, seat in seats if name not in barred]
         offered = {skill: profile.description for profile in profiles for skill in profile.skills}
         return {skill: offered[skill] for skill in sorted(offered) if skill not in OWN_SKILLS}
 

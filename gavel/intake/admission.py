@@ -7,6 +7,8 @@ from gavel.agents.runtime.agent import secret_values
 from gavel.agents.runtime.sandbox_need import require_sandbox
 from gavel.agents.specialists.catalog import Catalog
 from gavel.cluster.goals.client import Loaded
+from gavel.cluster.goals.webhooks import signers
+from gavel.coordinator.team import Team
 from gavel.intake.dollar_caps import check_priced, unpriced
 from gavel.intake.mistakes import validated
 from gavel.protocols.commands import Cancel
@@ -26,7 +28,9 @@ class Admission:
         # A skill that is only switched off may come back, so its goal waits rather than fails.
         self.skills = {*catalog.dormant_skills, *(k for s in self._specialists for k in s.skills)}
         tokens = ["GAVEL_TOKEN", *(user.token_env for user in config.users.values())]
+        tokens += [webhook.secret_env for webhook in config.webhooks.values()]
         environ = {**environ, **catalog.variables}
+        signers(config.webhooks, environ)
         self.secrets = secret_values(config, environ, [*catalog.secrets, *tokens])
         self.redactor = Redactor(self.secrets, environ)
 
@@ -49,6 +53,15 @@ class Admission:
         """The inherited budget is lowered to today's limits, so only `totals` can be refused."""
         budget = self._lowered(spec.budget).updated(totals)
         return self.admit(spec.model_copy(update={"budget": budget}), "fork", more_skills)
+
+    def why_barred(self, spec: GoalSpec, team: Team, user: str) -> str | None:
+        """If the goal names a skill, and the user may use none of those that offer it."""
+        barred = team.barred(user)
+        for skill in sorted({task.skill for task in spec.tasks or ()} or {"plan"}):
+            offering = {each.name for each in self._specialists if skill in each.skills}
+            if offering and offering <= barred:
+                return team.why_barred(user, min(offering))
+        return None
 
     def _lowered(self, budget: Budget) -> Budget:
         return self.config.limits.lowered(budget, in_dollars=not unpriced(self.config))

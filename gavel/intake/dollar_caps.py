@@ -45,11 +45,14 @@ def unpriced(config: Config) -> dict[str, str]:
 
 def check_priced(config: Config, budget: Budget) -> None:
     """Raises `InputError` if this budget or the config has a cap in dollars that cannot be kept."""
-    if budget.usd is None and not config.limits.needs_prices:
+    capped = [name for name, user in config.users.items() if user.day_usd is not None]
+    if budget.usd is None and not (config.limits.needs_prices or capped):
         return
     what, instead = "A dollar budget", "cap the goal with --budget-tokens"
     if config.limits.needs_prices:
         what, instead = "[limits] in dollars", "limit tokens"
+    elif capped:
+        what, instead = f"users.{capped[0]}.day_usd", "limit tokens in [limits]"
     for name, settings in unpriced(config).items():
         raise InputError(
             f"{what} cannot be kept, because the model {name!r} has no known price. "

@@ -168,7 +168,8 @@ class Submission:
         goals, earlier = self._goals, self._revised or spec
         if spec.check_document and self._revised:
             raise InputError("check_document revises nothing, so it takes no goal to start from.")
-        kept = {n: getattr(spec, n) or getattr(earlier, n) for n in ("deliver", "source_weights")}
+        inherited = ("deliver", "source_weights", "metadata")
+        kept = {name: getattr(spec, name) or getattr(earlier, name) for name in inherited}
         manifest = MANIFEST.encode(self._inputs) if self._inputs else None
         submit = Submit(
             at=goals.clock(),

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypeVar
@@ -15,14 +15,17 @@ from gavel.agents.memory.sweeping import sweep
 from gavel.agents.runtime.resources import Resources
 from gavel.cluster.goals.client import DamagedError, Goals, Loaded, loaded, unknown_goal
 from gavel.cluster.nats.connection import Link
+from gavel.cluster.telemetry.logs import log
 from gavel.coordinator.state import GoalState
+from gavel.coordinator.team import Team
 from gavel.intake.admission import Admission
 from gavel.intake.dollar_caps import unpriced
 from gavel.protocols import subjects
-from gavel.protocols.errors import InputError, NewerFormatError, UnavailableError
+from gavel.protocols.config.users import USERS, UserConfig
+from gavel.protocols.errors import InputError, NewerFormatError, StorageFullError, UnavailableError
 from gavel.protocols.messages import Heartbeat
 from gavel.protocols.ports import Stored
-from gavel.protocols.project import SERVER, Project
+from gavel.protocols.project import SERVER, Project, token
 from gavel.views.standings import roll_call
 from gavel.views.trace import Trace
 from gavel.web.errors import RefusedError
@@ -68,6 +71,22 @@ class Context:
         self._watchers: Counter[str] = Counter()
         self._owners: dict[str, str | None] = {}
         """Of the open goals, as of the last look."""
+        self._shared: dict[str, UserConfig] | None = None
+        for mistake in self.team.mistakes():
+            log.error("a specialist names nobody", cause=mistake)
+
+    @property
+    def team(self) -> Team:
+        return Team(self.config, self.tokens.named)
+
+    async def _share_users(self) -> None:
+        """So that the coordinator follows them at once too, even if no reload succeeds."""
+        if (users := self.tokens.named) != self._shared and (users or self.config.users):
+            subject = subjects.in_market(subjects.USERS, token(self.project.folder))
+            with suppress(StorageFullError):
+                body = USERS.encode((self.config.users, users))
+                await self.link.journal.append(subject, body, after=None)
+                self._shared = users
 
     async def load(self, user: User, id: str) -> Loaded:
         return await self.read(user, id, loaded)
@@ -144,6 +163,7 @@ class Context:
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 await self.link.journal.last(subjects.LEASE)
+                await self._share_users()
         except TimeoutError:
             raise UnavailableError(
                 "NATS does not answer. Nothing is lost; try again shortly."

@@ -23,7 +23,7 @@ async def submit(context: Context, user: User, upload: Upload, key: str | None) 
     async def store(submission: Submission) -> None:
         parent = await context.load(user, upload.parent) if upload.parent else None
         spec = upload.spec.model_copy(update={"space": stored_space(user.name, upload.spec.space)})
-        skills = await _new_skills(context, spec)
+        skills = await _new_skills(context, user, spec)
         spec = await asyncio.to_thread(context.admission.admit, spec, "goal", skills)
         await submission.upload(upload.gathered, upload.modes)
         if parent:
@@ -38,7 +38,7 @@ async def fork(
 ) -> tuple[str, bool]:
     async def store(submission: Submission) -> None:
         spec = await submission.fork(parent, asked.task, do=asked.do, model=asked.model)
-        skills = await _new_skills(context, spec)
+        skills = await _new_skills(context, user, spec)
         spec = await asyncio.to_thread(context.admission.admit_fork, spec, asked.budget, skills)
         await submission.send(spec, parent.submit.skipped, context.project)
 
@@ -46,9 +46,11 @@ async def fork(
     return await _once(context, user, key, digest, store)
 
 
-async def _new_skills(context: Context, spec: GoalSpec) -> set[str]:
+async def _new_skills(context: Context, user: User, spec: GoalSpec) -> set[str]:
     """Agents may have been added since this server read its config."""
     await context.follow_changes(strictly=True)
+    if refusal := context.admission.why_barred(spec, context.team, user.name):
+        raise RefusedError(403, refusal)
     if ({task.skill for task in spec.tasks or ()} or {"plan"}) <= context.admission.skills:
         return set()
     return {skill for beat in await context.live_agents() for skill in beat.profile.skills}

@@ -59,6 +59,7 @@ class Tokens:
 
     def _take_on(self, users: Mapping[str, UserConfig]) -> list[str]:
         """Returns why some are left out."""
+        self._named = dict(users)
         self._users: dict[bytes, User] = {}
         problems = []
         for user, variable in self._variables(users).items():
@@ -79,6 +80,11 @@ class Tokens:
             self._stamps = stamps
             for problem in self._take_on(_users_in(self._file)):
                 log.error("a user is locked out", cause=problem)
+
+    @property
+    def named(self) -> dict[str, UserConfig]:
+        self._follow_file()
+        return self._named
 
     def admits(self, user: User) -> bool:
         """Whether one who was let in earlier still has the same rights."""

@@ -13,6 +13,7 @@ from gavel.protocols.config.serving import NatsConfig, ServerConfig, TracingConf
 from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.config.users import UserConfig, UserName
 from gavel.protocols.config.web import WebConfig
+from gavel.protocols.config.webhooks import WebhookConfig
 from gavel.protocols.goal import Name
 
 
@@ -31,3 +32,4 @@ class Config(Written):
     server: ServerConfig = Field(default_factory=ServerConfig)
     users: dict[UserName, UserConfig] = Field(default_factory=dict)
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
+    webhooks: dict[Name, WebhookConfig] = Field(default_factory=dict)

@@ -19,6 +19,8 @@ class ServerConfig(Written):
     """Of one user's goals, those that run or wait to. Paused ones do not count."""
     expire_days: float | None = Field(default=None, gt=0)
     """How long `gavel serve` keeps a finished goal; by default for ever."""
+    audit_days: float | None = Field(default=None, gt=0)
+    """How long the audit trail keeps a goal after its deletion; by default for ever."""
 
 
 class NatsConfig(Written):

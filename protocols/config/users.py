@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from gavel.protocols.codec import Written
+from gavel.protocols.codec import Codec, Written
 
 OPERATOR = "local"
 """Whoever runs Gavel: the owner of what the command line submits, and the user of GAVEL_TOKEN."""
@@ -33,3 +33,9 @@ class UserConfig(Written):
     groups: tuple[Party, ...] = ()
     day_usd: float | None = Field(default=None, ge=0)
     """In place of `limits.user_day_usd`."""
+
+
+USERS: Codec[tuple[dict[str, UserConfig], dict[str, UserConfig]]] = Codec(
+    tuple[dict[str, UserConfig], dict[str, UserConfig]]
+)
+"""Those of the config that the API has loaded, and those that the file names now."""

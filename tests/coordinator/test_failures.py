@@ -310,7 +310,7 @@ async def test_a_lack_of_money_does_not_wait_for_a_missing_specialist(world):
 
 @story("coordinator", "clerk", "teller")
 async def test_an_approval_that_the_first_release_stored_passes_to_no_other_specialist(world):
-    def unsigned(self, key, why, text):
+    def unsigned(self, key, why, text, call):
         return Question(key=key, why=why, text=text, step=self.step)
 
     with patch.object(Use, "_question", unsigned):

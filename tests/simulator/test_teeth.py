@@ -78,7 +78,7 @@ def test_without_replay_a_recorded_call_is_made_again(monkeypatch):
 
 
 def test_without_asking_an_effect_is_repeated(monkeypatch):
-    async def run_it(self, call, validated, others):
+    async def run_it(self, call, validated, others, why_ask):
         return None
 
     monkeypatch.setattr(Use, "_stand_in", run_it)

@@ -71,7 +71,7 @@ class Bench:
             )
             board = SimpleNamespace(read=lambda key: [])
             workspace = Workspace(self.contents, "g", self.resources.home / "work", self.inputs)
-            recorder = Recorder(award, self.resources.journal, line, board, workspace)
+            recorder = Recorder(award, self.resources.journal, line, board, workspace, float)
             terms = await recorder.open(Claimed(guided=model.guided, room=model.room))
             try:
                 yield Work(agent, award, line, board, workspace, recorder, terms)

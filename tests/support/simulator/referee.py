@@ -8,6 +8,8 @@ from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.market.track_record import TRACK_RECORD, BidderScore
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events, files, steps, subjects
+from gavel.protocols.audit import TRAIL
+from gavel.protocols.award import Asking
 from gavel.protocols.cost import FREE
 from support.simulator.specialists import SHARED
 
@@ -43,6 +45,7 @@ class Books:
         self.spoilt = 0
         """Model faults that may cost an attempt, and bugs."""
         self.deleted = False
+        self.was_marked = False
 
     @property
     def entries(self):
@@ -76,6 +79,8 @@ class Referee:
                     self._step(self.goals[goal], award, entry)
             case ["summary", goal]:
                 self._world.tell(writer, goal, "filed")
+            case ["pending", "questions", goal]:
+                self.goals[goal].was_marked = True
             case ["record"]:
                 self.check_record(TRACK_RECORD.decode(body))
 
@@ -98,8 +103,14 @@ class Referee:
             books.attempts[event.award] = (event.task, event.attempt)
         elif event.kind == "closed":
             tally = steps.tally(books.logs[event.award])
+            if tally and tally.outcome.kind == "asking":
+                asked = tally.outcome.question.model_copy(
+                    update={"asked_at": event.tally.outcome.question.asked_at}
+                )
+                tally = tally.model_copy(update={"outcome": Asking(question=asked)})
             self._insist(tally == event.tally, "a report is what its log holds", event.award)
         state.apply(event, at)
+        self._insist(books.was_marked or not state.questions, "a question is listed", state.id)
         committed = state.spent.plus(state.escrow)
         self._insist(
             committed.within(books.budget.limit(in_dollars=books.budget.usd is not None)),
@@ -205,6 +216,7 @@ class Referee:
             require(not open_logs, "nothing left in escrow", f"{goal} {open_logs}")
             if state.status == "done":
                 _check_files(state)
+            _check_trail(books, journal)
             if books.deleted:
                 left = steps.entries(journal.records(subjects.steps(goal, subjects.ANY)))
                 require(all(e.kind == "ended" for e in left), "a deleted goal stays gone", goal)
@@ -215,6 +227,23 @@ class Referee:
         stored = journal.records(subjects.RECORD)[-1]
         lost = self.check_record(TRACK_RECORD.decode(stored.body))
         require(not lost, "no verdict lost", lost)
+
+
+def _check_trail(books, journal):
+    goal = books.state.id
+    trail = [
+        e for stored in journal.records(subjects.audit(goal)) for e in TRAIL.decode(stored.body)
+    ]
+    kept = [entry for entry in trail if entry.action != "deleted"]
+    # A turn's events are stored under the time of its end.
+    told = [
+        [e.model_dump(exclude={"at"}) for e in each] for each in (kept, books.state.trail.entries)
+    ]
+    require(told[0] == told[1], "the audit trail has each entry once", goal)
+    made = Counter(
+        (e.tool, json.loads(e.arguments).get("what")) for e in kept if e.action == "effect"
+    )
+    require(books.effects <= made, "every effect is audited", books.effects - made)
 
 
 def _check_files(state):

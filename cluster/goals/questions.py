@@ -1,0 +1,112 @@
+"""The open questions of all goals. A paused goal is in no coordinator's hands, so a mark finds it.
+
+A goal is marked before its question is journalled, and until it rests with none.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import NamedTuple
+
+from gavel.cluster.goals.client import DamagedError, Loaded, loaded
+from gavel.coordinator.core import News
+from gavel.coordinator.state import GoalState
+from gavel.protocols import subjects
+from gavel.protocols.award import Question
+from gavel.protocols.codec import Codec
+from gavel.protocols.commands import COMMAND, Answer, Cancel
+from gavel.protocols.errors import NewerFormatError
+from gavel.protocols.ports import Clock, Journal, Stored
+from gavel.protocols.project import Project
+
+_MARK: Codec[None] = Codec(None)
+_EXPIRED = "Nobody answered in time."
+_ROUNDS_TO_RECOUNT = 10
+
+
+class OpenQuestion(NamedTuple):
+    goal: GoalState
+    id: str
+    task: str | None
+    question: Question
+
+
+async def mark_asking(journal: Journal, goal: str) -> None:
+    await journal.append(subjects.asking(goal), _MARK.encode(None), after=None)
+
+
+def unanswered(goal: Loaded) -> list[OpenQuestion]:
+    """Without those that a command has settled which no coordinator has obeyed yet."""
+    state, waiting = goal
+    answered = {command.question for command in waiting if isinstance(command, Answer)}
+    return [
+        OpenQuestion(state, id, attempt.task.id if attempt else None, question)
+        for id, (question, attempt) in state.questions.items()
+        if id not in answered and Cancel() not in waiting
+    ]
+
+
+async def _marked(journal: Journal) -> AsyncGenerator[Loaded]:
+    for mark in await journal.read(subjects.asking(subjects.ANY)):
+        id = subjects.last_token(mark.subject)
+        inbox = await journal.read(subjects.inbox(id))
+        records = await journal.read(subjects.events(id))
+        with suppress(DamagedError, NewerFormatError):
+            if not (goal := loaded(id, inbox, records)).state.deleted:
+                yield goal
+        await asyncio.sleep(0)
+
+
+async def open_questions(journal: Journal) -> list[OpenQuestion]:
+    """Of every project, oldest first."""
+    found = [each async for goal in _marked(journal) for each in unanswered(goal)]
+    return sorted(found, key=lambda each: each.question.asked_at)
+
+
+class Questions:
+    """What a leading coordinator keeps of them."""
+
+    def __init__(self, journal: Journal, project: Project, clock: Clock) -> None:
+        self._journal, self._project, self._clock = journal, project, clock
+        self._open: dict[str, dict[str, Question]] = {}
+        self._rounds = 0
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._open.values()))
+
+    async def recall(self, since: int) -> None:
+        """Those of a stack that runs only what it is given, after `since`, are left alone."""
+        if not since:
+            async for goal in _marked(self._journal):
+                if self._project.covers(goal.project.folder):
+                    found = {each.id: each.question for each in unanswered(goal)}
+                    self._open.setdefault(goal.state.id, found)
+
+    async def note(self, goal: str, news: News) -> None:
+        if news.questions and any(entry.action == "asked" for entry in news.entries):
+            await mark_asking(self._journal, goal)
+        self._open[goal] = news.questions
+        if not news.questions:
+            del self._open[goal]
+
+    async def spent_mark(self, state: GoalState) -> Stored | None:
+        """The mark that a resting goal no longer needs."""
+        has_asked = any(entry.action == "asked" for entry in state.trail.entries)
+        if state.questions or not has_asked:
+            return None
+        return await self._journal.last(subjects.asking(state.id))
+
+    async def expire(self) -> None:
+        """By a command like any other answer, so that of the two the first counts."""
+        self._rounds += 1
+        if self._open and not self._rounds % _ROUNDS_TO_RECOUNT:
+            # A paused goal is deleted without its coordinator.
+            known, marks = set(self._open), await self._journal.read(subjects.asking(subjects.ANY))
+            for goal in known - {subjects.last_token(mark.subject) for mark in marks}:
+                self._open.pop(goal, None)
+        for goal, questions in list(self._open.items()):
+            for id in [id for id, asked in questions.items() if asked.has_expired(self._clock())]:
+                no = Answer(question=id, approved=False, reason=_EXPIRED, is_expiry=True)
+                await self._journal.append(subjects.inbox(goal), COMMAND.encode(no), after=None)
+                del questions[id]

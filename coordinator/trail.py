@@ -1,0 +1,82 @@
+"""A goal's effects and audit entries, gathered as its events are folded."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gavel.protocols import audit
+from gavel.protocols.award import Effect, Question
+from gavel.protocols.commands import Submit
+from gavel.protocols.events import Answered, GoalStatus
+
+
+class Made(NamedTuple):
+    effect: Effect
+    task: str | None
+    """Like `specialist`, None if the store has lost its award."""
+    specialist: str | None
+    approved_by: str | None
+
+
+class Trail:
+    def __init__(self, goal: str, submit: Submit) -> None:
+        self._goal, self._submit = goal, submit
+        self.entries: list[audit.Entry] = []
+        self.effects: list[Made] = []
+        self._approvals: dict[tuple[str | None, str, str], str] = {}
+        """By task and call, who said a yes that no effect has used yet."""
+        self._pauses = 0
+        self._add("submitted", submit.at, parent=submit.parent)
+
+    def _add(self, action: audit.Action, at: float, **details: Any) -> None:
+        self.entries.append(self.entry(action, at, **details))
+
+    def entry(self, action: audit.Action, at: float, **details: Any) -> audit.Entry:
+        submit = self._submit
+        return audit.Entry(
+            at=at,
+            action=action,
+            goal=self._goal,
+            owner=submit.owner,
+            project=submit.project.folder,
+            metadata=submit.spec.metadata,
+            **({"user": submit.owner} | details),
+        )
+
+    def asked(self, id: str, question: Question, task: str | None, at: float) -> None:
+        self._add("asked", at, **_about(id, question, task))
+
+    def answered(self, event: Answered, question: Question, task: str | None, at: float) -> None:
+        about = _about(event.question, question, task)
+        if event.is_expiry:
+            self._add("expired", at, user=None, **about)
+            return
+        action: audit.Action = "approved" if event.approved else "denied"
+        self._add(action, at, user=event.user or None, reason=event.reason or None, **about)
+        if event.approved and event.user:
+            self._approvals[task, question.tool, question.arguments] = event.user
+
+    def made(
+        self, award: str, effects: Iterable[Effect], task: str | None, specialist: str | None
+    ) -> None:
+        for number, effect in enumerate(effects):
+            by = self._approvals.pop((task, effect.tool, effect.arguments), None)
+            self.effects.append(Made(effect, task, specialist, by))
+            self._add(
+                "effect",
+                effect.at or self.entries[-1].at,
+                key=f"{award} {number}",
+                task=task,
+                specialist=specialist,
+                approved_by=by,
+                **effect.model_dump(include={"tool", "arguments", "status"}),
+            )
+
+    def stopped(self, status: GoalStatus, spent_usd: float | None, at: float) -> None:
+        self._pauses += status == "paused"
+        action: audit.Action = "paused" if status == "paused" else "ended"
+        self._add(action, at, key=str(self._pauses), status=status, spent_usd=spent_usd)
+
+
+def _about(id: str, question: Question, task: str | None) -> dict[str, Any]:
+    call = question.model_dump(include={"specialist", "tool", "arguments", "why"})
+    return {"key": id, "question": id, "task": task} | {k: v or None for k, v in call.items()}

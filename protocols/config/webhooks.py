@@ -1,0 +1,11 @@
+"""The `[webhooks.NAME]` sections."""
+
+from gavel.protocols.codec import Written
+from gavel.protocols.config.mcp import Variable
+from gavel.protocols.config.web import WebAddress
+
+
+class WebhookConfig(Written):
+    url: WebAddress
+    secret_env: Variable
+    """The variable that holds the secret with which its messages are signed."""
