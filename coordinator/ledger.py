@@ -8,7 +8,7 @@ from gavel.coordinator.state import GoalState
 from gavel.coordinator.team import Team
 from gavel.protocols.cost import FREE, Cost, day_of, nano_usd
 
-_NO_LIMIT = 10**30
+NO_LIMIT = 10**30
 
 
 class _Account(NamedTuple):
@@ -29,7 +29,7 @@ class Ledger:
         self.limits = limits = team.config.limits
         self._spending = spending
         self._is_daily = limits.is_daily
-        self._cap = _cap(limits.day_usd, limits.day_tokens)
+        self.cap = _cap(limits.day_usd, limits.day_tokens)
         self._escrows: dict[str, Cost] = {}
         self._held_by: dict[str, Cost] = {}
         self._held = FREE
@@ -89,7 +89,7 @@ class Ledger:
             settings = (usd, "user_day_tokens in [limits]")
             yield _Account(f"the user {owner}", *settings, self.cap_of(owner), spent, held)
             settings = ("day_usd in [limits]", "day_tokens in [limits]")
-            yield _Account("this Gavel", *settings, self._cap, spending.total, self._held)
+            yield _Account("this Gavel", *settings, self.cap, spending.total, self._held)
 
     def unspent(self, own: Cost, owner: str, now: float) -> Cost:
         """What a goal has left of its `own`, as far as the day's limits allow."""
@@ -121,7 +121,7 @@ class Ledger:
 
 def _cap(usd: float | None, tokens: int | None) -> Cost:
     return Cost(
-        _NO_LIMIT if usd is None else nano_usd(usd), _NO_LIMIT if tokens is None else tokens
+        NO_LIMIT if usd is None else nano_usd(usd), NO_LIMIT if tokens is None else tokens
     )
 
 
