@@ -57,6 +57,13 @@ def weight(given: str) -> tuple[str, float]:
     return pattern, number(float, 0, 1e6)(amount)
 
 
+def pair(given: str) -> tuple[str, str]:
+    name, sign, value = text(given).partition("=")
+    if not (name.strip() and sign):
+        raise argparse.ArgumentTypeError(f"{given!r} is not like ticket=4711")
+    return name, value
+
+
 EVERYWHERE = (
     option("--config", "the config (GAVEL_CONFIG; ./gavel.toml)", metavar="FILE", type=filled),
     option("--home", "where goals, memory and logs live (GAVEL_HOME)", metavar="DIR", type=filled),
@@ -94,6 +101,7 @@ _GOAL = (
     option("--strategy", "how tasks are worked", choices=("auto", "solo", "reviewed", "swarm")),
     option("--attempts", "tries for each task", metavar="N", type=number(int, 1, 10)),
     flag("--approve-plan", "ask before the plan is carried out"),
+    option("--metadata", "your own label for it", metavar="NAME=VALUE", action="append", type=pair),
     _SPACE,
 )
 _CHECK = (
@@ -130,7 +138,12 @@ _ANSWER = (
     _ID,
     option("--question", "by default the oldest", metavar="Q", type=filled),
     flag("--all", "answer every open question"),
+    option("--reason", "why, for the audit trail", metavar="TEXT", type=text),
     _MODEL,
+)
+_AUDIT = (
+    option("id", "only this goal, which may be deleted", metavar="ID", nargs="?", type=filled),
+    option("--user", "only what this user did or owns", metavar="NAME", type=filled),
 )
 _STATUS = (
     option("id", "by default the newest goals", metavar="ID", nargs="?", type=filled),
@@ -158,6 +171,19 @@ _CHAOS = (
     option("--seed", "for their order and timing", metavar="S", type=number(int, 0, 1e18)),
     option("--nats-nodes", "with 3, one node is killed at a time", type=int, choices=(1, 3)),
 )
+_NATS = option(
+    "--nats", "a server's NATS, in place of the home (GAVEL_NATS)", metavar="URL", type=filled
+)
+_BACKUP = (
+    option("file", "the file to write, or - for stdout", metavar="FILE", type=filled),
+    flag("--force", "replace the file if it exists"),
+    _NATS,
+)
+_RESTORE = (
+    option("file", "a file from gavel backup, or - for stdin", metavar="FILE", type=filled),
+    flag("--check", "only check that the file is whole"),
+    _NATS,
+)
 _SERVE = (
     option("--ray", "the Ray head's HOST:PORT (GAVEL_RAY)", metavar="ADDRESS"),
     option("--nats", "NATS servers, with commas between (GAVEL_NATS)", metavar="URL"),
@@ -168,7 +194,7 @@ _SERVE = (
     _MODEL,
 )
 
-LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust", "read")
+LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust", "read", "backup", "restore")
 """The commands that act on this machine, whatever GAVEL_URL says."""
 
 
@@ -187,10 +213,12 @@ COMMANDS = {
     "trace": Command("show every bid, step and verdict of a goal", "trace.trace", _TRACE),
     "resume": Command("go on with an unfinished goal", "running.resume", _RESUME),
     "cancel": Command("stop a goal for good", "steering.cancel", (_ID,)),
+    "questions": Command("list the questions that you may answer", "team.questions"),
     "approve": Command("say yes to a goal's question", "steering.answer", _ANSWER),
     "deny": Command("say no to a goal's question", "steering.answer", _ANSWER),
     "fork": Command("rerun a goal from one task, reusing the rest", "running.fork", _FORK),
     "delete": Command("remove goals and their files", "steering.delete", _DELETE),
+    "audit": Command("show who submitted, approved and did what", "team.audit", _AUDIT),
     "agents": Command("show each bidder's record, load and spend", "status.agents"),
     "memory": Command("list, search or forget remembered findings", "memory.memory", _MEMORY),
     "check": Command("check a document's claims against its sources", "check.command", _CHECK),
@@ -199,6 +227,8 @@ COMMANDS = {
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
     "down": Command("stop the local stack, for every project", "stack.down"),
     "serve": Command("run on an existing Ray cluster and NATS", "serve.serve", _SERVE),
+    "backup": Command("copy all that is stored to a file, as goals run", "backup.backup", _BACKUP),
+    "restore": Command("load a backup into an empty home or server", "backup.restore", _RESTORE),
     "doctor": Command("check this machine and the config", "doctor.doctor", (_MODEL,)),
     "chaos": Command("kill and freeze a throwaway stack, and audit it", "chaos.chaos", _CHAOS),
 }
