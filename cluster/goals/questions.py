@@ -75,13 +75,11 @@ class Questions:
     def count(self) -> int:
         return sum(map(len, self._open.values()))
 
-    async def recall(self, since: int) -> None:
-        """Those of a stack that runs only what it is given, after `since`, are left alone."""
-        if not since:
-            async for goal in _marked(self._journal):
-                if self._project.covers(goal.project.folder):
-                    found = {each.id: each.question for each in unanswered(goal)}
-                    self._open.setdefault(goal.state.id, found)
+    async def recall(self) -> None:
+        async for goal in _marked(self._journal):
+            if self._project.covers(goal.project.folder):
+                found = {each.id: each.question for each in unanswered(goal)}
+                self._open.setdefault(goal.state.id, found)
 
     async def note(self, goal: str, news: News) -> None:
         if news.questions and any(entry.action == "asked" for entry in news.entries):

@@ -1,7 +1,6 @@
 """A leading coordinator: it feeds the core, and carries out its turns."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
@@ -10,17 +9,17 @@ from typing import Any, cast
 import structlog
 
 from gavel.agents.memory.store import remember, withdraw
-from gavel.cluster.goals import audit, webhooks
+from gavel.cluster.goals import audit
 from gavel.cluster.goals.client import (
     is_tombstone,
     open_goals,
     project_of,
     record_subject,
 )
-from gavel.cluster.goals.questions import Questions
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
 from gavel.cluster.nodes.boards import Boards
+from gavel.cluster.nodes.team_duties import TeamDuties
 from gavel.coordinator.briefs import space
 from gavel.coordinator.core import Coordinator, Inspect, Turn
 from gavel.coordinator.deliverable import summary, verified_findings
@@ -28,10 +27,8 @@ from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols import messages as msg
-from gavel.protocols.audit import TRAIL, Entry
 from gavel.protocols.board import Incident
 from gavel.protocols.commands import COMMAND
-from gavel.protocols.config.users import USERS
 from gavel.protocols.cost import FREE
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import (
@@ -41,7 +38,6 @@ from gavel.protocols.errors import (
 )
 from gavel.protocols.events import SUMMARY
 from gavel.protocols.ports import Bus, Clock, Journal, Stored, readable
-from gavel.protocols.project import token
 
 log = structlog.get_logger()
 
@@ -110,9 +106,8 @@ class Term:
         self._due = asyncio.Event()
         self._fences = {} if record_seq is None else {self._record_subject: record_seq}
         """By subject. Every write has one, so a deposed leader can overwrite nothing."""
-        self._audited: dict[str, set[str]] = {}
-        """By goal, the ids of the entries that the audit trail had when it was adopted."""
-        self.questions = Questions(journal, project, clock)
+        self.duties = TeamDuties(self.core, deployment, journal, clock)
+        self.questions = self.duties.questions
         self._filing: dict[str, asyncio.Event] = {}
         self._unsubscribe: Callable[[], Awaitable[None]] | None = None
 
@@ -122,11 +117,6 @@ class Term:
         self._outbox.send(subjects.ALL_AGENTS, msg.RollCall())
         for job in (self._tick(), self.boards.run(), self._read_inbox()):
             self._tasks.create_task(job)
-        if configured := self._deployment.config.webhooks:
-            market = token(self._project.folder)
-            self._tasks.create_task(webhooks.deliver(self._journal, market, configured, os.environ))
-        if days := self._deployment.config.server.audit_days:
-            self._tasks.create_task(audit.keep_for(days, self._journal, self._project, self._clock))
         ready.set()
         while True:
             await self._due.wait()
@@ -157,24 +147,6 @@ class Term:
                     self.core.tick()
                     self._due.set()
 
-    async def _keep_up(self) -> None:
-        """With what changes outside any goal's inbox: the time, and the users."""
-        await self.questions.recall(self._deployment.since)
-        while True:
-            await asyncio.sleep(limits.HEARTBEAT_SECONDS)
-            await self.questions.expire()
-            if self.core.goals:
-                await self._follow_users()
-
-    async def _follow_users(self) -> None:
-        """The API may be ahead of our config. What it said under another config does not count."""
-        ledger, config = self.core.ledger, self._deployment.config
-        if config.users:
-            subject = subjects.in_market(subjects.USERS, token(self._project.folder))
-            said = readable(USERS, await self._journal.last(subject))
-            if said and config.users in said:
-                ledger.team = ledger.team._replace(users=said[1])
-
     async def _read_inbox(self) -> None:
         expected = set(self._deployment.specialists)
         with suppress(TimeoutError):
@@ -183,7 +155,7 @@ class Term:
                     await asyncio.sleep(_TICK_SECONDS / 5)
         if self.core.ledger.limits.is_daily or self._deployment.config.users:
             await self._fill_ledger()
-        self._tasks.create_task(self._keep_up())
+        self._tasks.create_task(self.duties.run())
         inbox = self._journal.follow(subjects.inbox(subjects.ANY), after=self._deployment.since)
         async with aclosing(cast("AsyncGenerator[Stored]", inbox)):
             async for stored in inbox:
@@ -193,7 +165,7 @@ class Term:
         goal = subjects.last_token(stored.subject)
         # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
         await self._journal.sync()
-        await self._follow_users()
+        await self.duties.follow_users()
         while filing := self._filing.get(goal):
             await filing.wait()
         with _logging("goal left untouched", goal):
@@ -234,8 +206,7 @@ class Term:
         )
         await self.boards.join(goal, catch_up=False)
         self._fences[subjects.summary(goal)] = filed.seq if filed else 0
-        self._fences[subjects.audit(goal)] = audited[-1].seq if audited else 0
-        self._audited[goal] = audit.ids(audited)
+        self.duties.adopt(goal, audited)
         # A summary only repeats the events, so a damaged one is written anew.
         self.core.adopt(state, readable(SUMMARY, filed), lost, self._clock())
         for seq, command in commands:
@@ -257,7 +228,7 @@ class Term:
         self._outbox.flush()
         with _logging("turn not counted"):
             on_turn(self.core, turn)
-        await _together([self._audit(goal, news.entries) for goal, news in turn.news.items()])
+        await _together([self.duties.record(id, news.entries) for id, news in turn.news.items()])
         for order in turn.inspects:
             self._tasks.create_task(self._inspect(order))
         if turn.rested and self._record_subject in self._fences:
@@ -269,13 +240,6 @@ class Term:
     async def _append(self, subject: str, body: bytes) -> None:
         after = self._fences[subject]
         self._fences[subject] = await self._journal.append(subject, body, after=after)
-
-    async def _audit(self, goal: str, entries: list[Entry]) -> None:
-        """Webhooks first: a successor takes an entry in the trail to mean that both are stored."""
-        if new := [entry for entry in entries if entry.id not in self._audited[goal]]:
-            market, configured = token(self._project.folder), self._deployment.config.webhooks
-            await webhooks.post(self._journal, market, configured, new)
-            await self._append(subjects.audit(goal), TRAIL.encode(tuple(new)))
 
     async def _inspect(self, order: Inspect) -> None:
         goal, award = order.goal, order.award
@@ -338,7 +302,8 @@ class Term:
                 await self._journal.purge(mark.subject, through=mark.seq)
         await self._journal.purge(subjects.inbox(id), through=state.commanded)
         del self._fences[subjects.events(id)], self._fences[subjects.summary(id)]
-        del self._fences[subjects.audit(id)], self._audited[id], self.core.record.counted[id]
+        del self.core.record.counted[id]
+        self.duties.forget(id)
         self.core.ledger.forget(state)
 
     async def _store_results(self, state: GoalState, summary: bytes) -> None:

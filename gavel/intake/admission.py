@@ -29,8 +29,8 @@ class Admission:
         self.skills = {*catalog.dormant_skills, *(k for s in self._specialists for k in s.skills)}
         tokens = ["GAVEL_TOKEN", *(user.token_env for user in config.users.values())]
         tokens += [webhook.secret_env for webhook in config.webhooks.values()]
-        environ = {**environ, **catalog.variables}
         signers(config.webhooks, environ)
+        environ = {**environ, **catalog.variables}
         self.secrets = secret_values(config, environ, [*catalog.secrets, *tokens])
         self.redactor = Redactor(self.secrets, environ)
 
