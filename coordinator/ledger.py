@@ -120,9 +120,7 @@ class Ledger:
 
 
 def _cap(usd: float | None, tokens: int | None) -> Cost:
-    return Cost(
-        NO_LIMIT if usd is None else nano_usd(usd), NO_LIMIT if tokens is None else tokens
-    )
+    return Cost(NO_LIMIT if usd is None else nano_usd(usd), NO_LIMIT if tokens is None else tokens)
 
 
 def _key(state: GoalState) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
 from gavel.coordinator.tasks import Attempt, Caller, Holding, Task, rank
 from gavel.coordinator.trail import Trail
+from gavel.coordinator.time_use import TimeUse
 from gavel.protocols import events as ev
 from gavel.protocols.award import (
     CHECK_SKILL,
@@ -92,6 +93,7 @@ class GoalState:
         self.notices: dict[str, None] = {}
         self.scores: list[Score] = []
         self.at = 0.0
+        self.time_use = TimeUse()
         self._seconds = 0.0
         self._running_since: float | None = None
 
@@ -142,6 +144,8 @@ class GoalState:
                 ) from error
 
     def apply(self, event: ev.Event, at: float) -> None:
+        asks, waits = bool(self.questions), bool(self.waits)
+        self.time_use.see(event, at, self.holdings, asks=asks, waits=waits)
         if isinstance(event, ev.Adopted):
             self._seconds = self.seconds(self.at)
             self._running_since = at if self.holdings else None
@@ -288,6 +292,9 @@ class GoalState:
         self.priced &= holding.awarded.priced or not tally.spent.tokens
         self.estimated |= tally.estimated
         self.cached_tokens += tally.cached_tokens
+        attempt.cached_tokens += tally.cached_tokens
+        attempt.fresh_tokens += tally.fresh_tokens
+        attempt.output_tokens += tally.output_tokens
         self.notices |= dict.fromkeys(tally.notices)
         self._charge(attempt, tally.spent, max(self.at - holding.since, 0.0))
         if tally.started:
@@ -451,6 +458,13 @@ class GoalState:
     def _on_noticed(self, event: ev.Noticed) -> None:
         self.notices[event.text] = None
         self.has_gaps |= event.has_gaps
+        if event.asks_again:
+            for task in self.tasks.values():
+                task.answers = {key: yes for key, yes in task.answers.items() if not yes}
+            for id, (_, attempt) in list(self.questions.items()):
+                if attempt:
+                    del self.questions[id]
+                    self._queue(attempt)
 
     def _on_deleted(self, event: ev.Deleted) -> None:
         self.deleted = True

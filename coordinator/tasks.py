@@ -46,6 +46,9 @@ class Attempt:
     model: str | None = None
     spent: Cost = FREE
     seconds: float = 0.0
+    cached_tokens: int = 0
+    fresh_tokens: int = 0
+    output_tokens: int = 0
     delivered: Delivered | None = None
     judged: Judged | None = None
     progressed: bool = False

@@ -246,6 +246,13 @@ class Tally(Wire):
     outcome: Outcome
     spent: Cost = FREE
     cached_tokens: int = 0
+    fresh_tokens: int = 0
+    """Those of its replies' prompts that no cache held."""
+    output_tokens: int = 0
+    model_seconds: float = 0.0
+    """For how long at least one model call was under way."""
+    tool_seconds: float = 0.0
+    """Likewise a tool call, and no model call."""
     estimated: bool = False
     """Part of `spent` is a worst case or an estimate, not the endpoint's figure."""
     started: bool = False

@@ -73,6 +73,7 @@ class Reply(Wire):
     """The cap that was sent, which may be lower than the one asked for. 0 if unknown."""
     slip: str = ""
     """What the endpoint found wrong with a call that the model wrote, and so withheld."""
+    output_tokens: int = 0
     cached_tokens: int = 0
     """Those of the cost's tokens that were read from the provider's cache."""
 

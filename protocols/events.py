@@ -221,6 +221,8 @@ class Noticed(Wire):
     text: str
     has_gaps: bool = False
     """The store has lost records, and any of them may have been the start of a `once` call."""
+    asks_again: bool = False
+    """Any yes may have been used since, and any open question about a call answered."""
 
 
 class Deleted(Wire):

@@ -298,16 +298,42 @@ def charged(log: Iterable[Entry]) -> tuple[Cost, bool]:
     return reduce(Cost.plus, unknown, known), estimated or bool(unknown)
 
 
+def _paid_calls(log: Iterable[Entry]) -> Iterable[tuple[float, float]]:
+    """When each began and ended."""
+    began: dict[str, float] = {}
+    for entry in log:
+        if isinstance(entry, Reserved):
+            began[entry.step] = entry.at
+        elif isinstance(entry, Replied | Settled):
+            yield began[entry.step], entry.at
+
+
+def _covered(spans: Iterable[tuple[float, float]]) -> float:
+    """The seconds that lie in at least one of them."""
+    seconds = reached = 0.0
+    for start, end in sorted(spans):
+        seconds += max(end - max(start, reached), 0.0)
+        reached = max(reached, end)
+    return seconds
+
+
 def tally(log: list[Entry]) -> Tally | None:
     """None while the log is open."""
     if not log or not isinstance(last := log[-1], Ended):
         return None
     spent, estimated = charged(log)
     kinds = {type(entry) for entry in log}
+    replies = [entry.reply for entry in log if isinstance(entry, Replied)]
+    calls = list(_paid_calls(log))
+    runs = [(e.at - e.seconds, e.at) for e in log if isinstance(e, ToolEnded) and e.seconds]
     return Tally(
         outcome=last.outcome,
         spent=spent,
-        cached_tokens=sum(e.reply.cached_tokens for e in log if isinstance(e, Replied)),
+        cached_tokens=sum(reply.cached_tokens for reply in replies),
+        fresh_tokens=sum(r.cost.tokens - r.cached_tokens - r.output_tokens for r in replies),
+        output_tokens=sum(reply.output_tokens for reply in replies),
+        model_seconds=_covered(calls),
+        tool_seconds=_covered(calls + runs) - _covered(calls),
         estimated=estimated,
         started=Claimed in kinds,
         progressed=Replied in kinds or ToolEnded in kinds,

@@ -27,6 +27,8 @@ async def recover(link: Link, *, has_shrunk: bool = False) -> list[str]:
     """
     journal, goals = link.journal, Goals(link.journal, link.files, time.time)
     assert isinstance(journal, NatsJournal)
+    if await journal.last(subjects.RESTORING):
+        return []
     filed = {
         subjects.last_token(stored.subject): readable(SUMMARY, stored)
         for stored in await journal.read(subjects.summary(subjects.ANY))
@@ -72,7 +74,8 @@ async def _mend(
             return False
         entry = summary(state, state.at)
     if entry.status == "running" and last and record:
-        notice = Record(at=record.at, events=(Noticed(text=_NOTICE, has_gaps=True),))
+        events = (Noticed(text=_NOTICE, has_gaps=True, asks_again=True),)
+        notice = Record(at=record.at, events=events)
         await journal.append(subjects.events(id), RECORD.encode(notice), after=last.seq)
         if not is_open:
             # The user's last word may be among what was lost.

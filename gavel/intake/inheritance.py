@@ -14,7 +14,7 @@ async def inherit_for_revision(goals: Goals, parent: GoalState, id: str) -> None
     """A revision is new work, so it redoes none of the calls."""
     found = await _known_to(goals, parent)
     calls = [call.model_copy(update={"task": "", "redone": False}) for call in found.calls]
-    await _add(goals, id, Inherited(calls=tuple(calls), relatives=found.relatives))
+    await _add(goals, id, found.model_copy(update={"calls": tuple(calls), "origin": ""}))
 
 
 async def inherit_for_fork(goals: Goals, parent: GoalState, id: str, kept: Collection[str]) -> None:
@@ -41,7 +41,7 @@ async def inherit_for_fork(goals: Goals, parent: GoalState, id: str, kept: Colle
     ends = (call.ended for call in calls if call.task and call.ended)
     blobs = {blob for ended in ends for blob in ended.changes.values() if blob}
     await each({part for blob in blobs for part in blob.stored}, copy)
-    await _add(goals, id, Inherited(calls=calls, relatives=relatives, origin=found.origin))
+    await _add(goals, id, found.model_copy(update={"calls": calls, "relatives": relatives}))
     await each(relatives.keys() - {parent.id}, tell_unless_deleted)
 
 
@@ -70,7 +70,10 @@ async def _known_to(goals: Goals, state: GoalState) -> Inherited:
     older = steps.inherited(await read(steps.INHERITED_LOG), state.submit.parent)
     relatives = older.relatives | {state.id: last.seq if last else 0}
     return Inherited(
-        calls=(*older.calls, *own), relatives=relatives, origin=older.origin or state.id
+        calls=(*older.calls, *own),
+        relatives=relatives,
+        origin=older.origin or state.id,
+        has_gaps=older.has_gaps or state.has_gaps,
     )
 
 
