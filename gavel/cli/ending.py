@@ -37,7 +37,7 @@ def ways_to_start(call: Invocation, id: str, project: str) -> str:
 
 
 async def when_it_runs(call: Invocation, session: Service, id: str) -> str:
-    project = (await session.load(id)).project.folder
+    project = (await session.status(id)).project
     workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
     if workers == "pinned":
         return f"To follow it: {command_line(call, f'watch {id}')}"

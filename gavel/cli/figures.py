@@ -6,12 +6,11 @@ from textwrap import TextWrapper
 from typing import TYPE_CHECKING
 
 from gavel.cli.output import one_line
-from gavel.intake.dollar_caps import Caps
-from gavel.protocols.cost import Cost
 from gavel.protocols.product import Claim
 from gavel.views.claims import joined, quotations
 
 if TYPE_CHECKING:
+    from gavel.views.goals import Allowed
     from gavel.views.steps import Spent
 
 
@@ -32,12 +31,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def spending(cost: "Cost | Spent", *, priced: bool = True) -> str:
-    return counted(cost.tokens, "token") + (f", {dollars(cost.usd)}" if priced else "")
+def spending(cost: "Spent") -> str:
+    return counted(cost.tokens, "token") + (f", {dollars(cost.usd)}" if cost.priced else "")
 
 
-def allowed(caps: Caps) -> str:
-    totals = (f"{caps.tokens:,} tokens, " if caps.tokens else "") + duration(caps.seconds)
+def allowed(caps: "Allowed") -> str:
+    totals = (f"{caps.tokens:,} tokens, " if caps.tokens else "") + duration(60 * caps.minutes)
     if caps.usd is not None:
         return f"{dollars(caps.usd)}, {totals}"
     why = f" (no known price for {some(caps.unpriced)}, so dollars do not cap its calls)"

@@ -15,15 +15,13 @@ from gavel.cli.output import FAILED, Output
 from gavel.cli.progress import follow
 from gavel.client.delivery import check_folder, save
 from gavel.client.service import Service
-from gavel.cluster.goals.client import Loaded
-from gavel.coordinator.state import GoalState
-from gavel.intake.dollar_caps import caps_of, goal_caps
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
-from gavel.views.result import result_of
+from gavel.views.goals import Goal
+from gavel.views.result import ENDED
 
 _NOT_BEGUN = "interrupted before the goal began. Nothing was spent."
 
@@ -42,8 +40,7 @@ async def submit(call: Invocation) -> int:
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
         call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
-        state, _ = await session.load(id)
-        call.output.note(f"Budget: {allowed(goal_caps(state))}")
+        call.output.note(f"Budget: {allowed((await session.status(id)).budget)}")
         call.output.note(await when_it_runs(call, session, id))
     return 0
 
@@ -96,17 +93,16 @@ async def resume(call: Invocation) -> int:
         raise _nothing_to_resume()
     async with call.session(call.args.id) as session:
         id = call.args.id or await _latest_unfinished(session)
-        state, _ = await session.load(id)
-        if state.status not in ("running", "paused"):
-            return await _deliver(call, session, Loaded(state, []))
+        goal = await session.status(id)
+        if goal.status in ENDED:
+            return await _deliver(call, session, goal)
         if (changes := await session.changes_since(id)) and call.output.can_ask:
             await _confirm(call.output, f"Goal {id} began with another {', '.join(changes)}.")
         async with _holding(call, session, id):
             await session.resume(id, totals)
-            project = (await session.load(id)).project
-        caps = caps_of(state.budget.updated(totals), project, priced=state.priced)
+            caps = (await session.status(id)).budget
         call.output.note(f"Resuming goal {id}. Budget: {allowed(caps)}")
-        return await _deliver(call, session, await followed(call, session, id, told_until=state.at))
+        return await _deliver(call, session, await followed(call, session, id, goal.updated_at))
 
 
 async def _confirm(output: Output, change: str) -> None:
@@ -117,7 +113,7 @@ async def _confirm(output: Output, change: str) -> None:
 
 async def watch(call: Invocation) -> int:
     async with call.session(call.args.id) as session:
-        return conclude(call, result_of(*await _look_on(call, session, show=True)), None)
+        return conclude(call, (await _look_on(call, session, show=True)).result, None)
 
 
 async def result(call: Invocation) -> int:
@@ -126,21 +122,21 @@ async def result(call: Invocation) -> int:
         return await _deliver(call, session, await _look_on(call, session, show=False))
 
 
-async def _look_on(call: Invocation, session: Service, *, show: bool) -> Loaded:
+async def _look_on(call: Invocation, session: Service, *, show: bool) -> Goal:
     """Wait for a goal that others are running, and leave it running if interrupted."""
     id = call.goal = call.args.id
     call.parting = f"the goal goes on. To stop it: {command_line(call, f'cancel {id}')}"
-    loaded = await session.load(id)
-    if not loaded.is_due:
-        return loaded
+    goal = await session.status(id)
+    if not goal.is_due:
+        return goal
     if not await session.is_served(id):
-        ways = ways_to_start(call, id, loaded.project.folder)
+        ways = ways_to_start(call, id, goal.project)
         call.output.note(f"No workers are running goal {id}. Start them with {ways}.")
-        return await session.load(id)
+        return await session.status(id)
     if show or call.output.is_terminal:
-        return Loaded(await follow(session, id, call.output), [])
+        return await follow(session, id, call.output)
     call.output.note(f"Waiting for goal {id}, which is still running.")
-    return Loaded(await session.at_rest(id), [])
+    return await session.follow(id)
 
 
 @asynccontextmanager
@@ -161,21 +157,21 @@ async def _holding(call: Invocation, session: Service, id: str) -> AsyncIterator
 
 async def followed(
     call: Invocation, session: Service, id: str, told_until: float = 0.0, named: str = ""
-) -> Loaded:
+) -> Goal:
     async with _holding(call, session, id):
         if named:
-            caps = goal_caps((await session.load(id)).state)
+            caps = (await session.status(id)).budget
             call.output.note(f"{named}. Budget: {allowed(caps)}")
-        state = await follow(session, id, call.output, told_until)
-        while state.questions and call.output.can_ask and await _ask(call.output, session, state):
-            state = await follow(session, id, call.output, state.at)
-    return Loaded(state, [])
+        goal = await follow(session, id, call.output, told_until)
+        while goal.questions and call.output.can_ask and await _ask(call.output, session, goal):
+            goal = await follow(session, id, call.output, goal.updated_at)
+    return goal
 
 
-async def _ask(output: Output, session: Service, state: GoalState) -> bool:
+async def _ask(output: Output, session: Service, goal: Goal) -> bool:
     """Put the goal's questions. Returns whether any was answered."""
     answered = False
-    for question in result_of(state).questions:
+    for question in goal.questions:
         output.note(f"{question.task}: {question.text}" if question.task else question.text)
         reply = None
         while reply not in ("y", "yes", "n", "no"):
@@ -185,7 +181,7 @@ async def _ask(output: Output, session: Service, state: GoalState) -> bool:
                 return answered
             reply = line.strip().lower()
         try:
-            await session.answer(state.id, [question.id], approved=reply in ("y", "yes"))
+            await session.answer(goal.id, [question.id], approved=reply in ("y", "yes"))
         except InputError as error:
             # It was answered elsewhere meanwhile, and the goal has gone on.
             output.note(str(error))
@@ -205,10 +201,10 @@ async def _typed_line() -> str:
         loop.remove_reader(sys.stdin)
 
 
-async def _deliver(call: Invocation, session: Service, goal: Loaded) -> int:
-    result = result_of(*goal)
+async def _deliver(call: Invocation, session: Service, goal: Goal) -> int:
+    result = goal.result
     try:
-        saved = await save(session, goal.state, call.args.out)
+        saved = await save(session, result, call.args.out)
     except GavelError as error:
         conclude(call, result, None)
         call.output.error(str(error))

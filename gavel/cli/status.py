@@ -7,14 +7,12 @@ from gavel.cli.ending import command_line, next_steps, verdict
 from gavel.cli.figures import allowed, dollars, duration, table
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
-from gavel.intake.dollar_caps import goal_caps
 from gavel.views.goals import ListedGoal
-from gavel.views.result import result_of
+from gavel.views.progress import urgency
 from gavel.views.standings import Market, Standing
 
 _MAX_ROWS = 40
 _MAX_GOALS = 250
-_URGENCY = ("running", "failed", "waiting", "done", "skipped")
 _BIDDERS = ("SPECIALIST", "MODEL", "SKILL", "LOAD", "ATTEMPTS", "PASSED", "FAILED", "SUCCESS")
 
 
@@ -25,17 +23,16 @@ async def status(call: Invocation) -> int:
 
 async def _one(call: Invocation, id: str) -> None:
     async with call.session(id) as session:
-        loaded = await session.load(id)
-        has_workers = session.workers_of(loaded.project.folder) != "none"
-    state, result = loaded.state, result_of(*loaded)
-    tasks = result.tasks
-    lines = [one_line(state.spec.goal), verdict(result), f"Budget: {allowed(goal_caps(state))}"]
-    if elsewhere := _elsewhere(call, loaded.project.folder):
+        goal = await session.status(id)
+        has_workers = session.workers_of(goal.project) != "none"
+    result, tasks = goal.result, goal.tasks
+    lines = [one_line(goal.goal), verdict(result), f"Budget: {allowed(goal.budget)}"]
+    if elsewhere := _elsewhere(call, goal.project):
         lines.append(f"Project: {elsewhere}")
     if len(tasks) > _MAX_ROWS:
         counts = Counter(task.status for task in tasks)
         lines.append("Tasks: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
-        tasks = sorted(tasks, key=lambda task: _URGENCY.index(task.status))[:_MAX_ROWS]
+        tasks = sorted(tasks, key=lambda task: urgency(task.status))[:_MAX_ROWS]
     rows = [
         (t.id, t.status, t.specialist or "", t.model or "", str(t.attempts), t.reason or "")
         for t in tasks
@@ -43,11 +40,11 @@ async def _one(call: Invocation, id: str) -> None:
     if rows:
         header = ("TASK", "STATUS", "SPECIALIST", "MODEL", "ATTEMPTS", "")
         lines += ["", *table([header, *rows]), ""]
-    if loaded.is_due and not has_workers:
+    if goal.is_due and not has_workers:
         lines.append(f"No workers are running it. To go on: {command_line(call, f'resume {id}')}")
     else:
         lines += next_steps(call, result)
-    call.output.report(result.model_dump() | {"goal": state.spec.goal}, "\n".join(lines).rstrip())
+    call.output.report(result.model_dump() | {"goal": goal.goal}, "\n".join(lines).rstrip())
 
 
 async def _all(call: Invocation) -> None:

@@ -6,7 +6,7 @@ from gavel.cli.ending import when_it_runs
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.protocols.errors import InputError
-from gavel.views.result import open_questions, result_of
+from gavel.views.result import ENDED, open_questions
 
 _DAY_SECONDS = 86_400
 
@@ -15,8 +15,8 @@ async def cancel(call: Invocation) -> int:
     id = call.args.id
     async with call.session(id) as session:
         was_open = await session.cancel(id)
-        result = result_of(*await session.load(id))
-        if result.status in ("running", "paused"):
+        result = (await session.status(id)).result
+        if result.status not in ENDED:
             said = await when_it_runs(call, session, id)
         else:
             said = f"Goal {id} {'is' if was_open else 'had already ended as'} {result.status}."
@@ -29,11 +29,11 @@ async def answer(call: Invocation) -> int:
     if args.all and args.question:
         raise InputError("Give either --question or --all.")
     async with call.session(args.id) as session:
-        waiting = open_questions(result_of(*await session.load(args.id)), args.question)
+        waiting = open_questions(await session.status(args.id), args.question)
         chosen = waiting if args.all else waiting[:1]
         await session.answer(args.id, [question.id for question in chosen], approved=approved)
         lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in chosen]
-        result = result_of(*await session.load(args.id))
+        result = (await session.status(args.id)).result
         if left := len(result.questions):
             lines.append(f"Still open: {counted(left, 'question')}. --all answers every one.")
         call.output.report(result.model_dump(), "\n".join(lines))
@@ -50,7 +50,7 @@ async def delete(call: Invocation) -> int:
             ids = ids or [
                 summary.id
                 async for summary in session.listing()
-                if summary.status not in ("running", "paused")
+                if summary.status in ENDED
                 and summary.updated_at <= time.time() - days * _DAY_SECONDS
             ]
             await session.delete(ids)

@@ -12,7 +12,6 @@ from gavel.client.service import Service
 from gavel.cluster.embedded.local_model.catalog import MODELS, model_in
 from gavel.cluster.embedded.local_model.fetching import installed_local_model
 from gavel.cluster.embedded.stack import is_up
-from gavel.cluster.goals.client import Loaded
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import Gathered, gather
@@ -21,7 +20,7 @@ from gavel.intake.preparation import Prepared
 from gavel.intake.settings import PathLike, Settings
 from gavel.protocols.errors import GavelError, InputError
 from gavel.views.claims import Report
-from gavel.views.result import Documents, Result, result_of
+from gavel.views.result import Documents, Result
 
 _NO_JUDGE = (
     "No model is set up that can judge the claims that code could not. For one, set "
@@ -69,7 +68,7 @@ class Check:
     async def judge(
         self,
         opened: Callable[[], AbstractAsyncContextManager[Service]],
-        wait: Callable[[Service, str], Awaitable[Loaded]],
+        wait: Callable[[Service, str], Awaitable[Result]],
         command: Callable[[str], str] = "gavel {}".format,
     ) -> None:
         """Unless the judge finishes, the report keeps code's verdicts and says why."""
@@ -84,7 +83,7 @@ class Check:
                 if not (settings.url or _has_judge(await session.current_settings())):
                     return self._update(_NO_JUDGE)
                 id = await session.submit(self._prepared, None, start=True)
-                result = self.goal = result_of(*await wait(session, id))
+                result = self.goal = await wait(session, id)
         except InputError:
             raise
         except GavelError as error:

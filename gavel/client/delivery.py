@@ -13,14 +13,13 @@ from typing import NamedTuple
 from gavel.client.drafts import drafts_in, move, set_mode, sync, take_over, write_draft
 from gavel.client.saved_files import Save, SavedFiles, saved_files
 from gavel.client.service import Service
-from gavel.coordinator.deliverable import deliverable
-from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each
 from gavel.intake.mistakes import expanded
 from gavel.intake.settings import PathLike
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, LostFileError
-from gavel.protocols.files import Blob, is_safe_path, runnable
+from gavel.protocols.files import is_safe_path, runnable
+from gavel.views.files import File
 from gavel.views.result import Result
 
 # A document is opened by its suffix, so its copy keeps it. Any other copy must lose it, or
@@ -72,25 +71,26 @@ def check_folder(out: PathLike | None, option: str = "--out") -> None:
         raise InputError(f"{option} {out}: {nearest} is not a folder that you can write to.")
 
 
-async def save(service: Service, state: GoalState, out: PathLike | None) -> Saved:
+async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
     """Every file is fetched and written before the first is moved into place."""
-    folder = expanded(out or Path("gavel-out", state.id))
-    files = {name: blob for name, blob in deliverable(state).files.items() if is_safe_path(name)}
-    if not files:
+    folder = expanded(out or Path("gavel-out", goal.id))
+    if not goal.files:
         return Saved(folder, {})
-    inputs = await service.inputs(state)
+    listed = await service.files(goal.id)
+    files = {name: file for name, file in listed.delivered.items() if is_safe_path(name)}
+    inputs = listed.inputs
     lost: list[str] = []
-    revised = [seed.product.files for seed in state.submit.seeds if seed.task is None]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with drafts_in(folder) as drafts:
 
             async def fetch(name: str) -> Path | None:
                 try:
-                    content, mode = await service.file(state, name, files[name]), files[name].mode
+                    content = await service.content(goal.id, name, files[name])
                 except LostFileError as error:
                     lost.append(str(error))
                     return None
+                mode = files[name].mode
                 draft = write_draft(drafts, content, runnable((mode or 0o666) & 0o777, content))
                 if mode and name in inputs and inputs[name].mode:
                     set_mode(draft, mode & 0o777)
@@ -100,7 +100,7 @@ async def save(service: Service, state: GoalState, out: PathLike | None) -> Save
                 for draft in written.values():
                     sync(draft)
                 with saved_files(service.settings.cache) as saved:
-                    found, passed = [inputs, *revised], state.status == "done"
+                    found, passed = [inputs, listed.revised], goal.status == "done"
                     places = _Places(folder.resolve(), files, found, saved, passed=passed)
                     return {n: b for n, draft in written.items() if (b := places.put(n, draft))}
 
@@ -110,7 +110,7 @@ async def save(service: Service, state: GoalState, out: PathLike | None) -> Save
         path = getattr(error, "filename2", None) or f"in {folder}"
         raise InputError(
             f"Cannot write {path}: {getattr(error, 'strerror', error)}. "
-            f"Nothing is lost: gavel result {state.id} --out DIR"
+            f"Nothing is lost: gavel result {goal.id} --out DIR"
         ) from None
     if lost:
         rest = [f"The other files are saved in {folder}."] * bool(written)
@@ -123,8 +123,8 @@ class _Places:
     """Finds each file of one save its place."""
 
     root: Path
-    files: Mapping[str, Blob]
-    found: Sequence[Mapping[str, Blob]]
+    files: Mapping[str, File]
+    found: Sequence[Mapping[str, File]]
     """The files that the goal began with."""
     saved: SavedFiles
     passed: bool
@@ -190,8 +190,8 @@ class _Places:
     def _would_redraw(self, name: str) -> bool:
         """Whether a file made from Markdown would replace an input that was not."""
         given = self.found[0].get(name)
-        is_rendered = self.files[name].markdown and not name.lower().endswith(".md")
-        return bool(is_rendered and given and not given.markdown)
+        is_rendered = self.files[name].rendered and not name.lower().endswith(".md")
+        return bool(is_rendered and given and not given.rendered)
 
     def _keep_mode(self, draft: Path, old: Path, name: str, *, is_input: bool) -> None:
         wanted = draft.stat().st_mode

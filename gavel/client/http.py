@@ -5,24 +5,20 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from gavel.agents.proxies import transport_for
-from gavel.protocols.errors import (
-    BadMessageError,
-    GavelError,
-    InputError,
-    StorageFullError,
-    UnavailableError,
-)
+from gavel.protocols.errors import GavelError, InputError, StorageFullError, UnavailableError
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 60.0
 _RETRY_SECONDS = 0.5
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _TIMEOUT = httpx2.Timeout(300, connect=10)
 # More than two of the server's keep-alives, which come every 15 s.
 _STREAM_TIMEOUT = httpx2.Timeout(35, connect=10)
@@ -38,17 +34,20 @@ class Api:
     client: httpx2.AsyncClient
     announce: Callable[[str], None]
 
-    async def get(self, decode: Callable[[bytes], T], path: str, **query: Any) -> T:
-        return self.read(decode, await self.patiently("GET", path, params=query))
+    async def get(self, shape: type[T], path: str, **query: Any) -> T:
+        given = {name: value for name, value in query.items() if value is not None}
+        return self.read(shape, (await self.patiently("GET", path, params=given)).content)
 
-    def read(self, decode: Callable[[bytes], T], response: httpx2.Response) -> T:
+    def read(self, shape: type[T], body: str | bytes) -> T:
+        """Fields that a newer server has added are left out."""
         try:
-            return decode(response.content)
-        except (ValidationError, BadMessageError):
+            found: T = _adapter(shape).validate_json(body, extra="ignore")
+        except ValidationError:
             raise UnavailableError(
                 f"The answer of {self.url} cannot be read. Check that the URL is Gavel's, and that "
-                "its version is this one's."
+                "its version is no older than this one."
             ) from None
+        return found
 
     async def once(self, method: str, path: str, **parts: Any) -> httpx2.Response:
         try:
@@ -65,17 +64,18 @@ class Api:
             except _OutageError as error:
                 since = await self._wait(error, since)
 
-    async def frames(self, path: str) -> AsyncGenerator[tuple[str, Any]]:
-        """The name and data of each server-sent event up to `end`, with no gap or repeat."""
+    async def frames(self, path: str, **query: bool) -> AsyncGenerator[tuple[str, str]]:
+        """The name and data of each server-sent event, with no gap or repeat. The caller stops."""
         last_id, since = "0", None
         while True:
             outage = _OutageError(f"Gavel at {self.url} ended the stream. The goal goes on.")
             try:
                 async with self.client.sse(
                     path,
+                    params=query,
                     headers={"last-event-id": last_id},
                     timeout=_STREAM_TIMEOUT,
-                    # A plan or an answer is one event, of any size that the journal holds.
+                    # A plan or a result is one event, of any size that the journal holds.
                     max_event_size=None,
                 ) as source:
                     if not source.response.is_success:
@@ -83,10 +83,8 @@ class Api:
                     response = self._checked(source.response)
                     try:
                         async for event in source:
-                            if event.event == "end":
-                                return
                             last_id = event.id or last_id
-                            yield event.event, event.json()
+                            yield event.event, event.data
                     finally:
                         # Even a keep-alive, which is no event, shows that the server was back.
                         since = None if response.num_bytes_downloaded else since

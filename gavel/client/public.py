@@ -15,20 +15,17 @@ from gavel.client.checking import Check
 from gavel.client.delivery import Saved, check_folder, save
 from gavel.client.opening import open_service
 from gavel.client.service import Service
-from gavel.cluster.goals.client import Loaded
-from gavel.coordinator.state import GoalState
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
-from gavel.protocols import events as ev
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.views.claims import Report
-from gavel.views.events import Event, Narrator
+from gavel.views.events import Event
 from gavel.views.live_text import Backlog
-from gavel.views.result import Result, open_questions, result_of
-from gavel.views.trace import trace_of
+from gavel.views.result import Result, open_questions
+from gavel.views.watching import News
 
 T = TypeVar("T")
 
@@ -43,12 +40,12 @@ class Goal:
 
     async def status(self) -> Result:
         """The goal as it stands now."""
-        return self._saved.told(result_of(*await self._session.load(self.id)))
+        return self._saved.told((await self._session.status(self.id)).result)
 
     async def result(self) -> Result:
         """Wait until the goal ends or pauses."""
         await self._session.serve(self.id)
-        return self._saved.told(result_of(await self._session.at_rest(self.id)))
+        return self._saved.told((await self._session.follow(self.id)).result)
 
     async def events(self, *, text: bool = False) -> AsyncIterator[Event]:
         """Everything from the goal's start until it ends or pauses.
@@ -56,19 +53,15 @@ class Goal:
         With `text`, events of that kind bring the models' words from now on, as they arrive.
         """
         await self._session.serve(self.id)
-        state = GoalState(self.id)
-        narrate = Narrator(state)
         backlog: Backlog[Event | None] = Backlog()
 
-        def hear(event: ev.Event) -> None:
-            if told := narrate(event):
-                backlog.put(told)
+        def hear(news: News) -> None:
+            if isinstance(news, Event) and news.kind == "text":
+                backlog.offer(news, len(news.text))
+            elif isinstance(news, Event):
+                backlog.put(news)
 
-        def read(words: Event) -> None:
-            backlog.offer(words, len(words.text))
-
-        folding = self._session.follow(state, hear, lambda _: None, read if text else None)
-        following = asyncio.create_task(folding)
+        following = asyncio.create_task(self._session.follow(self.id, hear, text=text))
         following.add_done_callback(lambda _: backlog.put(None))
         try:
             while event := await backlog.get():
@@ -79,7 +72,7 @@ class Goal:
 
     async def trace(self) -> dict[str, Any]:
         """What `gavel trace --json` prints: every bid, step, prompt and verdict."""
-        return trace_of(self.id, await self._session.transcript(self.id)).as_json()
+        return (await self._session.trace(self.id, None, prompts=True)).model_dump(mode="json")
 
     async def resume(
         self,
@@ -111,7 +104,7 @@ class Goal:
 
         Afterwards the goal's `Result` says which of them went `beside` a file of yours.
         """
-        self._saved = await _save(self._session, (await self._session.load(self.id)).state, out)
+        self._saved = await _save(self._session, await self._session.status(self.id), out)
         return self._saved.folder
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
@@ -142,8 +135,8 @@ def _announce(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-async def _save(session: Service, state: GoalState, out: PathLike | None) -> Saved:
-    saved = await save(session, state, out)
+async def _save(session: Service, goal: Result, out: PathLike | None) -> Saved:
+    saved = await save(session, goal, out)
     for warning in saved.warnings:
         _announce(f"Warning: {warning}")
     return saved
@@ -190,8 +183,8 @@ def run(
     async def work() -> Result:
         async with open_service(settings, _announce) as session:
             id = await session.submit(prepared, from_goal, start=True)
-            state, _ = await _see_through(session, id)
-            return (await _save(session, state, out)).told(result_of(state))
+            result = await _see_through(session, id)
+            return (await _save(session, result, out)).told(result)
 
     return _blocking(work())
 
@@ -227,12 +220,12 @@ def check(
     return found.report
 
 
-async def _see_through(session: Service, id: str) -> Loaded:
+async def _see_through(session: Service, id: str) -> Result:
     """Wait for the goal. An interruption pauses it."""
     url = session.settings.url
     way_on = f"To go on: gavel resume {id}" + f" --url {url}" * bool(url)
     try:
-        return Loaded(await session.at_rest(id), [])
+        return (await session.follow(id)).result
     except UnavailableError as error:
         raise UnavailableError(f"{error} {way_on}") from None
     except asyncio.CancelledError:

@@ -1,41 +1,43 @@
-"""A Gavel behind a URL. It reads the same records as a local session, so all else is shared."""
+"""A Gavel behind a URL. It uses only the documented routes, so the server may be newer."""
 
 import asyncio
 import json
 import secrets
 import time
-from base64 import b64decode
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Literal
 from urllib.parse import quote
 
-from pydantic import TypeAdapter
-
 from gavel.client.http import Api, open_api
-from gavel.client.service import Hear, Read, Service, Show
-from gavel.cluster.goals.client import Loaded, loaded, still_running, unknown_goal
-from gavel.coordinator.state import GoalState
+from gavel.client.service import Hear, Service
+from gavel.cluster.goals.client import still_running, unknown_goal
 from gavel.intake.batches import each
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork, keyed_id, read_input
 from gavel.protocols import subjects
 from gavel.protocols.errors import GavelError, InputError
-from gavel.protocols.events import RECORD
-from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget
-from gavel.protocols.messages import ACTIVITY
-from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.views.events import Event
+from gavel.views.files import File, Files
 from gavel.views.findings import Findings, Forget, Forgotten
 from gavel.views.goals import Goal, GoalList, ListedGoal, Me
+from gavel.views.progress import Activity, Progress
+from gavel.views.result import ENDED
 from gavel.views.standings import Market
+from gavel.views.trace import GoalTrace
+from gavel.views.watching import News
 
 _PAUSE_SECONDS = 5.0
 _OBEY_SECONDS = 30.0
 _POLL_SECONDS = 0.1
-_TEXT = TypeAdapter(Event)
+_FRAMES: dict[str, type[News]] = {
+    "event": Event,
+    "text": Event,
+    "activity": Activity,
+    "progress": Progress,
+}
 
 
 def _path(id: str) -> str:
@@ -61,17 +63,16 @@ class Remote(Service):
     def workers_of(self, project: str) -> Literal["pinned"]:
         return "pinned"
 
-    async def load(self, id: str) -> Loaded:
-        transcript = await self._api.get(TRANSCRIPT.decode, f"{_path(id)}/journal")
-        return loaded(id, transcript.inbox, transcript.records)
+    async def status(self, id: str, wait: float | None = None) -> Goal:
+        return await self._api.get(Goal, _path(id), wait=wait)
 
-    async def transcript(self, id: str) -> Transcript:
-        return await self._api.get(TRANSCRIPT.decode, f"{_path(id)}/journal", steps=True)
+    async def trace(self, id: str, task: str | None, *, prompts: bool) -> GoalTrace:
+        return await self._api.get(GoalTrace, f"{_path(id)}/trace", task=task, prompts=prompts)
 
     async def listing(self) -> AsyncGenerator[ListedGoal]:
         query: dict[str, float] = {"limit": 300}
         while True:
-            page = await self._api.get(GoalList.model_validate_json, "/goals", **query)
+            page = await self._api.get(GoalList, "/goals", **query)
             for goal in page.goals:
                 yield goal
             if page.next is None:
@@ -81,14 +82,8 @@ class Remote(Service):
     async def changes_since(self, id: str) -> list[str]:
         return []
 
-    async def _status(self, id: str, **query: float) -> Goal:
-        return await self._api.get(Goal.model_validate_json, _path(id), **query)
-
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
-        gathered = prepared.gathered
-        if parent:
-            gathered = await self.named_like((await self.load(parent)).state, prepared)
-        files, skipped = gathered
+        files, skipped = await self.named_like(parent, prepared) if parent else prepared.gathered
         size_mb = sum(path.stat().st_size for path in files.values()) / 2**20
         if size_mb > self._me.max_body_mb:
             raise InputError(
@@ -116,7 +111,7 @@ class Remote(Service):
             # It may have arrived, and nobody has been told its id.
             await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
             raise
-        return self._began(self._api.read(Goal.model_validate_json, sent).id)
+        return self._began(self._api.read(Goal, sent.content).id)
 
     def _began(self, id: str) -> str:
         if not self._started:
@@ -145,10 +140,10 @@ class Remote(Service):
         return False
 
     async def cancel(self, id: str) -> bool:
-        if (await self._status(id)).status not in ("running", "paused"):
+        if (await self.status(id)).status in ENDED:
             return False
         await self._api.patiently("POST", f"{_path(id)}/cancel")
-        await self._status(id, wait=_OBEY_SECONDS)
+        await self.status(id, wait=_OBEY_SECONDS)
         return True
 
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
@@ -156,53 +151,47 @@ class Remote(Service):
         for question in questions:
             verb = "approve" if approved else "deny"
             await self._api.once("POST", f"{path}/{verb}", json={"question": question})
-        while "answer" in (await self._status(id)).pending:
+        while "answer" in (await self.status(id)).pending:
             if time.monotonic() > deadline:
                 return
             await asyncio.sleep(_POLL_SECONDS)
 
     async def delete(self, ids: Sequence[str]) -> None:
         # A lone goal is not read first, so that one whose journal is damaged can go too.
-        for id, goal in (await each(ids if len(ids) > 1 else (), self.load)).items():
-            if goal.is_due:
+        for id, goal in (await each(ids if len(ids) > 1 else (), self.status)).items():
+            if goal.is_due and goal.status in ("running", "paused"):
                 raise still_running(id)
         await each(ids, lambda id: self._api.once("DELETE", _path(id)))
 
     async def follow(
-        self, state: GoalState, hear: Hear, show: Show, read: Read | None = None
-    ) -> None:
-        path = f"{_path(state.id)}/journal/events" + ("?text=true" if read else "")
-        async with aclosing(self._api.frames(path)) as frames:
-            async for name, data in frames:
-                if name == "activity":
-                    show(ACTIVITY.decode(b64decode(data)))
-                elif name == "text" and read:
-                    read(_TEXT.validate_python(data))
-                else:
-                    record = RECORD.decode(b64decode(data))
-                    for event in record.events:
-                        state.apply(event, record.at)
-                        hear(event)
+        self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
+    ) -> Goal:
+        frames = self._api.frames(f"{_path(id)}/events", text=text, progress=progress, result=True)
+        async with aclosing(frames):
+            while True:
+                name, data = await anext(frames)
+                if name == "end":
+                    return self._api.read(Goal, data)
+                if name in _FRAMES:
+                    hear(self._api.read(_FRAMES[name], data))
 
-    async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
-        path = f"{_path(state.id)}/files/{quote(name)}"
-        return (await self._api.patiently("GET", path)).content
+    async def files(self, id: str) -> Files:
+        return await self._api.get(Files, f"{_path(id)}/files")
 
-    async def inputs(self, state: GoalState) -> dict[str, Blob]:
-        return await self._api.get(MANIFEST.decode, f"{_path(state.id)}/journal/inputs")
+    async def content(self, id: str, name: str, file: File) -> bytes:
+        return (await self._api.patiently("GET", f"{_path(id)}/files/{quote(name)}")).content
 
     async def market(self) -> Market:
-        return await self._api.get(Market.model_validate_json, "/agents")
+        return await self._api.get(Market, "/agents")
 
     async def findings(self, space: str | None, query: str, limit: int) -> Findings:
-        asked = {"q": query, "limit": limit} | ({"space": space} if space else {})
-        return await self._api.get(Findings.model_validate_json, "/memory", **asked)
+        return await self._api.get(Findings, "/memory", q=query, limit=limit, space=space or None)
 
     async def forget(self, space: str | None, which: Forget) -> Forgotten:
         response = await self._api.once(
             "POST", "/memory/forget", params=space and {"space": space}, json=which.model_dump()
         )
-        return self._api.read(Forgotten.model_validate_json, response)
+        return self._api.read(Forgotten, response.content)
 
 
 @asynccontextmanager
@@ -210,5 +199,5 @@ async def open_remote(settings: Settings, announce: Callable[[str], None]) -> As
     assert settings.url
     async with open_api(settings.url, settings.token, announce) as api:
         # Not patiently: a wrong URL must fail at once.
-        me = api.read(Me.model_validate_json, await api.once("GET", "/me"))
+        me = api.read(Me, (await api.once("GET", "/me")).content)
         yield Remote(settings, api, me)

@@ -1,33 +1,29 @@
-"""All that commands and clients need of a Gavel, whether it is this home's or behind a URL."""
+"""All that commands and clients need of a Gavel, whether it is this home's or behind a URL.
+
+It speaks only in the public shapes of `gavel.views`, never in stored records.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from gavel.cluster.goals.client import Loaded
-from gavel.coordinator.deliverable import deliverable
-from gavel.coordinator.state import GoalState
 from gavel.intake.inputs import Gathered, roots_of
 from gavel.intake.preparation import Prepared
 from gavel.intake.revision import named_as_before
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork
-from gavel.protocols.events import Event
-from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
-from gavel.protocols.messages import Activity
-from gavel.protocols.transcript import Transcript
-from gavel.views import events as told
+from gavel.views.files import File, Files
+from gavel.views.goals import Goal, ListedGoal
+from gavel.views.watching import News
 
 if TYPE_CHECKING:
     from gavel.views.findings import Findings, Forget, Forgotten
-    from gavel.views.goals import ListedGoal
     from gavel.views.standings import Market
+    from gavel.views.trace import GoalTrace
 
-Hear = Callable[[Event], None]
-Show = Callable[[Activity], None]
-Read = Callable[[told.Event], None]
+Hear = Callable[[News], None]
 
 
 class Service(Protocol):
@@ -43,17 +39,16 @@ class Service(Protocol):
     def workers_of(self, project: str) -> Literal["none", "held", "pinned"]:
         """Pinned ones outlive the commands that hold them, and take up all the project's goals."""
 
-    def is_own(self, goal: "ListedGoal") -> bool:
+    def is_own(self, goal: ListedGoal) -> bool:
         """Whether it is this user's, in this project."""
         return (goal.owner, goal.project) == (self.user, self.project)
 
-    async def load(self, id: str) -> Loaded:
+    async def status(self, id: str) -> Goal:
         """An unknown id raises `InputError`."""
 
-    async def transcript(self, id: str) -> Transcript:
-        """With the steps of every award."""
+    async def trace(self, id: str, task: str | None, *, prompts: bool) -> "GoalTrace": ...
 
-    def listing(self) -> AsyncGenerator["ListedGoal"]:
+    def listing(self) -> AsyncGenerator[ListedGoal]:
         """Newest first."""
 
     async def changes_since(self, id: str) -> list[str]:
@@ -88,17 +83,14 @@ class Service(Protocol):
         """All of them, or none if one is unknown or running."""
 
     async def follow(
-        self, state: GoalState, hear: Hear, show: Show, read: Read | None = None
-    ) -> None:
-        """Fold a goal's events into a new `state`, from its start until it ends or pauses.
+        self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
+    ) -> Goal:
+        """Tell of a goal from its start until it ends or pauses, and return it as it then is."""
 
-        `read` gets the live text.
-        """
+    async def files(self, id: str) -> Files: ...
 
-    async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
-        """A delivered file's content."""
-
-    async def inputs(self, state: GoalState) -> dict[str, Blob]: ...
+    async def content(self, id: str, name: str, file: File) -> bytes:
+        """Of a delivered file."""
 
     async def market(self) -> "Market": ...
 
@@ -106,17 +98,12 @@ class Service(Protocol):
 
     async def forget(self, space: str | None, which: "Forget") -> "Forgotten": ...
 
-    async def named_like(self, parent: GoalState, prepared: Prepared) -> Gathered:
+    async def named_like(self, parent: str, prepared: Prepared) -> Gathered:
         """A revision's inputs, under the names by which the goal that it revises knew them."""
-        earlier = [await self.inputs(parent), deliverable(parent).files]
+        files = await self.files(parent)
 
         def rename() -> dict[str, Path]:
             roots = roots_of(prepared.spec.inputs, self.settings.cwd)
-            return named_as_before(prepared.gathered.files, roots, earlier)
+            return named_as_before(prepared.gathered.files, roots, [files.inputs, files.delivered])
 
         return prepared.gathered._replace(files=await asyncio.to_thread(rename))
-
-    async def at_rest(self, id: str) -> GoalState:
-        state = GoalState(id)
-        await self.follow(state, lambda event: None, lambda activity: None)
-        return state

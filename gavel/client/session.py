@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
 from gavel.client.project_agents import ProjectAgents
-from gavel.client.service import Hear, Read, Service, Show
+from gavel.client.service import Hear, Service
 from gavel.client.workers import LOCAL_MARK, project_of
 from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
@@ -18,23 +18,23 @@ from gavel.intake.batches import each
 from gavel.intake.inputs import Gathered, gather
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
-from gavel.intake.submission import Fork, Submission, new_id, stored_inputs
+from gavel.intake.submission import Fork, Submission, new_id
 from gavel.protocols import messages as msg
-from gavel.protocols import subjects
 from gavel.protocols.commands import Cancel, Pause, Resume
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import BadMessageError, GavelError, InputError
 from gavel.protocols.events import Commanded
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
-from gavel.protocols.transcript import Transcript
-from gavel.views.live_text import TextNarrator
+from gavel.views.files import File, Files, files_of
+from gavel.views.goals import Goal, ListedGoal, goal_of, listed
+from gavel.views.watching import Watcher
 
 if TYPE_CHECKING:
     from gavel.intake.admission import Admission
     from gavel.views.findings import Findings, Forget, Forgotten
-    from gavel.views.goals import ListedGoal
     from gavel.views.standings import Market
+    from gavel.views.trace import GoalTrace
 
 _PATIENCE_SECONDS = 60.0
 _PAUSE_SECONDS = 5.0
@@ -65,21 +65,21 @@ class Session(Service):
         pinned = self.agents.stack.pinned.get(project)
         return "none" if pinned is None else "pinned" if pinned else "held"
 
-    async def load(self, id: str) -> Loaded:
-        return await self.goals.load(id)
+    async def status(self, id: str) -> Goal:
+        return goal_of(*await self.goals.load(id))
 
-    async def transcript(self, id: str) -> Transcript:
-        inbox, records = await self.goals.read(id)
-        return Transcript(inbox=inbox, records=records, steps=await self.goals.step_logs(id))
+    async def trace(self, id: str, task: str | None, *, prompts: bool) -> "GoalTrace":
+        from gavel.views.trace import Trace, with_steps
 
-    async def listing(self) -> AsyncGenerator["ListedGoal"]:
-        from gavel.views.goals import listed
+        trace = Trace(id, *await self.goals.read(id))
+        return await with_steps(self.goals, trace, task, prompts=prompts)
 
+    async def listing(self) -> AsyncGenerator[ListedGoal]:
         async for summary in self.goals.summaries():
             yield listed(summary)
 
     async def _load_own(self, id: str) -> Loaded:
-        goal = await self.load(id)
+        goal = await self.goals.load(id)
         await self.agents.check_own(goal)
         return goal
 
@@ -97,11 +97,11 @@ class Session(Service):
 
         return market_of(await self.goals.track_record(self.project), await self.roll_call())
 
-    async def file(self, state: GoalState, name: str, blob: Blob) -> bytes:
-        return await self.link.files.get(state.id, blob, name)
+    async def files(self, id: str) -> Files:
+        return await files_of(self.goals, (await self.goals.load(id)).state)
 
-    async def inputs(self, state: GoalState) -> dict[str, Blob]:
-        return await stored_inputs(self.goals, state)
+    async def content(self, id: str, name: str, file: File) -> bytes:
+        return await self.link.files.get(id, Blob(file.sha256, file.size), name)
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings":
         from gavel.client.home_memory import find
@@ -137,7 +137,7 @@ class Session(Service):
         async with self._submission() as submission:
             if parent:
                 state, _ = await self._load_own(parent)
-                await submission.upload(await self.named_like(state, prepared))
+                await submission.upload(await self.named_like(parent, prepared))
                 await submission.revise(state)
             else:
                 await submission.upload(prepared.gathered)
@@ -182,7 +182,7 @@ class Session(Service):
         return now.changes_since(began.model_copy(update={"config": ""}))
 
     async def resume(self, id: str, budget: Budget) -> None:
-        if (await self.load(id)).state.status not in ("running", "paused"):
+        if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return
         goal = await self._load_own(id)
         (await self._admission()).check_resume(goal, budget)
@@ -198,7 +198,7 @@ class Session(Service):
             await self.goals.command(id, Resume(budget=budget, project=project))
 
     async def serve(self, id: str) -> None:
-        if id not in self.agents.served and (goal := await self.load(id)).is_due:
+        if id not in self.agents.served and (goal := await self.goals.load(id)).is_due:
             await self.agents.stack.look()
             workers = self.workers_of(goal.project.folder)
             is_foreign = goal.project.folder != self.project
@@ -207,7 +207,7 @@ class Session(Service):
 
     async def is_served(self, id: str) -> bool:
         """Workers that another command started take up only that command's goal."""
-        workers = self.workers_of((await self.load(id)).project.folder)
+        workers = self.workers_of((await self.goals.load(id)).project.folder)
         if workers != "held":
             return workers == "pinned"
         before, deadline = await self.goals.last_change(id), time.monotonic() + _QUIET_SECONDS
@@ -215,26 +215,26 @@ class Session(Service):
             await asyncio.sleep(0.1)
             if await self.goals.last_change(id) != before:
                 return True
-        return not (await self.load(id)).is_due
+        return not (await self.goals.load(id)).is_due
 
     async def pause(self, id: str) -> None:
         if id in self.agents.served:
             with suppress(GavelError, TimeoutError):
                 async with asyncio.timeout(_PAUSE_SECONDS):
                     await self.goals.command(id, Pause())
-                    await self.at_rest(id)
+                    await self.follow(id)
 
     async def cancel(self, id: str) -> bool:
-        if (await self.load(id)).state.status not in ("running", "paused"):
+        if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return False
         await self.goals.command(id, Cancel())
         if await self._reaches_workers(id):
-            await self.at_rest(id)
+            await self.follow(id)
         return True
 
     async def _reaches_workers(self, id: str) -> bool:
         """After a command to a goal. One that has no project is given to this one's workers."""
-        goal = await self.load(id)
+        goal = await self.goals.load(id)
         await self.agents.stack.look()
         if not goal.project.folder and goal.is_due and (running := self.agents.stack.running):
             await self.goals.command(id, Resume(project=running.project))
@@ -242,7 +242,7 @@ class Session(Service):
         return self.workers_of(goal.project.folder) != "none"
 
     async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        await self.agents.follow_changes((await self.load(id)).project.folder)
+        await self.agents.follow_changes((await self.goals.load(id)).project.folder)
         seq = await answer(self.goals, id, questions, approved=approved)
         state = GoalState(id)
 
@@ -268,36 +268,25 @@ class Session(Service):
 
     async def _has_agents(self, id: str) -> bool:
         with suppress(InputError, BadMessageError):
-            return self.workers_of((await self.load(id)).project.folder) != "none"
+            return self.workers_of((await self.goals.load(id)).project.folder) != "none"
         # It is damaged or half deleted, so whose it is cannot be told.
         return bool(self.agents.stack.pinned)
 
     async def follow(
-        self, state: GoalState, hear: Hear, show: Show, read: Read | None = None
-    ) -> None:
-        text = read and TextNarrator(state, read)
+        self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
+    ) -> Goal:
+        watcher = Watcher(id, hear, text=text, progress=progress)
+        state = watcher.state
 
-        def receive(body: bytes) -> None:
-            with suppress(BadMessageError):
-                show(msg.ACTIVITY.decode(body))
-
-        async def fold() -> None:
-            async with aclosing(self.goals.follow(state)) as events:
-                async for event in events:
+        async def tell() -> None:
+            async with aclosing(watcher.events(self.goals, self.link.bus)) as events:
+                async for _, event in events:
                     hear(event)
-                    if text:
-                        text.after(event)
             if self.workers_of(state.project.folder) != "none":
                 await self.goals.filed(state)
 
-        async with AsyncExitStack() as stack:
-            bus = self.link.bus
-            if text:
-                stack.push_async_callback(
-                    await bus.subscribe(subjects.text(state.id), text.receive)
-                )
-            stack.push_async_callback(await bus.subscribe(subjects.live(state.id), receive))
-            await self.agents.watched(fold(), state)
+        await self.agents.watched(tell(), state)
+        return goal_of(state)
 
 
 @asynccontextmanager

@@ -1,17 +1,14 @@
 """One award in a trace: the bids, why the winner won, its steps and how it ended."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
 
-from pydantic import BaseModel, PlainSerializer
-
+from gavel.protocols import award as ends
 from gavel.protocols import events as ev
-from gavel.protocols.award import Tally
-from gavel.protocols.cost import FREE, NANO, Cost
+from gavel.protocols.cost import FREE, NANO
 from gavel.protocols.steps import Entry, Prompts
 from gavel.views.shape import Shape
-from gavel.views.steps import Spent, Step, spent_of, steps_of
+from gavel.views.steps import Labelled, Spent, Step, spent_of, steps_of
 
 TERMS = {
     "capability": "stated capability",
@@ -21,19 +18,6 @@ TERMS = {
     "exploration": "being less tried",
     "quickness": "speed",
 }
-
-
-def _as_json(value: object) -> object:
-    """On the wire a named tuple is a bare list, which would tell a reader nothing."""
-    if isinstance(value, Cost):
-        return {"usd": value.usd, "tokens": value.tokens}
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {name: _as_json(item) for name, item in value.items()}
-    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 class Bid(Shape):
@@ -64,7 +48,8 @@ class Award(Shape):
     outcome: str | None
     reason: str | None
     """Why it failed, or was put off."""
-    end: Annotated[Tally | None, PlainSerializer(_as_json)]
+    end: list[Labelled]
+    """How it ended, in words."""
 
 
 @dataclass
@@ -73,7 +58,7 @@ class Recorded:
 
     awarded: ev.Awarded
     at: float
-    tally: Tally | None = None
+    tally: ends.Tally | None = None
     ended_at: float | None = None
 
 
@@ -102,8 +87,34 @@ def award_of(recorded: Recorded, log: Sequence[Entry], prompts: Prompts) -> Awar
         ended_at=recorded.ended_at,
         outcome=tally.outcome.kind if tally else None,
         reason=getattr(tally.outcome, "reason", None) if tally else None,
-        end=tally,
+        end=[Labelled(label=a, text=b) for a, b in _end(tally.outcome)] if tally else [],
     )
+
+
+def _end(outcome: ends.Outcome) -> Iterator[tuple[str, str]]:
+    match outcome:
+        case ends.Delivered(product=product):
+            yield "delivered", product.text
+            if product.files:
+                yield "files", ", ".join(product.files)
+            yield from (("check failed", failure) for failure in outcome.failures)
+            if outcome.checked and not outcome.failures:
+                yield "checks passed", ""
+        case ends.Split():
+            yield "split into", ", ".join(task.id for task in outcome.tasks)
+        case ends.Delegating():
+            yield from (("delegated", f"{job.skill}: {job.do}") for job in outcome.jobs)
+        case ends.Failed():
+            yield "failed", outcome.reason
+        case ends.Short(needs=needs):
+            usd = f", ${needs.usd:.4f}" if needs.nano_usd else ""
+            yield "stopped for budget", f"the next call may take {needs.tokens:,} tokens{usd}"
+        case ends.Asking():
+            yield "asked", outcome.question.text
+        case ends.Deferred():
+            yield f"put off ({outcome.why})", outcome.reason
+        case ends.Sealed():
+            yield "sealed for a hand-over", "the next holder continues from the last step"
 
 
 def _why(bids: list[Bid]) -> str:

@@ -27,7 +27,7 @@ class Report(Wire):
     documents: Documents
     id: str | None = None
     """The goal in which a model judged, if there was one."""
-    status: GoalStatus = "done"
+    status: GoalStatus | str = "done"
     """Any other means that the judge did not finish, and that the verdicts are code's alone."""
 
     def save_html(self, path: str | os.PathLike[str]) -> None:

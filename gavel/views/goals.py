@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from gavel.cluster.goals.client import project_of
 from gavel.coordinator.state import GoalState
-from gavel.intake.dollar_caps import Caps, goal_caps
-from gavel.protocols.commands import Command
+from gavel.intake.dollar_caps import Caps, caps_of
+from gavel.protocols.commands import Command, Resume
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.events import GoalStatus, Summary
-from gavel.views.result import Result, result_of
+from gavel.views.result import ENDED, Result, result_of
 from gavel.views.shape import Shape
+from gavel.views.steps import Spent
 
 
 class Allowed(Shape):
@@ -17,6 +19,8 @@ class Allowed(Shape):
     tokens: int | None
     """Null if dollars alone cap it."""
     minutes: float
+    unpriced: tuple[str, ...]
+    """The models that have no known price."""
 
 
 class Goal(Result):
@@ -24,12 +28,23 @@ class Goal(Result):
 
     goal: str
     owner: str
+    project: str
     parent: str | None
     submitted_at: float
     updated_at: float
     budget: Allowed
+    """With the totals of a resume that is still pending."""
     pending: list[str]
     """Commands that are recorded, and that no coordinator has obeyed yet."""
+
+    @property
+    def is_due(self) -> bool:
+        """Whether a coordinator may have something to do for it."""
+        return bool(self.pending) if self.status == "paused" else self.status not in ENDED
+
+    @property
+    def result(self) -> Result:
+        return Result(**{name: getattr(self, name) for name in Result.model_fields})
 
 
 class ListedGoal(Shape):
@@ -39,7 +54,7 @@ class ListedGoal(Shape):
     owner: str
     project: str
     """On one machine, the folder of the goal's project. Empty if it has none."""
-    status: GoalStatus
+    status: GoalStatus | str
     reason: str | None
     submitted_at: float
     updated_at: float
@@ -52,11 +67,6 @@ class GoalList(Shape):
     goals: list[ListedGoal]
     next: float | None
     """Pass it as `before` for older goals."""
-
-
-class Spent(Shape):
-    usd: float
-    tokens: int
 
 
 class Me(Shape):
@@ -73,18 +83,24 @@ class Me(Shape):
 
 
 def allowed(caps: Caps) -> Allowed:
-    return Allowed(usd=caps.usd, tokens=caps.tokens, minutes=caps.seconds / 60)
+    return Allowed(
+        usd=caps.usd, tokens=caps.tokens, minutes=caps.seconds / 60, unpriced=caps.unpriced
+    )
 
 
-def goal_of(state: GoalState, waiting: Sequence[Command]) -> Goal:
+def goal_of(state: GoalState, waiting: Sequence[Command] = ()) -> Goal:
+    budget, project = state.budget, project_of(state, waiting)
+    for command in waiting:
+        budget = budget.updated(command.budget) if isinstance(command, Resume) else budget
     return Goal(
         **dict(result_of(state, waiting)),
         goal=state.spec.goal,
         owner=state.submit.owner,
+        project=project.folder,
         parent=state.submit.parent,
         submitted_at=state.submit.at,
         updated_at=state.at,
-        budget=allowed(goal_caps(state)),
+        budget=allowed(caps_of(budget, project, priced=state.priced)),
         pending=[command.kind for command in waiting],
     )
 

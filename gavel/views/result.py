@@ -1,9 +1,9 @@
 """A goal's result, as `gavel.run` returns it and `--json` prints it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from gavel.coordinator.deliverable import deliverable, shown_status, work_tasks
 from gavel.coordinator.state import GoalState
@@ -11,9 +11,17 @@ from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols.commands import Answer, Command
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, TaskStatus
-from gavel.protocols.product import Claim
+from gavel.protocols.product import Claim, Verdict
 
 _MAX_LISTED = 20
+ENDED = ("done", "partial", "failed", "cancelled")
+
+
+def _unjudged_if_unknown(claim: object) -> object:
+    """A newer server's verdict must not pass for support."""
+    if isinstance(claim, dict) and claim.get("verdict") not in get_args(Verdict):
+        return claim | {"verdict": "unjudged"}
+    return claim
 
 
 class _Fields(BaseModel):
@@ -22,7 +30,7 @@ class _Fields(BaseModel):
 
 class TaskOutcome(_Fields):
     id: str
-    status: TaskStatus
+    status: TaskStatus | str
     answer: str | None
     specialist: str | None
     model: str | None
@@ -60,14 +68,14 @@ class Documents(_Fields):
 
 class Result(_Fields):
     id: str
-    status: GoalStatus
+    status: GoalStatus | str
     reason: str | None
     answer: str
     files: list[str]
     beside: dict[str, str]
     """Where a file was saved, if its own place was taken. Empty until the files are saved."""
     sources: list[Citation]
-    claims: list[Claim]
+    claims: list[Annotated[Claim, BeforeValidator(_unjudged_if_unknown)]]
     spent_usd: float | None
     """None if a model that was used has no known price."""
     tokens: int

@@ -24,7 +24,7 @@ class Labelled(Shape):
 
 
 class Step(Shape):
-    kind: Literal["model", "tool", "board", "notice"]
+    kind: Literal["model", "tool", "board", "notice"] | str
     name: str = ""
     """A model call's own name, or the tool's."""
     prompt: list[Labelled] = []
@@ -38,7 +38,7 @@ class Step(Shape):
     passages: list[Labelled] = []
     changed: list[str] = []
     """A tool's files, or the board's keys."""
-    marks: list[Literal["unfinished", "failed", "worst case", "estimated", "cut off"]] = []
+    marks: list[Literal["unfinished", "failed", "worst case", "estimated", "cut off"] | str] = []
     spent: Spent | None = None
 
     def shortened(self) -> "Step":

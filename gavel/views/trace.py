@@ -1,29 +1,50 @@
 """A goal's story, by task, attempt and award. The command, the clients and the page render this."""
 
-from dataclasses import asdict
-from typing import Any
+import asyncio
 
-from gavel.cluster.goals.client import folded, with_inbox
+from gavel.cluster.goals.client import Goals, folded, with_inbox
 from gavel.coordinator import tasks as held
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Role
-from gavel.protocols.board import Incident
+from gavel.protocols.errors import InputError
 from gavel.protocols.ports import Stored
 from gavel.protocols.steps import Entry, Prompts
-from gavel.protocols.transcript import Transcript
 from gavel.views.awards import Award, Recorded, award_of
 from gavel.views.events import Event, Narrator
-from gavel.views.result import TaskOutcome, result_of, task_outcome
+from gavel.views.goals import Goal, goal_of
+from gavel.views.result import TaskOutcome, task_outcome
 from gavel.views.shape import Shape
 from gavel.views.steps import Spent, spent_of
+
+_MAX_LISTED = 20
+
+
+class Verdict(Shape):
+    verdict: str
+    by: str
+    success: bool | None
+    """For the bidder's record. Null if nothing was verified, or the fault was not its own."""
+    reasons: tuple[str, ...]
+    score: float
+
+
+class Repair(Shape):
+    """Damage to a replica of the board, and how it was mended."""
+
+    holder: str
+    cause: str
+    rolled_back_to: int
+    bad_checkpoints: int
+    repaired_by: str
+    voters: tuple[str, ...]
 
 
 class Attempt(Shape):
     number: int
     """From 1. A swarm's candidates share it."""
     candidate: int
-    phase: held.Phase
+    phase: held.Phase | str
     specialist: str | None
     model: str | None
     spent: Spent
@@ -32,23 +53,29 @@ class Attempt(Shape):
     files: list[str]
     failures: tuple[str, ...]
     """What the checks found."""
-    verdict: ev.Judged | None
+    verdict: Verdict | None
     awards: list[Award]
 
 
 class Task(TaskOutcome):
-    role: Role
+    role: Role | str
     skill: str
     do: str
     needs: list[str]
     reviews: str | None
     """For a review, the task that it judges."""
     final: bool
-    strategy: ev.Arm
+    strategy: ev.Arm | str
     criteria: tuple[str, ...]
     checks: list[str]
     spent: Spent
     attempts: list[Attempt]
+
+
+class GoalTrace(Goal):
+    tasks: list[Task]  # type: ignore[assignment]
+    repairs: list[Repair]
+    events: list[Event]
 
 
 class Trace:
@@ -58,7 +85,7 @@ class Trace:
         """By award. Only the steps that are put here are shown."""
         self.awards: dict[held.Attempt, list[Recorded]] = {}
         self.events: list[Event] = []
-        self.repairs: list[Incident] = []
+        self.repairs: list[Repair] = []
         narrate, by_id = Narrator(state), {}
         for event in folded(state, records):
             if told := narrate(event):
@@ -71,17 +98,19 @@ class Trace:
                 case ev.Closed():
                     by_id[event.award].tally, by_id[event.award].ended_at = event.tally, state.at
                 case ev.Repaired():
-                    self.repairs.append(event.incident)
+                    self.repairs.append(Repair(**dict(event.incident)))
         self.goal = with_inbox(state, inbox)
 
-    def as_json(self, only: str | None = None) -> dict[str, Any]:
-        return result_of(*self.goal).model_dump() | {
-            "goal": self.state.spec.goal,
-            "parent": self.state.submit.parent,
-            "tasks": [task.model_dump(mode="json") for task in self.tasks(only)],
-            "repairs": [repair.model_dump(mode="json") for repair in self.repairs],
-            "events": [asdict(event) for event in self.events],
-        }
+    def view(self, only: str | None, *, prompts: bool) -> GoalTrace:
+        if only is not None and only not in self.state.tasks:
+            names = ", ".join(list(self.state.tasks)[:_MAX_LISTED])
+            raise InputError(f"Goal {self.state.id} has no task {only!r}. It has: {names}.")
+        tasks = self.tasks(only)
+        awards = (award for task in tasks for tried in task.attempts for award in tried.awards)
+        for step in () if prompts else (step for award in awards for step in award.steps):
+            step.prompt = []
+        goal = dict(goal_of(*self.goal)) | {"tasks": tasks}
+        return GoalTrace(**goal, repairs=self.repairs, events=self.events)
 
     def tasks(self, only: str | None = None) -> list[Task]:
         """All of them, planning and reviews too, or `only` one with its reviews."""
@@ -122,12 +151,11 @@ class Trace:
             answer=delivered.product.text if delivered else None,
             files=list(delivered.product.files) if delivered else [],
             failures=delivered.failures if delivered else (),
-            verdict=attempt.judged,
+            verdict=Verdict(**dict(attempt.judged)) if attempt.judged else None,
             awards=[award_of(a, self.logs.get(a.awarded.award, ()), prompts) for a in awards],
         )
 
 
-def trace_of(id: str, transcript: Transcript) -> Trace:
-    trace = Trace(id, transcript.inbox, transcript.records)
-    trace.logs = transcript.steps
-    return trace
+async def with_steps(goals: Goals, trace: Trace, only: str | None, *, prompts: bool) -> GoalTrace:
+    trace.logs = await goals.step_logs(trace.state.id)
+    return await asyncio.to_thread(trace.view, only, prompts=prompts)

@@ -103,7 +103,7 @@ async def test_every_route_needs_a_token_and_hides_another_users_goal(link, tmp_
         id, absent = goal["id"], "g0000000000"
         schema = (await web.nobody.get(f"{web.url}/openapi.json")).json()
         routes = [(m, p[3:]) for p, ms in schema["paths"].items() for m in ms if p[:3] == "/v1"]
-        private = ("journal", "journal/events", "tasks", "tasks/a", "board")
+        private = ("tasks", "tasks/a", "board")
         routes += [("get", f"/goals/{{id}}/{part}") for part in private]
         assert len(routes) > 15
         for method, route in routes:

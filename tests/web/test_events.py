@@ -6,7 +6,6 @@ import threading
 from collections import defaultdict
 
 import gavel
-from gavel.client.http import open_api
 from gavel.web.context import Site
 from gavel.web.server import serving
 from support.api import TOKENS, api, one_task
@@ -15,17 +14,13 @@ from support.endpoint import in_turn
 
 
 async def test_an_event_of_megabytes_arrives_whole(link, tmp_path, endpoint):
-    tasks = [{"id": f"t{n}", "skill": "write", "do": "Greet. " * 14_000} for n in range(12)]
+    answer = "Hello, hello, hello. " * 30_000 + "The end."
+    endpoint.handler = lambda request: answer
     async with api(link, tmp_path, endpoint) as web:
-        async with gavel.connect(web.url, token=TOKENS["ann"]) as client:
-            goal = await client.submit("Greet.", tasks=tasks)
-            await goal.cancel()
-        notes = []
-        async with open_api(web.url, TOKENS["ann"], notes.append) as own:
-            frames = own.frames(f"/goals/{goal.id}/journal/events")
-            async with asyncio.timeout(20):
-                sizes = [len(data) async for _, data in frames]
-    assert (sizes[0] > 2**20, notes) == (True, [])
+        async with gavel.connect(web.url, token=TOKENS["ann"]) as client, asyncio.timeout(30):
+            goal = await client.submit("Greet.", strategy="solo", tasks=one_task()["tasks"])
+            result = await goal.result()
+    assert result.answer == answer
 
 
 async def test_a_removed_users_quiet_stream_ends(link, tmp_path, endpoint, monkeypatch):

@@ -1,113 +1,66 @@
-"""A goal's events as server-sent events: in words, and as records for Gavel's own client."""
+"""A goal's events as server-sent events."""
 
 import asyncio
-from base64 import b64encode
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, aclosing, suppress
-from typing import Annotated, NamedTuple
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from gavel.coordinator.state import GoalState
-from gavel.protocols import subjects
-from gavel.protocols.errors import BadMessageError, GavelError
-from gavel.protocols.events import RECORD, Event, Record
-from gavel.protocols.messages import ACTIVITY
-from gavel.views.events import Narrator
-from gavel.views.live_text import Backlog, TextNarrator
-from gavel.web.context import Context, TheContext, TheGoal, TheUser
-from gavel.web.users import User
+from gavel.protocols.errors import GavelError
+from gavel.views.goals import goal_of
+from gavel.views.live_text import Backlog
+from gavel.views.progress import Activity, Progress
+from gavel.views.watching import News, Watcher
+from gavel.web.context import TheContext, TheGoal, TheUser
 
 router = APIRouter(prefix="/goals/{id}", tags=["goals"])
 
 _WAITING_EVENTS = 256
+_FIELDS_CHARS = 300
+_NAMES: dict[type, str] = {Activity: "activity", Progress: "progress"}
 _TOKEN_CHECK_SECONDS = 10.0
 
 
-class _Watch(NamedTuple):
-    context: Context
-    user: User
-    state: GoalState
-    after: int
-    text: bool
+async def _admitted(goal: TheGoal, context: TheContext, user: TheUser) -> AsyncIterator[str]:
+    """A dependency, because a stream that has begun can no longer be refused."""
+    with context.watching(user):
+        yield goal.state.id
 
 
-async def _watch(
-    goal: TheGoal,
+@router.get("/events", response_class=EventSourceResponse)
+async def events(
+    goal: Annotated[str, Depends(_admitted)],
     context: TheContext,
     user: TheUser,
     last_event_id: Annotated[int, Header(ge=0)] = 0,
     text: Annotated[bool, Query(description="Also send the models' words as they arrive.")] = False,
-) -> AsyncIterator[_Watch]:
-    """A dependency, because a stream that has begun can no longer be refused."""
-    with context.watching(user):
-        yield _Watch(context, user, GoalState(goal.state.id), last_event_id, text)
-
-
-@router.get("/events", response_class=EventSourceResponse)
-async def events(watch: Annotated[_Watch, Depends(_watch)]) -> AsyncIterator[ServerSentEvent]:
-    """`event`s from the start or after Last-Event-ID, live `activity` and `text`, then `end`."""
-
-    def shown(body: bytes) -> object:
-        activity = ACTIVITY.decode(body)
-        holding = watch.state.holdings.get(activity.award)
-        return holding and activity.model_dump(exclude={"spent"}) | {
-            "task": holding.awarded.task,
-            "spent_usd": activity.spent.usd if holding.awarded.priced else None,
-            "tokens": activity.spent.tokens,
-        }
-
-    async for frame in _stream(watch, Narrator(watch.state), shown):
-        yield frame
-
-
-@router.get("/journal/events", response_class=EventSourceResponse, include_in_schema=False)
-async def records(watch: Annotated[_Watch, Depends(_watch)]) -> AsyncIterator[ServerSentEvent]:
-    def told(event: Event) -> str:
-        return b64encode(RECORD.encode(Record(at=watch.state.at, events=(event,)))).decode()
-
-    async for frame in _stream(watch, told, lambda body: b64encode(body).decode()):
-        yield frame
-
-
-async def _stream(
-    watch: _Watch, told: Callable[[Event], object], shown: Callable[[bytes], object]
+    progress: Annotated[bool, Query(description="Also send how the tasks stand.")] = False,
+    result: Annotated[bool, Query(description="Send the whole goal in `end`.")] = False,
 ) -> AsyncIterator[ServerSentEvent]:
-    """`told` gives the data for an event and `shown` for an agent's activity, or else None."""
-    context, user, state, after, wants_text = watch
+    """`event`s from the start or after Last-Event-ID, among what is live, and then `end`."""
     backlog: Backlog[ServerSentEvent | None] = Backlog()
     room = asyncio.Semaphore(_WAITING_EVENTS)
 
-    def hear(body: bytes) -> None:
-        with suppress(BadMessageError):
-            if data := shown(body):
-                backlog.offer(ServerSentEvent(event="activity", data=data), len(body))
-
-    text = TextNarrator(
-        state, lambda e: backlog.offer(ServerSentEvent(event="text", data=e), len(e.text))
-    )
+    def show(news: News) -> None:
+        name = _NAMES.get(type(news), "text")
+        parts = news.tasks if isinstance(news, Progress) else [news]
+        chars = sum(len(part.text) + _FIELDS_CHARS for part in parts)
+        backlog.offer(ServerSentEvent(event=name, data=news), chars)
 
     async def feed() -> None:
-        bus, number = context.link.bus, 0
-        async with AsyncExitStack() as stack:
-            if wants_text:
-                stack.push_async_callback(
-                    await bus.subscribe(subjects.text(state.id), text.receive)
-                )
-            stack.push_async_callback(await bus.subscribe(subjects.live(state.id), hear))
-            events = await stack.enter_async_context(aclosing(context.goals.follow(state)))
-            # After an outage the stream closes with no `end`, which tells the client to come back.
-            with suppress(GavelError):
-                async for event in events:
-                    number += 1
-                    if (data := told(event)) and number > after:
-                        backlog.put(ServerSentEvent(event="event", data=data, id=str(number)))
-                        await room.acquire()
-                    text.after(event)
-                await context.goals.filed(state)
-                end = {"status": state.status, "reason": state.reason}
-                backlog.put(ServerSentEvent(event="end", data=end))
+        watcher = Watcher(goal, show, text=text, progress=progress)
+        state, told = watcher.state, watcher.events(context.goals, context.link.bus, last_event_id)
+        # After an outage the stream closes with no `end`, which tells the client to come back.
+        with suppress(GavelError):
+            async with aclosing(told):
+                async for number, event in told:
+                    backlog.put(ServerSentEvent(event="event", data=event, id=str(number)))
+                    await room.acquire()
+            await context.goals.filed(state)
+            end = goal_of(state) if result else {"status": state.status, "reason": state.reason}
+            backlog.put(ServerSentEvent(event="end", data=end))
 
     async def close() -> None:
         """At the goal's end or the server's, or once the user's token is withdrawn."""

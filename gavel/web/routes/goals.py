@@ -21,6 +21,7 @@ from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.protocols.goal import Budget, Name
+from gavel.views.files import Files, files_of
 from gavel.views.goals import Goal, GoalList, goal_of, listed
 from gavel.views.result import open_questions, result_of
 from gavel.web import intake
@@ -136,6 +137,12 @@ async def _at_rest(context: Context, id: str, seconds: float) -> None:
             async for _ in context.goals.follow(state):
                 pass
             await context.goals.filed(state)
+
+
+@router.get("/{id}/files")
+async def files(goal: TheGoal, context: TheContext) -> Files:
+    """What the goal delivers and what it began with, by name."""
+    return await files_of(context.goals, goal.state)
 
 
 @router.get("/{id}/files/{name:path}", response_class=Response)

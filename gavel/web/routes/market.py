@@ -7,8 +7,9 @@ from fastapi import APIRouter
 from gavel.intake.dollar_caps import caps_of
 from gavel.protocols.cost import FREE
 from gavel.protocols.goal import Budget
-from gavel.views.goals import Me, Spent, allowed
+from gavel.views.goals import Me, allowed
 from gavel.views.standings import Market, market_of
+from gavel.views.steps import spent_of
 from gavel.web.context import TheContext, TheUser
 
 router = APIRouter(tags=["market"])
@@ -34,7 +35,7 @@ async def me(context: TheContext, user: TheUser) -> Me:
         project=context.project.folder,
         limits=config.limits,
         default_budget=allowed(caps_of(default, context.project)),
-        today=Spent(usd=today.usd, tokens=today.tokens),
+        today=spent_of(today, not context.project.unpriced),
         models=list(config.models) or ["local"],
         max_body_mb=config.server.max_body_mb,
     )

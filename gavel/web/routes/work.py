@@ -1,20 +1,17 @@
-"""The routes that only the page and Gavel's own client read, which are not in the schema."""
+"""The routes that show how a goal was worked on. Those outside the schema are the page's own."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query
 
-from gavel.intake.submission import stored_inputs
 from gavel.protocols import steps, subjects
-from gavel.protocols.files import MANIFEST
-from gavel.protocols.transcript import TRANSCRIPT, Transcript
 from gavel.views.board import Board, board_of
 from gavel.views.shape import Shape
-from gavel.views.trace import Task, Trace
-from gavel.web.context import TheContext, TheGoal, TheUser
+from gavel.views.trace import GoalTrace, Task, Trace, with_steps
+from gavel.web.context import TheContext, TheUser
 from gavel.web.errors import RefusedError
 
-router = APIRouter(prefix="/goals/{id}", include_in_schema=False)
+router = APIRouter(prefix="/goals/{id}", tags=["goals"])
 
 # The page reads these again at every event, so it is not sent the long parts that it does not draw.
 _NOT_IN_TASK = {"attempts": {"__all__": {"awards": {"__all__": {"end"}}}}}
@@ -37,12 +34,23 @@ async def _trace(id: str, context: TheContext, user: TheUser) -> Trace:
 TheTrace = Annotated[Trace, Depends(_trace)]
 
 
-@router.get("/tasks", response_model_exclude=_NOT_IN_GRAPH)
+@router.get("/trace")
+async def trace(
+    trace: TheTrace,
+    context: TheContext,
+    task: Annotated[str | None, Query(description="Only this task, with its reviews.")] = None,
+    prompts: Annotated[bool, Query(description="Whether steps have their whole prompts.")] = True,
+) -> GoalTrace:
+    """What `gavel trace --json` prints: every bid, step and verdict, with their times."""
+    return await with_steps(context.goals, trace, task, prompts=prompts)
+
+
+@router.get("/tasks", include_in_schema=False, response_model_exclude=_NOT_IN_GRAPH)
 async def graph(trace: TheTrace, context: TheContext) -> Graph:
     return Graph(tasks=trace.tasks(), now=context.goals.clock())
 
 
-@router.get("/tasks/{name:path}", response_model_exclude=_NOT_IN_TASK)
+@router.get("/tasks/{name:path}", include_in_schema=False, response_model_exclude=_NOT_IN_TASK)
 async def task(id: str, name: str, trace: TheTrace, context: TheContext) -> Task:
     if name not in trace.state.tasks:
         raise RefusedError(404, f"Goal {id} has no task {name!r}. See its /tasks.")
@@ -56,21 +64,6 @@ async def task(id: str, name: str, trace: TheTrace, context: TheContext) -> Task
     return found
 
 
-@router.get("/board")
+@router.get("/board", include_in_schema=False)
 async def board(id: str, trace: TheTrace, context: TheContext) -> Board:
     return board_of(trace, await context.goals.step_logs(id))
-
-
-@router.get("/journal")
-async def transcript(goal: TheGoal, context: TheContext, steps: bool = False) -> Response:
-    """In the storage format, which Gavel's own client folds just as it would on NATS."""
-    inbox, records = await context.goals.read(goal.state.id)
-    logs = await context.goals.step_logs(goal.state.id) if steps else {}
-    whole = Transcript(inbox=inbox, records=records, steps=logs)
-    return Response(TRANSCRIPT.encode(whole), media_type="application/msgpack")
-
-
-@router.get("/journal/inputs")
-async def inputs(goal: TheGoal, context: TheContext) -> Response:
-    listing = await stored_inputs(context.goals, goal.state)
-    return Response(MANIFEST.encode(listing), media_type="application/msgpack")
