@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gavel.cli.ending import verdict
-from gavel.cli.figures import allowed, dollars, some, spending, table
+from gavel.cli.figures import allowed, dollars, duration, some, spending, table
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.views.awards import Award
-from gavel.views.events import Event
 from gavel.views.steps import Step
 from gavel.views.trace import Attempt, GoalTrace, Task
 
 _BRIEF_CHARS = 160
+_MAX_TIME_ROWS = 10
 
 
 async def trace(call: Invocation) -> int:
@@ -26,7 +26,7 @@ async def trace(call: Invocation) -> int:
     lines = [*(telling.overview(story.tasks) if only is None else ())]
     for task in story.tasks:
         lines += [*telling.task(task), ""]
-    lines += [*_happenings(story.events), verdict(story)]
+    lines += [*_happenings(story), *_time_taken(story), verdict(story)]
     call.output.report(None, "\n".join(lines))
     return 0
 
@@ -35,11 +35,28 @@ def _under(lines: Iterable[str]) -> Iterator[str]:
     return (f"  {line}" for line in lines)
 
 
-def _happenings(events: list[Event]) -> list[str]:
+def _when(goal: GoalTrace, at: float | None) -> str:
+    return f"+{max(at - goal.submitted_at, 0):.1f}s " if at else ""
+
+
+def _happenings(goal: GoalTrace) -> list[str]:
     """What befell the goal as a whole: plans, pauses, take-overs and repairs."""
-    told = [event for event in events if event.task is None]
-    lines = [f"  +{event.at - told[0].at:.1f}s {one_line(event.text, 1000)}" for event in told]
+    told = [event for event in goal.events if event.task is None]
+    lines = [f"  {_when(goal, event.at)}{one_line(event.text, 1000)}" for event in told]
     return ["Events", *lines, ""] if lines else []
+
+
+def _time_taken(goal: GoalTrace) -> list[str]:
+    """By model and by tool, the longest first."""
+    taken: dict[str, list[float]] = {}
+    for award in (a for task in goal.tasks for tried in task.attempts for a in tried.awards):
+        for step in award.steps:
+            if step.seconds is not None:
+                name = award.model if step.kind == "model" else step.name
+                taken.setdefault(f"{step.kind} {name}", []).append(step.seconds)
+    longest = sorted(taken.items(), key=lambda item: -sum(item[1]))[:_MAX_TIME_ROWS]
+    rows = [(name, f"{len(s):,}", duration(sum(s)), duration(max(s))) for name, s in longest]
+    return ["Time", *_under(table([("", "CALLS", "TOTAL", "LONGEST"), *rows])), ""] if rows else []
 
 
 @dataclass
@@ -92,7 +109,9 @@ class _Telling:
 
     def _award(self, award: Award) -> Iterator[str]:
         winner = " on ".join(filter(None, (award.specialist, award.model)))
-        yield f"Award {award.award} to {winner} ({award.agent}): {award.why}"
+        took = f", {duration(award.ended_at - award.at)}" if award.ended_at else ""
+        when = _when(self.goal, award.at)
+        yield f"{when}Award {award.award} to {winner} ({award.agent}{took}): {award.why}"
         terms = dict.fromkeys(term for bid in award.bids for term in bid.terms)
         rows = [
             (
@@ -114,16 +133,18 @@ class _Telling:
             yield "  still open"
 
     def _step(self, step: Step) -> Iterator[str]:
+        when = _when(self.goal, step.at)
+        took = "" if step.seconds is None else duration(step.seconds)
         if step.kind == "model" and step.spent:
             if self.full:
                 tools = f", tools: {', '.join(step.tools)}" if step.tools else ""
                 yield f"prompt {step.name}{tools}"
                 for message in step.prompt:
                     yield from _under(self._quote(message.label, message.text))
-            about = ", ".join([spending(step.spent), *step.marks])
-            yield from self._quote(f"model call {step.name} ({about})", step.output)
+            about = ", ".join(filter(None, (took, spending(step.spent), *step.marks)))
+            yield from self._quote(f"{when}model call {step.name} ({about})", step.output)
         elif step.kind == "tool":
-            yield from self._quote(f"tool {step.name}", step.input)
+            yield from self._quote(f"{when}tool {step.name}{took and f' ({took})'}", step.input)
             yield from _under(self._quote(", ".join(step.marks) or "gave", step.output))
             for passage in step.passages if self.full else ():
                 yield from _under(self._quote(passage.label, passage.text))

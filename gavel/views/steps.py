@@ -40,6 +40,10 @@ class Step(Shape):
     """A tool's files, or the board's keys."""
     marks: list[Literal["unfinished", "failed", "worst case", "estimated", "cut off"] | str] = []
     spent: Spent | None = None
+    at: float | None = None
+    """When a call began. Null if that was not recorded."""
+    seconds: float | None = None
+    """How long it took. Null also if it has not ended, or the tool did not run."""
 
     def shortened(self) -> "Step":
         """With only what is new in the prompt, and with long texts losing their middle."""
@@ -64,17 +68,17 @@ def steps_of(log: Iterable[steps.Entry], priced: bool, prompts: steps.Prompts) -
                 step = Step(kind="model", name=entry.step, marks=["unfinished", "worst case"])
                 step.tools, step.spent = entry.tools, spent_of(entry.worst, priced)
                 step.prompt = [Labelled(label=m.role, text=_said(m)) for m in prompts.whole(entry)]
-                step.repeated = entry.shared
+                step.repeated, step.at = entry.shared, entry.at or None
                 unfinished[entry.step] = step
                 found.append(step)
             case steps.Replied(reply=reply):
-                step = unfinished.pop(entry.step)
+                step = _ended(unfinished.pop(entry.step), entry.at)
                 step.output = reply.slip or _said(reply.message)
                 step.spent = spent_of(reply.cost, priced)
                 step.marks = ["estimated"] if reply.estimated else []
                 step.marks += ["cut off"] if reply.cut_off else []
             case steps.Settled():
-                step = unfinished.pop(entry.step)
+                step = _ended(unfinished.pop(entry.step), entry.at)
                 step.output, step.marks = entry.fault, ["failed"] if entry.fault else []
                 if entry.cost is None:
                     step.marks.append("worst case")
@@ -84,9 +88,12 @@ def steps_of(log: Iterable[steps.Entry], priced: bool, prompts: steps.Prompts) -
                 new = Step(kind="tool", name=entry.tool, input=entry.arguments)
                 if (step := unfinished.pop(f"tool {entry.step}", new)) is new:
                     found.append(step)
+                step.at = step.at or entry.at or None
                 if isinstance(entry, steps.ToolBegan):
                     unfinished[f"tool {entry.step}"], step.marks = step, ["unfinished"]
                     continue
+                if entry.at and entry.seconds is not None:
+                    step.at, step.seconds = entry.at - entry.seconds, round(entry.seconds, 3)
                 result, step.changed = entry.result, list(entry.changes)
                 step.output, step.marks = result.text, ["failed"] if result.failed else []
                 step.passages = [Labelled(label=s.label, text=s.text) for s in result.sources]
@@ -95,6 +102,11 @@ def steps_of(log: Iterable[steps.Entry], priced: bool, prompts: steps.Prompts) -
             case steps.Noted():
                 found.append(Step(kind="notice", output=entry.text))
     return found
+
+
+def _ended(step: Step, at: float) -> Step:
+    step.seconds = round(max(at - step.at, 0.0), 3) if step.at and at else None
+    return step
 
 
 def _said(message: Message) -> str:

@@ -48,7 +48,7 @@ async def test_no_way_in_passes_the_limit_of_a_goal(link, tmp_path, endpoint):
         ]:
             refused = await web.ann.post(route, json=body)
             assert (refused.status_code, "goal_usd" in refused.text) == (400, True)
-        lowered = {"usd": 0.5, "tokens": None, "minutes": 60}
+        lowered = {"usd": 0.5, "tokens": None, "minutes": 60, "unpriced": []}
         assert (await finished(web.ann, one_task()))["budget"] == lowered
 
         await web.market.goals.command(paused["id"], Resume(budget=Budget(usd=9)))

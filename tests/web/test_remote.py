@@ -1,6 +1,7 @@
 """The real command and the Python client, aimed at a URL."""
 
 import asyncio
+import re
 import signal
 import socket
 import threading
@@ -13,6 +14,7 @@ from gavel.web.server import serving
 from support.api import TOKENS, api, one_task
 from support.cli import Gavel, finished
 from support.endpoint import calls
+from support.newer_server import newer_server
 
 CLERK = {
     "skills": ["clerk"],
@@ -33,29 +35,39 @@ def copy(request):
     return "Copied."
 
 
-async def test_the_command_does_the_same_through_a_url(link, tmp_path, endpoint):
+async def test_the_command_does_the_same_on_a_newer_server(link, tmp_path, endpoint, monkeypatch):
+    # The command runs in a process of its own, which would refuse any of these records.
+    monkeypatch.setattr("gavel.protocols.codec.FORMAT_VERSION", 99)
     endpoint.handler = copy
-    async with api(link, tmp_path, endpoint, specialists={"clerk": CLERK}) as web:
+    async with (
+        api(link, tmp_path, endpoint, specialists={"clerk": CLERK}) as web,
+        newer_server(web.url) as newer,
+    ):
         command = Gavel(tmp_path / "laptop", GAVEL_TOKEN=TOKENS["ann"], GAVEL_CONFIG="missing")
         command.write(f"in/{NAME}", "The rent is 950.")
         command.write("in/.env", "KEY=1")
         command.write("goal.yaml", one_task("Copy.", "clerk", inputs=["in"]))
 
         def run(*words, **environ):
-            return asyncio.to_thread(command, *words, "--url", web.url, "--json", environ=environ)
+            return asyncio.to_thread(command, *words, "--url", newer.url, "--json", environ=environ)
 
         paused = await run("run", "goal.yaml")
         id = paused.json["id"]
         assert (paused.code, list(paused.json["documents"]["skipped"])) == (3, [".env"])
         assert "a: won by clerk" in paused.err
-        assert f"gavel approve {id} --url {web.url}" in paused.err
+        assert f"gavel approve {id} --url {newer.url}" in paused.err
         assert (await run("approve", id)).code == 0
         done = await run("result", id, "--out", "out")
         assert (done.code, done.json) == (0, (await web.market.result(id)).model_dump())
         assert "The rent is 950." in (command.folder / "out" / f"copy of {NAME}").read_text()
 
-        trace, theirs, up = await asyncio.gather(
-            run("trace", id), run("status", id, GAVEL_TOKEN=TOKENS["bob"]), run("up")
+        newer.renames = {("kind", "board"): "chalk", ("status", "done"): "archived"}
+        trace, told, aged, theirs, up = await asyncio.gather(
+            run("trace", id),
+            asyncio.to_thread(command, "trace", id, "--url", newer.url),
+            run("delete", "--older-than", 0),
+            run("status", id, GAVEL_TOKEN=TOKENS["bob"]),
+            run("up"),
         )
         steps = [
             step for a in trace.json["tasks"][0]["attempts"][0]["awards"] for step in a["steps"]
@@ -64,8 +76,18 @@ async def test_the_command_does_the_same_through_a_url(link, tmp_path, endpoint)
             "read_file",
             "write_file",
         ]
+        assert re.search(r"\+[\d.]+s tool read_file \([\d.]+ s\)", told.out)
+        assert re.search(r"\n  model fake +3 +[\d.]+ s", told.out)
+        assert ("chalk" in told.out, aged.json) == (True, {"deleted": []})
         assert (theirs.code, "There is no goal" in theirs.err) == (2, True)
         assert (up.code, "takes no --url" in up.err) == (2, True)
+        routes = (await web.nobody.get(f"{web.url}/openapi.json")).json()["paths"]
+    public = [
+        f"{method.upper()} {route.format(id='[^/]+', name='.+')}"
+        for route in routes
+        for method in routes[route]
+    ]
+    assert [r for r in newer.requests if not re.fullmatch("|".join(public), " ".join(r))] == []
     assert not command.home.exists()
 
 
