@@ -16,11 +16,14 @@ from support.endpoint import in_turn
 async def test_an_event_of_megabytes_arrives_whole(link, tmp_path, endpoint):
     answer = "Hello, hello, hello. " * 30_000 + "The end."
     endpoint.handler = lambda request: answer
-    async with api(link, tmp_path, endpoint) as web:
-        async with gavel.connect(web.url, token=TOKENS["ann"]) as client, asyncio.timeout(30):
-            goal = await client.submit("Greet.", strategy="solo", tasks=one_task()["tasks"])
-            result = await goal.result()
-    assert result.answer == answer
+    async with (
+        api(link, tmp_path, endpoint) as web,
+        gavel.connect(web.url, token=TOKENS["ann"]) as client,
+        asyncio.timeout(30),
+    ):
+        goal = await client.submit("Greet.", strategy="solo", tasks=one_task()["tasks"])
+        result = await goal.result()
+    assert (result.answer, len(result.model_dump_json()) > 2**20) == (answer, True)
 
 
 async def test_a_removed_users_quiet_stream_ends(link, tmp_path, endpoint, monkeypatch):
