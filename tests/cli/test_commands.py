@@ -136,7 +136,7 @@ async def daemon_pid(home):
 def test_a_warm_run_loads_no_library_that_only_agents_or_servers_need(gavel):
     ran = gavel("run", goal(gavel, "SAY hi"), environ={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", ran.err))
-    slow = {"ray", "openai", "fastapi", "numpy", "mcp", "jsonschema", "gavel.views.shape"}
+    slow = {"ray", "openai", "fastapi", "numpy", "mcp", "jsonschema", "gavel.views.trace"}
     assert (ran.code, "nats.js" in loaded, loaded & slow) == (0, True, set())
 
 

@@ -14,16 +14,15 @@ from support.endpoint import in_turn
 
 
 async def test_an_event_of_megabytes_arrives_whole(link, tmp_path, endpoint):
-    answer = "Hello, hello, hello. " * 30_000 + "The end."
-    endpoint.handler = lambda request: answer
+    skipped = {f"{n}{'x' * 90_000}": "ignored" for n in range(12)}
     async with (
         api(link, tmp_path, endpoint) as web,
         gavel.connect(web.url, token=TOKENS["ann"]) as client,
         asyncio.timeout(30),
     ):
-        goal = await client.submit("Greet.", strategy="solo", tasks=one_task()["tasks"])
-        result = await goal.result()
-    assert (result.answer, len(result.model_dump_json()) > 2**20) == (answer, True)
+        sent = await web.ann.post("/goals", json=one_task(skipped=skipped))
+        result = await client.goal(sent.json()["id"]).result()
+    assert result.documents.skipped == skipped
 
 
 async def test_a_removed_users_quiet_stream_ends(link, tmp_path, endpoint, monkeypatch):

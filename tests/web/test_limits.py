@@ -7,10 +7,12 @@ from gavel.cluster.nodes.term import Term
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.track_record import DaySpending
 from gavel.coordinator.state import GoalState
+from gavel.coordinator.team import Team
 from gavel.intake.submission import Submission, new_id
 from gavel.protocols import events as ev
 from gavel.protocols.award import Sealed, Tally
 from gavel.protocols.commands import Resume, Submit
+from gavel.protocols.config import Config
 from gavel.protocols.config.limits import LimitsConfig
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.goal import Budget, GoalSpec
@@ -146,7 +148,7 @@ def test_an_award_is_held_over_midnight_and_charged_to_the_day_of_its_close():
         return ev.Closed(award=id, tally=Tally(outcome=Sealed(), spent=Cost(0, tokens)))
 
     limits, spending = LimitsConfig(user_day_tokens=100), DaySpending()
-    ledger = Ledger(limits, spending)
+    ledger = Ledger(Team.of(Config(limits=limits)), spending)
     for event in (award("a1", 50), close("a1", 40), award("a2", 30)):
         state.apply(event, DAY - 1)
         ledger.count(state, DAY - 1)
@@ -158,7 +160,7 @@ def test_an_award_is_held_over_midnight_and_charged_to_the_day_of_its_close():
     assert [ledger.unspent(own, name, DAY).tokens for name in ("ann", "bob")] == [80, 100]
 
     for snapshot in (DaySpending(), yesterday, spending.model_copy(deep=True)):
-        successor = Ledger(limits, snapshot)
+        successor = Ledger(Team.of(Config(limits=limits)), snapshot)
         for _ in range(2):
             successor.take_up(state, FREE, DAY + 1)
         assert successor.uncommitted(own, "ann", DAY + 1).tokens == 80

@@ -55,7 +55,8 @@ async def test_values_that_a_client_does_not_know_are_passed_on(
 
 
 async def test_a_verdict_that_a_client_does_not_know_is_no_support(link, tmp_path, endpoint):
-    files = [("files", ("a.md", b"The rent is 950.")), ("files", ("b.md", b"So: the rent is 950."))]
+    fact = b"The shop employs 14 people."
+    files = [("files", ("a.md", fact)), ("files", ("b.md", fact + b" It has two vans."))]
     async with api(link, tmp_path, endpoint) as web, newer_server(web.url) as newer:
         sent = await web.ann.post(
             "/goals", data={"goal": '{"check_document": "a.md"}'}, files=files
