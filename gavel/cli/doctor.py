@@ -24,6 +24,7 @@ from gavel.cluster.embedded.local_model.fetching import (
 )
 from gavel.cluster.embedded.nats_binary import installed_nats_server
 from gavel.cluster.embedded.stack import is_up
+from gavel.coordinator.team import Team
 from gavel.intake.settings import Settings
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import GavelError
@@ -78,6 +79,8 @@ def _setup(settings: Settings) -> list[Finding]:
     try:
         _ = settings.written
         found.append(Finding(part, "ok", str(settings.config_file or "no gavel.toml; defaults")))
+        mistakes = Team.of(settings.written).mistakes()
+        found += [Finding("team", "problem", "\n".join(mistakes))] if mistakes else []
         part = "models"
         _ = settings.config
         part = "plugins"

@@ -1,5 +1,6 @@
 """What a command says as it leaves a goal: how that stands, and what to do next."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, PAUSED, Output, one_line
 from gavel.client.service import Service
 from gavel.views.claims import summary
+from gavel.views.goals import Goal
 from gavel.views.result import Result
 
 _MAX_LINES = 10
@@ -36,8 +38,8 @@ def ways_to_start(call: Invocation, id: str, project: str) -> str:
     return f"`{command_line(call, 'up')}` or {resume}{where}"
 
 
-async def when_it_runs(call: Invocation, session: Service, id: str) -> str:
-    project = (await session.status(id)).project
+def when_it_runs(call: Invocation, session: Service, goal: Goal) -> str:
+    id, project = goal.id, goal.project
     workers, resume = session.workers_of(project), command_line(call, f"resume {id}")
     if workers == "pinned":
         return f"To follow it: {command_line(call, f'watch {id}')}"
@@ -55,10 +57,22 @@ def verdict(result: Result) -> str:
     return f"Goal {result.id}: {result.status}. {cost}.{reason}"
 
 
+def _for(approvers: list[str]) -> str:
+    return f" waits for {' or '.join(approvers)}" if approvers else ""
+
+
 def next_steps(call: Invocation, result: Result) -> list[str]:
     id = result.id
     if result.questions:
-        asked = [f"Question {q.id}: {q.text}" for q in result.questions[:_MAX_LINES]]
+        asked = [
+            f"Question {q.id}{_for(q.approvers)}: {q.text}" for q in result.questions[:_MAX_LINES]
+        ]
+        if all(question.approvers for question in result.questions):
+            return [
+                *asked,
+                f"An approver answers with: {command_line(call, f'approve {id}')}, or deny",
+                f"Then: {command_line(call, f'resume {id}')}",
+            ]
         return [
             *asked,
             f"To say yes: {command_line(call, f'approve {id}')}",
@@ -94,6 +108,12 @@ def conclude(call: Invocation, result: Result, saved: Path | None) -> int:
             output.note(claim_list(unsupported[:_MAX_LINES]))
         listing = command_line(call, f"result {result.id} --claims")
         output.note(f"{summary(result.claims)} To see each: {listing}")
+    for effect in result.effects[:_MAX_LINES]:
+        made = one_line(f"{effect.tool}({json.dumps(effect.arguments, ensure_ascii=False)})")
+        by = f", approved by {effect.approved_by}" if effect.approved_by else ""
+        output.note(f"Effect ({effect.status}{by}): {made}")
+    if len(result.effects) > _MAX_LINES:
+        output.note(f"There are {len(result.effects):,} effects; --json lists them all.")
     say_warnings(output, result.warnings)
     if unreadable := [f"{name} ({why})" for name, why in documents.unreadable.items()]:
         output.note(f"Unreadable: {some(unreadable)}")

@@ -1,5 +1,6 @@
 """Money, time, tables and claims as people read them."""
 
+import time
 from collections.abc import Sequence
 from shutil import get_terminal_size
 from textwrap import TextWrapper
@@ -25,6 +26,10 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if rest else f"{minutes} min"
+
+
+def moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
 
 
 def counted(count: int, noun: str) -> str:

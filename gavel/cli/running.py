@@ -40,8 +40,9 @@ async def submit(call: Invocation) -> int:
     async with call.session(call.args.parent) as session:
         id = await session.submit(prepared, call.args.parent, start=session.has_workers)
         call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
-        call.output.note(f"Budget: {allowed((await session.status(id)).budget)}")
-        call.output.note(await when_it_runs(call, session, id))
+        goal = await session.status(id)
+        call.output.note(f"Budget: {allowed(goal.budget)}")
+        call.output.note(when_it_runs(call, session, goal))
     return 0
 
 
@@ -56,6 +57,7 @@ async def _prepared(call: Invocation) -> Prepared:
         "strategy": args.strategy,
         "attempts": args.attempts,
         "space": args.space,
+        "metadata": args.metadata and dict(args.metadata),
     }
     goal = args.goal if args.goal.endswith((".yaml", ".yml", ".json")) else text(args.goal)
     # In a thread, so that Ctrl-C is heard while a plugin loads or a large folder is walked.
@@ -169,9 +171,9 @@ async def followed(
 
 
 async def _ask(output: Output, session: Service, goal: Goal) -> bool:
-    """Put the goal's questions. Returns whether any was answered."""
+    """Put those of the goal's questions that are this user's. Returns whether any was answered."""
     answered = False
-    for question in goal.questions:
+    for question in await session.questions(goal.id):
         output.note(f"{question.task}: {question.text}" if question.task else question.text)
         reply = None
         while reply not in ("y", "yes", "n", "no"):

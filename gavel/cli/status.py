@@ -1,10 +1,9 @@
 """`gavel status` and `gavel agents`: how the goals and the bidders stand."""
 
-import time
 from collections import Counter
 
 from gavel.cli.ending import command_line, next_steps, verdict
-from gavel.cli.figures import allowed, dollars, duration, table
+from gavel.cli.figures import allowed, dollars, duration, moment, some, table
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.views.goals import ListedGoal
@@ -29,6 +28,8 @@ async def _one(call: Invocation, id: str) -> None:
     lines = [one_line(goal.goal), verdict(result), f"Budget: {allowed(goal.budget)}"]
     if elsewhere := _elsewhere(call, goal.project):
         lines.append(f"Project: {elsewhere}")
+    if goal.metadata:
+        lines.append(f"Metadata: {some([f'{k}={v}' for k, v in goal.metadata.items()])}")
     if len(tasks) > _MAX_ROWS:
         counts = Counter(task.status for task in tasks)
         lines.append("Tasks: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
@@ -44,7 +45,8 @@ async def _one(call: Invocation, id: str) -> None:
         lines.append(f"No workers are running it. To go on: {command_line(call, f'resume {id}')}")
     else:
         lines += next_steps(call, result)
-    call.output.report(result.model_dump() | {"goal": goal.goal}, "\n".join(lines).rstrip())
+    facts = result.model_dump() | {"goal": goal.goal, "metadata": goal.metadata}
+    call.output.report(facts, "\n".join(lines).rstrip())
 
 
 async def _all(call: Invocation) -> None:
@@ -80,7 +82,7 @@ def _goal_row(goal: ListedGoal) -> tuple[str, ...]:
     return (
         goal.id,
         goal.status,
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(goal.submitted_at)),
+        moment(goal.submitted_at),
         "?" if goal.spent_usd is None else dollars(goal.spent_usd),
         f"{goal.tokens:,}",
         duration(goal.seconds),

@@ -5,8 +5,10 @@ import time
 from gavel.cli.ending import when_it_runs
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
+from gavel.intake.mistakes import validated
 from gavel.protocols.errors import InputError
-from gavel.views.result import ENDED, open_questions
+from gavel.views.questions import Reply
+from gavel.views.result import ENDED
 
 _DAY_SECONDS = 86_400
 
@@ -15,12 +17,12 @@ async def cancel(call: Invocation) -> int:
     id = call.args.id
     async with call.session(id) as session:
         was_open = await session.cancel(id)
-        result = (await session.status(id)).result
-        if result.status not in ENDED:
-            said = await when_it_runs(call, session, id)
+        goal = await session.status(id)
+        if goal.status not in ENDED:
+            said = when_it_runs(call, session, goal)
         else:
-            said = f"Goal {id} {'is' if was_open else 'had already ended as'} {result.status}."
-        call.output.report(result.model_dump(), said)
+            said = f"Goal {id} {'is' if was_open else 'had already ended as'} {goal.status}."
+        call.output.report(goal.result.model_dump(), said)
     return 0
 
 
@@ -28,16 +30,19 @@ async def answer(call: Invocation) -> int:
     args, approved = call.args, call.args.command == "approve"
     if args.all and args.question:
         raise InputError("Give either --question or --all.")
+    reply = validated(Reply, {"question": args.question, "reason": args.reason or ""}, args.command)
     async with call.session(args.id) as session:
-        waiting = open_questions(await session.status(args.id), args.question)
-        chosen = waiting if args.all else waiting[:1]
-        await session.answer(args.id, [question.id for question in chosen], approved=approved)
+        own = [q for q in await session.questions(args.id) if reply.question in (None, q.id)]
+        chosen = own if args.all else own[:1]
+        # If none is this user's, the answer is refused with the reason.
+        ids = [q.id for q in chosen] or ([reply.question] if reply.question else [])
+        goal = await session.answer(args.id, ids, approved=approved, reason=reply.reason)
         lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in chosen]
-        result = (await session.status(args.id)).result
-        if left := len(result.questions):
-            lines.append(f"Still open: {counted(left, 'question')}. --all answers every one.")
-        call.output.report(result.model_dump(), "\n".join(lines))
-        call.output.note(await when_it_runs(call, session, args.id))
+        if left := len(goal.questions):
+            lines.append(f"Still open: {counted(left, 'question')}. --all answers all of yours.")
+        call.output.report(goal.result.model_dump(), "\n".join(lines))
+        if goal.is_shown:
+            call.output.note(when_it_runs(call, session, goal))
     return 0
 
 

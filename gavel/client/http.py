@@ -12,7 +12,13 @@ import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from gavel.agents.proxies import transport_for
-from gavel.protocols.errors import GavelError, InputError, StorageFullError, UnavailableError
+from gavel.protocols.errors import (
+    ForbiddenError,
+    GavelError,
+    InputError,
+    StorageFullError,
+    UnavailableError,
+)
 
 T = TypeVar("T")
 
@@ -121,6 +127,8 @@ class Api:
             )
         if status in (502, 503, 504):
             raise _OutageError(message)
+        if status == 403:
+            raise ForbiddenError(message)
         if status == 507:
             raise StorageFullError(message)
         raise (GavelError if status == 429 or status >= 500 else InputError)(message)

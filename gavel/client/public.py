@@ -21,10 +21,12 @@ from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.goal import Budget
+from gavel.views.audit import AuditEntry
 from gavel.views.claims import Report
 from gavel.views.events import Event
 from gavel.views.live_text import Backlog
-from gavel.views.result import Result, open_questions
+from gavel.views.questions import ListedQuestion, Reply
+from gavel.views.result import Result
 from gavel.views.watching import News
 
 T = TypeVar("T")
@@ -88,16 +90,18 @@ class Goal:
     async def cancel(self) -> None:
         await self._session.cancel(self.id)
 
-    async def approve(self, question: str | None = None) -> None:
-        """Say yes to a question, by default the oldest."""
-        await self._answer(question, approved=True)
+    async def approve(self, question: str | None = None, *, reason: str = "") -> None:
+        """Say yes to a question, by default the oldest that you may answer."""
+        await self._answer(question, reason, approved=True)
 
-    async def deny(self, question: str | None = None) -> None:
-        await self._answer(question, approved=False)
+    async def deny(self, question: str | None = None, *, reason: str = "") -> None:
+        """Say no. The model is told the `reason`."""
+        await self._answer(question, reason, approved=False)
 
-    async def _answer(self, question: str | None, *, approved: bool) -> None:
-        asked = open_questions(await self.status(), question)
-        await self._session.answer(self.id, [asked[0].id], approved=approved)
+    async def _answer(self, question: str | None, reason: str, *, approved: bool) -> None:
+        reply = validated(Reply, {"question": question, "reason": reason}, "answer")
+        named = [reply.question] if reply.question else []
+        await self._session.answer(self.id, named, approved=approved, reason=reply.reason)
 
     async def save(self, out: PathLike | None = None) -> Path:
         """Write the delivered files to a folder, by default ./gavel-out/ID/, and return it.
@@ -129,6 +133,14 @@ class Client:
 
     def goal(self, id: str) -> Goal:
         return Goal(self._session, id)
+
+    async def questions(self) -> list[ListedQuestion]:
+        """The open questions of all goals that you may answer, oldest first."""
+        return await self._session.questions(None)
+
+    async def audit(self, goal: str | None = None, *, user: str | None = None) -> list[AuditEntry]:
+        """The audit trail, oldest first. On a server it is for admins."""
+        return await self._session.audit(goal, user)
 
 
 def _announce(line: str) -> None:

@@ -19,11 +19,13 @@ from gavel.intake.submission import Fork, keyed_id, read_input
 from gavel.protocols import subjects
 from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
+from gavel.views.audit import Audit
 from gavel.views.events import Event
 from gavel.views.files import File, Files
 from gavel.views.findings import Findings, Forget, Forgotten
 from gavel.views.goals import Goal, GoalList, ListedGoal, Me
 from gavel.views.progress import Activity, Progress
+from gavel.views.questions import ListedQuestion, Questions
 from gavel.views.result import ENDED
 from gavel.views.standings import Market
 from gavel.views.trace import GoalTrace
@@ -146,15 +148,23 @@ class Remote(Service):
         await self.status(id, wait=_OBEY_SECONDS)
         return True
 
-    async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        path, deadline = _path(id), time.monotonic() + _OBEY_SECONDS
-        for question in questions:
-            verb = "approve" if approved else "deny"
-            await self._api.once("POST", f"{path}/{verb}", json={"question": question})
-        while "answer" in (await self.status(id)).pending:
-            if time.monotonic() > deadline:
-                return
+    async def questions(self, id: str | None) -> list[ListedQuestion]:
+        return (await self._api.get(Questions, "/questions", goal=id)).questions
+
+    async def answer(
+        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
+    ) -> Goal:
+        path = f"{_path(id)}/{'approve' if approved else 'deny'}"
+        for question in list[str | None](questions) or [None]:
+            sent = await self._api.once("POST", path, json={"question": question, "reason": reason})
+        goal, deadline = self._api.read(Goal, sent.content), time.monotonic() + _OBEY_SECONDS
+        while goal.is_shown and "answer" in goal.pending and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
+            goal = await self.status(id)
+        return goal
+
+    async def audit_page(self, id: str | None, user: str | None, after: int) -> Audit:
+        return await self._api.get(Audit, "/audit", goal=id, user=user, after=after)
 
     async def delete(self, ids: Sequence[str]) -> None:
         # A lone goal is not read first, so that one whose journal is damaged can go too.

@@ -16,9 +16,11 @@ from gavel.intake.submission import Fork
 from gavel.protocols.goal import Budget
 from gavel.views.files import File, Files
 from gavel.views.goals import Goal, ListedGoal
+from gavel.views.questions import ListedQuestion
 from gavel.views.watching import News
 
 if TYPE_CHECKING:
+    from gavel.views.audit import Audit, AuditEntry
     from gavel.views.findings import Findings, Forget, Forgotten
     from gavel.views.standings import Market
     from gavel.views.trace import GoalTrace
@@ -76,8 +78,24 @@ class Service(Protocol):
     async def cancel(self, id: str) -> bool:
         """With workers, returns once the goal has stopped. False if it had ended before."""
 
-    async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        """With workers, returns once the goal is under way again."""
+    async def questions(self, id: str | None) -> list[ListedQuestion]:
+        """Those that this user may answer, of one goal or of all, oldest first."""
+
+    async def answer(
+        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
+    ) -> Goal:
+        """With no `questions`, the oldest that this user may answer.
+
+        With workers, it returns once the goal is under way again, if the user may see the goal.
+        """
+
+    async def audit_page(self, id: str | None, user: str | None, after: int) -> "Audit": ...
+
+    async def audit(self, id: str | None, user: str | None) -> list["AuditEntry"]:
+        pages = [await self.audit_page(id, user, 0)]
+        while after := pages[-1].next:
+            pages.append(await self.audit_page(id, user, after))
+        return [entry for page in pages for entry in page.entries]
 
     async def delete(self, ids: Sequence[str]) -> None:
         """All of them, or none if one is unknown or running."""

@@ -6,14 +6,17 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
+from gavel.agents.redaction import Redactor
 from gavel.client.project_agents import ProjectAgents
 from gavel.client.service import Hear, Service
 from gavel.client.workers import LOCAL_MARK, project_of
 from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Goals, Loaded
+from gavel.cluster.goals.questions import open_questions, unanswered
 from gavel.cluster.nats.connection import Link, connect
 from gavel.coordinator.state import GoalState
+from gavel.coordinator.team import Team
 from gavel.intake.batches import each
 from gavel.intake.inputs import Gathered, gather
 from gavel.intake.preparation import Prepared
@@ -21,6 +24,7 @@ from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork, Submission, new_id
 from gavel.protocols import messages as msg
 from gavel.protocols.commands import Cancel, Pause, Resume
+from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import BadMessageError, GavelError, InputError
 from gavel.protocols.events import Commanded
@@ -28,10 +32,12 @@ from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.views.files import File, Files, files_of
 from gavel.views.goals import Goal, ListedGoal, goal_of, listed
+from gavel.views.questions import ListedQuestion, answerable, meant
 from gavel.views.watching import Watcher
 
 if TYPE_CHECKING:
     from gavel.intake.admission import Admission
+    from gavel.views.audit import Audit
     from gavel.views.findings import Findings, Forget, Forgotten
     from gavel.views.standings import Market
     from gavel.views.trace import GoalTrace
@@ -241,9 +247,20 @@ class Session(Service):
             return True
         return self.workers_of(goal.project.folder) != "none"
 
-    async def answer(self, id: str, questions: Sequence[str], *, approved: bool) -> None:
-        await self.agents.follow_changes((await self.goals.load(id)).project.folder)
-        seq = await answer(self.goals, id, questions, approved=approved)
+    async def questions(self, id: str | None) -> list[ListedQuestion]:
+        """No config is read, so a question is for those whom it named when it was asked."""
+        journal = self.link.journal
+        found = unanswered(await self.goals.load(id)) if id else await open_questions(journal)
+        return answerable(found, Team.of(Config()), self.user, time.time())
+
+    async def answer(
+        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
+    ) -> Goal:
+        goal, own = await self.status(id), await self.questions(id)
+        ids = [meant(goal, own, named) for named in questions] or [meant(goal, own, None)]
+        await self.agents.follow_changes(goal.project)
+        reason = Redactor((), self.settings.environ)(reason)
+        seq = await answer(self.goals, id, ids, approved=approved, reason=reason)
         state = GoalState(id)
 
         async def obeyed() -> None:
@@ -254,6 +271,12 @@ class Session(Service):
 
         if await self._reaches_workers(id):
             await self.agents.watched(obeyed(), state)
+        return await self.status(id)
+
+    async def audit_page(self, id: str | None, user: str | None, after: int) -> "Audit":
+        from gavel.views.audit import audit_page
+
+        return await audit_page(self.link.journal, id, user, after)
 
     async def delete(self, ids: Sequence[str]) -> None:
         from gavel.agents.memory.sweeping import sweep

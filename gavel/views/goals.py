@@ -29,6 +29,7 @@ class Goal(Result):
     goal: str
     owner: str
     project: str
+    metadata: dict[str, str]
     parent: str | None
     submitted_at: float
     updated_at: float
@@ -41,6 +42,11 @@ class Goal(Result):
     def is_due(self) -> bool:
         """Whether a coordinator may have something to do for it."""
         return bool(self.pending) if self.status == "paused" else self.status not in ENDED
+
+    @property
+    def is_shown(self) -> bool:
+        """An approver who may not see a goal gets it with no text."""
+        return bool(self.goal)
 
     @property
     def result(self) -> Result:
@@ -72,6 +78,7 @@ class GoalList(Shape):
 class Me(Shape):
     name: str
     admin: bool
+    groups: list[str]
     project: str
     """Under `gavel up`, the folder of the project that is served."""
     limits: LimitsConfig
@@ -97,6 +104,7 @@ def goal_of(state: GoalState, waiting: Sequence[Command] = ()) -> Goal:
         goal=state.spec.goal,
         owner=state.submit.owner,
         project=project.folder,
+        metadata=state.spec.metadata,
         parent=state.submit.parent,
         submitted_at=state.submit.at,
         updated_at=state.at,

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic_core import from_json
 
+from gavel.cluster.goals.client import Loaded
+from gavel.cluster.goals.questions import OpenQuestion, unanswered
 from gavel.coordinator.deliverable import deliverable, shown_status, work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
-from gavel.protocols.commands import Answer, Command
-from gavel.protocols.errors import InputError
+from gavel.protocols.audit import as_data
+from gavel.protocols.commands import Command
 from gavel.protocols.events import GoalStatus, TaskStatus
 from gavel.protocols.product import Claim, Verdict
 
-_MAX_LISTED = 20
 ENDED = ("done", "partial", "failed", "cancelled")
 
 
@@ -57,6 +59,29 @@ class Question(_Fields):
     id: str
     task: str | None
     text: str
+    specialist: str | None
+    tool: str | None
+    """None for a question about the plan, like `specialist` and `arguments`."""
+    arguments: dict[str, Any] | None
+    approvers: list[str]
+    """The users and groups that it waits for. Empty if it waits for the goal's owner."""
+    asked_at: float | None
+    expires_at: float | None
+    """When it is denied, if nobody has answered."""
+
+
+class Effect(_Fields):
+    """A call that changes something outside Gavel."""
+
+    task: str | None
+    specialist: str | None
+    tool: str
+    arguments: dict[str, Any]
+    at: float | None
+    status: str
+    """`done`, `failed`, or `unknown` if it began and left no result."""
+    result: str
+    approved_by: str | None
 
 
 class Documents(_Fields):
@@ -86,6 +111,7 @@ class Result(_Fields):
     seconds: float
     tasks: list[TaskResult]
     questions: list[Question]
+    effects: list[Effect]
     documents: Documents
     warnings: list[str]
 
@@ -94,7 +120,6 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
     """`waiting` are the commands that no coordinator has obeyed yet."""
     product = deliverable(state)
     coverage = product.coverage
-    answered = {command.question for command in waiting if isinstance(command, Answer)}
     pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
     waits = next((f"Waiting to try again. {why}" for why in state.waits.values()), None)
     unfinished = state.status in ("running", "paused")
@@ -122,10 +147,15 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
         estimated=state.estimated,
         seconds=round(state.seconds(state.at), 3),
         tasks=[_task_result(state, task) for task in work_tasks(state)],
-        questions=[
-            Question(id=id, task=attempt.task.id if attempt else None, text=question.text)
-            for id, (question, attempt) in state.questions.items()
-            if id not in answered
+        questions=[question_of(each) for each in unanswered(Loaded(state, list(waiting)))],
+        effects=[
+            Effect(
+                **made._asdict(),
+                **made.effect.model_dump(exclude={"arguments", "at"}),
+                arguments=arguments_of(made.effect.arguments) or {},
+                at=made.effect.at or None,
+            )
+            for made in state.trail.effects
         ],
         documents=Documents(
             used=list(coverage.used) if coverage else [],
@@ -160,12 +190,25 @@ def _task_result(state: GoalState, task: Task) -> TaskResult:
     return TaskResult(**task_outcome(state, task), attempts=made)
 
 
-def open_questions(result: Result, only: str | None) -> list[Question]:
-    """Oldest first. It is a mistake to look for one where there is none."""
-    id, asked = result.id, result.questions
-    if not asked:
-        raise InputError(f"Goal {id} has no question that waits for an answer.")
-    if found := [question for question in asked if only in (None, question.id)]:
-        return found
-    ids = ", ".join(question.id for question in asked[:_MAX_LISTED])
-    raise InputError(f"Goal {id} has no open question {only!r}. It has: {ids}.")
+def question_of(found: OpenQuestion) -> Question:
+    asked = found.question
+    return Question(
+        **asked.model_dump(include={"text", "approvers", "expires_at"}),
+        id=found.id,
+        task=found.task,
+        specialist=asked.specialist or None,
+        tool=asked.tool or None,
+        arguments=arguments_of(asked.arguments),
+        asked_at=asked.asked_at or None,
+    )
+
+
+def arguments_of(text: str | None) -> dict[str, Any] | None:
+    """A model chose them, and one call's must not make a whole list too deep to be read."""
+    if not text:
+        return None
+    try:
+        from_json(f"{'[' * 10}{text}{']' * 10}")
+    except ValueError:
+        return {"": text}
+    return as_data(text)

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from gavel.protocols.errors import GavelError, InputError, StorageFullError
+from gavel.protocols.errors import ForbiddenError, GavelError, InputError, StorageFullError
 
 _CODES = {
     400: "bad_input",
@@ -63,7 +63,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         case ClientDisconnect():
             return failure(400, "The request ended before its body did. Send it again.")
         case InputError():
-            return failure(400, str(error))
+            return failure(403 if isinstance(error, ForbiddenError) else 400, str(error))
         case GavelError():
             return failure(507 if isinstance(error, StorageFullError) else 503, str(error))
     return failure(500, "This is a bug in Gavel. The server's log has the details.")

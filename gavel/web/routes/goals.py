@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
@@ -20,10 +19,9 @@ from gavel.protocols.codec import Written
 from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, Summary
-from gavel.protocols.goal import Budget, Name
+from gavel.protocols.goal import Budget
 from gavel.views.files import Files, files_of
 from gavel.views.goals import Goal, GoalList, goal_of, listed
-from gavel.views.result import open_questions, result_of
 from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheGoal, TheUser, no_goal
 from gavel.web.errors import RefusedError
@@ -54,10 +52,6 @@ _Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 
 class Totals(Written, defer_build=False):
     budget: Budget = Budget()
-
-
-class Reply(Written, defer_build=False):
-    question: Name | None = None
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": _SUBMISSION})
@@ -165,11 +159,11 @@ async def _command(context: Context, goal: Loaded, command: Command) -> Goal:
             await context.follow_changes(strictly=False)
         await context.goals.command(state.id, command)
         if not isinstance(command, Pause):
-            await _take_up(context, goal)
+            await take_up(context, goal)
     return goal_of(*await context.goals.load(state.id))
 
 
-async def _take_up(context: Context, goal: Loaded) -> None:
+async def take_up(context: Context, goal: Loaded) -> None:
     """No coordinator would, if it is from before goals had projects."""
     if goal.project.folder != context.project.folder:
         await context.goals.command(goal.state.id, Resume(project=context.project))
@@ -194,28 +188,6 @@ async def resume(goal: TheGoal, context: TheContext, body: Totals | None = None)
     return await _command(context, goal, Resume(budget=totals))
 
 
-@router.post("/{id}/approve", status_code=202)
-async def approve(goal: TheGoal, context: TheContext, body: Reply | None = None) -> Goal:
-    """Say yes to a question, by default the oldest."""
-    return await _answer(context, goal, body, approved=True)
-
-
-@router.post("/{id}/deny", status_code=202)
-async def deny(goal: TheGoal, context: TheContext, body: Reply | None = None) -> Goal:
-    return await _answer(context, goal, body, approved=False)
-
-
-async def _answer(context: Context, goal: Loaded, reply: Reply | None, *, approved: bool) -> Goal:
-    try:
-        question = open_questions(result_of(*goal), reply.question if reply else None)[0]
-        await context.follow_changes(strictly=False)
-        await answer(context.goals, goal.state.id, [question.id], approved=approved)
-    except InputError as error:
-        raise RefusedError(409, str(error)) from None
-    await _take_up(context, goal)
-    return goal_of(*await context.goals.load(goal.state.id))
-
-
 @router.post("/{id}/fork", status_code=201)
 async def fork(
     goal: TheGoal,
@@ -235,7 +207,7 @@ async def delete(id: str, context: TheContext, user: TheUser) -> None:
     """Remove a goal that has ended or paused, with its files."""
     if not context.shows(user, await _deletable(context, user, id)):
         raise no_goal(id)
-    erasing = asyncio.create_task(context.goals.erase(id, agents_alive=True))
+    erasing = asyncio.create_task(context.goals.erase(id, agents_alive=True, by=user.name))
 
     async def free() -> None:
         await context.goals.free(id, await erasing)

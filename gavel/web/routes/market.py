@@ -11,8 +11,10 @@ from gavel.views.goals import Me, allowed
 from gavel.views.standings import Market, market_of
 from gavel.views.steps import spent_of
 from gavel.web.context import TheContext, TheUser
+from gavel.web.routes import team
 
 router = APIRouter(tags=["market"])
+router.include_router(team.router)
 
 
 @router.get("/agents")
@@ -25,15 +27,16 @@ async def agents(context: TheContext) -> Market:
 @router.get("/me")
 async def me(context: TheContext, user: TheUser) -> Me:
     """Whose token this is, and what they may spend."""
-    config = context.config
+    config, users = context.config, context.team.users
     record = await context.goals.track_record(context.project.folder)
     today = record.spending.by_owner.get(user.name, FREE)
     default = config.limits.lowered(Budget(), in_dollars=context.project.is_priced(Budget()))
     return Me(
         name=user.name,
         admin=user.admin,
+        groups=users[user.name].groups if user.name in users else [],
         project=context.project.folder,
-        limits=config.limits,
+        limits=context.team.limits_of(user.name),
         default_budget=allowed(caps_of(default, context.project)),
         today=spent_of(today, not context.project.unpriced),
         models=list(config.models) or ["local"],
