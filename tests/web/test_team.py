@@ -14,15 +14,16 @@ from support.newer_server import newer_server
 
 ORDER = "7\x1b[2J"
 ARGUMENTS = {"order": ORDER, "cents": 900}
-
+PLUGIN = '''
+import gavel
 
 @gavel.tool(effect="once", approval=True)
 def refund(order: str, cents: int) -> str:
     """Refund an order."""
     return "Sent."
 
-
 CLERK = gavel.Specialist(name="clerk", skills=["clerk"], instructions="Work.", tools=[refund])
+'''
 GOAL = one_task("Confidential task.", "clerk", goal="Confidential goal.")
 
 
@@ -33,7 +34,9 @@ async def web(link, tmp_path, endpoint):
     )
     users = USERS | {"bob": USERS["bob"] | {"groups": ["finance"]}}
     specialists = {"clerk": {"approvers": ["finance"], "approval_minutes": 60}}
-    async with api(link, tmp_path, endpoint, CLERK, users=users, specialists=specialists) as web:
+    (plugin := tmp_path / "refunding.py").write_text(PLUGIN)
+    config = {"users": users, "specialists": specialists, "plugins": [str(plugin)]}
+    async with api(link, tmp_path, endpoint, **config) as web:
         yield web
 
 
