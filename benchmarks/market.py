@@ -14,12 +14,18 @@ import json
 import random
 import re
 import shlex
+import subprocess
 import sys
 from collections import Counter, defaultdict
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from stack import Endpoint, Says, load_line, product
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+from stack import Endpoint, Says, command, configured, load_line
+
+import gavel
 
 ATTEMPTS = 3
 BUDGET = {"usd": 100, "tokens": 10**8}
@@ -27,6 +33,7 @@ POLICIES = ("market", "best", "cheapest", "random", "priceless")
 
 
 class Run(NamedTuple):
+    model: str
     solved: bool
     tokens: tuple[int, int]
     usd: float
@@ -42,8 +49,9 @@ class Replay:
         with (data / "humaneval_runs/results.csv").open() as file:
             for row in sorted(csv.DictReader(file), key=lambda row: int(row["run"])):
                 tokens = int(row["prompt_tokens"]), int(row["completion_tokens"])
-                run = Run(row["solved"] == "1", tokens, float(row["cost_usd"]))
+                run = Run(row["model"], row["solved"] == "1", tokens, float(row["cost_usd"]))
                 self.runs[row["model"]][row["task_id"]].append(run)
+        self.saved = Counter()
         self.begin(0)
 
     def begin(self, order):
@@ -61,6 +69,15 @@ class Replay:
         body = problem["canonical_solution"] if run.solved else "    raise NotImplementedError\n"
         return Says(problem["prompt"] + body, usage=run.tokens)
 
+    def count_saving(self):
+        """Against each model, by the method of docs/metrics.md, from the runs that were served."""
+        for runs in self.served.values():
+            for model in self.runs:
+                per_mtok = zip(runs[-1].tokens, usd_per_mtok(model), strict=True)
+                repriced = sum(tokens * usd for tokens, usd in per_mtok) / 1e6
+                own = sum(run.usd for run in runs if run.model == model)
+                self.saved[model] += (own or repriced) - sum(run.usd for run in runs)
+
     def alone(self, model, orders):
         """Tasks solved and dollars spent by one model, straight from the table."""
         solved = usd = 0
@@ -74,8 +91,12 @@ class Replay:
         return solved, usd
 
 
+def usd_per_mtok(model):
+    return (0.5, 1.5) if "3.5" in model else (30, 60) if model == "gpt-4-0613" else (10, 30)
+
+
 def prices(model):
-    usd = (0.5, 1.5) if "3.5" in model else (30, 60) if model == "gpt-4-0613" else (10, 30)
+    usd = usd_per_mtok(model)
     return {"input_usd_per_mtok": usd[0], "output_usd_per_mtok": usd[1], "max_output_tokens": 1024}
 
 
@@ -121,6 +142,7 @@ async def one_order(client, replay, policy, pinned, order, tasks_per_goal):
         left = [task.id for result in results for task in result.tasks if task.status != "done"]
         usd += sum(result.spent_usd for result in results)
     audit(replay, left, usd)
+    replay.count_saving()
     return len(replay.problems) - len(left), usd
 
 
@@ -145,6 +167,42 @@ async def measure(client, replay, policy, pinned, options):
     return totals["solved"], totals["usd"]
 
 
+@asynccontextmanager
+async def product(endpoint, models, worker, market):
+    """A client of `gavel up`, and the address of its metrics."""
+    server = {"port": 0, "metrics_port": 0}
+    with configured(endpoint, models, worker, market=market, server=server) as where:
+        up = [sys.executable, "-m", "gavel", "up", "--json"]
+        up += [f"--{name}={path}" for name, path in where.items()]
+        try:
+            facts = json.loads(await asyncio.to_thread(subprocess.check_output, up))
+            async with gavel.connect(**where) as client:
+                yield client, facts["metrics"]
+        finally:
+            command(where, "down")
+
+
+async def saving_shown(url):
+    """Against each model, since the metrics began, as the dashboard works it out."""
+    async with aiohttp.request("GET", url) as response:
+        families = {
+            f.name: f.samples for f in text_string_to_metric_families(await response.text())
+        }
+    spent = sum(sample.value for sample in families["gavel_spend_usd"])
+    return Counter({s.labels["model"]: s.value - spent for s in families["gavel_alone_usd"]})
+
+
+def compare_savings(shown, counted, true, tasks):
+    print(
+        "Dollars saved a task, as the metrics show, as counted here, and against real runs alone:"
+    )
+    for model in true:
+        figures = "  ".join(f"{each[model] / tasks:+.5f}" for each in (shown, counted, true))
+        print(f"  {figures}  {model}", flush=True)
+    if any(abs(shown[model] - counted[model]) > 0.05 * abs(counted[model]) for model in true):
+        sys.exit("The metrics' saving is more than 5% from the count.")
+
+
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -167,14 +225,20 @@ async def main():
             continue
         worker = {"skills": [f"{policy}{order}" for policy in policies for order in orders]}
         with Endpoint(replay.answer) as endpoint:
-            async with product(endpoint, models, worker, market) as client:
+            async with product(endpoint, models, worker, market) as (client, metrics):
                 for policy in policies:
+                    before, replay.saved = await saving_shown(metrics), Counter()
                     solved, usd = await measure(client, replay, policy, pins.get(policy), options)
                     print(
                         f"{pins.get(policy, policy)}: {solved / tasks:.1%} solved, "
                         f"${usd / tasks:.5f} a task, {usd / best_usd:.0%} of the best model's cost",
                         flush=True,
                     )
+                    if policy == "market":
+                        shown = await saving_shown(metrics)
+                        shown.subtract(before)
+                        true = {model: cost - usd for model, (_, cost) in alone.items()}
+                        compare_savings(shown, replay.saved, true, tasks)
     print(load_line())
 
 

@@ -42,7 +42,7 @@ def answer(message: msg.ToAgent) -> msg.ToCoordinator:
 
 def main() -> None:
     core, sheet, seconds = coordinator(), metrics.Sheet(), 0.0
-    watch = MarketWatch(sheet)
+    watch = MarketWatch(sheet, time.time)
     while core.goals:
         turn = core.turn(0)
         began = time.process_time()

@@ -254,6 +254,7 @@ class EndpointModel:
             cut_off=incoming.cut_off,
             output_cap=sent.max_output_tokens,
             slip=incoming.slip,
+            output_tokens=counted.output_tokens,
             cached_tokens=min(usage.cached_tokens, counted.input_tokens),
         )
 

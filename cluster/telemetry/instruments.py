@@ -12,8 +12,10 @@ from gavel.cluster.telemetry.metrics import READING, Reading, Sample, Sheet
 from gavel.protocols import subjects
 from gavel.protocols.chat import FaultKind, ModelFaultError, Reply, Request
 from gavel.protocols.config import Config
+from gavel.protocols.cost import cost_of
 from gavel.protocols.errors import InputError
 from gavel.protocols.ports import Bus
+from gavel.protocols.steps import Call, ToolResult
 
 if TYPE_CHECKING:
     from gavel.agents.models.model import Model, Prepared
@@ -21,12 +23,16 @@ if TYPE_CHECKING:
     from gavel.cluster.nodes.coordinator_node import CoordinatorNode
     from gavel.cluster.telemetry.tracing import Tracer
 
+MAX_TOOLS = 100
+"""For each agent. Further ones are counted as `other`."""
+
 
 @asynccontextmanager
 async def instrumented_agent(agent: "Agent", name: str, bus: Bus) -> AsyncIterator[None]:
     sheet, resources = Sheet(), agent.resources
     async with _tracing(resources.config, resources.environ, name, agent.redact) as tracer:
         agent.models = {n: _MeteredModel(m, sheet, tracer) for n, m in agent.models.items()}
+        resources.on_tool = _ToolMeter(agent, sheet, tracer).note
         async with _reporting(bus, name, sheet):
             yield
 
@@ -40,7 +46,7 @@ async def instrumented_coordinator(
 
     sheet, config = Sheet(), node.deployment.config
     async with _tracing(config, environ, node.name, logs.redact) as tracer:
-        watch = MarketWatch(sheet, tracer)
+        watch = MarketWatch(sheet, node.clock, tracer)
         gauges = MarketGauges(node, watch, sheet)
         node.on_turn = watch.on_turn
         reporting = _reporting(node.bus, node.name, sheet, gauges.read)
@@ -83,6 +89,9 @@ class _MeteredModel:
         self._sheet = sheet
         self._spans = spans
         sheet.declare(metrics.MODEL_CALL, model.name)
+        sheet.declare(metrics.CACHE_SAVING, model.name)
+        for cache in ("hit", "miss"):
+            sheet.declare(metrics.PROMPT_TOKENS, model.name, cache)
         for kind in get_args(FaultKind):
             sheet.declare(metrics.MODEL_ERRORS, model.name, kind)
 
@@ -98,12 +107,51 @@ class _MeteredModel:
             self._note(prepared.request, fault, time.monotonic() - began)
             raise
         self._note(prepared.request, reply, time.monotonic() - began)
+        self._count_cache(reply)
         return reply
+
+    def _count_cache(self, reply: Reply) -> None:
+        prompt, cached = reply.cost.tokens - reply.output_tokens, reply.cached_tokens
+        self._sheet.add(metrics.PROMPT_TOKENS, self.name, "hit", amount=cached)
+        self._sheet.add(metrics.PROMPT_TOKENS, self.name, "miss", amount=prompt - cached)
+        if cached:
+            saved = cost_of(self._model.price, prompt, reply.output_tokens).minus(reply.cost)
+            self._sheet.add(metrics.CACHE_SAVING, self.name, amount=max(saved.usd, 0.0))
 
     def _note(self, request: Request, outcome: Reply | ModelFaultError, seconds: float) -> None:
         self._sheet.observe(metrics.MODEL_CALL, self.name, value=seconds)
         if self._spans:
             self._spans.call(self.name, request, outcome, seconds)
+
+
+class _ToolMeter:
+    """Hears only of tools that ran, so a name that a model invents never becomes a label."""
+
+    def __init__(self, agent: "Agent", sheet: Sheet, spans: "Tracer | None") -> None:
+        self._specialist = agent.specialist.name
+        self._sheet = sheet
+        self._spans = spans
+        self._names: set[str] = set()
+        for tool in agent.tools:
+            self._label(tool.name)
+
+    def _label(self, name: str) -> str:
+        """A routine can make up tools as it goes."""
+        if name not in self._names:
+            name = name if len(self._names) < MAX_TOOLS else "other"
+            self._names.add(name)
+            self._sheet.declare(metrics.TOOL_CALL, self._specialist, name)
+            for outcome in ("ok", "failed", "unknown"):
+                self._sheet.declare(metrics.TOOL_CALLS, self._specialist, name, outcome)
+        return name
+
+    def note(self, call: Call, result: ToolResult | None, seconds: float) -> None:
+        labels = (self._specialist, self._label(call[0]))
+        outcome = "unknown" if result is None else "failed" if result.failed else "ok"
+        self._sheet.add(metrics.TOOL_CALLS, *labels, outcome)
+        self._sheet.observe(metrics.TOOL_CALL, *labels, value=seconds)
+        if self._spans:
+            self._spans.tool(call, result, outcome, seconds)
 
 
 def check_tracing(config: Config, environ: Mapping[str, str]) -> None:

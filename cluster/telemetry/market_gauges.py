@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from gavel.cluster.goals.client import readable
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.cluster.telemetry import metrics
 from gavel.cluster.telemetry.market_watch import NO_MODEL, OUTCOMES, MarketWatch
 from gavel.cluster.telemetry.metrics import Metric, Sample, Sheet
 from gavel.coordinator.core import Coordinator
+from gavel.coordinator.ledger import NO_LIMIT
+from gavel.coordinator.time_use import Use
 from gavel.protocols import subjects
 from gavel.protocols.award import CHECK_SKILL
+from gavel.protocols.cost import FREE, Cost, day_of
 from gavel.protocols.events import SUMMARY, GoalStatus
 from gavel.protocols.messages import Profile
-from gavel.protocols.ports import Stored
+from gavel.protocols.ports import Stored, readable
+from gavel.protocols.product import Verdict
 from gavel.protocols.project import Project
 
 # The watch sees goals come to rest, so only deletions wait for this.
@@ -33,6 +36,8 @@ class MarketGauges:
             sheet.declare(metrics.GOALS_STOPPED, status)
         for by in ("quorum", "journal"):
             sheet.declare(metrics.REPAIRS, by)
+        for use in get_args(Use):
+            sheet.declare(metrics.GOAL_TIME, use)
 
     async def count_goals(self) -> None:
         """Runs until cancelled, and reads nothing unless this node leads and is scraped."""
@@ -62,6 +67,8 @@ class MarketGauges:
             _sample(metrics.COORDINATORS, 1, "leader"),
             _sample(metrics.STALLED_GOALS, self._watch.stalled(self._node.clock())),
             *(_sample(metrics.GOALS, goals[status], status) for status in _STATUSES),
+            _sample(metrics.OPEN_QUESTIONS, term.questions.count),
+            *_spending(core, self._node.clock()),
             *_skills(core),
             *_load(core),
         ]
@@ -83,6 +90,9 @@ def _declare(sheet: Sheet, profile: Profile) -> None:
         for metric in (metrics.AUCTIONS, metrics.TIME_TO_AWARD, metrics.ESCALATIONS):
             sheet.declare(metric, skill)
     for model in (offer.model or NO_MODEL for offer in profile.offers):
+        sheet.declare(metrics.PROVIDER_WAIT, model)
+        for verdict in get_args(Verdict):
+            sheet.declare(metrics.CLAIMS, name, model, verdict)
         for by in ("checks", "critic"):
             sheet.declare(metrics.CHECK_FAILURES, name, model, by)
         for skill in profile.skills:
@@ -90,6 +100,25 @@ def _declare(sheet: Sheet, profile: Profile) -> None:
                 sheet.declare(metric, name, model, skill)
             for outcome in OUTCOMES.values():
                 sheet.declare(metrics.ATTEMPTS, name, model, skill, outcome)
+
+
+def _spending(core: Coordinator, now: float) -> Iterator[Sample]:
+    """From the ledger that enforces the limits, so it outlives any restart."""
+    ledger, day = core.ledger, core.record.spending
+    is_today = day.day >= day_of(now)
+    yield _sample(metrics.CAP_USED, _used(day.total if is_today else FREE, ledger.cap))
+    for user in {*ledger.team.users, *day.by_owner}:
+        spent, cap = day.by_owner.get(user, FREE) if is_today else FREE, ledger.cap_of(user)
+        yield _sample(metrics.USER_SPEND, spent.usd, user)
+        if cap.nano_usd < NO_LIMIT:
+            yield _sample(metrics.USER_CAP, cap.usd, user)
+        if min(cap) < NO_LIMIT:
+            yield _sample(metrics.USER_CAP_USED, _used(spent, cap), user)
+
+
+def _used(spent: Cost, cap: Cost) -> float:
+    pairs = (pair for pair in zip(spent, cap, strict=True) if pair[1] < NO_LIMIT)
+    return max((part / whole if whole else 1.0 for part, whole in pairs), default=0.0)
 
 
 def _skills(core: Coordinator) -> Iterator[Sample]:

@@ -9,10 +9,12 @@ from typing import NamedTuple, Protocol
 from gavel.cluster.telemetry import metrics
 from gavel.cluster.telemetry.logs import log
 from gavel.cluster.telemetry.metrics import Sheet
+from gavel.cluster.telemetry.saving import Alone
 from gavel.coordinator.core import Coordinator, Turn
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Sealed, Tally
+from gavel.protocols.ports import Clock
 
 NO_MODEL = "none"
 OUTCOMES = {True: "success", False: "failure", None: "unverified"}
@@ -42,20 +44,28 @@ class _Watched:
     progress_at: float
     queued_at: dict[str, float] = field(default_factory=dict)
     awards: dict[str, OpenAward] = field(default_factory=dict)
+    waits: dict[tuple[str, int], tuple[float, str | None]] = field(default_factory=dict)
+    """By task and attempt: since when it waits for a model, and for which if that is known."""
 
 
 class MarketWatch:
-    def __init__(self, sheet: Sheet, spans: Spans | None = None) -> None:
+    def __init__(self, sheet: Sheet, clock: Clock, spans: Spans | None = None) -> None:
         self.statuses: dict[str, ev.GoalStatus] | None = None
         """Of the goals at rest, once someone has asked."""
         self._sheet = sheet
+        self._clock = clock
         self._spans = spans
+        self._alone = Alone(sheet)
         self._core: Coordinator | None = None
         self._goals: dict[str, _Watched] = {}
 
     def on_turn(self, core: Coordinator, turn: Turn) -> None:
         if core is not self._core:
             self._core, self._goals = core, {}
+        if turn.records:
+            began = next(iter(turn.records.values())).at
+            self._sheet.observe(metrics.TURN, value=max(self._clock() - began, 0.0))
+        self._alone.note_prices(core.roster)
         calls = {(c.auction, c.skill) for _, c in turn.calls if c.kind == "call_for_bids"}
         for _, skill in calls:
             self._sheet.add(metrics.AUCTIONS, skill)
@@ -89,6 +99,11 @@ class MarketWatch:
             self._closed(goal, event, at)
         elif event.kind == "judged":
             self._judged(goal.state, event)
+        elif event.kind == "finished":
+            self._alone.finished(goal.state.tasks[event.task])
+        elif event.kind == "waiting":
+            model = goal.state.tasks[event.task].attempts[event.attempt].model
+            goal.waits.setdefault((event.task, event.attempt), (at, model))
         elif event.kind == "topped_up":
             goal.progress_at = at
         elif event.kind in ("resumed", "answered"):
@@ -100,14 +115,29 @@ class MarketWatch:
             self._sheet.add(metrics.GOALS_STARTED)
             log.info("goal started", goal=goal.state.id)
         elif event.kind == "stopped":
-            self._sheet.add(metrics.GOALS_STOPPED, event.status)
-            log.info("goal stopped", goal=goal.state.id, status=event.status)
-            if self._spans and event.status != "paused":
-                self._spans.goal(goal.state, at)
+            self._stopped(goal, event.status, at)
+
+    def _stopped(self, goal: _Watched, status: ev.GoalStatus, at: float) -> None:
+        self._sheet.add(metrics.GOALS_STOPPED, status)
+        log.info("goal stopped", goal=goal.state.id, status=status)
+        for attempt in list(goal.waits):
+            self._end_wait(goal, attempt, NO_MODEL, at)
+        if status == "paused":
+            return
+        for use, seconds in goal.state.time_use.seconds.items():
+            self._sheet.add(metrics.GOAL_TIME, use, amount=seconds)
+        if self._spans:
+            self._spans.goal(goal.state, at)
+
+    def _end_wait(self, goal: _Watched, attempt: tuple[str, int], then: str, at: float) -> None:
+        if attempt in goal.waits:
+            since, model = goal.waits.pop(attempt)
+            self._sheet.add(metrics.PROVIDER_WAIT, model or then, amount=max(at - since, 0.0))
 
     def _awarded(self, goal: _Watched, event: ev.Awarded, at: float) -> None:
         award = goal.awards[event.award] = _open_award(goal.state, event, at)
         goal.progress_at = at
+        self._end_wait(goal, (event.task, event.attempt), award.model, at)
         for bid in event.bids:
             self._sheet.add(metrics.BIDS, bid.specialist, bid.model or NO_MODEL, award.skill)
         self._sheet.add(metrics.WINS, award.specialist, award.model, award.skill)
@@ -128,6 +158,7 @@ class MarketWatch:
         goal.queued_at[award.task] = at
         bidder = (award.specialist, award.model, award.skill)
         self._sheet.add(metrics.SPEND, *bidder, amount=tally.spent.usd)
+        self._alone.spent(award.model, tally.spent)
         self._sheet.add(metrics.TOKENS, *bidder, amount=tally.spent.tokens)
         if isinstance(tally.outcome, Sealed) and state.status == "running" and not state.stopping:
             self._sheet.add(metrics.HANDOVERS, award.specialist)
@@ -144,6 +175,9 @@ class MarketWatch:
         self._sheet.add(metrics.ATTEMPTS, *bidder, task.skill, OUTCOMES[event.success])
         if event.verdict == "rejected" and event.by in ("checks", "critic"):
             self._sheet.add(metrics.CHECK_FAILURES, *bidder, event.by)
+        if attempt.delivered and task.role == "work":
+            for claim in attempt.delivered.product.claims:
+                self._sheet.add(metrics.CLAIMS, *bidder, claim.verdict)
 
 
 def _open_award(state: GoalState, event: ev.Awarded, at: float) -> OpenAward:

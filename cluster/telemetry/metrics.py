@@ -1,6 +1,6 @@
 """Every metric that Gavel exports, and the sheet on which a node counts.
 
-Label values are names from the config or words fixed here, never an id or a user's text.
+Label values are names from the config or from code, never an id, or a user's or a model's text.
 """
 
 import secrets
@@ -81,7 +81,46 @@ MODEL_CALL = _histogram(
 MODEL_ERRORS = _counter(
     "gavel_model_errors_total",
     "model kind",
-    "Requests that brought no reply: adapted, overflow, rate_limited, denied, outage or rejected.",
+    "Requests that brought no reply, by the kind of fault.",
+)
+PROVIDER_WAIT = _counter(
+    "gavel_provider_wait_seconds_total",
+    "model",
+    "Time that attempts waited for a model to recover.",
+)
+PROMPT_TOKENS = _counter(
+    "gavel_prompt_tokens_total", "model cache", "Tokens of prompts, by cache: hit or miss."
+)
+CACHE_SAVING = _counter(
+    "gavel_cache_saving_usd_total", "model", "Dollars that providers' caches took off the bill."
+)
+ALONE = _counter(
+    "gavel_alone_usd_total", "model", "An estimate of what all work would cost on this model alone."
+)
+TOOL_CALLS = _counter(
+    "gavel_tool_calls_total",
+    "specialist tool outcome",
+    "Runs of a tool. The outcome is ok, failed or unknown.",
+)
+TOOL_CALL = _histogram(
+    "gavel_tool_call_seconds",
+    "specialist tool",
+    "Runs of a tool, failed ones included.",
+    *(0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 600),
+)
+GOAL_TIME = _counter(
+    "gavel_goal_seconds_total", "use", "The time of goals that have ended, by what it went on."
+)
+CLAIMS = _counter(
+    "gavel_claims_total",
+    "specialist model verdict",
+    "Claims in judged attempts: supported, unsupported or unjudged.",
+)
+TURN = _histogram(
+    "gavel_turn_seconds",
+    "",
+    "The coordinator's turns that stored something, from deciding to having stored it.",
+    *(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
 )
 REFUSED_RELOADS = _counter(
     "gavel_refused_reloads_total", "", "Changes to the config or a plugin that did not load."
@@ -98,6 +137,15 @@ STALLED_GOALS = _gauge(
     "gavel_stalled_goals",
     "",
     f"Running goals with no award made, topped up or closed for {STALLED_SECONDS:g} seconds.",
+)
+OPEN_QUESTIONS = _gauge("gavel_open_questions", "", "Questions that wait for a person.")
+USER_SPEND = _gauge("gavel_user_day_spend_usd", "user", "Dollars spent since 00:00 UTC.")
+USER_CAP = _gauge("gavel_user_day_cap_usd", "user", "The daily limit in dollars, if there is one.")
+USER_CAP_USED = _gauge(
+    "gavel_user_day_cap_used_ratio", "user", "The share spent of the nearer daily limit, if any."
+)
+CAP_USED = _gauge(
+    "gavel_day_cap_used_ratio", "", "The same for all users together, or 0 with no such limit."
 )
 COORDINATORS = _gauge("gavel_coordinators", "role", "Live coordinators: leader or standby.")
 

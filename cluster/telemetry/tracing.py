@@ -1,4 +1,4 @@
-"""OpenTelemetry spans by the GenAI conventions: a goal, its awards, and their model calls.
+"""OpenTelemetry spans by the GenAI conventions: a goal, its awards, and their calls.
 
 Ids are hashes of Gavel's own, so nodes join one trace without passing any context, and a
 coordinator that takes over carries it on. A span is made only when its work has ended.
@@ -34,6 +34,7 @@ from gavel.protocols.award import Tally
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request
 from gavel.protocols.config import Config
 from gavel.protocols.cost import NANO, Cost
+from gavel.protocols.steps import Call, ToolResult
 
 MAX_CONTENT_CHARS = 16_000
 _EXPORT_SECONDS = 2
@@ -96,6 +97,7 @@ class Tracer:
             "gen_ai.workflow.name": "goal",
             "gavel.status": state.status,
             **_cost(state.spent),
+            **{f"gavel.seconds.{use}": part for use, part in state.time_use.seconds.items()},
         }
         if self._config.tracing.capture_content:
             attributes["gen_ai.input.messages"] = self._content(
@@ -129,7 +131,6 @@ class Tracer:
     def call(
         self, model: str, request: Request, outcome: Reply | ModelFaultError, seconds: float
     ) -> None:
-        ids, now = get_contextvars(), time.time()
         attributes: _Attributes = {"gen_ai.operation.name": "chat", **self._model(model)}
         capture = self._config.tracing.capture_content
         if capture:
@@ -141,7 +142,29 @@ class Tracer:
             if capture:
                 attributes["gen_ai.output.messages"] = self._content([outcome.message])
         name = f"chat {attributes['gen_ai.request.model']}"
-        self._emit(name, ids["goal"], None, ids["award"], (now - seconds, now), attributes)
+        self._emit_step(name, seconds, attributes, SpanKind.CLIENT)
+
+    def tool(self, call: Call, result: ToolResult | None, outcome: str, seconds: float) -> None:
+        name, arguments = call
+        attributes: _Attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+        }
+        if outcome != "ok":
+            attributes["error.type"] = outcome
+        if self._config.tracing.capture_content:
+            attributes["gen_ai.tool.call.arguments"] = self._cut(arguments)
+            if result:
+                texts = (result.text, *(source.text for source in result.sources))
+                attributes["gen_ai.tool.call.result"] = self._cut("\n\n".join(filter(None, texts)))
+        self._emit_step(f"execute_tool {name}", seconds, attributes, SpanKind.INTERNAL)
+
+    def _emit_step(
+        self, name: str, seconds: float, attributes: _Attributes, kind: SpanKind
+    ) -> None:
+        """For one that has just ended, in the award whose work called this."""
+        ids, now = get_contextvars(), time.time()
+        self._emit(name, ids["goal"], None, ids["award"], (now - seconds, now), attributes, kind)
 
     def _model(self, name: str) -> _Attributes:
         if (model := self._config.models.get(name)) is None:
@@ -154,16 +177,18 @@ class Tracer:
             "server.address": urlsplit(model.base_url).hostname or "",
         }
 
+    def _cut(self, text: str) -> str:
+        return self._redact(text)[:MAX_CONTENT_CHARS]
+
     def _content(self, messages: Sequence[Message]) -> str:
+        cut = self._cut
+
         def parts(message: Message) -> list[dict[str, str]]:
             calls = [
                 {"type": "tool_call", "id": c.id, "name": c.name, "arguments": cut(c.arguments)}
                 for c in message.tool_calls
             ]
             return [{"type": "text", "content": cut(message.content)}, *calls]
-
-        def cut(text: str) -> str:
-            return self._redact(text)[:MAX_CONTENT_CHARS]
 
         return json.dumps([{"role": message.role, "parts": parts(message)} for message in messages])
 
@@ -175,6 +200,7 @@ class Tracer:
         parent: str | None,
         times: tuple[float, float],
         attributes: _Attributes,
+        kind: SpanKind = SpanKind.INTERNAL,
     ) -> None:
         self._ids.trace, context = trace_id(goal), Context()
         self._ids.span = None if own is None else _span_id(goal, own)
@@ -185,7 +211,7 @@ class Tracer:
         span = self._tracer.start_span(
             name,
             context,
-            SpanKind.CLIENT if own is None else SpanKind.INTERNAL,
+            kind,
             {"gen_ai.conversation.id": goal, **attributes},
             start_time=int(times[0] * NANO),
         )

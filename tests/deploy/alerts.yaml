@@ -75,3 +75,45 @@ tests:
             exp_annotations:
               summary: Gavel's metrics cannot be scraped, so its other alerts are blind.
               description: Check that gavel serve runs, and that Prometheus may reach its metrics port.
+
+  - name: the daily limit comes near, and a reload is refused
+    interval: 1m
+    input_series:
+      - {series: 'gavel_day_cap_used_ratio{job="gavel"}', values: 0.5 0.9 0.95 0+0x30}
+      - {series: 'gavel_refused_reloads_total{job="gavel"}', values: 0 0 1+0x30}
+    alert_rule_test:
+      - {alertname: GavelDailyLimitNear, eval_time: 1m}
+      - alertname: GavelDailyLimitNear
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: gavel, severity: warning}
+            exp_annotations:
+              summary: Gavel has spent 95% of its daily limit.
+              description: At the limit, every user's goals pause. It is set under [limits].
+      - {alertname: GavelReloadRefused, eval_time: 1m}
+      - alertname: GavelReloadRefused
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: gavel, severity: warning}
+            exp_annotations:
+              summary: A change to the config or a plugin did not load.
+              description: The log of gavel serve says why. Mend it before serve next restarts.
+      - {alertname: GavelReloadRefused, eval_time: 20m}
+
+  - name: a tool that keeps failing, but not one that fails half of the time or is seldom called
+    interval: 1m
+    input_series:
+      - {series: 'gavel_tool_calls_total{job="gavel", specialist="s", tool="down", outcome="unknown"}', values: 0+2x30}
+      - {series: 'gavel_tool_calls_total{job="gavel", specialist="s", tool="down", outcome="ok"}', values: 7+0x30}
+      - {series: 'gavel_tool_calls_total{job="gavel", specialist="s", tool="mixed", outcome="failed"}', values: 0+9x30}
+      - {series: 'gavel_tool_calls_total{job="gavel", specialist="s", tool="mixed", outcome="ok"}', values: 0+9x30}
+      - {series: 'gavel_tool_calls_total{job="gavel", specialist="s", tool="rare", outcome="failed"}', values: 0+0.2x30}
+    alert_rule_test:
+      - {alertname: GavelToolFailing, eval_time: 6m}
+      - alertname: GavelToolFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: gavel, specialist: s, tool: down, severity: warning}
+            exp_annotations:
+              summary: Nearly every call of s's tool down fails.
+              description: See its errors with `gavel trace`, and check the service behind it.

@@ -41,3 +41,26 @@ groups:
         annotations:
           summary: Gavel's metrics cannot be scraped, so its other alerts are blind.
           description: Check that gavel serve runs, and that Prometheus may reach its metrics port.
+      - alert: GavelDailyLimitNear
+        expr: max by (job) (gavel_day_cap_used_ratio{job="gavel"}) > 0.9
+        labels: {severity: warning}
+        annotations:
+          summary: Gavel has spent {{ $value | humanizePercentage }} of its daily limit.
+          description: At the limit, every user's goals pause. It is set under [limits].
+      - alert: GavelToolFailing
+        # Models make many a bad call, so this is for a tool that hardly ever works.
+        expr: >-
+          sum by (job, specialist, tool) (increase(gavel_tool_calls_total{job="gavel", outcome!="ok"}[15m])) >= 10
+          and sum by (job, specialist, tool) (increase(gavel_tool_calls_total{job="gavel", outcome!="ok"}[15m]))
+          / sum by (job, specialist, tool) (increase(gavel_tool_calls_total{job="gavel"}[15m])) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Nearly every call of {{ $labels.specialist }}'s tool {{ $labels.tool }} fails.
+          description: See its errors with `gavel trace`, and check the service behind it.
+      - alert: GavelReloadRefused
+        expr: max by (job) (increase(gavel_refused_reloads_total{job="gavel"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A change to the config or a plugin did not load.
+          description: The log of gavel serve says why. Mend it before serve next restarts.

@@ -10,21 +10,39 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from gavel import tool
+from gavel.agents.tools.files import list_files
 from gavel.cluster.nodes.agent_node import AgentNode
-from gavel.cluster.telemetry import metrics
+from gavel.cluster.telemetry import instruments, metrics
 from gavel.cluster.telemetry.instruments import instrumented_agent, instrumented_coordinator
 from gavel.cluster.telemetry.metrics import Reading, Sample
 from gavel.cluster.telemetry.metrics_server import MAX_SERIES, Totals, serving_metrics
 from gavel.cluster.telemetry.tracing import trace_id
+from gavel.protocols.commands import Answer
 from gavel.protocols.errors import UnavailableError
-from support.endpoint import error, in_turn
-from support.solo import solo, worker
+from support.endpoint import Says, calls, error, in_turn
+from support.provider import RATES, Provider
+from support.solo import asks_for, solo, worker
 from support.waiting import until
 
 MODELS = {
     "cheap": {"input_usd_per_mtok": 1, "output_usd_per_mtok": 1},
     "dear": {"input_usd_per_mtok": 20, "output_usd_per_mtok": 20},
 }
+
+
+@tool(effect="read")
+def page(number: int) -> str:
+    """Read a page."""
+    if number < 0:
+        raise ValueError("There is no such page.")
+    return "Nothing of note is here. " * 160 + f"Page {number} holds FACT{number}."
+
+
+@tool(effect="once", timeout_seconds=0.05)
+async def send() -> None:
+    """Send the letter."""
+    await asyncio.sleep(60)
 
 
 class Page:
@@ -39,6 +57,9 @@ class Page:
         ]
         assert found, f"no series {name} {labels}"
         return sum(found)
+
+    def labels(self, label):
+        return {sample.labels[label] for sample in self.samples if label in sample.labels}
 
 
 async def scrape(url):
@@ -115,6 +136,86 @@ async def test_a_take_over_counts_nothing_twice_and_shows_what_is_stuck(
             assert (await scrape(url))("stalled_goals") == 1
 
 
+async def test_failed_attempts_and_their_reviews_count_against_the_saving(stage):
+    verdicts = [True, False]
+
+    def model(request):
+        if asks_for(request, "approved"):
+            return Says(json.dumps({"approved": verdicts.pop()}), usage=(400, 100))
+        return Says("Water boils at 100 degrees.", usage=(1000, 1000))
+
+    models = MODELS | {"idle": {"input_usd_per_mtok": 30, "output_usd_per_mtok": 60}}
+    staff = {"critic": {"models": ["cheap"]}, "writer": {"models": ["cheap"]}}
+    cast = (model, worker(), "critic", "writer")
+    async with stage(*cast, models=models, specialists=staff) as (gavel, _), watched(gavel) as url:
+        await gavel.run("Goal", **solo("write", strategy="reviewed"))
+        shown = await scrape(url)
+    alone = {model: shown("alone_usd_total", model=model) * 1e6 for model in models}
+    assert shown("spend_usd_total") * 1e6 == pytest.approx(5000)
+    assert alone == pytest.approx({"cheap": 5000, "dear": 50_000, "idle": 1400 * 30 + 1100 * 60})
+    assert shown("claims_total", verdict="unjudged", specialist="writer") == 2
+
+
+async def test_a_cache_saves_what_the_provider_takes_off(stage):
+    provider = Provider("chat", 4)
+    models = {"m": {"api": "chat", "model": RATES["chat"].model, "reasoning_effort": "low"}}
+    async with stage(provider, worker(page), models=models) as (gavel, _), watched(gavel) as url:
+        await gavel.run("Read all", **solo())
+        shown = await scrape(url)
+    assert shown("prompt_tokens_total") == provider.input_tokens
+    assert shown("prompt_tokens_total", cache="hit") == provider.cached_tokens > 0
+    discount = (RATES["chat"].fresh - RATES["chat"].read) / 1e6
+    assert shown("cache_saving_usd_total") == pytest.approx(provider.cached_tokens * discount)
+    assert shown("alone_usd_total") == pytest.approx(provider.usd)
+
+
+async def test_tools_questions_and_time_stay_right_over_a_take_over(stage, monkeypatch):
+    monkeypatch.setattr(instruments, "MAX_TOOLS", 2)
+    replies = in_turn(
+        error(429, "Slow down.", headers={"Retry-After": "0.2"}),
+        calls(("page", {"number": 1}), ("page", {"number": -1}), ("invented", {})),
+        calls(("list_files", {})),
+        calls(("send", {})),
+        "Done.",
+    )
+    settings = {"models": {"cheap": MODELS["cheap"]}, "limits": {"user_day_usd": 2, "day_usd": 8}}
+    cast = (replies, worker(page, send, list_files))
+    async with stage(*cast, **settings) as (gavel, _), watched(gavel) as url:
+        _, leader = gavel.nodes
+        paused = await gavel.state(id := await gavel.submit("Goal", **solo()))
+        await gavel.goals.filed(paused)
+        async with instrumented(gavel, await gavel.start()):
+            await gavel.stop(leader)
+            async with asyncio.timeout(30):
+                while not (waiting := await scrape(url))("open_questions"):
+                    await asyncio.sleep(0.05)
+            await gavel.goals.command(id, Answer(question=min(paused.questions), approved=False))
+            state = await gavel.state(id)
+            await gavel.goals.filed(state)
+            shown = await scrape(url)
+    assert (state.status, waiting("open_questions"), shown("open_questions")) == ("done", 1, 0)
+    assert shown.labels("tool") == {"page", "send", "other"}
+    ran = [("page", "ok"), ("page", "failed"), ("other", "ok"), ("send", "unknown")]
+    assert [shown("tool_calls_total", tool=t, outcome=o) for t, o in ran] == [1] * 4
+    assert shown("tool_call_seconds_count") == shown("tool_calls_total") == 4
+    assert shown("goal_seconds_total") == pytest.approx(state.at - state.submit.at)
+    assert all(shown("goal_seconds_total", use=u) for u in ("model", "tools", "provider", "person"))
+    assert shown("provider_wait_seconds_total", model="cheap") > 0
+    assert shown("turn_seconds_count") > 0
+    assert shown("user_day_spend_usd", user="local") == state.spent.usd > 0
+    assert shown("user_day_cap_usd", user="local") == 2
+    assert shown("user_day_cap_used_ratio") == pytest.approx(state.spent.usd / 2)
+    assert shown("day_cap_used_ratio") == pytest.approx(state.spent.usd / 8)
+
+
+async def test_each_refused_reload_counts_once(link):
+    async with serving_metrics(link.bus, host="127.0.0.1", port=0) as url:
+        assert (await scrape(url))("refused_reloads_total") == 0
+        for _ in range(2):
+            metrics.count_refused_reload(link.bus)
+        assert [(await scrape(url))("refused_reloads_total") for _ in range(2)] == [2, 2]
+
+
 def test_totals_only_grow_and_leave_out_what_an_earlier_server_exported():
     totals = Totals(now=100)
 
@@ -176,18 +277,22 @@ async def test_a_goal_is_one_trace_with_prompts_only_on_request(stage, capture):
     async with collector() as (address, spans):
         tracing = {"endpoint": address, "headers_env": {"X-Key": "KEY"}, "capture_content": capture}
         settings = {"tracing": tracing, "environ": {"KEY": "the-collector-key"}}
-        async with stage(in_turn("Plums."), worker(), **settings) as (gavel, _), watched(gavel):
+        replies = in_turn(calls(("page", {"number": 7123})), "Plums.")
+        async with stage(replies, worker(page), **settings) as (gavel, _), watched(gavel):
             result = await gavel.run("Name a fruit", **solo())
             await gavel.goals.filed(await gavel.state(result.id))
-    chat, award, goal = sorted(spans, key=lambda span: span.start_time_unix_nano, reverse=True)
-    assert [s.name for s in (goal, award, chat)] == [
+    goal, award, _, run, chat = sorted(spans, key=lambda span: span.start_time_unix_nano)
+    assert [s.name for s in (goal, award, run, chat)] == [
         "invoke_workflow goal",
         "invoke_agent worker",
+        "execute_tool page",
         "chat fake",
     ]
     assert {int.from_bytes(span.trace_id) for span in spans} == {trace_id(result.id)}
-    parents = [span.parent_span_id for span in (goal, award, chat)]
-    assert parents == [b"", goal.span_id, award.span_id]
+    parents = [span.parent_span_id for span in (goal, award, run, chat)]
+    assert parents == [b"", goal.span_id, award.span_id, award.span_id]
+    assert "gavel.seconds.model" in {pair.key for pair in goal.attributes}
+    assert ('number\\": 7123' in str(run), "FACT7123" in str(run)) == (capture, capture)
     assert began < goal.start_time_unix_nano < chat.end_time_unix_nano < goal.end_time_unix_nano
     assert ("fruit" in str(spans), "Plums" in str(spans)) == (capture, capture)
     if capture:
