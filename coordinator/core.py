@@ -16,11 +16,11 @@ from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
 from gavel.coordinator.team import Team
-from gavel.protocols import audit, limits, subjects
 from gavel.protocols import commands as cmd
 from gavel.protocols import events as ev
+from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
-from gavel.protocols.award import Asking, Award, Deferred, Question, Tally, award_id
+from gavel.protocols.award import Asking, Award, Deferred, Tally, award_id
 from gavel.protocols.config import Config
 from gavel.protocols.cost import Cost
 from gavel.protocols.goal import Budget
@@ -37,13 +37,6 @@ class Inspect(NamedTuple):
     goal: str
     award: str
     seal: bool
-
-
-class News(NamedTuple):
-    """Of a goal that has new audit entries. Once it is adopted, all its entries count as new."""
-
-    entries: list[audit.Entry]
-    questions: dict[str, Question]
 
 
 @dataclass(slots=True)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
 from gavel.coordinator.tasks import Attempt, Caller, Holding, Task, rank
-from gavel.coordinator.trail import Trail
 from gavel.coordinator.time_use import TimeUse
+from gavel.coordinator.trail import Trail
 from gavel.protocols import events as ev
 from gavel.protocols.award import (
     CHECK_SKILL,

@@ -17,6 +17,13 @@ class Made(NamedTuple):
     approved_by: str | None
 
 
+class News(NamedTuple):
+    """Of a goal that has new audit entries. Once it is adopted, all its entries count as new."""
+
+    entries: list[audit.Entry]
+    questions: dict[str, Question]
+
+
 class Trail:
     def __init__(self, goal: str, submit: Submit) -> None:
         self._goal, self._submit = goal, submit

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gavel.cluster.goals.client import DamagedError, Loaded, loaded
-from gavel.coordinator.core import News
 from gavel.coordinator.state import GoalState
+from gavel.coordinator.trail import News
 from gavel.protocols import subjects
 from gavel.protocols.award import Question
 from gavel.protocols.codec import Codec

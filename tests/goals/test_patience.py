@@ -10,8 +10,7 @@ from gavel.coordinator import patience
 from gavel.coordinator.market import roster
 from gavel.protocols import subjects
 from gavel.protocols.commands import Resume
-from gavel.protocols.transcript import Transcript
-from gavel.views.trace import trace_of
+from gavel.views.trace import Trace
 from support.endpoint import calls, error
 from support.solo import solo, worker
 
@@ -61,15 +60,14 @@ async def test_a_long_overload_loses_no_step_costs_nothing_and_stores_little(sta
             await stored_bytes(gavel, result.id),
             await gavel.events(result.id, "waiting"),
         )
-        inbox, records = await gavel.goals.read(result.id)
-        logs = await gavel.goals.step_logs(result.id)
+        trace = Trace(result.id, *await gavel.goals.read(result.id))
+        trace.logs = await gavel.goals.step_logs(result.id)
 
     assert (result.status, read, len(endpoint.requests)) == ("done", [*range(5)], 6 + 12)
     assert (result.tokens, result.estimated) == (endpoint.tokens, False)
     assert ["HTTP 529: Overloaded" in wait.reason for wait in waits] == [True] * 12
     # Each page is stored as a result, and as a part of one prompt.
     assert stored < 2 * 500_000 + 12 * 4000
-    trace = trace_of(result.id, Transcript(inbox=inbox, records=records, steps=logs))
     last = trace.task("a").attempts[0].awards[-1].steps[0]
     assert [each.text for each in last.prompt[3::2]] == endpoint.requests[-2].tool_results
 

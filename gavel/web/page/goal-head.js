@@ -29,7 +29,7 @@ export function goalHead(goal, page) {
     h(
       "div.asks",
       { "aria-live": "polite" },
-      goal.questions.map((question) => asking(question, page)),
+      goal.questions.map((question) => asking(question, goal, page)),
       standing(goal, page),
     ),
   );
@@ -77,7 +77,12 @@ function gauges(goal, page) {
   );
 }
 
-function asking({ id, task, text }, page) {
+function asking({ id, task, text, approvers }, goal, page) {
+  const whose = approvers.length ? `the approval of ${approvers.join(" or ")}` : "your approval";
+  const mayAnswer =
+    !approvers.length ||
+    (goal.owner !== page.me.name &&
+      approvers.some((name) => [page.me.name, ...page.me.groups].includes(name)));
   const answer = (name) => ({
     "aria-disabled": !page.takesAnswers,
     onclick: ({ detail: clicks }) =>
@@ -86,13 +91,14 @@ function asking({ id, task, text }, page) {
   return h(
     "div.notice.warn",
     { "data-key": id },
-    h("h3", task ? `Task ${task} needs your approval` : "The plan needs your approval"),
+    h("h3", task ? `Task ${task} needs ${whose}` : "The plan needs your approval"),
     h("pre", text),
-    h(
-      "div.buttons",
-      h("button.primary", answer("approve"), "Approve"),
-      h("button", answer("deny"), "Deny"),
-    ),
+    mayAnswer &&
+      h(
+        "div.buttons",
+        h("button.primary", answer("approve"), "Approve"),
+        h("button", answer("deny"), "Deny"),
+      ),
   );
 }
 
