@@ -16,6 +16,7 @@ from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt
 from gavel.coordinator.team import Team
+from gavel.coordinator.trail import News
 from gavel.protocols import commands as cmd
 from gavel.protocols import events as ev
 from gavel.protocols import limits, subjects
