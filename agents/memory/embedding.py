@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gavel.agents import proxies
+from gavel.agents.cores import usable_cores
 from gavel.agents.memory.ranking import Vectors, unit
 from gavel.agents.models.connection import Connection, NoAnswerError
 from gavel.agents.models.prices import embedding_price_of
@@ -22,7 +23,7 @@ Progress = Callable[[str, int, int], None]
 """What is being done, how much of it is done, and of how much. Called on the event loop."""
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(usable_cores(), 8)
 _RETRY_SECONDS = 60
 _LOAD_SECONDS = 300
 _CALL_SECONDS = 60

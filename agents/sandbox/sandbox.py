@@ -11,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from gavel.agents.cores import usable_cores
 from gavel.agents.sandbox import limiter
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import InputError, UnavailableError
 
 MAX_COMMAND_BYTES = 1024 * 1024
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+CORES = usable_cores()
 _RUNNERS = ThreadPoolExecutor(CORES, thread_name_prefix="sandbox")
 
 
@@ -29,6 +30,8 @@ class Ran(NamedTuple):
 
 class Sandbox(ABC):
     name: ClassVar[str]
+    _temp: Path | None = None
+    """Where its own folders go, if not in the system's temporary one."""
 
     def __init__(self, config: SandboxConfig) -> None:
         self.config = config

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from rapidocr import RapidOCR
 
+from gavel.agents.cores import usable_cores
 from gavel.agents.documents.layout.phrases import Phrase, Rule, Rules, lines_of, text_of
 
 _SURE = 0.85
@@ -102,6 +103,7 @@ def _engine() -> Any:
         params={
             "Global.log_level": "critical",
             "Global.use_vertical_padding": False,
+            "EngineConfig.onnxruntime.intra_op_num_threads": usable_cores(),
             "Det.model_path": str(models / "PP-OCRv6_det_small.onnx"),
             "Det.limit_type": "max",
             "Det.max_candidates": _MAX_PHRASES + 1,

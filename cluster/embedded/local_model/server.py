@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from gavel.agents.cores import usable_cores
 from gavel.cluster.embedded.local_model.catalog import model_in
 from gavel.cluster.embedded.local_model.fetching import WAY_OUT, import_llama
 from gavel.cluster.nodes.line import parent_socket
@@ -109,10 +110,9 @@ class LocalModelServer:
 
 
 def _thread_count() -> int:
-    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    allowed = usable_cores()
     # A small virtual machine reports its two processors as one core, and is faster on both.
-    return min(allowed, max(cores, 2))
+    return min(allowed, max(psutil.cpu_count(logical=False) or allowed, 2))
 
 
 def _configure(params: Any, path: Path, port: int, key: str) -> None:
