@@ -129,7 +129,9 @@ def _become_command(order: Confined, output: int) -> NoReturn:
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.chdir(order.folder)
-        os.execvpe(order.argv[0], order.argv, order.env)
+        # In a container the order has no PATH, and the image's own leads to its Python.
+        path = {"PATH": os.environ.get("PATH", os.defpath)}
+        os.execvpe(order.argv[0], order.argv, path | order.env)
     except (OSError, ValueError) as error:
         os.write(2, f"The command could not start: {error}\n".encode())
     finally:

@@ -57,7 +57,7 @@ class Sandbox(ABC):
         """Raises `UnavailableError` unless Python really runs in this sandbox."""
         lifeline, held = os.pipe()
         try:
-            with tempfile.TemporaryDirectory(prefix="gavel-probe-") as folder:
+            with tempfile.TemporaryDirectory(prefix="gavel-probe-", dir=self._temp) as folder:
                 ran = self._run("python -S -c 'print(6 * 7)'", Path(folder), lifeline)
         finally:
             os.close(lifeline)
@@ -69,7 +69,7 @@ class Sandbox(ABC):
         script = command.encode(errors="replace")
         if len(script) > MAX_COMMAND_BYTES:
             raise InputError(f"A command may have at most {MAX_COMMAND_BYTES:,} bytes.")
-        scratch = Path(tempfile.mkdtemp(prefix="gavel-run-")).resolve()
+        scratch = Path(tempfile.mkdtemp(prefix="gavel-run-", dir=self._temp)).resolve()
         try:
             (scratch / "command").write_bytes(script)
             (scratch / "tmp").mkdir()

@@ -1,6 +1,7 @@
 """One contract for every back end. GAVEL_TEST_SANDBOXES=docker runs it on Docker."""
 
 import asyncio
+import json
 import os
 import secrets
 import shlex
@@ -253,14 +254,44 @@ def test_a_missing_sandbox_is_explained(tmp_path, monkeypatch):
         find_sandbox(SandboxConfig(python="python9"))
 
 
+IDLE_COLIMA = """
+import csv, json, os, sys, tempfile
+from gavel.agents.sandbox.limiter import Confined
+
+if "inspect" in sys.argv:
+    sys.exit("Error: No such object")
+if sys.argv[1] == "run":
+    order, places = sys.argv[-1], {}
+    for row in csv.reader(word[8:] for word in sys.argv if word.startswith("--mount=")):
+        source, target = (field.partition("=")[2] for field in row[1:3])
+        if not source.startswith(os.environ["HOME"]):
+            sys.exit(f"bind source path does not exist: {source}")
+        order, places[target] = order.replace(target, source), source
+    with open(os.environ["HOME"] + "/words", "w") as file:
+        json.dump(sys.argv, file)
+    # The limiter removes its scratch folder, which in a container is /tmp.
+    order = Confined(*json.loads(order))._replace(scratch=tempfile.mkdtemp(dir=os.environ["HOME"]))
+    image = {"PATH": os.path.dirname(sys.executable) + ":/image/bin", "GAVEL_IN_CONTAINER": "1"}
+    limiter = places["/gavel-run"] + "/limiter.py"
+    os.execve(sys.executable, [sys.executable, "-I", "-S", limiter, json.dumps(order)], image)
+"""
+
+
 async def test_the_docker_command_against_a_stand_in(tmp_path, monkeypatch):
-    docker = tmp_path / "docker"
-    docker.write_text("""#!/bin/sh\nprintf '%s\\n' '[0, null]' 42 "$@" PATH=/image/bin""")
+    """It confines nothing, shares only the home folder, and finds no image to inspect."""
+    docker, folder = tmp_path / "docker", tmp_path / "a,b"
+    docker.write_text(f"#!{sys.executable} -I{IDLE_COLIMA}")
     docker.chmod(0o755)
+    folder.mkdir()
     monkeypatch.setenv("PATH", str(tmp_path))
-    ran = await find_sandbox(SandboxConfig(backend="docker")).run("true", tmp_path / "a,b")
-    words = ran.output.splitlines()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+
+    sandbox = find_sandbox(SandboxConfig(backend="docker"))
+    ran = await sandbox.run("echo $PATH; python -S -m pytest --version", folder)
+
+    assert ran.output.endswith(f":/image/bin\npytest {pytest.__version__}\n")
+    words = json.loads((tmp_path / "words").read_text())
     assert {"--network=none", "--read-only", "--cap-drop=ALL", "--interactive"} <= set(words)
     writable = [word for word in words if word.startswith("--mount") and "readonly" not in word]
-    assert writable == [f'--mount=type=bind,"source={tmp_path}/a,b",target=/gavel-task']
-    assert '"PATH": "/image/bin"' in ran.output
+    assert writable == [f'--mount=type=bind,"source={folder}",target=/gavel-task']
