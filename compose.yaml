@@ -32,7 +32,7 @@ services:
 
   nats:
     <<: *service
-    image: nats:2.10.27-alpine
+    image: nats:2.15.3-alpine
     command: [nats-server, --config=/etc/nats/nats.conf]
     environment:
       # NATS parses a variable as config, in which 1k would be a number.

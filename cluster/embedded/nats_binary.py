@@ -18,7 +18,7 @@ import platformdirs
 
 from gavel.protocols.errors import UnavailableError
 
-RELEASE = "v2.10.27"
+RELEASE = "v2.15.3"
 RELEASE_URL = f"https://github.com/nats-io/nats-server/releases/download/{RELEASE}"
 
 _NAME = "nats-server"

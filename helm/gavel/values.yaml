@@ -20,7 +20,7 @@ envFrom: []
 existingSecret: ""
 
 server:
-  # For gavel serve alone: the users' tokens.
+  # For gavel serve alone: the users' tokens and the webhooks' secrets.
   envFrom: []
   resources:
     requests: {cpu: 250m, memory: 512Mi}
@@ -33,8 +33,8 @@ ray:
     resources:
       requests: {cpu: 500m, memory: 1Gi}
       limits: {memory: 2Gi}
-    scheduling: {}  # nodeSelector, tolerations, affinity, priorityClassName
-  # Groups by name. Ray takes a worker's size from its limits.
+    scheduling: {}  # nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName
+  # Groups by name. Ray takes a worker's size from its limits, and its GPUs from nvidia.com/gpu there.
   workers:
     default:
       replicas: 2
@@ -42,6 +42,8 @@ ray:
       resources:
         requests: {cpu: "1", memory: 4Gi}
         limits: {cpu: "2", memory: 4Gi}
+      # What each worker offers to a specialist's `resources`, such as {warehouse: 1}.
+      customResources: {}
       scheduling: {}
   autoscaler:
     enabled: false
@@ -53,7 +55,7 @@ nats:
   urls: []
   # A Secret with TLS or credentials files, which gavel serve finds in /etc/nats-files.
   filesSecret: ""
-  image: nats:2.10.27-alpine
+  image: nats:2.15.3-alpine
   # These three are fixed at the first install.
   replicas: 3
   size: 20Gi
@@ -66,7 +68,7 @@ nats:
 weaviate:
   # If false, config.memory decides: your own Weaviate, or by default the embedded index.
   bundled: true
-  image: semitechnologies/weaviate:1.32.4
+  image: semitechnologies/weaviate:1.40.4
   # These two are fixed at the first install.
   size: 10Gi
   storageClass: ""

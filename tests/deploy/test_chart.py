@@ -11,13 +11,23 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gavel.cluster.embedded.nats_binary import RELEASE
 from gavel.protocols.config import Config
 from support.deploy import CHART, answers, by_name, program, programs, rendered, run
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(600)]
 
 KINDS = ("rayclusters", "podmonitors", "prometheusrules")
-SIZE = {"limits": {"cpu": 4, "memory": "8Gi"}}
+SPECIAL = {
+    "replicas": 0,
+    "maxReplicas": 3,
+    "resources": {"limits": {"cpu": 4, "memory": "8Gi", "nvidia.com/gpu": 2}},
+    "customResources": {"warehouse": 1, "licences": 2_000_000},
+    "scheduling": {
+        "runtimeClassName": "nvidia",
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}],
+    },
+}
 CHANGED = {
     "image": {"repository": "example.org/gavel", "tag": "2"},
     "imagePullSecrets": [{"name": "pull"}],
@@ -27,7 +37,7 @@ CHANGED = {
     "ray": {
         "autoscaler": {"enabled": True},
         "workers": {
-            "big": {"replicas": 0, "maxReplicas": 3, "resources": SIZE},
+            "big": SPECIAL,
             "default": {"scheduling": {"nodeSelector": {"pool": "agents"}}},
         },
     },
@@ -90,6 +100,10 @@ def kube():
         started.until(lambda: all(kind in served() for kind in KINDS))
         strictest = "pod-security.kubernetes.io/enforce=restricted"
         kube("kubectl", "label", "namespace", "default", strictest)
+        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
+        kube(
+            "kubectl", "create", "-f-", stdin=yaml.dump(runtime | {"metadata": {"name": "nvidia"}})
+        )
         yield kube
 
 
@@ -173,6 +187,9 @@ def test_it_passes_lint(values, tmp_path):
         ("config.server.port=80", "port"),
         ("ray.workers.big.replicas=1", "resources"),
         ("ray.autoscaler.enabled=true,ray.workers.default.replicas=11", "raise maxReplicas"),
+        ("ray.workers.default.customResources.warehouse=0", "warehouse"),
+        ("ray.workers.default.customResources.GPU=1", "GPU"),
+        ("ray.workers.default.customResources.two words=1", "two words"),
         ("nats.bundled=false", "set nats.urls"),
         ("nats.urls={nats://a:4222}", "set nats.bundled=false"),
         ("config.memory.index=embedded", "set weaviate.bundled=false"),
@@ -181,6 +198,32 @@ def test_it_passes_lint(values, tmp_path):
 )
 def test_a_mistake_in_the_values_is_named(setting, cause):
     assert cause in run("helm", "template", CHART, "--set", setting, refused=True)
+
+
+def test_rays_autoscaler_reads_a_groups_gpus_and_custom_resources():
+    from ray.autoscaler._private.kuberay.autoscaling_config import _node_type_from_group_spec
+
+    big, _ = rendered(CHANGED)["RayCluster", "gavel"]["spec"]["workerGroupSpecs"]
+    offered = _node_type_from_group_spec(big, is_head=False)["resources"]
+    assert offered == {"CPU": 4, "GPU": 2, "memory": 8 << 30, **SPECIAL["customResources"]}
+
+
+@pytest.mark.parametrize("group", ["head", "workers.default"])
+def test_a_new_toleration_changes_what_kuberay_hashes(group):
+    def hashed(*options):
+        objects = rendered({}, *options)
+        for pod in pods(objects):
+            pod["spec"].pop("tolerations", None)
+        return objects["RayCluster", "gavel"]["spec"]
+
+    assert hashed() == hashed() != hashed(f"--set=ray.{group}.scheduling.tolerations[0].key=spot")
+
+
+def test_weaviate_needs_no_private_address():
+    [container] = rendered({})["StatefulSet", "gavel-weaviate"]["spec"]["template"]["spec"][
+        "containers"
+    ]
+    assert {"name": "CLUSTER_ADVERTISE_ADDR", "value": "127.0.0.1"} in container["env"]
 
 
 def test_nothing_is_open_by_default():
@@ -220,5 +263,8 @@ def test_the_chart_knows_todays_versions_and_sections():
         for name in ("Chart.yaml", "values.yaml", "values.schema.json")
     )
     assert chart["appVersion"] == version("gavel-agents")
+    compose = yaml.safe_load((CHART.parents[1] / "compose.yaml").read_text())
+    nats = f"nats:{RELEASE.removeprefix('v')}-alpine"
+    assert values["nats"]["image"] == compose["services"]["nats"]["image"] == nats
     assert values["ray"]["version"] == version("ray")
     assert schema["properties"]["config"]["properties"].keys() == Config.model_fields.keys()

@@ -41,6 +41,11 @@ object-store-memory: "100000000"
 disable-usage-stats: "true"
 {{- end }}
 
+{{/* KubeRay leaves tolerations out of the hash by which it replaces pods. Takes SCHEDULING. */}}
+{{- define "gavel.tolerationsHash" -}}
+checksum/tolerations: {{ pick . "tolerations" | toJson | sha256sum | quote }}
+{{- end }}
+
 {{/* KubeRay's own probes need Ray's dashboard agent, which the image leaves out. */}}
 {{- define "gavel.rayProbes" -}}
 startupProbe: {tcpSocket: {port: 6380}, periodSeconds: 2, failureThreshold: 150}
@@ -54,13 +59,14 @@ name: serve
 restartPolicy: Always
 command: [gavel, serve]
 args:
-  - --config=/etc/gavel/gavel.toml
   - --ray=127.0.0.1:6379
-  - {{ printf "--nats=%s" (include "gavel.natsUrls" .) | quote }}
   - --host=0.0.0.0
   - --port=8400
   - --metrics-port=9400
 {{ include "gavel.container" . }}
+  {{- /* As variables, so that gavel backup and gavel restore find them too. */}}
+  - {name: GAVEL_CONFIG, value: /etc/gavel/gavel.toml}
+  - {name: GAVEL_NATS, value: {{ include "gavel.natsUrls" . | quote }}}
   {{- include "gavel.secretEnv" (list . "GAVEL_TOKEN" "admin_token") | nindent 2 }}
   {{- if .Values.nats.bundled }}
   {{- include "gavel.secretEnv" (list . "NATS_PASSWORD" "nats_password") | nindent 2 }}

@@ -29,6 +29,7 @@ spec:
     volumeMounts: {{- include "gavel.rayMounts" . | nindent 6 }}
   {{- end }}
   headGroupSpec:
+    {{- /* KubeRay then lets workers reach a head that is not ready, as it is until one has joined. */}}
     serviceType: ClusterIP
     rayStartParams:
       {{- include "gavel.rayStartParams" . | nindent 6 }}
@@ -42,6 +43,7 @@ spec:
           kubectl.kubernetes.io/default-container: serve
           {{- /* Serve reloads the rest of its config as it runs. */}}
           checksum/nats: {{ pick .Values.config "nats" | toJson | sha256sum | quote }}
+          {{- include "gavel.tolerationsHash" $ray.head.scheduling | nindent 10 }}
       spec:
         {{- include "gavel.pod" (list . "head" $ray.head.scheduling) | nindent 8 }}
         automountServiceAccountToken: {{ $ray.autoscaler.enabled }}
@@ -74,10 +76,17 @@ spec:
       replicas: {{ int $workers.replicas }}
       minReplicas: {{ int $workers.replicas }}
       maxReplicas: {{ $most }}
+      {{- with $workers.customResources }}
+      resources:
+        {{- range $resource, $amount := . }}
+        {{ quote $resource }}: {{ int $amount | quote }}
+        {{- end }}
+      {{- end }}
       rayStartParams: {{- include "gavel.rayStartParams" $ | nindent 8 }}
       template:
         metadata:
           labels: {{- include "gavel.podLabels" (list $ "worker") | nindent 12 }}
+          annotations: {{- include "gavel.tolerationsHash" (default dict $workers.scheduling) | nindent 12 }}
         spec:
           {{- include "gavel.pod" (list $ "worker" (default dict $workers.scheduling)) | nindent 10 }}
           automountServiceAccountToken: false

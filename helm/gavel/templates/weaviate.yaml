@@ -42,6 +42,8 @@ spec:
             - {name: PERSISTENCE_DATA_PATH, value: /var/lib/weaviate}
             {{- /* It is a cluster of one, whose address changes with each pod. */}}
             - {name: CLUSTER_HOSTNAME, value: node1}
+            {{- /* Left to itself it does not start unless the pod has a private IPv4 address. */}}
+            - {name: CLUSTER_ADVERTISE_ADDR, value: 127.0.0.1}
             - {name: RAFT_ENABLE_ONE_NODE_RECOVERY, value: "true"}
           ports:
             - {name: http, containerPort: 8080}
