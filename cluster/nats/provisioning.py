@@ -1,9 +1,10 @@
 """Creates the streams, and gives them size limits where they need some.
 
 A clustered server that reaches its `max_file_store` leads no stream, so nothing can be read or
-deleted. It never grants limits that add up to more, and a stream at its limit only refuses writes.
+deleted. It sets aside the room for each limit, and a stream at its limit only refuses writes.
 """
 
+import asyncio
 from typing import Any
 
 from gavel.cluster.nats.channel import Channel
@@ -21,6 +22,7 @@ from gavel.protocols.errors import StorageFullError, UnavailableError
 
 _DEFAULT_BYTES = 16 * 2**30
 _LEAST_BYTES = 2**20
+_REPORT_SECONDS, _REPORT_TRIES = 0.25, 20
 
 
 class Provisioning:
@@ -33,13 +35,21 @@ class Provisioning:
         self._room_bytes = int((access.store_gb or 0) * 2**30)
         """For all the streams together, or 0 while they need no limit."""
         self._ours_to_limit: set[str] = set()
+        self._tries_left = 0
+        """Once a cluster has granted the room, it refuses only until its servers next report."""
 
     async def __call__(self) -> None:
         while True:
             found = await self._list()
             try:
+                if not found and self._access.replicas > 1 and not self._access.store_gb:
+                    # A cluster of 2.15 goes by its servers' last reports, and so grants a quick
+                    # run of limits that add up to too much. One stream asks for all of it first.
+                    await self._provide(self._streams[0], None, 100)
+                    self._tries_left = _REPORT_TRIES
+                    continue
                 for stream in self._streams:
-                    await self._provide(stream, found.get(stream.name))
+                    await self._provide(stream, found.get(stream.name), stream.layout.percent)
                 return
             except LimitError as error:
                 # The server checks the name first, so a stream that another process creates at
@@ -50,6 +60,10 @@ class Provisioning:
                     raise
                 self._room_bytes = _DEFAULT_BYTES
             except StorageFullError as error:
+                if self._tries_left:
+                    self._tries_left -= 1
+                    await asyncio.sleep(_REPORT_SECONDS)
+                    continue
                 # Only by refusing does a server tell how much it has.
                 if self._room_bytes > _LEAST_BYTES and not self._access.store_gb:
                     self._room_bytes //= 2
@@ -80,7 +94,7 @@ class Provisioning:
                 self._room_bytes = _DEFAULT_BYTES
         return found
 
-    async def _provide(self, stream: Stream, info: dict[str, Any] | None) -> None:
+    async def _provide(self, stream: Stream, info: dict[str, Any] | None, percent: int) -> None:
         layout = stream.layout
         config = {
             "name": stream.name,
@@ -94,7 +108,7 @@ class Provisioning:
             "max_msgs_per_subject": 1 if layout.last_only and not layout.erases else -1,
         }
         if self._room_bytes and stream.name in self._ours_to_limit:
-            share = self._room_bytes * layout.percent // 100
+            share = self._room_bytes * percent // 100
             # A limit below what a stream holds would drop its oldest records.
             least = info["state"]["bytes"] + share // 4 if info else 0
             if (limit := config.get("max_bytes", -1)) > 0:
