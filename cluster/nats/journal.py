@@ -7,7 +7,7 @@ leader is asked what the subject holds before anything is sent again.
 import itertools
 import math
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from gavel.cluster.nats.channel import Channel, Headers
 from gavel.cluster.nats.cursor import Cursor
@@ -98,6 +98,23 @@ class NatsJournal:
                 for record in await self._channel.persist(advance):
                     if stored := await self._load(record):
                         yield stored
+        finally:
+            await cursor.close()
+
+    async def scan(self, subject: str, *, after: int = 0) -> AsyncGenerator[list[Stored]]:
+        """As `read`, in batches, and on into what is written meanwhile until it has caught up."""
+        stream = self._streams.holding(subject)
+        cursor, persist = Cursor(stream, subject, after), self._channel.persist
+        end = await persist(stream.end)
+        try:
+            # The consumer may sit on a replica that is behind, so the leader has the last word.
+            while missed := await persist(stream.next, subject, cursor.after):
+                if cursor.caught_up and missed.seq > end and not stream.layout.last_only:
+                    return
+                if not (records := await persist(cursor.next)):
+                    cursor.skip_to(missed.seq)
+                    records = [missed]
+                yield [stored for record in records if (stored := await self._load(record))]
         finally:
             await cursor.close()
 

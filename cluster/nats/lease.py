@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from gavel.protocols import limits
+from gavel.protocols import limits, subjects
 from gavel.protocols.codec import Codec
 from gavel.protocols.errors import FencedError
 from gavel.protocols.ports import Journal
@@ -32,12 +32,17 @@ class Lease:
             # Counted in answered polls, so that an outage is not taken for the leader's silence.
             seen, polls = seq, polls + 1 if seq == seen else 0
             vacant = last is None or last.body in (HOLDER.encode(""), HOLDER.encode(self._name))
-            if vacant or polls * _POLL_SECONDS >= _EXPIRY_SECONDS:
+            if (vacant or polls * _POLL_SECONDS >= _EXPIRY_SECONDS) and not await self._must_wait():
                 with suppress(FencedError):
                     self._seq = seq
                     return await self._write(self._name)
             waiting.set()
             await asyncio.sleep(_POLL_SECONDS)
+
+    async def _must_wait(self) -> bool:
+        """No coordinator may act on goals that are only half restored."""
+        leads_goals = self._subject.startswith(subjects.LEASE)
+        return leads_goals and await self._journal.last(subjects.RESTORING) is not None
 
     async def keep(self) -> None:
         """Raises `FencedError` once another has taken it."""

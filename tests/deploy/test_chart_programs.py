@@ -5,12 +5,22 @@ This plays the kubelet and KubeRay, and changes only addresses and paths.
 
 import asyncio
 import base64
+import io
 import re
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import httpx2
 import pytest
 
+from gavel.cluster.backup.archive import Backup
+from gavel.cluster.backup.taking import back_up
+from gavel.cluster.goals.client import Goals
+from gavel.cluster.nats.connection import connect
+from gavel.intake.submission import Submission
+from gavel.protocols.goal import GoalSpec
 from support.deploy import (
     accepts,
     answers,
@@ -20,7 +30,7 @@ from support.deploy import (
     rendered,
 )
 from support.endpoint import Endpoint, calls
-from support.nats import recent_nats_binary
+from support.nats import recent_nats_binary, running_server
 from support.ray_cluster import in_own_network
 from support.solo import BUILT_IN
 from support.weaviate import weaviate_stand_in
@@ -46,6 +56,7 @@ class Kubelet:
     def __init__(self, started, objects, weaviate):
         self.started, self.objects, self.weaviate = started, objects, weaviate
         self.probes = []
+        self.environs = {}
 
     def secret(self, name, key):
         return base64.b64decode(self.objects["Secret", name]["data"][key]).decode()
@@ -71,7 +82,8 @@ class Kubelet:
         if "RAY_AUTH_MODE" in environ:
             assert Path(environ["HOME"], "ray_bootstrap_config.yaml").read_text() == "{}"
             assert environ["RAY_USAGE_STATS_REPORT_URL"].startswith("http://127.0.0.1:")
-        self.started.start(f"{pod}-{container['name']}", map(here, command), environ)
+        self.environs[name := f"{pod}-{container['name']}"] = environ
+        self.started.start(name, map(here, command), environ)
         self.probes += [(host, probe) for key, probe in container.items() if key.endswith("Probe")]
 
     def _mount(self, root, template, container, here):
@@ -97,6 +109,11 @@ class Kubelet:
                     value = re.sub(r"\$\((\w+)\)", lambda name: known[name[1]], variable["value"])
             known[variable["name"]] = value
         return known
+
+    def exec(self, container, *words, stdin=b""):
+        command = [sys.executable, "-m", "gavel", *words]
+        environ = self.environs[container]
+        return subprocess.run(command, input=stdin, env=environ, capture_output=True, timeout=120)
 
     def until_ready(self):
         self.started.until(lambda: all(passes(*probe) for probe in self.probes))
@@ -147,6 +164,17 @@ def model(request):
     return request.tool_results[0] if request.tool_results else calls(("where", {}))
 
 
+async def backup_from_another_gavel(folder):
+    """It holds one goal for the clerk, which no agent has begun."""
+    with running_server(folder) as server:
+        async with connect(server.access, "test") as link:
+            submission = Submission(Goals(link.journal, link.files, time.time), "earlier", "admin")
+            task = {"id": "a", "skill": "desk", "do": "Greet."}
+            await submission.send(GoalSpec(goal="Answer.", strategy="solo", tasks=[task]), {})
+            await back_up(link, file := io.BytesIO())
+    return file.getvalue()
+
+
 def run_the_chart(binary, weaviate):
     with Endpoint(model) as endpoint, programs() as started:
         values = {
@@ -169,9 +197,23 @@ def run_the_chart(binary, weaviate):
         kubelet.until_ready()
         started.until(lambda: "the nodes are in place" in started.log("h-serve"))
 
-        goal = finished(kubelet.secret("gavel-keys", "admin_token"), skill="desk", do="Greet.")
+        earlier = asyncio.run(backup_from_another_gavel(started.root / "other"))
+        restored = kubelet.exec("h-serve", "restore", "-", stdin=earlier)
+        assert b"Restored 1 goal" in restored.stdout, restored.stderr
+        token = kubelet.secret("gavel-keys", "admin_token")
+        headers, url = (
+            {"Authorization": f"Bearer {token}"},
+            "http://127.0.0.1:8400/v1/goals/earlier",
+        )
+        with httpx2.Client(headers=headers, trust_env=False, timeout=200) as http:
+            assert "Restored from a backup" in http.get(url).json()["reason"]
+            http.post(f"{url}/resume", json={}).raise_for_status()
+            resumed = http.get(f"{url}?wait=180").json()
 
-        assert (goal["status"], goal["answer"]) == ("done", "Hello Graz, token: False")
+        for goal in (resumed, finished(token, skill="desk", do="Greet.")):
+            assert (goal["status"], goal["answer"]) == ("done", "Hello Graz, token: False")
+        copy = kubelet.exec("h-serve", "backup", "-")
+        assert len(Backup(io.BytesIO(copy.stdout), "it").manifest.goals) == 2
         assert answers("http://127.0.0.1:9400/metrics")
         for n in range(3):
             store = httpx2.get(f"http://127.0.0.1{n}:8222/jsz", trust_env=False).json()

@@ -1,0 +1,1 @@
+"""Copying the whole store to a file while goals run, and loading such a file."""
