@@ -47,7 +47,7 @@ def _happenings(goal: GoalTrace) -> list[str]:
 
 
 def _time_taken(goal: GoalTrace) -> list[str]:
-    """By model and by tool, the longest first."""
+    """By what it went on, and then by model and by tool, the longest first."""
     taken: dict[str, list[float]] = {}
     for award in (a for task in goal.tasks for tried in task.attempts for a in tried.awards):
         for step in award.steps:
@@ -56,7 +56,10 @@ def _time_taken(goal: GoalTrace) -> list[str]:
                 taken.setdefault(f"{step.kind} {name}", []).append(step.seconds)
     longest = sorted(taken.items(), key=lambda item: -sum(item[1]))[:_MAX_TIME_ROWS]
     rows = [(name, f"{len(s):,}", duration(sum(s)), duration(max(s))) for name, s in longest]
-    return ["Time", *_under(table([("", "CALLS", "TOTAL", "LONGEST"), *rows])), ""] if rows else []
+    uses = sorted(goal.time.items(), key=lambda item: -item[1])
+    whole = ", ".join(f"{use} {duration(seconds)}" for use, seconds in uses if seconds >= 0.05)
+    calls = table([("", "CALLS", "TOTAL", "LONGEST"), *rows])
+    return [f"Time: {whole or 'under 0.1 s'}", *_under(calls), ""] if rows else []
 
 
 @dataclass

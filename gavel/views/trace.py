@@ -76,6 +76,8 @@ class GoalTrace(Goal):
     tasks: list[Task]  # type: ignore[assignment]
     repairs: list[Repair]
     events: list[Event]
+    time: dict[str, float]
+    """Its seconds since submission, by what they went on. Empty if its steps have no times."""
 
 
 class Trace:
@@ -109,8 +111,10 @@ class Trace:
         awards = (award for task in tasks for tried in task.attempts for award in tried.awards)
         for step in () if prompts else (step for award in awards for step in award.steps):
             step.prompt = []
+        is_timed = any(getattr(entry, "at", 0) for log in self.logs.values() for entry in log)
+        time = self.state.time_use.seconds if is_timed else {}
         goal = dict(goal_of(*self.goal)) | {"tasks": tasks}
-        return GoalTrace(**goal, repairs=self.repairs, events=self.events)
+        return GoalTrace(**goal, repairs=self.repairs, events=self.events, time=time)
 
     def tasks(self, only: str | None = None) -> list[Task]:
         """All of them, planning and reviews too, or `only` one with its reviews."""

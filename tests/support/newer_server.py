@@ -9,7 +9,7 @@ from aiohttp import web
 
 # These are keyed by name, so a new key would be a new file or count, and not a new field.
 _MAPS = ("beside", "counts", "delivered", "inputs", "revised", "skipped", "terms", "unreadable")
-_MAPS += ("arguments", "metadata")
+_MAPS += ("arguments", "metadata", "time")
 _NEW_FRAMES = (
     "event: weather\ndata: not even JSON\n\n"
     'event: event\ndata: {"at": 4e9, "kind": "mused", "task": null, "text": "thought it over"}\n\n'

@@ -6,6 +6,9 @@ import time
 import pytest
 
 import gavel
+from gavel.protocols import steps
+from gavel.protocols.cost import FREE
+from gavel.views.steps import steps_of
 from support.api import api, finished, one_task
 from support.endpoint import calls
 
@@ -32,3 +35,13 @@ async def test_a_trace_says_when_each_call_began_and_how_long_it_took(link, tmp_
     moments = [award["at"], *moments, award["ended_at"]]
     assert moments == pytest.approx(sorted(moments), abs=0.002, rel=0)
     assert first["prompt"] == []
+    assert min(trace["time"]["model"], trace["time"]["tools"]) >= 0.199
+
+
+def test_steps_that_were_recorded_without_times_show_none():
+    log = [
+        steps.Reserved(step="1", worst=FREE),
+        steps.Settled(step="1", cost=FREE),
+        steps.ToolEnded(step="2", tool="nap", arguments="{}", result=steps.ToolResult()),
+    ]
+    assert [(s.at, s.seconds) for s in steps_of(log, True, steps.Prompts())] == [(None, None)] * 2
