@@ -50,11 +50,14 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     if wanted:
         if goal.starved_since is None:
             goal.starved_since = goal.clock.steady
-        if goal.clock.steady - goal.starved_since < roster.patience_seconds:
+        absent = list(dict.fromkeys(map(roster.why_absent, sorted(wanted))))
+        if None in absent and goal.clock.steady - goal.starved_since < roster.patience_seconds:
             return None
         withheld = (item for s in roster.seats.values() for item in s.profile.withheld.items())
         fix = "Add or switch on a specialist that does, then resume."
         fix = next((why for skill, why in withheld if skill in wanted), fix)
+        if any(absent):
+            fix = " ".join([*filter(None, absent), "Resume once it runs."])
         reasons.append(f"No agent offers the skill {', '.join(sorted(wanted))}. {fix}")
     return " ".join(reasons)
 

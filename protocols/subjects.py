@@ -20,10 +20,11 @@ ALL_AGENTS = "gavel.bus.agents"
 SCRAPE = "gavel.bus.scrape"
 READINGS = "gavel.bus.readings"
 DEMAND = "gavel.bus.demand"
+ABSENT = "gavel.bus.absent"
 LOGS = "gavel.bus.logs"
 TROUBLE = "gavel.bus.trouble"
 """Plain text, repeated each second while the journal is full and all work waits for room."""
-_OF_A_MARKET = {LEASE, RECORD, USERS, COORDINATOR, ALL_AGENTS, SCRAPE, READINGS, DEMAND}
+_OF_A_MARKET = {LEASE, RECORD, USERS, COORDINATOR, ALL_AGENTS, SCRAPE, READINGS, DEMAND, ABSENT}
 
 
 def is_token(text: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from gavel.coordinator.clock import Clock
+from gavel.protocols import limits
 from gavel.protocols.award import CHECK_SKILL, OWN_SKILLS
 from gavel.protocols.messages import Heartbeat, Profile
 
@@ -46,6 +47,8 @@ class Roster:
         self._benched_until: dict[str, float] = {}
         self.replacement_seconds = 0.0
         """How much longer than on one machine a missing agent is worth waiting for."""
+        self._absent: dict[str, tuple[float, tuple[str, ...], str]] = {}
+        """By specialist that cannot start: when that was last said, its skills, and why."""
         self._awaited: set[str] = set()
         self._last_seats: dict[str, Seat] = {}
         """By specialist, one that was heard lately, even if it has since gone."""
@@ -61,6 +64,19 @@ class Roster:
         self._awaited.update(specialists)
         self._hoped_for |= dict.fromkeys(sorted(self._awaited), (0.0, None))
 
+    def hear_absent(self, specialist: str, skills: tuple[str, ...], reason: str) -> None:
+        """Its supervisor cannot start it, so nothing waits for it."""
+        self._absent[specialist] = (self._clock.steady, skills, reason)
+        self._hoped_for.pop(specialist, None)
+        if specialist in self._awaited:
+            self._awaited.discard(specialist)
+            self._index()
+
+    def why_absent(self, skill: str) -> str | None:
+        lately = self._clock.steady - limits.LEASE_SECONDS
+        found = (w for at, skills, w in self._absent.values() if at >= lately and skill in skills)
+        return next(found, None)
+
     def specialists(self, skill: str) -> set[str]:
         return {seat.profile.specialist for seat in self.by_skill.get(skill, ())}
 
@@ -75,6 +91,7 @@ class Roster:
         changed = seat is None or (heartbeat.draining and not seat.draining)
         if seat is None:
             seat = self.seats[heartbeat.agent] = Seat(heartbeat.agent, heartbeat.profile, heard)
+        self._absent.pop(seat.profile.specialist, None)
         seat.heard, seat.silent = heard, False
         seat.draining |= heartbeat.draining
         self._last_seats[seat.profile.specialist] = seat

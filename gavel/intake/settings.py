@@ -268,7 +268,6 @@ class Settings:
         names = [model.api_key_env for model in config.models.values()]
         names += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
         names += [*self.catalog.secrets, *config.tracing.headers_env.values()]
-        names += [webhook.secret_env for webhook in config.webhooks.values()]
         return [name for name in names if name]
 
 
