@@ -10,6 +10,7 @@ from gavel.agents.redaction import Redactor
 from gavel.client.project_agents import ProjectAgents
 from gavel.client.service import Hear, Service
 from gavel.client.workers import LOCAL_MARK, project_of
+from gavel.cluster.backup.marker import check_whole
 from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Goals, Loaded
@@ -320,4 +321,5 @@ async def open_session(
         attach(settings.home, settings.cache, announce, settings.project) as stack,
         connect(stack.access, "client", patience_seconds=_PATIENCE_SECONDS) as link,
     ):
+        await check_whole(link.journal)
         yield Session(ProjectAgents(settings, stack, link.bus, announce), link)
