@@ -25,6 +25,20 @@ class NatsAccess(Wire):
     """The token of the project whose coordinator and agents this connection hears."""
 
 
+class Code(Wire):
+    """What one specialist's agents are made of."""
+
+    skills: tuple[str, ...] = ()
+    plugins: tuple[str, ...] | None = None
+    """Those that its agents import; by default all."""
+    digest: str = ""
+    """Of their files."""
+    secrets: tuple[str, ...] = ()
+    """The names of the variables whose values are redacted, whichever specialist declares them."""
+    variables: dict[str, str] = Field(default={}, repr=False)
+    """Those that any plugin sets as it is imported, as from a .env."""
+
+
 class Deployment(Wire):
     config: Config
     """With `models` filled in, the local one included."""
@@ -35,6 +49,8 @@ class Deployment(Wire):
     """This machine's folder for logs, indexes and tasks' files."""
     cache: str
     """This machine's folder for downloads."""
+    code: dict[str, Code] = {}
+    """By specialist."""
     project: Project = Project()
     since: int = 0
     """Goals with no command after this sequence of the inbox are left alone."""

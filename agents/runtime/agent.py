@@ -161,6 +161,7 @@ def secret_values(config: Config, environ: Mapping[str, str], names: Sequence[st
     """The values of these variables, and of all that the config names as holding a secret."""
     variables = [model.api_key_env for model in config.models.values()]
     variables += [config.memory.embedding_api_key_env, config.memory.weaviate_api_key_env]
+    variables += [webhook.secret_env for webhook in config.webhooks.values()]
     keys = [environ.get(variable or "", "") for variable in variables]
     names = [*names, *(name for server in config.mcp.values() for name in server.secrets)]
     return [key for key in keys if len(key) >= _MIN_KEY_CHARS] + [environ.get(n, "") for n in names]

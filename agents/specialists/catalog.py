@@ -1,9 +1,10 @@
 """Which specialists there are: the built-in ones, plugins', and those that gavel.toml declares."""
 
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import entry_points
+from functools import partial
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -13,8 +14,9 @@ from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.specialists.coder import coder
 from gavel.agents.specialists.critic import critic
 from gavel.agents.specialists.planner import planner
-from gavel.agents.specialists.plugin_code import import_plugin, importing
+from gavel.agents.specialists.plugin_code import add_to_path, import_plugin, imported_by, importing
 from gavel.agents.specialists.researcher import researcher
+from gavel.agents.specialists.stand_ins import with_stand_ins
 from gavel.agents.specialists.writer import writer
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.award import OWN_SKILLS
@@ -23,6 +25,14 @@ from gavel.protocols.errors import InputError
 
 BUILT_IN = (planner, researcher, coder, writer, critic)
 ENTRY_POINTS = "gavel.specialists"
+_INSTALL = (
+    "If a package is missing, install it, or list it under `packages` for each specialist that "
+    "uses this plugin, and if the import still fails, move it into a tool or `setup`."
+)
+_DEFER = (
+    "Only agents have {}, so if the top level of the plugin needs a real value from there, move "
+    "that code into a tool or `setup`."
+)
 
 
 class Catalog(NamedTuple):
@@ -36,54 +46,113 @@ class Catalog(NamedTuple):
     """Those of the specialists that are switched off."""
     variables: Mapping[str, str]
     """Those that the plugins set as they are imported, as from a .env."""
+    origins: Mapping[str, tuple[str, ...]]
+    """By specialist, the plugins that it and its tools come from."""
+    imports: Mapping[str, set[Path]]
+    """By plugin, its file and those that its `import` statements lead to."""
+
+
+class _Plugin(NamedTuple):
+    origin: str
+    files: set[Path]
+    specialists: list[Specialist]
+    tools: list[Tool]
+    missing: list[str]
+    """The modules that it was given stand-ins for."""
 
 
 def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     """Import the plugins and apply the config. Raises `InputError`, naming the file or field."""
-    specialists = {specialist.name: specialist for specialist in BUILT_IN}
-    tools = [("Gavel", tool) for s in BUILT_IN for tool in s.tools]
-    origins: dict[str, str] = {}
+    has_packages = any(settings.packages for settings in config.specialists.values())
     with importing(config.plugins) as (files, variables):
-        plugins = list(_plugins(config))
-        files |= {Path(file) for _, m, _ in plugins if (file := getattr(m, "__file__", None))}
-    for origin, _, values in plugins:
-        found = [v for v in values if isinstance(v, Specialist | Tool) and v not in BUILT_IN]
-        if not found:
-            raise InputError(f"plugins: {origin} has no Specialist or @tool at its top level.")
-        for value in found:
-            if isinstance(value, Tool):
-                tools.append((origin, value))
-                continue
-            if value.name in origins and specialists[value.name] is not value:
-                raise InputError(
-                    f"plugins: {origins[value.name]} and {origin} both define a specialist "
-                    f"named {value.name!r}. Rename one."
-                )
-            specialists[value.name], origins[value.name] = value, origin
-            tools += [(origin, tool) for tool in value.tools]
-    for name in config.specialists:
-        specialists[name] = _configured(config, name, specialists, tools)
+        plugins = list(_plugins(config, None, may_stand_in=has_packages))
+        files.update(*(plugin.files for plugin in plugins))
+    specialists = _specialists(config, plugins, config.specialists)
     skills = {
         skill: s for s in specialists.values() for skill in s.skills if skill not in OWN_SKILLS
     }
     for name, specialist in specialists.items():
         _require(f"specialist {name!r}: delegates", tuple(specialist.delegates), skills)
+    imports = {plugin.origin: imported_by(plugin.files) for plugin in plugins}
+    # A plugin that imports another's specialist has more files than the one that defines it.
+    plugins.sort(key=lambda plugin: len(imports[plugin.origin]))
+    origins = {name: _origins(specialist, plugins) for name, specialist in specialists.items()}
+    for plugin in (plugin for plugin in plugins if plugin.missing):
+        users = {s.name for s in plugin.specialists}
+        users |= {name for name in origins if plugin.origin in origins[name]}
+        if not any(settings_of(config, name).packages for name in users):
+            error = ModuleNotFoundError(f"No module named {plugin.missing[0]!r}")
+            raise InputError(f"plugins: {_describe(plugin.origin, error)}. {_INSTALL}")
     on = {name: s for name, s in specialists.items() if settings_of(config, name).replicas}
     dormant = tuple(skill for s in specialists.values() if s.name not in on for skill in s.skills)
     secrets = required_secrets(config, on, {**environ, **variables})
-    return Catalog(on, secrets, tuple(sorted(files)), dormant, variables)
+    return Catalog(on, secrets, tuple(sorted(files)), dormant, variables, origins, imports)
 
 
-def _plugins(config: Config) -> Iterator[tuple[str, ModuleType, list[object]]]:
+def load_specialist(config: Config, name: str, origins: Collection[str] | None) -> Specialist:
+    """For its agent, which imports only these plugins, or with None all of them."""
+    with importing(config.plugins) as (files, _):
+        plugins = list(_plugins(config, origins, may_stand_in=False))
+        files.update(*(plugin.files for plugin in plugins))
+    return _specialists(config, plugins, {name} & config.specialists.keys())[name]
+
+
+def _specialists(
+    config: Config, plugins: Sequence[_Plugin], configured: Collection[str]
+) -> dict[str, Specialist]:
+    specialists = {specialist.name: specialist for specialist in BUILT_IN}
+    tools = [("Gavel", tool) for s in BUILT_IN for tool in s.tools]
+    origins: dict[str, str] = {}
+    for plugin in plugins:
+        tools += [(plugin.origin, tool) for tool in plugin.tools]
+        for value in plugin.specialists:
+            if value.name in origins and specialists[value.name] is not value:
+                raise InputError(
+                    f"plugins: {origins[value.name]} and {plugin.origin} both define a specialist "
+                    f"named {value.name!r}. Rename one."
+                )
+            specialists[value.name], origins[value.name] = value, plugin.origin
+    for name in configured:
+        specialists[name] = _configured(config, name, specialists, tools)
+    return specialists
+
+
+def _origins(specialist: Specialist, plugins: Sequence[_Plugin]) -> tuple[str, ...]:
+    needed = [p for p in plugins if any(s.name == specialist.name for s in p.specialists)][:1]
+    for tool in specialist.tools:
+        if not any(tool in s.tools for s in BUILT_IN) and all(tool not in p.tools for p in needed):
+            needed += [plugin for plugin in plugins if tool in plugin.tools][:1]
+    return tuple(plugin.origin for plugin in needed)
+
+
+def _plugins(
+    config: Config, only: Collection[str] | None, *, may_stand_in: bool
+) -> Iterator[_Plugin]:
     points = {point.value: point for point in entry_points(group=ENTRY_POINTS)}
     for origin in (*config.plugins, *points):
-        point = points.get(origin)
+        if only is not None and origin not in only:
+            add_to_path(origin)
+            continue
+        load, missing = partial(_load, origin, points.get(origin)), list[str]()
         try:
-            module = import_plugin(point.module if point else origin)
-            value = point.load() if point else module
+            module, values = with_stand_ins(load, missing) if may_stand_in else load()
         except (Exception, SystemExit) as error:
-            raise InputError(f"plugins: {_describe(origin, error)}") from None
-        yield origin, module, list(vars(value).values()) if value is module else [value]
+            fix = f". {_INSTALL}" if isinstance(error, ImportError) else ""
+            fix = f". {_DEFER.format(', '.join(missing))}" if missing else fix
+            raise InputError(f"plugins: {_describe(origin, error)}{fix}") from None
+        specialists = [v for v in values if isinstance(v, Specialist) and v not in BUILT_IN]
+        tools = [value for value in values if isinstance(value, Tool)]
+        if not (specialists or tools):
+            raise InputError(f"plugins: {origin} has no Specialist or @tool at its top level.")
+        tools += [tool for specialist in specialists for tool in specialist.tools]
+        file = getattr(module, "__file__", None)
+        yield _Plugin(origin, {Path(file)} if file else set(), specialists, tools, missing)
+
+
+def _load(origin: str, point: EntryPoint | None) -> tuple[ModuleType, list[object]]:
+    module = import_plugin(point.module if point else origin)
+    value = point.load() if point else module
+    return module, list(vars(value).values()) if value is module else [value]
 
 
 def _describe(origin: str, error: BaseException) -> str:

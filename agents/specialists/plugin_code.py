@@ -130,8 +130,7 @@ def import_plugin(origin: str) -> ModuleType:
         return import_module(origin)
     path = Path(origin)
     source, package = path.read_bytes(), package_of(path)
-    folders = (package.parent, path.parent) if package else (path.parent,)
-    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    add_to_path(origin)
     if package:
         if package.resolve() not in _places(package.name):
             raise InputError(f"another module is named {package.name} too. Rename {package}.")
@@ -150,6 +149,13 @@ def import_plugin(origin: str) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def add_to_path(origin: str) -> None:
+    """Let any plugin import the modules that lie beside this one."""
+    if origin.endswith(".py"):
+        folders = dict.fromkeys(map(str, (import_root(Path(origin)), Path(origin).parent)))
+        sys.path += [folder for folder in folders if folder not in sys.path]
 
 
 def _places(name: str) -> set[Path]:

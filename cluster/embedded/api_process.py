@@ -2,14 +2,13 @@
 
 import asyncio
 import socket
-import subprocess
 from contextlib import AsyncExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from gavel.cluster.embedded.control import ApiOpen, StartWorkers
 from gavel.cluster.embedded.home import Home
-from gavel.cluster.nodes.child import ask_child
+from gavel.cluster.nodes.child import Child, ask_child
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Message
 from gavel.cluster.nodes.listening import listen
@@ -37,7 +36,8 @@ class ApiProcess:
         self._access = access
         self._request: StartWorkers | None = None
         """The last one that succeeded, with the tokens in its environment."""
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
+        self._order: ServeApi
         self._listener: socket.socket | None = None
         self._running = AsyncExitStack()
         self._changing = asyncio.Lock()
@@ -67,16 +67,29 @@ class ApiProcess:
             self._stop_listening()
 
     def processes(self) -> list[Process]:
-        child = self._child
+        child = self._child and self._child.process
         return [Process("api", "api", child.pid)] if child and child.poll() is None else []
 
     async def _change(self, request: StartWorkers, environ: dict[str, str]) -> None:
         request = request.with_environ(environ | {"GAVEL_CACHE": str(self._cache)})
         async with self._changing:
-            current = self._request and self.processes() and _settings_and_tokens(self._request)
-            if current != _settings_and_tokens(request):
+            current = self._request if self.processes() else None
+            if current is None or _place_of(current) != _place_of(request):
                 await self._start(request)
-                self._request = request
+            elif _settings_and_tokens(current) != _settings_and_tokens(request):
+                await self._reload(request)
+            else:
+                return
+            self._request = request
+
+    async def _reload(self, request: StartWorkers) -> None:
+        """In the same process, so that the requests under way go on."""
+        assert self._child
+        order = self._order.model_copy(update={"workers": request})
+        try:
+            await self._child.ask(order, ApiOpen, _START_SECONDS)
+        except (ConnectionError, TimeoutError):
+            await self._start(request)
 
     async def _start(self, request: StartWorkers) -> None:
         await self._running.aclose()
@@ -92,7 +105,7 @@ class ApiProcess:
         if (last.hostname, last.port) != (host.lower(), number):
             self._stop_listening()
         self._listener = self._listener or listen(host, number)
-        order = ServeApi(
+        order = self._order = ServeApi(
             workers=request,
             nats=self._access,
             listener=self._listener.fileno(),
@@ -116,10 +129,17 @@ class ApiProcess:
         self._listener = None
 
 
+def _place_of(request: StartWorkers) -> list[object]:
+    """What only a new process can change."""
+    server = request.config.server
+    ports = server.model_dump(include={"port", "metrics_port"}, exclude_unset=True)
+    return [request.python, server.host, ports]
+
+
 def _settings_of(request: StartWorkers) -> list[object]:
     """The API reads its users from the config file by itself, and runs none of a plugin's code."""
     config = request.config.model_dump(exclude={"users"})
-    return [config, request.specialists, request.project, request.variables]
+    return [config, request.specialists, request.code, request.project, request.variables]
 
 
 def _settings_and_tokens(request: StartWorkers) -> list[object]:

@@ -11,7 +11,7 @@ from gavel.cluster.nodes.jobs import Process, Surroundings
 from gavel.cluster.nodes.line import Line, Message
 from gavel.protocols.codec import Wire
 from gavel.protocols.config import Config
-from gavel.protocols.deployment import NatsAccess
+from gavel.protocols.deployment import Code, NatsAccess
 from gavel.protocols.project import Project
 
 
@@ -84,7 +84,9 @@ class StartWorkers(Message):
     stamps: Stamps = {}
     """Of the config file and the code."""
     fingerprint: str
-    """Of the config and the code, as far as the agents depend on them."""
+    """Of the code that every actor may depend on: installed packages, and MCP servers."""
+    code: dict[str, Code] = {}
+    """By specialist."""
     local_model: str | None = None
     """From `fetch_local_model`. Needed if the config names no model."""
     pin: bool = False

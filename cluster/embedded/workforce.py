@@ -13,7 +13,7 @@ from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.local_model.server import LocalModelServer
 from gavel.cluster.nats.lease import HOLDER
-from gavel.cluster.nodes.jobs import ClusterSpec, Process
+from gavel.cluster.nodes.jobs import ClusterSpec, Process, coordinator_keys
 from gavel.cluster.ray.driver_process import DriverProcess, StartRay
 from gavel.cluster.ray.internals import private_environ
 from gavel.cluster.telemetry.logs import log
@@ -41,6 +41,8 @@ class Workforce:
         """The last one that succeeded."""
         self._since = 0
         self._ray: DriverProcess | None = None
+        self._extras: set[str] = set()
+        """What Ray was started to be ready for."""
         self._scratch: Path
         """Ray's folder, once there is a Ray."""
         self._models: dict[str, LocalModelServer] = {}
@@ -58,15 +60,23 @@ class Workforce:
             if current and current.variables != request.variables:
                 # A process reads some variables only as it starts, so none of them may stay.
                 await self._stop_ray()
-            elif current and current.fingerprint != request.fingerprint:
+            elif current and _basis(current) != _basis(request):
                 announce("The config or a plugin has changed, so the agents are reloaded.")
             elif current:
                 kept = {"stamps": request.stamps, "pin": request.pin}
                 request = current.model_copy(update=kept)
                 if request.pin == current.pin and self._whole():
                     self.request = request
-                    return
-            await self._bring_up(request)
+            if self.request is not request:
+                for name in self._installing(request):
+                    announce(f"Installing the packages of {name}.")
+                await self._bring_up(request)
+            for problem in self._ray.report.problems if self._ray else ():
+                announce(f"Warning: {problem}")
+
+    def _installing(self, request: StartWorkers) -> list[str]:
+        before = _packages(self.request) if self.request and self._whole() else {}
+        return [name for name, own in _packages(request).items() if own != before.get(name)]
 
     async def running_goals(self) -> list[str]:
         """Those that these workers have taken up, or are about to."""
@@ -108,7 +118,9 @@ class Workforce:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _start_ray(self, request: StartWorkers) -> DriverProcess:
-        ray = StartRay(logs=str(self._home.logs), actors=len(self._spec(request, 0).jobs()))
+        jobs, self._extras = self._spec(request, 0).jobs(), _extras(request)
+        gpus, packages = "gpus" in self._extras, "packages" in self._extras
+        ray = StartRay(logs=str(self._home.logs), actors=len(jobs), gpus=gpus, packages=packages)
         self._scratch, environ = self._home.make_scratch(), request.surroundings.environ
         with self._home.stderr.open("ab") as output:
             return DriverProcess(
@@ -130,7 +142,7 @@ class Workforce:
         return bool(self._ray and self._ray.alive and (not file or self._models[file].pid))
 
     async def _bring_up(self, request: StartWorkers) -> None:
-        fresh = not (self._ray and self._ray.alive)
+        fresh = not (self._ray and self._ray.alive and _extras(request) <= self._extras)
         if self._ray is None or fresh:
             await self._stop_ray()
             # At once, so that Ray comes up while the local model loads.
@@ -175,12 +187,14 @@ class Workforce:
             specialists=request.specialists,
             home=str(self._home.path),
             cache=str(self._cache),
+            code=request.code,
             project=request.project,
             since=since,
         )
         return ClusterSpec(
             deployment=deployment,
             fingerprint=request.fingerprint,
+            coordinator_keys=coordinator_keys(request.config, request.surroundings.environ),
             standby=request.pin,
             surroundings=request.surroundings,
         )
@@ -208,6 +222,22 @@ async def _await_leader(journal: Journal, subject: str, ray: DriverProcess) -> N
                 if lease and lease.body in (HOLDER.encode(p.name) for p in ray.report.processes):
                     return
                 await asyncio.sleep(0.02)
+
+
+def _basis(request: StartWorkers) -> list[object]:
+    """If this is the same, no actor needs replacing."""
+    keys = coordinator_keys(request.config, request.surroundings.environ)
+    return [request.config.model_dump(exclude={"users"}), request.fingerprint, request.code, keys]
+
+
+def _packages(request: StartWorkers) -> dict[str, tuple[str, ...]]:
+    sections = request.config.specialists.items()
+    return {name: own.packages for name, own in sections if own.packages and own.replicas}
+
+
+def _extras(request: StartWorkers) -> set[str]:
+    sections = request.config.specialists.values()
+    return {field for field in ("gpus", "packages") for own in sections if getattr(own, field)}
 
 
 def _model_file(request: StartWorkers) -> str | None:

@@ -12,11 +12,12 @@ import structlog
 
 from gavel.cluster.nats.connection import Link, connect
 from gavel.cluster.nats.step_logs import PatientJournal
+from gavel.cluster.nodes.jobs import ABSENT
 from gavel.cluster.nodes.scratch import scratch_folder
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import instrumented_agent, instrumented_coordinator
 from gavel.protocols import subjects
-from gavel.protocols.deployment import Deployment
+from gavel.protocols.deployment import Code, Deployment
 
 # macOS reports no hard limit, but may refuse more than the second of these.
 _OPEN_FILES = (65_536, 10_240)
@@ -28,14 +29,15 @@ async def run_agent(
     from gavel.agents.memory.upkeep import keep_swept
     from gavel.agents.runtime.agent import calls_users_code, open_agent, secret_values
     from gavel.agents.runtime.resources import Resources
-    from gavel.agents.specialists.catalog import load_catalog
+    from gavel.agents.specialists.catalog import load_specialist
     from gavel.cluster.nodes.agent_node import AgentNode
     from gavel.cluster.nodes.spare_heartbeat import SpareHeartbeat
 
     structlog.contextvars.bind_contextvars(agent=name)
     allow_many_files()
-    catalog = load_catalog(deployment.config, os.environ)
-    logs.hide(secret_values(deployment.config, os.environ, catalog.secrets))
+    code = deployment.code.get(specialist) or Code()
+    own = load_specialist(deployment.config, specialist, code.plugins)
+    logs.hide(secret_values(deployment.config, os.environ, (*code.secrets, *own.secrets)))
     async with _joined(deployment, name) as link:
         home, cache = Path(deployment.home), Path(deployment.cache)
         resources = Resources(
@@ -43,10 +45,10 @@ async def run_agent(
         )
         with ExitStack() as stack:
             resources.work, leave = stack.enter_context(scratch_folder(resources.work)), None
-            if calls_users_code(catalog.specialists[specialist]):
+            if calls_users_code(own):
                 leave = stack.enter_context(closing(SpareHeartbeat(deployment.nats, name))).leave
             async with (
-                open_agent(catalog.specialists[specialist], resources, catalog.secrets) as agent,
+                open_agent(own, resources, code.secrets) as agent,
                 instrumented_agent(agent, name, link.bus),
             ):
                 sweeping = asyncio.create_task(keep_swept(agent))
@@ -88,6 +90,13 @@ async def run_coordinator(
 
     async with _joined(deployment, name) as link:
         node = CoordinatorNode(name, deployment, link.bus, link.journal, time.time)
+
+        def hear_absent(body: bytes) -> None:
+            for absent in ABSENT.decode(body):
+                if node.term:
+                    node.term.core.roster.hear_absent(*absent)
+
+        await link.bus.subscribe(subjects.ABSENT, hear_absent)
         async with instrumented_coordinator(node, os.environ), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(node.run(ready))
             reporting = tasks.create_task(report_demand(node))

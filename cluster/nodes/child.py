@@ -1,11 +1,12 @@
-"""A Python process that answers one request, so that no plugin is imported by the one that asks."""
+"""A Python process that answers requests, so that no plugin is imported by the one that asks."""
 
 import asyncio
 import os
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.nodes.line import Failed, Line, M, Message, parent_socket, start_child
@@ -15,26 +16,32 @@ from gavel.protocols.errors import GavelError
 _STOP_SECONDS = 5
 
 
+class Child(NamedTuple):
+    process: subprocess.Popen[bytes]
+    line: Line
+
+    async def ask(self, request: Message, kind: type[M], seconds: int) -> M:
+        """Raises its `GavelError`, `TimeoutError`, or `ConnectionError` with its exit status."""
+        self.line.send(request)
+        async with awake_timeout(seconds):
+            try:
+                return await self.line.expect(kind)
+            except ConnectionError:
+                await until_ended(self.process.pid)
+                raise ConnectionError(f"status {self.process.wait()}") from None
+
+
 @asynccontextmanager
 async def ask_child(
     module: str, request: Message, kind: type[M], seconds: int, **options: Any
-) -> AsyncIterator[tuple[M, subprocess.Popen[bytes]]]:
-    """Gives the answer and the process, which lasts as long as the block.
-
-    Raises the child's `GavelError`, `TimeoutError`, or `ConnectionError` with its exit status.
-    """
+) -> AsyncIterator[tuple[M, Child]]:
+    """Gives the first answer and the child, which lasts as long as the block."""
     # What a plugin prints belongs in the log.
     process, connection = start_child(module, stdout=2, **options)
     try:
         with closing(await Line.over(connection)) as line:
-            line.send(request)
-            async with awake_timeout(seconds):
-                try:
-                    answer = await line.expect(kind)
-                except ConnectionError:
-                    await until_ended(process.pid)
-                    raise ConnectionError(f"status {process.wait()}") from None
-            yield answer, process
+            child = Child(process, line)
+            yield await child.ask(request, kind, seconds), child
         with suppress(TimeoutError):
             await asyncio.wait_for(until_ended(process.pid), _STOP_SECONDS)
     finally:
@@ -49,13 +56,15 @@ async def answer_parent(
     die_with(os.getppid())
     line = await Line.over(parent_socket())
     async with AsyncExitStack() as held:
-        try:
-            line.send(await answer(await line.expect(kind), held))
-        except GavelError as error:
-            # First, since a child that has failed is killed at once.
-            await held.aclose()
-            line.send(Failed.of(error))
         with suppress(ConnectionError):
-            await line.receive()
+            for number in count():
+                request = await line.expect(kind)
+                try:
+                    line.send(await answer(request, held))
+                except GavelError as error:
+                    if number == 0:
+                        # First, since a child that fails to start is killed at once.
+                        await held.aclose()
+                    line.send(Failed.of(error))
     # Without waiting for any thread that a plugin has started.
     os._exit(0)

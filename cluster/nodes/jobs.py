@@ -1,16 +1,28 @@
 """What a supervisor asks of its actors, and what they answer. Nothing here needs Ray."""
 
 import json
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
 from pydantic import Field
 
-from gavel.protocols.codec import Wire
+from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.config import Config
 from gavel.protocols.config.specialists import SpecialistConfig
-from gavel.protocols.deployment import Deployment
+from gavel.protocols.deployment import Code, Deployment
 
-_NOT_FOR_AGENTS = ("server", "users", "limits")
+_NOT_FOR_AGENTS = ("plugins", "server", "users", "limits", "webhooks")
+_NOT_FOR_ITS_AGENTS = {"replicas", "max_replicas", "users", "approvers", "approval_minutes"}
+
+_Absent = list[tuple[str, tuple[str, ...], str]]
+ABSENT: Codec[_Absent] = Codec(_Absent)
+"""The specialists that cannot be started: each one's name and skills, and the reason."""
+
+
+def coordinator_keys(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
+    names = (webhook.secret_env for webhook in config.webhooks.values())
+    return {name: environ[name] for name in names if name in environ}
 
 
 class Surroundings(Wire):
@@ -37,7 +49,9 @@ class ClusterSpec(Wire):
 
     deployment: Deployment
     fingerprint: str
-    """Changes with what the deployment does not show: keys, and the contents of plugins."""
+    """Changes with what all actors depend on and the deployment does not show, such as keys."""
+    coordinator_keys: dict[str, str] = Field(default={}, repr=False)
+    """The variables that only coordinators need."""
     standby: bool = False
     surroundings: Surroundings | None = None
     """Without them, actors keep those of their Ray node."""
@@ -46,6 +60,9 @@ class ClusterSpec(Wire):
 
     def settings(self, specialist: str) -> SpecialistConfig:
         return self.deployment.config.specialists.get(specialist) or SpecialistConfig()
+
+    def code(self, specialist: str) -> Code:
+        return self.deployment.code.get(specialist) or Code()
 
     def sizes(self) -> dict[str | None, tuple[int, int]]:
         """The fewest and the most actors of each specialist, and under None, of coordinators."""
@@ -68,20 +85,28 @@ class ClusterSpec(Wire):
             deployment=self.deployment,
             surroundings=self.surroundings,
             bundle=self.bundle,
-            cpus=settings.cpus,
-            memory_mb=settings.memory_mb,
+            settings=settings,
+            keys={} if specialist else self.coordinator_keys,
+            fails_alone=specialist is not None
+            and (self.code(specialist).plugins != () or settings.has_own_needs),
         )
 
     def _version(self, specialist: str | None) -> str:
-        """The same in every process. An agent's leaves out what concerns only the others."""
-        facts = self.deployment.model_dump(mode="json", exclude={"home", "cache"})
-        if specialist is not None:
-            own = self.settings(specialist).model_dump(exclude={"replicas", "max_replicas"})
-            # Only coordinators read `since`, so a new value need not replace the agents.
-            facts |= {"since": 0, "specialists": ()}
+        """The same in every process. It leaves out what concerns only the others."""
+        facts = self.deployment.model_dump(mode="json", exclude={"home", "cache", "code"})
+        if specialist is None:
+            facts["keys"] = self.coordinator_keys
+        else:
+            own = self.settings(specialist).model_dump(exclude=_NOT_FOR_ITS_AGENTS)
+            code = self.code(specialist).model_dump()
+            facts |= dict.fromkeys(("since", "specialists", "project")) | {"code": code}
             facts["config"] |= dict.fromkeys(_NOT_FOR_AGENTS) | {"specialists": own}
-        around = self.surroundings and self.surroundings.model_dump()
-        return sha256(json.dumps([facts, self.fingerprint, around]).encode()).hexdigest()[:16]
+        if around := self.surroundings:
+            # A change to any other variable that matters has Ray itself started anew.
+            keys = (model.api_key_env or "" for model in self.deployment.config.models.values())
+            path = list(dict.fromkeys(around.path))
+            facts["around"] = [around.cwd, path, list(map(around.environ.get, keys))]
+        return sha256(json.dumps([facts, self.fingerprint]).encode()).hexdigest()[:16]
 
 
 class JobId(NamedTuple):
@@ -101,6 +126,10 @@ class JobId(NamedTuple):
         return f"{self.specialist or self.role}-{self.replica}"
 
     @property
+    def who(self) -> str:
+        return f"specialist {self.specialist}" if self.specialist else "coordinator"
+
+    @property
     def stem(self) -> str:
         """How the name of its node starts, which is otherwise new after each restart."""
         return f"{self.label}-{self.version[:4]}"
@@ -113,8 +142,11 @@ class Job(Wire):
     deployment: Deployment
     surroundings: Surroundings | None
     bundle: PluginBundle | None
-    cpus: float
-    memory_mb: int
+    settings: SpecialistConfig
+    """What it asks of Ray."""
+    keys: dict[str, str] = Field(repr=False)
+    fails_alone: bool
+    """Whether it has code or needs of the user's own, so that the rest runs if it cannot start."""
 
     def as_text(self) -> str:
         """Not pickled, so that during an upgrade a node of another version can still read it."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.nodes.jobs import ClusterSpec, Job, Process
 from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
-from gavel.cluster.ray.placement import Placement
+from gavel.cluster.ray.placement import Placement, archive_of
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols.errors import UnavailableError
 
@@ -30,29 +30,42 @@ class Supervisor:
         self._crowded: dict[str, float] = {}
         """The nodes to which an actor could not be moved, and when to try them again."""
         self._changing = asyncio.Lock()
+        self._last_ran: dict[str | None, float] = {}
+        """By specialist, when it was last known to have had a place."""
+        self._applied_at = 0.0
+        self._logged: dict[str, str] | None = None
 
     async def adopt(self) -> None:
         """Take on the actors that an earlier supervisor left running."""
-        found = [Member(id, None, actor, self._placement) for id, actor in self._placement.find()]
+        found = []
+        for id, actor, archive in self._placement.find():
+            found.append(Member(id, None, actor, self._placement))
+            found[-1].archive = archive
         await asyncio.gather(*(member.await_answer(PROBE_SECONDS) for member in found))
         for member in found:
             member.watch()
         self._members = sorted(found, key=lambda member: (not member.ready, member.id.replica))
         await self._retire_draining()
 
-    async def apply(self, spec: ClusterSpec) -> None:
+    async def apply(self, spec: ClusterSpec, *, has_run: bool) -> None:
         """Start the actors that the cluster spec lacks, then drain those that it no longer has.
 
-        If a new actor cannot start, the old spec goes on. If it only lacks room, so does its
-        predecessor. Otherwise, on return, only this cluster spec takes work.
+        If a new actor cannot start, the old spec goes on, unless that actor fails alone. If it
+        only lacks room or time, so does its predecessor. Otherwise, on return, only this cluster
+        spec takes work.
         """
         async with self._changing:
             jobs = [job for name in spec.sizes() for job in self._jobs(spec, name)]
             present = [*self._members, *self._outgoing]
             by_id = {member.id: member for member in reversed(present)}
+            if not self._placement.can_grow:
+                # Their successors would wait for the very GPUs that they hold.
+                old = (member for member in present if member.id not in {job.id for job in jobs})
+                await self._retire([m for m in old if m.job and m.job.settings.gpus])
+                present = [*self._members, *self._outgoing]
             new = [self._create(job) for job in jobs if job.id not in by_id]
             try:
-                await _start_all(new)
+                await _start_all(new, self._placement.patience_seconds(jobs))
             except BaseException:
                 await self._retire(new)
                 raise
@@ -63,7 +76,49 @@ class Supervisor:
                     self._members.append(kept)
             self._outgoing = [member for member in present if member not in self._members]
             self._make_way_at = time.monotonic() + MAKE_WAY_SECONDS
+            self._applied_at = time.monotonic()
+            self._last_ran |= dict.fromkeys(spec.sizes() if has_run else (), self._applied_at)
+            self._logged = None
             await self._hand_over()
+            self._log_state(spec)
+
+    def _log_state(self, spec: ClusterSpec) -> None:
+        """Each time that it changes."""
+        state = {}
+        for name in spec.sizes():
+            members = self._of(name)
+            if any(member.ready for member in members):
+                self._last_ran[name] = time.monotonic()
+            else:
+                state[name or "coordinator"] = next((m.problem for m in members if m.problem), "")
+        if not state and self._logged != {}:
+            log.info("the nodes are in place", specialists=spec.deployment.specialists)
+        for name, problem in state.items() - (self._logged or {}).items():
+            if problem:
+                log.error("a node is missing", missing=name, cause=problem)
+        self._logged = state
+
+    def given_up(self) -> dict[str, str]:
+        """The specialists that goals should not wait for, each with the reason."""
+        if self.spec is None:
+            return {}
+        lately = time.monotonic() - self.spec.deployment.replacement_seconds
+        working = {m.id.specialist for m in (*self._members, *self._outgoing) if m.ready}
+        reasons = {}
+        for member in self._members:
+            name, job = member.id.specialist, member.job
+            if not (name and job) or name in working or not (problem := member.problem):
+                continue
+            # A lost machine may be on its way back, and an autoscaler may add one like the others.
+            is_late = self._last_ran.get(name, self._applied_at) <= lately
+            is_special = (job.settings.gpus or job.settings.resources) and member.fits_nowhere
+            if member.failure or is_late or (is_special and name not in self._last_ran):
+                reasons[name] = problem
+        return reasons
+
+    def archives(self) -> set[str]:
+        """The names of those that an actor has been, or may yet be, started from."""
+        return {name for m in self._members for name in (m.archive, archive_of(m.job))}
 
     def _jobs(self, spec: ClusterSpec, specialist: str | None) -> list[Job]:
         """A specialist that has been scaled up stays so."""
@@ -100,6 +155,7 @@ class Supervisor:
             for specialist, (fewest, _) in self.spec.sizes().items():
                 await self._resize(self.spec, specialist, max(len(self._of(specialist)), fewest))
             await self._hand_over()
+            self._log_state(self.spec)
             if not self.draining:
                 for specialist in self.spec.sizes():
                     await self._spread(specialist)
@@ -110,7 +166,7 @@ class Supervisor:
 
     async def _hand_over(self) -> None:
         awaited = {
-            old: [member for member in self._of(old.id.specialist) if not member.ready]
+            old: [m for m in self._of(old.id.specialist) if not (m.ready or m.failure)]
             for old in self._outgoing
         }
         await self._retire([old for old, successors in awaited.items() if not successors])
@@ -125,7 +181,7 @@ class Supervisor:
                 await self._retire([old])
 
     def _lacks_only_room(self, member: Member) -> bool:
-        return bool(not member.placed and member.job and self._placement.hosts_for(member.job))
+        return not (member.placed or member.fits_nowhere)
 
     async def _spread(self, specialist: str | None) -> None:
         """If all of a kind share one node, move one, so that they do not die together."""
@@ -138,7 +194,7 @@ class Supervisor:
             return
         moved = self._create(job, avoid=min(hosts))
         with suppress(UnavailableError):
-            await _start_all([moved])
+            await _start_all([moved], self._placement.patience_seconds([job]))
         if moved.ready and moved.status and moved.status.host not in hosts:
             log.info("moved an actor to another node", job=job.id.label)
             self._members.append(moved)
@@ -201,15 +257,17 @@ class Supervisor:
             del self._leaving[member]
 
 
-async def _start_all(members: Collection[Member]) -> None:
-    starts = [asyncio.create_task(member.start()) for member in members]
+async def _start_all(members: Collection[Member], patience_seconds: float | None) -> None:
+    starts = [asyncio.create_task(member.start(patience_seconds)) for member in members]
+    needed = {m: s for m, s in zip(members, starts, strict=True) if m.job and not m.job.fails_alone}
     try:
         async with awake_timeout(START_SECONDS):
-            await asyncio.gather(*starts)
+            await asyncio.gather(*needed.values())
+        await asyncio.gather(*starts)
     except TimeoutError:
-        late = ", ".join(member.id.label for member in members if not member.started)
+        late = ", ".join(member.id.label for member in needed if not member.started)
         raise UnavailableError(
-            f"Not ready after {START_SECONDS} s: {late}. Look for a plugin whose import or setup "
+            f"Not ready after {START_SECONDS} s: {late}. Look for an MCP server that "
             "hangs, a node that cannot reach NATS, or a machine short of memory."
         ) from None
     finally:

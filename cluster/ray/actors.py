@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import os
+import re
 import secrets
 import sys
 import threading
@@ -31,6 +32,7 @@ CRASH_LOOP_PAUSE_SECONDS = 5.0
 STEADY_AFTER_SECONDS = 30.0
 # At Python's default of 700, the collector keeps walking the tasks in flight.
 ALLOCATIONS_PER_COLLECTION = 30_000
+_DEVICES = re.compile(r"\w+_VISIBLE_DEVICES|ONEAPI_DEVICE_SELECTOR")
 
 
 class NodeActor:
@@ -110,7 +112,12 @@ class NodeActor:
 async def _run_node(job: Job, name: str, ready: asyncio.Event, drain: asyncio.Event) -> None:
     # Not a method, since one coroutine method makes Ray run a second loop for the whole actor.
     with ExitStack() as stack:
+        # Ray names an actor's GPUs in one of these, and other agents have the rest.
+        given = {n: v for n, v in os.environ.items() if job.settings.gpus and _DEVICES.match(n)}
         deployment, specialist = _prepare_process(job, stack), job.id.specialist
+        os.environ.update(given)
+        os.environ.update(job.keys)
+        logs.hide(job.keys.values())
         keys = (model.api_key_env for model in deployment.config.models.values())
         logs.hide(os.environ.get(name or "", "") for name in keys)
         logs.hide([deployment.nats.token or "", deployment.nats.password or ""])
@@ -130,6 +137,12 @@ def _prepare_process(job: Job, stack: ExitStack) -> Deployment:
         logs.log_to(Path(job.deployment.home) / "logs", job.id.label)
         if job.surroundings is not None:
             _adopt(job.surroundings)
+        if code := job.deployment.code.get(job.id.specialist or ""):
+            os.environ.update(code.variables)
+        if job.settings.packages:
+            # Where their programs are.
+            own = Path(sys.executable).parent
+            os.environ["PATH"] = f"{own}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         return job.deployment
     logs.log_to_stderr()
     logs.hide(job.bundle.environ.values())

@@ -14,7 +14,8 @@ import psutil
 import ray
 from ray.exceptions import RayError
 
-from gavel.cluster.nodes.jobs import ClusterSpec, Process
+from gavel.cluster.nodes.absence import announce_absent
+from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Failed, Line, parent_socket
 from gavel.cluster.nodes.processes import is_running, kill_tree
 from gavel.cluster.nodes.scaling import follow_demand
@@ -42,23 +43,25 @@ class _Driver:
     async def serve(self) -> None:
         await self._supervisor.adopt()
         async with asyncio.TaskGroup() as tasks:
-            for job in (self._watch(), self._settle(), follow_demand(self._supervisor)):
+            on_nats = (follow_demand(self._supervisor), announce_absent(self._supervisor))
+            for job in (self._watch(), self._settle(), *on_nats):
                 tasks.create_task(job)
             with suppress(ConnectionError):
                 while True:
-                    tasks.create_task(self._apply((await self._line.expect(Apply)).spec))
+                    tasks.create_task(self._apply(await self._line.expect(Apply)))
             if self._is_private:
                 await self._supervisor.close(_STOP_GRACE_SECONDS)
             _end()
 
-    async def _apply(self, spec: ClusterSpec) -> None:
+    async def _apply(self, order: Apply) -> None:
         async with self._applying:
-            failure = None
+            spec, failure = order.spec, None
             try:
+                logs.hide(spec.coordinator_keys.values())
                 if spec.bundle:
                     logs.hide(spec.bundle.environ.values())
                     Archives().store(Path(spec.bundle.archive))
-                await self._supervisor.apply(spec)
+                await self._supervisor.apply(spec, has_run=order.has_run)
             except GavelError as error:
                 failure = str(error)
             self._report()
@@ -71,7 +74,7 @@ class _Driver:
                 await self._supervisor.settle()
                 spec = self._supervisor.spec
                 if spec and spec.bundle and not self._supervisor.draining:
-                    Archives().keep_only(Path(spec.bundle.archive))
+                    Archives().keep_only(self._supervisor.archives())
 
     async def _watch(self) -> None:
         while await self._is_ray_well():
@@ -89,7 +92,8 @@ class _Driver:
     def _report(self) -> None:
         own = Process("supervisor", "supervisor", os.getpid())
         processes = (own, *self._head, *self._supervisor.processes())
-        self._line.send(Report(processes=processes, draining=self._supervisor.draining))
+        draining, problems = self._supervisor.draining, tuple(self._supervisor.given_up().values())
+        self._line.send(Report(processes=processes, draining=draining, problems=problems))
 
 
 async def _serve() -> None:
@@ -98,7 +102,7 @@ async def _serve() -> None:
         match target := await line.receive():
             case StartRay():
                 logs.log_to(Path(target.logs), "supervisor")
-                start_private(Path.cwd(), target.actors)
+                start_private(Path.cwd(), target.actors, gpus=target.gpus, packages=target.packages)
             case JoinRay(address=address, namespace=name):
                 ray.init(address, namespace=name, log_to_driver=False, logging_level=logging.ERROR)
     except GavelError as error:

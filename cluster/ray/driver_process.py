@@ -22,6 +22,9 @@ class StartRay(Message):
 
     logs: str
     actors: int
+    gpus: bool
+    packages: bool
+    """Whether any specialist asks for them. Ray starts faster if it need not be ready for that."""
 
 
 class JoinRay(Message):
@@ -33,6 +36,8 @@ class JoinRay(Message):
 
 class Apply(Message):
     spec: ClusterSpec
+    has_run: bool
+    """If so, nodes that are missing may well be on their way back."""
 
 
 class Applied(Message):
@@ -44,6 +49,8 @@ class Report(Message):
 
     processes: tuple[Process, ...] = ()
     draining: bool = False
+    problems: tuple[str, ...] = ()
+    """Why some specialists have no agent."""
 
 
 class DriverProcess:
@@ -72,10 +79,10 @@ class DriverProcess:
         await asyncio.wait([self._listening])
         raise ConnectionError(self._cause)
 
-    async def apply(self, spec: ClusterSpec) -> None:
+    async def apply(self, spec: ClusterSpec, *, has_run: bool = False) -> None:
         """One at a time. Raises `UnavailableError` if the spec's actors cannot start."""
         await self.joined()
-        (await self._line).send(Apply(spec=spec))
+        (await self._line).send(Apply(spec=spec, has_run=has_run))
         if (answer := await self._answers.get()) is None:
             await self.lost()
         elif answer.failure is not None:

@@ -8,7 +8,7 @@ import logging
 import secrets
 import site
 import socket
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -66,18 +66,18 @@ def private_environ(scratch: Path, environ: Mapping[str, str]) -> dict[str, str]
     return inherited | _PRIVATE_SETTINGS | own
 
 
-def start_private(scratch: Path, actors: int) -> None:
+def start_private(scratch: Path, actors: int, *, gpus: bool, packages: bool) -> None:
     """Start and join a Ray of one node. This process must have the `private_environ`."""
     import ray
 
     if _private("ray._private.ray_constants:ENABLE_RAY_CLUSTER"):
         raise _unsupported("does not keep to loopback when it is told to")
-    _leave_out_extras()
+    _leave_out_extras(packages)
     ray.init(
         address="local",
         # Ray starts a worker for each CPU ahead of need, and our actors ask for none.
         num_cpus=min(actors, _MAX_PRESTARTED_WORKERS),
-        num_gpus=0,
+        num_gpus=None if gpus else 0,
         # If it found a TPU, Ray would ask a metadata address for its type.
         resources={"TPU": 0},
         include_dashboard=False,
@@ -88,7 +88,7 @@ def start_private(scratch: Path, actors: int) -> None:
     )
 
 
-def _leave_out_extras() -> None:
+def _leave_out_extras(packages: bool) -> None:
     """Ray has no settings for these five processes, which are most of its start-up and memory."""
     for method in ("start_api_server", "start_monitor", "start_log_monitor"):
         _private(f"ray._private.node:Node.{method}")
@@ -102,11 +102,11 @@ def _leave_out_extras() -> None:
     # The raylet insists on its two agents, so each is a `cat` that waits on the raylet's pipe.
     flags = {
         "--dashboard_agent_command": "sh -c cat",
-        "--runtime_env_agent_command": "sh -c cat",
         "--metrics-agent-port": port,
         "--metrics_export_port": port,
-        "--runtime_env_agent_port": port,
     }
+    if not packages:
+        flags |= {"--runtime_env_agent_command": "sh -c cat", "--runtime_env_agent_port": port}
 
     def start_if_needed(command: list[str], process_type: str, *args: Any, **kwargs: Any) -> Any:
         if process_type not in _NEEDED_PROCESSES:
@@ -147,9 +147,9 @@ class Archives:
             raise UnavailableError("Ray no longer holds this actor's plugins. Restart gavel serve.")
         return content
 
-    def keep_only(self, path: Path) -> None:
+    def keep_only(self, names: Collection[str]) -> None:
         for name in self._list("", namespace=self._namespace):
-            if name.decode() != path.name:
+            if name.decode() not in names:
                 self._delete(name, namespace=self._namespace)
 
 

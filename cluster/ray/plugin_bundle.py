@@ -80,11 +80,16 @@ def unpacked(bundle: PluginBundle, archive: bytes, deployment: Deployment) -> It
         plugins = tuple(moved(plugin) for plugin in config.plugins)
         mcp = {name: s.model_copy(update={"cwd": here(s.cwd)}) for name, s in config.mcp.items()}
         keys = {field: str(root / "nats" / field) for field in NATS_FILES if getattr(nats, field)}
+        code = {
+            name: own.model_copy(update={"plugins": own.plugins and tuple(map(moved, own.plugins))})
+            for name, own in deployment.code.items()
+        }
         os.chdir(here(bundle.cwd))
         yield deployment.model_copy(
             update={
                 "config": config.model_copy(update={"plugins": plugins, "mcp": mcp}),
                 "nats": nats.model_copy(update=keys),
+                "code": code,
                 "home": str(home),
                 "cache": str(cache),
             }

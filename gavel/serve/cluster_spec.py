@@ -5,15 +5,15 @@ crashes or hangs on import takes nothing with it.
 """
 
 import asyncio
-from contextlib import suppress
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
 from gavel.cluster.nodes.child import answer_parent, ask_child
-from gavel.cluster.nodes.jobs import ClusterSpec
+from gavel.cluster.nodes.jobs import ClusterSpec, coordinator_keys
 from gavel.cluster.nodes.line import Message
 from gavel.cluster.ray import plugin_bundle
+from gavel.cluster.ray.plugin_files import Listing
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.instruments import check_tracing
 from gavel.intake.settings import Settings
@@ -77,6 +77,7 @@ def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
 
 
 def _load(request: SpecRequest) -> LoadedSpec:
+    from gavel.agents.specialists.own_code import code_of_each
     from gavel.cluster.nats.connect import check_access
 
     settings = request.settings()
@@ -89,26 +90,32 @@ def _load(request: SpecRequest) -> LoadedSpec:
         )
     check_access(access)
     check_tracing(config, settings.environ)
+    left_out = request.left_out(settings)
+    code = code_of_each(config, settings.catalog, Listing(config, left_out).files.values())
     deployment = Deployment(
         config=config,
         nats=access,
         specialists=tuple(settings.catalog.specialists),
         home="",
         cache="",
+        code={name: own.model_copy(update={"variables": {}}) for name, own in code.items()},
         relay_logs=True,
         replacement_seconds=_REPLACEMENT_SECONDS,
     )
     # Only what the config and the plugins name goes to the nodes.
     environ = {**settings.environ, **settings.catalog.variables}
     keys = {name: environ[name] for name in settings.key_names if name in environ}
-    packed = plugin_bundle.pack(deployment, keys, request.left_out(settings), Path(request.folder))
-    digest = sha256(repr((Path(packed.archive).name, sorted(keys.items()))).encode())
-    for path in (*settings.catalog.files, *_own_code()):
-        # A plugin may look for a file that is not there.
-        with suppress(OSError):
-            digest.update(path.read_bytes())
+    packed = plugin_bundle.pack(deployment, keys, left_out, Path(request.folder))
+    digest = sha256(repr(sorted(keys.items())).encode())
+    nats_files = filter(None, (getattr(access, field) for field in plugin_bundle.NATS_FILES))
+    for path in (*map(Path, nats_files), *_own_code()):
+        digest.update(path.read_bytes())
     spec = ClusterSpec(
-        deployment=deployment, fingerprint=digest.hexdigest(), standby=True, bundle=packed
+        deployment=deployment,
+        fingerprint=digest.hexdigest(),
+        coordinator_keys=coordinator_keys(config, environ),
+        standby=True,
+        bundle=packed,
     )
     return LoadedSpec(spec=spec, sources=tuple(map(str, settings.catalog.files)))
 

@@ -111,9 +111,8 @@ class RemoteRay:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _apply(self, driver: DriverProcess, spec: ClusterSpec) -> None:
-        await driver.apply(spec)
+        await driver.apply(spec, has_run=spec == self.proven)
         self.proven = spec
-        log.info("the nodes are in place", specialists=spec.deployment.specialists)
 
 
 def _copy_to_log(descriptor: int) -> None:

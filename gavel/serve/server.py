@@ -6,7 +6,7 @@ import secrets
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
@@ -16,12 +16,12 @@ from gavel.cluster.goals.recovery import recover
 from gavel.cluster.nats.connection import Link, connect
 from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nats.step_logs import PatientJournal
-from gavel.cluster.nodes.listening import listen
 from gavel.cluster.ray import plugin_bundle
 from gavel.cluster.ray.driver_process import JoinRay
 from gavel.cluster.ray.plugin_files import Listing
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.logs import log
+from gavel.cluster.telemetry.metrics import count_refused_reload
 from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
@@ -29,7 +29,7 @@ from gavel.protocols.errors import FencedError, GavelError, InputError
 from gavel.serve.cluster_spec import LoadedSpec, SpecRequest, nats_access, read_spec
 from gavel.serve.remote_ray import RemoteRay
 from gavel.web.context import Site
-from gavel.web.server import serving
+from gavel.web.server import Api
 
 WATCH_SECONDS = 2.0
 _NATS_PATIENCE_SECONDS = 20.0
@@ -45,7 +45,7 @@ class Server:
         self._cluster = ray
         self._options = options
         self._name = f"serve-{secrets.token_hex(4)}"
-        self._api = AsyncExitStack()
+        self._site = Site(Path(request.config) if request.config else None)
         self._sources: tuple[str, ...] = ()
 
     async def run(self, announce: Callable[[str, str], None]) -> None:
@@ -56,38 +56,31 @@ class Server:
         self._config, self._access = spec.deployment.config, spec.deployment.nats
         logs.hide([self._access.token or "", self._access.password or ""])
         where = self._config.server.model_copy(update=self._options)
-        self._host = where.host
         async with (
             connect(
                 self._access, self._name, patience_seconds=_NATS_PATIENCE_SECONDS
             ) as self._link,
             connect(self._access, self._name) as patient,
             serving_metrics(patient.bus, host=where.host, port=where.metrics_port) as metrics_url,
-            AsyncExitStack() as held,
-            self._api,
+            Api(self._link) as self._api,
         ):
-            self._listener = held.enter_context(listen(where.host, where.port))
+            await self._api.switch_to(await self._api.prepare(self._config, os.environ, self._site))
             await patient.bus.subscribe(subjects.LOGS, _print_line)
-            announce(await self._open_api(), metrics_url)
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._supervise(patient))
-                    tasks.create_task(self._watch(stamps))
-            except* GavelError as errors:
-                raise _first(errors) from None
+            async with self._api.listening(where.host, where.port) as url:
+                announce(url, metrics_url)
+                try:
+                    async with asyncio.TaskGroup() as tasks:
+                        tasks.create_task(self._supervise(patient))
+                        tasks.create_task(self._watch(stamps))
+                except* GavelError as errors:
+                    raise _first(errors) from None
 
     async def _read(self) -> LoadedSpec:
         loaded = await read_spec(self._request)
         self._sources = loaded.sources
         if packed := loaded.spec.bundle:
-            logs.hide(packed.environ.values())
+            logs.hide([*packed.environ.values(), *loaded.spec.coordinator_keys.values()])
         return loaded
-
-    async def _open_api(self) -> str:
-        site = Site(Path(self._request.config) if self._request.config else None)
-        host, port = self._host, self._listener
-        api = serving(self._link, self._config, os.environ, host=host, port=port, site=site)
-        return await self._api.enter_async_context(api)
 
     async def _supervise(self, link: Link) -> None:
         """One serve at a time supervises. Any other answers requests, and waits its turn."""
@@ -122,6 +115,7 @@ class Server:
                     await self._reload()
                 except GavelError as error:
                     log.error("the new config is refused; the old one runs on", cause=str(error))
+                    count_refused_reload(self._link.bus)
                 self._drop_archives()
 
     async def _reload(self) -> None:
@@ -131,17 +125,10 @@ class Server:
         config = spec.deployment.config
         if spec.deployment.nats != self._access or _listening(config) != _listening(self._config):
             raise InputError("A change to [nats], a host or a port needs gavel serve restarted.")
-        # A rehearsal, so that the running API is not given up for one that cannot start.
-        async with serving(self._link, config, os.environ, host="127.0.0.1", port=0):
-            pass
+        app = await self._api.prepare(config, os.environ, self._site)
         await self._ray.change(spec)
-        await self._api.aclose()
+        await self._api.switch_to(app)
         self._config = config
-        try:
-            await self._open_api()
-        except GavelError as error:
-            # Not to be taken for a refusal: no API is left, so serve must end.
-            raise ExceptionGroup("the API did not start again", [error]) from None
         log.info("the new config is loaded")
 
     def _stamps(self) -> Stamps:

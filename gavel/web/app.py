@@ -1,5 +1,6 @@
 """The routes, the page and the gate as one application."""
 
+from collections.abc import Collection
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,17 +9,19 @@ from fastapi.security import HTTPBearer
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
-from gavel.protocols.errors import UnavailableError
 from gavel.web.auth import Authentication
 from gavel.web.context import Context
-from gavel.web.errors import Failure, explain_errors, failure
-from gavel.web.routes import events, goals, market, memory, work
+from gavel.web.errors import Failure, explain_errors
+from gavel.web.readiness import Readiness
+from gavel.web.routes import events, goals, market, memory, team, work
 from gavel.web.uploads import NewGoal
 
 _PAGE = Path(__file__).with_name("page")
 
 
-def make_app(context: Context) -> FastAPI:
+def make_app(context: Context, specialists: Collection[str] = ()) -> FastAPI:
+    """`specialists` are those that should have agents."""
+    readiness = Readiness(context, specialists)
     app = FastAPI(
         title="Gavel",
         version=version("gavel-agents"),
@@ -33,7 +36,7 @@ def make_app(context: Context) -> FastAPI:
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
-    for module in (goals, events, work, market, memory):
+    for module in (goals, events, work, market, memory, team):
         api.include_router(module.router)
     app.include_router(api)
 
@@ -43,12 +46,8 @@ def make_app(context: Context) -> FastAPI:
 
     @app.get("/readyz", tags=["health"], response_class=Response)
     async def ready() -> Response:
-        """Whether NATS answers."""
-        try:
-            await context.ping()
-        except UnavailableError:
-            return failure(503, "Not ready.")
-        return await alive()
+        """Whether NATS answers, a coordinator leads and any agent runs."""
+        return await readiness.answer()
 
     app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
     app.add_middleware(

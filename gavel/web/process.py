@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,29 +20,44 @@ from gavel.cluster.nodes.child import answer_parent
 from gavel.cluster.telemetry import logs
 from gavel.cluster.telemetry.metrics_server import serving_metrics
 from gavel.web.context import Site
-from gavel.web.server import serving
+from gavel.web.server import Api
 
 _NATS_PATIENCE_SECONDS = 60.0
 
 
-async def _serve(order: ServeApi, held: AsyncExitStack) -> ApiOpen:
-    workers, home, enter = order.workers, Home(Path(order.home)), held.enter_async_context
-    config, project, server = workers.config, workers.project, workers.config.server
-    sys.path[:] = workers.surroundings.path
-    logs.log_to(home.logs, "api")
-    link = await enter(connect(order.nats, "api", patience_seconds=_NATS_PATIENCE_SECONDS))
-    config_file = Path(workers.launch.config_file) if workers.launch.config_file else None
-    reload = partial(reload_changed, home.path, project.folder)
-    site = Site(config_file, project, reload, (home.path / "index",))
-    listener = held.enter_context(socket.socket(fileno=order.listener))
-    api = serving(link, config, os.environ, host=server.host, port=listener, site=site)
-    metrics = serving_metrics(link.bus, host=server.host, port=order.metrics_port)
-    urls = ApiOpen(url=await enter(api), metrics_url=await enter(metrics))
-    goals = Goals(link.journal, link.files, time.time)
-    expiring = asyncio.create_task(keep_expiring(goals, lambda: server.expire_days, project))
-    held.callback(expiring.cancel)
-    return urls
+class _Process:
+    """The first order starts it, and each later one changes only what it serves."""
+
+    _urls: ApiOpen | None = None
+
+    async def answer(self, order: ServeApi, held: AsyncExitStack) -> ApiOpen:
+        workers, home, enter = order.workers, Home(Path(order.home)), held.enter_async_context
+        project, server, around = workers.project, workers.config.server, workers.surroundings
+        sys.path[:] = around.path
+        for name in os.environ.keys() - around.environ.keys():
+            del os.environ[name]
+        os.environ.update(around.environ)
+        with suppress(OSError):
+            os.chdir(around.cwd)
+        if self._urls is None:
+            logs.log_to(home.logs, "api")
+            link = await enter(connect(order.nats, "api", patience_seconds=_NATS_PATIENCE_SECONDS))
+            self._api = await enter(Api(link))
+        config_file = Path(workers.launch.config_file) if workers.launch.config_file else None
+        reload = partial(reload_changed, home.path, project.folder)
+        site = Site(config_file, project, reload, (home.path / "index",))
+        await self._api.switch_to(await self._api.prepare(workers.config, around.environ, site))
+        self._expire_days = server.expire_days
+        if self._urls is None:
+            listener = held.enter_context(socket.socket(fileno=order.listener))
+            url = await enter(self._api.listening(server.host, listener))
+            metrics = serving_metrics(link.bus, host=server.host, port=order.metrics_port)
+            self._urls = ApiOpen(url=url, metrics_url=await enter(metrics))
+            goals = Goals(link.journal, link.files, time.time)
+            expiring = asyncio.create_task(keep_expiring(goals, lambda: self._expire_days, project))
+            held.callback(expiring.cancel)
+        return self._urls
 
 
 if __name__ == "__main__":
-    asyncio.run(answer_parent(ServeApi, _serve))
+    asyncio.run(answer_parent(ServeApi, _Process().answer))

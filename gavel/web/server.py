@@ -4,11 +4,13 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from fastapi import FastAPI
+from starlette.types import Message, Receive, Scope, Send
 
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
@@ -19,12 +21,15 @@ from gavel.cluster.telemetry import logs
 from gavel.intake.admission import Admission
 from gavel.intake.dollar_caps import check_priced
 from gavel.protocols.config import Config
+from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import Budget
 from gavel.web.app import make_app
-from gavel.web.context import Context, Site
+from gavel.web.context import RETRY_LATER, Context, Site
+from gavel.web.errors import failure
 from gavel.web.users import Tokens
 
-_GRACE_SECONDS = 3
+_GRACE_SECONDS = 2
+_STOPPING = "This server is stopping. No accepted goal is lost; try again shortly."
 _START_POLL_SECONDS = 0.01
 _NO_FILES = Site()
 
@@ -44,6 +49,104 @@ class _Server(uvicorn.Server):
         yield
 
 
+class Api(AsyncExitStack):
+    """One server for one config after another. A request ends in the app in which it began."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self._link = link
+        self._app: FastAPI
+        self._context: Context | None = None
+        self._deadlines: set[asyncio.Timeout] = set()
+
+    async def prepare(self, config: Config, environ: Mapping[str, str], site: Site) -> FastAPI:
+        """Raises if the config cannot be served. It must have its models resolved."""
+        tokens = Tokens(config.users, environ, site.config_file)
+        check_priced(config, Budget())
+        catalog = await asyncio.to_thread(load_catalog, config, environ)
+        admission = Admission(config, catalog, environ, runs_here=bool(site.project.folder))
+        logs.hide(admission.secrets)
+        context = Context(self._link, admission, tokens, site, self._resources(config, environ))
+        if before := self._context:
+            context.closing, context._watchers = before.closing, before._watchers
+            context.arriving, context.deleting = before.arriving, before.deleting
+        return await asyncio.to_thread(make_app, context, catalog.specialists)
+
+    async def switch_to(self, app: FastAPI) -> None:
+        self._app, self._context = app, app.state.context
+        # Which tells the coordinator who the users are, as any later request does too.
+        with suppress(UnavailableError):
+            await app.state.context.ping()
+
+    def _resources(self, config: Config, environ: Mapping[str, str]) -> Resources:
+        """For searching memory: by keywords alone where embeddings would have to be paid for."""
+        if config.memory.embeddings == "endpoint":
+            memory = config.memory.model_copy(update={"embeddings": "none", "index": "embedded"})
+            config = config.model_copy(update={"memory": memory})
+        kept = self._context and self._context.resources
+        if kept and (kept.config.memory, kept.environ) == (config.memory, environ):
+            return kept
+        link, home = self._link, Path(self.enter_context(TemporaryDirectory(prefix="gavel-api-")))
+        new = Resources(config, environ, home, default_cache(), link.journal, link.files, time.time)
+        self.push_async_callback(new.close)
+        return new
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        async def send_noted(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        self._deadlines.add(deadline := asyncio.timeout(None))
+        try:
+            async with deadline:
+                await self._app(scope, receive, send_noted)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if not has_begun:
+                await failure(503, _STOPPING, RETRY_LATER)(scope, receive, send)
+        finally:
+            self._deadlines.remove(deadline)
+
+    @asynccontextmanager
+    async def listening(self, host: str, port: int | socket.socket) -> AsyncIterator[str]:
+        """Yields the URL. A socket given as `port` stays open."""
+        assert self._context
+        with listen(host, port) if isinstance(port, int) else port.dup() as listener:
+            server = _Server(
+                uvicorn.Config(
+                    self,
+                    lifespan="off",
+                    ws="none",
+                    log_config=None,
+                    access_log=False,
+                    server_header=False,
+                    timeout_graceful_shutdown=_GRACE_SECONDS + 1,
+                )
+            )
+            server.closing = self._context.closing
+            running = asyncio.create_task(server.serve([listener]))
+            try:
+                while not server.started and not running.done():
+                    await asyncio.sleep(_START_POLL_SECONDS)
+                if running.done():
+                    running.result()
+                yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            finally:
+                server.closing.set()
+                server.should_exit = True
+                # Ahead of uvicorn, which answers what it cuts short with a bare 500.
+                await asyncio.wait([running], timeout=_GRACE_SECONDS)
+                for deadline in self._deadlines:
+                    deadline.reschedule(0)
+                await asyncio.wait([running])
+                for purge in list(self._context.deleting.values()):
+                    purge.cancel()
+
+
 @asynccontextmanager
 async def serving(
     link: Link,
@@ -54,47 +157,8 @@ async def serving(
     port: int | socket.socket,
     site: Site = _NO_FILES,
 ) -> AsyncIterator[str]:
-    """Yields the URL. A socket given as `port` stays open. `config` has its models resolved."""
-    tokens = Tokens(config.users, environ, site.config_file)
-    check_priced(config, Budget())
-    catalog = await asyncio.to_thread(load_catalog, config, environ)
-    admission = Admission(config, catalog, environ, runs_here=bool(site.project.folder))
-    logs.hide(admission.secrets)
-    listener = listen(host, port) if isinstance(port, int) else port.dup()
-    with listener, TemporaryDirectory(prefix="gavel-api-") as folder:
-        resources = _resources(link, config, environ, Path(folder))
-        context = Context(link, admission, tokens, site, resources)
-        server = _Server(
-            uvicorn.Config(
-                await asyncio.to_thread(make_app, context),
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                timeout_graceful_shutdown=_GRACE_SECONDS,
-            )
-        )
-        server.closing = context.closing
-        running = asyncio.create_task(server.serve([listener]))
-        try:
-            while not server.started and not running.done():
-                await asyncio.sleep(_START_POLL_SECONDS)
-            if running.done():
-                running.result()
-            yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        finally:
-            context.closing.set()
-            server.should_exit = True
-            await asyncio.wait([running])
-            for purge in list(context.deleting.values()):
-                purge.cancel()
-            await resources.close()
-
-
-def _resources(link: Link, config: Config, environ: Mapping[str, str], folder: Path) -> Resources:
-    """For searching memory: by keywords alone where embeddings would have to be paid for."""
-    if config.memory.embeddings == "endpoint":
-        memory = config.memory.model_copy(update={"embeddings": "none", "index": "embedded"})
-        config = config.model_copy(update={"memory": memory})
-    return Resources(config, environ, folder, default_cache(), link.journal, link.files, time.time)
+    """Serve one config. Yields the URL."""
+    async with Api(link) as api:
+        await api.switch_to(await api.prepare(config, environ, site))
+        async with api.listening(host, port) as url:
+            yield url

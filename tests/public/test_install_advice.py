@@ -6,7 +6,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("agents", "cluster", "coordinator", "docs", "gavel", "helm", "protocols", "scenarios")
 # Its own metadata is the only thing that may be asked for by this name.
-BY_NAME = re.compile(r'(?<!version\(")(?<!^name = ")gavel-agents|install .{0,20}gavel_agents', re.M)
+BY_NAME = re.compile(
+    r'(?<!version\(")(?<!requires\(")(?<!^name = ")gavel-agents|install .{0,20}gavel_agents', re.M
+)
 
 
 def test_nothing_tells_users_to_install_gavel_by_name():

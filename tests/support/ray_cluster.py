@@ -96,7 +96,7 @@ class RayCluster:
         log = self.root / "head.log"
         blocking_until(lambda: "Ray runtime started" in log.read_text())
 
-    def start_worker(self, name, cpus=2):
+    def start_worker(self, name, *more, cpus=2):
         self._made += 1
         address, link = f"10.77.0.{self._made + 1}", f"node{self._made}"
         script = (
@@ -105,6 +105,7 @@ class RayCluster:
             ' && echo {} > "$HOME/ray_bootstrap_config.yaml" && "$@"; exit $?'
         )
         options = (f"--address={RAY}", f"--num-cpus={cpus}", f"--node-ip-address={address}")
+        options += more
         node = self._spawn(name, *_UNSHARE, "sh", "-c", script, "sh", *_RAY_START, *options)
         ours = Path("/proc/self/ns/net").readlink()
         blocking_until(lambda: Path(f"/proc/{node.pid}/ns/net").readlink() != ours)

@@ -44,7 +44,7 @@ clerk = Specialist(
 )
 '''
 CONFIG = """
-plugins = ["plugins/desk.py"]
+plugins = {plugins}
 memory.embeddings = "none"
 nats = {{user = "gavel", password_env = "NATS_PASSWORD", tls_ca_file = "cert.pem"}}
 models.fake = {{base_url = "{url}", model = "fake", api_key_env = "MODEL_KEY"}}
@@ -76,12 +76,13 @@ class Served:
         self.root, self.cluster, self.model, self.endpoint = root, cluster, model, endpoint
         self.log = root / "serve.log"
         self.process = None
+        self.plugins = ["plugins/desk.py"]
         headers = {"Authorization": f"Bearer {SECRETS['GAVEL_TOKEN']}"}
         self.http = httpx2.Client(base_url=f"http://{HUB}:8400", headers=headers, trust_env=False)
 
     def configure(self, clerk="cpus = 0.5", more=""):
         off = "\n".join(f"{name}.replicas = 0" for name in BUILT_IN)
-        text = CONFIG.format(url=self.endpoint.url, off=off, clerk=clerk)
+        text = CONFIG.format(url=self.endpoint.url, off=off, clerk=clerk, plugins=self.plugins)
         (self.root / "gavel.toml").write_text(text + more)
 
     def spawn(self, *options):
@@ -91,8 +92,8 @@ class Served:
         with self.log.open("ab") as log:
             return subprocess.Popen([*command, *options], stderr=log, cwd=self.root, env=environ)
 
-    def start(self):
-        with self.logging("the nodes are in place"):
+    def start(self, until="the nodes are in place"):
+        with self.logging(until):
             self.process = self.spawn()
 
     def stop(self):
@@ -169,8 +170,8 @@ def _start_nats(root):
 
 
 @contextmanager
-def served(**settings):
-    """Only inside `in_own_network`, whose end stops the processes."""
+def served(plugins=None, second_worker=(), until="the nodes are in place", **settings):
+    """Only inside `in_own_network`, whose end stops the processes. `plugins` has their texts."""
     model = Model()
     # Short, since Ray puts sockets in it.
     with (
@@ -184,13 +185,16 @@ def served(**settings):
         (root / "plugins" / "data" / "city.txt").write_text("Graz")
         cluster = RayCluster(root)
         gavel = Served(root, cluster, model, endpoint)
+        for name, text in (plugins or {}).items():
+            (root / "plugins" / name).write_text(text)
+            gavel.plugins.append(f"plugins/{name}")
         try:
             _start_nats(root)
             cluster.start_head()
             cluster.start_worker("one")
-            cluster.start_worker("two")
+            cluster.start_worker("two", *second_worker)
             gavel.configure(**settings)
-            gavel.start()
+            gavel.start(until)
             yield gavel
         except BaseException:
             for log in root.glob("*.log"):

@@ -11,10 +11,8 @@ from gavel.views.goals import Me, allowed
 from gavel.views.standings import Market, market_of
 from gavel.views.steps import spent_of
 from gavel.web.context import TheContext, TheUser
-from gavel.web.routes import team
 
 router = APIRouter(tags=["market"])
-router.include_router(team.router)
 
 
 @router.get("/agents")

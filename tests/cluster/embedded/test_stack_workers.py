@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -18,7 +19,6 @@ from gavel.cluster.nodes.jobs import ClusterSpec, Surroundings
 from gavel.protocols import subjects
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
-from gavel.protocols.errors import GavelError
 from support.stack import attached, everything, pid_of, survivors
 from support.waiting import until
 
@@ -98,12 +98,12 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         await start(stack, COLOUR="red")
         assert (await stack.processes(), said) == (first, [])
 
-        with pytest.raises(GavelError, match=r"(?s)billing.*the database refused") as failure:
-            await start(stack, FAIL="1", DB_PASSWORD="correct horse")
+        await start(stack, FAIL="1", DB_PASSWORD="correct horse")
+        assert re.search("Warning: .*billing.*the database refused", said[-1])
         log = (home / "logs" / "billing-0.log").read_text()
         assert "the database refused" in log
-        assert "correct horse" not in log + str(failure.value)
-        assert await stack.processes() == first
+        assert "correct horse" not in log + said[-1]
+        assert await names(stack, "coordinator")
         assert not earlier_goal_read()
 
         await start(stack, COLOUR="blue", pin=True)

@@ -65,5 +65,12 @@ def test_an_agent_is_replaced_only_for_what_concerns_it():
     before = agents()
     assert before < agents(("coder", "writer"), specialists={"writer": {"slots": 1}})
     assert before < agents(specialists={"coder": {"replicas": 2}}, server={"expire_days": 1})
+    team = {"users": ["ann"], "approvers": ["bob"], "approval_minutes": 5}
+    assert before == agents(
+        specialists={"coder": team},
+        users={name: {"token_env": name} for name in ("ann", "bob")},
+        webhooks={"desk": {"url": "http://127.0.0.1:9/", "secret_env": "HOOK"}},
+    )
+    assert before.isdisjoint(agents(specialists={"coder": {"packages": ["shelves"]}}))
     assert before.isdisjoint(agents(specialists={"coder": {"cpus": 2}}))
     assert before.isdisjoint(agents(sandbox={"memory_mb": 100}) | agents(fingerprint="new"))
