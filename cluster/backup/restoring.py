@@ -143,7 +143,8 @@ async def _seal(journal: NatsJournal, state: GoalState) -> dict[str, Tally]:
     later = [a for a in map(subjects.last_token, logs) if award_number(a) > state.awards_made]
     tallies = {}
     for award in (*state.holdings, *later, award_id(state.awards_made + _SKIPPED_AWARDS)):
-        with suppress(BadMessageError):
+        # A log that was damaged in the store must not keep the restore from ending.
+        with suppress(BadMessageError, LookupError):
             if tally := steps.tally(await inspect(journal, state.id, award, seal=True)):
                 tallies[award] = tally
     return tallies

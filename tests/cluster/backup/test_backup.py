@@ -19,6 +19,7 @@ from gavel.cluster.nats.connection import connect
 from gavel.intake.submission import Submission, new_id
 from gavel.protocols import steps, subjects
 from gavel.protocols.commands import Answer, Cancel, Resume
+from gavel.protocols.cost import FREE
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.views.result import result_of
 from support.nats import recent_nats_binary, running_cluster, running_server
@@ -195,6 +196,21 @@ async def test_a_goal_that_is_deleted_during_the_backup_is_left_out(
     assert before in repr(left.pop("GAVEL_AUDIT"))
     left = repr(left)
     assert (before in left, during in left, kept in left) == (False, False, True)
+
+
+async def test_damaged_goals_do_not_stop_a_restore(link, target, endpoint, tmp_path):
+    async with Office(endpoint).market(link, tmp_path) as up:
+        await up.stop("coordinator-2")
+        whole, broken = await submit(up), await submit(up)
+    await link.journal.append(subjects.events(broken), b"noise", after=None)
+    await link.journal.append(subjects.steps(whole, "a1"), b"noise", after=None)
+    unreserved = steps.ENTRIES.encode((steps.Settled(step="1", cost=FREE),))
+    await link.journal.append(subjects.steps(whole, "a2"), unreserved, after=None)
+
+    assert await restore(target, await taken(link)) == [whole]
+
+    listed = {goal.id: goal.reason async for goal in goals_of(target).summaries()}
+    assert "journal is damaged" in listed[broken]
 
 
 async def fork(up, parent):
