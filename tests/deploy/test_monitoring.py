@@ -20,7 +20,7 @@ from support.deploy import (
     programs,
     run,
 )
-from support.endpoint import Endpoint, error, in_turn
+from support.endpoint import Endpoint, Says, calls, error, in_turn
 from support.nats import recent_nats_binary
 from support.ray_cluster import in_own_network
 from support.solo import BUILT_IN
@@ -36,11 +36,14 @@ DOT_ENV = {
 ADDED = """
 [memory]
 embeddings = "none"
+[limits]
+user_day_usd = 5
+day_usd = 50
 [models]
 cheap = {{base_url = "{url}", model = "fake", input_usd_per_mtok = 1, output_usd_per_mtok = 1}}
 dear = {{base_url = "{url}", model = "fake", input_usd_per_mtok = 20, output_usd_per_mtok = 20}}
 [specialists]
-clerk = {{skills = ["desk"], instructions = "Answer.", tools = []}}
+clerk = {{skills = ["desk"], instructions = "Answer.", tools = ["calculate"]}}
 """
 PANELS = json.loads((CHART / "files/dashboard.json").read_text())["panels"]
 QUERIES = [(panel["title"], q["expr"]) for panel in PANELS for q in panel.get("targets", ())]
@@ -112,6 +115,7 @@ def start_prometheus(started):
 def values(query):
     """What Grafana would get, less what it cannot draw."""
     query = re.sub(r"\$__(range|rate_interval)", "10m", query).replace("$job", "gavel")
+    query = query.replace("$strongest", ".*")
     url = "http://127.0.0.1:9090/api/v1/query"
     reply = httpx2.get(url, params={"query": query}, trust_env=False, timeout=60)
     numbers = [float(row["value"][1]) for row in reply.raise_for_status().json()["data"]["result"]]
@@ -121,7 +125,9 @@ def values(query):
 @in_own_network
 def test_every_query_of_the_dashboard_returns_data(services):
     keep_only_loopback()
-    replies = in_turn(error(500, "Oops."), "Wrong.", "Right.", "Right.", "Wrong.")
+    sums = calls(("calculate", {"expression": "1 + 1"}), ("calculate", {"expression": "1 / 0"}))
+    right, wrong = Says("Right.", usage=(900, 100)), Says("Wrong.", usage=(90, 10))
+    replies = in_turn(error(500, "Oops."), sums, wrong, right, right, wrong)
     with Endpoint(replies) as endpoint, programs() as started:
         start_nats(started, services["nats"])
         gavel = start_gavel(started, services["gavel"], endpoint)
@@ -139,6 +145,17 @@ def test_every_query_of_the_dashboard_returns_data(services):
         assert shown["Success rate"] == [pytest.approx(2 / 6)]
         # Prometheus extrapolates.
         assert shown["Spent"] == [pytest.approx(sum(g["spent_usd"] for g in goals), rel=0.3)]
+        (saved,) = values(
+            'gavel_alone_usd_total{model="dear"} - scalar(sum(gavel_spend_usd_total))'
+        )
+        assert shown["Saved by the market"] == [pytest.approx(saved, rel=0.3)]
+        (alone,) = values('gavel_alone_usd_total{model="dear"}')
+        assert shown["Share saved"] == [pytest.approx(saved / alone)] and saved > 0
+        assert shown["Users today"] == [pytest.approx(sum(g["spent_usd"] for g in goals) / 5)]
+        assert values('gavel_tool_calls_total{tool="calculate", outcome!="unknown"}') == [1, 1]
+
+        (started.root / "home/gavel.toml").write_text("[models")
+        started.until(lambda: values(dict(QUERIES)["Reloads refused"] + " > 0"))
 
         gavel.terminate()
         gavel.wait(120)
