@@ -16,7 +16,8 @@ from gavel.protocols.award import Question
 from gavel.protocols.codec import Codec
 from gavel.protocols.commands import COMMAND, Answer, Cancel
 from gavel.protocols.errors import NewerFormatError
-from gavel.protocols.ports import Clock, Journal, Stored
+from gavel.protocols.events import SUMMARY
+from gavel.protocols.ports import Clock, Journal, Stored, readable
 from gavel.protocols.project import Project
 
 _MARK: Codec[None] = Codec(None)
@@ -47,8 +48,19 @@ def unanswered(goal: Loaded) -> list[OpenQuestion]:
 
 
 async def _marked(journal: Journal) -> AsyncGenerator[Loaded]:
-    for mark in await journal.read(subjects.asking(subjects.ANY)):
-        id = subjects.last_token(mark.subject)
+    if not await journal.last(subjects.MARKED):
+        filed = (readable(SUMMARY, s) for s in await journal.read(subjects.summary(subjects.ANY)))
+        async for goal in _loaded(journal, [s.id for s in filed if s and s.status == "paused"]):
+            if goal.state.questions:
+                await mark_asking(journal, goal.state.id)
+        await journal.append(subjects.MARKED, _MARK.encode(None), after=None)
+    marks = await journal.read(subjects.asking(subjects.ANY))
+    async for goal in _loaded(journal, [subjects.last_token(mark.subject) for mark in marks]):
+        yield goal
+
+
+async def _loaded(journal: Journal, ids: list[str]) -> AsyncGenerator[Loaded]:
+    for id in ids:
         inbox = await journal.read(subjects.inbox(id))
         records = await journal.read(subjects.events(id))
         with suppress(DamagedError, NewerFormatError):

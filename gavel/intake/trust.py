@@ -51,6 +51,11 @@ def powers_of(config: Config) -> list[str]:
             for field, setting in fields.items()
             if field not in _HARMLESS_FIELDS.get(name, ())
         ]
+    powers += [
+        f"specialists.{name}.packages = {list(settings.packages)!r}"
+        for name, settings in config.specialists.items()
+        if settings.packages
+    ]
     if config.memory.embeddings == "endpoint":
         powers.append("memory.embeddings = 'endpoint'")
     return powers

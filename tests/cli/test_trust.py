@@ -77,6 +77,8 @@ def test_a_terminal_asks(stranger, typed, runs):
         '[sandbox]\npython = "./python"',
         '[memory]\nindex = "weaviate"\nweaviate_url = "http://127.0.0.1:9"',
         '[server]\nhost = "0.0.0.0"',
+        '[specialists.writer]\npackages = ["anything"]',
+        '[webhooks.x]\nurl = "http://127.0.0.1:9/"\nsecret_env = "AWS_SECRET_ACCESS_KEY"',
     ],
 )
 def test_what_needs_trust_at_the_command_needs_none_in_a_program(tmp_path, monkeypatch, config):
