@@ -7,10 +7,11 @@ import signal
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 import httpx2
+import psutil
 import pytest
 
 from support.cli import Gavel
@@ -18,7 +19,7 @@ from support.endpoint import Endpoint, calls
 from support.ray_cluster import in_own_network
 from support.served import served
 from support.solo import BUILT_IN, solo
-from support.stack import attached
+from support.stack import attached, everything
 from support.waiting import blocking_until, until
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(900)]
@@ -46,6 +47,12 @@ async def connect():
     yield
 
 ledger = Specialist(name="ledger", skills=["book"], instructions="Book.", setup=connect)
+"""
+TWO_GPUS = """
+import sys
+if "gavel.cluster.ray.driver" in sys.orig_argv:
+    from ray._private.accelerators import NvidiaGPUAcceleratorManager as manager
+    manager.get_current_node_num_accelerators = staticmethod(lambda: 2)
 """
 
 
@@ -187,12 +194,14 @@ def test_one_machine_installs_packages_and_reloads_one_plugin(tmp_path, index):
 
     # Ray would try a hopeless installation three times.
     gavel = Gavel(tmp_path, RUNTIME_ENV_RETRY_TIMES="1", GAVEL_TOKEN="t" * 16, **index)
+    site = gavel.write("site/sitecustomize.py", TWO_GPUS).parent
+    gavel.environ |= {"PYTHONPATH": str(site), "CUDA_VISIBLE_DEVICES": "3,5"}
     with Endpoint(answer) as endpoint:
         config = (
             "plugins = ['stock.py', 'desk.py']\nmemory.embeddings = 'none'\n"
             f"models.fake = {{base_url = '{endpoint.url}', model = 'fake'}}\n[specialists]\n"
             + "".join(f"{name}.replicas = 0\n" for name in BUILT_IN)
-            + "stock = {packages = ['shelves'], resources = {warehouse = 1}}\n"
+            + "stock = {packages = ['shelves'], resources = {depot = 1}, gpus = 1, replicas = 2}\n"
             + "diver = {skills = ['dive'], instructions = 'Dive.', packages = ['flippers']}\n"
             + "painter = {skills = ['paint'], instructions = 'Paint.', gpus = 1024}\n"
         )
@@ -207,6 +216,9 @@ def test_one_machine_installs_packages_and_reloads_one_plugin(tmp_path, index):
 
         async def listed():
             async with attached(gavel.home, project="..") as stack:
+                for process in await everything(stack):
+                    with suppress(psutil.NoSuchProcess):
+                        assert all("127.0.0.1" in c.laddr.ip for c in process.net_connections())
                 return {f"{process.name}-{process.pid}" for process in await stack.processes()}
 
         def processes():
@@ -216,7 +228,7 @@ def test_one_machine_installs_packages_and_reloads_one_plugin(tmp_path, index):
             up = gavel("up", "--json", seconds=600)
             assert re.search("specialist diver .* packages did not install.*flippers", up.err)
             assert "specialist painter cannot be placed: no node of Ray has GPU = 1024" in up.err
-            assert run("count")["answer"].startswith("12 shelves")
+            assert re.match("12 shelves, GPU [35], on", run("count")["answer"])
             assert "flippers" in run("dive")["reason"]
 
             before, headers = processes(), {"authorization": f"Bearer {'t' * 16}"}
@@ -230,6 +242,10 @@ def test_one_machine_installs_packages_and_reloads_one_plugin(tmp_path, index):
             blocking_until(lambda: any(p.startswith("clerk") for p in before - processes()))
             gone = {name.partition("-")[0] for name in before - processes()}
             assert gone == {"clerk", "coordinator"}
+
+            # The new agents need the GPUs that the old ones hold.
+            gavel.write("stock.py", STOCK.replace("shelves,", "racks,"))
+            assert run("count")["answer"].startswith("12 racks")
         finally:
             gate.set()
             gavel("down")
