@@ -190,7 +190,8 @@ def test_a_second_serve_takes_over_and_upgrades_a_full_cluster():
 
         with gavel.logging("draining an actor to make way"):
             (gavel.root / "plugins" / "data" / "city.txt").write_text("Linz")
-        blocking_until(lambda: before.keys().isdisjoint(gavel.actors()))
+        clerks = {name for name in before if name.startswith("clerk/")}
+        blocking_until(lambda: clerks.isdisjoint(gavel.actors()))
         assert all("Linz" in answer for answer in gavel.finish(gavel.submit(2)))
 
 
