@@ -45,6 +45,7 @@ async def test_a_kept_home_reads_as_it_did_and_its_goals_go_on(archive, tmp_path
             trace = await client.goal(ids["done"]).trace()
             saved = await client.goal(ids["done"]).save(tmp_path / "out")
             unfinished = [client.goal(ids[name]) for name in ("paused", "asking", "queued")]
+            assert [question.goal for question in await client.questions()] == [ids["asking"]]
             await unfinished[0].resume()
             await unfinished[1].approve()
             resumed = [await goal.result() for goal in unfinished]
