@@ -25,7 +25,8 @@ test-model: setup
 
 test-served: setup chromium-and-ip
 	$(BIN)/pytest -m deploy --numprocesses 2 --maxschedchunk 1 \
-		tests/serve/test_serve_cluster.py::test_one_goal_runs_on_two_nodes tests/deploy/test_page.py
+		tests/serve/test_serve_cluster.py::test_one_goal_runs_on_two_nodes tests/serve/test_refunds.py \
+		tests/cli/test_backup.py tests/deploy/test_page.py
 
 chromium-and-ip:
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium

@@ -26,6 +26,7 @@ _NOT_AGAIN = (
     "The user chose not to run it again: go on without it."
 )
 _DENIED = "The user denied this call. Go on without it, and say that it was not made."
+_DENIED_BECAUSE = "This call was denied, and not made. Heed the reason, and report it: "
 _CHANGED = (
     "The user denied this call. The tool has changed since you wrote it: "
     "read its description again."
@@ -126,8 +127,8 @@ class Use:
         why = self.brief.denials.get(question.key, "")
         self.recorder.note(f"{_short(call)} was denied, so it was not run. {why}".strip())
         versions = {q.version for q in self._asked if q.step == self.step}
-        said = (_CHANGED if len(versions) > 1 else _DENIED, repeats, why and f"The reason: {why}")
-        return _told(call, " ".join(filter(None, said)))
+        said = _DENIED_BECAUSE + why if why else _CHANGED if len(versions) > 1 else _DENIED
+        return _told(call, f"{said} {repeats}")
 
     def _is_in_doubt(self, call: Call) -> bool:
         if call not in self._calls:

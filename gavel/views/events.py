@@ -67,8 +67,11 @@ def _words(event: ev.Event) -> str:
             return f"{label}: {why}" if why else label
         case ev.Asked():
             return f"asks: {event.question.text}"
-        case ev.Answered():
-            return f"question {event.question} {'approved' if event.approved else 'denied'}"
+        case ev.Answered(is_expiry=True):
+            return f"question {event.question} expired"
+        case ev.Answered(user=user):
+            answer = "approved" if event.approved else "denied"
+            return f"question {event.question} {answer}" + f" by {user}" * bool(user)
         case ev.Stopped():
             return f"goal {event.status}" + (f": {event.reason}" if event.reason else "")
         case ev.Resumed():
