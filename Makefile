@@ -26,6 +26,7 @@ test-model: setup
 test-served: setup chromium-and-ip
 	$(BIN)/pytest -m deploy --numprocesses 2 --maxschedchunk 1 \
 		tests/serve/test_serve_cluster.py::test_one_goal_runs_on_two_nodes tests/serve/test_refunds.py \
+		tests/serve/test_serve_specialists.py::test_a_specialist_has_its_package_on_the_node_with_its_resource \
 		tests/cli/test_backup.py tests/deploy/test_page.py
 
 chromium-and-ip:

@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from gavel.agents.models.providers import PROVIDERS
+from gavel.agents.specialists.own_code import code_of_each
 from gavel.agents.specialists.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
 from gavel.cluster.embedded.home import Home
@@ -34,14 +35,16 @@ LOCAL_MARK = "--model"
 def request_for(settings: Settings, local_model: Path | None) -> StartWorkers:
     config, environ = settings.config, settings.environ
     keys = {n: environ[n] for n in (*MODEL_VARIABLES, *settings.key_names) if n in environ}
-    no_code = map(str, (settings.watched_config, mark_of(settings.home, settings.folder)))
-    code = sorted((path, settings.stamps[path]) for path in settings.stamps.keys() - no_code)
-    basis = (config.model_dump_json(exclude={"users"}), code)
+    catalog, trust = settings.catalog, mark_of(settings.home, settings.folder)
+    # A plugin counts only for its own specialists.
+    apart = set(map(str, (settings.watched_config, trust, *catalog.files)))
+    basis = sorted((path, stamp) for path, stamp in settings.stamps.items() if path not in apart)
     # A folder that has no plugins has not been trusted to hold code.
     path = (*own_path(), *([settings.cwd] if config.plugins else ()))
     return StartWorkers(
         config=config,
-        specialists=tuple(settings.catalog.specialists),
+        specialists=tuple(catalog.specialists),
+        code=code_of_each(config, catalog),
         surroundings=Surroundings(
             environ=environ,
             cwd=str(settings.cwd),

@@ -63,7 +63,7 @@ def local_spec(folder):
     )
 
 
-@pytest.mark.parametrize("spec_of", [served_spec])
+@pytest.mark.parametrize("spec_of", [served_spec, local_spec])
 def test_an_edit_replaces_only_the_agents_that_run_it(tmp_path, monkeypatch, spec_of):
     monkeypatch.setattr("gavel.serve.cluster_spec._own_code", list)
     monkeypatch.setenv("HOOK", "the secret of the hook")
