@@ -30,8 +30,7 @@ from gavel.protocols.errors import (
 )
 from gavel.protocols.events import RECORD, SUMMARY, Awarded, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.goal import GoalSpec
-from gavel.protocols.ports import Clock, FileStore, Journal, Stored
-from gavel.protocols.ports import readable as readable
+from gavel.protocols.ports import Clock, FileStore, Journal, Stored, readable
 from gavel.protocols.project import Project, token
 
 _FILING_POLL_SECONDS = 0.005
