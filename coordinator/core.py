@@ -139,13 +139,19 @@ class Coordinator:
         if state.stopping and state.stopping.status == "cancelled":
             return
         match command:
-            case cmd.Cancel():
-                self._cancel(goal, "Cancelled by the user.")
-            case cmd.Pause() if goal.is_active:
-                goal.emit(ev.Stopping(status="paused", reason="Interrupted by the user."))
-            case cmd.Resume(budget=totals, project=project):
+            case cmd.Cancel(user=user):
+                self._cancel(goal, "Cancelled by the user.", user)
+            case cmd.Pause(user=user) if goal.is_active:
+                goal.emit(
+                    ev.Stopping(status="paused", reason="Interrupted by the user.", user=user)
+                )
+            case cmd.Resume(budget=totals, project=project, user=user):
                 budget = self._capped(state.budget.updated(totals), project or state.project)
-                goal.emit(ev.Resumed(budget=budget, project=project))
+                goal.emit(ev.Resumed(budget=budget, project=project, user=user))
+                # The goal may have rested while no coordinator ran.
+                for id, (question, _) in list(state.questions.items()):
+                    if question.has_expired(goal.now):
+                        self._obey(goal, cmd.Answer.by_expiry(id))
                 goal.unblock()
                 for model in self.roster.end_long_rests():
                     self._tell_of_rest(model, 0)
@@ -155,7 +161,7 @@ class Coordinator:
                 # Neither an approver nor the clock undoes a pause that was asked for.
                 may_resume = not (state.was_stopped and (question.approvers or command.is_expiry))
                 if attempt is None and not command.approved:
-                    self._cancel(goal, "The user denied the plan.")
+                    self._cancel(goal, "The user denied the plan.", command.user)
                 elif state.status == "paused" and may_resume:
                     goal.emit(ev.Resumed(budget=state.budget))
 
@@ -163,9 +169,9 @@ class Coordinator:
         """A client refuses a budget over the limits, but it may have read another config."""
         return self.ledger.limits.lowered(budget, in_dollars=project.is_priced(budget))
 
-    def _cancel(self, goal: Goal, reason: str) -> None:
+    def _cancel(self, goal: Goal, reason: str, user: str) -> None:
         kind = ev.Stopping if goal.state.holdings and goal.state.status == "running" else ev.Stopped
-        goal.emit(kind(status="cancelled", reason=reason))
+        goal.emit(kind(status="cancelled", reason=reason, user=user))
 
     def receive(self, message: msg.ToCoordinator, now: float) -> None:
         self._clock.advance(now)

@@ -428,7 +428,7 @@ class GoalState:
         self.waits.clear()
         if event.status != "paused":
             self._end(event)
-        self.trail.stopped(event.status, self.spent.usd if self.priced else None, self.at)
+        self.trail.stopped(event, self.spent.usd if self.priced else None, self.at)
 
     def _end(self, event: ev.Stopped) -> None:
         self.questions.clear()
@@ -446,6 +446,7 @@ class GoalState:
     def _on_resumed(self, event: ev.Resumed) -> None:
         self.status, self.reason, self.stopping = "running", None, None
         self.budget, self.project = event.budget, event.project or self.project
+        self.trail.resumed(event, self.at)
         self.denied.clear()
         for task in self.tasks.values():
             for attempt in task.attempts:

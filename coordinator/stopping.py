@@ -25,7 +25,7 @@ def consider(goal: Goal, roster: Roster) -> None:
     if state.holdings or state.status != "running":
         goal.starved_since = None
     elif state.stopping:
-        goal.emit(Stopped(status=state.stopping.status, reason=state.stopping.reason))
+        goal.emit(Stopped(**state.stopping.model_dump(exclude={"kind"})))
     elif not state.unfinished:
         _end(goal)
     elif pause := _why_nothing_can_run(goal, roster):

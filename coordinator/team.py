@@ -68,7 +68,9 @@ class Team(NamedTuple):
         return " ".join((said, *self.mistakes(question.specialist)))
 
     def day_usd(self, user: str) -> float | None:
-        return self.users[user].day_usd if user in self.users else None
+        """A mistake in a user's section locks them out, and must not lift their cap."""
+        section = self.users.get(user) or self.config.users.get(user)
+        return section.day_usd if section else None
 
     def limits_of(self, user: str) -> LimitsConfig:
         own, limits = self.day_usd(user), self.config.limits

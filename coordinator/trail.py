@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gavel.protocols import audit
 from gavel.protocols.award import Effect, Question
 from gavel.protocols.commands import Submit
-from gavel.protocols.events import Answered, GoalStatus
+from gavel.protocols.events import Answered, Resumed, Stopped
 
 
 class Made(NamedTuple):
@@ -31,8 +31,8 @@ class Trail:
         self.effects: list[Made] = []
         self._approvals: dict[tuple[str | None, str, str], str] = {}
         """By task and call, who said a yes that no effect has used yet."""
-        self._pauses = 0
-        self._add("submitted", submit.at, parent=submit.parent)
+        self._pauses = self._resumptions = 0
+        self._add("submitted", submit.at, parent=submit.parent, budget_usd=submit.spec.budget.usd)
 
     def _add(self, action: audit.Action, at: float, **details: Any) -> None:
         self.entries.append(self.entry(action, at, **details))
@@ -78,12 +78,22 @@ class Trail:
                 **effect.model_dump(include={"tool", "arguments", "status"}),
             )
 
-    def stopped(self, status: GoalStatus, spent_usd: float | None, at: float) -> None:
+    def stopped(self, event: Stopped, spent_usd: float | None, at: float) -> None:
+        status, user = event.status, event.user or self._submit.owner
         self._pauses += status == "paused"
         action: audit.Action = "paused" if status == "paused" else "ended"
-        self._add(action, at, key=str(self._pauses), status=status, spent_usd=spent_usd)
+        self._add(action, at, key=str(self._pauses), user=user, status=status, spent_usd=spent_usd)
+
+    def resumed(self, event: Resumed, at: float) -> None:
+        """One that follows from an answer has the answer's entry."""
+        if event.user:
+            self._resumptions += 1
+            key, usd = str(self._resumptions), event.budget.usd
+            self._add("resumed", at, key=key, user=event.user, budget_usd=usd)
 
 
 def _about(id: str, question: Question, task: str | None) -> dict[str, Any]:
-    call = question.model_dump(include={"specialist", "tool", "arguments", "why"})
-    return {"key": id, "question": id, "task": task} | {k: v or None for k, v in call.items()}
+    call = question.model_dump(include={"specialist", "tool", "arguments", "expires_at"})
+    return {"key": id, "question": id, "task": task, "why": question.kind} | {
+        k: v or None for k, v in call.items()
+    }

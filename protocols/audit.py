@@ -10,7 +10,16 @@ from typing import Any, Literal
 from gavel.protocols.codec import Codec, Wire
 
 Action = Literal[
-    "submitted", "asked", "approved", "denied", "expired", "effect", "paused", "ended", "deleted"
+    "submitted",
+    "asked",
+    "approved",
+    "denied",
+    "expired",
+    "effect",
+    "paused",
+    "resumed",
+    "ended",
+    "deleted",
 ]
 
 
@@ -33,12 +42,14 @@ class Entry(Wire):
     question: str | None = None
     why: str | None = None
     """Why the question was asked."""
+    expires_at: float | None = None
     reason: str | None = None
     """What its answer gave as a reason."""
     approved_by: str | None = None
     status: str | None = None
     """Of an effect, or of the goal."""
     spent_usd: float | None = None
+    budget_usd: float | None = None
     key: str = ""
     """Tells it from the goal's other entries with this action."""
 
@@ -58,7 +69,7 @@ class Message(Wire):
 def as_data(arguments: str) -> dict[str, Any]:
     """A call's arguments. Hiding a secret that was a number leaves them text, and no JSON."""
     try:
-        data: dict[str, Any] = json.loads(arguments)
+        data: dict[str, Any] = json.loads(arguments, parse_constant=str)
     except ValueError:
         return {"": arguments}
     return data

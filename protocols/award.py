@@ -149,6 +149,11 @@ class Question(Wire):
     approvers: tuple[str, ...] = ()
     expires_at: float | None = None
 
+    @property
+    def kind(self) -> str:
+        """`why`, as users are shown it."""
+        return "unknown_effect" if self.why == "unknown" else self.why
+
     def has_expired(self, now: float) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 

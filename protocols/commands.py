@@ -44,14 +44,17 @@ class Resume(Wire):
     budget: Budget = Budget()
     project: Project | None = None
     """The goal is this project's from now on."""
+    user: str = ""
 
 
 class Pause(Wire):
     kind: Literal["pause"] = "pause"
+    user: str = ""
 
 
 class Cancel(Wire):
     kind: Literal["cancel"] = "cancel"
+    user: str = ""
 
 
 class Answer(Wire):
@@ -63,7 +66,11 @@ class Answer(Wire):
     user: str = ""
     reason: str = ""
     is_expiry: bool = False
-    """Nobody answered in time."""
+
+    @classmethod
+    def by_expiry(cls, question: str) -> "Answer":
+        reason = "Nobody answered in time."
+        return cls(question=question, approved=False, reason=reason, is_expiry=True)
 
 
 Command = Annotated[Submit | Resume | Pause | Cancel | Answer, Field(discriminator="kind")]

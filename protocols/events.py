@@ -197,18 +197,22 @@ class Stopping(Wire):
     kind: Literal["stopping"] = "stopping"
     status: Literal["paused", "cancelled"]
     reason: str
+    user: str = ""
+    """Who asked for it, if anyone did, here as in `Stopped` and `Resumed`."""
 
 
 class Stopped(Wire):
     kind: Literal["stopped"] = "stopped"
     status: GoalStatus
     reason: str | None
+    user: str = ""
 
 
 class Resumed(Wire):
     kind: Literal["resumed"] = "resumed"
     budget: Budget
     project: Project | None = None
+    user: str = ""
 
 
 class Repaired(Wire):

@@ -116,14 +116,21 @@ class ToolResult(Wire):
     refused: bool = False
     """It failed in a way that says that it had no effect."""
     denied: bool = False
-    is_effect: bool = False
-    """It comes from an `idempotent` tool that is not Gavel's own."""
 
 
 class ToolBegan(Timed):
     """Written before a `once` tool runs."""
 
     kind: Literal["tool_began"] = "tool_began"
+    step: str
+    tool: str
+    arguments: str
+
+
+class EffectBegan(Timed):
+    """Written before an `idempotent` tool runs that is not Gavel's own. It binds no successor."""
+
+    kind: Literal["effect_began"] = "effect_began"
     step: str
     tool: str
     arguments: str
@@ -190,6 +197,7 @@ Entry = Annotated[
     | Settled
     | Abandoned
     | ToolBegan
+    | EffectBegan
     | ToolEnded
     | Inherited
     | Posted
@@ -250,13 +258,11 @@ def effects(log: Iterable[Entry]) -> tuple[Effect, ...]:
     """A call that was refused has had none."""
     found: dict[str, Effect] = {}
     for entry in log:
-        if isinstance(entry, ToolBegan):
+        if isinstance(entry, ToolBegan | EffectBegan):
             found[entry.step] = Effect(tool=entry.tool, arguments=entry.arguments, at=entry.at)
         elif isinstance(entry, ToolEnded) and entry.result.refused:
             found.pop(entry.step, None)
-        elif isinstance(entry, ToolEnded) and (
-            entry.step in found or (entry.result.is_effect and entry.seconds is not None)
-        ):
+        elif isinstance(entry, ToolEnded) and entry.step in found:
             text = entry.result.text
             more = " (The trace has the rest.)" * (len(text) > _EFFECT_RESULT_CHARS)
             found[entry.step] = Effect(

@@ -84,6 +84,8 @@ class Use:
             return await run()
 
         self.scheduler.go_on()
+        if self.tool.effect == "idempotent" and not self.tool.is_own:
+            self.recorder.begin_effect(self.step, call)
         try:
             return await self.recorder.tool_call(
                 self.step, call, run_unless_overtaken, once=once, has_files=bool(self.tool.given)

@@ -131,7 +131,7 @@ class Loop:
             return (ANSWER,)
         if self._must_read and turn < _MAX_FORCED_READS:
             # With no files, Gavel's own tools may have nothing to read.
-            useful = (t for t in self.tools if self.work.workspace.files or not _is_built_in(t))
+            useful = (t for t in self.tools if self.work.workspace.files or not t.is_own)
             if reading := tuple(t.name for t in useful if t.effect == "read" and not t.approval):
                 return reading
         return (*self._offered(), teamwork.read_more.name, ANSWER)
@@ -274,10 +274,6 @@ def _own_tools(work: Work) -> list[Tool]:
     tools = work.agent.tools
     lacks_reader = work.workspace.files and all(tool.name != read_file.name for tool in tools)
     return [*tools, read_file] if lacks_reader else tools
-
-
-def _is_built_in(tool: Tool) -> bool:
-    return Work in tool.given.values()
 
 
 def _identity(call: ToolCall) -> tuple[str, str]:

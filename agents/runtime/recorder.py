@@ -23,6 +23,7 @@ from gavel.protocols.steps import (
     Amended,
     Call,
     Claimed,
+    EffectBegan,
     Ended,
     Entry,
     Inherited,
@@ -306,6 +307,9 @@ class Recorder:
             self._folder.restore(recorded.changes)
             return recorded.result
         return None
+
+    def begin_effect(self, step: str, call: Call) -> None:
+        self._log.append(EffectBegan(step=step, tool=call[0], arguments=call[1], at=self._clock()))
 
     async def tool_call(
         self,

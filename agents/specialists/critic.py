@@ -27,7 +27,7 @@ from gavel.agents.tools.rendered import markdown_of
 from gavel.agents.tools.tool import Tool
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
-from gavel.protocols.steps import ToolBegan, ToolEnded
+from gavel.protocols.steps import EffectBegan, ToolBegan, ToolEnded
 
 _MAX_LOADED_BYTES = 20_000_000
 _MAX_CALLS_BYTES = 40_000
@@ -66,7 +66,7 @@ async def _calls(work: Work) -> str:
     lines = []
     for place, (task, awards) in enumerate(work.brief.reviewed.items()):
         log = await work.recorder.read(awards)
-        acted = {entry.step for entry in log if isinstance(entry, ToolBegan)}
+        acted = {entry.step for entry in log if isinstance(entry, ToolBegan | EffectBegan)}
         others: Counter[str] = Counter()
         for ended in (entry for entry in log if isinstance(entry, ToolEnded)):
             result = ended.result

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 from copy import deepcopy
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from gavel.agents.runtime.effects import Use
 from gavel.agents.runtime.recorder import Stop, digest
@@ -105,6 +105,11 @@ async def _ask_approval(
 ) -> str | None:
     """If the function cannot say, a person must."""
     try:
+        # NaN is above no threshold.
+        from_json(to_json(tool.validate(deepcopy(parsed)), fallback=str), allow_inf_nan=False)
+    except ValueError:
+        return "Its arguments are not all finite numbers and plain data."
+    try:
         # Validated anew, so that it cannot use up or change what the tool is given.
         keywords = tool.validate(deepcopy(parsed)) | given
         async with awake_timeout(tool.timeout_seconds):
@@ -131,8 +136,7 @@ def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str
 async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
     """Raises `OutcomeUnknownError` if a `once` call may or may not have taken effect."""
     redact = work.agent.redact
-    is_own = bool(set(tool.given.values()) - {ToolContext})
-    is_effect = tool.effect == "idempotent" and not is_own
+    is_own = tool.is_own
     try:
         async with awake_timeout(tool.timeout_seconds) as deadline:
             with nullcontext() if is_own else work.agent.calling(tool.timeout_seconds):
@@ -150,15 +154,10 @@ async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
         problem = late if deadline.expired() else redact(f"{kind}{error}".removesuffix(": "))
         if tool.effect == "once" and (returned or deadline.expired() or is_unknown(error)):
             raise OutcomeUnknownError(problem) from None
-        text, refused = f"Error: {problem}", is_refusal(error)
-        return ToolResult(text=text, failed=True, refused=refused, is_effect=is_effect)
+        return ToolResult(text=f"Error: {problem}", failed=True, refused=is_refusal(error))
     sources = tuple(map(redact.source, result.sources))
     # Gavel's own tools show the task's files, which the model may write back.
     hide = redact.known if is_own else redact
     return ToolResult(
-        text=hide(result.text),
-        sources=sources,
-        is_json=result.is_json,
-        failed=result.failed,
-        is_effect=is_effect,
+        text=hide(result.text), sources=sources, is_json=result.is_json, failed=result.failed
     )

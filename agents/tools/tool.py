@@ -86,6 +86,11 @@ class Tool:
         return replace(self, function=bound, is_unbound=False) if inspect.ismethod(bound) else self
 
     @property
+    def is_own(self) -> bool:
+        """Whether it is Gavel's, and so acts on nothing but its task."""
+        return bool(set(self.given.values()) - {ToolContext})
+
+    @property
     def schema(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)
 

@@ -53,13 +53,11 @@ async def records(
 async def keep_for(days: float, journal: Journal, project: Project, clock: Clock) -> None:
     """Until cancelled, drop the entries of the goals that were deleted longer ago than that."""
     while True:
-        before = clock() - days * _DAY_SECONDS
-        old = [
-            entry.goal
-            async for _, entries in records(journal)
-            for entry in entries
-            if entry.action == "deleted" and entry.at < before and project.covers(entry.project)
-        ]
-        for goal in old:
-            await journal.purge(subjects.audit(goal))
+        last = {entry.goal: entry async for _, entries in records(journal) for entry in entries}
+        for goal, entry in last.items():
+            # Not by its action: a deletion that makes room in a full store may have no entry.
+            if entry.at < clock() - days * _DAY_SECONDS and project.covers(entry.project):
+                signs = (subjects.inbox(goal), subjects.summary(goal))
+                if not any([await journal.last(subject) for subject in signs]):
+                    await journal.purge(subjects.audit(goal))
         await asyncio.sleep(max(min(days / 10, 1) * _DAY_SECONDS, 1))

@@ -64,6 +64,11 @@ class Loaded(NamedTuple):
         return status == "running" or (status == "paused" and bool(self.waiting))
 
     @property
+    def is_cancelled(self) -> bool:
+        """By a command that waits."""
+        return any(command.kind == "cancel" for command in self.waiting)
+
+    @property
     def project(self) -> Project:
         return project_of(self.state, self.waiting)
 

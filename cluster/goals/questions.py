@@ -14,14 +14,13 @@ from gavel.coordinator.trail import News
 from gavel.protocols import subjects
 from gavel.protocols.award import Question
 from gavel.protocols.codec import Codec
-from gavel.protocols.commands import COMMAND, Answer, Cancel
+from gavel.protocols.commands import COMMAND, Answer
 from gavel.protocols.errors import NewerFormatError
 from gavel.protocols.events import SUMMARY
 from gavel.protocols.ports import Clock, Journal, Stored, readable
 from gavel.protocols.project import Project
 
 _MARK: Codec[None] = Codec(None)
-_EXPIRED = "Nobody answered in time."
 _ROUNDS_TO_RECOUNT = 10
 
 
@@ -43,7 +42,7 @@ def unanswered(goal: Loaded) -> list[OpenQuestion]:
     return [
         OpenQuestion(state, id, attempt.task.id if attempt else None, question)
         for id, (question, attempt) in state.questions.items()
-        if id not in answered and Cancel() not in waiting
+        if id not in answered and not goal.is_cancelled
     ]
 
 
@@ -117,6 +116,6 @@ class Questions:
                 self._open.pop(goal, None)
         for goal, questions in list(self._open.items()):
             for id in [id for id, asked in questions.items() if asked.has_expired(self._clock())]:
-                no = Answer(question=id, approved=False, reason=_EXPIRED, is_expiry=True)
+                no = Answer.by_expiry(id)
                 await self._journal.append(subjects.inbox(goal), COMMAND.encode(no), after=None)
                 del questions[id]

@@ -63,8 +63,13 @@ def payload(entry: Entry) -> str:
     data: dict[str, object] = {"id": entry.goal, "owner": entry.owner, "metadata": entry.metadata}
     if entry.action == "asked":
         arguments = as_data(entry.arguments) if entry.arguments else None
-        about = entry.model_dump(include={"task", "specialist", "tool"})
-        data["question"] = {"id": entry.question, **about, "arguments": arguments}
+        about = entry.model_dump(include={"task", "specialist", "tool", "expires_at"})
+        data["question"] = {
+            "id": entry.question,
+            "kind": entry.why,
+            **about,
+            "arguments": arguments,
+        }
     else:
         data |= {"status": entry.status, "spent_usd": entry.spent_usd}
     timestamp = datetime.fromtimestamp(entry.at, UTC).isoformat()
@@ -76,7 +81,12 @@ async def deliver(
 ) -> None:
     """Runs until cancelled. Each message is retried by itself, so none holds up another."""
     http = await import_in_thread("aiohttp")
-    signing = signers(webhooks, environ)
+    signing: dict[str, Webhook] = {}
+    for name, webhook in webhooks.items():
+        try:
+            signing |= signers({name: webhook}, environ)
+        except InputError as error:
+            log.error("a webhook's messages are kept, and not sent", cause=str(error))
     gates = {name: asyncio.Semaphore(_AT_ONCE) for name in webhooks}
     timeout = http.ClientTimeout(total=_ANSWER_SECONDS)
 
@@ -122,5 +132,6 @@ async def deliver(
         asyncio.TaskGroup() as tasks,
     ):
         async for stored in waiting:
-            if message := readable(MESSAGE, stored):
+            message = readable(MESSAGE, stored)
+            if message and (message.webhook in signing or message.webhook not in webhooks):
                 tasks.create_task(see_through(session, stored, message))

@@ -9,7 +9,16 @@ from gavel.cli.output import one_line
 from gavel.views.audit import AuditEntry
 from gavel.views.questions import ListedQuestion
 
-_DETAILS = ("tool", "arguments", "status", "approved_by", "question", "reason", "parent")
+_DETAILS = (
+    "tool",
+    "arguments",
+    "status",
+    "approved_by",
+    "question",
+    "reason",
+    "parent",
+    "budget_usd",
+)
 
 
 async def questions(call: Invocation) -> int:

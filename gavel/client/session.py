@@ -202,7 +202,7 @@ class Session(Service):
             if changes := project.changes_since(goal.project):
                 self.agents.announce(f"Goal {id} goes on with a change in {', '.join(changes)}.")
             self.agents.served.add(id)
-            await self.goals.command(id, Resume(budget=budget, project=project))
+            await self.goals.command(id, Resume(budget=budget, project=project, user=self.user))
 
     async def serve(self, id: str) -> None:
         if id not in self.agents.served and (goal := await self.goals.load(id)).is_due:
@@ -228,13 +228,13 @@ class Session(Service):
         if id in self.agents.served:
             with suppress(GavelError, TimeoutError):
                 async with asyncio.timeout(_PAUSE_SECONDS):
-                    await self.goals.command(id, Pause())
+                    await self.goals.command(id, Pause(user=self.user))
                     await self.follow(id)
 
     async def cancel(self, id: str) -> bool:
         if (await self.goals.load(id)).state.status not in ("running", "paused"):
             return False
-        await self.goals.command(id, Cancel())
+        await self.goals.command(id, Cancel(user=self.user))
         if await self._reaches_workers(id):
             await self.follow(id)
         return True
@@ -249,10 +249,17 @@ class Session(Service):
         return self.workers_of(goal.project.folder) != "none"
 
     async def questions(self, id: str | None) -> list[ListedQuestion]:
-        """No config is read, so a question is for those whom it named when it was asked."""
         journal = self.link.journal
         found = unanswered(await self.goals.load(id)) if id else await open_questions(journal)
-        return answerable(found, Team.of(Config()), self.user, time.time())
+        teams = ((each, self._team(each.goal.project.folder)) for each in found)
+        return [q for each, team in teams for q in answerable([each], team, self.user, time.time())]
+
+    def _team(self, project: str) -> Team:
+        """Without its project's config, a question is for those whom it was put to."""
+        with suppress(InputError):
+            if project == self.project:
+                return Team.of(self.settings.written)
+        return Team.of(Config())
 
     async def answer(
         self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
@@ -260,8 +267,10 @@ class Session(Service):
         goal, own = await self.status(id), await self.questions(id)
         ids = [meant(goal, own, named) for named in questions] or [meant(goal, own, None)]
         await self.agents.follow_changes(goal.project)
-        reason = Redactor((), self.settings.environ)(reason)
-        seq = await answer(self.goals, id, ids, approved=approved, reason=reason)
+        team, environ = self._team(goal.project), self.settings.environ
+        secrets = (environ.get(name, "") for name in team.config.team_secrets)
+        reason = Redactor(secrets, environ)(reason)
+        seq = await answer(self.goals, id, ids, approved=approved, team=team, reason=reason)
         state = GoalState(id)
 
         async def obeyed() -> None:

@@ -12,6 +12,7 @@ from gavel.agents.specialists.own_code import code_of_each
 from gavel.agents.specialists.plugin_code import own_path, variables_read
 from gavel.cluster.embedded.control import Launch, StartWorkers
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.goals.webhooks import signers
 from gavel.cluster.nodes.jobs import Surroundings
 from gavel.intake.dollar_caps import unpriced
 from gavel.intake.settings import MODEL_VARIABLES, Settings
@@ -34,6 +35,7 @@ LOCAL_MARK = "--model"
 
 def request_for(settings: Settings, local_model: Path | None) -> StartWorkers:
     config, environ = settings.config, settings.environ
+    signers(config.webhooks, environ)
     keys = {n: environ[n] for n in (*MODEL_VARIABLES, *settings.key_names) if n in environ}
     catalog, trust = settings.catalog, mark_of(settings.home, settings.folder)
     # A plugin counts only for its own specialists.

@@ -11,7 +11,6 @@ from gavel.cluster.goals.webhooks import signers
 from gavel.coordinator.team import Team
 from gavel.intake.dollar_caps import check_priced, unpriced
 from gavel.intake.mistakes import validated
-from gavel.protocols.commands import Cancel
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget, GoalSpec
@@ -27,11 +26,9 @@ class Admission:
         self._specialists, self._runs_here = catalog.specialists.values(), runs_here
         # A skill that is only switched off may come back, so its goal waits rather than fails.
         self.skills = {*catalog.dormant_skills, *(k for s in self._specialists for k in s.skills)}
-        tokens = ["GAVEL_TOKEN", *(user.token_env for user in config.users.values())]
-        tokens += [webhook.secret_env for webhook in config.webhooks.values()]
         signers(config.webhooks, environ)
         environ = {**environ, **catalog.variables}
-        self.secrets = secret_values(config, environ, [*catalog.secrets, *tokens])
+        self.secrets = secret_values(config, environ, [*catalog.secrets, *config.team_secrets])
         self.redactor = Redactor(self.secrets, environ)
 
     def admit(self, spec: GoalSpec, origin: str, more_skills: Collection[str] = ()) -> GoalSpec:
@@ -68,7 +65,7 @@ class Admission:
 
     def check_resume(self, goal: Loaded, totals: Budget) -> None:
         """A goal that will spend nothing more needs no budget."""
-        if goal.state.status in ("running", "paused") and Cancel() not in goal.waiting:
+        if goal.state.status in ("running", "paused") and not goal.is_cancelled:
             self.config.limits.check(totals)
             check_priced(self.config, goal.state.budget.updated(totals))
 

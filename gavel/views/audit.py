@@ -18,6 +18,9 @@ PAGE_ENTRIES = 1000
 class AuditEntry(Shape):
     """A field that does not apply to its action is null."""
 
+    id: str
+    seq: int
+    """Pass it as `after` for the entries that were written later."""
     at: float
     user: str | None
     """Who did it, or for what the goal itself did, its owner. Null for what time alone did."""
@@ -34,12 +37,15 @@ class AuditEntry(Shape):
     question: str | None
     why: str | None
     """Why the question was asked."""
+    expires_at: float | None
     reason: str | None
     """What its answer gave as a reason."""
     approved_by: str | None
     status: str | None
     """Of an effect, or of the goal."""
     spent_usd: float | None
+    budget_usd: float | None
+    """If the user set one."""
 
 
 class Audit(Shape):
@@ -66,7 +72,11 @@ async def audit_page(
                 return Audit(entries=entries, next=after)
             after = seq
             entries += [
-                AuditEntry(**dict(entry) | {"arguments": arguments_of(entry.arguments)})
+                AuditEntry(
+                    id=entry.id,
+                    seq=seq,
+                    **dict(entry) | {"arguments": arguments_of(entry.arguments)},
+                )
                 for entry in written
                 if serves(entry.project) and (user is None or user in (entry.user, entry.owner))
             ]

@@ -42,7 +42,7 @@ def answerable(
 ) -> list[ListedQuestion]:
     return [
         ListedQuestion(
-            **dict(question_of(each)),
+            **dict(question_of(each)) | {"approvers": team.approvers(each.question)},
             goal=each.goal.id,
             owner=each.goal.submit.owner,
             metadata=each.goal.spec.metadata,

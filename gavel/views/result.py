@@ -59,6 +59,8 @@ class Question(_Fields):
     id: str
     task: str | None
     text: str
+    kind: str
+    """approval, plan, unknown_effect or repeat."""
     specialist: str | None
     tool: str | None
     """None for a question about the plan, like `specialist` and `arguments`."""
@@ -195,6 +197,7 @@ def question_of(found: OpenQuestion) -> Question:
     return Question(
         **asked.model_dump(include={"text", "approvers", "expires_at"}),
         id=found.id,
+        kind=asked.kind,
         task=found.task,
         specialist=asked.specialist or None,
         tool=asked.tool or None,

@@ -77,11 +77,11 @@ class Context:
 
     @property
     def team(self) -> Team:
-        return Team(self.config, self.tokens.named)
+        return self.tokens.team(self.config)
 
     async def _share_users(self) -> None:
         """So that the coordinator follows them at once too, even if no reload succeeds."""
-        if (users := self.tokens.named) != self._shared and (users or self.config.users):
+        if (users := dict(self.team.users)) != self._shared and (users or self.config.users):
             subject = subjects.in_market(subjects.USERS, token(self.project.folder))
             with suppress(StorageFullError):
                 body = USERS.encode((self.config.users, users))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +13,11 @@ from pydantic import ValidationError
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.telemetry.logs import log
+from gavel.coordinator.team import Team
 from gavel.intake.mistakes import read_text
 from gavel.intake.sizes import load_toml
 from gavel.protocols.config import Config
+from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.config.users import OPERATOR, UserConfig
 from gavel.protocols.errors import InputError
 
@@ -46,6 +49,7 @@ class Tokens:
         self._environ = environ
         self._file = file
         self._stamps: Stamps = {}
+        self._specialists: dict[str, SpecialistConfig] = {}
         taken = "GAVEL_TOKEN" in (user.token_env for user in users.values())
         self._has_operator = not users or bool(environ.get("GAVEL_TOKEN") and not taken)
         if problems := self._take_on(users):
@@ -78,13 +82,15 @@ class Tokens:
     def _follow_file(self) -> None:
         if self._file and (stamps := stamps_of([self._file])) != self._stamps:
             self._stamps = stamps
-            for problem in self._take_on(_users_in(self._file)):
+            users, self._specialists = _sections_in(self._file)
+            for problem in self._take_on(users):
                 log.error("a user is locked out", cause=problem)
 
-    @property
-    def named(self) -> dict[str, UserConfig]:
+    def team(self, loaded: Config) -> Team:
+        """Who may do what, as the file says now. A section that it has lost holds as loaded."""
         self._follow_file()
-        return self._named
+        specialists = loaded.specialists | self._specialists
+        return Team(loaded.model_copy(update={"specialists": specialists}), self._named)
 
     def admits(self, user: User) -> bool:
         """Whether one who was let in earlier still has the same rights."""
@@ -99,19 +105,21 @@ class Tokens:
         return found[0] if found else None
 
 
-def _users_in(file: Path) -> dict[str, UserConfig]:
+def _sections_in(file: Path) -> tuple[dict[str, UserConfig], dict[str, SpecialistConfig]]:
     """Those whose own section is sound. If the file is not TOML, each table is read alone."""
     try:
         text = read_text(file, "config file")
     except InputError:
-        return {}
+        return {}, {}
     tables = [_toml(text)] if _toml(text) else map(_toml, _TABLE_START.split(text))
     users: dict[str, UserConfig] = {}
-    for table in tables:
-        for name, section in table["users"].items() if isinstance(table.get("users"), dict) else ():
+    specialists: dict[str, SpecialistConfig] = {}
+    for table, kind in product(tables, ("users", "specialists")):
+        for name, section in table[kind].items() if isinstance(table.get(kind), dict) else ():
             with suppress(ValidationError):
-                users |= Config.model_validate({"users": {name: section}}).users
-    return users
+                alone = Config.model_validate({kind: {name: section}})
+                users, specialists = users | alone.users, specialists | alone.specialists
+    return users, specialists
 
 
 def _toml(text: str) -> dict[str, Any]:

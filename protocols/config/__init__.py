@@ -33,3 +33,9 @@ class Config(Written):
     users: dict[UserName, UserConfig] = Field(default_factory=dict)
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
     webhooks: dict[Name, WebhookConfig] = Field(default_factory=dict)
+
+    @property
+    def team_secrets(self) -> list[str]:
+        """The variables that hold users' tokens and webhooks' secrets."""
+        tokens = (user.token_env for user in self.users.values())
+        return ["GAVEL_TOKEN", *tokens, *(hook.secret_env for hook in self.webhooks.values())]

@@ -231,7 +231,7 @@ async def test_the_critic_sees_that_a_refund_was_denied(stage, refund, where):
         result = await gavel.result(paused.id)
 
     assert 'refund({"order": "A1"}) FAILED: The user denied' in endpoint.requests[-1].text
-    assert 'You denied refund({"order": "A1"}), so it was not run.' in result.warnings
+    assert 'refund({"order": "A1"}) was denied, so it was not run.' in result.warnings
 
 
 async def test_the_planner_sees_how_files_start_and_a_splitter_sees_the_skills(

@@ -11,11 +11,15 @@ import pytest
 
 from gavel import Specialist, ToolContext, tool
 from gavel.cluster.goals import audit, webhooks
+from gavel.cluster.goals.questions import Questions
+from gavel.coordinator.team import Team
 from gavel.protocols import subjects
+from gavel.protocols.commands import Cancel
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.project import SERVER
 from gavel.testing import Call, run_attempt
+from gavel.views.result import result_of
 from gavel.web.context import Site
 from gavel.web.server import serving
 from support.api import finished
@@ -323,6 +327,66 @@ def test_approval_is_a_function_of_the_validated_arguments(approval, runs):
     run_attempt(payer, "Pay.", replies=replies, approve=False)
 
     assert paid == [(5, ["a"])] * runs
+
+
+@pytest.mark.parametrize("amount", ["NaN", "nan", "-inf"])
+def test_an_amount_that_is_no_number_passes_under_no_threshold(amount):
+    @tool(approval=lambda amount: amount > 50)
+    def pay(amount: float) -> None:
+        """Pay."""
+        paid.append(amount)
+
+    paid, payer = [], Specialist(name="payer", skills=["pay"], instructions="Pay.", tools=[pay])
+    replies = [Call("pay", amount=amount), Call("pay", amount=1), "Done."]
+    run_attempt(payer, "Pay.", replies=replies, approve=False)
+
+    assert paid == [1]
+
+
+async def test_an_interrupted_idempotent_call_is_an_effect(link, tmp_path, endpoint):
+    office = Office(endpoint, "store")
+    office.hold("store")
+    async with office.market(link, tmp_path) as gavel:
+        id = await submit(gavel)
+        await office.reached("store")
+        await gavel.goals.command(id, Cancel(user="boss"))
+        state = await gavel.state(id)
+
+    assert [(each.tool, each.status) for each in result_of(state).effects] == [("store", "unknown")]
+    assert (state.trail.entries[-1].action, state.trail.entries[-1].user) == ("ended", "boss")
+
+
+async def test_approvers_follow_the_file_before_any_reload(company):
+    async with company({}) as firm:
+        id = (await finished(firm.desk, refund_goal()))["id"]
+        firm.file.write_text('[specialists.refunds]\napprovers = ["fin"]\n' + firm.file.read_text())
+
+        assert (await firm.desk.post(f"/goals/{id}/approve")).status_code == 403
+        assert [question["approvers"] for question in await waiting(firm.fin)] == [["fin"]]
+
+
+async def test_a_resume_denies_what_has_expired(company, monkeypatch):
+    """On one machine the agents may be gone again before they look at the clock."""
+    monkeypatch.setattr(Questions, "expire", lambda self: asyncio.sleep(0))
+    async with company(RULES | {"approval_minutes": 1e-6}) as firm:
+        id = (await finished(firm.desk, refund_goal()))["id"]
+        await firm.boss.post(f"/goals/{id}/resume")
+        assert "Nobody answered" in (await finished(firm.desk, id))["answer"]
+        told = [(entry["action"], entry["user"]) for entry in await trail(firm)]
+
+    assert told[3:5] == [("resumed", "boss"), ("expired", None)]
+
+
+def test_a_user_who_is_locked_out_keeps_their_cap():
+    config = Config.model_validate({"users": {"desk": USERS["desk"] | {"day_usd": 1}}})
+    assert Team(config, {}).limits_of("desk").user_day_usd == 1
+
+
+async def test_a_webhook_with_no_secret_stops_no_goal_and_loses_no_message(company):
+    hook = {"desk": {"url": "http://127.0.0.1:9/", "secret_env": "DESK_SECRET"}}
+    async with company(webhooks=hook) as firm:
+        assert (await finished(firm.desk, refund_goal(1)))["status"] == "done"
+        assert await firm.market.link.journal.read(subjects.undelivered("", subjects.ANY))
 
 
 def test_an_approval_function_that_names_no_argument_of_its_tool_is_refused():

@@ -170,22 +170,24 @@ async def take_up(context: Context, goal: Loaded) -> None:
 
 
 @router.post("/{id}/cancel", status_code=202)
-async def cancel(goal: TheGoal, context: TheContext) -> Goal:
-    return await _command(context, goal, Cancel())
+async def cancel(goal: TheGoal, context: TheContext, user: TheUser) -> Goal:
+    return await _command(context, goal, Cancel(user=user.name))
 
 
 @router.post("/{id}/pause", status_code=202)
-async def pause(goal: TheGoal, context: TheContext) -> Goal:
+async def pause(goal: TheGoal, context: TheContext, user: TheUser) -> Goal:
     """Stop the spending, and leave the goal resumable."""
-    return await _command(context, goal, Pause())
+    return await _command(context, goal, Pause(user=user.name))
 
 
 @router.post("/{id}/resume", status_code=202)
-async def resume(goal: TheGoal, context: TheContext, body: Totals | None = None) -> Goal:
+async def resume(
+    goal: TheGoal, context: TheContext, user: TheUser, body: Totals | None = None
+) -> Goal:
     """Go on with an unfinished goal. Each part of the budget is a new total."""
     totals = (body or Totals()).budget
     context.admission.check_resume(goal, totals)
-    return await _command(context, goal, Resume(budget=totals))
+    return await _command(context, goal, Resume(budget=totals, user=user.name))
 
 
 @router.post("/{id}/fork", status_code=201)
