@@ -32,7 +32,7 @@ services:
 
   nats:
     <<: *service
-    image: nats:2.15.3-alpine
+    image: ${NATS_IMAGE:-nats:2.15.3-alpine}
     command: [nats-server, --config=/etc/nats/nats.conf]
     environment:
       # NATS parses a variable as config, in which 1k would be a number.

@@ -79,7 +79,8 @@ class Agent:
         async with self._adopting:
             known = self._adopted.get(tool.name)
             if known is None or known.function != tool.function:
-                (known,) = await asyncio.to_thread(versioned, [tool], self.resources.config.plugins)
+                made_of = (self.resources.config.plugins, self.settings.packages)
+                (known,) = await asyncio.to_thread(versioned, [tool], *made_of)
                 self._adopted[tool.name] = known
         return replace(tool, version=known.version)
 
@@ -175,7 +176,7 @@ async def open_agent(
     settings = settings_of(config, specialist.name)
     secrets = secret_values(config, environ, (*secret_names, *specialist.secrets))
     # Before anything slow, so that the files are still those that were imported.
-    tools = await asyncio.to_thread(versioned, specialist.tools, config.plugins)
+    tools = await asyncio.to_thread(versioned, specialist.tools, config.plugins, settings.packages)
     specialist = replace(specialist, tools=tools)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(resources.close)

@@ -135,7 +135,7 @@ def _plugins(
             continue
         load, missing = partial(_load, origin, points.get(origin)), list[str]()
         try:
-            module, values = with_stand_ins(load, missing) if may_stand_in else load()
+            module, values = with_stand_ins(load, origin, missing) if may_stand_in else load()
         except (Exception, SystemExit) as error:
             fix = f". {_INSTALL}" if isinstance(error, ImportError) else ""
             fix = f". {_DEFER.format(', '.join(missing))}" if missing else fix

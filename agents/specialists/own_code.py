@@ -1,6 +1,7 @@
 """Which code each specialist is made of, so that an edit replaces only the agents that run it."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -13,8 +14,12 @@ from gavel.agents.specialists.plugin_code import import_root
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Code
 
+_IMPORTS_BY_NAME = re.compile(rb"importlib|__import__|pkgutil|runpy")
 
-def code_of_each(config: Config, catalog: Catalog, beside: Iterable[Path] = ()) -> dict[str, Code]:
+
+def code_of_each(
+    config: Config, catalog: Catalog, mcp_code: Iterable[Path], beside: Iterable[Path] = ()
+) -> dict[str, Code]:
     """`beside` are further files in the plugins' folders, of which each agent gets a copy.
 
     A file that no `import` statement leads to may be any plugin's, or an MCP server's.
@@ -22,17 +27,19 @@ def code_of_each(config: Config, catalog: Catalog, beside: Iterable[Path] = ()) 
     imported = {origin: _plain(files) for origin, files in catalog.imports.items()}
     claimed = set[Path]().union(*imported.values())
     loaded, copied = _plain(catalog.files) - claimed, _plain(beside)
-    content_of = cache(_content_digest)
+    content_of = cache(lambda file: sha256(_content(file)).hexdigest())
 
     def digest(name: str) -> str:
         files: set[Path] = set()
         for origin in catalog.origins[name]:
             files |= imported[origin] | loaded
+            if any(_IMPORTS_BY_NAME.search(_content(file)) for file in imported[origin]):
+                files |= claimed
             if origin.endswith(".py"):
                 root = import_root(Path(os.path.normpath(origin)))
                 files |= {file for file in copied - claimed if file.is_relative_to(root)}
         if settings_of(config, name).mcp:
-            files |= copied - _plain(map(Path, config.plugins))
+            files |= _plain(mcp_code) | (copied - _plain(map(Path, config.plugins)))
         return sha256(repr([(str(f), content_of(f)) for f in sorted(files)]).encode()).hexdigest()
 
     return {
@@ -51,8 +58,8 @@ def _plain(files: Iterable[Path]) -> set[Path]:
     return {Path(os.path.normpath(file)) for file in files}
 
 
-def _content_digest(file: Path) -> str:
+def _content(file: Path) -> bytes:
     # A plugin may look for a file that is not there.
     with suppress(OSError):
-        return sha256(file.read_bytes()).hexdigest()
-    return ""
+        return file.read_bytes()
+    return b""

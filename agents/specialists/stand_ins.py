@@ -4,10 +4,13 @@ Whoever lists the specialists imports every plugin, but runs none of their tools
 do, never get a stand-in.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from inspect import isfunction
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -22,7 +25,15 @@ class _StandIn(type):
     def __getattr__(cls, name: str) -> Any:
         return _attribute(name)
 
-    def __call__(cls, *args: Any, **_: Any) -> Any:
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        for given in (*args, *keywords.values()):
+            # The real thing may read it, and what a plugin opens as it is imported is watched.
+            with suppress(OSError, ValueError):
+                if isinstance(given, str | os.PathLike) and Path(given).is_file():
+                    Path(given).open("rb").close()
+        if cls.__module__ != __name__:
+            # The plugin's own subclass, whose methods may be tools.
+            return object.__new__(cls)  # type: ignore[arg-type]
         is_decorator = len(args) == 1 and isfunction(args[0])
         return args[0] if is_decorator else _Anything
 
@@ -37,7 +48,8 @@ class _StandIn(type):
 
 
 class _Anything(metaclass=_StandIn):
-    pass
+    def __getattr__(self, name: str) -> Any:
+        return _attribute(name)
 
 
 def _attribute(name: str) -> Any:
@@ -64,8 +76,8 @@ class _Finder:
         vars(module)["__getattr__"] = _attribute
 
 
-def with_stand_ins(load: Callable[[], T], missing: list[str]) -> T:
-    """Load again for each module that is not found, and add that module's name to `missing`."""
+def with_stand_ins(load: Callable[[], T], plugin: str, missing: list[str]) -> T:
+    """Load again for each other module that is not found, and add its name to `missing`."""
     finder: Any = _Finder(missing)
     sys.meta_path.append(finder)
     try:
@@ -73,9 +85,14 @@ def with_stand_ins(load: Callable[[], T], missing: list[str]) -> T:
             try:
                 return load()
             except ModuleNotFoundError as error:
-                if not error.name or error.name in missing or error.name.startswith("gavel."):
+                name = error.name or "gavel."
+                if (
+                    name in missing
+                    or name.startswith("gavel.")
+                    or f"{plugin}.".startswith(f"{name}.")
+                ):
                     raise
-                missing.append(error.name)
+                missing.append(name)
     finally:
         sys.meta_path.remove(finder)
         for name in finder.made:

@@ -28,7 +28,7 @@ from gavel.agents.tools.tool import Tool, Version, code_of
 _Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def versioned(tools: Sequence[Tool], plugins: Sequence[str]) -> list[Tool]:
+def versioned(tools: Sequence[Tool], plugins: Sequence[str], packages: Sequence[str]) -> list[Tool]:
     reach = cache(lambda file: {path.resolve() for path in imported_by([file])})
 
     def with_version(tool: Tool) -> Tool:
@@ -44,7 +44,7 @@ def versioned(tools: Sequence[Tool], plugins: Sequence[str]) -> list[Tool]:
         if own:
             files |= reach(own) | _installed_package(module)
         code = code_digest(files, tool.name)
-        loaded = digest(tool.schema.model_dump_json(), code)
+        loaded = digest(tool.schema.model_dump_json(), code, *packages)
 
         async def read() -> str:
             # What a function imports only when it is called comes from the disk as it is then.

@@ -181,7 +181,9 @@ class Supervisor:
                 await self._retire([old])
 
     def _lacks_only_room(self, member: Member) -> bool:
-        return not (member.placed or member.fits_nowhere)
+        """Or a node of its own kind, for which its predecessor must not stand in for ever."""
+        has_own_needs = member.job and member.job.settings.has_own_needs
+        return not (member.placed or (member.fits_nowhere and not has_own_needs))
 
     async def _spread(self, specialist: str | None) -> None:
         """If all of a kind share one node, move one, so that they do not die together."""

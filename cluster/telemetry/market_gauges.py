@@ -142,6 +142,8 @@ def _load(core: Coordinator) -> Iterator[Sample]:
         agents[name] += 1
         slots[name] += seat.profile.slots
         busy[name] += core.roster.agent_load[seat.agent]
+    for name in (absent := core.roster.absent) + [name for name in agents if name not in absent]:
+        yield _sample(metrics.ABSENT, name in absent, name)
     for name in agents:
         yield _sample(metrics.AGENTS, agents[name], name)
         yield _sample(metrics.SLOTS, slots[name], name)

@@ -138,6 +138,7 @@ STALLED_GOALS = _gauge(
     "",
     f"Running goals with no award made, topped up or closed for {STALLED_SECONDS:g} seconds.",
 )
+ABSENT = _gauge("gavel_specialist_absent", "specialist", "1 while it cannot start.")
 OPEN_QUESTIONS = _gauge("gavel_open_questions", "", "Questions that wait for a person.")
 USER_SPEND = _gauge("gavel_user_day_spend_usd", "user", "Dollars spent since 00:00 UTC.")
 USER_CAP = _gauge("gavel_user_day_cap_usd", "user", "The daily limit in dollars, if there is one.")

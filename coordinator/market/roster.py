@@ -72,10 +72,14 @@ class Roster:
             self._awaited.discard(specialist)
             self._index()
 
-    def why_absent(self, skill: str) -> str | None:
+    @property
+    def absent(self) -> list[str]:
         lately = self._clock.steady - limits.LEASE_SECONDS
-        found = (w for at, skills, w in self._absent.values() if at >= lately and skill in skills)
-        return next(found, None)
+        return [name for name, (at, _, _) in self._absent.items() if at >= lately]
+
+    def why_absent(self, skill: str) -> str | None:
+        said = (self._absent[name] for name in self.absent)
+        return next((why for _, skills, why in said if skill in skills), None)
 
     def specialists(self, skill: str) -> set[str]:
         return {seat.profile.specialist for seat in self.by_skill.get(skill, ())}

@@ -46,7 +46,7 @@ def request_for(settings: Settings, local_model: Path | None) -> StartWorkers:
     return StartWorkers(
         config=config,
         specialists=tuple(catalog.specialists),
-        code=code_of_each(config, catalog),
+        code=code_of_each(config, catalog, settings.mcp_code),
         surroundings=Surroundings(
             environ=environ,
             cwd=str(settings.cwd),

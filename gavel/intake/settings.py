@@ -33,7 +33,7 @@ _URL = re.compile(
 )
 MODEL_VARIABLES = ("GAVEL_MODEL", *providers.VARIABLES)
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
-_READ_ONCE = ("written", "config", "catalog", "admission", "code", "stamps")
+_READ_ONCE = ("written", "config", "catalog", "admission", "code", "mcp_code", "stamps")
 _importing = threading.RLock()
 
 
@@ -238,7 +238,11 @@ class Settings:
 
     @cached_property
     def code(self) -> set[Path]:
-        """The files of the plugins, and the scripts that MCP servers are started from."""
+        return self.mcp_code.union(self.catalog.files)
+
+    @cached_property
+    def mcp_code(self) -> set[Path]:
+        """The scripts that MCP servers are started from, and the modules that those import."""
         from gavel.agents.specialists.plugin_code import imported_by
 
         scripts = []
@@ -251,7 +255,7 @@ class Settings:
             for path in (Path(server.cwd or "", name) for name in (*words, *modules)):
                 is_code = path.suffix in _SCRIPTS or os.access(path, os.X_OK)
                 scripts += [path] if is_code and os.path.isfile(path) else []  # noqa: PTH113
-        return imported_by(scripts).union(self.catalog.files)
+        return imported_by(scripts)
 
     @cached_property
     def stamps(self) -> Stamps:

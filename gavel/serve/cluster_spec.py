@@ -91,7 +91,8 @@ def _load(request: SpecRequest) -> LoadedSpec:
     check_access(access)
     check_tracing(config, settings.environ)
     left_out = request.left_out(settings)
-    code = code_of_each(config, settings.catalog, Listing(config, left_out).files.values())
+    beside = Listing(config, left_out).files.values()
+    code = code_of_each(config, settings.catalog, settings.mcp_code, beside)
     deployment = Deployment(
         config=config,
         nats=access,

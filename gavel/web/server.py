@@ -31,7 +31,6 @@ from gavel.web.users import Tokens
 _GRACE_SECONDS = 2
 _STOPPING = "This server is stopping. No accepted goal is lost; try again shortly."
 _START_POLL_SECONDS = 0.01
-_NO_FILES = Site()
 
 
 class _Server(uvicorn.Server):
@@ -145,20 +144,3 @@ class Api(AsyncExitStack):
                 await asyncio.wait([running])
                 for purge in list(self._context.deleting.values()):
                     purge.cancel()
-
-
-@asynccontextmanager
-async def serving(
-    link: Link,
-    config: Config,
-    environ: Mapping[str, str],
-    *,
-    host: str,
-    port: int | socket.socket,
-    site: Site = _NO_FILES,
-) -> AsyncIterator[str]:
-    """Serve one config. Yields the URL."""
-    async with Api(link) as api:
-        await api.switch_to(await api.prepare(config, environ, site))
-        async with api.listening(host, port) as url:
-            yield url

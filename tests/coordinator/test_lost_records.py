@@ -48,7 +48,7 @@ async def test_step_logs_that_the_events_have_lost_are_paid_for_and_not_taken_fo
     tasks = [task("a", "send", skill="act"), task("b", "", "a"), task("c", "look look", "b")]
     world.submit("g", tasks=tasks, strategy="solo")
     books = world.referee.goals["g"]
-    await world.until(lambda: books.state.awards_made == 3)
+    await world.until(lambda: books.logs.get("a3"))
     stop_everything(world)
     lose(world, subjects.events("g"), keep=1)
     state = books.state = GoalState("g")

@@ -23,6 +23,20 @@ tests:
                 specialist back, and resume the goals that have paused.
       - {alertname: GavelSkillHasNoBidder, eval_time: 40m}
 
+  - name: a specialist that cannot start
+    interval: 1m
+    input_series:
+      - {series: 'gavel_specialist_absent{job="gavel", specialist="ledger"}', values: 1+0x5}
+      - {series: 'gavel_specialist_absent{job="gavel", specialist="clerk"}', values: 1 0+0x4}
+    alert_rule_test:
+      - alertname: GavelSpecialistCannotStart
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: gavel, specialist: ledger, severity: warning}
+            exp_annotations:
+              summary: The specialist ledger cannot start.
+              description: The log of gavel serve says why. Goals that need it pause.
+
   - name: stalled goals, but not for a moment
     interval: 1m
     input_series:

@@ -12,9 +12,8 @@ from gavel.blackboard.kernel import Kernel
 from gavel.intake.submission import stored_inputs
 from gavel.protocols import steps, subjects
 from gavel.protocols.board import Dot
-from gavel.web.server import serving
 from support import desk_offers
-from support.api import TOKENS, api, finished, one_task
+from support.api import TOKENS, api, finished, one_task, serving
 from support.browser import open_tab
 from support.dictation import dictated
 from support.endpoint import calls

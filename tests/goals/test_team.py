@@ -21,8 +21,7 @@ from gavel.protocols.project import SERVER
 from gavel.testing import Call, run_attempt
 from gavel.views.result import result_of
 from gavel.web.context import Site
-from gavel.web.server import serving
-from support.api import finished
+from support.api import finished, serving
 from support.endpoint import calls
 from support.market import market
 from support.office import OTHERS_OFF, Office, replace, submit

@@ -15,8 +15,7 @@ from gavel.protocols.config import Config
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.project import Project
 from gavel.web.context import Site
-from gavel.web.server import serving
-from support.api import ENVIRON, TOKENS, one_task
+from support.api import ENVIRON, TOKENS, one_task, serving
 from support.endpoint import Endpoint
 from support.solo import BUILT_IN
 

@@ -5,8 +5,7 @@ import json
 import pytest
 
 import gavel
-from gavel.web.server import serving
-from support.api import ENVIRON, TOKENS
+from support.api import ENVIRON, TOKENS, serving
 from support.endpoint import calls
 from support.saving import job, modes, put, tree, working_in
 

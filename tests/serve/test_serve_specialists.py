@@ -139,6 +139,7 @@ def test_a_reload_replaces_only_what_has_changed(tmp_path, monkeypatch):
 
         assert "the database is down" in why_paused(gavel, "book")
         assert gavel.http.get("/readyz").text == "ok, but no agent is running for: ledger"
+        assert gavel.metric("gavel_specialist_absent") == 1
         with gavel.logging("the nodes are in place"):
             database.touch()
         before = gavel.actors()

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import httpx2
 
-from gavel.web.server import serving
+from gavel.web.context import Site
+from gavel.web.server import Api
 from support.market import market
 
 TOKENS = {name: f"{name}-0123456789abcdef" for name in ("admin", "ann", "bob")}
@@ -16,6 +17,15 @@ USERS = {"ann": {"token_env": "ANN"}, "bob": {"token_env": "BOB"}}
 def one_task(do="Say hello.", skill="write", **fields):
     tasks = [{"id": "a", "skill": skill, "do": do}]
     return {"goal": "Greet.", "strategy": "solo", "tasks": tasks, **fields}
+
+
+@asynccontextmanager
+async def serving(link, config, environ, *, host, port, site=None):
+    """Serve one config. Yields the URL."""
+    async with Api(link) as api:
+        await api.switch_to(await api.prepare(config, environ, site or Site()))
+        async with api.listening(host, port) as url:
+            yield url
 
 
 @asynccontextmanager

@@ -6,8 +6,7 @@ import pytest
 
 from gavel import InputError, tool
 from gavel.cluster.goals.answers import answer
-from gavel.web.server import serving
-from support.api import api, finished, one_task
+from support.api import api, finished, one_task, serving
 from support.endpoint import calls
 from support.office import named
 from support.solo import worker

@@ -16,8 +16,7 @@ from gavel.protocols.board import Dot
 from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import Finding, Source
-from gavel.web.server import serving
-from support.api import TOKENS, api, finished, one_task
+from support.api import TOKENS, api, finished, one_task, serving
 from support.endpoint import calls
 from support.waiting import until
 

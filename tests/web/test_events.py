@@ -7,8 +7,7 @@ from collections import defaultdict
 
 import gavel
 from gavel.web.context import Site
-from gavel.web.server import serving
-from support.api import TOKENS, api, one_task
+from support.api import TOKENS, api, one_task, serving
 from support.dictation import dictated
 from support.endpoint import in_turn
 

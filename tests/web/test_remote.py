@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import gavel
-from gavel.web.server import serving
-from support.api import TOKENS, api, one_task
+from support.api import TOKENS, api, one_task, serving
 from support.cli import Gavel, finished
 from support.endpoint import calls
 from support.newer_server import newer_server

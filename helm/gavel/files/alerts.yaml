@@ -13,6 +13,13 @@ groups:
           description: >-
             Tasks have asked for it. See `gavel agents` and the log of gavel serve, bring its
             specialist back, and resume the goals that have paused.
+      - alert: GavelSpecialistCannotStart
+        expr: max by (job, specialist) (gavel_specialist_absent{job="gavel"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The specialist {{ $labels.specialist }} cannot start.
+          description: The log of gavel serve says why. Goals that need it pause.
       - alert: GavelGoalsStalled
         expr: max by (job) (gavel_stalled_goals{job="gavel"}) > 0
         for: 5m

@@ -5,6 +5,8 @@ metadata:
   name: {{ $name }}
   labels: {{- include "gavel.labels" . | nindent 4 }}
 spec:
+  # With no coordinator the head is not ready, yet it still takes goals and gives results.
+  publishNotReadyAddresses: true
   selector: {{- include "gavel.podLabels" (list . "head") | nindent 4 }}
   ports:
     - {name: api, port: 8400, targetPort: 8400}

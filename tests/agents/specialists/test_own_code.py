@@ -12,6 +12,7 @@ from gavel.intake.settings import Settings
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.serve.cluster_spec import SpecRequest, _load
+from support.receiver import SECRET
 
 CONFIG = """
 plugins = ["desk/clerk.py", "desk/porter.py", "yard/gardener.py", "yard/rakes.py"]
@@ -66,7 +67,7 @@ def local_spec(folder):
 @pytest.mark.parametrize("spec_of", [served_spec, local_spec])
 def test_an_edit_replaces_only_the_agents_that_run_it(tmp_path, monkeypatch, spec_of):
     monkeypatch.setattr("gavel.serve.cluster_spec._own_code", list)
-    monkeypatch.setenv("HOOK", "the secret of the hook")
+    monkeypatch.setenv("HOOK", SECRET)
     files = {
         "gavel.toml": CONFIG,
         "desk/clerk.py": plugin("clerk", "import forms\ndef later():\n    import stamps_pad"),
@@ -97,7 +98,51 @@ def test_an_edit_replaces_only_the_agents_that_run_it(tmp_path, monkeypatch, spe
     assert replaced_by("gavel.toml", hook) == {None}
     if spec_of is served_spec:
         jobs = spec_of(tmp_path).jobs()
-        assert {job.id.specialist for job in jobs if "of the hook" in job.as_text()} == {None}
+        assert {job.id.specialist for job in jobs if SECRET in job.as_text()} == {None}
+
+
+@pytest.mark.parametrize("spec_of", [served_spec, local_spec])
+def test_an_edit_reaches_all_that_share_a_module(tmp_path, monkeypatch, spec_of):
+    monkeypatch.setattr("gavel.serve.cluster_spec._own_code", list)
+    files = {
+        "gavel.toml": """plugins = ["p/plain.py", "p/late.py", "p/apart.py"]
+            models.m = {base_url = "http://127.0.0.1:9/v1", model = "m"}
+            mcp.shop = {command = "python3", args = ["p/shop.py"]}
+            specialists.buyer = {skills = ["buy"], instructions = "Buy.", mcp = ["shop"]}""",
+        "p/plain.py": plugin("plain", "import rates"),
+        "p/late.py": plugin("late", "import importlib\nimportlib.import_module('rates')"),
+        "p/apart.py": plugin("apart"),
+        "p/shop.py": "import rates",
+        "p/rates.py": "",
+    }
+    (tmp_path / "p").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    before = {job.id for job in spec_of(tmp_path).jobs()}
+    (tmp_path / "p/rates.py").write_text("RATE = 2")
+
+    replaced = {job.id.specialist for job in spec_of(tmp_path).jobs() if job.id not in before}
+    assert replaced == {"plain", "late", "buyer"}
+
+
+def test_a_stand_in_hides_no_file_no_method_and_no_misspelt_plugin(tmp_path):
+    top = f"""import shelves
+RATES = shelves.read({str(tmp_path / "rates.csv")!r})
+class Desk(shelves.Client):
+    @gavel.tool
+    def where(self) -> str: ...
+where = Desk("main").where"""
+    (tmp_path / "rates.csv").touch()
+    (tmp_path / "stock.py").write_text(plugin("stock", top))
+    sections = {"stock": {"packages": ["shelves"], "tools": ["where"]}}
+    plugins = [str(tmp_path / "stock.py")]
+
+    assert (
+        tmp_path / "rates.csv"
+        in load_catalog(Config(plugins=plugins, specialists=sections), {}).files
+    )
+    with pytest.raises(InputError, match="No module named 'acme'"):
+        load_catalog(Config(plugins=[*plugins, "acme.refunds"], specialists=sections), {})
 
 
 def stock_config(folder, fields="", **specialists):

@@ -73,6 +73,9 @@ class Referee:
                         self._event(self.goals[goal], event, record.at)
                     except (AssertionError, LookupError) as error:
                         self._insist(False, "one history", f"{event.kind} cannot follow: {error!r}")
+                books = self.goals[goal]
+                is_listed = books.was_marked or not books.state.questions or books.spoilt
+                self._insist(is_listed, "a question is listed", goal)
             case ["steps", goal, award]:
                 for entry in steps.ENTRIES.decode(body):
                     self._world.tell(writer, f"{goal} {award}", entry)
@@ -110,7 +113,6 @@ class Referee:
                 tally = tally.model_copy(update={"outcome": Asking(question=asked)})
             self._insist(tally == event.tally, "a report is what its log holds", event.award)
         state.apply(event, at)
-        self._insist(books.was_marked or not state.questions, "a question is listed", state.id)
         committed = state.spent.plus(state.escrow)
         self._insist(
             committed.within(books.budget.limit(in_dollars=books.budget.usd is not None)),
