@@ -265,6 +265,7 @@ def test_the_chart_knows_todays_versions_and_sections():
     assert chart["appVersion"] == version("gavel-agents")
     compose = yaml.safe_load((CHART.parents[1] / "compose.yaml").read_text())
     nats = f"nats:{RELEASE.removeprefix('v')}-alpine"
-    assert values["nats"]["image"] == compose["services"]["nats"]["image"] == nats
+    assert values["nats"]["image"] == nats
+    assert compose["services"]["nats"]["image"] == f"${{NATS_IMAGE:-{nats}}}"
     assert values["ray"]["version"] == version("ray")
     assert schema["properties"]["config"]["properties"].keys() == Config.model_fields.keys()
