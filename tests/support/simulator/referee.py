@@ -237,9 +237,11 @@ def _check_trail(books, journal):
         e for stored in journal.records(subjects.audit(goal)) for e in TRAIL.decode(stored.body)
     ]
     kept = [entry for entry in trail if entry.action != "deleted"]
-    # A turn's events are stored under the time of its end.
+    # A turn's events are stored under the time of its end. And the effects of an award that a
+    # fault has left open are entered as its goal is filed, ahead of the award's own end.
     told = [
-        [e.model_dump(exclude={"at"}) for e in each] for each in (kept, books.state.trail.entries)
+        [entry.model_dump(exclude={"at"}) for entry in sorted(each, key=lambda entry: entry.id)]
+        for each in (kept, books.state.trail.entries)
     ]
     require(told[0] == told[1], "the audit trail has each entry once", goal)
     made = Counter(
