@@ -77,6 +77,9 @@ class Supervisor:
             self._outgoing = [member for member in present if member not in self._members]
             self._make_way_at = time.monotonic() + MAKE_WAY_SECONDS
             self._applied_at = time.monotonic()
+            for member in new:
+                # That its predecessor had a place says nothing about its own needs.
+                self._last_ran.pop(member.id.specialist, None)
             self._last_ran |= dict.fromkeys(spec.sizes() if has_run else (), self._applied_at)
             self._logged = None
             await self._hand_over()

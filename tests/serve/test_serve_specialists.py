@@ -184,6 +184,15 @@ def test_a_reload_replaces_only_what_has_changed(tmp_path, monkeypatch):
             assert waiting.result().json()["error"]["code"] == "unavailable"
 
 
+@in_own_network
+def test_replaced_code_does_not_stand_in_for_an_agent_whose_resource_no_node_has():
+    with served() as gavel:
+        with gavel.logging("a node is missing"):
+            gavel.configure("cpus = 0.5, resources = {warehouse = 1}")
+        blocking_until(lambda: not any(name.startswith("clerk/") for name in gavel.actors()), 400)
+        assert "warehouse" in why_paused(gavel, "desk")
+
+
 def test_one_machine_installs_packages_and_reloads_one_plugin(tmp_path, index):
     gate = threading.Event()
 

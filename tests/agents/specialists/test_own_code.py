@@ -6,6 +6,7 @@ import pytest
 
 from gavel import InputError
 from gavel.agents.specialists.catalog import load_catalog, load_specialist
+from gavel.agents.tools.versions import versioned
 from gavel.client.workers import request_for
 from gavel.cluster.nodes.jobs import ClusterSpec
 from gavel.intake.settings import Settings
@@ -150,6 +151,16 @@ def stock_config(folder, fields="", **specialists):
     (folder / "clerk.py").write_text(plugin("clerk"))
     plugins = [str(folder / name) for name in ("stock.py", "clerk.py")]
     return Config(plugins=plugins, specialists=specialists)
+
+
+def test_a_tools_version_follows_its_specialists_packages(tmp_path):
+    config = stock_config(tmp_path, stock={"packages": ["shelves"]})
+    tools = load_catalog(config, {}).specialists["stock"].tools
+    first, same, other = (
+        versioned(tools, config.plugins, [wanted])[0].version.known
+        for wanted in ("shelves==1", "shelves==1", "shelves==2")
+    )
+    assert first == same != other
 
 
 def test_a_plugin_may_import_its_packages_where_they_are_missing(tmp_path):
