@@ -15,6 +15,8 @@ from gavel.web.errors import RefusedError
 from gavel.web.uploads import Upload
 from gavel.web.users import User, stored_space
 
+# On a busy machine an agent, or this process, may be too slow for one.
+_ROLL_CALLS = 4
 _CLAIM = "request"
 """The step log that holds the digest of a keyed request, so that it goes when the goal does."""
 
@@ -51,9 +53,12 @@ async def _new_skills(context: Context, user: User, spec: GoalSpec) -> set[str]:
     await context.follow_changes(strictly=True)
     if refusal := context.admission.why_barred(spec, context.team, user.name):
         raise RefusedError(403, refusal)
-    if ({task.skill for task in spec.tasks or ()} or {"plan"}) <= context.admission.skills:
-        return set()
-    return {skill for beat in await context.live_agents() for skill in beat.profile.skills}
+    unknown = ({task.skill for task in spec.tasks or ()} or {"plan"}) - context.admission.skills
+    heard: set[str] = set()
+    for _ in range(_ROLL_CALLS):
+        if not unknown <= heard:
+            heard |= {s for beat in await context.live_agents() for s in beat.profile.skills}
+    return heard
 
 
 async def _once(
