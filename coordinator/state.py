@@ -21,12 +21,12 @@ from gavel.protocols.award import (
     Tally,
     award_number,
 )
-from gavel.protocols.commands import Submit
+from gavel.protocols.commands import Command, Resume, Submit
 from gavel.protocols.cost import FREE, Cost, day_of
 from gavel.protocols.errors import BadMessageError
 from gavel.protocols.goal import Budget, Check, GoalSpec, TaskSpec
 from gavel.protocols.ports import Stored
-from gavel.protocols.project import SERVER
+from gavel.protocols.project import SERVER, Project
 
 _SKILLS = {"plan": "plan", "review": "review", "check": CHECK_SKILL}
 
@@ -469,3 +469,12 @@ class GoalState:
 
     def _on_deleted(self, event: ev.Deleted) -> None:
         self.deleted = True
+
+
+def project_of(state: GoalState, waiting: Iterable[Command]) -> Project:
+    """As it will be once these commands are obeyed."""
+    project = state.project
+    for command in waiting:
+        if isinstance(command, Submit | Resume) and command.project is not None:
+            project = command.project
+    return project

@@ -23,10 +23,12 @@ SCRAPE = "gavel.bus.scrape"
 READINGS = "gavel.bus.readings"
 DEMAND = "gavel.bus.demand"
 ABSENT = "gavel.bus.absent"
+STANDINGS = "gavel.bus.standings"
 LOGS = "gavel.bus.logs"
 TROUBLE = "gavel.bus.trouble"
 """Plain text, repeated each second while the journal is full and all work waits for room."""
 _OF_A_MARKET = {LEASE, RECORD, USERS, COORDINATOR, ALL_AGENTS, SCRAPE, READINGS, DEMAND, ABSENT}
+_OF_A_MARKET |= {STANDINGS}
 
 
 def is_token(text: str) -> bool:
@@ -90,6 +92,10 @@ def erased(space: str) -> str:
 
 def agent(name: str) -> str:
     return _subject("gavel.bus.agent", name)
+
+
+def standings(asker: str) -> str:
+    return _subject(STANDINGS, asker)
 
 
 def board(goal: str, holder: str = "all") -> str:

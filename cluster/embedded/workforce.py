@@ -80,7 +80,7 @@ class Workforce:
 
     async def running_goals(self) -> list[str]:
         """Those that these workers have taken up, or are about to."""
-        from gavel.cluster.goals.client import open_goals
+        from gavel.cluster.goals.track_records import open_goals
 
         if self.request is None:
             return []

@@ -9,20 +9,15 @@ from typing import NamedTuple, cast
 from gavel.agents.memory.store import announce_erasure, withdraw
 from gavel.cluster.goals import audit
 from gavel.cluster.goals.fences import erase_steps, holds_steps, leave_only
+from gavel.cluster.goals.track_records import keep_spending
 from gavel.coordinator.briefs import space
 from gavel.coordinator.deliverable import summary
-from gavel.coordinator.ledger import Ledger
-from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
-from gavel.coordinator.state import GoalState
-from gavel.coordinator.team import Team
+from gavel.coordinator.state import GoalState, project_of
 from gavel.protocols import limits, steps, subjects
-from gavel.protocols.commands import COMMAND, Command, Resume, Submit
-from gavel.protocols.config import Config
+from gavel.protocols.commands import COMMAND, Command, Submit
 from gavel.protocols.config.users import OPERATOR
-from gavel.protocols.cost import FREE, day_of
 from gavel.protocols.errors import (
     BadMessageError,
-    FencedError,
     GavelError,
     InputError,
     NewerFormatError,
@@ -31,10 +26,9 @@ from gavel.protocols.errors import (
 from gavel.protocols.events import RECORD, SUMMARY, Awarded, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.ports import Clock, FileStore, Journal, Stored, readable
-from gavel.protocols.project import Project, token
+from gavel.protocols.project import Project
 
 _FILING_POLL_SECONDS = 0.005
-_SNAPSHOT_TRIES = 3
 _FILING_POLLS = 1000
 _FIRST_LISTED = 400
 # Between the clocks of a submitter and the coordinator.
@@ -73,43 +67,9 @@ class Loaded(NamedTuple):
         return project_of(self.state, self.waiting)
 
 
-def project_of(state: GoalState, waiting: Iterable[Command]) -> Project:
-    """As it will be once these commands are obeyed."""
-    project = state.project
-    for command in waiting:
-        if isinstance(command, Submit | Resume) and command.project is not None:
-            project = command.project
-    return project
-
-
 def is_tombstone(stored: Stored | None) -> bool:
     record = readable(RECORD, stored)
     return record is not None and record.events == (Deleted(),)
-
-
-def record_subject(folder: str) -> str:
-    return subjects.in_market(subjects.RECORD, token(folder))
-
-
-async def last_track_record(journal: Journal, folder: str, now: float) -> tuple[TrackRecord, int]:
-    """A project's snapshot and its sequence. Its first is the one from before projects."""
-    own = await journal.last(record_subject(folder))
-    stored, seq = own or await journal.last(subjects.RECORD), own.seq if own else 0
-    try:
-        return TRACK_RECORD.decode(stored.body) if stored else TrackRecord(), seq
-    except BadMessageError:
-        return await new_track_record(journal, folder, now), seq
-
-
-async def new_track_record(journal: Journal, folder: str, now: float) -> TrackRecord:
-    """In place of one that cannot be read. It keeps the day's spending, so daily limits hold."""
-    record = TrackRecord()
-    record.spending.turn_to(day_of(now))
-    for stored in await journal.read(subjects.summary(subjects.ANY)):
-        goal = readable(SUMMARY, stored)
-        if goal and day_of(goal.updated_at) == day_of(now) and folder in ("", goal.project):
-            record.spending.add(goal.owner, goal.spent)
-    return record
 
 
 def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
@@ -279,38 +239,6 @@ class Goals:
                     told.add(entry.id)
                     yield entry
 
-    async def track_record(self, folder: str = "") -> TrackRecord:
-        """A project's last snapshot, brought up to date from its open goals."""
-        for _ in range(_SNAPSHOT_TRIES):
-            record, seq = await self._track_record(folder)
-            # A goal that was filed meanwhile is in neither that snapshot nor the open goals.
-            latest = await self.journal.last(record_subject(folder))
-            if latest is None or latest.seq == seq:
-                break
-        return record
-
-    async def _track_record(self, folder: str, abandoned: str = "") -> tuple[TrackRecord, int]:
-        record, seq = await last_track_record(self.journal, folder, self.clock())
-        record.spending.turn_to(day_of(self.clock()))
-        ledger = Ledger(Team.of(Config()), record.spending)
-        async for state, filed, _ in open_goals(self.journal, Project(folder=folder)):
-            scored = filed.scored if filed else 0
-            record.counted[state.id] = max(record.counted.get(state.id, 0), scored)
-            record.count(state.id, state.scores)
-            ledger.take_up(state, filed.spent if filed else FREE, self.clock())
-            if state.id == abandoned:
-                ledger.write_off(state, self.clock())
-        return record, seq
-
-    async def _keep_spending(self, id: str, folder: str) -> None:
-        """With no coordinator to file an open goal, the day's spending would go with it."""
-        while await self.journal.last(subjects.inbox(id)):
-            record, seq = await self._track_record(folder, abandoned=id)
-            with suppress(FencedError):
-                body = TRACK_RECORD.encode(record)
-                await self.journal.append(record_subject(folder), body, after=seq)
-                return
-
     async def check_deletable(self, id: str, *, agents_alive: bool) -> tuple[GoalState, list[str]]:
         """The goal as far as it can be read, and the ids of its awards."""
         inbox, records = await self._read(id)
@@ -354,7 +282,7 @@ class Goals:
         with suppress(StorageFullError):
             if not agents_alive:
                 with suppress(NewerFormatError):
-                    await self._keep_spending(id, state.project.folder)
+                    await keep_spending(journal, id, state.project.folder, self.clock())
             await journal.append(subjects.events(id), tombstone, after=None)
         await journal.purge(subjects.inbox(id))
         await journal.purge(subjects.asking(id))
@@ -374,25 +302,6 @@ class Goals:
         """Remove what blocked an erased goal's step logs until its awards expired."""
         await asyncio.sleep(min(at - self.clock(), limits.AWARD_EXPIRY_SECONDS))
         await erase_steps(self.journal, id, (), expired=True)
-
-
-async def open_goals(
-    journal: Journal, project: Project
-) -> AsyncGenerator[tuple[GoalState, Summary | None, int]]:
-    """A project's, each with its last summary and the sequence of its last command."""
-    inboxes: dict[str, list[Stored]] = {}
-    for stored in await journal.read(subjects.inbox(subjects.ANY)):
-        inboxes.setdefault(subjects.last_token(stored.subject), []).append(stored)
-    for id, inbox in inboxes.items():
-        state = GoalState(id)
-        filed = await journal.last(subjects.summary(id))
-        try:
-            state.replay(await journal.read(subjects.events(id)))
-            folder = project_of(state, (COMMAND.decode(stored.body) for stored in inbox)).folder
-        except (BadMessageError, NewerFormatError):
-            continue
-        if project.covers(folder):
-            yield state, readable(SUMMARY, filed), inbox[-1].seq
 
 
 def still_running(id: str) -> InputError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from gavel.cluster.goals.client import last_track_record, new_track_record
+from gavel.cluster.goals.track_records import last_snapshot, new_track_record
 from gavel.cluster.nats.lease import Lease
 from gavel.cluster.nodes.term import RETRY_SECONDS, OnTurn, Term
 from gavel.coordinator.market.track_record import TrackRecord
@@ -61,7 +61,7 @@ class CoordinatorNode:
         """The last snapshot and its sequence, which is None if it must not be written over."""
         folder = self.deployment.project.folder
         try:
-            record, seq = await last_track_record(self.journal, folder, self.clock())
+            record, seq = await last_snapshot(self.journal, folder, self.clock())
         except NewerFormatError as error:
             log.warning("working without the track record", cause=str(error))
             return await new_track_record(self.journal, folder, self.clock()), None

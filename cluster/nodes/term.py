@@ -10,12 +10,8 @@ import structlog
 
 from gavel.agents.memory.store import remember, withdraw
 from gavel.cluster.goals import audit
-from gavel.cluster.goals.client import (
-    is_tombstone,
-    open_goals,
-    project_of,
-    record_subject,
-)
+from gavel.cluster.goals.client import is_tombstone
+from gavel.cluster.goals.track_records import open_goals, record_subject, tell_askers
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
 from gavel.cluster.nodes.boards import Boards
@@ -24,7 +20,7 @@ from gavel.coordinator.briefs import space
 from gavel.coordinator.core import Coordinator, Inspect, Turn
 from gavel.coordinator.deliverable import summary, verified_findings
 from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
-from gavel.coordinator.state import GoalState
+from gavel.coordinator.state import GoalState, project_of
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.board import Incident
@@ -109,11 +105,16 @@ class Term:
         self.duties = TeamDuties(self.core, deployment, journal, clock)
         self.questions = self.duties.questions
         self._filing: dict[str, asyncio.Event] = {}
-        self._unsubscribe: Callable[[], Awaitable[None]] | None = None
+        self._unsubscribes: list[Callable[[], Awaitable[None]]] = []
+        self._knows_all = False
+        """Whether its track record counts every open goal."""
 
     async def run(self, ready: asyncio.Event, on_turn: OnTurn) -> None:
         receive = each_message(msg.TO_COORDINATOR, self._receive)
-        self._unsubscribe = await self._bus.subscribe(subjects.COORDINATOR, receive)
+        self._unsubscribes.append(await self._bus.subscribe(subjects.COORDINATOR, receive))
+        self._unsubscribes.append(
+            await tell_askers(self._bus, lambda: self.core.record if self._knows_all else None)
+        )
         self._outbox.send(subjects.ALL_AGENTS, msg.RollCall())
         for job in (self._tick(), self.boards.run(), self._read_inbox()):
             self._tasks.create_task(job)
@@ -124,8 +125,8 @@ class Term:
             await self._carry_out(self.core.turn(self._clock()), on_turn)
 
     async def close(self) -> None:
-        if self._unsubscribe:
-            await self._unsubscribe()
+        for unsubscribe in self._unsubscribes:
+            await unsubscribe()
         for goal in self.boards.goals:
             await self.boards.leave(goal)
 
@@ -155,6 +156,7 @@ class Term:
                     await asyncio.sleep(_TICK_SECONDS / 5)
         if self.core.ledger.limits.is_daily or self._deployment.config.users:
             await self._fill_ledger()
+        self._knows_all = not self._deployment.since
         self._tasks.create_task(self.duties.run())
         inbox = self._journal.follow(subjects.inbox(subjects.ANY), after=self._deployment.since)
         async with aclosing(cast("AsyncGenerator[Stored]", inbox)):

@@ -130,14 +130,20 @@ class TrackRecord(_Mutable):
         arms = self.arms.setdefault(skill, {})
         return arms.get(arm) or arms.setdefault(arm, ArmRecord())
 
-    def count(self, goal: str, scores: list[Score]) -> None:
-        """Take in those of a goal's scores that are new."""
-        for score in scores[self.counted.get(goal, 0) :]:
+    def totals(self) -> "TrackRecord":
+        """Without what it keeps for each open goal."""
+        spending = self.spending.model_copy(update={"counted": {}})
+        return self.model_copy(update={"counted": {}, "spending": spending})
+
+    def count(self, goal: str, scores: list[Score], filed: int = 0) -> None:
+        """Take in those of a goal's scores that are new. `filed` were counted when it rested."""
+        for score in scores[max(self.counted.get(goal, 0), filed) :]:
             if isinstance(score, BidderScore):
                 self._count_bidder(score)
             else:
                 self._count_arm(score)
-        self.counted[goal] = len(scores)
+        if scores:
+            self.counted[goal] = len(scores)
 
     def _count_arm(self, score: ArmScore) -> None:
         arm = self.arm(score.skill, score.arm)

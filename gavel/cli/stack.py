@@ -8,7 +8,7 @@ from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import stop
-from gavel.cluster.goals.client import open_goals
+from gavel.cluster.goals.track_records import open_goals
 from gavel.protocols.project import Project
 
 

@@ -100,9 +100,11 @@ class Session(Service):
         return await roll_call(self.link.bus, _ROLL_CALL_SECONDS, expected)
 
     async def market(self) -> "Market":
+        from gavel.cluster.goals.track_records import track_record
         from gavel.views.standings import market_of
 
-        return market_of(await self.goals.track_record(self.project), await self.roll_call())
+        record = track_record(self.link.bus, self.link.journal, self.project, self.goals.clock())
+        return market_of(await record, await self.roll_call())
 
     async def files(self, id: str) -> Files:
         return await files_of(self.goals, (await self.goals.load(id)).state)

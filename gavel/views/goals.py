@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from gavel.cluster.goals.client import project_of
-from gavel.coordinator.state import GoalState
+from gavel.coordinator.state import GoalState, project_of
 from gavel.intake.dollar_caps import Caps, caps_of
 from gavel.protocols.commands import Command, Resume
 from gavel.protocols.config.limits import LimitsConfig

@@ -2,6 +2,7 @@
 
 from support.endpoint import error, in_turn
 from support.goals import priced, staffed, task
+from support.track_record import stored_record
 
 MODELS = priced(cheap=1, strong=40)
 CHECKED = {"strategy": "solo", "tasks": [task("a", checks=[{"contains": "right"}])]}
@@ -9,7 +10,7 @@ CHECKED = {"strategy": "solo", "tasks": [task("a", checks=[{"contains": "right"}
 
 async def tallies(gavel, result):
     await gavel.goals.filed(await gavel.state(result.id))
-    models = (await gavel.goals.track_record()).bidders["work"]["worker"]
+    models = (await stored_record(gavel.goals)).bidders["work"]["worker"]
     return {model: (record.passed, record.failed) for model, record in models.items()}
 
 

@@ -11,6 +11,7 @@ from gavel.protocols import subjects
 from gavel.protocols.codec import FORMAT_VERSION
 from support.endpoint import calls
 from support.market import market
+from support.track_record import stored_record
 from support.waiting import until
 
 PLAN = {
@@ -53,7 +54,7 @@ async def test_a_sentence_is_planned_researched_written_reviewed_and_revised(
     endpoint.handler = handler
     async with market(link, tmp_path, endpoint) as gavel:
         result = await gavel.run("What is the rent?", inputs=[tmp_path / "lease.txt"])
-        record = await gavel.goals.track_record()
+        record = await stored_record(gavel.goals)
 
     assert (record.bidders["research"]["researcher"]["fake"].passed, result.status) == (1, "done")
     assert result.answer.startswith("Rent: 950 EUR a month [1].\n\nSources:\n[1] lease.txt")

@@ -1,32 +1,39 @@
 """The routes about the deployment: its agents, and who is asking."""
 
 import asyncio
+import time
 
 from fastapi import APIRouter
 
+from gavel.cluster.goals.track_records import track_record
+from gavel.coordinator.market.track_record import TrackRecord
 from gavel.intake.dollar_caps import caps_of
 from gavel.protocols.cost import FREE
 from gavel.protocols.goal import Budget
 from gavel.views.goals import Me, allowed
 from gavel.views.standings import Market, market_of
 from gavel.views.steps import spent_of
-from gavel.web.context import TheContext, TheUser
+from gavel.web.context import Context, TheContext, TheUser
 
 router = APIRouter(tags=["market"])
+
+
+async def _record(context: Context) -> TrackRecord:
+    link = context.link
+    return await track_record(link.bus, link.journal, context.project.folder, time.time())
 
 
 @router.get("/agents")
 async def agents(context: TheContext) -> Market:
     """The live agents, and each bidder's track record. It names no goal and no user."""
-    record = context.goals.track_record(context.project.folder)
-    return market_of(*await asyncio.gather(record, context.live_agents()))
+    return market_of(*await asyncio.gather(_record(context), context.live_agents()))
 
 
 @router.get("/me")
 async def me(context: TheContext, user: TheUser) -> Me:
     """Whose token this is, and what they may spend."""
     config, users = context.config, context.team.users
-    record = await context.goals.track_record(context.project.folder)
+    record = await _record(context)
     today = record.spending.by_owner.get(user.name, FREE)
     default = config.limits.lowered(Budget(), in_dollars=context.project.is_priced(Budget()))
     return Me(

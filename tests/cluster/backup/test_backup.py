@@ -24,6 +24,7 @@ from gavel.protocols.errors import InputError, UnavailableError
 from gavel.views.result import result_of
 from support.nats import recent_nats_binary, running_cluster, running_server
 from support.office import Office, answer, submit
+from support.track_record import stored_record
 from support.waiting import until
 
 WARNING = "may have been called already"
@@ -87,7 +88,7 @@ async def test_every_stream_comes_back_with_its_large_records(link, target, endp
     await link.files.drop("abandoned-upload")
     assert await contents(target) == await contents(link)
     assert await target.files.get(state.id, blob) == large
-    assert await goals_of(target).track_record() == await up.goals.track_record()
+    assert await stored_record(goals_of(target)) == await stored_record(up.goals)
     assert result_of((await goals_of(target).load(state.id)).state) == result_of(state)
 
 
@@ -298,7 +299,7 @@ async def test_a_running_coordinator_stands_by_until_the_restore_ends(
     office = Office(endpoint, "look")
     async with office.market(link, tmp_path) as up:
         await up.goals.filed(await up.state(await submit(up)))
-        backup, record = await taken(link), await up.goals.track_record()
+        backup, record = await taken(link), await stored_record(up.goals)
     async with office.market(target, tmp_path) as up:
         node, purge = up.nodes["coordinator-2"], target.journal.purge
 

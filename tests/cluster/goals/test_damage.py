@@ -13,6 +13,7 @@ from gavel.protocols.commands import Submit
 from gavel.protocols.goal import GoalSpec
 from gavel.protocols.limits import MAX_INLINE_BYTES
 from support.office import Office, submit
+from support.track_record import stored_record
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ async def test_a_damaged_goal_is_listed_as_such_and_can_be_deleted(link, nats_se
     found = await listed(goals)
     assert (found[good].status, found[bad].status) == ("done", "failed")
     assert f"gavel delete {bad}" in found[bad].reason
-    assert (await goals.track_record()).bidders
+    assert (await stored_record(goals)).bidders
     with pytest.raises(DamagedError):
         await goals.load(bad)
     if "events" in harm:
@@ -74,6 +75,6 @@ async def test_a_bad_track_record_stops_neither_standings_nor_deletion(link):
     await goals.command("g", Submit(at=1, spec=GoalSpec(goal="Wait.")))
     await link.journal.append(subjects.RECORD, b"noise", after=None)
 
-    assert not (await goals.track_record()).bidders
+    assert not (await stored_record(goals)).bidders
     await goals.delete("g", agents_alive=False)
     assert await listed(goals) == {}
