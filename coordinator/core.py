@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gavel.coordinator import lifecycle, planning, stopping
+from gavel.coordinator import lifecycle, planning, stopping, waiting
+from gavel.coordinator.agenda import Agenda
 from gavel.coordinator.briefs import brief
 from gavel.coordinator.clock import Clock
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.ledger import Ledger
 from gavel.coordinator.market.auctions import Auctions
 from gavel.coordinator.market.bidding import Bidding, Winner
+from gavel.coordinator.market.lines import Lines
 from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.market.track_record import TrackRecord
 from gavel.coordinator.state import GoalState
@@ -27,7 +29,6 @@ from gavel.protocols.cost import Cost
 from gavel.protocols.goal import Budget
 from gavel.protocols.project import SERVER, Project
 
-_TICKED_SECONDS = 2.0
 _REST_SECONDS, _MAX_REST_SECONDS = 1.0, 3600.0
 _LOST = "The store has lost this goal's latest records, so some of its work is done again."
 
@@ -57,6 +58,8 @@ class Turn:
     errors: dict[str, Exception] = field(default_factory=dict)
     spoilt: set[str] = field(default_factory=set)
     """Those of `rested` whose state an error has left in doubt. Adopt them again, to file them."""
+    is_behind: bool = False
+    """More goals were due than one turn visits, so the next should follow at once."""
 
 
 class Coordinator:
@@ -71,7 +74,11 @@ class Coordinator:
         self.roster = Roster(self._clock, 60 * config.market.patience_minutes)
         self.goals: dict[str, Goal] = {}
         bidding = Bidding(self.roster, record, config.market.weights)
-        self._auctions = Auctions(self.roster, bidding, self._award)
+        self.lines = Lines()
+        self._auctions = Auctions(self.roster, self.lines, bidding, self._award)
+        self._agenda = Agenda(self._clock, self.goals)
+        self._skills: set[str] = set()
+        """Those on offer at the last turn."""
         self._turn = Turn()
         self._pulse_at = 0.0
         self._heard = 0.0
@@ -84,24 +91,34 @@ class Coordinator:
     ) -> None:
         """Take up a goal from its journal, which may be empty, and its last summary."""
         self._clock.advance(now)
-        counted = self.record.counted
-        counted[state.id] = max(counted.get(state.id, 0), filed.scored if filed else 0)
+        if filed and filed.scored > self.record.counted.get(state.id, 0):
+            self.record.counted[state.id] = filed.scored
         self.ledger.take_up(state, filed.spent if filed else Cost(), now)
-        goal = self.goals[state.id] = Goal(state, self.ledger, self._clock)
+        goal = self.goals[state.id] = Goal(state, self.ledger, self._clock, self._agenda.changed)
         running = state.opened and state.status == "running" and not state.deleted
         if running or lost:
             goal.emit(ev.Adopted(coordinator=self.name, lost=lost))
         if any(tally.started for tally in lost.values()):
             goal.notice(_LOST)
         if running:
-            self._take_up_awards(state)
+            self._take_up_awards(goal)
 
-    def _take_up_awards(self, state: GoalState) -> None:
-        for award, holding in state.holdings.items():
-            self.roster.take(state.id, award, holding.awarded.agent, holding.awarded.model)
-            self._held[state.id, award] = self._heard
+    def _take_up_awards(self, goal: Goal) -> None:
+        for award in goal.state.holdings:
+            self._take_slot(goal, award)
             # Its report may have gone to a coordinator that is no more.
-            self._turn.inspects.append(Inspect(state.id, award, seal=False))
+            self._turn.inspects.append(Inspect(goal.state.id, award, seal=False))
+
+    def _take_slot(self, goal: Goal, award: str) -> None:
+        id, holding = goal.state.id, goal.state.holdings[award]
+        self.roster.take(id, award, holding.awarded.agent, holding.awarded.model)
+        self.lines.take(goal, award, holding.attempt.task.skill)
+        self._held[id, award] = self._heard
+
+    def _free_slots(self, goal: str, award: str | None = None) -> None:
+        self.roster.release(goal, award)
+        self.lines.release(goal, award)
+        self._auctions.stir()
 
     def command(self, id: str, seq: int, command: cmd.Command, now: float) -> None:
         self._clock.advance(now)
@@ -124,7 +141,7 @@ class Coordinator:
                 self._obey(goal, command)
             if (was, state.status) == ("paused", "running"):
                 # Only a goal that an error has paused has any.
-                self._take_up_awards(state)
+                self._take_up_awards(goal)
         # Also after an error, or each coordinator in turn would meet it in this command.
         goal.emit(ev.Commanded(seq=seq))
 
@@ -239,8 +256,7 @@ class Coordinator:
         holding, outcome = goal.state.holdings[award], tally.outcome
         model = holding.awarded.model
         self._held.pop((goal.state.id, award), None)
-        self.roster.release(goal.state.id, award)
-        self._auctions.stir()
+        self._free_slots(goal.state.id, award)
         if tally.replied:
             self.roster.note_answer(model)
         if isinstance(outcome, Deferred):
@@ -292,8 +308,7 @@ class Coordinator:
                 bids=winner.bids,
             )
         )
-        self.roster.take(state.id, award.id, agent, model)
-        self._held[state.id, award.id] = self._heard
+        self._take_slot(goal, award.id)
         self._send(agent, award)
 
     def _send(self, agent: str, message: msg.ToAgent) -> None:
@@ -306,18 +321,18 @@ class Coordinator:
     def turn(self, now: float) -> Turn:
         """Draw the consequences of everything received since the last turn."""
         self._clock.advance(now)
-        live = [
-            goal for goal in self.goals.values() if goal.state.opened and not goal.state.deleted
-        ]
-        self._for_each(live, self._advance)
-        self._auctions.close(live, self._clock.steady)
-        self._for_each(live, self._consider_stopping)
-        wanted = dict.fromkeys(skill for goal in live if goal.is_active for skill in goal.queues)
+        if self._skills != self.roster.by_skill.keys():
+            self._skills = set(self.roster.by_skill)
+            self._agenda.wake(self.goals)
+        self._for_each(self._agenda.begin(), self._advance)
+        self._auctions.close(self._clock.steady)
+        self._for_each(self._agenda.live(), self._consider_stopping)
         turn, self._turn = self._turn, Turn()
-        calls = self._auctions.call(wanted, self._clock.steady)
+        calls = self._auctions.call(self._clock.steady)
         turn.calls = [(subjects.agent(agent), call) for agent, call in calls]
-        for id, goal in list(self.goals.items()):
-            state = goal.state
+        turn.is_behind = self._agenda.is_behind
+        for goal in self._agenda.end():
+            state, id = goal.state, goal.state.id
             if goal.pending:
                 turn.records[id], turn.bodies[id] = goal.take_record()
             if goal.error:
@@ -330,6 +345,7 @@ class Coordinator:
                 self._take_news(goal, turn)
             if state.status != "running" or state.deleted or not state.opened or goal.spoilt:
                 turn.rested.append(self.goals.pop(id).state)
+                self.lines.remove(id)
         # Between two records, since all the events of one have the same time.
         if skipped := self._clock.catch_up():
             for goal in self.goals.values():
@@ -348,6 +364,7 @@ class Coordinator:
             if not goal.spoilt:
                 with goal.contained():
                     work(goal)
+            self.lines.file(goal)
 
     def _withdraw(self, state: GoalState, turn: Turn) -> None:
         """Take a spoilt goal out of the market. What it was about to send may not be journalled."""
@@ -357,12 +374,11 @@ class Coordinator:
             agent = holding.awarded.agent
             turn.sends.append((subjects.agent(agent), msg.Revoke(goal=state.id, award=award)))
         self._held = {key: heard for key, heard in self._held.items() if key[0] != state.id}
-        self.roster.release(state.id)
-        self._auctions.stir()
+        self._free_slots(state.id)
 
     def _advance(self, goal: Goal) -> None:
         state = goal.state
-        if len(state.scores) > self.record.counted[state.id]:
+        if len(state.scores) > self.record.counted.get(state.id, 0):
             self.record.count(state.id, state.scores)
         if goal.is_active and (changes := self._project.changes_since(state.project)):
             reason = (
@@ -379,8 +395,6 @@ class Coordinator:
                     lifecycle.start(goal, task, self.roster, self.record)
         if goal.enqueue():
             self._auctions.stir()
-        if state.holdings and goal.now - state.at >= _TICKED_SECONDS:
-            goal.emit(ev.Ticked())
 
     def _consider_stopping(self, goal: Goal) -> None:
         before = len(goal.pending)
@@ -390,3 +404,5 @@ class Coordinator:
         if goal.state.stopping:
             for award in goal.state.holdings:
                 self._seal(goal.state.id, award)
+        if (seconds := waiting.keep_time(goal, self.roster)) is not None:
+            self._agenda.wake([goal.state.id], seconds)

@@ -2,6 +2,7 @@
 
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
+from gavel.coordinator.waiting import reason_of
 from gavel.protocols.events import Summary, TaskStatus
 from gavel.protocols.product import Finding, Product, join
 
@@ -56,7 +57,7 @@ def summary(state: GoalState, now: float) -> Summary:
         owner=state.submit.owner,
         project=state.project.folder,
         status=state.status,
-        reason=state.reason,
+        reason=reason_of(state),
         submitted_at=state.submit.at,
         updated_at=state.at,
         spent=state.spent,

@@ -28,8 +28,13 @@ class _Mark(NamedTuple):
 
 
 class Goal:
-    def __init__(self, state: GoalState, ledger: Ledger, clock: Clock) -> None:
+    def __init__(
+        self, state: GoalState, ledger: Ledger, clock: Clock, changed: dict[str, "Goal"]
+    ) -> None:
         self.state = state
+        self._changed = changed
+        """The goals that the next turn visits."""
+        changed[state.id] = self
         self.ledger = ledger
         self.clock = clock
         self.pending: list[ev.Event] = []
@@ -40,6 +45,8 @@ class Goal:
         self.blocked: dict[Attempt, str] = {}
         """Attempts that cannot run until the user does something, with what that is."""
         self.starved_since: float | None = None
+        self.in_line_since: float | None = None
+        """When it last went to the back of its owner's goals."""
         self.error: Exception | None = None
         self.spoilt = False
         """An error came in the middle of a change, so the state must be read again."""
@@ -53,6 +60,7 @@ class Goal:
         return self.clock.now
 
     def emit(self, event: ev.Event) -> None:
+        self._changed[self.state.id] = self
         self.pending.append(event)
         self.state.apply(event, self.now)
         if isinstance(event, ev.Awarded | ev.ToppedUp | ev.Closed | ev.Stopped):
@@ -64,6 +72,7 @@ class Goal:
     @contextmanager
     def contained(self) -> Iterator[None]:
         """One whole piece of work. If it raises, its events are dropped and the goal pauses."""
+        self._changed[self.state.id] = self
         before = self._mark()
         try:
             yield

@@ -39,7 +39,8 @@ class Ledger:
         self._spending.turn_to(day_of(now))
         if state.opened:
             counted = self._spending.counted
-            counted[_key(state)] = Cost(*map(max, counted.get(_key(state), FREE), filed))
+            if any(filed):
+                counted[_key(state)] = Cost(*map(max, counted.get(_key(state), FREE), filed))
             self.count(state, now)
 
     def count(self, state: GoalState, now: float) -> None:
@@ -63,6 +64,8 @@ class Ledger:
         spending, key, owner = self._spending, _key(state), state.submit.owner
         spending.turn_to(day_of(now))
         total, counted = state.spent.plus(more), spending.counted.get(key, FREE)
+        if total.within(counted):
+            return
         spending.counted[key] = Cost(*map(max, total, counted))
         # What is new is the latest, so it is today's as far as the goal has spent today.
         today = state.spent_on(spending.day).plus(more)

@@ -90,6 +90,8 @@ class GoalState:
         """The models that have completed a call."""
         self.waits: dict[Attempt, str] = {}
         """The attempts that wait for a model, with what it said."""
+        self.waits_for: str | None = None
+        """Why it is queued, with no award open."""
         self.notices: dict[str, None] = {}
         self.scores: list[Score] = []
         self.at = 0.0
@@ -116,6 +118,10 @@ class GoalState:
         """Running time: from the first award, less pauses and time with no coordinator."""
         since = self._running_since
         return self._seconds + (0.0 if since is None else max(now - since, 0.0))
+
+    @property
+    def is_counting(self) -> bool:
+        return self._running_since is not None
 
     @property
     def limit(self) -> Cost:
@@ -276,7 +282,7 @@ class GoalState:
         self.escrow = self.escrow.plus(event.allowance)
         self.awards_made += 1
         self.agents[event.agent] = None
-        self.last_award_at = self.at
+        self.last_award_at, self.waits_for = self.at, None
         if self._running_since is None:
             self._running_since = self.at
 
@@ -340,6 +346,10 @@ class GoalState:
 
     def _on_waiting(self, event: ev.Waiting) -> None:
         self.waits[self.tasks[event.task].attempts[event.attempt]] = event.reason
+
+    def _on_queued(self, event: ev.Queued) -> None:
+        self._seconds, self._running_since = self.seconds(self.at), None
+        self.waits_for = event.reason
 
     def _move_on(self, attempt: Attempt, award: str, outcome: Outcome) -> None:
         model = attempt.model or ""
@@ -426,6 +436,7 @@ class GoalState:
         self.was_stopped = self.stopping is not None
         self.status, self.reason, self.stopping = event.status, event.reason, None
         self.waits.clear()
+        self.waits_for = None
         if event.status != "paused":
             self._end(event)
         self.trail.stopped(event, self.spent.usd if self.priced else None, self.at)

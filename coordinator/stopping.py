@@ -7,6 +7,7 @@ from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
+from gavel.coordinator.waiting import wanted_skills
 from gavel.protocols import limits
 from gavel.protocols.events import Added, Stopped, Stopping
 
@@ -34,9 +35,7 @@ def consider(goal: Goal, roster: Roster) -> None:
 
 def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     state = goal.state
-    planning = state.is_planning
-    wanted = {t.skill for t in state.ready.values() if t.role != "work" or not planning}
-    wanted |= goal.queues.keys()
+    wanted = wanted_skills(goal)
     if goal.delayed or state.queued or wanted & roster.by_skill.keys():
         goal.starved_since = None
         return None

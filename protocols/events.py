@@ -152,6 +152,13 @@ class Waiting(Wire):
     seconds: float
 
 
+class Queued(Wire):
+    """The goal waits for a slot, with no award open. Until its next, that is no running time."""
+
+    kind: Literal["queued"] = "queued"
+    reason: str
+
+
 class Judged(Wire):
     kind: Literal["judged"] = "judged"
     task: str
@@ -249,6 +256,7 @@ Event = Annotated[
     | ToppedUp
     | Closed
     | Waiting
+    | Queued
     | Judged
     | Finished
     | Asked

@@ -18,6 +18,7 @@ _MAX_SCHEMA_DEPTH = 64
 _MAX_DELIVERED, _MAX_NAME_BYTES = 20, 255
 _MAX_WEIGHTS = 200
 _MAX_METADATA, _MAX_METADATA_CHARS = 50, 1000
+_MAX_PRIORITY = 1_000_000
 
 
 def _not_blank(text: str) -> str:
@@ -167,6 +168,8 @@ class GoalSpec(Written):
         default={}, max_length=_MAX_METADATA
     )
     """For the submitter's own use. Tools, webhooks and the audit trail get it, and no model."""
+    priority: int = Field(default=0, ge=-_MAX_PRIORITY, le=_MAX_PRIORITY)
+    """Among its owner's goals, a higher one gets a free slot first."""
     tasks: tuple[TaskSpec, ...] | None = Field(
         default=None, min_length=1, max_length=limits.MAX_TASKS
     )

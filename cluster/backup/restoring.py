@@ -121,7 +121,7 @@ async def _bring_to_rest(
     except BadMessageError:
         return unreadable(state, DamagedError(state), at)
     if len(records) == length and state.status in ("running", "paused"):
-        goal = Goal(state, Ledger(Team.of(Config()), DaySpending()), Clock(max(at, state.at)))
+        goal = Goal(state, Ledger(Team.of(Config()), DaySpending()), Clock(max(at, state.at)), {})
         waiting = [readable(COMMAND, stored) for stored in inbox if stored.seq > state.commanded]
         if not state.opened and waiting and isinstance(waiting[0], Submit):
             planning.begin(goal, waiting[0])

@@ -83,19 +83,22 @@ async def new_track_record(journal: Journal, folder: str, now: float) -> TrackRe
 async def track_record(bus: Bus, journal: Journal, folder: str, now: float) -> TrackRecord:
     """From the leading coordinator, which has it in hand, or else from the journal."""
     lease = await journal.last(subjects.in_market(subjects.LEASE, token(folder)))
-    told = await _ask(bus) if readable(HOLDER, lease) else None
-    record = told or await replayed_track_record(journal, folder, now)
+    told = await ask_leader(bus, _ANSWER_SECONDS) if readable(HOLDER, lease) else None
+    record = (
+        TRACK_RECORD.decode(told) if told else await replayed_track_record(journal, folder, now)
+    )
     record.spending.turn_to(day_of(now))
     return record
 
 
-async def _ask(bus: Bus) -> TrackRecord | None:
+async def ask_leader(bus: Bus, seconds: float) -> bytes | None:
+    """None if no leading coordinator answers in time."""
     asker, answers = secrets.token_hex(8), asyncio.Queue[bytes]()
     stop = await bus.subscribe(subjects.standings(asker), answers.put_nowait)
     try:
         bus.publish(subjects.STANDINGS, asker.encode())
-        with suppress(TimeoutError, BadMessageError, NewerFormatError):
-            return TRACK_RECORD.decode(await asyncio.wait_for(answers.get(), _ANSWER_SECONDS))
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(answers.get(), seconds)
         return None
     finally:
         await stop()

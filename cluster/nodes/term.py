@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
+from itertools import islice
 from typing import Any, cast
 
 import structlog
@@ -14,6 +15,7 @@ from gavel.cluster.goals.client import is_tombstone
 from gavel.cluster.goals.track_records import open_goals, record_subject, tell_askers
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
+from gavel.cluster.nodes.backlog import Backlog
 from gavel.cluster.nodes.boards import Boards
 from gavel.cluster.nodes.team_duties import TeamDuties
 from gavel.coordinator.briefs import space
@@ -24,7 +26,7 @@ from gavel.coordinator.state import GoalState, project_of
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.board import Incident
-from gavel.protocols.commands import COMMAND
+from gavel.protocols.commands import COMMAND, Command, Submit
 from gavel.protocols.cost import FREE
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import (
@@ -42,6 +44,11 @@ _TICK_SECONDS = 0.25
 _ROLL_CALL_SECONDS = 3.0
 RETRY_SECONDS = 1.0
 _INSPECT_TRIES = 10
+_READERS = 8
+# Every replica of a board ticks and gossips, so those of goals that wait long are given up.
+_MAX_BOARDS = 128
+# A snapshot grows with the goals that are under way, so a large one is written less often.
+_SNAPSHOT_BYTES_A_SECOND = 500_000
 
 
 OnTurn = Callable[[Coordinator, Turn], None]
@@ -104,7 +111,15 @@ class Term:
         """By subject. Every write has one, so a deposed leader can overwrite nothing."""
         self.duties = TeamDuties(self.core, deployment, journal, clock)
         self.questions = self.duties.questions
-        self._filing: dict[str, asyncio.Event] = {}
+        self._busy: dict[str, asyncio.Event] = {}
+        """The goals that are being adopted or filed."""
+        self._seen = self._synced = 0
+        """Sequences of the inboxes."""
+        self._resting: list[tuple[GoalState, bool]] = []
+        """Those that no snapshot counts yet, each with whether it is spoilt."""
+        self._is_snapping = False
+        self._boards_used: dict[str, GoalState] = {}
+        """The one with the oldest last award first."""
         self._unsubscribes: list[Callable[[], Awaitable[None]]] = []
         self._knows_all = False
         """Whether its track record counts every open goal."""
@@ -158,24 +173,52 @@ class Term:
             await self._fill_ledger()
         self._knows_all = not self._deployment.since
         self._tasks.create_task(self.duties.run())
+        # Each has readers of its own, so that no command waits for new goals.
+        commanded, submitted = Backlog(), Backlog()
+        for backlog in (commanded, submitted) * _READERS:
+            self._tasks.create_task(self._work_off(backlog))
         inbox = self._journal.follow(subjects.inbox(subjects.ANY), after=self._deployment.since)
         async with aclosing(cast("AsyncGenerator[Stored]", inbox)):
             async for stored in inbox:
-                await self._take_command(stored)
+                self._seen, goal = stored.seq, subjects.last_token(stored.subject)
+                if isinstance(command := readable(COMMAND, stored), Submit):
+                    submitted.add(goal, command.owner, command.spec.priority)
+                else:
+                    commanded.add(goal, command.user if command else "")
 
-    async def _take_command(self, stored: Stored) -> None:
-        goal = subjects.last_token(stored.subject)
-        # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
-        await self._journal.sync()
-        await self.duties.follow_users()
-        while filing := self._filing.get(goal):
-            await filing.wait()
-        with _logging("goal left untouched", goal):
-            if goal in self.core.goals:
-                self.core.command(goal, stored.seq, COMMAND.decode(stored.body), self._clock())
-            else:
-                await self._adopt(goal)
-        self._due.set()
+    async def _work_off(self, backlog: Backlog) -> None:
+        while True:
+            goal = await backlog.take()
+            with _logging("goal left untouched", goal):
+                await self._take_commands(goal)
+            self._due.set()
+
+    async def _take_commands(self, id: str) -> None:
+        while True:
+            while busy := self._busy.get(id):
+                await busy.wait()
+            if (goal := self.core.goals.get(id)) is None:
+                break
+            commands = await self._commands(id, after=goal.state.commanded)
+            if self.core.goals.get(id) is goal:
+                for seq, command in commands:
+                    self.core.command(id, seq, command, self._clock())
+                return
+        self._busy[id] = asyncio.Event()
+        try:
+            await self._adopt(id)
+        finally:
+            self._busy.pop(id).set()
+
+    async def _commands(self, goal: str, after: int = 0) -> list[tuple[int, Command]]:
+        inbox = await self._journal.read(subjects.inbox(goal), after=after)
+        if inbox and inbox[-1].seq > self._synced:
+            # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
+            through = max(self._seen, inbox[-1].seq)
+            await self._journal.sync()
+            await self.duties.follow_users()
+            self._synced = max(self._synced, through)
+        return [(stored.seq, COMMAND.decode(stored.body)) for stored in inbox]
 
     async def _fill_ledger(self) -> None:
         """Goals are adopted one by one, but the first award must already know of them all."""
@@ -188,12 +231,11 @@ class Term:
     async def _adopt(self, goal: str) -> None:
         # The summary first, so that its fence is never newer than the events that we would file.
         filed = await self._journal.last(subjects.summary(goal))
-        inbox, records, audited = await asyncio.gather(
-            self._journal.read(subjects.inbox(goal)),
+        commands, records, audited = await asyncio.gather(
+            self._commands(goal),
             self._journal.read(subjects.events(goal)),
             self._journal.read(subjects.audit(goal)),
         )
-        commands = [(stored.seq, COMMAND.decode(stored.body)) for stored in inbox]
         if not commands:
             return
         state = GoalState(goal)
@@ -206,7 +248,8 @@ class Term:
             if state.deleted
             else await lost_awards(self._journal, goal, state.awards_made, fence)
         )
-        await self.boards.join(goal, catch_up=False)
+        if state.holdings:
+            await self._join_board(state)
         self._fences[subjects.summary(goal)] = filed.seq if filed else 0
         self.duties.adopt(goal, audited)
         # A summary only repeats the events, so a damaged one is written anew.
@@ -216,14 +259,17 @@ class Term:
 
     async def _carry_out(self, turn: Turn, on_turn: OnTurn) -> None:
         for state in turn.rested:
-            self._filing[state.id] = asyncio.Event()
+            self._busy[state.id] = asyncio.Event()
+        if turn.is_behind:
+            self._due.set()
         for subject, message in turn.calls:
             self._outbox.send(subject, message)
         for goal, error in turn.errors.items():
             log.error("goal stopped by an error", goal=goal, exc_info=error)
         # First, so that whoever sees a goal's question finds it in the list of questions too.
         await _together([self.questions.note(goal, news) for goal, news in turn.news.items()])
-        await _together([self._append(subjects.events(id), turn.bodies[id]) for id in turn.bodies])
+        appends = [self._append(subjects.events(id), turn.bodies[id]) for id in turn.bodies]
+        await _together(appends + self._joins(turn))
         for subject, message in turn.sends:
             self._outbox.send(subject, message)
         # Before the next turn's calls, or a bid would count the slots that these awards take.
@@ -233,11 +279,44 @@ class Term:
         await _together([self.duties.record(id, news.entries) for id, news in turn.news.items()])
         for order in turn.inspects:
             self._tasks.create_task(self._inspect(order))
-        if turn.rested and self._record_subject in self._fences:
+        self._resting += [(state, state.id in turn.spoilt) for state in turn.rested]
+        if self._resting and not self._is_snapping:
             # Here, between turns, the track record counts no verdict that the journal lacks.
-            await self._append(self._record_subject, TRACK_RECORD.encode(self.core.record))
-        for state in turn.rested:
-            self._tasks.create_task(self._let_go(state, state.id in turn.spoilt))
+            resting, self._resting, self._is_snapping = self._resting, [], True
+            self._tasks.create_task(self._snap(TRACK_RECORD.encode(self.core.record), resting))
+
+    async def _snap(self, body: bytes, resting: list[tuple[GoalState, bool]]) -> None:
+        """A goal is filed only once a snapshot counts it. Those that rest meanwhile share one."""
+        if self._record_subject in self._fences:
+            await self._append(self._record_subject, body)
+        for state, spoilt in resting:
+            self._tasks.create_task(self._let_go(state, spoilt))
+        await asyncio.sleep(len(body) / _SNAPSHOT_BYTES_A_SECOND)
+        self._is_snapping = False
+        if self._resting:
+            self._due.set()
+
+    def _joins(self, turn: Turn) -> list[Coroutine[Any, Any, None]]:
+        """The coordinator holds a goal's board from its first award on."""
+        joins, used = [], self._boards_used
+        for id in turn.records:
+            if (goal := self.core.goals.get(id)) and goal.state.holdings:
+                if not used.pop(id, None):
+                    joins.append(self._join_board(goal.state))
+                used[id] = goal.state
+        idle = (state for state in used.values() if not state.holdings)
+        spare = list(islice(idle, max(len(used) - _MAX_BOARDS, 0))) if joins else []
+        return joins + [self._leave_board(state) for state in spare]
+
+    async def _join_board(self, state: GoalState) -> None:
+        self._boards_used[state.id] = state
+        await self.boards.join(state.id, catch_up=False)
+
+    async def _leave_board(self, state: GoalState) -> None:
+        self._boards_used.pop(state.id, None)
+        for agent in state.agents:
+            self._outbox.send(subjects.agent(agent), msg.Release(goal=state.id))
+        await self.boards.leave(state.id)
 
     async def _append(self, subject: str, body: bytes) -> None:
         after = self._fences[subject]
@@ -269,16 +348,14 @@ class Term:
         return await read()
 
     async def _let_go(self, state: GoalState, spoilt: bool) -> None:
-        for agent in state.agents:
-            self._outbox.send(subjects.agent(agent), msg.Release(goal=state.id))
-        await self.boards.leave(state.id)
+        await self._leave_board(state)
         if spoilt:
             with _logging("goal left untouched", state.id):
                 await self._adopt(state.id)
             self._due.set()
         else:
             await self._file(state)
-        self._filing.pop(state.id).set()
+        self._busy.pop(state.id).set()
 
     async def _file(self, state: GoalState) -> None:
         """Put a goal to rest. Its inbox goes last: until then a successor would do this again."""
@@ -304,7 +381,7 @@ class Term:
                 await self._journal.purge(mark.subject, through=mark.seq)
         await self._journal.purge(subjects.inbox(id), through=state.commanded)
         del self._fences[subjects.events(id)], self._fences[subjects.summary(id)]
-        del self.core.record.counted[id]
+        self.core.record.counted.pop(id, None)
         self.duties.forget(id)
         self.core.ledger.forget(state)
 

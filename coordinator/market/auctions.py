@@ -1,11 +1,11 @@
 """The contract net: a call for bids, the bids, and the awards that follow from them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from heapq import heapify, heappop, heappush
 
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.bidding import Bidding, Blocked, Winner
+from gavel.coordinator.market.lines import Lines
 from gavel.coordinator.market.roster import Roster, Seat
 from gavel.coordinator.tasks import Attempt
 from gavel.protocols.award import CHECK_SKILL
@@ -34,9 +34,14 @@ class _Auction:
 
 class Auctions:
     def __init__(
-        self, roster: Roster, bidding: Bidding, award: Callable[[Goal, Attempt, Winner], None]
+        self,
+        roster: Roster,
+        lines: Lines,
+        bidding: Bidding,
+        award: Callable[[Goal, Attempt, Winner], None],
     ) -> None:
         self._roster = roster
+        self._lines = lines
         self._bidding = bidding
         self._award = award
         self._open: dict[int, _Auction] = {}
@@ -60,11 +65,11 @@ class Auctions:
                 del self._open[id]
         self.stir()
 
-    def call(self, skills: Iterable[str], now: float) -> list[tuple[str, CallForBids]]:
+    def call(self, now: float) -> list[tuple[str, CallForBids]]:
         """Open an auction for each skill that has work waiting and room for it."""
         calls = []
         busy = {auction.skill for auction in self._open.values()}
-        for skill in skills:
+        for skill in self._lines.skills:
             if skill in self._settled or skill in busy:
                 continue
             self._settled.add(skill)
@@ -98,35 +103,67 @@ class Auctions:
             auction.awaited.discard(bid.agent)
             auction.most_load[bid.agent] = self._roster.agent_load[bid.agent] + bid.free_slots
 
-    def close(self, goals: Iterable[Goal], now: float) -> None:
+    def close(self, now: float) -> None:
         """Award work on the bids that stand, and where all have answered or the time is up."""
         for skill, auction in list(self._standing.items()):
             if not 0 <= now - auction.closed_at < BIDS_STAND_SECONDS:
                 del self._standing[skill]
-            elif skill not in self._settled:
-                self._share_out(auction, goals)
-        for id, auction in list(self._open.items()):
-            if not auction.awaited or now >= auction.deadline:
+        due = {id: a for id, a in self._open.items() if not a.awaited or now >= a.deadline}
+        ready = {skill: a for skill, a in self._standing.items() if skill not in self._settled}
+        for auction in due.values():
+            ready[auction.skill] = auction
+            for agent in auction.awaited:
+                auction.asked[agent].silent = True
+        held = self._share_out(ready, now) if ready else ()
+        for id, auction in due.items():
+            if auction.skill not in held:
                 del self._open[id]
-                for agent in auction.awaited:
-                    auction.asked[agent].silent = True
                 if auction.asked.keys() <= auction.most_load.keys():
                     auction.closed_at, self._standing[auction.skill] = now, auction
-                self._share_out(auction, goals)
 
-    def _share_out(self, auction: _Auction, goals: Iterable[Goal]) -> None:
-        """The goal with the fewest open awards is served next, so a big one starves nobody."""
-        turns = [
-            (len(goal.state.holdings), goal.state.last_award_at, n, goal)
-            for n, goal in enumerate(goals)
-            if auction.skill in goal.queues
+    def _share_out(self, ready: dict[str, _Auction], now: float) -> list[str]:
+        """Serve the lines in one order, since skills share agents and models.
+
+        Returns the skills that hold back, because it is the turn of one whose bids are to come.
+        """
+        called = {auction.skill for auction in self._open.values()}
+        skills = [
+            s for s in self._lines.skills if s in ready or s in called or s not in self._settled
         ]
-        heapify(turns)
-        while turns and any(self._is_free(auction, seat) for seat in auction.asked.values()):
-            *_, n, goal = heappop(turns)
-            with goal.contained():
-                if goal.is_active and self._serve(auction, goal) and auction.skill in goal.queues:
-                    heappush(turns, (len(goal.state.holdings), goal.now, n, goal))
+        held: list[str] = []
+        passed_by: dict[str, set[str]] = {}
+        while ready.keys() & skills and (first := self._lines.first(skills, passed_by)):
+            skill, goal = first
+            auction = ready.get(skill)
+            if auction and not any(self._is_free(auction, s) for s in auction.asked.values()):
+                skills.remove(skill)
+            elif not auction or (
+                now < auction.deadline and any(self._crowds_out(auction, other) for other in held)
+            ):
+                skills.remove(skill)
+                held.append(skill)
+            else:
+                is_served = False
+                with goal.contained():
+                    is_served = self._serve(auction, goal)
+                if not is_served:
+                    passed_by.setdefault(skill, set()).add(goal.state.id)
+                self._lines.file(goal)
+        return held
+
+    def _crowds_out(self, auction: _Auction, skill: str) -> bool:
+        """Whether an award could take the last slot of the skill's agent, or of its model."""
+        load = self._roster.model_load
+        models = {offer.model for seat in auction.asked.values() for offer in seat.profile.offers}
+        return any(
+            (self._roster.free_slots(seat) == 1 and seat.agent in auction.asked)
+            or any(
+                offer.model in models and offer.max_concurrency - load[offer.model] == 1
+                for offer in seat.profile.offers
+            )
+            for seat in self._roster.by_skill.get(skill, ())
+            if self._has_room(seat, skill)
+        )
 
     def _is_free(self, auction: _Auction, seat: Seat) -> bool:
         offered = self._roster.agent_load[seat.agent] < auction.most_load.get(seat.agent, 0)
@@ -143,6 +180,8 @@ class Auctions:
             choice = self._bidding.choose(goal, attempt, seats) if seats else None
             if isinstance(choice, Blocked):
                 goal.blocked[attempt] = choice.reason
+                # So that those behind it, which may be thousands, hear the same.
+                self.stir()
             elif choice and choice.bidder.allowance.within(goal.uncommitted):
                 self._award(goal, attempt, choice)
                 if alone:

@@ -103,7 +103,7 @@ class DaySpending(_Mutable):
     total: Cost = FREE
     by_owner: dict[str, Cost] = Field(default_factory=dict)
     counted: dict[str, Cost] = Field(default_factory=dict)
-    """For each open goal, how much of all that it has ever spent is accounted for."""
+    """For each open goal that has spent, how much of all that it ever has is accounted for."""
 
     def turn_to(self, day: int) -> None:
         if day > self.day:
@@ -119,7 +119,7 @@ class TrackRecord(_Mutable):
     """By skill, specialist and model."""
     arms: dict[str, dict[Arm, ArmRecord]] = Field(default_factory=dict)
     counted: dict[str, int] = Field(default_factory=dict)
-    """For each open goal, how many of its scores are in here."""
+    """For each open goal that has scores, how many of them are in here."""
     spending: DaySpending = Field(default_factory=DaySpending)
 
     def bidder(self, skill: str, specialist: str, model: str) -> BidderRecord:

@@ -100,6 +100,7 @@ _GOAL = (
     option("--from", "revise this goal's deliverable", metavar="ID", dest="parent", type=filled),
     option("--strategy", "how tasks are worked", choices=("auto", "solo", "reviewed", "swarm")),
     option("--attempts", "tries for each task", metavar="N", type=number(int, 1, 10)),
+    option("--priority", "higher goes first among your goals; 0 by default", metavar="N", type=int),
     flag("--approve-plan", "ask before the plan is carried out"),
     option("--metadata", "your own label for it", metavar="NAME=VALUE", action="append", type=pair),
     _SPACE,

@@ -56,6 +56,7 @@ async def _prepared(call: Invocation) -> Prepared:
         "approve_plan": args.approve_plan or None,
         "strategy": args.strategy,
         "attempts": args.attempts,
+        "priority": args.priority,
         "space": args.space,
         "metadata": args.metadata and dict(args.metadata),
     }

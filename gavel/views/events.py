@@ -59,6 +59,8 @@ def _words(event: ev.Event) -> str:
             return f"won by {event.specialist}{event.model and f' on {event.model}'}{bids}"
         case ev.Waiting():
             return f"waiting, to try again in about {ceil(event.seconds) or 1} s: {event.reason}"
+        case ev.Queued():
+            return event.reason
         case ev.Judged(verdict="rejected"):
             return f"rejected by the {event.by}: {' '.join(event.reasons)}"
         case ev.Finished():

@@ -42,7 +42,7 @@ class TaskProgress(Shape):
     text: str
     """What it is doing, waits for, failed at, or else is to do."""
     held_up: bool
-    """Whether it waits for a model or for an answer."""
+    """Whether it waits for a model, a slot or an answer."""
     done: int
     total: int
     awarded_at: float | None
@@ -76,7 +76,7 @@ def urgency(status: str) -> int:
 
 
 def is_counting(state: GoalState) -> bool:
-    return state.seconds(state.at + 1) > state.seconds(state.at)
+    return state.is_counting
 
 
 def progress_of(state: GoalState, activities: Mapping[str, msg.Activity]) -> Progress:
@@ -97,7 +97,7 @@ def progress_of(state: GoalState, activities: Mapping[str, msg.Activity]) -> Pro
         budget=allowed(goal_caps(state)),
         spent=spent_of(spent, state.priced),
         seconds=state.seconds(state.at),
-        counting=is_counting(state),
+        counting=state.is_counting,
         counts=Counter(status for task, status in statuses.items() if task.role == "work"),
         tasks=[_row(state, t, doing.get(t), since.get(t)) for t in statuses if t in chosen],
     )
@@ -133,6 +133,8 @@ def _standing(state: GoalState, task: Task) -> tuple[str, bool]:
         return task.reason, False
     if any(attempt in state.waits for attempt in task.attempts):
         return "waits for its model", True
+    if state.waits_for and ("queued" in phases or task.id in state.ready):
+        return state.waits_for, True
     if "asking" in phases:
         return "waits for an answer", True
     if "delegating" in phases:

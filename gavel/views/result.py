@@ -11,6 +11,7 @@ from gavel.cluster.goals.questions import OpenQuestion, unanswered
 from gavel.coordinator.deliverable import deliverable, shown_status, work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
+from gavel.coordinator.waiting import reason_of
 from gavel.protocols.audit import as_data
 from gavel.protocols.commands import Command
 from gavel.protocols.events import GoalStatus, TaskStatus
@@ -123,12 +124,11 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
     product = deliverable(state)
     coverage = product.coverage
     pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
-    waits = next((f"Waiting to try again. {why}" for why in state.waits.values()), None)
     unfinished = state.status in ("running", "paused")
     return Result(
         id=state.id,
         status=state.status,
-        reason=pending if waiting and unfinished else state.reason or waits,
+        reason=pending if waiting and unfinished else reason_of(state),
         answer=product.text,
         files=list(product.files),
         beside={},
