@@ -47,13 +47,10 @@ class NatsBus:
         fragments = _Fragments()
 
         def deliver(message: Msg) -> None:
-            try:
-                label = message.headers and message.headers.get(_FRAGMENT)
-                body = fragments.add(label, message.data) if label else message.data
-                if body is not None:
-                    handler(body)
-            except Exception:
-                log.exception("message not handled", subject=message.subject)
+            label = message.headers and message.headers.get(_FRAGMENT)
+            body = fragments.add(label, message.data) if label else message.data
+            if body is not None:
+                handler(body)
 
         listener = Listener(in_market(subject, self._market), deliver)
         try:

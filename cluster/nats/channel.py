@@ -9,18 +9,17 @@ import itertools
 import random
 import secrets
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, TypeVarTuple
 
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from gavel.cluster.nats.connect import RefusedError, addresses, open_client
+from gavel.cluster.nats.internals import DirectClient
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
@@ -56,17 +55,16 @@ class Channel:
     def __init__(self, access: NatsAccess, name: str, patience_seconds: float | None) -> None:
         self.max_payload_bytes = 0
         self.server_version = (0, 0)
-        self.unsent_bytes = 0
+        self.losses = 0
+        """How often the connection was lost."""
         self._access = access
         self._name = name
         self._patience_seconds = patience_seconds
         self._loop = asyncio.get_running_loop()
         self._servers = itertools.cycle(random.sample(access.servers, len(access.servers)))
-        self._client: Client | None = None
+        self._client: DirectClient | None = None
         self._closed = False
         self._trouble = "the connection was lost"
-        self._outbox: deque[tuple[str, bytes, str, Headers | None]] = deque()
-        self._to_send = asyncio.Event()
         self._inbox = f"_INBOX.{secrets.token_hex(8)}."
         self._request_numbers = itertools.count()
         self._requests: dict[str, asyncio.Future[Msg | str]] = {}
@@ -78,6 +76,10 @@ class Channel:
     @property
     def connected(self) -> bool:
         return self._client is not None
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self._client.unsent_bytes if self._client else 0
 
     async def open(self) -> None:
         try:
@@ -106,9 +108,7 @@ class Channel:
     ) -> None:
         """Dropped while there is no connection."""
         if self._client:
-            self._outbox.append((subject, body, reply, headers))
-            self.unsent_bytes += len(body)
-            self._to_send.set()
+            self._client.send(subject, body, reply, headers)
 
     async def request(
         self,
@@ -136,7 +136,7 @@ class Channel:
         return answer
 
     async def round_trip(self) -> None:
-        """The server has then seen all that was sent. nats-py's `flush` can overtake that."""
+        """The server has then seen all that was sent."""
         await self.request(None)
 
     async def persist(self, call: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
@@ -193,14 +193,17 @@ class Channel:
         if future and not future.done():
             future.set_result(answer)
 
-    async def _subscribe(self, client: Client, listener: Listener) -> None:
-        async def deliver(message: Msg) -> None:
-            if listener in self._listeners:
-                listener.handler(message)
+    async def _subscribe(self, client: DirectClient, listener: Listener) -> None:
+        def deliver(message: Msg) -> None:
+            try:
+                if listener in self._listeners:
+                    listener.handler(message)
+            except Exception:
+                log.exception("message not handled", subject=message.subject)
 
-        listener.subscription = await client.subscribe(listener.subject, cb=deliver)
+        listener.subscription = await client.listen(listener.subject, deliver)
 
-    async def _connect(self) -> tuple[Client, asyncio.Event]:
+    async def _connect(self) -> tuple[DirectClient, asyncio.Event]:
         for _ in self._access.servers:
             lost = asyncio.Event()
             try:
@@ -219,7 +222,7 @@ class Channel:
                 return client, lost
         raise UnansweredError(self._trouble)
 
-    async def _keep(self, client: Client, lost: asyncio.Event) -> None:
+    async def _keep(self, client: DirectClient, lost: asyncio.Event) -> None:
         while True:
             await self._serve(client, lost)
             log.warning("nats connection lost", client=self._name)
@@ -231,9 +234,9 @@ class Channel:
                     await asyncio.sleep(random.uniform(0.5, 1) * _LONGEST_PAUSE_SECONDS)
             log.info("nats connection restored", client=self._name)
 
-    async def _serve(self, client: Client, lost: asyncio.Event) -> None:
+    async def _serve(self, client: DirectClient, lost: asyncio.Event) -> None:
         """Returns when the connection is of no more use."""
-        jobs = (self._write(client), self._watch(), lost.wait())
+        jobs = (self._watch(), lost.wait())
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -244,27 +247,15 @@ class Channel:
             with suppress(OSError, nats.errors.Error):
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await client.close()
+            client.abort()
 
     def _disconnect(self) -> None:
         self._client, self._trouble = None, "the connection was lost"
-        self._outbox.clear()
-        self.unsent_bytes = 0
+        self.losses += 1
         for reply in list(self._requests):
             self._settle(reply, self._trouble)
         for listener in self._listeners:
             listener.on_loss()
-
-    async def _write(self, client: Client) -> None:
-        # nats-py can swallow a cancellation, so this also ends by its own test.
-        with suppress(OSError, nats.errors.Error):
-            while self._client is client:
-                if self._outbox:
-                    subject, body, reply, headers = self._outbox.popleft()
-                    self.unsent_bytes -= len(body)
-                    await client.publish(subject, body, reply, headers)
-                else:
-                    self._to_send.clear()
-                    await self._to_send.wait()
 
     async def _watch(self) -> None:
         """Returns when the server has gone silent."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import nats.errors
-from nats.aio.client import Client
 
+from gavel.cluster.nats.internals import DirectClient
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError
@@ -58,9 +58,9 @@ def _is_address(server: str) -> bool:
 
 async def open_client(
     server: str, access: NatsAccess, name: str, on_close: Callable[[], None]
-) -> Client:
+) -> DirectClient:
     """Raises `OSError` or nats-py's `Error` where another try may work."""
-    client = Client()
+    client = DirectClient()
     errors: list[Exception] = []
 
     async def closed() -> None:

@@ -1,0 +1,68 @@
+"""Everything that Gavel uses of nats-py beyond its public interface.
+
+nats-py passes each message through a queue and a task, on the way out and on the way in. That costs
+more than the server takes to store a record, so this client writes and delivers in place.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from nats.protocol.command import hpub_cmd, pub_cmd
+
+
+class DirectClient(Client):
+    """For one socket: it must not be set to reconnect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._handlers: dict[int, Callable[[Msg], None]] = {}
+
+    @property
+    def _socket(self) -> asyncio.WriteTransport:
+        stream: Any = self._transport
+        socket: asyncio.WriteTransport = stream._io_writer.transport
+        return socket
+
+    @property
+    def unsent_bytes(self) -> int:
+        return 0 if self._socket.is_closing() else self._socket.get_write_buffer_size()
+
+    def send(self, subject: str, body: bytes, reply: str, headers: dict[str, str] | None) -> None:
+        """The headers are Gavel's own, so none has a line break."""
+        if headers:
+            lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+            self._write(hpub_cmd(subject, reply, f"NATS/1.0\r\n{lines}\r\n".encode(), body))
+        else:
+            self._write(pub_cmd(subject, reply, body))
+
+    async def listen(self, subject: str, handler: Callable[[Msg], None]) -> Subscription:
+        """The handler runs in the reading task, which an exception would end."""
+        self._handlers[self._sid + 1] = handler
+        return await self.subscribe(subject)
+
+    def abort(self) -> None:
+        """Drop what is unsent, which must not arrive long after its senders have given up."""
+        self._socket.abort()
+
+    def _write(self, command: bytes) -> None:
+        if not (socket := self._socket).is_closing():
+            socket.write(command)
+
+    async def _send_command(self, cmd: bytes) -> None:
+        """Or a message would overtake the subscription that is to hear its answer."""
+        self._write(cmd)
+
+    def _remove_sub(self, sid: int, max_msgs: int = 0) -> None:
+        self._handlers.pop(sid, None)
+        super()._remove_sub(sid, max_msgs)
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        if handler := self._handlers.get(sid):
+            fields = await self._process_headers(headers) if headers else None
+            handler(Msg(self, subject.decode(), reply.decode(), data, fields))
