@@ -6,6 +6,7 @@ It ends when Ray's head does, or when its parent's connection closes.
 import asyncio
 import logging
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +21,7 @@ from gavel.cluster.nodes.line import Failed, Line, parent_socket
 from gavel.cluster.nodes.processes import is_running, kill_tree
 from gavel.cluster.nodes.scaling import follow_demand
 from gavel.cluster.nodes.supervisor import Supervisor
+from gavel.cluster.ray import fork_server
 from gavel.cluster.ray.driver_process import Applied, Apply, JoinRay, Report, StartRay
 from gavel.cluster.ray.internals import Archives, start_private
 from gavel.cluster.ray.placement import ClusterPlacement, Placement
@@ -96,13 +98,14 @@ class _Driver:
         self._line.send(Report(processes=processes, draining=draining, problems=problems))
 
 
-async def _serve() -> None:
+async def _serve(launcher: list[str]) -> None:
     line = await Line.over(parent_socket())
     try:
         match target := await line.receive():
             case StartRay():
                 logs.log_to(Path(target.logs), "supervisor")
-                start_private(Path.cwd(), target.actors, gpus=target.gpus, packages=target.packages)
+                needs = {"gpus": target.gpus, "packages": target.packages}
+                start_private(Path.cwd(), target.actors, launcher, **needs)
             case JoinRay(address=address, namespace=name):
                 ray.init(address, namespace=name, log_to_driver=False, logging_level=logging.ERROR)
     except GavelError as error:
@@ -120,9 +123,10 @@ def _end() -> NoReturn:
 
 
 if __name__ == "__main__":
+    launcher = fork_server.start(Path.cwd()) if sys.argv[1:] == [StartRay.__name__] else []
     logs.log_to_stderr()
     try:
-        asyncio.run(_serve())
+        asyncio.run(_serve(launcher))
     except* RayError as errors:
         log.warning("lost Ray", cause=str(errors.exceptions[0])[:300])
     except* Exception:

@@ -59,7 +59,8 @@ class DriverProcess:
     def __init__(self, ray: StartRay | JoinRay, silent_seconds: int, **options: Any) -> None:
         """Starts it at once, with `start_child`'s options. After that much silence it is lost."""
         self.report = Report()
-        self._process, connection = start_child(f"{__package__}.driver", **options)
+        command = (f"{__package__}.driver", type(ray).__name__)
+        self._process, connection = start_child(*command, **options)
         self._line = asyncio.create_task(Line.over(connection))
         self._heard = asyncio.Event()
         self._answers: asyncio.Queue[Applied | None] = asyncio.Queue()

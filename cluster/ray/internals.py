@@ -8,7 +8,8 @@ import logging
 import secrets
 import site
 import socket
-from collections.abc import Collection, Mapping
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,6 +21,7 @@ from gavel.protocols.errors import UnavailableError
 _OBJECT_STORE_BYTES = 80 * 2**20
 _MAX_PRESTARTED_WORKERS = 16
 _NEEDED_PROCESSES = ("gcs_server", "raylet", "reaper")
+_WORKER_FLAG = "--python_worker_command="
 
 DRIVER_SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 # As variables rather than `_system_config`, since Ray then ignores one that it no longer has.
@@ -66,13 +68,18 @@ def private_environ(scratch: Path, environ: Mapping[str, str]) -> dict[str, str]
     return inherited | _PRIVATE_SETTINGS | own
 
 
-def start_private(scratch: Path, actors: int, *, gpus: bool, packages: bool) -> None:
-    """Start and join a Ray of one node. This process must have the `private_environ`."""
+def start_private(
+    scratch: Path, actors: int, launcher: Sequence[str], *, gpus: bool, packages: bool
+) -> None:
+    """Start and join a Ray of one node. This process must have the `private_environ`.
+
+    `launcher` goes in front of each worker's command.
+    """
     import ray
 
     if _private("ray._private.ray_constants:ENABLE_RAY_CLUSTER"):
         raise _unsupported("does not keep to loopback when it is told to")
-    _leave_out_extras(packages)
+    _leave_out_extras(packages, launcher)
     ray.init(
         address="local",
         # Ray starts a worker for each CPU ahead of need, and our actors ask for none.
@@ -88,7 +95,7 @@ def start_private(scratch: Path, actors: int, *, gpus: bool, packages: bool) -> 
     )
 
 
-def _leave_out_extras(packages: bool) -> None:
+def _leave_out_extras(packages: bool, launcher: Sequence[str]) -> None:
     """Ray has no settings for these five processes, which are most of its start-up and memory."""
     for method in ("start_api_server", "start_monitor", "start_log_monitor"):
         _private(f"ray._private.node:Node.{method}")
@@ -117,6 +124,8 @@ def _leave_out_extras(packages: bool) -> None:
             command = [part for part in command if part.partition("=")[0] not in flags]
             command += [f"{flag}={value}" for flag, value in flags.items()]
             command.append(f"--dashboard_agent_listen_port={port}")
+            launched = f"{_WORKER_FLAG}{subprocess.list2cmdline(launcher)} "
+            command = [part.replace(_WORKER_FLAG, launched, 1) for part in command]
         return start_process(command, process_type, *args, **kwargs)
 
     _private("ray._private.services").start_ray_process = start_if_needed
