@@ -1,10 +1,10 @@
 """Requests to a remote Gavel, with its errors raised as they would be here."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,6 +24,10 @@ T = TypeVar("T")
 
 PATIENCE_SECONDS = 60.0
 _RETRY_SECONDS = 0.5
+# Of each kind. The rest of a burst waits here, so that few connect and few are turned away.
+_AT_ONCE = 16
+_LONGEST_WAIT_SECONDS = 60.0
+_REMIND_SECONDS = 60.0
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _TIMEOUT = httpx2.Timeout(300, connect=10)
 # More than two of the server's keep-alives, which come every 15 s.
@@ -34,11 +38,23 @@ class _OutageError(UnavailableError):
     """The server, or something in front of it or behind it, is away. It may come back."""
 
 
-@dataclass
+class _NoRoomError(GavelError):
+    """A 429: nothing was done, and there may be room after `seconds`."""
+
+    def __init__(self, message: str, retry_after: str) -> None:
+        super().__init__(message)
+        self.seconds = max(float(retry_after), _RETRY_SECONDS) if retry_after.isdecimal() else 5.0
+
+
 class Api:
-    url: str
-    client: httpx2.AsyncClient
-    announce: Callable[[str], None]
+    def __init__(
+        self, url: str, client: httpx2.AsyncClient, announce: Callable[[str], None]
+    ) -> None:
+        self.url, self.client, self.announce = url, client, announce
+        self.submitting = asyncio.Semaphore(_AT_ONCE)
+        self._reading = asyncio.Semaphore(_AT_ONCE)
+        self._opening = asyncio.Semaphore(_AT_ONCE)
+        self._told_at: dict[str, float] = {}
 
     async def get(self, shape: type[T], path: str, **query: Any) -> T:
         given = {name: value for name, value in query.items() if value is not None}
@@ -56,10 +72,16 @@ class Api:
         return found
 
     async def once(self, method: str, path: str, **parts: Any) -> httpx2.Response:
-        try:
-            return self._checked(await self.client.request(method, path, **parts))
-        except httpx2.RequestError as error:
-            raise self._unreachable(error) from None
+        """Only a 429 is tried again."""
+        while True:
+            try:
+                async with self._reading if method == "GET" else nullcontext():
+                    began = time.monotonic()
+                    return self._checked(await self.client.request(method, path, **parts))
+            except httpx2.RequestError as error:
+                raise self._unreachable(error) from None
+            except _NoRoomError as error:
+                await self._wait_for_room(error, time.monotonic() - began)
 
     async def patiently(self, method: str, path: str, **parts: Any) -> httpx2.Response:
         """For a request that is safe to repeat: waits out a restart of the server."""
@@ -76,29 +98,50 @@ class Api:
         while True:
             outage = _OutageError(f"Gavel at {self.url} ended the stream. The goal goes on.")
             try:
-                async with self.client.sse(
-                    path,
-                    params=query,
-                    headers={"last-event-id": last_id},
-                    timeout=_STREAM_TIMEOUT,
-                    # A plan or a result is one event, of any size that the journal holds.
-                    max_event_size=None,
-                ) as source:
-                    if not source.response.is_success:
-                        await source.response.aread()
-                    response = self._checked(source.response)
+                async with AsyncExitStack() as held:
+                    source = await self._open_stream(held, path, query, last_id)
                     try:
                         async for event in source:
                             last_id = event.id or last_id
                             yield event.event, event.data
                     finally:
                         # Even a keep-alive, which is no event, shows that the server was back.
-                        since = None if response.num_bytes_downloaded else since
+                        since = None if source.response.num_bytes_downloaded else since
             except httpx2.RequestError as error:
                 outage = self._unreachable(error)
             except _OutageError as error:
                 outage = error
             since = await self._wait(outage, since)
+
+    async def _open_stream(
+        self, held: AsyncExitStack, path: str, query: dict[str, bool], last_id: str
+    ) -> httpx2.EventSource:
+        async with self._opening:
+            while True:
+                opening = self.client.sse(
+                    path,
+                    params=query,
+                    headers={"last-event-id": last_id},
+                    timeout=_STREAM_TIMEOUT,
+                    # A plan or a result is one event, of any size that the journal holds.
+                    max_event_size=None,
+                )
+                source = await held.enter_async_context(opening)
+                try:
+                    if not source.response.is_success:
+                        await source.response.aread()
+                    self._checked(source.response)
+                    return source
+                except _NoRoomError as error:
+                    await held.aclose()
+                    await self._wait_for_room(error, 0)
+
+    async def _wait_for_room(self, error: _NoRoomError, sending_seconds: float) -> None:
+        if time.monotonic() > self._told_at.get(str(error), -math.inf) + _REMIND_SECONDS:
+            self._told_at[str(error)] = time.monotonic()
+            self.announce(f"Waiting for room at {self.url}; Ctrl-C stops. {error}")
+        # Each try sends its files again, which must not keep the line and the server busy.
+        await asyncio.sleep(min(max(error.seconds, 4 * sending_seconds), _LONGEST_WAIT_SECONDS))
 
     async def _wait(self, error: _OutageError, since: float | None) -> float:
         if since is None:
@@ -131,7 +174,9 @@ class Api:
             raise ForbiddenError(message)
         if status == 507:
             raise StorageFullError(message)
-        raise (GavelError if status == 429 or status >= 500 else InputError)(message)
+        if status == 429:
+            raise _NoRoomError(message, response.headers.get("retry-after", ""))
+        raise (GavelError if status >= 500 else InputError)(message)
 
 
 @asynccontextmanager

@@ -33,7 +33,7 @@ from gavel.views.watching import News
 
 _PAUSE_SECONDS = 5.0
 _OBEY_SECONDS = 30.0
-_POLL_SECONDS = 0.1
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.03, 1.0
 _FRAMES: dict[str, type[News]] = {
     "event": Event,
     "text": Event,
@@ -65,8 +65,17 @@ class Remote(Service):
     def workers_of(self, project: str) -> Literal["pinned"]:
         return "pinned"
 
-    async def status(self, id: str, wait: float | None = None) -> Goal:
-        return await self._api.get(Goal, _path(id), wait=wait)
+    async def status(self, id: str) -> Goal:
+        return await self._api.get(Goal, _path(id))
+
+    async def _obeyed(self, sent: bytes, is_waiting: Callable[[Goal], bool]) -> Goal:
+        """Not with `wait`, which would queue behind this user's event streams."""
+        goal, deadline = self._api.read(Goal, sent), time.monotonic() + _OBEY_SECONDS
+        pause = _FIRST_POLL_SECONDS
+        while is_waiting(goal) and time.monotonic() < deadline:
+            await asyncio.sleep(pause)
+            goal, pause = await self.status(goal.id), min(1.5 * pause, _LONGEST_POLL_SECONDS)
+        return goal
 
     async def trace(self, id: str, task: str | None, *, prompts: bool) -> GoalTrace:
         return await self._api.get(GoalTrace, f"{_path(id)}/trace", task=task, prompts=prompts)
@@ -107,12 +116,13 @@ class Remote(Service):
     async def _create(self, path: str, **parts: Any) -> str:
         key = secrets.token_hex(16)
         headers = {"idempotency-key": key}
-        try:
-            sent = await self._api.patiently("POST", path, headers=headers, **parts)
-        except asyncio.CancelledError:
-            # It may have arrived, and nobody has been told its id.
-            await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
-            raise
+        async with self._api.submitting:
+            try:
+                sent = await self._api.patiently("POST", path, headers=headers, **parts)
+            except asyncio.CancelledError:
+                # It may have arrived, and nobody has been told its id.
+                await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
+                raise
         return self._began(self._api.read(Goal, sent.content).id)
 
     def _began(self, id: str) -> str:
@@ -144,8 +154,8 @@ class Remote(Service):
     async def cancel(self, id: str) -> bool:
         if (await self.status(id)).status in ENDED:
             return False
-        await self._api.patiently("POST", f"{_path(id)}/cancel")
-        await self.status(id, wait=_OBEY_SECONDS)
+        sent = await self._api.patiently("POST", f"{_path(id)}/cancel")
+        await self._obeyed(sent.content, lambda goal: goal.is_due)
         return True
 
     async def questions(self, id: str | None) -> list[ListedQuestion]:
@@ -157,11 +167,7 @@ class Remote(Service):
         path = f"{_path(id)}/{'approve' if approved else 'deny'}"
         for question in list[str | None](questions) or [None]:
             sent = await self._api.once("POST", path, json={"question": question, "reason": reason})
-        goal, deadline = self._api.read(Goal, sent.content), time.monotonic() + _OBEY_SECONDS
-        while goal.is_shown and "answer" in goal.pending and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
-            goal = await self.status(id)
-        return goal
+        return await self._obeyed(sent.content, lambda g: g.is_shown and "answer" in g.pending)
 
     async def audit_page(self, id: str | None, user: str | None, after: int) -> Audit:
         return await self._api.get(Audit, "/audit", goal=id, user=user, after=after)
