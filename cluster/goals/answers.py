@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.slices import in_slices
 from gavel.coordinator.team import Team
 from gavel.protocols.commands import COMMAND, Answer
 from gavel.protocols.config import Config
@@ -60,7 +61,8 @@ async def _first_answers(goals: Goals, id: str) -> dict[str, tuple[int, bool]]:
     inbox, records = await goals.read(id)
     first: dict[str, tuple[int, bool]] = {}
     answered, obeyed = None, 0
-    for event in (event for stored in records for event in RECORD.decode(stored.body).events):
+    events = (event for stored in records for event in RECORD.decode(stored.body).events)
+    async for event in in_slices(events):
         if isinstance(event, Answered):
             answered = event
         elif isinstance(event, Commanded):

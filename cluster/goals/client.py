@@ -2,13 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
 from typing import NamedTuple, cast
 
 from gavel.agents.memory.store import announce_erasure, withdraw
 from gavel.cluster.goals import audit
 from gavel.cluster.goals.fences import erase_steps, holds_steps, leave_only
+from gavel.cluster.goals.slices import in_slices, side_by_side
 from gavel.cluster.goals.track_records import keep_spending
 from gavel.coordinator.briefs import space
 from gavel.coordinator.deliverable import summary
@@ -72,9 +73,14 @@ def is_tombstone(stored: Stored | None) -> bool:
     return record is not None and record.events == (Deleted(),)
 
 
-def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
+def is_at_rest(state: GoalState, command: int) -> bool:
+    """Whether it has ended, or has paused and obeyed the command of that sequence."""
+    return state.status != "running" and (state.status != "paused" or state.commanded >= command)
+
+
+async def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
     state = GoalState(id)
-    for _ in folded(state, records):
+    async for _ in in_slices(folded(state, records)):
         pass
     return with_inbox(state, inbox)
 
@@ -113,6 +119,21 @@ def folded(state: GoalState, records: list[Stored]) -> Iterator[Event]:
         raise DamagedError(state) from error
 
 
+async def described(
+    id: str, load: Callable[[str], Awaitable[Loaded]], clock: Clock
+) -> Summary | None:
+    """From its journal. None if there is no such goal."""
+    try:
+        goal = await load(id)
+    except InputError:
+        return None
+    except DamagedError as error:
+        return unreadable(error.state, error, clock())
+    except NewerFormatError as error:
+        return unreadable(GoalState(id), error, clock())
+    return summary(goal.state, goal.state.at).model_copy(update={"project": goal.project.folder})
+
+
 class Goals:
     def __init__(self, journal: Journal, files: FileStore, clock: Clock) -> None:
         self.journal = journal
@@ -145,7 +166,7 @@ class Goals:
         raise unknown_goal(id)
 
     async def load(self, id: str) -> Loaded:
-        return loaded(id, *await self.read(id))
+        return await loaded(id, *await self.read(id))
 
     async def last_change(self, id: str) -> int:
         last = await self.journal.last(subjects.events(id))
@@ -156,7 +177,7 @@ class Goals:
 
     async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
         logs: dict[str, list[steps.Entry]] = {}
-        for stored in await self.journal.read(subjects.steps(id, subjects.ANY)):
+        async for stored in in_slices(await self.journal.read(subjects.steps(id, subjects.ANY))):
             logs.setdefault(subjects.last_token(stored.subject), []).extend(steps.entries([stored]))
         return logs
 
@@ -170,11 +191,11 @@ class Goals:
         def at_rest() -> bool:
             if state.deleted:
                 raise unknown_goal(state.id)
-            obeyed = state.status != "paused" or state.commanded >= wanted
-            return state.status != "running" and obeyed
+            return is_at_rest(state, wanted)
 
-        for event in folded(state, records):
-            yield event
+        async for stored in in_slices(records):
+            for event in folded(state, [stored]):
+                yield event
         if at_rest():
             return
         news = self.journal.follow(
@@ -195,48 +216,50 @@ class Goals:
                 return
             await asyncio.sleep(_FILING_POLL_SECONDS)
 
-    async def open_ids(self) -> list[str]:
-        inbox = await self.journal.read(subjects.inbox(subjects.ANY))
-        return list(dict.fromkeys(subjects.last_token(stored.subject) for stored in inbox))
+    async def submissions(self) -> dict[str, Submit | None]:
+        """By open goal. None for one that has been at rest, or whose submission is damaged."""
+        found: dict[str, Submit | None] = {}
+        async for stored in in_slices(await self.journal.read(subjects.inbox(subjects.ANY))):
+            if (id := subjects.last_token(stored.subject)) not in found:
+                command = readable(COMMAND, stored)
+                found[id] = command if isinstance(command, Submit) else None
+        return found
 
-    async def describe(self, id: str) -> Summary:
-        """From its journal."""
-        try:
-            goal = await self.load(id)
-        except DamagedError as error:
-            return unreadable(error.state, error, self.clock())
-        except NewerFormatError as error:
-            return unreadable(GoalState(id), error, self.clock())
-        project = {"project": goal.project.folder}
-        return summary(goal.state, goal.state.at).model_copy(update=project)
+    async def describe(self, id: str) -> Summary | None:
+        return await described(id, self.load, self.clock)
 
     async def described(self, filed: Iterable[Stored]) -> list[Summary]:
         """Each goal's summary, or where the record holds none, what its journal says."""
-        found = []
-        for stored in filed:
-            with suppress(InputError):
-                id = subjects.last_token(stored.subject)
-                found.append(readable(SUMMARY, stored) or await self.describe(id))
-        return found
+        found = [
+            readable(SUMMARY, stored) or await self.describe(subjects.last_token(stored.subject))
+            for stored in filed
+        ]
+        return [entry for entry in found if entry]
 
     async def summaries(self) -> AsyncGenerator[Summary]:
-        """Newest first, reading only as far back as the caller goes, and only open journals."""
-        found: dict[str, Summary] = {}
-        for id in await self.open_ids():
-            with suppress(InputError):
-                found[id] = await self.describe(id)
-        every, told = subjects.summary(subjects.ANY), set()
+        """Newest first, for one who asks once: it reads only as far back as the caller goes."""
+        is_open = await self.submissions()
+        times = {id: submit.at for id, submit in is_open.items() if submit}
+        resumed = side_by_side([id for id in is_open if id not in times], self.describe)
+        found = {entry.id: entry async for entry in resumed if entry}
+
+        async def fetch(id: str) -> Summary | None:
+            return await self.describe(id) if is_open.get(id) else found[id]
+
+        every, told = subjects.summary(subjects.ANY), set[str]()
         last = await self.journal.last(every)
         end, span, after = last.seq if last else 0, _FIRST_LISTED, -1
         while after:
             after, span = max(end - span, 0), 4 * span
             filed = await self.described(await self.journal.read(every, after=after))
             found = {entry.id: entry for entry in filed} | found
+            times |= {id: entry.submitted_at for id, entry in found.items()}
             # Whatever was filed before these was also submitted before they came to rest.
             unread = min((entry.updated_at for entry in filed), default=math.inf) + _SKEW_SECONDS
-            for entry in sorted(found.values(), key=lambda entry: -entry.submitted_at):
-                if entry.id not in told and (not after or entry.submitted_at > unread):
-                    told.add(entry.id)
+            due = [id for id in times if id not in told and (not after or times[id] > unread)]
+            told.update(due)
+            async for entry in side_by_side(sorted(due, key=lambda id: -times[id]), fetch):
+                if entry:
                     yield entry
 
     async def check_deletable(self, id: str, *, agents_alive: bool) -> tuple[GoalState, list[str]]:
@@ -246,7 +269,7 @@ class Goals:
         if is_buried and len(records) == 1 and not await holds_steps(self.journal, id):
             raise unknown_goal(id)
         try:
-            state, waiting = loaded(id, inbox, records)
+            state, waiting = await loaded(id, inbox, records)
             if agents_alive and not is_buried and (state.status == "running" or waiting):
                 raise still_running(id)
         except DamagedError as error:
@@ -254,7 +277,7 @@ class Goals:
             state.deleted = is_buried
         awards: list[str] = []
         # Also from past a damaged record. With only a tombstone left, that is the latest time.
-        for record in filter(None, (readable(RECORD, stored) for stored in records)):
+        async for record in in_slices(filter(None, (readable(RECORD, each) for each in records))):
             made = [event.award for event in record.events if isinstance(event, Awarded)]
             if made or (is_buried and len(records) == 1):
                 awards += made

@@ -3,12 +3,12 @@
 A goal is marked before its question is journalled, and until it rests with none.
 """
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import NamedTuple
 
 from gavel.cluster.goals.client import DamagedError, Loaded, loaded
+from gavel.cluster.goals.slices import side_by_side
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.trail import News
 from gavel.protocols import subjects
@@ -24,8 +24,17 @@ _MARK: Codec[None] = Codec(None)
 _ROUNDS_TO_RECOUNT = 10
 
 
+class Asker(NamedTuple):
+    """What a question's reader is told of its goal."""
+
+    id: str
+    owner: str
+    metadata: dict[str, str]
+    project: str
+
+
 class OpenQuestion(NamedTuple):
-    goal: GoalState
+    goal: Asker
     id: str
     task: str | None
     question: Question
@@ -39,14 +48,15 @@ def unanswered(goal: Loaded) -> list[OpenQuestion]:
     """Without those that a command has settled which no coordinator has obeyed yet."""
     state, waiting = goal
     answered = {command.question for command in waiting if isinstance(command, Answer)}
+    asker = Asker(state.id, state.submit.owner, state.spec.metadata, state.project.folder)
     return [
-        OpenQuestion(state, id, attempt.task.id if attempt else None, question)
+        OpenQuestion(asker, id, attempt.task.id if attempt else None, question)
         for id, (question, attempt) in state.questions.items()
         if id not in answered and not goal.is_cancelled
     ]
 
 
-async def _marked(journal: Journal) -> AsyncGenerator[Loaded]:
+async def marked(journal: Journal) -> list[str]:
     if not await journal.last(subjects.MARKED):
         filed = (readable(SUMMARY, s) for s in await journal.read(subjects.summary(subjects.ANY)))
         async for goal in _loaded(journal, [s.id for s in filed if s and s.status == "paused"]):
@@ -54,24 +64,29 @@ async def _marked(journal: Journal) -> AsyncGenerator[Loaded]:
                 await mark_asking(journal, goal.state.id)
         await journal.append(subjects.MARKED, _MARK.encode(None), after=None)
     marks = await journal.read(subjects.asking(subjects.ANY))
-    async for goal in _loaded(journal, [subjects.last_token(mark.subject) for mark in marks]):
-        yield goal
+    return [subjects.last_token(mark.subject) for mark in marks]
 
 
 async def _loaded(journal: Journal, ids: list[str]) -> AsyncGenerator[Loaded]:
-    for id in ids:
+    async def load(id: str) -> Loaded | None:
         inbox = await journal.read(subjects.inbox(id))
-        records = await journal.read(subjects.events(id))
         with suppress(DamagedError, NewerFormatError):
-            if not (goal := loaded(id, inbox, records)).state.deleted:
-                yield goal
-        await asyncio.sleep(0)
+            return await loaded(id, inbox, await journal.read(subjects.events(id)))
+        return None
+
+    async for goal in side_by_side(ids, load):
+        if goal and not goal.state.deleted:
+            yield goal
+
+
+def oldest_first(found: list[OpenQuestion]) -> list[OpenQuestion]:
+    return sorted(found, key=lambda each: each.question.asked_at)
 
 
 async def open_questions(journal: Journal) -> list[OpenQuestion]:
-    """Of every project, oldest first."""
-    found = [each async for goal in _marked(journal) for each in unanswered(goal)]
-    return sorted(found, key=lambda each: each.question.asked_at)
+    """Of every project, for one who asks once."""
+    goals = _loaded(journal, await marked(journal))
+    return oldest_first([each async for goal in goals for each in unanswered(goal)])
 
 
 class Questions:
@@ -87,7 +102,7 @@ class Questions:
         return sum(map(len, self._open.values()))
 
     async def recall(self) -> None:
-        async for goal in _marked(self._journal):
+        async for goal in _loaded(self._journal, await marked(self._journal)):
             if self._project.covers(goal.project.folder):
                 found = {each.id: each.question for each in unanswered(goal)}
                 self._open.setdefault(goal.state.id, found)

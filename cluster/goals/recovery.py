@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from gavel.cluster.goals.client import DamagedError, Goals, is_tombstone, unreadable
 from gavel.cluster.goals.questions import mark_asking
+from gavel.cluster.goals.slices import in_slices, side_by_side
 from gavel.cluster.nats.connection import Link
 from gavel.cluster.nats.journal import NatsJournal
 from gavel.cluster.telemetry.logs import log
@@ -31,17 +32,20 @@ async def recover(link: Link, *, has_shrunk: bool = False) -> list[str]:
         return []
     filed = {
         subjects.last_token(stored.subject): readable(SUMMARY, stored)
-        for stored in await journal.read(subjects.summary(subjects.ANY))
+        async for stored in in_slices(await journal.read(subjects.summary(subjects.ANY)))
     }
     kept = await journal.subjects(subjects.events(subjects.ANY))
     kept += await journal.subjects(subjects.steps(subjects.ANY, "a1"))
-    mended = []
-    for id in dict.fromkeys(subject.split(".")[3] for subject in kept):
+
+    async def mend(id: str) -> str | None:
         with suppress(InputError, NewerFormatError, FencedError, StorageFullError):
             if await _mend(goals, journal, id, filed.get(id), has_shrunk):
                 log.warning("the store has lost records of a goal", goal=id)
-                mended.append(id)
-    return mended
+                return id
+        return None
+
+    ids = list(dict.fromkeys(subject.split(".")[3] for subject in kept))
+    return [id async for id in side_by_side(ids, mend) if id]
 
 
 async def _mend(

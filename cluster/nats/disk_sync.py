@@ -11,26 +11,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from gavel.cluster.nats.shared_call import SharedCall
 from gavel.protocols.errors import UnavailableError
 
 _Stamp = tuple[int, int, int]
 
 
-class DiskSync:
+class DiskSync(SharedCall):
     def __init__(self, store_folder: str) -> None:
+        super().__init__(lambda: asyncio.to_thread(self._sync_changed))
         self._folder = Path(store_folder)
         self._synced: dict[str, _Stamp] = {}
-        self._turn = asyncio.Lock()
-        self._begun = self._ended = 0
-
-    async def __call__(self) -> None:
-        """Callers that wait together share the next pass."""
-        wanted = self._begun + 1
-        async with self._turn:
-            if self._ended < wanted:
-                self._begun += 1
-                await asyncio.to_thread(self._sync_changed)
-                self._ended = self._begun
 
     def _sync_changed(self) -> None:
         try:

@@ -36,6 +36,11 @@ class NatsJournal:
         self._writer = secrets.token_hex(8)
         self._write_numbers = itertools.count()
 
+    @property
+    def losses(self) -> int:
+        """How often the connection was lost. The server may then have lost its last records."""
+        return self._channel.losses
+
     async def append(self, subject: str, body: bytes, *, after: int | None) -> int:
         if "*" in subject or ">" in subject:
             raise ValueError(f"Cannot append to the wildcard {subject!r}")

@@ -28,6 +28,8 @@ async def _one(call: Invocation, id: str) -> None:
     lines = [one_line(goal.goal), verdict(result), f"Budget: {allowed(goal.budget)}"]
     if elsewhere := _elsewhere(call, goal.project):
         lines.append(f"Project: {elsewhere}")
+    if goal.priority:
+        lines.append(f"Priority: {goal.priority:,}")
     if goal.metadata:
         lines.append(f"Metadata: {some([f'{k}={v}' for k, v in goal.metadata.items()])}")
     if len(tasks) > _MAX_ROWS:
@@ -63,8 +65,13 @@ async def _all(call: Invocation) -> None:
     goals.reverse()
     header = ("ID", "STATUS", "SUBMITTED", "COST", "TOKENS", "TIME", "GOAL")
     rows = [header, *map(_goal_row, goals)]
-    if any(others := [_elsewhere(call, goal.project) for goal in goals]):
-        rows = [(*row, other) for row, other in zip(rows, ("OTHER PROJECT", *others), strict=True)]
+    more = {
+        "OTHER PROJECT": [_elsewhere(call, goal.project) for goal in goals],
+        "REASON": [one_line(g.reason or "", 70) if g.status == "running" else "" for g in goals],
+    }
+    for title, cells in more.items():
+        if any(cells):
+            rows = [(*row, cell) for row, cell in zip(rows, (title, *cells), strict=True)]
     lines = table(rows) if goals else ["There are no goals yet."]
     facts = {"goals": [goal.model_dump() for goal in goals], "up": has_workers}
     call.output.report(facts, "\n".join(lines))

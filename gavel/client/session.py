@@ -33,8 +33,9 @@ from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.views.files import File, Files, files_of
 from gavel.views.goals import Goal, ListedGoal, goal_of, listed
+from gavel.views.progress import Progress
 from gavel.views.questions import ListedQuestion, answerable, meant
-from gavel.views.watching import Watcher
+from gavel.views.watching import News, Watcher, live_kinds
 
 if TYPE_CHECKING:
     from gavel.intake.admission import Admission
@@ -76,10 +77,11 @@ class Session(Service):
         return goal_of(*await self.goals.load(id))
 
     async def trace(self, id: str, task: str | None, *, prompts: bool) -> "GoalTrace":
-        from gavel.views.trace import Trace, with_steps
+        from gavel.views.trace import Trace
 
-        trace = Trace(id, *await self.goals.read(id))
-        return await with_steps(self.goals, trace, task, prompts=prompts)
+        trace = Trace.of(id, *await self.goals.read(id))
+        trace.logs = await self.goals.step_logs(id)
+        return await asyncio.to_thread(trace.view, task, prompts=prompts)
 
     async def listing(self) -> AsyncGenerator[ListedGoal]:
         async for summary in self.goals.summaries():
@@ -253,7 +255,7 @@ class Session(Service):
     async def questions(self, id: str | None) -> list[ListedQuestion]:
         journal = self.link.journal
         found = unanswered(await self.goals.load(id)) if id else await open_questions(journal)
-        teams = ((each, self._team(each.goal.project.folder)) for each in found)
+        teams = ((each, self._team(each.goal.project)) for each in found)
         return [q for each, team in teams for q in answerable([each], team, self.user, time.time())]
 
     def _team(self, project: str) -> Team:
@@ -310,13 +312,17 @@ class Session(Service):
     async def follow(
         self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
     ) -> Goal:
-        watcher = Watcher(id, hear, text=text, progress=progress)
-        state = watcher.state
+        def show(news: News) -> None:
+            if progress or not isinstance(news, Progress):
+                hear(news)
+
+        state = GoalState(id)
+        watcher = Watcher(state, show, lambda _, news: show(news))
 
         async def tell() -> None:
-            async with aclosing(watcher.events(self.goals, self.link.bus)) as events:
-                async for _, event in events:
-                    hear(event)
+            await watcher.follow(
+                self.goals, self.link.bus, live_kinds(text=text, progress=progress)
+            )
             if self.workers_of(state.project.folder) != "none":
                 await self.goals.filed(state)
 

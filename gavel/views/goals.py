@@ -29,6 +29,7 @@ class Goal(Result):
     owner: str
     project: str
     metadata: dict[str, str]
+    priority: int
     parent: str | None
     submitted_at: float
     updated_at: float
@@ -104,6 +105,7 @@ def goal_of(state: GoalState, waiting: Sequence[Command] = ()) -> Goal:
         owner=state.submit.owner,
         project=project.folder,
         metadata=state.spec.metadata,
+        priority=state.spec.priority,
         parent=state.submit.parent,
         submitted_at=state.submit.at,
         updated_at=state.at,

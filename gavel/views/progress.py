@@ -75,10 +75,6 @@ def urgency(status: str) -> int:
     return _URGENCY.get(status, _URGENCY["waiting"])
 
 
-def is_counting(state: GoalState) -> bool:
-    return state.is_counting
-
-
 def progress_of(state: GoalState, activities: Mapping[str, msg.Activity]) -> Progress:
     """`activities` are the latest, by award."""
     statuses = {

@@ -44,11 +44,11 @@ def answerable(
         ListedQuestion(
             **dict(question_of(each)) | {"approvers": team.approvers(each.question)},
             goal=each.goal.id,
-            owner=each.goal.submit.owner,
-            metadata=each.goal.spec.metadata,
+            owner=each.goal.owner,
+            metadata=each.goal.metadata,
         )
         for each in found
-        if not team.refusal(user, each.goal.submit.owner, each.question)
+        if not team.refusal(user, each.goal.owner, each.question)
         and not each.question.has_expired(now)
     ]
 
@@ -90,6 +90,7 @@ def for_approver(goal: Loaded, team: Team, user: str, now: float) -> Goal:
         **dict.fromkeys(("reason", "parent", "spent_usd")),
         **dict.fromkeys(("tokens", "cached_tokens", "seconds", "submitted_at", "updated_at"), 0),
         **dict.fromkeys(("files", "sources", "claims", "tasks", "effects", "warnings"), ()),
+        priority=0,
         beside={},
         estimated=False,
         documents=Documents(used=[], unused=[], unreadable={}, skipped={}),

@@ -1,8 +1,8 @@
 """A goal's story, by task, attempt and award. The command, the clients and the page render this."""
 
-import asyncio
+from copy import copy
 
-from gavel.cluster.goals.client import Goals, folded, with_inbox
+from gavel.cluster.goals.client import Loaded, folded, with_inbox
 from gavel.coordinator import tasks as held
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
@@ -81,27 +81,46 @@ class GoalTrace(Goal):
 
 
 class Trace:
-    def __init__(self, id: str, inbox: list[Stored], records: list[Stored]) -> None:
-        self.state = state = GoalState(id)
+    goal: Loaded
+
+    def __init__(self, id: str) -> None:
+        self.state = GoalState(id)
         self.logs: dict[str, list[Entry]] = {}
         """By award. Only the steps that are put here are shown."""
         self.awards: dict[held.Attempt, list[Recorded]] = {}
         self.events: list[Event] = []
         self.repairs: list[Repair] = []
-        narrate, by_id = Narrator(state), {}
-        for event in folded(state, records):
-            if told := narrate(event):
-                self.events.append(told)
-            match event:
-                case ev.Awarded():
-                    attempt = state.tasks[event.task].attempts[event.attempt]
-                    by_id[event.award] = Recorded(event, state.at)
-                    self.awards.setdefault(attempt, []).append(by_id[event.award])
-                case ev.Closed():
-                    by_id[event.award].tally, by_id[event.award].ended_at = event.tally, state.at
-                case ev.Repaired():
-                    self.repairs.append(Repair(**dict(event.incident)))
-        self.goal = with_inbox(state, inbox)
+        self._narrate = Narrator(self.state)
+        self._open: dict[str, Recorded] = {}
+
+    @classmethod
+    def of(cls, id: str, inbox: list[Stored], records: list[Stored]) -> "Trace":
+        trace = cls(id)
+        for event in folded(trace.state, records):
+            trace.see(event)
+        trace.goal = with_inbox(trace.state, inbox)
+        return trace
+
+    def see(self, event: ev.Event) -> None:
+        """Give it each event just after the event has been applied to its state."""
+        if told := self._narrate(event):
+            self.events.append(told)
+        match event:
+            case ev.Awarded():
+                attempt = self.state.tasks[event.task].attempts[event.attempt]
+                self._open[event.award] = Recorded(event, self.state.at)
+                self.awards.setdefault(attempt, []).append(self._open[event.award])
+            case ev.Closed():
+                recorded = self._open.pop(event.award)
+                recorded.tally, recorded.ended_at = event.tally, self.state.at
+            case ev.Repaired():
+                self.repairs.append(Repair(**dict(event.incident)))
+
+    def with_logs(self, logs: dict[str, list[Entry]]) -> "Trace":
+        """Leaves this one, which may be shared, as it is."""
+        other = copy(self)
+        other.logs = logs
+        return other
 
     def view(self, only: str | None, *, prompts: bool) -> GoalTrace:
         if only is not None and only not in self.state.tasks:
@@ -158,8 +177,3 @@ class Trace:
             verdict=Verdict(**dict(attempt.judged)) if attempt.judged else None,
             awards=[award_of(a, self.logs.get(a.awarded.award, ()), prompts) for a in awards],
         )
-
-
-async def with_steps(goals: Goals, trace: Trace, only: str | None, *, prompts: bool) -> GoalTrace:
-    trace.logs = await goals.step_logs(trace.state.id)
-    return await asyncio.to_thread(trace.view, only, prompts=prompts)

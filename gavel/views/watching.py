@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import AsyncExitStack, aclosing, suppress
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.state import GoalState
@@ -14,7 +14,7 @@ from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.ports import Bus
 from gavel.views.events import Event, Narrator
 from gavel.views.live_text import TextNarrator
-from gavel.views.progress import Activity, Progress, is_counting, progress_of
+from gavel.views.progress import Activity, Progress, progress_of
 
 News = Event | Activity | Progress
 
@@ -22,46 +22,57 @@ _PROGRESS_SECONDS = 0.12
 
 
 class Watcher:
-    """`show` gets what is never replayed: activity, and if asked for, live text and progress."""
+    """`keep` gets what follows from the journal, with its number, and `show` what is only live."""
 
     def __init__(
-        self, id: str, show: Callable[[News], None], *, text: bool, progress: bool
+        self, state: GoalState, show: Callable[[News], None], keep: Callable[[int, News], None]
     ) -> None:
-        self.state = GoalState(id)
-        self._show = show
-        self._text = TextNarrator(self.state, show) if text else None
-        self._wants_progress = progress
+        self._state, self._show, self._keep = state, show, keep
+        self._narrate, self._text = Narrator(state), TextNarrator(state, show)
+        self._number, self._stage = 0, (-1, False)
         self._activities: dict[str, msg.Activity] = {}
         self._changed = asyncio.Event()
 
-    async def events(
-        self, goals: Goals, bus: Bus, after: int = 0
-    ) -> AsyncGenerator[tuple[int, Event]]:
-        """Those past the number `after`, each with its own, until the goal ends or pauses."""
-        state, text, narrate = self.state, self._text, Narrator(self.state)
-        number, stage = 0, None
+    def see(self, event: ev.Event) -> None:
+        """Give it each event just after the event has been applied to the state."""
+        state = self._state
+        self._number += 1
+        self._changed.set()
+        # A reader needs the plan and the clock before the events that follow from them.
+        if state.opened and self._stage != (stage := (state.plans_made, state.is_counting)):
+            self._stage = stage
+            self._keep(self._number, progress_of(state, self._activities))
+        if told := self._narrate(event):
+            self._keep(self._number, told)
+        self._text.after(event)
+        if isinstance(event, ev.Awarded):
+            self._show_activity(event.award)
+        elif isinstance(event, ev.Closed):
+            self._activities.pop(event.award, None)
+
+    @asynccontextmanager
+    async def showing(self, kind: str, bus: Bus) -> AsyncIterator[None]:
+        """Meanwhile it shows one kind of live news: `activity`, `text` or `progress`."""
         async with AsyncExitStack() as stack:
-            if text:
-                stack.push_async_callback(
-                    await bus.subscribe(subjects.text(state.id), text.receive)
-                )
-            stack.push_async_callback(await bus.subscribe(subjects.live(state.id), self._receive))
-            stack.callback(asyncio.create_task(self._keep_showing()).cancel)
-            async for event in await stack.enter_async_context(aclosing(goals.follow(state))):
-                number += 1
+            if kind == "progress":
                 self._changed.set()
-                # A reader needs the plan and the clock before the events that follow from them.
-                if number > after and stage != (stage := (state.plans_made, is_counting(state))):
-                    self._show_progress()
-                if (told := narrate(event)) and number > after:
-                    yield number, told
-                if text:
-                    text.after(event)
-                if isinstance(event, ev.Awarded):
-                    self._show_activity(event.award)
-                elif isinstance(event, ev.Closed):
-                    self._activities.pop(event.award, None)
-            self._show_progress()
+                stack.callback(asyncio.create_task(self._keep_showing()).cancel)
+            elif kind == "text":
+                stop = await bus.subscribe(subjects.text(self._state.id), self._text.receive)
+                stack.push_async_callback(stop)
+            else:
+                stop = await bus.subscribe(subjects.live(self._state.id), self._receive)
+                stack.push_async_callback(stop)
+            yield
+
+    async def follow(self, goals: Goals, bus: Bus, kinds: Collection[str]) -> None:
+        """From the goal's start until it ends or pauses."""
+        async with AsyncExitStack() as stack:
+            for kind in kinds:
+                await stack.enter_async_context(self.showing(kind, bus))
+            async for event in await stack.enter_async_context(aclosing(goals.follow(self._state))):
+                self.see(event)
+            self.show_progress()
 
     def _receive(self, body: bytes) -> None:
         with suppress(BadMessageError, NewerFormatError):
@@ -71,20 +82,25 @@ class Watcher:
 
     def _show_activity(self, award: str) -> None:
         """The bus is quicker than the journal, so an activity may have to wait for its award."""
-        if (said := self._activities.get(award)) and (held := self.state.holdings.get(award)):
+        if (said := self._activities.get(award)) and (held := self._state.holdings.get(award)):
             usd = said.spent.usd if held.awarded.priced else None
             cost = {"spent_usd": usd, "tokens": said.spent.tokens}
             self._show(Activity(**dict(said), **cost, task=held.awarded.task))
             self._changed.set()
 
-    def _show_progress(self) -> None:
+    def show_progress(self) -> None:
+        """If anything has changed."""
+        if self._changed.is_set() and self._state.opened:
+            self._show(progress_of(self._state, self._activities))
         self._changed.clear()
-        if self._wants_progress and self.state.opened:
-            self._show(progress_of(self.state, self._activities))
 
     async def _keep_showing(self) -> None:
-        while self._wants_progress and await self._changed.wait():
+        while await self._changed.wait():
             began = time.monotonic()
-            self._show_progress()
+            self.show_progress()
             # A wide plan takes longer to sum up, and the events must not wait for that.
             await asyncio.sleep(max(_PROGRESS_SECONDS, 10 * (time.monotonic() - began)))
+
+
+def live_kinds(*, text: bool, progress: bool) -> list[str]:
+    return ["activity"] + ["text"] * text + ["progress"] * progress

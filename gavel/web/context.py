@@ -3,17 +3,18 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
 from gavel.agents.memory.sweeping import sweep
 from gavel.agents.runtime.resources import Resources
-from gavel.cluster.goals.client import DamagedError, Goals, Loaded, loaded, unknown_goal
+from gavel.cluster.goals.client import DamagedError, Goals, Loaded, unknown_goal
+from gavel.cluster.goals.directory import Directory
 from gavel.cluster.nats.connection import Link
 from gavel.cluster.telemetry.logs import log
 from gavel.coordinator.state import GoalState
@@ -22,19 +23,16 @@ from gavel.intake.admission import Admission
 from gavel.intake.dollar_caps import unpriced
 from gavel.protocols import subjects
 from gavel.protocols.config.users import USERS, UserConfig
-from gavel.protocols.errors import InputError, NewerFormatError, StorageFullError, UnavailableError
+from gavel.protocols.errors import InputError, StorageFullError, UnavailableError
 from gavel.protocols.messages import Heartbeat
-from gavel.protocols.ports import Stored
 from gavel.protocols.project import SERVER, Project, token
 from gavel.views.standings import roll_call
-from gavel.views.trace import Trace
 from gavel.web.errors import RefusedError
+from gavel.web.shared_goals import SharedGoal, SharedGoals
 from gavel.web.users import Tokens, User
 
-G = TypeVar("G", Loaded, Trace)
-
 MAX_WATCHERS_PER_USER = 256
-RETRY_LATER = {"retry-after": "10"}
+RETRY_LATER = {"retry-after": "1"}
 _ANSWER_SECONDS = 3.0
 _ROLL_CALL_SECONDS = 0.3
 
@@ -57,6 +55,8 @@ class Context:
     tokens: Tokens
     site: Site
     resources: Resources
+    shared: SharedGoals
+    directory: Directory
 
     def __post_init__(self) -> None:
         self.config = self.admission.config
@@ -69,9 +69,7 @@ class Context:
         """The goals whose submission is being stored, each with its owner."""
         self.deleting: dict[str, asyncio.Task[None]] = {}
         self._watchers: Counter[str] = Counter()
-        self._owners: dict[str, str | None] = {}
-        """Of the open goals, as of the last look."""
-        self._shared: dict[str, UserConfig] | None = None
+        self._told_users: dict[str, UserConfig] | None = None
         for mistake in self.team.mistakes():
             log.error("a specialist names nobody", cause=mistake)
 
@@ -81,30 +79,33 @@ class Context:
 
     async def _share_users(self) -> None:
         """So that the coordinator follows them at once too, even if no reload succeeds."""
-        if (users := dict(self.team.users)) != self._shared and (users or self.config.users):
+        if (users := dict(self.team.users)) != self._told_users and (users or self.config.users):
             subject = subjects.in_market(subjects.USERS, token(self.project.folder))
             with suppress(StorageFullError):
                 body = USERS.encode((self.config.users, users))
                 await self.link.journal.append(subject, body, after=None)
-                self._shared = users
+                self._told_users = users
 
     async def load(self, user: User, id: str) -> Loaded:
-        return await self.read(user, id, loaded)
+        """A replay of the caller's own, which stays as it is."""
+        await self.share(user, id)
+        try:
+            return await self.goals.load(id)
+        except InputError:
+            raise no_goal(id) from None
 
-    async def read(
-        self, user: User, id: str, fold: Callable[[str, list[Stored], list[Stored]], G]
-    ) -> G:
+    async def share(self, user: User, id: str) -> SharedGoal:
         """Another user's goal looks just like one that does not exist."""
         try:
-            goal = fold(id, *await self.goals.read(id))
+            shared = await self.shared.get(id)
         except InputError:
             raise no_goal(id) from None
         except DamagedError as error:
             is_shown = self.shows(user, error.state)
             raise RefusedError(409, str(error)) if is_shown else no_goal(id) from None
-        if goal.state.deleted or not self.shows(user, goal.state):
+        if not self.shows(user, shared.goal.state):
             raise no_goal(id)
-        return goal
+        return shared
 
     def shows(self, user: User, state: GoalState) -> bool:
         is_allowed = user.may_see(owner_of(state)) and self.serves(state.project.folder)
@@ -128,17 +129,6 @@ class Context:
                 problem = f"The config or a plugin has changed, and does not load. {error}"
                 raise RefusedError(409, problem) from None
 
-    async def owned(self, owner: str, open_ids: Collection[str]) -> set[str]:
-        """Those of the open goals that are this user's. Each is read only once."""
-        known, owners = self._owners, {}
-        for id in open_ids:
-            try:
-                owners[id] = known[id] if id in known else owner_of((await self.goals.load(id))[0])
-            except (InputError, DamagedError, NewerFormatError):
-                owners[id] = None
-        self._owners = owners
-        return {id for id in owners if owners[id] == owner}
-
     @contextmanager
     def watching(self, user: User) -> Iterator[None]:
         """Around a request that stays open to follow a goal."""
@@ -146,7 +136,7 @@ class Context:
             raise RefusedError(
                 429,
                 f"The limit of {MAX_WATCHERS_PER_USER} event streams and waiting requests for "
-                "each user is reached. Close one.",
+                "each user is reached. There is room again when one of them ends.",
                 RETRY_LATER,
             )
         self._watchers[user.name] += 1
@@ -194,8 +184,8 @@ TheContext = Annotated[Context, Depends(_context)]
 TheUser = Annotated[User, Depends(_user)]
 
 
-async def _goal(id: str, context: TheContext, user: TheUser) -> Loaded:
-    return await context.load(user, id)
+async def _shared(id: str, context: TheContext, user: TheUser) -> SharedGoal:
+    return await context.share(user, id)
 
 
-TheGoal = Annotated[Loaded, Depends(_goal)]
+TheShared = Annotated[SharedGoal, Depends(_shared)]

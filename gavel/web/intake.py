@@ -101,14 +101,11 @@ async def _check_queue(context: Context, user: User, id: str) -> None:
     # Those that came earlier and are still being stored have their places already.
     order = [other for other, (owner, _) in context.arriving.items() if owner == user.name]
     earlier, limit = set(order[: order.index(id)]), context.config.server.max_queued_goals
-    open_ids = set(await context.goals.open_ids()) - {id}
-    if len(earlier | open_ids) < limit:
-        return
-    if len(earlier | await context.owned(user.name, open_ids)) >= limit:
+    if await context.directory.is_full(user.name, limit, coming=earlier, but=id):
         raise RefusedError(
             429,
-            f"The limit of {limit:,} queued goals for each user is reached. Try again when some "
-            "of yours have ended, or have max_queued_goals raised in [server].",
+            f"The limit of {limit:,} queued goals for each user is reached. There is room again "
+            "when one of yours has ended, or once max_queued_goals is raised in [server].",
             RETRY_LATER,
         )
 
@@ -118,7 +115,7 @@ async def _is_stored(context: Context, id: str) -> bool:
     if not (await journal.last(subjects.inbox(id)) or await journal.last(subjects.events(id))):
         return False
     with suppress(InputError):
-        await context.goals.load(id)
+        await context.shared.get(id)
         return True
     raise RefusedError(409, "The goal of this Idempotency-Key has been deleted. Use a new key.")
 

@@ -1,11 +1,13 @@
 """Whether work that is handed in now would be done."""
 
 import asyncio
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
 from starlette.responses import Response
 
+from gavel.cluster.goals.track_records import ask_leader
 from gavel.cluster.nats.outbox import each_message
 from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
@@ -23,10 +25,13 @@ class Readiness:
         self._context = context
         self._specialists = set(specialists)
         self._look: asyncio.Task[tuple[bool, str]] | None = None
+        self._looked_at = 0.0
 
     async def answer(self) -> Response:
-        if self._look is None or self._look.done():
-            self._look = asyncio.create_task(self._verdict())
+        # Every agent answers a look, so there are no more looks than heartbeats.
+        is_old = time.monotonic() > self._looked_at + limits.HEARTBEAT_SECONDS
+        if self._look is None or (self._look.done() and is_old):
+            self._look, self._looked_at = asyncio.create_task(self._verdict()), time.monotonic()
         is_ready, text = await asyncio.shield(self._look)
         return Response(text, media_type="text/plain") if is_ready else failure(503, text)
 
@@ -45,21 +50,22 @@ class Readiness:
 
     async def _listen(self) -> tuple[bool, set[str]]:
         """Whether a coordinator leads, and the specialists that take work."""
-        bus, led, complete = self._context.link.bus, asyncio.Event(), asyncio.Event()
-        heard: set[str] = set()
+        bus, complete, heard = self._context.link.bus, asyncio.Event(), set[str]()
 
         def hear(message: msg.ToCoordinator) -> None:
-            if isinstance(message, msg.Pulse):
-                led.set()
-            elif isinstance(message, msg.Heartbeat) and not message.draining:
+            if isinstance(message, msg.Heartbeat) and not message.draining:
                 heard.add(message.profile.specialist)
-            if led.is_set() and heard and heard >= self._specialists:
-                complete.set()
+                if heard >= self._specialists:
+                    complete.set()
+
+        async def hear_all() -> None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(complete.wait(), _LISTEN_SECONDS)
 
         stop = await bus.subscribe(subjects.COORDINATOR, each_message(msg.TO_COORDINATOR, hear))
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(complete.wait(), _LISTEN_SECONDS)
+            bus.publish(subjects.ALL_AGENTS, msg.TO_AGENT.encode([msg.RollCall()]))
+            answer, _ = await asyncio.gather(ask_leader(bus, _LISTEN_SECONDS), hear_all())
         finally:
             await stop()
-        return led.is_set(), heard
+        return answer is not None, heard

@@ -15,7 +15,9 @@ from starlette.types import Message, Receive, Scope, Send
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
 from gavel.cluster.embedded.nats_binary import default_cache
+from gavel.cluster.goals.directory import Directory
 from gavel.cluster.nats.connection import Link
+from gavel.cluster.nats.journal import NatsJournal
 from gavel.cluster.nodes.listening import listen
 from gavel.cluster.telemetry import logs
 from gavel.intake.admission import Admission
@@ -26,11 +28,13 @@ from gavel.protocols.goal import Budget
 from gavel.web.app import make_app
 from gavel.web.context import RETRY_LATER, Context, Site
 from gavel.web.errors import failure
+from gavel.web.shared_goals import SharedGoals
 from gavel.web.users import Tokens
 
 _GRACE_SECONDS = 2
 _STOPPING = "This server is stopping. No accepted goal is lost; try again shortly."
 _START_POLL_SECONDS = 0.01
+_TIDY_SECONDS = 15.0
 
 
 class _Server(uvicorn.Server):
@@ -54,6 +58,9 @@ class Api(AsyncExitStack):
     def __init__(self, link: Link) -> None:
         super().__init__()
         self._link = link
+        assert isinstance(link.journal, NatsJournal)
+        self._shared = SharedGoals(link.bus, link.journal, link.files)
+        self._directory = Directory(link.journal, self._shared.load, time.time)
         self._app: FastAPI
         self._context: Context | None = None
         self._deadlines: set[asyncio.Timeout] = set()
@@ -65,7 +72,8 @@ class Api(AsyncExitStack):
         catalog = await asyncio.to_thread(load_catalog, config, environ)
         admission = Admission(config, catalog, environ, runs_here=bool(site.project.folder))
         logs.hide(admission.secrets)
-        context = Context(self._link, admission, tokens, site, self._resources(config, environ))
+        kept = (self._resources(config, environ), self._shared, self._directory)
+        context = Context(self._link, admission, tokens, site, *kept)
         if before := self._context:
             context.closing, context._watchers = before.closing, before._watchers
             context.arriving, context.deleting = before.arriving, before.deleting
@@ -89,6 +97,15 @@ class Api(AsyncExitStack):
         new = Resources(config, environ, home, default_cache(), link.journal, link.files, time.time)
         self.push_async_callback(new.close)
         return new
+
+    async def _keep_tidy(self) -> None:
+        """And keeps the directory from falling far behind, which a request would pay for."""
+        while True:
+            self._shared.tidy()
+            with suppress(UnavailableError):
+                await self._directory.catch_up()
+                await self._directory.prune()
+            await asyncio.sleep(_TIDY_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         has_begun = False
@@ -128,6 +145,7 @@ class Api(AsyncExitStack):
             )
             server.closing = self._context.closing
             running = asyncio.create_task(server.serve([listener]))
+            tidying = asyncio.create_task(self._keep_tidy())
             try:
                 while not server.started and not running.done():
                     await asyncio.sleep(_START_POLL_SECONDS)
@@ -135,6 +153,7 @@ class Api(AsyncExitStack):
                     running.result()
                 yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             finally:
+                tidying.cancel()
                 server.closing.set()
                 server.should_exit = True
                 # Ahead of uvicorn, which answers what it cuts short with a bare 500.

@@ -77,7 +77,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
             office.release("turn 3")
             async with connect(stack.access, "test") as link:
                 goals = Goals(link.journal, link.files, time.time)
-                (id,) = await goals.open_ids()
+                (id,) = await goals.submissions()
 
                 async def is_sealed():
                     return not (await goals.load(id))[0].holdings

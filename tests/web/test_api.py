@@ -230,7 +230,8 @@ async def test_mistakes_are_refused_at_once_and_leave_nothing(
 async def test_a_running_goal_is_live_holds_its_place_and_can_be_steered(
     link, tmp_path, endpoint, monkeypatch
 ):
-    monkeypatch.setattr("fastapi.routing._PING_INTERVAL", 0.05)
+    monkeypatch.setattr("gavel.web.routes.events._KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr("gavel.web.routes.events._LOOK_SECONDS", 0.05)
     watching, release = threading.Event(), threading.Event()
 
     def handler(request):
@@ -369,8 +370,8 @@ async def test_no_space_reaches_another_users_memory(link, tmp_path, endpoint):
         ({"GAVEL_TOKEN": "x" * 16, "ANN": "x" * 16}, {"ann": {"token_env": "ANN"}}, "same token"),
     ],
 )
-async def test_the_server_does_not_start_without_sound_tokens(environ, users, said):
+async def test_the_server_does_not_start_without_sound_tokens(link, environ, users, said):
     config = Config.model_validate({"users": users})
     with pytest.raises(InputError, match=said):
-        async with serving(None, config, environ, host="127.0.0.1", port=0):
+        async with serving(link, config, environ, host="127.0.0.1", port=0):
             pass

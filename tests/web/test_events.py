@@ -25,8 +25,8 @@ async def test_an_event_of_megabytes_arrives_whole(link, tmp_path, endpoint):
 
 
 async def test_a_removed_users_quiet_stream_ends(link, tmp_path, endpoint, monkeypatch):
-    monkeypatch.setattr("gavel.web.routes.events._TOKEN_CHECK_SECONDS", 0.05)
-    monkeypatch.setattr("fastapi.routing._PING_INTERVAL", 0.2)
+    monkeypatch.setattr("gavel.web.routes.events._LOOK_SECONDS", 0.05)
+    monkeypatch.setattr("gavel.web.routes.events._KEEP_ALIVE_SECONDS", 0.2)
     release, file = threading.Event(), tmp_path / "gavel.toml"
     endpoint.handler = lambda request: release.wait(60) and "Hello."
     file.write_text('[users.ann]\ntoken_env = "ANN"\n')

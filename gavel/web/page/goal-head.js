@@ -9,6 +9,7 @@ const TITLE_CHARS = 200;
 export const isOpen = (goal) => goal.status === "running" || goal.status === "paused";
 
 export function goalHead(goal, page) {
+  const priority = goal.priority !== 0 && `priority ${goal.priority}`;
   const long = goal.goal.length > TITLE_CHARS;
   return h(
     "header.goal",
@@ -17,7 +18,7 @@ export function goalHead(goal, page) {
       h(
         "p.facts",
         h("span", { role: "status" }, status(goal.status)),
-        h("span", joined(goal.owner, when(goal.submitted_at))),
+        h("span", joined(goal.owner, when(goal.submitted_at), priority)),
         h("code", goal.id),
         goal.parent && h("a", { href: `#/goals/${goal.parent}` }, `from ${goal.parent}`),
       ),

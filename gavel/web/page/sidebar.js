@@ -79,5 +79,6 @@ function entry(goal, admin) {
     `#/goals/${goal.id}`,
     h("span.clamp", goal.goal),
     h("small", status(goal.status), facts),
+    goal.status === "running" && goal.reason && h("span.clamp.quiet", goal.reason),
   );
 }

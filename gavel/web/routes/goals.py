@@ -1,13 +1,14 @@
 """The routes that submit, read, steer and delete goals."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic_core import to_json
 
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
@@ -23,8 +24,9 @@ from gavel.protocols.goal import Budget
 from gavel.views.files import Files, files_of
 from gavel.views.goals import Goal, GoalList, goal_of, listed
 from gavel.web import intake
-from gavel.web.context import Context, TheContext, TheGoal, TheUser, no_goal
+from gavel.web.context import Context, TheContext, TheShared, TheUser, no_goal
 from gavel.web.errors import RefusedError
+from gavel.web.shared_goals import SharedGoal
 from gavel.web.uploads import read_upload
 from gavel.web.users import User
 
@@ -54,25 +56,29 @@ class Totals(Written, defer_build=False):
     budget: Budget = Budget()
 
 
-@router.post("", status_code=201, openapi_extra={"requestBody": _SUBMISSION})
+@router.post("", status_code=201, response_model=Goal, openapi_extra={"requestBody": _SUBMISSION})
 async def submit(
     request: Request,
-    response: Response,
     context: TheContext,
     user: TheUser,
     idempotency_key: _Key = None,
-) -> Goal:
+) -> Response:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
     with TemporaryDirectory(prefix="gavel-upload-") as folder:
         upload = await read_upload(request, Path(folder), context.admission.redactor)
         id, is_new = await intake.submit(context, user, upload, idempotency_key)
-    return await _created(context, user, response, id, is_new)
+    return await _created(context, user, id, is_new)
 
 
-async def _created(context: Context, user: User, response: Response, id: str, is_new: bool) -> Goal:
-    response.status_code = 201 if is_new else 200
+async def _created(context: Context, user: User, id: str, is_new: bool) -> Response:
+    response = await _as_json(await context.share(user, id), 201 if is_new else 200)
     response.headers["location"] = f"/v1/goals/{id}"
-    return goal_of(*await context.load(user, id))
+    return response
+
+
+async def _as_json(shared: SharedGoal, status: int = 200) -> Response:
+    body = await shared.once("goal", lambda trace: to_json(goal_of(*trace.goal)))
+    return Response(body, status, media_type="application/json")
 
 
 @router.get("")
@@ -86,36 +92,33 @@ async def list_goals(
 ) -> GoalList:
     """The user's goals, or for an admin everyone's, the newest first."""
     found: list[Summary] = []
-    async for entry in context.goals.summaries():
-        if (
-            user.may_see(entry.owner)
-            and context.serves(entry.project)
-            and entry.id not in context.deleting
-            and status in (None, entry.status)
-            and owner in (None, entry.owner)
-            and (before is None or entry.submitted_at < before)
-        ):
-            found.append(entry)
-        if len(found) > limit:
-            break
+    if owner is None or user.may_see(owner):
+        whose = owner if user.admin else user.name
+        newest = context.directory.newest(limit + 1, whose, status, before, context.serves)
+        async with aclosing(newest):
+            async for entry in newest:
+                if user.may_see(entry.owner) and entry.id not in context.deleting:
+                    found.append(entry)
+                if len(found) > limit:
+                    break
     more = found[limit - 1].submitted_at if len(found) > limit else None
     return GoalList(goals=[listed(entry) for entry in found[:limit]], next=more)
 
 
-@router.get("/{id}")
+@router.get("/{id}", response_model=Goal)
 async def status(
     request: Request,
-    goal: TheGoal,
+    shared: TheShared,
     context: TheContext,
     user: TheUser,
     wait: Annotated[float, Query(ge=0, le=600, description="Seconds to wait for its end.")] = 0,
-) -> Goal:
+) -> Response:
     """The goal as it stands; once it has ended, its result."""
     if wait:
         with context.watching(user):
-            await first_of(_at_rest(context, goal.state.id, wait), _hung_up(request))
-        goal = await context.load(user, goal.state.id)
-    return goal_of(*goal)
+            await first_of(_at_rest(shared, wait), _hung_up(request))
+        shared = await context.share(user, shared.id)
+    return await _as_json(shared)
 
 
 async def _hung_up(request: Request) -> None:
@@ -124,43 +127,40 @@ async def _hung_up(request: Request) -> None:
         pass
 
 
-async def _at_rest(context: Context, id: str, seconds: float) -> None:
-    state = GoalState(id)
-    with suppress(TimeoutError, InputError):
+async def _at_rest(shared: SharedGoal, seconds: float) -> None:
+    with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            async for _ in context.goals.follow(state):
-                pass
-            await context.goals.filed(state)
+            await shared.until_at_rest()
 
 
 @router.get("/{id}/files")
-async def files(goal: TheGoal, context: TheContext) -> Files:
+async def files(shared: TheShared, context: TheContext) -> Files:
     """What the goal delivers and what it began with, by name."""
-    return await files_of(context.goals, goal.state)
+    return await files_of(context.goals, shared.goal.state)
 
 
 @router.get("/{id}/files/{name:path}", response_class=Response)
-async def file(goal: TheGoal, context: TheContext, name: str) -> Response:
+async def file(shared: TheShared, context: TheContext, name: str) -> Response:
     """A delivered file, always as a download."""
-    blob = deliverable(goal.state).files.get(name)
+    blob = (await shared.once("files", lambda trace: deliverable(trace.state).files)).get(name)
     if blob is None:
-        raise RefusedError(404, f"Goal {goal.state.id} has no file {name!r}. See its `files`.")
+        raise RefusedError(404, f"Goal {shared.id} has no file {name!r}. See its `files`.")
     disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
-    content = await context.link.files.get(goal.state.id, blob, name)
+    content = await context.link.files.get(shared.id, blob, name)
     headers = {"content-disposition": disposition}
     return Response(content, media_type="application/octet-stream", headers=headers)
 
 
-async def _command(context: Context, goal: Loaded, command: Command) -> Goal:
+async def _command(context: Context, shared: SharedGoal, command: Command) -> Response:
     """A goal that has ended is left as it is."""
-    state, waiting = goal
+    state, waiting = goal = shared.goal
     if state.status in ("running", "paused") and command not in waiting[-1:]:
         if isinstance(command, Resume):
             await context.follow_changes(strictly=False)
         await context.goals.command(state.id, command)
         if not isinstance(command, Pause):
             await take_up(context, goal)
-    return goal_of(*await context.goals.load(state.id))
+    return await _as_json(await context.shared.get(state.id), 202)
 
 
 async def take_up(context: Context, goal: Loaded) -> None:
@@ -169,39 +169,39 @@ async def take_up(context: Context, goal: Loaded) -> None:
         await context.goals.command(goal.state.id, Resume(project=context.project))
 
 
-@router.post("/{id}/cancel", status_code=202)
-async def cancel(goal: TheGoal, context: TheContext, user: TheUser) -> Goal:
-    return await _command(context, goal, Cancel(user=user.name))
+@router.post("/{id}/cancel", status_code=202, response_model=Goal)
+async def cancel(shared: TheShared, context: TheContext, user: TheUser) -> Response:
+    return await _command(context, shared, Cancel(user=user.name))
 
 
-@router.post("/{id}/pause", status_code=202)
-async def pause(goal: TheGoal, context: TheContext, user: TheUser) -> Goal:
+@router.post("/{id}/pause", status_code=202, response_model=Goal)
+async def pause(shared: TheShared, context: TheContext, user: TheUser) -> Response:
     """Stop the spending, and leave the goal resumable."""
-    return await _command(context, goal, Pause(user=user.name))
+    return await _command(context, shared, Pause(user=user.name))
 
 
-@router.post("/{id}/resume", status_code=202)
+@router.post("/{id}/resume", status_code=202, response_model=Goal)
 async def resume(
-    goal: TheGoal, context: TheContext, user: TheUser, body: Totals | None = None
-) -> Goal:
+    shared: TheShared, context: TheContext, user: TheUser, body: Totals | None = None
+) -> Response:
     """Go on with an unfinished goal. Each part of the budget is a new total."""
     totals = (body or Totals()).budget
-    context.admission.check_resume(goal, totals)
-    return await _command(context, goal, Resume(budget=totals, user=user.name))
+    context.admission.check_resume(shared.goal, totals)
+    return await _command(context, shared, Resume(budget=totals, user=user.name))
 
 
-@router.post("/{id}/fork", status_code=201)
+@router.post("/{id}/fork", status_code=201, response_model=Goal)
 async def fork(
-    goal: TheGoal,
-    response: Response,
+    shared: TheShared,
     context: TheContext,
     user: TheUser,
     body: Fork,
     idempotency_key: _Key = None,
-) -> Goal:
+) -> Response:
     """A new goal that reruns a task and what follows from it, and reuses the rest."""
-    id, is_new = await intake.fork(context, user, goal.state, body, idempotency_key)
-    return await _created(context, user, response, id, is_new)
+    parent = await context.load(user, shared.id)
+    id, is_new = await intake.fork(context, user, parent.state, body, idempotency_key)
+    return await _created(context, user, id, is_new)
 
 
 @router.delete("/{id}", status_code=204)
@@ -218,6 +218,7 @@ async def delete(id: str, context: TheContext, user: TheUser) -> None:
     freeing = context.deleting[id] = asyncio.create_task(free())
     freeing.add_done_callback(lambda _: context.deleting.pop(id))
     await asyncio.shield(erasing)
+    context.shared.forget(id)
     await context.sweep()
 
 
@@ -229,9 +230,9 @@ async def _deletable(context: Context, user: User, id: str) -> GoalState:
         raise no_goal(id) from None
     with suppress(DamagedError):
         if not state.deleted and context.shows(user, state):
-            await context.goals.load(id)
+            shared = await context.shared.get(id)
             if state.status != "running" or state.stopping:
-                await _at_rest(context, id, _FILING_SECONDS)
+                await _at_rest(shared, _FILING_SECONDS)
             # Until its inbox is gone, the day's spending may not include the goal's.
             if await context.link.journal.last(subjects.inbox(id)):
                 raise RefusedError(409, str(still_running(id)))

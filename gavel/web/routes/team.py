@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import DamagedError, Loaded
-from gavel.cluster.goals.questions import OpenQuestion, open_questions, unanswered
+from gavel.cluster.goals.questions import OpenQuestion, unanswered
 from gavel.protocols.errors import ForbiddenError, InputError
 from gavel.views.audit import PAGE_ENTRIES, Audit, audit_page
 from gavel.views.goals import Goal, goal_of
@@ -29,14 +29,14 @@ async def questions(
     """The open questions that the user may answer, oldest first."""
     found: list[OpenQuestion] = []
     if goal is None:
-        found = await open_questions(context.link.journal)
+        found = await context.directory.questions()
     else:
         with suppress(RefusedError):
             found = unanswered(await _asking(context, user, goal))
     here = (
         each
         for each in found
-        if context.serves(each.goal.project.folder) and each.goal.id not in context.deleting
+        if context.serves(each.goal.project) and each.goal.id not in context.deleting
     )
     return Questions(questions=answerable(here, context.team, user.name, context.goals.clock()))
 
@@ -44,11 +44,11 @@ async def questions(
 async def _asking(context: Context, user: User, id: str) -> Loaded:
     """A goal that the user may see, or is an approver for."""
     with suppress(InputError, DamagedError):
-        goal = await context.goals.load(id)
+        goal = await context.shared.load(id)
         is_here = context.serves(goal.state.project.folder) and id not in context.deleting
         if is_here and context.tokens.admits(user) and is_approver(goal, context.team, user.name):
             return goal
-    return await context.load(user, id)
+    return (await context.share(user, id)).goal
 
 
 @router.post("/goals/{id}/approve", status_code=202)
@@ -82,7 +82,7 @@ async def _answer(context: Context, user: User, id: str, reply: Reply, *, approv
     except InputError as error:
         raise RefusedError(403 if isinstance(error, ForbiddenError) else 409, str(error)) from None
     await take_up(context, goal)
-    return shown(await goals.load(id))
+    return shown(await context.shared.load(id))
 
 
 @router.get("/audit")
