@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
-from itertools import islice
 from typing import Any, cast
 
 import structlog
@@ -15,6 +14,7 @@ from gavel.cluster.goals.client import is_tombstone
 from gavel.cluster.goals.track_records import open_goals, record_subject, tell_askers
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
+from gavel.cluster.nodes.awarded_boards import AwardedBoards
 from gavel.cluster.nodes.backlog import Backlog
 from gavel.cluster.nodes.boards import Boards
 from gavel.cluster.nodes.team_duties import TeamDuties
@@ -45,8 +45,6 @@ _ROLL_CALL_SECONDS = 3.0
 RETRY_SECONDS = 1.0
 _INSPECT_TRIES = 10
 _READERS = 8
-# Every replica of a board ticks and gossips, so those of goals that wait long are given up.
-_MAX_BOARDS = 128
 # A snapshot grows with the goals that are under way, so a large one is written less often.
 _SNAPSHOT_BYTES_A_SECOND = 500_000
 
@@ -106,6 +104,7 @@ class Term:
         )
         self.boards = Boards(name, bus, clock, partial(read_deltas, journal), self._mended)
         self._outbox = Outbox(bus, msg.TO_AGENT)
+        self._awarded_boards = AwardedBoards(self.boards, self._outbox, journal, tasks)
         self._due = asyncio.Event()
         self._fences = {} if record_seq is None else {self._record_subject: record_seq}
         """By subject. Every write has one, so a deposed leader can overwrite nothing."""
@@ -118,8 +117,6 @@ class Term:
         self._resting: list[tuple[GoalState, bool]] = []
         """Those that no snapshot counts yet, each with whether it is spoilt."""
         self._is_snapping = False
-        self._boards_used: dict[str, GoalState] = {}
-        """The one with the oldest last award first."""
         self._unsubscribes: list[Callable[[], Awaitable[None]]] = []
         self._knows_all = False
         """Whether its track record counts every open goal."""
@@ -248,8 +245,6 @@ class Term:
             if state.deleted
             else await lost_awards(self._journal, goal, state.awards_made, fence)
         )
-        if state.holdings:
-            await self._join_board(state)
         self._fences[subjects.summary(goal)] = filed.seq if filed else 0
         self.duties.adopt(goal, audited)
         # A summary only repeats the events, so a damaged one is written anew.
@@ -269,7 +264,8 @@ class Term:
         # First, so that whoever sees a goal's question finds it in the list of questions too.
         await _together([self.questions.note(goal, news) for goal, news in turn.news.items()])
         appends = [self._append(subjects.events(id), turn.bodies[id]) for id in turn.bodies]
-        await _together(appends + self._joins(turn))
+        changed = (self.core.goals[id].state for id in turn.records if id in self.core.goals)
+        await _together(appends + self._awarded_boards.follow(changed))
         for subject, message in turn.sends:
             self._outbox.send(subject, message)
         # Before the next turn's calls, or a bid would count the slots that these awards take.
@@ -295,28 +291,6 @@ class Term:
         self._is_snapping = False
         if self._resting:
             self._due.set()
-
-    def _joins(self, turn: Turn) -> list[Coroutine[Any, Any, None]]:
-        """The coordinator holds a goal's board from its first award on."""
-        joins, used = [], self._boards_used
-        for id in turn.records:
-            if (goal := self.core.goals.get(id)) and goal.state.holdings:
-                if not used.pop(id, None):
-                    joins.append(self._join_board(goal.state))
-                used[id] = goal.state
-        idle = (state for state in used.values() if not state.holdings)
-        spare = list(islice(idle, max(len(used) - _MAX_BOARDS, 0))) if joins else []
-        return joins + [self._leave_board(state) for state in spare]
-
-    async def _join_board(self, state: GoalState) -> None:
-        self._boards_used[state.id] = state
-        await self.boards.join(state.id, catch_up=False)
-
-    async def _leave_board(self, state: GoalState) -> None:
-        self._boards_used.pop(state.id, None)
-        for agent in state.agents:
-            self._outbox.send(subjects.agent(agent), msg.Release(goal=state.id))
-        await self.boards.leave(state.id)
 
     async def _append(self, subject: str, body: bytes) -> None:
         after = self._fences[subject]
@@ -348,7 +322,7 @@ class Term:
         return await read()
 
     async def _let_go(self, state: GoalState, spoilt: bool) -> None:
-        await self._leave_board(state)
+        await self._awarded_boards.leave(state)
         if spoilt:
             with _logging("goal left untouched", state.id):
                 await self._adopt(state.id)
