@@ -6,6 +6,7 @@ model's words and a user's files become the deliverable, so there a guess would 
 
 import json
 import re
+import sys
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar, cast
@@ -71,9 +72,14 @@ class Redactor:
         """For the words of a model or a goal: hides only a whole key or declared secret."""
         return masked(text := _storable(text), _spans(text, self._whole))
 
-    def finds_key(self, text: str) -> bool:
-        is_known = any(form in text for form in self._telling)
-        return is_known or credentials.is_key_file(text) or any(credentials.keys_in(text))
+    def finds_key(self, text: str, start: int = 0, end: int = sys.maxsize) -> bool:
+        """Where the text is cut from a longer one, only a key from `start` to `end` is sure."""
+        if any(form in text for form in self._telling):
+            return True
+        places = (place for place, _ in credentials.keys_in(text))
+        return (not start and credentials.is_key_file(text)) or any(
+            start <= p < end for p in places
+        )
 
     def restored(self, old: str, new: str) -> str:
         """A file's new text, with the secrets back in it that `known` hid in the old one."""

@@ -1,14 +1,16 @@
 """Which of a folder's files must not leave it. One rule serves inputs, uploads and plugins."""
 
+import codecs
 import io
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
-from gavel.agents.documents.text import UnreadableError, decode
+from gavel.agents.documents.text import UnreadableError, encoding_of, with_newlines
 from gavel.agents.redaction import Redactor
 from gavel.protocols.errors import InputError
 
@@ -37,7 +39,11 @@ _BINARY_KEY = re.compile(
     rb"\x30(?:\x82..|\x81.|[\x20-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04|\x03\x30)|\xfe\xed\xfe\xed",
     re.DOTALL,
 )
-_BINARY_BYTES = 2**20
+_BLOCK_BYTES = 2**20
+_SIGNATURE_BYTES = 512
+# Other threads wait for as long as a pattern runs, so text is searched in short pieces.
+_PIECE_BYTES = 2**18
+_MARGIN_CHARS = 2**13
 
 
 class Rules:
@@ -91,8 +97,10 @@ def _patterns(path: Path) -> "list[Pattern]":
     from dulwich.ignore import Pattern, read_ignore_patterns
     from dulwich.wildmatch import MalformedPattern
 
+    with path.open("rb") as file:
+        text = "".join(_text(file))
     patterns = []
-    for line in read_ignore_patterns(io.BytesIO(_text(path.read_bytes()).encode())):
+    for line in read_ignore_patterns(io.BytesIO(text.encode())):
         if len(re.findall(rb"\*+", line)) > _MAX_WILDCARDS:
             raise InputError(
                 f"A line of a {IGNORE_FILE} has more than {_MAX_WILDCARDS} wildcards, and could "
@@ -110,15 +118,44 @@ def against_name(name: str, is_folder: bool) -> str | None:
 
 def against_content(name: str, path: Path, redactor: Redactor) -> str | None:
     """Why the file is left out, whatever its name allows."""
-    text = _text(content := path.read_bytes())
-    if _BINARY_KEY.match(content) or redactor.finds_key(text):
-        return "holds a key"
-    return _BY_NAME if name.lower().endswith(_KEY_SUFFIXES) and not _PUBLIC.search(text) else None
+    with path.open("rb") as file:
+        is_key = _BINARY_KEY.match(file.read(_SIGNATURE_BYTES))
+        if is_key or any(redactor.finds_key(*window) for window in _windows(file)):
+            return "holds a key"
+        is_suspect = name.lower().endswith(_KEY_SUFFIXES)
+        if is_suspect and not any(_PUBLIC.search(text) for text, _, _ in _windows(file)):
+            return _BY_NAME
+    return None
 
 
-def _text(content: bytes) -> str:
+def _windows(file: BinaryIO) -> Iterator[tuple[str, int, int]]:
+    """The text in parts that overlap, each with the range that no cut is near."""
+    pieces = _text(file)
+    text, start = next(pieces, ""), 0
+    for piece in pieces:
+        yield text + piece[:_MARGIN_CHARS], start, len(text)
+        text, start = text[-_MARGIN_CHARS:] + piece, min(len(text), _MARGIN_CHARS)
+    yield text, start, len(text)
+
+
+def _text(file: BinaryIO) -> Iterator[str]:
     """As a model would be shown it. A database or a program is searched only at its start."""
-    try:
-        return decode(content)
-    except UnreadableError:
-        return content[:_BINARY_BYTES].decode("latin-1")
+    encoding = _encoding(file)
+    file.seek(0)
+    if encoding is None:
+        yield file.read(_BLOCK_BYTES).decode("latin-1")
+        return
+    blocks = iter(partial(file.read, _PIECE_BYTES), b"")
+    yield from map(with_newlines, codecs.iterdecode(blocks, encoding, "replace"))
+
+
+def _encoding(file: BinaryIO) -> str | None:
+    """None if the file's signature is that of a binary format, or if no block of it is text."""
+    file.seek(0)
+    signature = b""
+    while block := file.read(_BLOCK_BYTES):
+        with suppress(UnreadableError):
+            name = encoding_of(signature + block).name
+            return "utf-8" if signature else name
+        signature = signature or block[:_SIGNATURE_BYTES]
+    return None

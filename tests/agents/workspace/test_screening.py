@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 import gavel
+from gavel.agents.redaction import Redactor
+from gavel.agents.workspace import screening
 from gavel.intake.inputs import gather
 from gavel.intake.preparation import prepare
 from gavel.intake.settings import Settings
@@ -89,6 +91,29 @@ def test_a_key_is_known_by_its_content(tmp_path, monkeypatch):
     files, skipped = gather(["."], tmp_path)
     assert skipped == dict.fromkeys(keys, "holds a key")
     assert files.keys() == harmless.keys()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_long_file_is_judged_the_same_wherever_it_is_cut(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(screening, "_PIECE_BYTES", 2**14)
+    monkeypatch.setenv("CRM_TOKEN", "crème-live-0042-opal")
+    # Cut in the wrong place, each harmless text would look like a key.
+    harmless = [f"task-{noise(24)}", f"ghp_{noise(24)}EXAMPLE"]
+    keys = [TOKENS[0], PRIVATE_KEYS["deploy_key"], "crème-live-0042-opal"]
+    cut = 2**14 if encoding == "utf-8" else 2**13 - 1
+    for text in harmless + keys:
+        for before in (0, 2, 10, 28, 40):
+            whole = "." * (2 * cut - before - 1) + f"\n{text}\n" + "." * cut
+            (tmp_path / "a").write_bytes(whole.encode(encoding))
+            found = screening.against_content("a", tmp_path / "a", Redactor((), os.environ))
+            assert found == ("holds a key" if text in keys else None), (text, before)
+
+
+def test_text_is_searched_to_its_end_and_a_database_only_at_its_start(tmp_path):
+    late = b"filler\n" * 400_000 + TOKENS[0].encode()
+    noisy = bytes(range(256)) * 1000
+    write(tmp_path, {"a.log": late, "b.log": noisy + late, "c.db": b"SQLite format 3\0" + late})
+    assert gather(["."], tmp_path).skipped == dict.fromkeys(["a.log", "b.log"], "holds a key")
 
 
 def test_a_declared_secret_is_known_whatever_it_is_called(tmp_path, monkeypatch):
