@@ -1,6 +1,6 @@
 """The outside world as the pure parts see it. `cluster` gives the real one."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -73,6 +73,12 @@ class FileStore(Protocol):
 
     async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
         """`name` is for the error, should the content be lost."""
+
+    async def write(self, goal: str, blob: Blob, pieces: AsyncIterable[bytes]) -> None:
+        """`put`, a piece at a time. The caller sees to it that they join up to `blob`."""
+
+    def read(self, goal: str, blob: Blob, name: str = "") -> AsyncIterator[bytes]:
+        """`get`, a piece at a time. Damage is raised before the last piece."""
 
     async def drop(self, goal: str) -> None: ...
 

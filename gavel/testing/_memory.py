@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from hashlib import sha256
 from operator import attrgetter
 
@@ -96,6 +96,12 @@ class MemoryFileStore:
             return self._goals[goal][blob.sha256]
         except KeyError:
             raise UnavailableError(f"Goal {goal} has no file {name or blob.sha256[:12]}.") from None
+
+    async def write(self, goal: str, blob: Blob, pieces: AsyncIterable[bytes]) -> None:
+        await self.put(goal, b"".join([piece async for piece in pieces]))
+
+    async def read(self, goal: str, blob: Blob, name: str = "") -> AsyncIterator[bytes]:
+        yield await self.get(goal, blob, name)
 
     async def drop(self, goal: str) -> None:
         self._goals.pop(goal, None)

@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import random
+from itertools import pairwise
 
 import nats
 import pytest
@@ -16,6 +17,36 @@ async def test_contents_come_back_by_hash(link):
     hashed = [(hashlib.sha256(content).hexdigest(), len(content)) for content in contents]
     assert [(blob.sha256, blob.size) for blob in blobs] == hashed
     assert await asyncio.gather(*(link.files.get("g", blob) for blob in blobs)) == contents
+
+
+async def test_pieces_of_any_size_are_stored_as_a_whole_content_is(link):
+    content = random.Random(0).randbytes(3 * 2**20 + 1)
+    blob = await link.files.put("g", content)
+
+    async def pieces():
+        for start, end in pairwise([0, 1, 1, 2**18, 2**18 + 7, 2**21 + 9, len(content)]):
+            yield content[start:end]
+
+    await link.files.write("h", blob, pieces())
+    read = [piece async for piece in link.files.read("h", blob)]
+    assert b"".join(read) == content and max(map(len, read)) <= 2**20
+
+
+async def test_a_large_content_is_read_in_any_stored_order_and_never_whole_if_damaged(
+    link, nats_server
+):
+    content = random.Random(0).randbytes(2 * 2**20 + 1)
+    blob = await link.files.put("g", content)
+    access = nats_server.access
+    async with await nats.connect(access.servers[0], token=access.token) as client:
+        await client.jetstream().publish(f"gavel.chunks.file.g.{blob.sha256}.3", b"wrong")
+    read = []
+    with pytest.raises(UnavailableError, match="damaged"):
+        async for piece in link.files.read("g", blob):
+            read.append(piece)
+    assert len(read) == 2
+    await link.files.put("g", content)
+    assert await link.files.get("g", blob) == content
 
 
 async def test_dropping_a_goal_spares_the_same_content_in_another(link):
