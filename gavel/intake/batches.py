@@ -1,13 +1,14 @@
 """Calls side by side: many, a few at a time, or several until one ends."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _AT_ONCE = 16
+_LARGE_BYTES = 2**20
 
 
 async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T, R]:
@@ -26,6 +27,12 @@ async def each(items: Iterable[T], call: Callable[[T], Awaitable[R]]) -> dict[T,
         for worker in workers:
             worker.cancel()
     return {item: results[item] for item in order}
+
+
+async def each_file(sizes: Mapping[T, int], call: Callable[[T], Awaitable[R]]) -> dict[T, R]:
+    """Large files go one by one. NATS needs little memory to read what lies in one stretch."""
+    results = await each((item for item, size in sizes.items() if size <= _LARGE_BYTES), call)
+    return {item: results[item] if item in results else await call(item) for item in sizes}
 
 
 async def first_of(*calls: Awaitable[T]) -> T:

@@ -1,13 +1,22 @@
-"""The `once` calls that a fork or a revision takes over, so that it does not make them again."""
+"""What a fork or a revision takes over: files, and the `once` calls that it must not repeat."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.state import GoalState
-from gavel.intake.batches import each
+from gavel.intake.batches import each, each_file
 from gavel.protocols import steps, subjects
 from gavel.protocols.files import Blob
 from gavel.protocols.steps import Inherited, OnceCall
+
+
+async def copy_files(
+    goals: Goals, parent: str, id: str, blobs: Iterable[Blob], present: Collection[str] = ()
+) -> None:
+    """`present` are the hashes of what the new goal has already."""
+    parts = {part.sha256: part for blob in blobs for part in blob.stored}
+    sizes = {part: part.size for sha256, part in parts.items() if sha256 not in present}
+    await each_file(sizes, lambda part: goals.files.write(id, part, goals.files.read(parent, part)))
 
 
 async def inherit_for_revision(goals: Goals, parent: GoalState, id: str) -> None:
@@ -31,16 +40,13 @@ async def inherit_for_fork(goals: Goals, parent: GoalState, id: str, kept: Colle
         for call in found.calls
     )
 
-    async def copy(blob: Blob) -> None:
-        await goals.files.put(id, await goals.files.get(parent.id, blob))
-
     async def tell_unless_deleted(goal: str) -> None:
         if await goals.journal.last(subjects.steps(goal, subjects.ANY)):
             await _add(goals, goal, news)
 
     ends = (call.ended for call in calls if call.task and call.ended)
-    blobs = {blob for ended in ends for blob in ended.changes.values() if blob}
-    await each({part for blob in blobs for part in blob.stored}, copy)
+    blobs = (blob for ended in ends for blob in ended.changes.values() if blob)
+    await copy_files(goals, parent.id, id, blobs)
     await _add(goals, id, found.model_copy(update={"calls": calls, "relatives": relatives}))
     await each(relatives.keys() - {parent.id}, tell_unless_deleted)
 

@@ -1,9 +1,10 @@
 """How the inputs that are given with a revision take the places of the earlier goal's files."""
 
+import codecs
 import os
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from gavel.intake.inputs import safe_part
@@ -15,6 +16,7 @@ _OUTDATED = "(The user has changed this passage since. Read the file again.)"
 _LEFT_OUT = "(This sentence rested on a passage that the user has changed.)"
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?!\[\d)")
 _MAX_WARNINGS = 5
+_MAX_PASSAGE_CHARS = 2**20
 _Blobs = dict[str, Blob]
 
 
@@ -73,7 +75,7 @@ def _clashes(these: Collection[str], those: Collection[str]) -> set[str]:
 
 
 async def overlaid(
-    inputs: _Blobs, product: Product, given: _Blobs, read: Callable[[Blob], Awaitable[bytes]]
+    inputs: _Blobs, product: Product, given: _Blobs, read: Callable[[Blob], AsyncIterator[bytes]]
 ) -> tuple[_Blobs, Product]:
     """The earlier goal's inputs and product, wherever the given files do not overrule them."""
     delivered = product.files
@@ -83,8 +85,12 @@ async def overlaid(
     given = {places[n]: _in_place_of(before.get(places[n], b), b) for n, b in given.items()}
     changed = [n for n, blob in given.items() if n in before and before[n].sha256 != blob.sha256]
     for name in changed:
-        old = await read(delivered[name]) if name in delivered else b""
-        product = _without_old_words(product, name, old, await read(given[name]))
+        sources = (*product.sources, *(finding.source for finding in product.findings))
+        passages = {source.text for source in sources if source.origin == name}
+        said = _lines(product.answer if name in delivered else "")
+        repeated = await _find(said, set(), read(before[name]))
+        present = await _find(set().union(*map(_lines, passages)), passages, read(given[name]))
+        product = _without_old_words(product, name, repeated, present)
     gone = _clashes(before.keys() | product.versions.keys(), given)
     versions = {
         name: version.model_copy(update={"blob": given.get(name, version.blob)})
@@ -135,13 +141,31 @@ def _last(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _without_old_words(product: Product, name: str, old: bytes, new: bytes) -> Product:
-    """A model that is shown a file's old text in an answer or a passage would go by that."""
-    repeated, text = _lines(old.decode(errors="replace")), new.decode(errors="replace")
-    present = _lines(text)
+async def _find(lines: set[str], passages: set[str], pieces: AsyncIterator[bytes]) -> set[str]:
+    """The `lines` that are lines of a file, and the `passages` that are anywhere in it."""
+    found: set[str] = set()
+    if not (lines or passages):
+        return found
+    decode, text, unfinished = codecs.getincrementaldecoder("utf-8")("replace").decode, "", ""
+    async for piece in pieces:
+        new = decode(piece)
+        text = text[-_MAX_PASSAGE_CHARS:] + new
+        found.update([passage for passage in passages - found if passage in text])
+        *whole, unfinished = (unfinished[-_MAX_PASSAGE_CHARS:] + new).splitlines(True) or [""]
+        found |= lines.intersection(map(str.strip, whole))
+    return found | (lines & {unfinished.strip()})
+
+
+def _without_old_words(
+    product: Product, name: str, repeated: set[str], present: set[str]
+) -> Product:
+    """A model that is shown a file's old text in an answer or a passage would go by that.
+
+    `repeated` is what the answer has from the old file, and `present` what the new one still has.
+    """
 
     def holds(source: Source) -> bool:
-        return source.origin != name or _lines(source.text) <= present or source.text in text
+        return source.origin != name or _lines(source.text) <= present or source.text in present
 
     outdated = {n for n, source in enumerate(product.sources, 1) if not holds(source)}
     answer = [

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import stat
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -13,8 +13,9 @@ from gavel.cluster.goals.client import Goals
 from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
-from gavel.intake.batches import each
-from gavel.intake.inheritance import inherit_for_fork, inherit_for_revision
+from gavel.intake.batches import each, each_file
+from gavel.intake.contents import Content, contents_of
+from gavel.intake.inheritance import copy_files, inherit_for_fork, inherit_for_revision
 from gavel.intake.inputs import Gathered
 from gavel.intake.mistakes import validated
 from gavel.intake.revision import overlaid
@@ -62,16 +63,18 @@ class Submission:
 
     async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
+        contents = await contents_of(gathered.files)
 
-        async def put(name: str) -> Blob:
-            content, own = await read_input(gathered.files[name])
-            mode = own if modes is None else modes.get(name)
-            blob = await self._goals.files.put(self.id, content)
-            self._uploaded.add(blob.sha256)
+        async def put(content: Content) -> None:
+            await self._goals.files.write(self.id, content.blob, content.stream())
+
+        distinct = {content.blob.sha256: content for content in contents.values()}
+        await each_file({content: content.blob.size for content in distinct.values()}, put)
+        self._uploaded |= distinct.keys()
+        for name, (_, blob) in contents.items():
+            mode = blob.mode if modes is None else modes.get(name)
             # Whoever saves the file will own it, and must be able to read it.
-            return blob if mode is None else blob._replace(mode=mode | stat.S_IRUSR)
-
-        self._inputs |= await each(gathered.files, put)
+            self._inputs[name] = blob._replace(mode=None if mode is None else mode | stat.S_IRUSR)
 
     async def revise(self, parent: GoalState) -> None:
         """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
@@ -88,10 +91,8 @@ class Submission:
         self._revised = parent.spec
         await inherit_for_revision(self._goals, parent, self.id)
 
-    async def _read(self, parent: GoalState, blob: Blob) -> bytes:
-        return await self._goals.files.get(
-            self.id if blob.sha256 in self._uploaded else parent.id, blob
-        )
+    def _read(self, parent: GoalState, blob: Blob) -> AsyncIterator[bytes]:
+        return self._goals.files.read(self.id if blob.sha256 in self._uploaded else parent.id, blob)
 
     async def fork(
         self, parent: GoalState, task: str, *, do: str | None, model: str | None
@@ -133,15 +134,9 @@ class Submission:
     async def _inherit(
         self, parent: GoalState, inputs: dict[str, Blob], kept: list[tuple[Task | None, Product]]
     ) -> None:
-        files, self._parent, self._inputs = self._goals.files, parent.id, inputs
-        self._read_at = parent.read_at
-
-        async def copy(blob: Blob) -> None:
-            if blob.sha256 not in self._uploaded:
-                await files.put(self.id, await files.get(parent.id, blob))
-
-        blobs = [*self._inputs.values(), *(b for _, p in kept for b in p.files.values())]
-        await each([part for blob in blobs for part in blob.stored], copy)
+        self._parent, self._inputs, self._read_at = parent.id, inputs, parent.read_at
+        blobs = [*inputs.values(), *(b for _, p in kept for b in p.files.values())]
+        await copy_files(self._goals, parent.id, self.id, blobs, self._uploaded)
         for task, product in kept:
             attempt = task.kept if task else None
             self._seeds.append(
