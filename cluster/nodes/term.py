@@ -1,10 +1,10 @@
 """A leading coordinator: it feeds the core, and carries out its turns."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import structlog
 
@@ -17,6 +17,7 @@ from gavel.cluster.nats.step_logs import inspect, lost_awards, read_deltas
 from gavel.cluster.nodes.awarded_boards import AwardedBoards
 from gavel.cluster.nodes.backlog import Backlog
 from gavel.cluster.nodes.boards import Boards
+from gavel.cluster.nodes.inboxes import Inboxes
 from gavel.cluster.nodes.team_duties import TeamDuties
 from gavel.coordinator.briefs import space
 from gavel.coordinator.core import Coordinator, Inspect, Turn
@@ -26,7 +27,6 @@ from gavel.coordinator.state import GoalState, project_of
 from gavel.protocols import limits, steps, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.board import Incident
-from gavel.protocols.commands import COMMAND, Command, Submit
 from gavel.protocols.cost import FREE
 from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import (
@@ -35,7 +35,7 @@ from gavel.protocols.errors import (
     UnavailableError,
 )
 from gavel.protocols.events import SUMMARY
-from gavel.protocols.ports import Bus, Clock, Journal, Stored, readable
+from gavel.protocols.ports import Bus, Clock, Journal, readable
 
 log = structlog.get_logger()
 
@@ -44,7 +44,6 @@ _TICK_SECONDS = 0.25
 _ROLL_CALL_SECONDS = 3.0
 RETRY_SECONDS = 1.0
 _INSPECT_TRIES = 10
-_READERS = 8
 # A snapshot grows with the goals that are under way, so a large one is written less often.
 _SNAPSHOT_BYTES_A_SECOND = 500_000
 
@@ -112,10 +111,11 @@ class Term:
         self.questions = self.duties.questions
         self._busy: dict[str, asyncio.Event] = {}
         """The goals that are being adopted or filed."""
-        self._seen = self._synced = 0
-        """Sequences of the inboxes."""
-        self._resting: list[tuple[GoalState, bool]] = []
-        """Those that no snapshot counts yet, each with whether it is spoilt."""
+        self._inboxes = Inboxes(journal, self.duties.follow_users)
+        self._resting: dict[str, tuple[GoalState, bool]] = {}
+        """Until they are filed, each with whether it is spoilt."""
+        self._unsnapped: list[GoalState] = []
+        self._to_file = Backlog(self._let_go, tasks)
         self._is_snapping = False
         self._unsubscribes: list[Callable[[], Awaitable[None]]] = []
         self._knows_all = False
@@ -170,25 +170,12 @@ class Term:
             await self._fill_ledger()
         self._knows_all = not self._deployment.since
         self._tasks.create_task(self.duties.run())
-        # Each has readers of its own, so that no command waits for new goals.
-        commanded, submitted = Backlog(), Backlog()
-        for backlog in (commanded, submitted) * _READERS:
-            self._tasks.create_task(self._work_off(backlog))
-        inbox = self._journal.follow(subjects.inbox(subjects.ANY), after=self._deployment.since)
-        async with aclosing(cast("AsyncGenerator[Stored]", inbox)):
-            async for stored in inbox:
-                self._seen, goal = stored.seq, subjects.last_token(stored.subject)
-                if isinstance(command := readable(COMMAND, stored), Submit):
-                    submitted.add(goal, command.owner, command.spec.priority)
-                else:
-                    commanded.add(goal, command.user if command else "")
+        await self._inboxes.follow(self._deployment.since, self._attend, self._tasks)
 
-    async def _work_off(self, backlog: Backlog) -> None:
-        while True:
-            goal = await backlog.take()
-            with _logging("goal left untouched", goal):
-                await self._take_commands(goal)
-            self._due.set()
+    async def _attend(self, goal: str) -> None:
+        with _logging("goal left untouched", goal):
+            await self._take_commands(goal)
+        self._due.set()
 
     async def _take_commands(self, id: str) -> None:
         while True:
@@ -196,7 +183,7 @@ class Term:
                 await busy.wait()
             if (goal := self.core.goals.get(id)) is None:
                 break
-            commands = await self._commands(id, after=goal.state.commanded)
+            commands = await self._inboxes.commands(id, after=goal.state.commanded)
             if self.core.goals.get(id) is goal:
                 for seq, command in commands:
                     self.core.command(id, seq, command, self._clock())
@@ -206,16 +193,6 @@ class Term:
             await self._adopt(id)
         finally:
             self._busy.pop(id).set()
-
-    async def _commands(self, goal: str, after: int = 0) -> list[tuple[int, Command]]:
-        inbox = await self._journal.read(subjects.inbox(goal), after=after)
-        if inbox and inbox[-1].seq > self._synced:
-            # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
-            through = max(self._seen, inbox[-1].seq)
-            await self._journal.sync()
-            await self.duties.follow_users()
-            self._synced = max(self._synced, through)
-        return [(stored.seq, COMMAND.decode(stored.body)) for stored in inbox]
 
     async def _fill_ledger(self) -> None:
         """Goals are adopted one by one, but the first award must already know of them all."""
@@ -229,7 +206,7 @@ class Term:
         # The summary first, so that its fence is never newer than the events that we would file.
         filed = await self._journal.last(subjects.summary(goal))
         commands, records, audited = await asyncio.gather(
-            self._commands(goal),
+            self._inboxes.commands(goal),
             self._journal.read(subjects.events(goal)),
             self._journal.read(subjects.audit(goal)),
         )
@@ -275,21 +252,22 @@ class Term:
         await _together([self.duties.record(id, news.entries) for id, news in turn.news.items()])
         for order in turn.inspects:
             self._tasks.create_task(self._inspect(order))
-        self._resting += [(state, state.id in turn.spoilt) for state in turn.rested]
-        if self._resting and not self._is_snapping:
+        self._resting |= {state.id: (state, state.id in turn.spoilt) for state in turn.rested}
+        self._unsnapped += turn.rested
+        if self._unsnapped and not self._is_snapping:
             # Here, between turns, the track record counts no verdict that the journal lacks.
-            resting, self._resting, self._is_snapping = self._resting, [], True
+            resting, self._unsnapped, self._is_snapping = self._unsnapped, [], True
             self._tasks.create_task(self._snap(TRACK_RECORD.encode(self.core.record), resting))
 
-    async def _snap(self, body: bytes, resting: list[tuple[GoalState, bool]]) -> None:
+    async def _snap(self, body: bytes, resting: list[GoalState]) -> None:
         """A goal is filed only once a snapshot counts it. Those that rest meanwhile share one."""
         if self._record_subject in self._fences:
             await self._append(self._record_subject, body)
-        for state, spoilt in resting:
-            self._tasks.create_task(self._let_go(state, spoilt))
+        for state in resting:
+            self._to_file.add(state.id, state.submit.owner if state.opened else "")
         await asyncio.sleep(len(body) / _SNAPSHOT_BYTES_A_SECOND)
         self._is_snapping = False
-        if self._resting:
+        if self._unsnapped:
             self._due.set()
 
     async def _append(self, subject: str, body: bytes) -> None:
@@ -321,7 +299,8 @@ class Term:
             await asyncio.sleep(RETRY_SECONDS)
         return await read()
 
-    async def _let_go(self, state: GoalState, spoilt: bool) -> None:
+    async def _let_go(self, id: str) -> None:
+        state, spoilt = self._resting.pop(id)
         await self._awarded_boards.leave(state)
         if spoilt:
             with _logging("goal left untouched", state.id):

@@ -21,10 +21,12 @@ def leader(gavel):
 
 
 async def test_users_take_turns_in_the_backlog_and_priority_orders_their_own():
-    backlog = Backlog()
-    for goal, priority in (("ann1", 0), ("ann2", 0), ("ann3", 5), ("bob1", 0), ("ann1", 0)):
-        backlog.add(goal, goal[:3], priority)
-    assert [await backlog.take() for _ in range(4)] == ["ann3", "bob1", "ann1", "ann2"]
+    done = asyncio.Queue()
+    async with asyncio.TaskGroup() as tasks:
+        backlog = Backlog(done.put, tasks)
+        for goal, priority in (("ann1", 0), ("ann2", 0), ("ann3", 5), ("bob1", 0), ("ann1", 0)):
+            backlog.add(goal, goal[:3], priority)
+    assert [done.get_nowait() for _ in range(done.qsize())] == ["ann3", "bob1", "ann1", "ann2"]
 
 
 async def test_a_command_does_not_wait_for_new_goals(link, tmp_path, endpoint, monkeypatch):
