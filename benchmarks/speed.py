@@ -3,7 +3,8 @@
     python benchmarks/speed.py --peers PYTHON --store /dev/shm
 
 Each task is one call to an instant endpoint, 64 at a time. PYTHON is the interpreter of an
-environment made from peers.txt; without it only Gavel runs.
+environment made from peers.txt; without it only Gavel runs. The systems take turns, and a ratio
+is of the same round.
 """
 
 import argparse
@@ -23,6 +24,14 @@ SHAPES = {"wide": 1000, "chain": 2000}
 PEERS = {
     "wide": ("SDK", "LangGraph", "DBOS"),
     "chain": ("SDK", "LangGraph", "LangGraph-lean", "DBOS"),
+}
+# From each one's source. SQLite's default, `synchronous=FULL`, syncs at every commit.
+SYNCS = {
+    "Gavel": "the goal when it is accepted; its steps are written, and synced every two minutes",
+    "SDK": "nothing: it stores nothing",
+    "LangGraph": "each checkpoint and each task's writes, in SQLite's write-ahead log",
+    "LangGraph-lean": "the same",
+    "DBOS": "each step's result, with SQLite's rollback journal",
 }
 _WARM_UP_TASKS = 200
 
@@ -48,6 +57,10 @@ def peer(python, name, endpoint, shape, tasks, store):
         return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def spread(values):
+    return f"{median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON")
@@ -69,9 +82,12 @@ def main():
                 each_ms[name].append(1000 * seconds / tasks)
             print(f"{shape}, {tasks:,} tasks; {load_line()}")
             for name, ms in each_ms.items():
-                print(
-                    f"{name:>15} {median(ms):.2f} ms ({min(ms):.2f} to {max(ms):.2f})", flush=True
-                )
+                ratios = [theirs / own for theirs, own in zip(ms, each_ms["Gavel"], strict=True)]
+                rate = f"; Gavel's rate is {spread(ratios)} times this" * (name != "Gavel")
+                print(f"{name:>15} {spread(ms)} ms{rate}", flush=True)
+    print(f"What each syncs to disk, in {options.store or tempfile.gettempdir()}:")
+    for name in ("Gavel", *(PEERS["chain"] if options.peers else ())):
+        print(f"{name:>15} {SYNCS[name]}")
 
 
 if __name__ == "__main__":
