@@ -68,7 +68,8 @@ class Replica:
         self._send(None, Hello(sender=self.holder))
 
     def read(self, key: str, now: float) -> list[bytes]:
-        live = self.store.kernel.live(key)
+        if not (live := self.store.kernel.live(key)):
+            return []
         if not all(map(intact, live)):
             self._damaged("an entry failed its hash when read", now)
             live = self.store.kernel.live(key)

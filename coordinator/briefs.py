@@ -8,11 +8,13 @@ from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
 from gavel.protocols.award import INHERITED, Brief, JobEnd
 from gavel.protocols.board import Dot
+from gavel.protocols.product import PRODUCT
 from gavel.protocols.project import default_space
 
 _FRAME_BYTES = 1250
 """The date, the tools that the loop adds, and the wire format's own fields."""
 _MAX_NEEDS_BYTES = 20_000
+_MAX_ENCLOSED_NEEDS, _MAX_ENCLOSED_BYTES = 4, 16_000
 _MAX_REASON_CHARS = 1000
 _MAX_TASKS_BEHIND = 100
 _MAX_SKIPPED = 20
@@ -39,6 +41,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) 
     told = task.subject.task if task.subject else task
     previous = task.subject or attempt.revises
     skills = roster.work_skills(barred) if task.role in ("work", "plan") else {}
+    needs = _needs(state, told)
     return Brief(
         task=task.id,
         attempt=attempt.index + 1,
@@ -61,7 +64,8 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) 
         web=spec.web,
         space=space(state),
         read_at=state.read_at,
-        needs=_needs(state, told),
+        needs=needs,
+        enclosed=_enclosed(state, needs),
         previous=previous.delivered.dot if previous and previous.delivered else None,
         feedback=_feedback(attempt),
         skills=skills,
@@ -130,6 +134,18 @@ def _needs(state: GoalState, task: Task) -> dict[str, Dot]:
     if seeds and seeds[0].task is None and task.role != "check":
         return {INHERITED: seeds[0].dot} | dots
     return dots
+
+
+def _enclosed(state: GoalState, needs: dict[str, Dot]) -> dict[str, bytes]:
+    """Not a reviewed product, which has verdicts that the board's lacks. Nor one whose award also
+    wrote notes or sources, since those arrive with it."""
+    enclosed = {}
+    for id, dot in needs.items() if len(needs) <= _MAX_ENCLOSED_NEEDS else ():
+        task = state.tasks.get(id)
+        kept = task.delivered if task and not task.review and dot.counter == 1 else None
+        if kept and kept.dot == dot and len(kept.product.answer) <= _MAX_ENCLOSED_BYTES:
+            enclosed[dot.writer] = PRODUCT.encode(kept.product)
+    return {award: body for award, body in enclosed.items() if len(body) <= _MAX_ENCLOSED_BYTES}
 
 
 def _needed(state: GoalState, task: Task) -> list[Task]:

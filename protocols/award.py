@@ -82,6 +82,8 @@ class Brief(Wire):
     read_at: float = 0
     """When the inputs were read from the user's files."""
     needs: dict[str, Dot] = {}
+    enclosed: dict[str, bytes] = {}
+    """By award, the needs' products that are small, so that the work does not wait for gossip."""
     previous: Dot | None = None
     """The rejected product that this attempt revises, or the one that a review judges."""
     feedback: tuple[str, ...] = ()

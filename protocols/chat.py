@@ -1,5 +1,7 @@
 """A model call, in terms that are the same for every endpoint."""
 
+import json
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import Field
@@ -42,6 +44,11 @@ class ToolSchema(Wire):
     name: str
     description: str
     parameters: dict[str, Any]
+
+    @cached_property
+    def size_bytes(self) -> int:
+        words = (self.name + self.description).encode(errors="replace")
+        return len(words) + len(json.dumps(self.parameters))
 
 
 ANSWER = ""

@@ -1,5 +1,6 @@
 """Bytes on the bus and in the journal: msgpack of `[format version, value]`."""
 
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import msgpack
@@ -8,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 from gavel.protocols.errors import BadMessageError, NewerFormatError
 
 FORMAT_VERSION = 2
+
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, msgpack.UnpackException)
 
 T = TypeVar("T")
 
@@ -32,29 +35,45 @@ class Written(BaseModel):
     )
 
 
+def packed(value: object) -> bytes:
+    body: bytes = msgpack.packb([FORMAT_VERSION, value])
+    return body
+
+
+def unpacked(body: bytes) -> Any:
+    version, value = msgpack.unpackb(body)
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"A record has format {version}, and this Gavel reads up to {FORMAT_VERSION}. "
+            "Upgrade Gavel to open it; nothing was changed."
+        )
+    return value
+
+
 class Codec(Generic[T]):
     def __init__(self, shape: Any) -> None:
         self._shape = shape
-        self._built: TypeAdapter[T] | None = None
 
-    @property
+    @cached_property
     def _adapter(self) -> TypeAdapter[T]:
-        if self._built is None:
-            self._built = TypeAdapter(self._shape)
-        return self._built
+        return TypeAdapter(self._shape)
 
     def encode(self, value: T) -> bytes:
-        body: bytes = msgpack.packb([FORMAT_VERSION, self._adapter.dump_python(value)])
-        return body
+        plain = self._adapter.serializer.to_python(value)
+        self._shrink(plain)
+        return packed(plain)
 
     def decode(self, body: bytes) -> T:
         try:
-            version, value = msgpack.unpackb(body)
-            if version > FORMAT_VERSION:
-                raise NewerFormatError(
-                    f"A record has format {version}, and this Gavel reads up to {FORMAT_VERSION}. "
-                    "Upgrade Gavel to open it; nothing was changed."
-                )
-            return self._adapter.validate_python(value)
-        except (ValueError, TypeError, msgpack.UnpackException) as error:
+            plain = unpacked(body)
+            self._restore(plain)
+            value: T = self._adapter.validator.validate_python(plain)
+        except _MALFORMED as error:
             raise BadMessageError(str(error)) from error
+        return value
+
+    def _shrink(self, plain: Any) -> None:
+        """Take out of the plain value what `_restore` can put back."""
+
+    def _restore(self, plain: Any) -> None:
+        """The value is not yet validated."""

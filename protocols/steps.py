@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from gavel.protocols.award import Effect, Outcome, Tally
 from gavel.protocols.board import Delta
 from gavel.protocols.chat import Message, Reply
-from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.codec import Codec, Wire, packed, unpacked
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.files import Changes
 from gavel.protocols.ports import Stored
@@ -205,7 +205,44 @@ Entry = Annotated[
     | Ended,
     Field(discriminator="kind"),
 ]
-ENTRIES: Codec[tuple[Entry, ...]] = Codec(tuple[Entry, ...])
+
+
+class _Records(Codec[tuple[Entry, ...]]):
+    """A record that delivers holds the answer once: in the board's entry, whose hash covers it.
+
+    The outcome's product is left out, and of a reply only what stands around the answer is kept.
+    Nothing refers to another record, so damage to one spoils no other.
+    """
+
+    def _shrink(self, record: Any) -> None:
+        if posted := _posted_product(record):
+            outcome = record[-1]["outcome"]
+            if posted == packed(outcome["product"]) and (answer := outcome["product"]["answer"]):
+                del outcome["product"]
+                for message in _replies(record):
+                    message["content"] = message["content"].split(answer, 1)
+
+    def _restore(self, record: Any) -> None:
+        if (posted := _posted_product(record)) and "product" not in record[-1]["outcome"]:
+            product = record[-1]["outcome"]["product"] = unpacked(posted)
+            for message in _replies(record):
+                message["content"] = product["answer"].join(message["content"])
+
+
+def _posted_product(record: Any) -> bytes | None:
+    if record and record[-1]["kind"] == "ended" and (dot := record[-1]["outcome"].get("dot")):
+        for entry in record:
+            for written, _, value, *_ in entry["delta"]["entries"] if "delta" in entry else ():
+                if written == dot and isinstance(value, bytes):
+                    return value
+    return None
+
+
+def _replies(record: Any) -> list[Any]:
+    return [entry["reply"]["message"] for entry in record if entry["kind"] == "replied"]
+
+
+ENTRIES = _Records(tuple[Entry, ...])
 
 
 class Prompts:
@@ -332,14 +369,15 @@ def tally(log: list[Entry]) -> Tally | None:
     replies = [entry.reply for entry in log if isinstance(entry, Replied)]
     calls = list(_paid_calls(log))
     runs = [(e.at - e.seconds, e.at) for e in log if isinstance(e, ToolEnded) and e.seconds]
+    model_seconds = _covered(calls)
     return Tally(
         outcome=last.outcome,
         spent=spent,
         cached_tokens=sum(reply.cached_tokens for reply in replies),
         fresh_tokens=sum(r.cost.tokens - r.cached_tokens - r.output_tokens for r in replies),
         output_tokens=sum(reply.output_tokens for reply in replies),
-        model_seconds=_covered(calls),
-        tool_seconds=_covered(calls + runs) - _covered(calls),
+        model_seconds=model_seconds,
+        tool_seconds=_covered(calls + runs) - model_seconds if runs else 0.0,
         estimated=estimated,
         started=Claimed in kinds,
         progressed=Replied in kinds or ToolEnded in kinds,

@@ -31,10 +31,11 @@ Goal: Turn memo.md into memo.pdf. Names: memo.md, memo.pdf {"files": ["memo.pdf"
 async def asked_files(work: Work) -> list[str]:
     """Those that are missing, or that code saved from an earlier answer."""
     brief = work.brief
-    text = "\n".join((brief.goal, *brief.constraints))
-    names = file_names(text, (*SUFFIXES, ".png", ".svg", ".jpg", ".zip"))
     # A test's lone attempt belongs to no submitted goal, and has no reply to spare.
-    if not (names and brief.submitted_at and (brief.final or brief.owes)):
+    if not (brief.submitted_at and (brief.final or brief.owes)):
+        return []
+    text = "\n".join((brief.goal, *brief.constraints))
+    if not (names := file_names(text, (*SUFFIXES, ".png", ".svg", ".jpg", ".zip"))):
         return []
     await work.workspace.collect()
     files = work.workspace.files

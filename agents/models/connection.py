@@ -7,8 +7,9 @@ import asyncio
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from gavel.agents.models.apis.shapes import bearer
 from gavel.agents.proxies import proxy_for
@@ -93,14 +94,14 @@ class Connection:
         """POST the body, or GET if there is none. Raises `NoAnswerError`."""
         import aiohttp
 
-        session = await self._opened()
+        session = self._session or await self._opened()
         seconds, late = reader.patience()
         try:
             async with (
                 asyncio.timeout(seconds) as timer,
                 session.request(
                     "GET" if body is None else "POST",
-                    self._url(path),
+                    _url(self._base, path),
                     data=body,
                     # A session's own headers would also go to the proxy, in the clear.
                     headers=self._headers,
@@ -140,11 +141,6 @@ class Connection:
             reason = f"broke off the connection ({type(error).__name__})"
             raise NoAnswerError(reason, "outage") from None
 
-    def _url(self, path: str) -> str:
-        base, (path, _, query) = self._base, path.partition("?")
-        query = "&".join(filter(None, (base.query, query)))
-        return base._replace(path=f"{base.path.rstrip('/')}/{path}", query=query).geturl()
-
     async def close(self) -> None:
         session, self._session = self._session, None
         if session is not None:
@@ -165,6 +161,13 @@ class Connection:
                     timeout=aiohttp.ClientTimeout(None, connect=_CONNECT_SECONDS),
                 )
             return self._session
+
+
+@lru_cache(maxsize=64)
+def _url(base: SplitResult, path: str) -> str:
+    path, _, query = path.partition("?")
+    query = "&".join(filter(None, (base.query, query)))
+    return base._replace(path=f"{base.path.rstrip('/')}/{path}", query=query).geturl()
 
 
 def _trusted() -> ssl.SSLContext:

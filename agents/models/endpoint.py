@@ -112,10 +112,11 @@ class EndpointModel:
             reason = f"{quote(str(error), self._key)}."
             raise self._fault(error.kind, reason, None if error.sent else FREE) from None
         incoming = self._read(prepared, received)
-        async with self._asking:
-            if not self._has_asked:
-                await self._ask_what_it_drops(object_of(received.value))
-                self._has_asked = True
+        if not self._has_asked:
+            async with self._asking:
+                if not self._has_asked:
+                    await self._ask_what_it_drops(object_of(received.value))
+                    self._has_asked = True
         reply = self._reply(prepared, incoming)
         self._starts_in_thought = parsing.closes_unopened_thought(incoming.text)
         live.end(reply.message.content)

@@ -12,6 +12,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _SUSPECT_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(u0000|ud[89a-f]..)|.)", re.IGNORECASE)
 _REASONING = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)\s*", re.S | re.I)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _DECODER = json.JSONDecoder()
 # A list in the middle of a line is more likely a citation or code, unless it holds objects.
 _OBJECT_START = re.compile(r'(?=\{\s*["}]|\[\s*\{)|^[ \t]*(?=\[\s*["\[\]\d-])', re.MULTILINE)
@@ -53,7 +54,7 @@ def _clean_escape(found: re.Match[str]) -> str:
 
 
 def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def parsed(text: str | bytes) -> Any:

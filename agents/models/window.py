@@ -26,7 +26,7 @@ def size(messages: Sequence[Message], tools: Sequence[ToolSchema] = ()) -> int:
         for call in message.tool_calls:
             total += _FRAME_BYTES + _bytes(call.name) + _bytes(call.arguments)
     for tool in tools:
-        total += _bytes(tool.name + tool.description) + len(json.dumps(tool.parameters))
+        total += tool.size_bytes
     return total
 
 

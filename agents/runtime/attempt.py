@@ -138,7 +138,8 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         failures += found
     said = tuple(map(work.agent.redact, failures))
     reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
-    product = product.model_copy(update={"feedback": () if reasons == said else said})
+    if product.feedback or reasons != said:
+        product = product.model_copy(update={"feedback": () if reasons == said else said})
     product = work.agent.redact.product(product)
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
     return Delivered(
@@ -192,10 +193,11 @@ async def _gather(work: Work) -> None:
     work.needs = {task: work.product(dot) for task, dot in brief.needs.items()}
     work.previous = brief.previous and work.product(brief.previous)
     bases = [*work.needs.values(), *filter(None, [work.previous])]
-    work.versions, conflicts = files.merge(base.versions for base in bases)
-    work.warnings += conflicts
-    work.conflicts = files.copies(work.versions)
-    work.workspace.restore(files.contents(work.versions))
+    if folders := [base.versions for base in bases if base.versions]:
+        work.versions, conflicts = files.merge(folders)
+        work.warnings += conflicts
+        work.conflicts = files.copies(work.versions)
+        work.workspace.restore(files.contents(work.versions))
 
 
 async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
@@ -244,6 +246,8 @@ async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
     own = work.brief.role == "work"
     checks = (*work.brief.checks, *(specialist.declared_checks if own else ()))
     functions = [check for check in specialist.checks if own and callable(check)]
+    if not (checks or functions or product.passed):
+        return product, await deliverables.undelivered(work, product)
     passed = Passed(files=product.fingerprint, answer=product.answer)
     commands = {check.run: passed for check in checks if check.run}
     product = product.model_copy(update={"passed": product.passed | commands})

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby, starmap
 
 from pydantic import BaseModel, ValidationError
@@ -61,13 +62,6 @@ class Loop:
         self.output = output or (specialist.output if self._is_task else None)
         # The task is the same whoever puts it, and in whatever words.
         self._name = work.step("loop")[-6:] if self._is_task else work.step("loop", prompt, system)
-        skills = bullets(
-            "The skills", (f"{name}: {what}" for name, what in work.team.skills.items())
-        )
-        self._split = replace(
-            teamwork.split_task, description=f"{teamwork.split_task.description}\n{skills}"
-        )
-        self._delegate = delegate_tool(work)
         self._sight = Sight(work)
         self._mistakes = 0
         self._seen: set[object] = set()
@@ -76,6 +70,17 @@ class Loop:
         self._must_read = prompt is None and (
             specialist.routine is None or specialist.has_own_routine
         )
+
+    @cached_property
+    def _split(self) -> Tool:
+        skills = self.work.team.skills.items()
+        listed = bullets("The skills", (f"{name}: {what}" for name, what in skills))
+        described = f"{teamwork.split_task.description}\n{listed}"
+        return replace(teamwork.split_task, description=described)
+
+    @cached_property
+    def _delegate(self) -> Tool:
+        return delegate_tool(self.work)
 
     async def run(self) -> str:
         work, conversation = self.work, self._conversation
@@ -114,13 +119,13 @@ class Loop:
         # A small model that is offered these calls them instead of doing its task.
         capable = not work.guided and work.brief.role == "work" and self._is_open
         applicable = (
-            (teamwork.post_note, team.has_siblings and capable),
-            (self._split, team.may_split and capable and self._is_task),
-            (teamwork.change_plan, team.may_replan and capable),
-            (self._delegate, work.agent.specialist.delegates and self._is_open),
+            team.has_siblings and capable and teamwork.post_note,
+            team.may_split and capable and self._is_task and self._split,
+            team.may_replan and capable and teamwork.change_plan,
+            work.agent.specialist.delegates and self._is_open and self._delegate,
         )
         offered = {tool.name: tool for tool in self.tools}
-        offered |= {t.name: t for t, on in applicable if on and t.name not in offered}
+        offered |= {t.name: t for t in applicable if t and t.name not in offered}
         if work.parts.cut or (offered and not work.guided):
             offered.setdefault(teamwork.read_more.name, teamwork.read_more)
         return offered
@@ -140,7 +145,8 @@ class Loop:
         return [tool.schema for tool in self._offered().values()]
 
     def _put(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
-        return self._conversation.put(room, self._schemas()), self._schemas()
+        schemas = self._schemas()
+        return self._conversation.put(room, schemas), schemas
 
     def _problem(self, reply: Reply) -> str | None:
         """Why a reply with no tool call is not an answer."""

@@ -30,10 +30,13 @@ def stamp(board: SharedBoard, note: Write) -> Write:
 
 def read(board: SharedBoard) -> list[str]:
     """One line a note, newest first. Values written to one topic at once show as a conflict."""
+    plain, topics = board.read(NOTES), board.read(TOPICS)
+    if not (plain or topics):
+        return []
     stamps = (value.decode().split() for value in board.read(_ORDER))
     places = {note: place for place, note in sorted((int(place), note) for place, note in stamps)}
-    lines = [(places.get(digest(note), 0), f"- {note.decode()}") for note in board.read(NOTES)]
-    for topic in dict.fromkeys(name.decode() for name in board.read(TOPICS)):
+    lines = [(places.get(digest(note), 0), f"- {note.decode()}") for note in plain]
+    for topic in dict.fromkeys(name.decode() for name in topics):
         values = board.read(topic_key(topic))
         conflict = " (CONFLICT)" if len(values) > 1 else ""
         place = max((places.get(digest(value), 0) for value in values), default=0)

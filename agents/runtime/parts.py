@@ -157,6 +157,6 @@ class Parts:
 
     def unread(self, weight: Weight) -> list[str]:
         found = [str(p) for p in self.cut.values() if p.weight is weight and not p.is_read]
-        if weight is Weight.INPUT and self.passages:
+        if weight is Weight.INPUT and self._passages and self.passages:
             found.append(f"the sources: {self.passages}")
         return found

@@ -44,7 +44,7 @@ def bullets(title: str, items: Iterable[object]) -> str:
 
 
 def paragraphs(*parts: str) -> str:
-    return "\n\n".join(part for part in parts if part)
+    return "\n\n".join(filter(None, parts))
 
 
 def batches(items: Iterable[T], weight: Callable[[T], float]) -> list[list[T]]:
@@ -77,6 +77,8 @@ def earlier_attempt(work: Work) -> str:
     previous = work.previous
     said = (previous and previous.feedback) or work.brief.feedback
     calls = [call for calls in work.recorder.done_earlier.values() for call in calls]
+    if not (previous or said or calls):
+        return ""
     shown = partial(work.parts.show, weight=Weight.AID)
     answered = [work.quote(previous)] if previous else []
     answer = shown("earlier", "the earlier answer", answered, work.room // 6)
@@ -172,21 +174,25 @@ def _listed(work: Work, name: str, paths: list[str], room: int) -> str:
 
 def task_prompt(work: Work, context: str = "") -> str:
     files = file_list(work)
-    needed = (
-        needed_answers(work, free_bytes(work, framed(work, files, context))) if work.needs else ""
-    )
-    return framed(work, files, needed, context)
+    before, after = _frame(work)
+    room = free_bytes(work, paragraphs(before, files, context, after))
+    needed = needed_answers(work, room) if work.needs else ""
+    return TaskPrompt(paragraphs(before, files, needed, context, after))
 
 
 def framed(work: Work, *material: str) -> str:
     """The task around this material alone, without the needs' answers."""
-    terms = (
+    before, after = _frame(work)
+    return TaskPrompt(paragraphs(before, *material, after))
+
+
+def _frame(work: Work) -> tuple[str, str]:
+    return f"Goal: {work.brief.goal}", paragraphs(
         _A_JOB if work.brief.key else "",
         f"Your task: {work.brief.do}",
         requirements(work),
         earlier_attempt(work),
     )
-    return TaskPrompt(paragraphs(f"Goal: {work.brief.goal}", *material, *terms))
 
 
 def free_bytes(work: Work, prompt: str) -> int:

@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Award, Outcome, Short, Tally
 from gavel.protocols.board import Dot, Write
-from gavel.protocols.chat import ModelFaultError, Reply, Request
+from gavel.protocols.chat import Message, ModelFaultError, Reply, Request
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import GavelError, OutcomeUnknownError
 from gavel.protocols.ports import Clock, Folder, Journal, SharedBoard
@@ -39,7 +39,6 @@ from gavel.protocols.steps import (
 )
 
 T = TypeVar("T")
-E = TypeVar("E", bound=steps.Timed)
 
 
 class Stop(BaseException):
@@ -110,6 +109,9 @@ class Recorder:
     async def open(self, terms: Claimed) -> Claimed:
         """Read the predecessors' logs. Returns the terms on which the attempt began."""
         brief = self._award.brief
+        if not (brief.earlier or brief.resumes):
+            self._log.append(terms)
+            return terms
         self._earlier = await self.read(brief.earlier)
         for call, (*ends, last) in steps.once_runs(self._earlier).items():
             if last:
@@ -200,26 +202,38 @@ class Recorder:
 
     async def close(self, outcome: Outcome) -> Tally:
         self._log.append(Ended(outcome=outcome))
+        counting = asyncio.ensure_future(self._tally())
         await self.flush()
+        return await counting
+
+    async def _tally(self) -> Tally:
+        """Lets the record go first, and counts while that is on its way."""
+        await asyncio.sleep(0)
         tally = steps.tally(self._log)
         assert tally is not None
         return tally
 
     @asynccontextmanager
-    async def _reserved(self, entry: Reserved) -> AsyncIterator[None]:
+    async def _reserved(
+        self,
+        step: str,
+        worst: Cost,
+        messages: tuple[Message, ...] = (),
+        tools: tuple[str, ...] = (),
+    ) -> AsyncIterator[None]:
         """One at a time, so that each top-up states the total with all the others in it."""
         async with self._reserving:
-            if twin := self._unsettled.get(entry.step):
+            if twin := self._unsettled.get(step):
                 await twin.wait()
-            await self._afford(entry.worst)
-            self._log.append(self._stamped(self._shortened(entry)))
-            self.spent = self.spent.plus(entry.worst)
-            self._unsettled[entry.step] = asyncio.Event()
+            await self._afford(worst)
+            self._log.append(self._reservation(step, worst, messages, tools))
+            self.spent = self.spent.plus(worst)
+            self._unsettled[step] = asyncio.Event()
         try:
             await self.flush()
             yield
         finally:
-            self._unsettled.pop(entry.step).set()
+            self._unsettled.pop(step).set()
 
     async def _afford(self, worst: Cost) -> None:
         """Calls in flight mostly cost less than their worst case, so a refusal waits for them."""
@@ -234,21 +248,27 @@ class Recorder:
             elif self.spent.plus(worst) == total:
                 raise Stop(Short(needs=worst))
 
-    def _shortened(self, entry: Reserved) -> Reserved:
+    def _reservation(
+        self, step: str, worst: Cost, messages: tuple[Message, ...], tools: tuple[str, ...]
+    ) -> Reserved:
         """Without the messages that the logs already hold."""
-        if not entry.messages:
-            return entry
-        shared = self._prompts.shared(entry.step, entry.messages)
-        update = {"shared": shared, "messages": entry.messages[shared:], "too_long": self._too_long}
-        entry, self._too_long = entry.model_copy(update=update), ()
-        self._prompts.whole(entry)
+        shared = self._prompts.shared(step, messages)
+        entry = Reserved(
+            at=self._clock(),
+            step=step,
+            worst=worst,
+            shared=shared,
+            messages=messages[shared:],
+            tools=tools,
+            too_long=self._too_long if messages else (),
+        )
+        if messages:
+            self._too_long = ()
+            self._prompts.whole(entry)
         return entry
 
-    def _stamped(self, entry: E) -> E:
-        return entry.model_copy(update={"at": self._clock()})
-
     def _settle(self, entry: Replied | Settled, worst: Cost, cost: Cost | None) -> None:
-        self._log.append(self._stamped(entry))
+        self._log.append(entry)
         if cost is not None:
             self.spent = self.spent.minus(worst).plus(cost)
 
@@ -267,9 +287,7 @@ class Recorder:
     ) -> Reply:
         """The reply is stored with whatever comes next, which is always before the next action."""
         step, tools = request.step, tuple(tool.name for tool in request.tools)
-        async with self._reserved(
-            Reserved(step=step, worst=worst, messages=request.messages, tools=tools)
-        ):
+        async with self._reserved(step, worst, request.messages, tools):
             try:
                 reply = await send()
             except ModelFaultError as fault:
@@ -279,10 +297,11 @@ class Recorder:
                     fault=str(fault),
                     is_final=fault.kind == "rejected",
                     is_unusable=fault.kind == "unusable",
+                    at=self._clock(),
                 )
                 self._settle(ended, worst, fault.cost)
                 raise
-            self._settle(Replied(step=step, reply=reply), worst, reply.cost)
+            self._settle(Replied(step=step, reply=reply, at=self._clock()), worst, reply.cost)
         if not reply.cost.within(worst):
             self.note(
                 f"The model {self._award.model} billed a call at more than its worst case, so the "
@@ -292,9 +311,9 @@ class Recorder:
         return reply
 
     async def pay(self, what: str, worst: Cost, call: Callable[[], Awaitable[tuple[T, Cost]]]) -> T:
-        async with self._reserved(Reserved(step=what, worst=worst)):
+        async with self._reserved(what, worst):
             value, cost = await call()
-            self._settle(Settled(step=what, cost=cost), worst, cost)
+            self._settle(Settled(step=what, cost=cost, at=self._clock()), worst, cost)
         return value
 
     def times_ended(self, call: Call) -> int:
@@ -341,8 +360,9 @@ class Recorder:
             result=result,
             changes=changes,
             seconds=seconds,
+            at=self._clock(),
         )
-        self._log.append(self._stamped(ended))
+        self._log.append(ended)
         await self.flush()
         return result
 

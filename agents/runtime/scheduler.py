@@ -60,11 +60,12 @@ class Scheduler:
                     break
         finally:
             self._is_closed = True
-            left = [each for each in (task, self._replay, *self._running) if each]
+            left = [t for t in (task, self._replay, *self._running) if t and not t.done()]
             for each in left:
                 each.cancel()
-            # A routine that ignores this can take no further step.
-            await asyncio.wait(left, timeout=_PATIENCE_SECONDS)
+            if left:
+                # A routine that ignores this can take no further step.
+                await asyncio.wait(left, timeout=_PATIENCE_SECONDS)
         if self._stops:
             if task.done() and not task.cancelled():
                 task.exception()

@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from gavel.agents.checks.claims.authorship import Authorship
 from gavel.agents.documents.passages import Reading
@@ -28,7 +29,7 @@ from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
 from gavel.protocols.award import Award, Brief, Deferred, Failed, Short, result_key
 from gavel.protocols.board import Dot
-from gavel.protocols.chat import Message, ModelFaultError, Reply, Request, ToolSchema
+from gavel.protocols.chat import Message, ModelFaultError, Obstacle, Reply, Request, ToolSchema
 from gavel.protocols.cost import Cost
 from gavel.protocols.errors import StepError
 from gavel.protocols.files import Changes, Version
@@ -108,6 +109,19 @@ def _team(agent: Agent, brief: Brief) -> Team:
     )
 
 
+@lru_cache(maxsize=64)
+def _date(submitted_at: float) -> str:
+    day = datetime.fromtimestamp(submitted_at, UTC)
+    return f"Today's date, on which the goal was submitted, is {day:%A, %Y-%m-%d} (UTC)."
+
+
+def _deferral(
+    why: Literal["resting", Obstacle], reason: str, seconds: float, request: Request, more: int
+) -> Stop:
+    sent = size(request.messages, request.tools) + more
+    return Stop(Deferred(why=why, reason=reason, wait_seconds=seconds, prompt_bytes=sent))
+
+
 def transcript(messages: Sequence[Message]) -> list[str]:
     return [
         m.content + "".join(f"\n{call.name}({call.arguments})" for call in m.tool_calls)
@@ -160,7 +174,7 @@ class Work(Given):
         """With those that the routine has used. The logs know a tool only by its name."""
         self._taken: Counter[str] = Counter()
         self._cut_off_at = 0
-        self._products: dict[Dot, bytes] = {}
+        self._products: dict[str, bytes] = {}
 
     @property
     def model(self) -> Model:
@@ -183,8 +197,7 @@ class Work(Given):
         """With the goal's date, which unlike the clock's is the same in a replay."""
         if self.guided or not self.brief.submitted_at:
             return system
-        day = datetime.fromtimestamp(self.brief.submitted_at, UTC)
-        date = f"Today's date, on which the goal was submitted, is {day:%A, %Y-%m-%d} (UTC)."
+        date = _date(self.brief.submitted_at)
         return f"{system}\n\n{date}" if system else date
 
     def step(self, kind: str, *content: object) -> str:
@@ -206,15 +219,19 @@ class Work(Given):
 
     async def fetch_products(self, dots: Sequence[Dot]) -> None:
         """At once, since a damaged replica may later be rolled back to before them."""
-        await self.board.wait_for(dots)
-        self._products = {dot: self.board.read(result_key(dot.writer))[0] for dot in dots}
+        self._products = dict(self.brief.enclosed)
+        if missing := [dot for dot in dots if dot.writer not in self._products]:
+            await self.board.wait_for(missing)
+            self._products |= {d.writer: self.board.read(result_key(d.writer))[0] for d in missing}
 
     def product(self, dot: Dot) -> Product:
-        return PRODUCT.decode(self._products[dot])
+        return PRODUCT.decode(self._products[dot.writer])
 
     async def versions_now(self) -> dict[str, Version]:
         """`versions`, with what this attempt has changed."""
         await self.workspace.collect()
+        if self.workspace.files is self.workspace.inputs:
+            return self.versions
         before: Changes = {**self.workspace.inputs, **files.contents(self.versions)}
         now: Changes = dict.fromkeys(before) | dict(self.workspace.files)
         changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
@@ -336,12 +353,9 @@ class Work(Given):
                 max_output_tokens=max_output_tokens,
                 temperature=self._temperature(),
             )
-            sent = size(request.messages, tools) + schema_bytes
             if wait := self.line.rest_seconds(model.name):
                 reason = f"Model {model.name} has asked Gavel to wait."
-                raise Stop(
-                    Deferred(why="resting", reason=reason, wait_seconds=wait, prompt_bytes=sent)
-                )
+                raise _deferral("resting", reason, wait, request, schema_bytes)
             try:
                 return await self._afford(request)
             except ModelFaultError as fault:
@@ -350,11 +364,7 @@ class Work(Given):
                     raise RejectedError(reason) from None
                 if fault.kind != "adapted" and fault.kind != "overflow":
                     wait = fault.wait_seconds
-                    raise Stop(
-                        Deferred(
-                            why=fault.kind, reason=reason, wait_seconds=wait, prompt_bytes=sent
-                        )
-                    ) from None
+                    raise _deferral(fault.kind, reason, wait, request, schema_bytes) from None
                 self.recorder.note(reason)
         raise Stop(Failed(reason=reason, blame=False))
 
@@ -399,7 +409,8 @@ class Work(Given):
             raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None
         if lowered and reply.cut_off:
             raise _CutShortError("overflow", "The budget's output cap cut it off.", reply.cost)
-        return reply.model_copy(update={"message": redact.message(reply.message)})
+        message = redact.message(reply.message)
+        return reply if message is reply.message else reply.model_copy(update={"message": message})
 
     def _temperature(self) -> float | None:
         """A small model is best at its likeliest words, but a second go must be able to differ."""

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, get_args, overload
 
@@ -90,7 +90,7 @@ class Tool:
         """Whether it is Gavel's, and so acts on nothing but its task."""
         return bool(set(self.given.values()) - {ToolContext})
 
-    @property
+    @cached_property
     def schema(self) -> ToolSchema:
         return ToolSchema(name=self.name, description=self.description, parameters=self.parameters)
 

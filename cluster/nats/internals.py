@@ -1,7 +1,8 @@
 """Everything that Gavel uses of nats-py beyond its public interface.
 
 nats-py passes each message through a queue and a task, on the way out and on the way in. That costs
-more than the server takes to store a record, so this client writes and delivers in place.
+more than the server takes to store a record, so this client delivers in place, and sends what one
+pass of the event loop has published in one write.
 """
 
 import asyncio
@@ -20,6 +21,8 @@ class DirectClient(Client):
     def __init__(self) -> None:
         super().__init__()
         self._handlers: dict[int, Callable[[Msg], None]] = {}
+        self._commands: list[bytes] = []
+        self._command_bytes = 0
 
     @property
     def _socket(self) -> asyncio.WriteTransport:
@@ -29,7 +32,8 @@ class DirectClient(Client):
 
     @property
     def unsent_bytes(self) -> int:
-        return 0 if self._socket.is_closing() else self._socket.get_write_buffer_size()
+        socket = self._socket
+        return self._command_bytes + (0 if socket.is_closing() else socket.get_write_buffer_size())
 
     def send(self, subject: str, body: bytes, reply: str, headers: dict[str, str] | None) -> None:
         """The headers are Gavel's own, so none has a line break."""
@@ -49,8 +53,15 @@ class DirectClient(Client):
         self._socket.abort()
 
     def _write(self, command: bytes) -> None:
+        if not self._commands:
+            asyncio.get_running_loop().call_soon(self._write_out)
+        self._commands.append(command)
+        self._command_bytes += len(command)
+
+    def _write_out(self) -> None:
+        commands, self._commands, self._command_bytes = self._commands, [], 0
         if not (socket := self._socket).is_closing():
-            socket.write(command)
+            socket.write(b"".join(commands))
 
     async def _send_command(self, cmd: bytes) -> None:
         """Or a message would overtake the subscription that is to hear its answer."""

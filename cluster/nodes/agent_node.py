@@ -27,6 +27,8 @@ log = structlog.get_logger()
 _TOP_UP_RETRY_SECONDS = 1.0
 _TOP_UP_TRIES = 10
 _SHOW_AFTER_SECONDS = 0.2
+# A reply's last words then go out with the report, and do not hold up its record.
+_SAY_AFTER_SECONDS = 0.02
 _MAX_WORDS_CHARS = 16_000
 
 
@@ -38,6 +40,8 @@ class _AwardLine:
         self._activity: tuple[str, Cost, int, int] = ("", FREE, 0, 0)
         self._timer: asyncio.TimerHandle | None = None
         self._calls = count(1)
+        self._unsaid: list[msg.Words] = []
+        self._saying: asyncio.TimerHandle | None = None
         self.spent = FREE
 
     async def top_up(self, total: Cost) -> Cost:
@@ -79,13 +83,22 @@ class _AwardLine:
             nonlocal offset
             for start in range(0, len(text), _MAX_WORDS_CHARS):
                 piece = text[start : start + _MAX_WORDS_CHARS]
-                words = msg.Words(award=award.id, call=call, offset=offset, text=piece)
-                self._node.bus.publish(subjects.text(award.goal), msg.WORDS.encode(words))
+                self._unsaid.append(msg.Words(award=award.id, call=call, offset=offset, text=piece))
                 offset += len(piece)
+            if self._saying is None:
+                self._saying = asyncio.get_running_loop().call_later(_SAY_AFTER_SECONDS, self._say)
 
         return say
 
+    def _say(self) -> None:
+        if self._saying:
+            self._saying.cancel()
+        unsaid, self._unsaid, self._saying = self._unsaid, [], None
+        for words in unsaid:
+            self._node.bus.publish(subjects.text(self._award.goal), msg.WORDS.encode(words))
+
     def close(self) -> None:
+        self._say()
         if self._timer:
             self._timer.cancel()
 
@@ -224,7 +237,8 @@ class AgentNode:
                 if isinstance(tally.outcome, Deferred) and tally.outcome.wait_seconds:
                     self._rest(award.model, tally.outcome.wait_seconds)
                 # The slot is free before the report goes, so that the next bid counts it.
-                self._held.pop((award.goal, award.id))[1].close()
+                del self._held[award.goal, award.id]
                 self.tell(msg.Report(goal=award.goal, award=award.id, tally=tally))
+                line.close()
         except Exception:
             log.exception("award abandoned", goal=award.goal, task=award.brief.task)

@@ -63,7 +63,8 @@ def declaration_of(tool: ToolSchema, outgoing: Outgoing) -> Json:
     parameters = schemas.parameters_of(tool.parameters)
     # A local server builds a grammar from the schema, which OpenAI's form would loosen.
     is_openai = outgoing.dialect.caching == "key" or outgoing.dialect.api == "responses"
-    return {**dict(tool), "parameters": schemas.for_openai(parameters) if is_openai else parameters}
+    parameters = schemas.for_openai(parameters) if is_openai else parameters
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
 def _messages(outgoing: Outgoing) -> list[Json]:

@@ -6,6 +6,7 @@ from gavel.agents.models.apis.shapes import Json
 from gavel.agents.models.parsing import compact, object_of, objects_of
 
 _UNIONS = ("anyOf", "oneOf", "allOf")
+_NOT_PLAIN = {*_UNIONS, "enum", "not", "$ref"}
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 _NESTED = (*_UNIONS, "items", "prefixItems", "additionalProperties")
 _NOTES = {"$schema", "$id", "$comment", "title", "discriminator"}
@@ -21,12 +22,14 @@ class _TooLooseError(Exception):
 
 def parameters_of(schema: Json) -> Json:
     """A tool's parameters as one plain object, which is all that providers take at the top."""
+    if schema.keys().isdisjoint(_NOT_PLAIN):
+        return {**schema, "type": "object", "properties": object_of(schema.get("properties"))}
     schema = {**_target(schema, schema), **schema}
     schema.pop("$ref", None)
     properties = dict(object_of(schema.get("properties")))
     for choice in (choice for union in _UNIONS for choice in objects_of(schema.get(union))):
         properties = object_of((_target(choice, schema) or choice).get("properties")) | properties
-    plain = _only(schema, schema.keys() - {*_UNIONS, "enum", "not"})
+    plain = _only(schema, schema.keys() - _NOT_PLAIN)
     return {**plain, "type": "object", "properties": properties}
 
 

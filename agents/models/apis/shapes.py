@@ -68,7 +68,7 @@ class Outgoing(NamedTuple):
 
     def pasts(self) -> Iterator[str]:
         """For each message, and last for the reply, a digest of all that precedes it."""
-        past = digest([self.system, [dict(tool) for tool in self.tools]])
+        past = digest([self.system, [tool.model_dump() for tool in self.tools]])
         yield past
         for m in self.messages:
             calls = [dict(call) for call in m.tool_calls]
