@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter
+from itertools import chain
 
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.core import Coordinator
 from gavel.coordinator.goal import Goal
-from gavel.coordinator.market.roster import Roster, Seat
+from gavel.coordinator.market.roster import Seat
 from gavel.protocols import subjects
 from gavel.protocols.codec import Codec
 
@@ -29,16 +30,16 @@ def wanted_slots(core: Coordinator) -> dict[str, int]:
     for seat in core.roster.seats.values():
         if not seat.draining:
             by_specialist.setdefault(seat.profile.specialist, []).append(seat)
-    goals = [goal for goal in core.goals.values() if goal.queues and goal.is_active]
     wanted = {}
     for specialist, seats in by_specialist.items():
         wanted[specialist] = sum(core.roster.agent_load[seat.agent] for seat in seats)
         if all(core.roster.free_slots(seat) <= 0 or seat.silent for seat in seats):
-            wanted[specialist] += _runnable(core.roster, seats[0], goals)
+            wanted[specialist] += _runnable(core, seats[0])
     return wanted
 
 
-def _runnable(roster: Roster, seat: Seat, goals: list[Goal]) -> int:
+def _runnable(core: Coordinator, seat: Seat) -> int:
+    roster, skills = core.roster, seat.profile.skills
     room = Counter(
         {
             offer.model: max(offer.max_concurrency - roster.model_load[offer.model], 0)
@@ -47,8 +48,14 @@ def _runnable(roster: Roster, seat: Seat, goals: list[Goal]) -> int:
         }
     )
     before = room.total()
-    for goal in goals:
-        queues = [goal.queues[skill] for skill in seat.profile.skills if skill in goal.queues]
+    seen: set[str] = set()
+    for goal in chain.from_iterable(map(core.lines.goals, skills)):
+        if not room.total():
+            break
+        if goal.state.id in seen:
+            continue
+        seen.add(goal.state.id)
+        queues = [goal.queues[skill] for skill in skills if skill in goal.queues]
         left = _affordable(goal, sum(map(len, queues)))
         for queue in queues:
             # The task at the head stands for its queue, which may hold thousands.
