@@ -25,7 +25,7 @@ from gavel.protocols.deployment import Deployment
 from gavel.protocols.errors import GavelError
 
 ANSWER_SECONDS = 4.0
-CANCEL_CHECK_SECONDS = 0.5
+CANCEL_CHECK_SECONDS = 0.1
 # Long enough for the supervisor to read the failure before the process takes it away.
 EXIT_PAUSE_SECONDS = 1.0
 CRASH_LOOP_PAUSE_SECONDS = 5.0

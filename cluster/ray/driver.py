@@ -123,6 +123,7 @@ def _end() -> NoReturn:
 
 
 if __name__ == "__main__":
+    # Before there is an event loop, a thread or a log for the workers to inherit.
     launcher = fork_server.start(Path.cwd()) if sys.argv[1:] == [StartRay.__name__] else []
     logs.log_to_stderr()
     try:

@@ -14,14 +14,18 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from secrets import compare_digest
+from select import select
+from typing import IO, NamedTuple, NoReturn
+
+import psutil
 
 from gavel.agents.specialists.stamps import stamps_of
 from gavel.cluster.ray import worker_launcher
 
 _REQUEST_SECONDS = 10
 # Never a plugin, nor anything that starts a thread or reads the user's variables as it loads.
-_SHARED = (
+SHARED = (
     "gavel.agents.memory.upkeep",
     "gavel.agents.specialists.catalog",
     "gavel.cluster.nodes.agent_node",
@@ -31,6 +35,9 @@ _SHARED = (
     "gavel.cluster.telemetry.market_watch",
     "genai_prices.data",
     "genai_prices.data_snapshot",
+    # Ray imports these in each worker, to teach itself to pickle their types.
+    "pydantic.v1",
+    "starlette.datastructures",
 )
 
 
@@ -41,47 +48,65 @@ class _Worker(NamedTuple):
 
 
 def start(scratch: Path) -> list[str]:
-    """Call it before there is any thread. Returns what to put in front of a worker's command."""
-    # On macOS, system libraries crash in a fork of a process that has used them.
-    if sys.platform != "linux":
+    """Fork the server, which ends with this process. Returns the launcher's command, if any."""
+    if not _can_fork():
         return []
     address = str(scratch / "forks")
     listener = socket.create_server(address, family=socket.AF_UNIX)
+    lifeline, held_end = os.pipe()
     # The collector writes to each object that it visits, which would copy the page.
     gc.freeze()
     if os.fork() == 0:
-        _become(_serve(listener))
+        os.close(held_end)
+        with listener, os.fdopen(lifeline) as parent:
+            worker = _serve(listener, parent)
+        _become(worker)
     listener.close()
+    os.close(lifeline)
     return [sys.executable, "-I", "-S", worker_launcher.__file__, address]
 
 
-def _serve(listener: socket.socket) -> _Worker:
+def _can_fork() -> bool:
+    """A fork has none of the other threads, and on macOS system libraries crash in it."""
+    return sys.platform == "linux" and psutil.Process().num_threads() == 1
+
+
+def _serve(listener: socket.socket, parent: IO[str]) -> _Worker:
     """Returns only in a fork."""
+    # Here, so that the driver need not wait for it.
     from gavel.agents.specialists.plugin_code import package_folders
 
+    # The standard input is the driver's connection, which must close with the driver.
     with Path(os.devnull).open("rb") as empty:
         os.dup2(empty.fileno(), 0)
-    for module in _SHARED:
-        import_module(module)
+    for module in SHARED:
+        # Another version of a library may lack it.
+        with suppress(ImportError):
+            import_module(module)
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
     stamps = stamps_of([*filter(None, files), *package_folders()])
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
-    while True:
-        with listener.accept()[0] as launcher, suppress(OSError, EOFError):
-            launcher.settimeout(_REQUEST_SECONDS)
-            with launcher.makefile("rb") as request:
-                worker = _plain_worker(*marshal.loads(request.read()))
+    while parent not in select([listener, parent], [], [])[0]:
+        with suppress(OSError, EOFError), listener.accept()[0] as launcher:
+            worker = _asked_for(launcher)
             # After an upgrade, a fork would mix the old code with the new.
-            if worker and stamps_of(stamps) == stamps:
+            if worker and _can_fork() and stamps_of(stamps) == stamps:
                 if os.fork() == 0:
-                    listener.close()
                     return worker
                 launcher.sendall(worker_launcher.FORKED)
+    os._exit(0)
 
 
-def _plain_worker(command: list[str], environ: dict[str, str]) -> _Worker | None:
-    """None for one that has packages of its own, and so another Python."""
+def _asked_for(launcher: socket.socket) -> _Worker | None:
+    """None if the launcher has to start it."""
+    token = worker_launcher.token()
+    launcher.settimeout(_REQUEST_SECONDS)
+    with launcher.makefile("rb") as request:
+        if not compare_digest(request.read(len(token)), token):
+            return None
+        command, environ = marshal.loads(request.read())
+    # A worker with packages of its own has another Python.
     if any(word.startswith("--serialized-runtime-env-context") for word in command):
         return None
     for place, word in enumerate(command):

@@ -131,6 +131,9 @@ async def test_what_is_killed_comes_back_until_the_daemon_is(home):
     async with attached(home) as stack:
         await start(stack, COLOUR="red")
         started = await everything(stack)
+        if sys.platform == "linux":
+            forked_from = psutil.Process(await pid_of(stack, "agent")).parent()
+            assert "gavel.cluster.ray.driver" in forked_from.cmdline()
         for role in ("agent", "ray"):
             before = await names(stack, "agent")
             os.kill(await pid_of(stack, role), signal.SIGKILL)
