@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from secrets import compare_digest
 from select import select
-from typing import IO, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import psutil
 
@@ -58,8 +58,9 @@ def start(scratch: Path) -> list[str]:
     gc.freeze()
     if os.fork() == 0:
         os.close(held_end)
-        with listener, os.fdopen(lifeline) as parent:
-            worker = _serve(listener, parent)
+        worker = _serve(listener, lifeline)
+        listener.close()
+        os.close(lifeline)
         _become(worker)
     listener.close()
     os.close(lifeline)
@@ -71,7 +72,7 @@ def _can_fork() -> bool:
     return sys.platform == "linux" and psutil.Process().num_threads() == 1
 
 
-def _serve(listener: socket.socket, parent: IO[str]) -> _Worker:
+def _serve(listener: socket.socket, lifeline: int) -> _Worker:
     """Returns only in a fork."""
     # Here, so that the driver need not wait for it.
     from gavel.agents.specialists.plugin_code import package_folders
@@ -87,7 +88,7 @@ def _serve(listener: socket.socket, parent: IO[str]) -> _Worker:
     stamps = stamps_of([*filter(None, files), *package_folders()])
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
-    while parent not in select([listener, parent], [], [])[0]:
+    while lifeline not in select([listener.fileno(), lifeline], [], [])[0]:
         with suppress(OSError, EOFError), listener.accept()[0] as launcher:
             worker = _asked_for(launcher)
             # After an upgrade, a fork would mix the old code with the new.
