@@ -14,7 +14,7 @@ from gavel.protocols.errors import GavelError
 if TYPE_CHECKING:
     from gavel.cluster.nodes.supervisor import Supervisor
 
-# An agent takes seconds to start, so a shorter burst is over before it could help.
+# An agent may take seconds to start, so a shorter burst is over before it could help.
 GROW_AFTER_SECONDS = 2.0
 SHRINK_AFTER_SECONDS = 30.0
 _GAP_SECONDS = 5.0

@@ -1,6 +1,7 @@
 """The process in which `gavel up` serves the API, the page and the metrics, and expires goals."""
 
 import asyncio
+import gc
 import os
 import socket
 import sys
@@ -8,6 +9,8 @@ import time
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
+
+import uvloop
 
 from gavel.cluster.embedded.api_process import ServeApi
 from gavel.cluster.embedded.control import ApiOpen
@@ -60,4 +63,6 @@ class _Process:
 
 
 if __name__ == "__main__":
-    asyncio.run(answer_parent(ServeApi, _Process().answer))
+    # What the imports made lives for ever, and walking it would hold up requests.
+    gc.freeze()
+    uvloop.run(answer_parent(ServeApi, _Process().answer))
