@@ -1,6 +1,6 @@
 """What the API costs two users of `gavel up`, beside many open goals and many event streams.
 
-python benchmarks/api_load.py [goals] [streams] [--open 5000] [--store /dev/shm]
+python benchmarks/api_load.py [goals] [streams] [burst] [--open 5000] [--store /dev/shm]
 """
 
 import argparse
@@ -20,8 +20,11 @@ import httpx2
 from instant import instant
 from stack import command, configured, load_line, plan, processor_seconds, resident_megabytes
 
+import gavel
+
 TOKENS = {name: f"{name}-0123456789abcdef" for name in ("ann", "bob")}
 ROUNDS, FEW_OPEN, STREAMS, TASKS = 21, 50, 250, 2000
+BURST, QUEUED = 500, 450
 MAX_RATIO, MAX_SECONDS = 3.0, 1.0
 
 
@@ -31,10 +34,10 @@ def goal(tasks=1):
 
 
 @asynccontextmanager
-async def up(endpoint, store):
+async def up(endpoint, store, queued=100_000):
     os.environ.update({name.upper(): token for name, token in TOKENS.items()})
     sections = {f"users.{name}": {"token_env": name.upper()} for name in TOKENS}
-    sections["server"] = {"max_queued_goals": 100_000}
+    sections["server"] = {"max_queued_goals": queued}
     models, worker = {"m": {"max_concurrency": 32}}, {"skills": ["work"], "slots": 32}
     async with AsyncExitStack() as stack:
         where = stack.enter_context(configured(endpoint, models, worker, store, **sections))
@@ -158,9 +161,14 @@ async def beside_streams(web, id, other):
             taken[name].append(await seconds(*calls[name]))
             await asyncio.sleep(0.1)
 
+    async def poll_as_the_page(path):
+        while not reading.done():
+            await asyncio.sleep(max(0.25, 2 * await seconds(get, web.ann, path)))
+
     began, before = time.perf_counter(), processor_seconds()["API"]
     reading = asyncio.create_task(read_half())
-    await asyncio.gather(*map(probe, calls))
+    page = map(poll_as_the_page, (f"/v1/goals/{id}", f"/v1/goals/{id}/tasks"))
+    await asyncio.gather(*map(probe, calls), *page)
     used, megabytes = processor_seconds()["API"] - before, resident_megabytes()["API"]
     print(
         f"  {time.perf_counter() - began:.1f} s; the API used {used:.1f} s and {megabytes:.0f} MB"
@@ -187,10 +195,27 @@ async def many_streams(args):
     return all(held)
 
 
+async def burst(args):
+    """Past both limits of a user: the goals that are queued, and the streams that await them."""
+    with instant(1.0) as endpoint:
+        async with (
+            up(endpoint, args.store, QUEUED) as web,
+            gavel.connect(web.url, token=TOKENS["ann"]) as client,
+        ):
+            began, fields = time.perf_counter(), goal()
+            text = fields.pop("goal")
+            goals = await asyncio.gather(*(client.submit(text, **fields) for _ in range(BURST)))
+            results = await asyncio.gather(*(each.result() for each in reversed(goals)))
+            took = time.perf_counter() - began
+    done = sum(result.status == "done" for result in results)
+    print(f"\n{BURST} goals at once with room for {QUEUED}: {done} done in {took:.0f} s.")
+    return done == BURST
+
+
 def main():
-    parts = {"goals": many_goals, "streams": many_streams}
+    parts = {"goals": many_goals, "streams": many_streams, "burst": burst}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help="goals, streams, or by default both")
+    parser.add_argument("parts", nargs="*", help="goals, streams, burst, or by default all")
     parser.add_argument("--open", type=int, default=5000, help="how many goals ann has open")
     parser.add_argument("--store", help="the folder for the home")
     args = parser.parse_args()

@@ -225,6 +225,13 @@ class Goals:
                 found[id] = command if isinstance(command, Submit) else None
         return found
 
+    async def open_projects(self) -> list[str]:
+        """The project of each open goal. Only those that have been at rest are replayed."""
+        is_open = await self.submissions()
+        resumed = side_by_side([id for id in is_open if not is_open[id]], self.describe)
+        folders = [submit.project.folder for submit in is_open.values() if submit]
+        return folders + [goal.project async for goal in resumed if goal]
+
     async def describe(self, id: str) -> Summary | None:
         return await described(id, self.load, self.clock)
 

@@ -14,7 +14,7 @@ from functools import partial
 from itertools import islice
 
 from gavel.cluster.goals.client import DamagedError, Loaded, described
-from gavel.cluster.goals.questions import OpenQuestion, marked, oldest_first, unanswered
+from gavel.cluster.goals.questions import OpenQuestion, mark_the_old, oldest_first, unanswered
 from gavel.cluster.goals.slices import in_slices, side_by_side
 from gavel.cluster.nats.journal import NatsJournal
 from gavel.cluster.nats.shared_call import SharedCall
@@ -204,7 +204,8 @@ class Directory:
 
     async def questions(self) -> list[OpenQuestion]:
         """Of every project, oldest first."""
-        ids = await marked(self._journal)
+        await mark_the_old(self._journal)
+        ids = sorted(await self._ids(subjects.asking(subjects.ANY)))
         await self.catch_up()
         known = {id: e.questions for id in ids if (e := self._entries.get(id))}
         found = [each for own in known.values() for each in own or ()]

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from gavel.cluster.goals.client import Goals
+from gavel.cluster.goals.slices import in_slices
 from gavel.cluster.telemetry.logs import log
 from gavel.protocols import limits, subjects
 from gavel.protocols.errors import GavelError, UnavailableError
@@ -17,7 +18,7 @@ async def expire(goals: Goals, days: float, project: Project = SERVER) -> None:
     """One pass over a project's goals. A paused goal is unfinished, and stays."""
     # A younger goal's deletion would wait for its awards to expire, and hold up the others.
     oldest = goals.clock() - max(days * _DAY_SECONDS, limits.AWARD_EXPIRY_SECONDS)
-    for stored in await goals.journal.read(subjects.summary(subjects.ANY)):
+    async for stored in in_slices(await goals.journal.read(subjects.summary(subjects.ANY))):
         for summary in await goals.described([stored]):
             is_old = summary.status not in ("running", "paused") and summary.updated_at < oldest
             if is_old and project.covers(summary.project):
@@ -26,8 +27,6 @@ async def expire(goals: Goals, days: float, project: Project = SERVER) -> None:
                     log.info("goal expired", goal=summary.id)
                 except GavelError as error:
                     log.warning("goal not expired", goal=summary.id, cause=str(error)[:300])
-        # Decoding a long history in one go would hold up the API.
-        await asyncio.sleep(0)
 
 
 async def keep_expiring(

@@ -8,6 +8,7 @@ come again as a repeated message, so its log stays blocked until the award has e
 from collections.abc import Iterable
 from contextlib import suppress
 
+from gavel.cluster.goals.slices import in_slices
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Sealed
 from gavel.protocols.errors import BadMessageError, NewerFormatError, StorageFullError
@@ -22,7 +23,7 @@ async def erase_steps(journal: Journal, goal: str, awards: Iterable[str], *, exp
     every = subjects.steps(goal, subjects.ANY)
     last = {stored.subject: stored.body for stored in await journal.read(every)}
     fences = {log: body for log, body in last.items() if body in (_SEAL, _BLOCK)}
-    for log in (subjects.steps(goal, award) for award in awards):
+    async for log in in_slices(subjects.steps(goal, award) for award in awards):
         fences.setdefault(log, _BLOCK if log in last and _ends(last[log]) else _SEAL)
     kept = {log: body for log, body in fences.items() if body == _SEAL or not expired}
     await leave_only(journal, every, kept)

@@ -56,13 +56,17 @@ def unanswered(goal: Loaded) -> list[OpenQuestion]:
     ]
 
 
-async def marked(journal: Journal) -> list[str]:
+async def mark_the_old(journal: Journal) -> None:
     if not await journal.last(subjects.MARKED):
         filed = (readable(SUMMARY, s) for s in await journal.read(subjects.summary(subjects.ANY)))
         async for goal in _loaded(journal, [s.id for s in filed if s and s.status == "paused"]):
             if goal.state.questions:
                 await mark_asking(journal, goal.state.id)
         await journal.append(subjects.MARKED, _MARK.encode(None), after=None)
+
+
+async def _marked(journal: Journal) -> list[str]:
+    await mark_the_old(journal)
     marks = await journal.read(subjects.asking(subjects.ANY))
     return [subjects.last_token(mark.subject) for mark in marks]
 
@@ -85,7 +89,7 @@ def oldest_first(found: list[OpenQuestion]) -> list[OpenQuestion]:
 
 async def open_questions(journal: Journal) -> list[OpenQuestion]:
     """Of every project, for one who asks once."""
-    goals = _loaded(journal, await marked(journal))
+    goals = _loaded(journal, await _marked(journal))
     return oldest_first([each async for goal in goals for each in unanswered(goal)])
 
 
@@ -102,7 +106,7 @@ class Questions:
         return sum(map(len, self._open.values()))
 
     async def recall(self) -> None:
-        async for goal in _loaded(self._journal, await marked(self._journal)):
+        async for goal in _loaded(self._journal, await _marked(self._journal)):
             if self._project.covers(goal.project.folder):
                 found = {each.id: each.question for each in unanswered(goal)}
                 self._open.setdefault(goal.state.id, found)

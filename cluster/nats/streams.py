@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from gavel.cluster.nats.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
+from gavel.cluster.nats.shared_call import SharedCall
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import StorageFullError, UnavailableError
 
@@ -96,6 +97,7 @@ class Stream:
         """The highest that this process has written, so any later write lands after it."""
         self._store_folder = access.store_folder
         self._had_room_at = -math.inf
+        self._drain_for_all = SharedCall(self.drain)
 
     async def ask(
         self, what: str, request: dict[str, Any], seconds: float = ANSWER_SECONDS, suffix: str = ""
@@ -124,7 +126,7 @@ class Stream:
     async def catch_up(self) -> None:
         """Call before reading: a leader that is new, or deposed and unaware, gives old answers."""
         if self.replicated:
-            await self.drain()
+            await self._drain_for_all()
 
     async def at(self, seq: int) -> Record | None:
         return await self._get({"seq": seq})

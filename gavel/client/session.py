@@ -33,9 +33,8 @@ from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
 from gavel.views.files import File, Files, files_of
 from gavel.views.goals import Goal, ListedGoal, goal_of, listed
-from gavel.views.progress import Progress
 from gavel.views.questions import ListedQuestion, answerable, meant
-from gavel.views.watching import News, Watcher, live_kinds
+from gavel.views.watching import Watcher, live_kinds
 
 if TYPE_CHECKING:
     from gavel.intake.admission import Admission
@@ -312,12 +311,8 @@ class Session(Service):
     async def follow(
         self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
     ) -> Goal:
-        def show(news: News) -> None:
-            if progress or not isinstance(news, Progress):
-                hear(news)
-
         state = GoalState(id)
-        watcher = Watcher(state, show, lambda _, news: show(news))
+        watcher = Watcher(state, hear, lambda _, news: hear(news), progress=progress)
 
         async def tell() -> None:
             await watcher.follow(

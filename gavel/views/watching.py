@@ -19,17 +19,25 @@ from gavel.views.progress import Activity, Progress, progress_of
 News = Event | Activity | Progress
 
 _PROGRESS_SECONDS = 0.12
+# A goal that takes turns with others may stop and start its clock thousands of times.
+_MAX_STAGES = 20
 
 
 class Watcher:
     """`keep` gets what follows from the journal, with its number, and `show` what is only live."""
 
     def __init__(
-        self, state: GoalState, show: Callable[[News], None], keep: Callable[[int, News], None]
+        self,
+        state: GoalState,
+        show: Callable[[News], None],
+        keep: Callable[[int, News], None],
+        *,
+        progress: bool = True,
     ) -> None:
         self._state, self._show, self._keep = state, show, keep
         self._narrate, self._text = Narrator(state), TextNarrator(state, show)
         self._number, self._stage = 0, (-1, False)
+        self._stages_left = _MAX_STAGES if progress else 0
         self._activities: dict[str, msg.Activity] = {}
         self._changed = asyncio.Event()
 
@@ -39,8 +47,9 @@ class Watcher:
         self._number += 1
         self._changed.set()
         # A reader needs the plan and the clock before the events that follow from them.
-        if state.opened and self._stage != (stage := (state.plans_made, state.is_counting)):
-            self._stage = stage
+        stage = (state.plans_made, state.is_counting)
+        if state.opened and self._stages_left and stage != self._stage:
+            self._stage, self._stages_left = stage, self._stages_left - 1
             self._keep(self._number, progress_of(state, self._activities))
         if told := self._narrate(event):
             self._keep(self._number, told)
@@ -72,7 +81,8 @@ class Watcher:
                 await stack.enter_async_context(self.showing(kind, bus))
             async for event in await stack.enter_async_context(aclosing(goals.follow(self._state))):
                 self.see(event)
-            self.show_progress()
+            if "progress" in kinds:
+                self.show_progress()
 
     def _receive(self, body: bytes) -> None:
         with suppress(BadMessageError, NewerFormatError):

@@ -1,5 +1,8 @@
 """What every request passes before a route reads any of it: the token and the size limit."""
 
+import asyncio
+from collections import defaultdict
+
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -31,6 +34,7 @@ class Authentication:
     def __init__(self, app: ASGIApp, tokens: Tokens, max_body_mb: float) -> None:
         self._app = app
         self._tokens = tokens
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._max_body_bytes = int(max_body_mb * 2**20)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,6 +60,10 @@ class Authentication:
 
         if is_api and user is None:
             app = failure(401, _NO_TOKEN, _ASK_FOR_TOKEN)
+        elif user:
+            # A user's burst comes in one request at a time, so that it keeps no other user waiting.
+            async with self._turns[user.name]:
+                await asyncio.sleep(0)
         await app(scope, self._bounded(scope, headers, receive_guarded), send_guarded)
 
     def _bounded(self, scope: Scope, headers: Headers, receive: Receive) -> Receive:

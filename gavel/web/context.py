@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
-from gavel.agents.memory.sweeping import sweep
+from gavel.agents.imports import import_in_thread
 from gavel.agents.runtime.resources import Resources
 from gavel.cluster.goals.client import DamagedError, Goals, Loaded, unknown_goal
 from gavel.cluster.goals.directory import Directory
@@ -116,8 +116,9 @@ class Context:
         return not project or self.project.covers(project)
 
     async def sweep(self) -> None:
+        sweeping = await import_in_thread("gavel.agents.memory.sweeping")
         for folder in (*self.site.indexes, self.resources.home / "index"):
-            await sweep(folder, self.link.journal)
+            await sweeping.sweep(folder, self.link.journal)
 
     async def follow_changes(self, *, strictly: bool) -> None:
         """Before work starts. A goal that is under way may go on with what has loaded before."""

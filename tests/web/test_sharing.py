@@ -108,6 +108,7 @@ async def test_lists_follow_what_others_write_and_delete(link, store):
         await store.file("a1")
         await store.resume("a2")
         assert await listed(web.ann, status="running") == ["a3 running", "a2 running"]
+        assert await store.goals.open_projects() == [""] * 3
 
         first = (await web.admin.get("/goals?limit=2")).json()
         assert await listed(web.admin, before=first["next"]) == ["a1 done", "b running"]
