@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from gavel.client.drafts import drafts_in, move, set_mode, sync, take_over, write_draft
+from gavel.client.drafts import drafts_in, move, new_draft, set_mode, sync, take_over
 from gavel.client.saved_files import Save, SavedFiles, saved_files
 from gavel.client.service import Service
-from gavel.intake.batches import each
+from gavel.intake.batches import each_file
 from gavel.intake.mistakes import expanded
 from gavel.intake.settings import PathLike
 from gavel.protocols import limits
@@ -85,13 +85,17 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
         with drafts_in(folder) as drafts:
 
             async def fetch(name: str) -> Path | None:
-                try:
-                    content = await service.content(goal.id, name, files[name])
-                except LostFileError as error:
-                    lost.append(str(error))
-                    return None
                 mode = files[name].mode
-                draft = write_draft(drafts, content, runnable((mode or 0o666) & 0o777, content))
+                plain = (mode or 0o666) & 0o777
+                with new_draft(drafts, runnable(plain, b"#!")) as (draft, file):
+                    try:
+                        await service.download(goal.id, name, files[name], file)
+                    except LostFileError as error:
+                        lost.append(str(error))
+                        return None
+                    file.seek(0)
+                    # Only now is it known whether it is a script.
+                    set_mode(draft, draft.stat().st_mode & runnable(plain, file.read(2)))
                 if mode and name in inputs and inputs[name].mode:
                     set_mode(draft, mode & 0o777)
                 return draft
@@ -104,7 +108,8 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
                     places = _Places(folder.resolve(), files, found, saved, passed=passed)
                     return {n: b for n, draft in written.items() if (b := places.put(n, draft))}
 
-            written = {name: path for name, path in (await each(files, fetch)).items() if path}
+            fetched = await each_file({name: file.size for name, file in files.items()}, fetch)
+            written = {name: path for name, path in fetched.items() if path}
             saved = Saved(folder, await asyncio.to_thread(place_all, written))
     except (OSError, UnicodeError) as error:
         path = getattr(error, "filename2", None) or f"in {folder}"

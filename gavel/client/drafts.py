@@ -9,18 +9,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _PREFIX = ".gavel-saving-"
 # By this name backup programs, and Gavel's own inputs, leave out a folder that a crash left.
 _TAG, _SIGNATURE = "CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55\n"
 
 
-def write_draft(drafts: Path, content: bytes, mode: int) -> Path:
+@contextmanager
+def new_draft(drafts: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
     """The umask narrows `mode`, as for any new file."""
     draft = drafts / secrets.token_hex(16)
-    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-    return draft
+    with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        yield draft, file
 
 
 @contextmanager
@@ -32,7 +33,9 @@ def drafts_in(folder: Path) -> Iterator[Path]:
     own = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=folder))
     try:
         with _held(own, strictly=False):
-            write_draft(own, _SIGNATURE, 0o600).rename(own / _TAG)
+            with new_draft(own, 0o600) as (tag, file):
+                file.write(_SIGNATURE)
+            tag.rename(own / _TAG)
             yield own
     finally:
         shutil.rmtree(own, ignore_errors=True)
@@ -86,7 +89,8 @@ def move(draft: Path, target: Path) -> None:
         if error.errno != errno.EXDEV:
             raise
         with drafts_in(target.parent) as near:
-            copy = write_draft(near, draft.read_bytes(), 0o600)
+            with new_draft(near, 0o600) as (copy, file), draft.open("rb") as source:
+                shutil.copyfileobj(source, file)
             take_over(copy, draft)
             sync(copy)
             copy.replace(target)

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import httpx2
 from pydantic import TypeAdapter, ValidationError
@@ -77,11 +77,24 @@ class Api:
             try:
                 async with self._reading if method == "GET" else nullcontext():
                     began = time.monotonic()
-                    return self._checked(await self.client.request(method, path, **parts))
+                    return await self._send(method, path, **parts)
             except httpx2.RequestError as error:
                 raise self._unreachable(error) from None
             except _NoRoomError as error:
                 await self._wait_for_room(error, time.monotonic() - began)
+
+    async def _send(
+        self, method: str, path: str, into: BinaryIO | None = None, **parts: Any
+    ) -> httpx2.Response:
+        """With `into`, the answer's body takes the place of what that file holds."""
+        async with self.client.stream(method, path, **parts) as response:
+            if into and response.is_success:
+                into.truncate(into.seek(0))
+                async for piece in response.aiter_bytes():
+                    into.write(piece)
+            else:
+                await response.aread()
+        return self._checked(response)
 
     async def patiently(self, method: str, path: str, **parts: Any) -> httpx2.Response:
         """For a request that is safe to repeat: waits out a restart of the server."""

@@ -6,16 +6,18 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 from urllib.parse import quote
 
 from gavel.client.http import Api, open_api
+from gavel.client.sending import Part
 from gavel.client.service import Hear, Service
 from gavel.cluster.goals.client import still_running, unknown_goal
 from gavel.intake.batches import each
+from gavel.intake.contents import ChangedError, contents_of
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
-from gavel.intake.submission import Fork, keyed_id, read_input
+from gavel.intake.submission import Fork, keyed_id
 from gavel.protocols import subjects
 from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
@@ -102,12 +104,12 @@ class Remote(Service):
                 f"{self._me.max_body_mb:g} MiB. Send less, or have max_body_mb raised in [server]."
             )
         spec = prepared.spec.model_dump(mode="json", exclude={"inputs"})
-        read = await each(files, lambda name: read_input(files[name]))
-        modes = {name: f"{mode:03o}" for name, (_, mode) in read.items()}
+        contents = await contents_of(files)
+        modes = {name: f"{content.blob.mode:03o}" for name, content in contents.items()}
         # Only here is it known which of them the user named, and which lay in a folder.
         about = {"skipped": skipped, "modes": modes, "given": list(files)}
         goal = json.dumps(spec | {"from": parent} | about)
-        parts = [("goal", (None, goal)), *(("files", (n, body)) for n, (body, _) in read.items())]
+        parts = [("goal", (None, goal)), *(("files", (n, Part(c))) for n, c in contents.items())]
         return await self._create("/goals", files=parts)
 
     async def fork(self, parent: str, asked: Fork) -> str:
@@ -119,7 +121,7 @@ class Remote(Service):
         async with self._api.submitting:
             try:
                 sent = await self._api.patiently("POST", path, headers=headers, **parts)
-            except asyncio.CancelledError:
+            except (asyncio.CancelledError, ChangedError):
                 # It may have arrived, and nobody has been told its id.
                 await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
                 raise
@@ -194,8 +196,8 @@ class Remote(Service):
     async def files(self, id: str) -> Files:
         return await self._api.get(Files, f"{_path(id)}/files")
 
-    async def content(self, id: str, name: str, file: File) -> bytes:
-        return (await self._api.patiently("GET", f"{_path(id)}/files/{quote(name)}")).content
+    async def download(self, id: str, name: str, file: File, into: BinaryIO) -> None:
+        await self._api.patiently("GET", f"{_path(id)}/files/{quote(name)}", into=into)
 
     async def market(self) -> Market:
         return await self._api.get(Market, "/agents")

@@ -6,7 +6,7 @@ It speaks only in the public shapes of `gavel.views`, never in stored records.
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol
 
 from gavel.intake.inputs import Gathered, roots_of
 from gavel.intake.preparation import Prepared
@@ -107,8 +107,8 @@ class Service(Protocol):
 
     async def files(self, id: str) -> Files: ...
 
-    async def content(self, id: str, name: str, file: File) -> bytes:
-        """Of a delivered file."""
+    async def download(self, id: str, name: str, file: File, into: BinaryIO) -> None:
+        """Write a delivered file to an empty one."""
 
     async def market(self) -> "Market": ...
 

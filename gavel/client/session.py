@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 from gavel.agents.redaction import Redactor
 from gavel.client.project_agents import ProjectAgents
@@ -110,8 +110,9 @@ class Session(Service):
     async def files(self, id: str) -> Files:
         return await files_of(self.goals, (await self.goals.load(id)).state)
 
-    async def content(self, id: str, name: str, file: File) -> bytes:
-        return await self.link.files.get(id, Blob(file.sha256, file.size), name)
+    async def download(self, id: str, name: str, file: File, into: BinaryIO) -> None:
+        async for piece in self.link.files.read(id, Blob(file.sha256, file.size), name):
+            into.write(piece)
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings":
         from gavel.client.home_memory import find

@@ -1,12 +1,10 @@
 """Puts a goal's files, and what it takes from another goal, in place before it is submitted."""
 
-import asyncio
 import secrets
 import stat
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from functools import partial
 from hashlib import sha256
-from pathlib import Path
 
 from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals.client import Goals
@@ -188,14 +186,6 @@ class Submission:
 async def stored_inputs(goals: Goals, state: GoalState) -> dict[str, Blob]:
     manifest = state.submit.inputs
     return MANIFEST.decode(await goals.files.get(state.id, manifest)) if manifest else {}
-
-
-async def read_input(path: Path) -> tuple[bytes, int]:
-    """Its content and its mode."""
-    try:
-        return await asyncio.to_thread(path.read_bytes), path.stat().st_mode & 0o777
-    except OSError as error:
-        raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
 
 
 def _reachable(start: Iterable[Task], edges: Callable[[Task], list[Task]]) -> set[Task]:

@@ -2,12 +2,11 @@
 
 import asyncio
 from contextlib import aclosing, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
@@ -27,7 +26,7 @@ from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheShared, TheUser, no_goal
 from gavel.web.errors import RefusedError
 from gavel.web.shared_goals import SharedGoal
-from gavel.web.uploads import read_upload
+from gavel.web.uploads import received
 from gavel.web.users import User
 
 router = APIRouter(prefix="/goals", tags=["goals"])
@@ -64,8 +63,7 @@ async def submit(
     idempotency_key: _Key = None,
 ) -> Response:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
-    with TemporaryDirectory(prefix="gavel-upload-") as folder:
-        upload = await read_upload(request, Path(folder), context.admission.redactor)
+    async with received(request, context.admission.redactor) as upload:
         id, is_new = await intake.submit(context, user, upload, idempotency_key)
     return await _created(context, user, id, is_new)
 
@@ -146,9 +144,12 @@ async def file(shared: TheShared, context: TheContext, name: str) -> Response:
     if blob is None:
         raise RefusedError(404, f"Goal {shared.id} has no file {name!r}. See its `files`.")
     disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
-    content = await context.link.files.get(shared.id, blob, name)
-    headers = {"content-disposition": disposition}
-    return Response(content, media_type="application/octet-stream", headers=headers)
+    # Read through once first, since damage could not be told of after the answer has begun.
+    async for _ in context.link.files.read(shared.id, blob, name):
+        pass
+    pieces = context.link.files.read(shared.id, blob, name)
+    headers = {"content-disposition": disposition, "content-length": str(blob.size)}
+    return StreamingResponse(pieces, media_type="application/octet-stream", headers=headers)
 
 
 async def _command(context: Context, shared: SharedGoal, command: Command) -> Response:

@@ -1,0 +1,164 @@
+"""A submission's form, taken apart as it arrives. Its files go straight to a temporary folder."""
+
+import asyncio
+import io
+import re
+import shutil
+import tempfile
+import threading
+import unicodedata
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from gavel.intake.inputs import check_limits
+from gavel.intake.mistakes import MAX_FILE_BYTES
+from gavel.protocols import limits
+from gavel.protocols.errors import InputError, StorageFullError
+from gavel.protocols.files import is_safe_path
+from gavel.web.errors import RefusedError
+
+_MAX_NAME_BYTES = 1024
+_MAX_PART_BYTES = 255
+_PARTS = (
+    "A form has one part `goal`, which is a sentence or a JSON object, and a part `files` with a "
+    "file name for each input."
+)
+
+
+class Form:
+    def __init__(self) -> None:
+        self.files: dict[str, Path] = {}
+        """On disk they have names of our own."""
+        self._goal: io.BytesIO | None = None
+        self._folder = ""
+        self._lock = threading.Lock()
+        self._header = [b"", b""]
+        self._options: dict[bytes, bytes] = {}
+        self._part: BinaryIO = io.BytesIO()
+        self._name = ""
+        self._size_bytes = self._total_bytes = 0
+        self._is_goal_a_file = self._is_over = False
+
+    async def read(self, content_type: str, body: AsyncIterator[bytes]) -> bytes | str:
+        """Returns the part `goal`: its text, or its bytes if it was sent as a file."""
+        try:
+            parser = MultipartParser(
+                parse_options_header(content_type)[1].get(b"boundary", b""),
+                {
+                    "on_header_field": lambda data, a, b: self._add_to_header(0, data[a:b]),
+                    "on_header_value": lambda data, a, b: self._add_to_header(1, data[a:b]),
+                    "on_header_end": self._end_header,
+                    "on_headers_finished": self._begin_part,
+                    "on_part_data": lambda data, a, b: self._add_to_part(data[a:b]),
+                    "on_part_end": self._end_part,
+                    "on_end": lambda: setattr(self, "_is_over", True),
+                },
+            )
+            async for chunk in body:
+                if chunk:
+                    await asyncio.to_thread(self._parse, parser, chunk)
+        except FormParserError:
+            raise InputError(
+                "The form cannot be read. Send multipart/form-data, with its boundary in the "
+                "Content-Type header."
+            ) from None
+        if not self._is_over:
+            raise InputError("The form does not end with its closing boundary. Send it whole.")
+        if self._goal is None:
+            raise InputError(_PARTS)
+        return self._goal.getvalue() if self._is_goal_a_file else _text(self._goal.getvalue())
+
+    async def remove(self) -> None:
+        def remove() -> None:
+            # A request that is cancelled leaves its last chunk running in another thread.
+            with self._lock:
+                self._is_over = True
+                with suppress(OSError):
+                    self._part.close()
+                if self._folder:
+                    shutil.rmtree(self._folder, ignore_errors=True)
+
+        await asyncio.shield(asyncio.to_thread(remove))
+
+    def _parse(self, parser: MultipartParser, chunk: bytes) -> None:
+        try:
+            with self._lock:
+                if not self._is_over:
+                    parser.write(chunk)
+        except OSError as error:
+            raise StorageFullError(
+                f"The server cannot keep the upload in its temporary folder ({error.strerror}). "
+                "Send less, or have its TMPDIR set to a folder with room."
+            ) from None
+
+    def _add_to_header(self, half: int, data: bytes) -> None:
+        self._header[half] += data
+
+    def _end_header(self) -> None:
+        (name, value), self._header = self._header, [b"", b""]
+        if name.lower() == b"content-disposition":
+            self._options = parse_options_header(value)[1]
+
+    def _begin_part(self) -> None:
+        options, self._options = self._options, {}
+        field, file_name = options.get(b"name"), options.get(b"filename")
+        self._size_bytes = 0
+        if field == b"goal" and self._goal is None:
+            self._part = self._goal = io.BytesIO()
+            self._is_goal_a_file = file_name is not None
+            return
+        if field != b"files" or file_name is None:
+            raise InputError(_PARTS)
+        self._name = name = _checked(normal(_text(file_name)))
+        if name in self.files:
+            raise InputError(f"Two files are named {name!r}. Rename one, or put it in a folder.")
+        self._folder = self._folder or tempfile.mkdtemp(prefix="gavel-upload-")
+        self.files[name] = Path(self._folder, str(len(self.files)))
+        self._part = self.files[name].open("wb")
+
+    def _add_to_part(self, data: bytes) -> None:
+        self._size_bytes += len(data)
+        if self._part is self._goal and self._size_bytes > MAX_FILE_BYTES:
+            limit = f"the limit of {MAX_FILE_BYTES >> 20} MiB"
+            raise RefusedError(413, f"The part `goal` is over {limit}. Send long texts as files.")
+        # Past its limit a file is only measured, for the refusal.
+        if self._size_bytes <= limits.MAX_FILE_BYTES:
+            self._part.write(data)
+
+    def _end_part(self) -> None:
+        if self._part is not self._goal:
+            self._part.close()
+            self._total_bytes += self._size_bytes
+            try:
+                check_limits(self._name, self._size_bytes, len(self.files), self._total_bytes)
+            except InputError as error:
+                raise RefusedError(413, str(error)) from None
+
+
+def _text(sent: bytes) -> str:
+    try:
+        return sent.decode()
+    except UnicodeError:
+        return sent.decode("latin-1")
+
+
+def normal(name: str) -> str:
+    # Browsers and HTTP clients write a quotation mark in a file's name as %22.
+    return unicodedata.normalize("NFC", name).replace("%22", '"')
+
+
+def _checked(name: str) -> str:
+    raw = name.encode(errors="replace")
+    too_long = len(raw) > _MAX_NAME_BYTES or max(map(len, raw.split(b"/"))) > _MAX_PART_BYTES
+    if too_long or not is_safe_path(name) or re.search(r"[\x00-\x1f\x7f]", name):
+        raise InputError(
+            f"The file name {name[:100]!r} is refused. A name is a relative path like "
+            f"offers/a.pdf, with no '..', backslash or control character, of at most "
+            f"{_MAX_NAME_BYTES:,} bytes and {_MAX_PART_BYTES} between slashes."
+        )
+    return name
