@@ -75,5 +75,12 @@ class DirectClient(Client):
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
     ) -> None:
         if handler := self._handlers.get(sid):
-            fields = await self._process_headers(headers) if headers else None
+            fields = _fields(headers.decode(errors="replace")) if headers else None
             handler(Msg(self, subject.decode(), reply.decode(), data, fields))
+
+
+def _fields(headers: str) -> dict[str, str]:
+    """The first line is `NATS/1.0`, and after that a status if the server has one to tell."""
+    first, *lines = headers.rstrip("\r\n").split("\r\n")
+    fields = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    return fields | {"Status": status[0]} if (status := first.split()[1:]) else fields
