@@ -8,7 +8,6 @@ from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.embedded.stack import stop
-from gavel.cluster.goals.track_records import open_goals
 from gavel.protocols.project import Project
 
 
@@ -17,7 +16,7 @@ async def up(call: Invocation) -> int:
     catalog = await asyncio.to_thread(lambda: settings.catalog)
     async with call.home_session() as session:
         own = Project(folder=settings.project)
-        waiting = [goal async for goal in open_goals(session.link.journal, own)]
+        waiting = [folder for folder in await session.goals.open_projects() if own.covers(folder)]
         async with session.agents.ready(pin=True):
             api = session.agents.stack.api
     assert api
