@@ -160,7 +160,7 @@ class Directory:
                 async for stored in in_slices(await self._journal.read(_EVENTS, after=after)):
                     entry = self._entries.get(subjects.last_token(stored.subject))
                     # Decoding would cost more than looking up a goal that only has the word.
-                    if entry and entry.status == "running" and b"stopped" in stored.body:
+                    if entry and entry.status in (None, "running") and b"stopped" in stored.body:
                         entry.changed()
                 self._seen[_EVENTS] = last.seq
 

@@ -32,9 +32,9 @@ from gavel.web.frames import Frames
 
 T = TypeVar("T")
 
-# Counted in bytes of journal, of the goals that nobody is following.
-MAX_KEPT_BYTES = 32 * 2**20
-_LEAST_BYTES = 16 * 2**10
+# Of the journals of goals that nobody follows. Replayed, they take about 13 times as much.
+MAX_KEPT_BYTES = 12 * 2**20
+_LEAST_BYTES = 2 * 2**10
 _KEPT_SECONDS = 60.0
 # Up to this, a goal is described in less time than a thread would take to start on it.
 _SMALL_BYTES = 100_000

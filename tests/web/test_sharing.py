@@ -27,6 +27,7 @@ from gavel.views.live_text import MAX_WAITING_CHARS
 from gavel.web.frames import Frames, Reader
 from gavel.web.shared_goals import SharedGoals
 from support.api import ENVIRON, TOKENS, USERS, one_task, serving
+from support.cli import Gavel
 from support.waiting import until
 
 
@@ -34,8 +35,8 @@ class Store:
     def __init__(self, link):
         self.journal, self.goals = link.journal, Goals(link.journal, link.files, time.time)
 
-    async def submit(self, id, owner="ann"):
-        submit = Submit(at=time.time(), spec=GoalSpec(**one_task()), owner=owner)
+    async def submit(self, id, owner="ann", **fields):
+        submit = Submit(at=time.time(), spec=GoalSpec(**one_task(**fields)), owner=owner)
         await self.goals.command(id, submit)
 
     async def write(self, id, *events):
@@ -149,6 +150,18 @@ async def test_a_request_reads_nothing_of_the_goals_that_it_is_not_about(link, s
         assert (await web.ann.get("/questions")).json()["questions"] == []
 
 
+async def test_status_shows_the_priority_and_what_a_goal_waits_for(link, store, tmp_path):
+    await store.submit("g", priority=7)
+    await store.write("g", ev.Queued(reason="Waiting for a free slot."))
+    command = Gavel(tmp_path, GAVEL_TOKEN=TOKENS["ann"])
+    async with server(link) as web:
+        asked = (asyncio.to_thread(command, "status", *id, "--url", web.url) for id in ([], ["g"]))
+        every, one = await asyncio.gather(*asked)
+    assert every.out.rstrip().endswith("Waiting for a free slot.")
+    assert "Waiting for a free slot." in one.out
+    assert "Priority: 7" in one.out
+
+
 async def test_a_store_that_lost_its_last_records_is_read_anew(link, store, monkeypatch):
     async with server(link) as web:
         await store.submit("old")
@@ -198,7 +211,7 @@ def test_live_frames_are_bounded_and_keep_their_place_among_the_events():
 
 
 async def test_only_so_many_goals_are_kept_but_all_that_are_followed(link, store, monkeypatch):
-    monkeypatch.setattr("gavel.web.shared_goals.MAX_KEPT_BYTES", 50_000)
+    monkeypatch.setattr("gavel.web.shared_goals.MAX_KEPT_BYTES", 7000)
     shared, first = SharedGoals(link.bus, link.journal, link.files), {}
     for id in "abcdefgh":
         await store.submit(id)
