@@ -25,9 +25,11 @@ _ABANDONED_SECONDS = 10
 _BUSY_RECORDS_A_SECOND = 40
 _GATHER_SECONDS = 0.05
 _POLL_SECONDS = 0.1
+# A quick pull ends with the last record that is there. A short expiry would do that too, but the
+# server may drop a pull that expires before its first record, and not say so.
 _WAITING_PULL, _QUICK_PULL = (
-    json.dumps({"batch": _BATCH, "expires": int(seconds * 1e9)}).encode()
-    for seconds in (_PULL_SECONDS, 0.001)
+    json.dumps({"batch": _BATCH, "expires": int(_PULL_SECONDS * 1e9), "no_wait": quick}).encode()
+    for quick in (False, True)
 )
 
 
