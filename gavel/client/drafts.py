@@ -1,19 +1,15 @@
 """Files that are written out of sight, and then moved into place whole."""
 
 import errno
-import fcntl
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-_PREFIX = ".gavel-saving-"
-# By this name backup programs, and Gavel's own inputs, leave out a folder that a crash left.
-_TAG, _SIGNATURE = "CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55\n"
+from gavel.intake.private_folder import private_folder
 
 
 @contextmanager
@@ -24,37 +20,8 @@ def new_draft(drafts: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
         yield draft, file
 
 
-@contextmanager
-def drafts_in(folder: Path) -> Iterator[Path]:
-    """Yields a folder that nobody else can enter, so a draft is private whatever its mode."""
-    for other in folder.glob(f"{_PREFIX}*/{_TAG}"):
-        with suppress(OSError), _held(other.parent, strictly=True):
-            shutil.rmtree(other.parent)
-    own = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=folder))
-    try:
-        with _held(own, strictly=False):
-            with new_draft(own, 0o600) as (tag, file):
-                file.write(_SIGNATURE)
-            tag.rename(own / _TAG)
-            yield own
-    finally:
-        shutil.rmtree(own, ignore_errors=True)
-
-
-@contextmanager
-def _held(folder: Path, *, strictly: bool) -> Iterator[None]:
-    """A lock goes with its process, so drafts that nobody holds were left by a crash."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            # Some network file systems lock no folders.
-            if strictly:
-                raise
-        yield
-    finally:
-        os.close(descriptor)
+def drafts_in(folder: Path) -> AbstractContextManager[Path]:
+    return private_folder(folder, ".gavel-saving-")
 
 
 def sync(draft: Path) -> None:

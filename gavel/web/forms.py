@@ -3,12 +3,11 @@
 import asyncio
 import io
 import re
-import shutil
 import tempfile
 import threading
 import unicodedata
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +16,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from gavel.intake.inputs import check_limits
 from gavel.intake.mistakes import MAX_FILE_BYTES
+from gavel.intake.private_folder import private_folder
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, StorageFullError
 from gavel.protocols.files import is_safe_path
@@ -35,7 +35,8 @@ class Form:
         self.files: dict[str, Path] = {}
         """On disk they have names of our own."""
         self._goal: io.BytesIO | None = None
-        self._folder = ""
+        self._folder: Path | None = None
+        self._held = ExitStack()
         self._lock = threading.Lock()
         self._header = [b"", b""]
         self._options: dict[bytes, bytes] = {}
@@ -76,12 +77,9 @@ class Form:
     async def remove(self) -> None:
         def remove() -> None:
             # A request that is cancelled leaves its last chunk running in another thread.
-            with self._lock:
+            with self._lock, self._held, suppress(OSError):
                 self._is_over = True
-                with suppress(OSError):
-                    self._part.close()
-                if self._folder:
-                    shutil.rmtree(self._folder, ignore_errors=True)
+                self._part.close()
 
         await asyncio.shield(asyncio.to_thread(remove))
 
@@ -117,8 +115,10 @@ class Form:
         self._name = name = _checked(normal(_text(file_name)))
         if name in self.files:
             raise InputError(f"Two files are named {name!r}. Rename one, or put it in a folder.")
-        self._folder = self._folder or tempfile.mkdtemp(prefix="gavel-upload-")
-        self.files[name] = Path(self._folder, str(len(self.files)))
+        if self._folder is None:
+            temporary = Path(tempfile.gettempdir())
+            self._folder = self._held.enter_context(private_folder(temporary, "gavel-upload-"))
+        self.files[name] = self._folder / str(len(self.files))
         self._part = self.files[name].open("wb")
 
     def _add_to_part(self, data: bytes) -> None:

@@ -98,6 +98,9 @@ async def test_an_upload_that_is_refused_or_broken_off_leaves_nothing(user, monk
         assert not any(user.temporary.iterdir())
         return sent.json()["error"]["message"]
 
+    # As a server that was killed leaves it.
+    (left := user.temporary / "gavel-upload-old").mkdir()
+    (left / "CACHEDIR.TAG").touch()
     assert "is refused" in await refusal(("a", DATA), ("../b", DATA), status=400)
     assert "one part `goal`" in await refusal(("a", DATA), status=400, data={})
     long = {"goal": "x" * (20 * 2**20 + 1)}
@@ -119,7 +122,7 @@ async def test_an_upload_that_is_refused_or_broken_off_leaves_nothing(user, monk
 
     async def broken_off():
         yield form.read()[:-1000]
-        await until(lambda: any(f.stat().st_size > 2**20 for f in user.temporary.glob("*/*")))
+        await until(lambda: any(f.stat().st_size > 2**20 for f in user.temporary.glob("*/0")))
         raise ConnectionAbortedError
 
     with pytest.raises(ConnectionAbortedError):
