@@ -7,6 +7,7 @@ A chunk is immutable, so putting it again is harmless and any replica may serve 
 
 import asyncio
 import hashlib
+import io
 import json
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -54,7 +55,7 @@ class Chunks:
     async def get(self, shelf: str, blob: Blob) -> bytes | None:
         """None if it is missing or does not match its hash."""
         try:
-            return b"".join([piece async for piece in self.read(shelf, blob)])
+            return await _joined(self.read(shelf, blob))
         except KeyError:
             return None
 
@@ -152,7 +153,7 @@ class NatsFileStore:
         await self._chunks.write(_shelf(goal), blob, pieces)
 
     async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
-        return b"".join([piece async for piece in self.read(goal, blob, name)])
+        return await _joined(self.read(goal, blob, name))
 
     async def read(self, goal: str, blob: Blob, name: str = "") -> AsyncIterator[bytes]:
         if is_token(blob.sha256):
@@ -180,6 +181,14 @@ def _shelf(goal: str) -> str:
     if not is_token(goal):
         raise ValueError(f"{goal!r} cannot be part of a subject")
     return goal
+
+
+async def _joined(pieces: AsyncIterable[bytes]) -> bytes:
+    """In half the memory that a list of them would take."""
+    whole = io.BytesIO()
+    async for piece in pieces:
+        whole.write(piece)
+    return whole.getvalue()
 
 
 async def _sha256(content: bytes) -> str:
