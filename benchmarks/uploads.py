@@ -1,10 +1,13 @@
 """Each process's peak memory, and the time, as a goal's files are sent, copied and saved.
 
-A peak is the kernel's own high-water mark, so this needs Linux. Each step has a new client.
+A peak is the kernel's own high-water mark, so this needs Linux. Each step has a new client:
+`idle` submits no files, `submit` and `post` submit them, `work` has an agent deliver them all under
+new names, and `from`, `fork` and `save` start from that goal.
 """
 
 import argparse
 import asyncio
+import json
 import os
 import re
 import shutil
@@ -18,6 +21,8 @@ import httpx2
 from stack import Endpoint, Says, command, configured, load_line, processes
 
 import gavel
+from gavel.client.sending import Part
+from gavel.intake.contents import contents_of
 
 SHAPES = {"large": "a few binary files", "text": "a few tables", "small": "files of 0.1 MiB"}
 ROLES = ("API", "NATS", "agents")
@@ -75,9 +80,22 @@ async def take(step, access, folder, parent):
         return goal.id, seconds
 
 
-def client_process(*arguments):
+def post(access, folder):
+    """As curl or the page would, which leaves the screening to the server."""
+    began, goal = time.perf_counter(), json.dumps({"goal": "Work.", **fields("Greet.")})
+    contents = asyncio.run(contents_of({f"in/{p.name}": p for p in (folder / "in").iterdir()}))
+    parts = [("files", (name, Part(content))) for name, content in contents.items()]
+    token = {"authorization": f"Bearer {access['token']}"}
+    with httpx2.Client(base_url=access["url"], headers=token, timeout=600, trust_env=False) as web:
+        id = web.post("/v1/goals", data={"goal": goal}, files=parts).raise_for_status().json()["id"]
+    return id, time.perf_counter() - began
+
+
+def client_process(step, access, folder, parent):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    return *asyncio.run(take(*arguments)), peak_mib(os.getpid())
+    is_post = step == "post"
+    taken = post(access, folder) if is_post else asyncio.run(take(step, access, folder, parent))
+    return *taken, peak_mib(os.getpid())
 
 
 def measure(url, *arguments):
@@ -111,7 +129,7 @@ def run(endpoint, shape, total_mib, steps):
             command(where, "up")
             ways = {"local": where, "URL": {"url": url, "token": TOKEN}}
             for step in steps:
-                for way in ["local"] if step == "work" else ways:
+                for way in {"work": ["local"], "post": ["URL"]}.get(step, ways):
                     id, figures = measure(url, step, ways[way], folder, parent)
                     print(f"{shape:6}{total_mib:5}  {step:7}{way:6}{figures}", flush=True)
                     parent = id if step == "work" else parent
@@ -128,7 +146,9 @@ def main():
     )
     parser.add_argument("--submit-only", action="store_true", help="no copying and no saving")
     options = parser.parse_args()
-    steps = ["idle", "submit"] + ["work", "from", "fork", "save"] * (not options.submit_only)
+    steps = ["idle", "submit", "post"] + ["work", "from", "fork", "save"] * (
+        not options.submit_only
+    )
     os.environ["GAVEL_TOKEN"] = TOKEN
     print(f"{load_line()}. Peak resident memory in MiB, and the slowest answer of /healthz.")
     columns = "".join(f"{name:>8}" for name in ("client", *ROLES))
