@@ -22,7 +22,7 @@ _CACHES = frozenset(
 )
 # File times are coarse, so a file this fresh could change again and keep its stamp.
 _SETTLED_NS = 2_000_000_000
-_TRANSFERS_AT_ONCE = 8
+_TRANSFERS_AT_ONCE, _LARGE_BYTES = 8, 2**20
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 900
 _PLAIN_MODE = 0o644
 
@@ -148,10 +148,10 @@ class Workspace:
     async def _write_out(self, folder: Path) -> None:
         # Deletions go first, since a file may give way to a folder of the same name.
         pending = sorted(self._unwritten.items(), key=lambda item: item[1] is not None)
-        for start in range(0, len(pending), _TRANSFERS_AT_ONCE):
-            batch = dict(pending[start : start + _TRANSFERS_AT_ONCE])
+        for batch in _batches(pending):
             contents = await asyncio.gather(*map(self._fetch, batch, batch.values()))
             await asyncio.to_thread(_write, folder, batch, contents)
+            contents.clear()
             for path, blob in batch.items():
                 if self._unwritten[path] == blob:
                     del self._unwritten[path]
@@ -191,6 +191,18 @@ def _chosen_mode(status: os.stat_result) -> int | None:
     """What a command gave a file that it made, such as a program or a copy of a private file."""
     mode = status.st_mode & 0o755 | 0o600
     return None if mode == _PLAIN_MODE else mode
+
+
+def _batches(changes: Sequence[tuple[str, Blob | None]]) -> Iterator[Changes]:
+    """With at most one large file in each, since a batch is in memory."""
+    batch: Changes = {}
+    for path, blob in changes:
+        batch[path] = blob
+        if len(batch) == _TRANSFERS_AT_ONCE or (blob and blob.size > _LARGE_BYTES):
+            yield batch
+            batch = {}
+    if batch:
+        yield batch
 
 
 def _write(folder: Path, blobs: Changes, contents: Sequence[bytes]) -> None:
