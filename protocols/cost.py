@@ -1,6 +1,7 @@
 """Money and tokens, as whole numbers so that sums are exact."""
 
 from decimal import Decimal
+from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ def day_of(at: float) -> int:
     return int(at // _DAY_SECONDS)
 
 
+@lru_cache(maxsize=256)
 def nano_usd(usd: float) -> int:
     return int(Decimal(str(usd)) * NANO)
 

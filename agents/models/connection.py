@@ -116,6 +116,8 @@ class Connection:
                 reader.start(Answer(response.status, response.headers, b""))
                 while chunk := await response.content.readany():
                     reader.add(chunk)
+                    if response.content.at_eof():
+                        break
                     seconds, late = reader.patience()
                     if seconds <= 0:
                         raise TimeoutError

@@ -99,6 +99,7 @@ async def open_client(
                 await client.close()
         cause = errors[0] if errors and isinstance(error, nats.errors.NoServersError) else error
         raise _explain(cause) from None
+    client.take_over()
     return client
 
 

@@ -7,6 +7,7 @@ pass of the event loop has published in one write.
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from nats.aio.client import Client
@@ -23,6 +24,12 @@ class DirectClient(Client):
         self._handlers: dict[int, Callable[[Msg], None]] = {}
         self._commands: list[bytes] = []
         self._command_bytes = 0
+        self._unread = bytearray()
+
+    def take_over(self) -> None:
+        """Call once it is connected, and before any subscription."""
+        stream: Any = self._transport
+        stream._io_reader.feed_data = partial(self._receive, stream._io_reader.feed_data)
 
     @property
     def _socket(self) -> asyncio.WriteTransport:
@@ -44,7 +51,7 @@ class DirectClient(Client):
             self._write(pub_cmd(subject, reply, body))
 
     async def listen(self, subject: str, handler: Callable[[Msg], None]) -> Subscription:
-        """The handler runs in the reading task, which an exception would end."""
+        """An exception in the handler would close the connection."""
         self._handlers[self._sid + 1] = handler
         return await self.subscribe(subject)
 
@@ -71,16 +78,30 @@ class DirectClient(Client):
         self._handlers.pop(sid, None)
         super()._remove_sub(sid, max_msgs)
 
-    async def _process_msg(
-        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
-    ) -> None:
-        if handler := self._handlers.get(sid):
-            fields = _fields(headers.decode(errors="replace")) if headers else None
-            handler(Msg(self, subject.decode(), reply.decode(), data, fields))
+    def _receive(self, pass_on: Callable[[bytes], None], data: bytes) -> None:
+        """`[H]MSG subject sid [reply] [header bytes] bytes`. Other lines are left to nats-py."""
+        unread, start = self._unread, 0
+        unread += data
+        while (body := unread.find(b"\r\n", start) + 2) > 1:
+            kind, *words = unread[start:body].decode(errors="replace").split() or [""]
+            if kind not in ("MSG", "HMSG"):
+                pass_on(bytes(unread[start:body]))
+                start = body
+                continue
+            if (end := body + int(words.pop())) + 2 > len(unread):
+                break
+            start, headers = end + 2, None
+            if kind == "HMSG":
+                head, body = body, body + int(words.pop())
+                headers = _fields(unread[head:body])
+            subject, sid, *reply = words
+            if handler := self._handlers.get(int(sid)):
+                handler(Msg(self, subject, "".join(reply), bytes(unread[body:end]), headers))
+        del unread[:start]
 
 
-def _fields(headers: str) -> dict[str, str]:
+def _fields(headers: bytearray) -> dict[str, str]:
     """The first line is `NATS/1.0`, and after that a status if the server has one to tell."""
-    first, *lines = headers.rstrip("\r\n").split("\r\n")
+    first, *lines = headers.decode(errors="replace").rstrip("\r\n").split("\r\n")
     fields = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
     return fields | {"Status": status[0]} if (status := first.split()[1:]) else fields

@@ -247,6 +247,8 @@ class Term:
             self._outbox.send(subject, message)
         # Before the next turn's calls, or a bid would count the slots that these awards take.
         self._outbox.flush()
+        # The bus writes in the loop's next pass, and the awards should not wait for the counting.
+        await asyncio.sleep(0)
         with _logging("turn not counted"):
             on_turn(self.core, turn)
         await _together([self.duties.record(id, news.entries) for id, news in turn.news.items()])

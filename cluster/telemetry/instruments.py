@@ -86,6 +86,8 @@ class _MeteredModel:
 
     def __init__(self, model: "Model", sheet: Sheet, spans: "Tracer | None") -> None:
         self._model = model
+        # These never change, and are spared the slower `__getattr__`.
+        self.name, self.guided, self.prepare = model.name, model.guided, model.prepare
         self._sheet = sheet
         self._spans = spans
         sheet.declare(metrics.MODEL_CALL, model.name)

@@ -88,7 +88,8 @@ class Bidding:
                 or f"No agent that may do task {attempt.task.id} is running."
             )
         forecasts = self._forecast(attempt, bidders, size)
-        self._pass_over(goal, attempt, bidders, forecasts)
+        if len(bidders) > 1:
+            self._pass_over(goal, attempt, bidders, forecasts)
         bids = self._score(goal, attempt, bidders, forecasts)
         ranked = sorted(
             (pair for pair in zip(bids, bidders, strict=True) if not pair[1].passed_over),

@@ -1,6 +1,7 @@
 import random
 
 from gavel.cluster.nats.bus import _MAX_UNFINISHED, _Fragments
+from gavel.cluster.nats.internals import DirectClient
 from gavel.protocols import subjects
 from support.waiting import until
 
@@ -42,3 +43,23 @@ def test_the_oldest_unfinished_message_gives_way():
         fragments.add(f"{name} 0 2", b"x")
     assert fragments.add("0 1 2", b"y") is None
     assert fragments.add("1 1 2", b"y") == b"xy"
+
+
+def test_messages_are_read_wherever_the_stream_is_cut():
+    wire = (
+        b"PING\r\nMSG a 1 6\r\nPING\r\n\r\nMSG gone 2 1\r\nx\r\nMSG b 1 back 0\r\n\r\n"
+        b"HMSG c 1 back 22 24\r\nNATS/1.0\r\nKey: a:b\r\n\r\nhi\r\n"
+        b"HMSG d 1 24 24\r\nNATS/1.0 408 Timeout\r\n\r\n\r\n-ERR 'Stale Connection'\r\n"
+    )
+    for size in range(1, len(wire) + 1):
+        client, messages, others = DirectClient(), [], []
+        client._handlers[1] = messages.append
+        for start in range(0, len(wire), size):
+            client._receive(others.append, wire[start : start + size])
+        assert others == [b"PING\r\n", b"-ERR 'Stale Connection'\r\n"]
+        assert [(m.subject, m.reply, m.data, m.headers) for m in messages] == [
+            ("a", "", b"PING\r\n", None),
+            ("b", "back", b"", None),
+            ("c", "back", b"hi", {"Key": "a:b"}),
+            ("d", "", b"", {"Status": "408"}),
+        ]
