@@ -156,6 +156,16 @@ def _encoding(file: BinaryIO) -> str | None:
     while block := file.read(_BLOCK_BYTES):
         with suppress(UnreadableError):
             name = encoding_of(signature + block).name
-            return "utf-8" if signature else name
+            return "utf-8" if signature else _with_later_letters(name, block, file)
         signature = signature or block[:_SIGNATURE_BYTES]
     return None
+
+
+def _with_later_letters(name: str, first: bytes, rest: BinaryIO) -> str:
+    """A start that is all ASCII does not tell how a file writes its other letters."""
+    blocks = iter(partial(rest.read, _BLOCK_BYTES), b"")
+    if first.isascii() and (later := next((b for b in blocks if not b.isascii()), None)):
+        with suppress(UnreadableError):
+            other = encoding_of(later).name
+            return other if first.decode(other, "replace") == first.decode() else name
+    return name

@@ -109,6 +109,14 @@ def test_a_long_file_is_judged_the_same_wherever_it_is_cut(tmp_path, monkeypatch
             assert found == ("holds a key" if text in keys else None), (text, before)
 
 
+def test_a_secret_is_found_in_an_old_encoding_after_a_long_plain_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(screening, "_BLOCK_BYTES", 2**12)
+    monkeypatch.setenv("CRM_TOKEN", "crème-live-0042-opal")
+    end = "Le café a été payé très tôt.\n" * 20 + "crème-live-0042-opal\n"
+    (tmp_path / "a").write_bytes(("A plain line.\n" * 1000 + end).encode("cp1252"))
+    assert screening.against_content("a", tmp_path / "a", Redactor((), os.environ))
+
+
 def test_text_is_searched_to_its_end_and_a_database_only_at_its_start(tmp_path):
     late = b"filler\n" * 400_000 + TOKENS[0].encode()
     noisy = bytes(range(256)) * 1000
