@@ -24,7 +24,7 @@ import gavel
 
 TOKENS = {name: f"{name}-0123456789abcdef" for name in ("ann", "bob")}
 ROUNDS, FEW_OPEN, STREAMS, TASKS = 21, 50, 250, 2000
-BURST, QUEUED = 500, 450
+BURST, QUEUED = 500, 300
 MAX_RATIO, MAX_SECONDS = 3.0, 1.0
 
 
@@ -197,15 +197,18 @@ async def many_streams(args):
 
 async def burst(args):
     """Past both limits of a user: the goals that are queued, and the streams that await them."""
-    with instant(1.0) as endpoint:
+    with instant(1.5) as endpoint:
         async with (
             up(endpoint, args.store, QUEUED) as web,
             gavel.connect(web.url, token=TOKENS["ann"]) as client,
         ):
             began, fields = time.perf_counter(), goal()
             text = fields.pop("goal")
-            goals = await asyncio.gather(*(client.submit(text, **fields) for _ in range(BURST)))
-            results = await asyncio.gather(*(each.result() for each in reversed(goals)))
+
+            async def result():
+                return await (await client.submit(text, **fields)).result()
+
+            results = await asyncio.gather(*(result() for _ in range(BURST)))
             took = time.perf_counter() - began
     done = sum(result.status == "done" for result in results)
     print(f"\n{BURST} goals at once with room for {QUEUED}: {done} done in {took:.0f} s.")

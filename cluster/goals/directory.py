@@ -191,9 +191,11 @@ class Directory:
         if status:
             await self._note_stops()
         order, place = self._in_order.get(owner, []), (math.inf if before is None else before, "")
+        wanted = (None, status)
         while True:
-            older = (order[n] for n in reversed(range(bisect_left(order, place, key=_Entry.place))))
-            likely = (e for e in older if not status or e.status in (None, status))
+            newer = len(order) - bisect_left(order, place, key=_Entry.place)
+            older = islice(reversed(order), newer, None)
+            likely = (e for e in older if not status or e.status in wanted)
             batch = list(islice((e for e in likely if serves(e.project)), count))
             if not batch:
                 return
