@@ -145,8 +145,8 @@ class Loop:
         return [tool.schema for tool in self._offered().values()]
 
     def _put(self, room: int) -> tuple[list[Message], list[ToolSchema]]:
-        schemas = self._schemas()
-        return self._conversation.put(room, schemas), schemas
+        """A conversation that is cut here brings `read_more` with it."""
+        return self._conversation.put(room, self._schemas()), self._schemas()
 
     def _problem(self, reply: Reply) -> str | None:
         """Why a reply with no tool call is not an answer."""
