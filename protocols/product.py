@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Literal
 
+from pydantic import Field
+
 from gavel.protocols import files
 from gavel.protocols.codec import Codec, Wire
 
@@ -121,13 +123,13 @@ class Product(Wire):
     doubts: tuple[Doubt, ...] = ()
     consulted: tuple[Source, ...] = ()
     findings: tuple[Finding, ...] = ()
-    versions: dict[str, files.Version] = {}
+    versions: dict[str, files.Version] = Field(default_factory=dict)
     """The files that this task, or one before it, changed."""
     given: tuple[str, ...] = ()
     """In a deliverable that is being revised: the files that the user has changed or added."""
     coverage: Coverage | None = None
     warnings: tuple[str, ...] = ()
-    passed: dict[str, Passed] = {}
+    passed: dict[str, Passed] = Field(default_factory=dict)
     """By command, the `run` checks of this task and of those before it."""
     feedback: tuple[str, ...] = ()
     """All that the checks said, where that is too long to be a reason."""
