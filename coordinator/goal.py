@@ -45,6 +45,8 @@ class Goal:
         self.blocked: dict[Attempt, str] = {}
         """Attempts that cannot run until the user does something, with what that is."""
         self.starved_since: float | None = None
+        self.retry_at = 0.0
+        """When its last delay or its models' last rest ends, on the steady clock."""
         self.in_line_since: float | None = None
         """When it last went to the back of its owner's goals."""
         self.error: Exception | None = None

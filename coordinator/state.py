@@ -346,9 +346,11 @@ class GoalState:
 
     def _on_waiting(self, event: ev.Waiting) -> None:
         self.waits[self.tasks[event.task].attempts[event.attempt]] = event.reason
+        self.waits_for = None
 
     def _on_queued(self, event: ev.Queued) -> None:
         self._seconds, self._running_since = self.seconds(self.at), None
+        self.waits.clear()
         self.waits_for = event.reason
 
     def _move_on(self, attempt: Attempt, award: str, outcome: Outcome) -> None:

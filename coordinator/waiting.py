@@ -27,7 +27,9 @@ def keep_time(goal: Goal, roster: Roster) -> float | None:
         if goal.now - state.at >= _TICKED_SECONDS:
             goal.emit(Ticked())
         times.append(state.at + _TICKED_SECONDS - goal.now)
-    elif not (goal.delayed or state.waits) and (reason := _reason(goal, roster)) != state.waits_for:
+    elif (left := _until_retried(goal, roster)) > 0:
+        times.append(left)
+    elif (reason := _reason(goal, roster)) != state.waits_for:
         patience = _SAY_AGAIN_SECONDS if state.waits_for else _SAY_AFTER_SECONDS
         if (left := state.at + patience - goal.now) > 0:
             times.append(left)
@@ -38,6 +40,18 @@ def keep_time(goal: Goal, roster: Roster) -> float | None:
     if goal.starved_since is not None:
         times.append(_NO_AGENT_SECONDS)
     return min(times, default=None)
+
+
+def _until_retried(goal: Goal, roster: Roster) -> float:
+    """Waiting out a model's trouble is running time. Waiting in line afterwards is not."""
+    waits, steady = goal.state.waits, goal.clock.steady
+    if not (waits or goal.delayed):
+        return 0.0
+    seats = (s for skill in {a.task.skill for a in waits} for s in roster.by_skill.get(skill, ()))
+    rests = (roster.resting(offer.model)[0] for seat in seats for offer in seat.profile.offers)
+    ends = [*goal.delayed.values(), *(steady + seconds for seconds in rests if seconds)]
+    goal.retry_at = max(ends, default=goal.retry_at)
+    return goal.retry_at + _SAY_AFTER_SECONDS - steady
 
 
 def _reason(goal: Goal, roster: Roster) -> str | None:

@@ -5,10 +5,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import cast
 
+from gavel.agents.logs import log
 from gavel.cluster.nodes.backlog import Backlog
 from gavel.protocols import subjects
 from gavel.protocols.codec import Codec, Wire
 from gavel.protocols.commands import COMMAND, Command
+from gavel.protocols.errors import BadMessageError, NewerFormatError
 from gavel.protocols.ports import Journal, Stored, readable
 
 
@@ -48,7 +50,7 @@ class Inboxes:
                     commanded.add(goal, heading.user)
 
     async def commands(self, goal: str, after: int = 0) -> list[tuple[int, Command]]:
-        """With their sequences."""
+        """With their sequences. A goal in hand passes over one that cannot be read."""
         inbox = await self._journal.read(subjects.inbox(goal), after=after)
         if inbox and inbox[-1].seq > self._synced:
             # Its writer may not have synced it yet, and it must be on disk before it is obeyed.
@@ -56,4 +58,12 @@ class Inboxes:
             await self._journal.sync()
             await self._before_obeying()
             self._synced = max(self._synced, through)
-        return [(stored.seq, COMMAND.decode(stored.body)) for stored in inbox]
+        commands = []
+        for stored in inbox:
+            try:
+                commands.append((stored.seq, COMMAND.decode(stored.body)))
+            except (BadMessageError, NewerFormatError) as error:
+                if not after:
+                    raise
+                log.warning("command passed over", goal=goal, cause=str(error))
+        return commands

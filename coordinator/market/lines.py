@@ -13,8 +13,8 @@ from gavel.coordinator.goal import Goal
 
 # If this many idle goals in a row can use no free slot, nor is one behind them likely to.
 _MAX_PASSED_BY = 8
-# In a longer line a goal keeps its place for several awards, so that goals end one after another
-# and a daily limit does not leave thousands of them half done.
+# If more of a user's goals wait, each keeps its place for several awards, so that they end one
+# after another and a daily limit does not leave thousands of them half done.
 _SHORT_LINE, _AWARDS_A_PLACE = 32, 16
 
 
@@ -39,6 +39,8 @@ class Lines:
         self._lines: dict[str, dict[_Kind, list[_Place]]] = {}
         """By skill; none is empty."""
         self._filed: dict[str, tuple[_Place, dict[str, _Kind]]] = {}
+        self._waiting: Counter[str] = Counter()
+        """Goals, by user."""
         self._awards: dict[tuple[str, str], tuple[str, str]] = {}
         self._held: Counter[str] = Counter()
         self._held_in: Counter[tuple[str, str]] = Counter()
@@ -68,11 +70,13 @@ class Lines:
             kind = kinds[skill] = _Kind(state.submit.owner, model, attempt.number > 1)
             insort(self._lines.setdefault(skill, {}).setdefault(kind, []), place)
         self._filed[state.id] = place, kinds
+        self._waiting[state.submit.owner] += 1
 
     def remove(self, goal: str) -> None:
         if goal not in self._filed:
             return
         place, kinds = self._filed.pop(goal)
+        self._waiting[place.goal.state.submit.owner] -= 1
         for skill, kind in kinds.items():
             line = self._lines[skill][kind]
             del line[bisect_left(line, place)]
@@ -87,9 +91,9 @@ class Lines:
         self._held[user] += 1
         self._held_in[user, skill] += 1
         self._served[user] = self._count = self._count + 1
-        kind = self._filed[state.id][1].get(skill) if state.id in self._filed else None
-        is_long = kind is not None and len(self._lines[skill][kind]) > _SHORT_LINE
-        if not is_long or not state.awards_made % _AWARDS_A_PLACE:
+        is_over = self._waiting[user] <= _SHORT_LINE or not state.awards_made % _AWARDS_A_PLACE
+        # An award that an earlier coordinator made costs no place.
+        if is_over and state.id in self._filed:
             goal.in_line_since = goal.now
 
     def release(self, goal: str, award: str | None = None) -> None:

@@ -7,7 +7,8 @@ from gavel.cluster.goals import track_records
 from gavel.cluster.nodes import awarded_boards
 from gavel.cluster.nodes.backlog import Backlog
 from gavel.cluster.nodes.term import Term
-from gavel.protocols.commands import Cancel, Pause, Resume
+from gavel.protocols import subjects
+from gavel.protocols.commands import COMMAND, Cancel, Pause, Resume
 from support.endpoint import calls
 from support.goals import staffed, task, task_of
 from support.track_record import stored_record
@@ -52,6 +53,23 @@ async def test_a_command_does_not_wait_for_new_goals(link, tmp_path, endpoint, m
         answer.set()
         assert {(await gavel.result(id)).status for id in new[:-1]} == {"done"}
     assert len(endpoint.requests) == 20
+
+
+async def test_an_unreadable_command_does_not_keep_a_goal_from_its_cancel(link, tmp_path, endpoint):
+    async def is_filed():
+        return not await link.journal.last(subjects.inbox(id))
+
+    answer = threading.Event()
+    endpoint.handler = lambda request: answer.wait(60) and "Done."
+    async with staffed(link, tmp_path, endpoint) as gavel:
+        id = await gavel.submit("Go", **ONE)
+        await until(lambda: endpoint.requests)
+        for body in (b"damaged", COMMAND.encode(Cancel())):
+            await link.journal.append(subjects.inbox(id), body, after=None)
+        await until(lambda: link.journal.last(subjects.summary(id)), 10)
+        answer.set()
+        await until(is_filed)
+        assert (await gavel.result(id)).status == "cancelled"
 
 
 async def test_a_goal_whose_board_was_given_up_goes_on(link, tmp_path, endpoint, monkeypatch):

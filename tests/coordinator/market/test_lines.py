@@ -10,7 +10,7 @@ from gavel.coordinator.market.bidding import Bidding
 from gavel.coordinator.market.track_record import TRACK_RECORD, TrackRecord
 from gavel.coordinator.state import GoalState
 from gavel.protocols import messages as msg
-from gavel.protocols.award import Award, Delivered, Tally
+from gavel.protocols.award import Award, Deferred, Delivered, Tally
 from gavel.protocols.board import Dot
 from gavel.protocols.commands import Cancel, Submit
 from gavel.protocols.config import Config
@@ -39,9 +39,11 @@ class Floor:
         self.core.receive(msg.Heartbeat(agent=name, profile=profile, awards=()), self.now)
 
     def submit(self, id, tasks=1, skill="k", model=None, **fields):
-        """The id starts with its owner's name."""
-        plan = [{"id": f"t{n}", "skill": skill, "do": "Do.", "model": model} for n in range(tasks)]
-        spec = GoalSpec.model_validate({"goal": "Go.", "strategy": "solo", "tasks": plan} | fields)
+        """The id starts with its owner's name. `tasks` is a plan, or a number of tasks."""
+        if isinstance(tasks, int):
+            task = {"skill": skill, "do": "Do.", "model": model}
+            tasks = [task | {"id": f"t{n}"} for n in range(tasks)]
+        spec = GoalSpec.model_validate({"goal": "Go.", "strategy": "solo", "tasks": tasks} | fields)
         self.states[id] = GoalState(id)
         self.core.adopt(self.states[id], None, {}, self.now)
         self.core.command(id, 1, Submit(spec=spec, owner=id[:3], at=self.now), self.now)
@@ -76,6 +78,14 @@ class Floor:
             self.core.receive(msg.Report(goal=award.goal, award=award.id, tally=tally), self.now)
             self.settle()
         return self.awarded[before:]
+
+    def limit(self, seconds):
+        """The oldest open award meets a 429."""
+        award = self.open.pop(0)
+        outcome = Deferred(why="rate_limited", reason="Too many.", wait_seconds=seconds)
+        report = msg.Report(goal=award.goal, award=award.id, tally=Tally(outcome=outcome))
+        self.core.receive(report, self.now)
+        self.settle()
 
     def wait(self, seconds):
         for _ in range(round(4 * seconds)):
@@ -232,3 +242,38 @@ def test_turns_and_the_snapshot_cost_no_more_with_many_open_goals(monkeypatch):
     assert few["choose"] >= 20
     assert many <= few
     assert many_bytes < 1.1 * few_bytes
+
+
+def test_a_goal_that_met_a_429_uses_no_time_budget_in_line_afterwards():
+    floor = Floor({"a": (("k",), 1)})
+    floor.crowd(1, budget={"minutes": 1})
+    floor.crowd(1, "bob", tasks=2)
+    floor.limit(5)
+    floor.wait(4)
+    assert "Too many" in result_of(floor.states["ann0"]).reason
+    floor.wait(120)
+    assert "free slot" in result_of(floor.states["ann0"]).reason
+    assert floor.finish() == ["ann0"]
+
+
+def test_patience_with_a_model_ends_for_goals_that_share_it():
+    floor = Floor({"a": (("k",), 1)})
+    floor.core.roster.model_patience_seconds = 60
+    floor.crowd(3)
+    for _ in range(90):
+        if floor.open:
+            floor.limit(5)
+        floor.wait(1)
+    assert ["patience_minutes" in state.reason for state in floor.states.values()] == [True] * 3
+
+
+def test_a_long_line_ends_its_goals_in_order_though_they_need_several_skills():
+    floor = Floor({"a": (("k",), 4), "b": (("other",), 4)}, {"m": 1})
+    plan = [
+        {"id": f"t{n}", "skill": skill, "do": "Do.", "needs": [f"t{n - 1}"] if n else []}
+        for n, skill in enumerate(["k", "other", "other"])
+    ]
+    for n in range(100):
+        floor.submit(f"ann{n}", plan)
+    floor.settle()
+    assert floor.finish(8) == ["ann0"] * 2 + ["ann1"] * 3 + ["ann2"] * 3
