@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -145,15 +144,28 @@ def _text(file: BinaryIO) -> Iterator[str]:
     if encoding is None:
         yield file.read(_BLOCK_BYTES).decode("latin-1")
         return
-    blocks = iter(partial(file.read, _PIECE_BYTES), b"")
-    yield from map(with_newlines, codecs.iterdecode(blocks, encoding, "replace"))
+    held = ""
+    for piece in codecs.iterdecode(_blocks(file, _PIECE_BYTES), encoding, "replace"):
+        text = held + piece
+        # The rest of a line end may be in the next piece.
+        end = max(len(text.rstrip("\r")), len(text) - 2)
+        yield with_newlines(text[:end])
+        held = text[end:]
+    if held:
+        yield with_newlines(held)
+
+
+def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Half a letter at the end, with no whole one before it, would mislead about the encoding."""
+    while block := file.read(size):
+        yield block if block[-1:].isascii() else block + file.read(4)
 
 
 def _encoding(file: BinaryIO) -> str | None:
     """None if the file's signature is that of a binary format, or if no block of it is text."""
     file.seek(0)
     signature = b""
-    while block := file.read(_BLOCK_BYTES):
+    for block in _blocks(file, _BLOCK_BYTES):
         with suppress(UnreadableError):
             name = encoding_of(signature + block).name
             return "utf-8" if signature else _with_later_letters(name, block, file)
@@ -163,7 +175,7 @@ def _encoding(file: BinaryIO) -> str | None:
 
 def _with_later_letters(name: str, first: bytes, rest: BinaryIO) -> str:
     """A start that is all ASCII does not tell how a file writes its other letters."""
-    blocks = iter(partial(rest.read, _BLOCK_BYTES), b"")
+    blocks = _blocks(rest, _BLOCK_BYTES)
     if first.isascii() and (later := next((b for b in blocks if not b.isascii()), None)):
         with suppress(UnreadableError):
             other = encoding_of(later).name

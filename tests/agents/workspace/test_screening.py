@@ -117,6 +117,13 @@ def test_a_secret_is_found_in_an_old_encoding_after_a_long_plain_start(tmp_path,
     assert screening.against_content("a", tmp_path / "a", Redactor((), os.environ))
 
 
+@pytest.mark.parametrize("secret", ["crème-live-0042-opal", "k7\nlive-0042-opal"])
+def test_a_secret_is_found_though_a_letter_or_a_line_end_is_cut(tmp_path, secret):
+    before = (b"A plain line.\n" * 2**17)[: 2**20 - 3]
+    (tmp_path / "a").write_bytes(before + secret.replace("\n", "\r\n").encode())
+    assert screening.against_content("a", tmp_path / "a", Redactor([secret], {}))
+
+
 def test_text_is_searched_to_its_end_and_a_database_only_at_its_start(tmp_path):
     late = b"filler\n" * 400_000 + TOKENS[0].encode()
     noisy = bytes(range(256)) * 1000
