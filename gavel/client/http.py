@@ -55,6 +55,7 @@ class Api:
         self._reading = asyncio.Semaphore(_AT_ONCE)
         self._opening = asyncio.Semaphore(_AT_ONCE)
         self._told_at: dict[str, float] = {}
+        self._refused_at = -math.inf
 
     async def get(self, shape: type[T], path: str, **query: Any) -> T:
         given = {name: value for name, value in query.items() if value is not None}
@@ -150,14 +151,16 @@ class Api:
                     await self._wait_for_room(error, 0)
 
     async def _wait_for_room(self, error: _NoRoomError, sending_seconds: float) -> None:
-        if time.monotonic() > self._told_at.get(str(error), -math.inf) + _REMIND_SECONDS:
-            self._told_at[str(error)] = time.monotonic()
+        now = self._refused_at = time.monotonic()
+        if now > self._told_at.get(str(error), -math.inf) + _REMIND_SECONDS:
+            self._told_at[str(error)] = now
             self.announce(f"Waiting for room at {self.url}; Ctrl-C stops. {error}")
         # Each try sends its files again, which must not keep the line and the server busy.
         await asyncio.sleep(min(max(error.seconds, 4 * sending_seconds), _LONGEST_WAIT_SECONDS))
 
     async def _wait(self, error: _OutageError, since: float | None) -> float:
-        if since is None:
+        # A 429 shows that the server was back, so this is another outage.
+        if since is None or since < self._refused_at:
             since = time.monotonic()
             self.announce(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
         elif time.monotonic() > since + PATIENCE_SECONDS:

@@ -67,6 +67,8 @@ class Context:
         self.closing = asyncio.Event()
         self.arriving: dict[str, tuple[str, asyncio.Event]] = {}
         """The goals whose submission is being stored, each with its owner."""
+        self.expected: list[str] = []
+        """The goals whose submission with a key has begun, and has not been answered."""
         self.deleting: dict[str, asyncio.Task[None]] = {}
         self._watchers: Counter[str] = Counter()
         self._told_users: dict[str, UserConfig] | None = None

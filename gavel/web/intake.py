@@ -1,8 +1,8 @@
 """What a server adds to a goal's admission: a place in the queue, and an idempotency key."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 from gavel.coordinator.state import GoalState
@@ -12,13 +12,34 @@ from gavel.protocols.errors import FencedError, GavelError, InputError, StorageF
 from gavel.protocols.goal import GoalSpec
 from gavel.web.context import RETRY_LATER, Context
 from gavel.web.errors import RefusedError
+from gavel.web.shared_goals import SharedGoal
 from gavel.web.uploads import Upload
 from gavel.web.users import User, stored_space
 
 # On a busy machine an agent, or this process, may be too slow for one.
 _ROLL_CALLS = 4
+_ARRIVAL_POLL_SECONDS = 0.05
 _CLAIM = "request"
 """The step log that holds the digest of a keyed request, so that it goes when the goal does."""
+
+
+@contextmanager
+def expecting(context: Context, user: User, key: str | None) -> Iterator[None]:
+    """Around a submission. Its key tells the client the id, so a cancel may overtake it."""
+    context.expected.append(id := keyed_id(user.name, key) if key else "")
+    try:
+        yield
+    finally:
+        context.expected.remove(id)
+
+
+async def arrived(context: Context, user: User, id: str) -> SharedGoal:
+    """As `Context.share`, but waits for a goal that this server expects."""
+    while id in context.expected:
+        with suppress(RefusedError):
+            return await context.share(user, id)
+        await asyncio.sleep(_ARRIVAL_POLL_SECONDS)
+    return await context.share(user, id)
 
 
 async def submit(context: Context, user: User, upload: Upload, key: str | None) -> tuple[str, bool]:

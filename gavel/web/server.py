@@ -77,6 +77,7 @@ class Api(AsyncExitStack):
         if before := self._context:
             context.closing, context._watchers = before.closing, before._watchers
             context.arriving, context.deleting = before.arriving, before.deleting
+            context.expected = before.expected
         return await asyncio.to_thread(make_app, context, catalog.specialists)
 
     async def switch_to(self, app: FastAPI) -> None:

@@ -24,7 +24,7 @@ from gavel.cluster.goals.slices import in_slices
 from gavel.cluster.nats.journal import NatsJournal
 from gavel.cluster.nats.shared_call import SharedCall
 from gavel.protocols import subjects
-from gavel.protocols.errors import GavelError, InputError, NewerFormatError
+from gavel.protocols.errors import GavelError, InputError, NewerFormatError, UnavailableError
 from gavel.protocols.ports import Bus, FileStore, Stored
 from gavel.views.trace import Trace
 from gavel.views.watching import Watcher
@@ -43,17 +43,18 @@ _SMALL_BYTES = 100_000
 class SharedGoal:
     """Its state moves on whenever its reader awaits anything."""
 
-    def __init__(self, id: str, bus: Bus, goals: Goals, losses: int) -> None:
-        self.id, self._bus, self._goals = id, bus, goals
-        self.losses, self.used_at, self.size = losses, 0.0, 0
+    def __init__(self, id: str, bus: Bus, journal: NatsJournal, goals: Goals) -> None:
+        self.id, self._bus, self._journal = id, bus, journal
+        self.losses, self.used_at, self.size = journal.losses, 0.0, 0
         self.error: GavelError | None = None
-        """Once it is deleted or found damaged."""
+        """Once it is deleted, found damaged, or cut off from its journal."""
         self.trace = self._replayed = Trace(id)
         self.frames = Frames()
         self.watcher = Watcher(self._replayed.state, self.frames.add, self.frames.keep)
         self.refresh = SharedCall(self._refresh)
-        self.filed = SharedCall(lambda: self._goals.filed(self.trace.state))
-        self._events, self._seq = subjects.events(id), 0
+        self.filed = SharedCall(lambda: goals.filed(self.trace.state))
+        self._events = subjects.events(id)
+        self._last = Stored(self._events, 0, b"")
         self._inbox: list[Stored] = []
         self._still = asyncio.Lock()
         self._made: dict[str, object] = {}
@@ -74,10 +75,14 @@ class SharedGoal:
         return self._inbox[-1].seq if self._inbox else 0
 
     async def _refresh(self) -> None:
-        journal = self._goals.journal
+        journal, last = self._journal, self._last
+        is_in_doubt = last.seq and self.losses != journal.losses
+        # Its followers would wait for ever for sequences that have been given out again.
+        if is_in_doubt and last not in await journal.read(self._events, after=last.seq - 1):
+            self._fail(UnavailableError("NATS has lost its last records. Try again."))
         # The inbox first: a command leaves it only after its effect is in the events.
         inbox = await journal.read(subjects.inbox(self.id), after=self._replayed.state.commanded)
-        records = await journal.read(self._events, after=self._seq)
+        records = await journal.read(self._events, after=self._last.seq)
         if is_tombstone(records[-1]) if records else not await self._is_stored(inbox):
             # One that was never there may have been submitted by the next look.
             if self.trace.state.opened:
@@ -87,7 +92,7 @@ class SharedGoal:
 
     async def _is_stored(self, inbox: list[Stored]) -> bool:
         """A deletion from a full store may leave no tombstone. The events are the largest sign."""
-        last = self._goals.journal.last
+        last = self._journal.last
         return bool(inbox or await last(subjects.summary(self.id)) or await last(self._events))
 
     async def _take(self, records: list[Stored], inbox: list[Stored] | None = None) -> None:
@@ -98,8 +103,8 @@ class SharedGoal:
         async with self._still:
             self._made, state = {}, self._replayed.state
             try:
-                async for stored in in_slices(each for each in records if each.seq > self._seq):
-                    self._seq, self.size = stored.seq, self.size + len(stored.body)
+                async for stored in in_slices(r for r in records if r.seq > self._last.seq):
+                    self._last, self.size = stored, self.size + len(stored.body)
                     for event in folded(state, [stored]):
                         self._replayed.see(event)
                         self.watcher.see(event)
@@ -162,7 +167,7 @@ class SharedGoal:
                     unwanted.push_async_exit(self._held.pop(kind))
 
     async def _follow(self) -> None:
-        news = self._goals.journal.follow(self._events, after=self._seq)
+        news = self._journal.follow(self._events, after=self._last.seq)
         try:
             async with aclosing(cast("AsyncGenerator[Stored]", news)):
                 async for stored in news:
@@ -192,7 +197,7 @@ class SharedGoals:
         shared = self._kept.pop(id, None)
         before = shared.weight if shared else 0
         if not shared or shared.error or shared.losses != self._journal.losses:
-            shared = SharedGoal(id, self._bus, self._goals, self._journal.losses)
+            shared = SharedGoal(id, self._bus, self._journal, self._goals)
         self._kept[id], shared.used_at = shared, time.monotonic()
         try:
             await shared.refresh()

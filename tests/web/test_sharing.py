@@ -5,6 +5,7 @@ Nothing runs the goals here: the tests write what a coordinator would.
 
 import asyncio
 import socket
+import threading
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ import httpx2
 import pytest
 
 import gavel
+from gavel.client.http import Api
 from gavel.cluster.goals.client import Goals
 from gavel.cluster.goals.questions import mark_asking
 from gavel.coordinator.deliverable import summary
@@ -179,6 +181,25 @@ async def test_a_store_that_lost_its_last_records_is_read_anew(link, store, monk
         assert await listed(web.ann) == ["new running", "old running"]
 
 
+async def test_a_stream_closes_if_the_store_has_lost_what_it_sent(link, store, monkeypatch):
+    monkeypatch.setattr("gavel.web.routes.events._KEEP_ALIVE_SECONDS", 0)
+    monkeypatch.setattr("gavel.web.routes.events._LOOK_SECONDS", 0.01)
+    await store.submit("g")
+    await store.write("g")
+    async with (
+        server(link) as web,
+        web.ann.stream("GET", "/goals/g/events") as stream,
+        asyncio.timeout(30),
+    ):
+        lines = stream.aiter_lines()
+        link.journal._channel.losses += 1
+        # A lost connection alone does not end it.
+        for _ in range(20):
+            await anext(lines)
+        await link.journal.purge(subjects.events("g"))
+        assert "event: end" not in [line async for line in lines]
+
+
 async def test_a_stream_that_dawdles_loses_no_event_and_ends_with_a_deletion(link, store):
     notices = [ev.Noticed(text=f"{n} {'x' * 3000}") for n in range(500)]
     await store.submit("g")
@@ -255,3 +276,39 @@ async def test_a_client_waits_for_room_says_why_and_can_be_stopped(
         assert [task.result().status for task in runs] == ["done"] * 5
         assert len(await listed(web.ann)) == 5
     assert "".join(said).count("Ctrl-C stops") == 2
+
+
+async def test_a_submission_that_is_cancelled_while_it_is_screened_leaves_no_goal_running(
+    link, store, monkeypatch
+):
+    begun, go_on, screened = threading.Event(), threading.Event(), gavel.web.uploads.screened
+
+    def slowly(*arguments):
+        begun.set()
+        go_on.wait(10)
+        return screened(*arguments)
+
+    async def is_cancelled():
+        return [id for id in await store.goals.submissions() if (await load(id)).is_cancelled]
+
+    load = store.goals.load
+    monkeypatch.setattr("gavel.web.uploads.screened", slowly)
+    monkeypatch.setattr("gavel.client.remote._PAUSE_SECONDS", 0.2)
+    async with server(link) as web, gavel.connect(web.url, token=TOKENS["ann"]) as client:
+        sending = asyncio.create_task(client.submit("Greet.", tasks=one_task()["tasks"]))
+        await until(begun.is_set)
+        sending.cancel()
+        await asyncio.wait([sending])
+        go_on.set()
+        await until(is_cancelled)
+
+
+async def test_a_wait_for_room_uses_up_no_patience_with_outages(monkeypatch):
+    monkeypatch.setattr("gavel.client.http.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("gavel.client.http._RETRY_SECONDS", 0.001)
+    statuses = iter([503, 429, 503, 200])
+    answers = httpx2.MockTransport(
+        lambda _: httpx2.Response(next(statuses), headers={"retry-after": "0"})
+    )
+    async with httpx2.AsyncClient(base_url="http://gavel.invalid", transport=answers) as client:
+        assert (await Api("", client, lambda _: None).patiently("POST", "/goals")).is_success

@@ -63,8 +63,9 @@ async def submit(
     idempotency_key: _Key = None,
 ) -> Response:
     """Accept a goal. A repeat under the same key returns the first one's goal, with 200."""
-    async with received(request, context.admission.redactor) as upload:
-        id, is_new = await intake.submit(context, user, upload, idempotency_key)
+    with intake.expecting(context, user, idempotency_key):
+        async with received(request, context.admission.redactor) as upload:
+            id, is_new = await intake.submit(context, user, upload, idempotency_key)
     return await _created(context, user, id, is_new)
 
 
@@ -171,8 +172,8 @@ async def take_up(context: Context, goal: Loaded) -> None:
 
 
 @router.post("/{id}/cancel", status_code=202, response_model=Goal)
-async def cancel(shared: TheShared, context: TheContext, user: TheUser) -> Response:
-    return await _command(context, shared, Cancel(user=user.name))
+async def cancel(id: str, context: TheContext, user: TheUser) -> Response:
+    return await _command(context, await intake.arrived(context, user, id), Cancel(user=user.name))
 
 
 @router.post("/{id}/pause", status_code=202, response_model=Goal)
@@ -193,15 +194,12 @@ async def resume(
 
 @router.post("/{id}/fork", status_code=201, response_model=Goal)
 async def fork(
-    shared: TheShared,
-    context: TheContext,
-    user: TheUser,
-    body: Fork,
-    idempotency_key: _Key = None,
+    id: str, context: TheContext, user: TheUser, body: Fork, idempotency_key: _Key = None
 ) -> Response:
     """A new goal that reruns a task and what follows from it, and reuses the rest."""
-    parent = await context.load(user, shared.id)
-    id, is_new = await intake.fork(context, user, parent.state, body, idempotency_key)
+    with intake.expecting(context, user, idempotency_key):
+        parent = await context.load(user, id)
+        id, is_new = await intake.fork(context, user, parent.state, body, idempotency_key)
     return await _created(context, user, id, is_new)
 
 
