@@ -132,6 +132,12 @@ class Goal:
         own = self.state.limit.minus(self.state.spent).minus(self.state.escrow)
         return self.ledger.uncommitted(own, self.state.submit.owner, self.now)
 
+    def is_crowded_out(self, needed: Cost) -> bool:
+        """Whether all that it lacks is room in the daily limit that all users share."""
+        state = self.state
+        has_own = needed.within(state.limit.minus(state.spent).minus(state.escrow))
+        return has_own and self.ledger.is_crowded_out(needed, state.submit.owner, self.now)
+
     def push(self, attempt: Attempt) -> None:
         """Work that is begun goes first, so that a tight budget finishes tasks, not starts them."""
         task = attempt.task

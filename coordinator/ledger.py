@@ -105,6 +105,11 @@ class Ledger:
             own = Cost(*map(min, own, account.cap.minus(account.spent).minus(account.held)))
         return Cost(max(own.nano_usd, 0), max(own.tokens, 0))
 
+    def is_crowded_out(self, needed: Cost, owner: str, now: float) -> bool:
+        """Whether it is the limit that all users share, and not the owner's, that has no room."""
+        rooms = (a.cap.minus(a.spent).minus(a.held) for a in self._accounts(owner, now))
+        return [needed.within(room) for room in rooms] == [True, False]
+
     def refusal(self, needed: Cost, owner: str, now: float) -> str | None:
         """Why a daily limit does not cover a call, if one does not."""
         for whose, usd_setting, tokens_setting, cap, spent, _ in self._accounts(owner, now):

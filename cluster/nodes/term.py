@@ -172,15 +172,19 @@ class Term:
         self._tasks.create_task(self.duties.run())
         await self._inboxes.follow(self._deployment.since, self._attend, self._tasks)
 
-    async def _attend(self, goal: str) -> None:
+    async def _attend(self, goal: str, after: asyncio.Event | None = None) -> None:
+        if after:
+            await after.wait()
         with _logging("goal left untouched", goal):
             await self._take_commands(goal)
         self._due.set()
 
     async def _take_commands(self, id: str) -> None:
         while True:
-            while busy := self._busy.get(id):
-                await busy.wait()
+            if busy := self._busy.get(id):
+                # Thousands may be filed before it, and other goals' commands must not wait too.
+                self._tasks.create_task(self._attend(id, busy))
+                return
             if (goal := self.core.goals.get(id)) is None:
                 break
             commands = await self._inboxes.commands(id, after=goal.state.commanded)

@@ -50,6 +50,8 @@ class Auctions:
         self._count = 0
         self._settled: set[str] = set()
         """Skills for which nothing has changed since their last call."""
+        self._short: set[str] = set()
+        """Skills whose first goal waits for room in the daily limit that all users share."""
 
     def stir(self) -> None:
         """There may be new work, or new room for it."""
@@ -144,19 +146,23 @@ class Auctions:
                 held.append(skill)
             else:
                 is_served = False
+                self._short.discard(skill)
                 with goal.contained():
                     is_served = self._serve(auction, goal)
                 if not is_served:
                     passed_by.setdefault(skill, set()).add(goal.state.id)
                 self._lines.file(goal)
+                if skill in self._short:
+                    skills = [s for s in skills if s == CHECK_SKILL]
         return held
 
     def _crowds_out(self, auction: _Auction, skill: str) -> bool:
-        """Whether an award could take the last slot of the skill's agent, or of its model."""
+        """Whether an award could take the money or the last slot that the skill needs."""
         load = self._roster.model_load
         models = {offer.model for seat in auction.asked.values() for offer in seat.profile.offers}
         return any(
-            (self._roster.free_slots(seat) == 1 and seat.agent in auction.asked)
+            skill in self._short
+            or (self._roster.free_slots(seat) == 1 and seat.agent in auction.asked)
             or any(
                 offer.model in models and offer.max_concurrency - load[offer.model] == 1
                 for offer in seat.profile.offers
@@ -194,6 +200,8 @@ class Auctions:
                     auction.most_load[seat.agent] = 0
                 if choice:
                     # It waits for allowances to return, which smaller tasks must not snatch.
+                    if goal.is_crowded_out(choice.bidder.allowance):
+                        self._short.add(auction.skill)
                     break
         for attempt in passed_by:
             goal.push(attempt)

@@ -55,6 +55,30 @@ async def test_a_command_does_not_wait_for_new_goals(link, tmp_path, endpoint, m
     assert len(endpoint.requests) == 20
 
 
+async def test_a_command_does_not_wait_for_goals_that_are_being_filed(
+    link, tmp_path, endpoint, monkeypatch
+):
+    answer, go_on, file = threading.Event(), asyncio.Event(), Term._file
+
+    async def slowly(term, state):
+        await go_on.wait()
+        await file(term, state)
+
+    monkeypatch.setattr(Term, "_file", slowly)
+    endpoint.handler = lambda request: answer.wait(60) and "Done."
+    async with staffed(link, tmp_path, endpoint) as gavel:
+        first = await gavel.submit("Go", **ONE)
+        await until(lambda: endpoint.requests)
+        poor = [await gavel.submit("Go", **ONE, budget={"tokens": 1}) for _ in range(10)]
+        assert {(await gavel.result(id)).status for id in poor} == {"paused"}
+        for id in (*poor, first):
+            await gavel.goals.command(id, Cancel())
+        assert (await gavel.result(first, 10)).status == "cancelled"
+        go_on.set()
+        answer.set()
+        assert {(await gavel.result(id)).status for id in poor} == {"cancelled"}
+
+
 async def test_an_unreadable_command_does_not_keep_a_goal_from_its_cancel(link, tmp_path, endpoint):
     async def is_filed():
         return not await link.journal.last(subjects.inbox(id))

@@ -277,3 +277,22 @@ def test_a_long_line_ends_its_goals_in_order_though_they_need_several_skills():
         floor.submit(f"ann{n}", plan)
     floor.settle()
     assert floor.finish(8) == ["ann0"] * 2 + ["ann1"] * 3 + ["ann2"] * 3
+
+
+@pytest.mark.parametrize("seconds", [0.01, 1])
+@pytest.mark.parametrize("skill", ["k", "other"])
+def test_small_calls_do_not_keep_the_daily_limit_from_another_user_s_larger_one(skill, seconds):
+    floor = Floor({"a": (("k",), 50), "b": (("other",), 50)}, day_tokens=20_000)
+    floor.crowd(200)
+    floor.crowd(1, "bob", skill=skill, goal="Go. " * 1000)
+    assert "bob200" in floor.finish(5, seconds)
+    floor.finish(5, seconds)
+    assert floor.held["ann"] > 5
+
+
+def test_a_user_at_their_own_daily_limit_holds_up_nobody():
+    floor = Floor({"a": (("k",), 50)}, user_day_tokens=20_000, day_tokens=1_000_000)
+    floor.crowd(1, goal="Go. " * 3000)
+    floor.crowd(1, goal="Go. " * 3000)
+    floor.crowd(5, "bob")
+    assert floor.held == {"ann": 1, "bob": 5}
