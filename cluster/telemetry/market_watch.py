@@ -82,7 +82,10 @@ class MarketWatch:
                 self.statuses[id] = state.status
 
     def stalled(self, now: float) -> int:
-        return sum(now - g.progress_at > metrics.STALLED_SECONDS for g in self._goals.values())
+        goals = self._goals.values()
+        is_working = any(goal.state.holdings for goal in goals)
+        judged = (goal for goal in goals if not (is_working and goal.state.waits_for))
+        return sum(now - goal.progress_at > metrics.STALLED_SECONDS for goal in judged)
 
     def _watch(self, state: GoalState, at: float) -> _Watched:
         watched = self._goals[state.id] = _Watched(state, at, at)

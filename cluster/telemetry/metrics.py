@@ -136,7 +136,8 @@ GOALS = _gauge("gavel_goals", "status", "Stored goals, by status: running, pause
 STALLED_GOALS = _gauge(
     "gavel_stalled_goals",
     "",
-    f"Running goals with no award made, topped up or closed for {STALLED_SECONDS:g} seconds.",
+    f"Running goals with no award made, topped up or closed for {STALLED_SECONDS:g} seconds, "
+    "without those that wait in line behind others.",
 )
 ABSENT = _gauge("gavel_specialist_absent", "specialist", "1 while it cannot start.")
 OPEN_QUESTIONS = _gauge("gavel_open_questions", "", "Questions that wait for a person.")

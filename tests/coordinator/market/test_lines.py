@@ -4,6 +4,8 @@ from collections import Counter
 
 import pytest
 
+from gavel.cluster.telemetry.market_watch import MarketWatch
+from gavel.cluster.telemetry.metrics import Sheet
 from gavel.coordinator import stopping
 from gavel.coordinator.core import Coordinator
 from gavel.coordinator.market.bidding import Bidding
@@ -210,6 +212,15 @@ def test_waiting_for_a_slot_uses_none_of_the_time_budget_and_working_does():
     assert not floor.states["ann-slow"].stopping
     floor.wait(6)
     assert "time budget" in floor.states["ann-slow"].stopping.reason
+
+
+def test_a_goal_in_line_behind_another_is_not_reported_as_stalled():
+    floor = Floor({"a": (("k",), 1)})
+    watch, turn = MarketWatch(Sheet(), lambda: floor.now), floor.core.turn
+    floor.core.turn = lambda now: (watch.on_turn(floor.core, made := turn(now)), made)[1]
+    floor.crowd(3)
+    floor.wait(2)
+    assert [watch.stalled(floor.now + seconds) for seconds in (0, 1000)] == [0, 1]
 
 
 def test_every_goal_in_a_long_line_hears_that_it_cannot_run():
