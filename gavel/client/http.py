@@ -151,10 +151,8 @@ class Api:
                     await self._wait_for_room(error, 0)
 
     async def _wait_for_room(self, error: _NoRoomError, sending_seconds: float) -> None:
-        now = self._refused_at = time.monotonic()
-        if now > self._told_at.get(str(error), -math.inf) + _REMIND_SECONDS:
-            self._told_at[str(error)] = now
-            self.announce(f"Waiting for room at {self.url}; Ctrl-C stops. {error}")
+        self._refused_at = time.monotonic()
+        self._tell(f"Waiting for room at {self.url}; Ctrl-C stops. {error}")
         # Each try sends its files again, which must not keep the line and the server busy.
         await asyncio.sleep(min(max(error.seconds, 4 * sending_seconds), _LONGEST_WAIT_SECONDS))
 
@@ -162,11 +160,17 @@ class Api:
         # A 429 shows that the server was back, so this is another outage.
         if since is None or since < self._refused_at:
             since = time.monotonic()
-            self.announce(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
+            self._tell(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
         elif time.monotonic() > since + PATIENCE_SECONDS:
             raise error
         await asyncio.sleep(_RETRY_SECONDS)
         return since
+
+    def _tell(self, line: str) -> None:
+        """Once for all the requests that meet the same thing."""
+        if (now := time.monotonic()) > self._told_at.get(line, -math.inf) + _REMIND_SECONDS:
+            self._told_at[line] = now
+            self.announce(line)
 
     def _unreachable(self, error: httpx2.RequestError) -> _OutageError:
         return _OutageError(

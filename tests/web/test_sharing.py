@@ -312,3 +312,13 @@ async def test_a_wait_for_room_uses_up_no_patience_with_outages(monkeypatch):
     )
     async with httpx2.AsyncClient(base_url="http://gavel.invalid", transport=answers) as client:
         assert (await Api("", client, lambda _: None).patiently("POST", "/goals")).is_success
+
+
+async def test_an_outage_is_told_once_for_all_the_requests_that_meet_it(monkeypatch):
+    monkeypatch.setattr("gavel.client.http._RETRY_SECONDS", 0.001)
+    statuses, told = iter([503] * 20 + [200] * 20), []
+    answers = httpx2.MockTransport(lambda _: httpx2.Response(next(statuses)))
+    async with httpx2.AsyncClient(base_url="http://gavel.invalid", transport=answers) as client:
+        remote = Api("", client, told.append)
+        await asyncio.gather(*(remote.patiently("POST", "/goals") for _ in range(20)))
+    assert len(told) == 1
