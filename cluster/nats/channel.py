@@ -244,10 +244,12 @@ class Channel:
             self._disconnect()
             for task in tasks:
                 task.cancel()
+            deadline = asyncio.timeout(_CLOSE_SECONDS)
             with suppress(OSError, nats.errors.Error):
-                async with asyncio.timeout(_CLOSE_SECONDS):
+                async with deadline:
                     await client.close()
-            client.abort()
+            if deadline.expired():
+                client.abort()
 
     def _disconnect(self) -> None:
         self._client, self._trouble = None, "the connection was lost"

@@ -21,6 +21,7 @@ class DirectClient(Client):
 
     def __init__(self) -> None:
         super().__init__()
+        self._loop = asyncio.get_running_loop()
         self._handlers: dict[int, Callable[[Msg], None]] = {}
         self._commands: list[bytes] = []
         self._command_bytes = 0
@@ -61,7 +62,7 @@ class DirectClient(Client):
 
     def _write(self, command: bytes) -> None:
         if not self._commands:
-            asyncio.get_running_loop().call_soon(self._write_out)
+            self._loop.call_soon(self._write_out)
         self._commands.append(command)
         self._command_bytes += len(command)
 

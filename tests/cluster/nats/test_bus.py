@@ -45,7 +45,7 @@ def test_the_oldest_unfinished_message_gives_way():
     assert fragments.add("1 1 2", b"y") == b"xy"
 
 
-def test_messages_are_read_wherever_the_stream_is_cut():
+async def test_messages_are_read_wherever_the_stream_is_cut():
     wire = (
         b"PING\r\nMSG a 1 6\r\nPING\r\n\r\nMSG gone 2 1\r\nx\r\nMSG b 1 back 0\r\n\r\n"
         b"HMSG c 1 back 22 24\r\nNATS/1.0\r\nKey: a:b\r\n\r\nhi\r\n"
