@@ -203,6 +203,8 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:
+    if not (spans := list(spans)):
+        return text
     edges = [0, *(edge for span in merged(spans) for edge in span), len(text)]
     return MARK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 

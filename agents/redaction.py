@@ -121,8 +121,9 @@ class Redactor:
         hide = self.written
 
         def task(spec: TaskSpec) -> TaskSpec:
-            criteria = tuple(map(hide, spec.criteria))
-            return spec.model_copy(update={"do": hide(spec.do), "criteria": criteria})
+            do, criteria = hide(spec.do), tuple(map(hide, spec.criteria))
+            is_same = (do, criteria) == (spec.do, spec.criteria)
+            return spec if is_same else spec.model_copy(update={"do": do, "criteria": criteria})
 
         words = {"goal": hide(spec.goal), "constraints": tuple(map(hide, spec.constraints))}
         metadata = {name: hide(value) for name, value in spec.metadata.items()}

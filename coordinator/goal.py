@@ -65,7 +65,9 @@ class Goal:
         self._changed[self.state.id] = self
         self.pending.append(event)
         self.state.apply(event, self.now)
-        if isinstance(event, ev.Awarded | ev.ToppedUp | ev.Closed | ev.Stopped):
+        if event.kind in ("awarded", "topped_up"):
+            self.ledger.hold(self.state, self.state.escrow)
+        elif event.kind in ("closed", "stopped"):
             self.ledger.count(self.state, self.now)
 
     def _mark(self) -> _Mark:

@@ -46,18 +46,18 @@ class Ledger:
     def count(self, state: GoalState, now: float) -> None:
         """Follow a change in a goal's spending or escrow."""
         self._charge(state, FREE, now)
-        self._hold(state, state.escrow)
+        self.hold(state, state.escrow)
 
     def write_off(self, state: GoalState, now: float) -> None:
         """Nobody is going to close this goal's awards, so they cost their whole allowances."""
         if state.opened:
             self._charge(state, state.escrow, now)
-            self._hold(state, FREE)
+            self.hold(state, FREE)
 
     def forget(self, state: GoalState) -> None:
         """Once a goal is filed, its summary says how much of it is counted."""
         if state.opened:
-            self._hold(state, FREE)
+            self.hold(state, FREE)
             self._spending.counted.pop(_key(state), None)
 
     def _charge(self, state: GoalState, more: Cost, now: float) -> None:
@@ -71,7 +71,7 @@ class Ledger:
         today = state.spent_on(spending.day).plus(more)
         spending.add(owner, Cost(*map(min, spending.counted[key].minus(counted), today)))
 
-    def _hold(self, state: GoalState, escrow: Cost) -> None:
+    def hold(self, state: GoalState, escrow: Cost) -> None:
         change, owner = escrow.minus(self._escrows.pop(state.id, FREE)), state.submit.owner
         if any(escrow):
             self._escrows[state.id] = escrow

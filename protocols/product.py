@@ -153,7 +153,8 @@ class Product(Wire):
     def text(self) -> str:
         """The answer as a reader gets it."""
         answer = self.answer.strip()
-        if answer.startswith(("{", "[{")) and answer.endswith(("}", "}]")):
+        is_json = answer.startswith(("{", "[{")) and answer.endswith(("}", "}]"))
+        if is_json or not (self.sources or self.claims):
             return self.answer
         lines = [f"[{n}] {source.label}" for n, source in enumerate(self.sources, 1)]
         notes = [dissent_note(self.claims), "\n".join(("Sources:", *lines)) * bool(lines)]

@@ -9,6 +9,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from gavel.cluster.nats.channel import ANSWER_SECONDS, Channel, Headers, UnansweredError
 from gavel.cluster.nats.shared_call import SharedCall
 from gavel.protocols.deployment import NatsAccess
@@ -206,7 +208,7 @@ class Streams:
 
 
 def parse(data: bytes) -> dict[str, Any]:
-    answer: dict[str, Any] = json.loads(data)
+    answer: dict[str, Any] = from_json(data)
     error = answer.get("error")
     if error is None:
         return answer

@@ -13,15 +13,16 @@ from gavel.protocols.errors import InputError
 MAX_DEPTH = 100
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep, or holds itself. Flatten it."
 _MAX_GROWTH = 100
+_SEQUENCES = (str, list, tuple, set, frozenset, deque, bytes)
 _DEEP_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
 )
 
 
 def _parts(value: object) -> Collection[Any]:
-    if isinstance(value, Mapping):
-        return [*value, *value.values()]
-    return value if isinstance(value, list | tuple | set | frozenset | deque | str | bytes) else ()
+    if isinstance(value, _SEQUENCES):
+        return value
+    return [*value, *value.values()] if isinstance(value, Mapping) else ()
 
 
 def check_size(
