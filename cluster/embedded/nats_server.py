@@ -6,6 +6,7 @@ Writers sync its files when it matters.
 
 import fcntl
 import json
+import os
 import re
 import secrets
 import shutil
@@ -17,6 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from gavel.agents.cores import usable_cores
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
@@ -145,6 +147,8 @@ class NatsServer:
                 self._process = subprocess.Popen(
                     [self._binary, "--config", config],
                     cwd=self._folder,
+                    # It shares the cores with the agents, and Go's idle threads spin on them.
+                    env={"GOMAXPROCS": str(max(usable_cores() // 2, 1)), **os.environ},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
