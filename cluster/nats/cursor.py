@@ -31,6 +31,8 @@ _WAITING_PULL, _QUICK_PULL = (
     json.dumps({"batch": _BATCH, "expires": int(_PULL_SECONDS * 1e9), "no_wait": quick}).encode()
     for quick in (False, True)
 )
+# Recent servers end a quick pull with 404, and older ones with 408, as all do a pull that expires.
+_PULL_ENDED = ("404", "408")
 
 
 class Cursor:
@@ -141,8 +143,8 @@ class Cursor:
         for message in arrived:
             if not message.reply:
                 self._owed, self.caught_up = 0, True
-                expired = (message.headers or {}).get("Status") == "408"
-                self._broken = self._broken or not expired
+                ended = (message.headers or {}).get("Status") in _PULL_ENDED
+                self._broken = self._broken or not ended
                 continue
             # $JS.ACK.[domain.account.]stream.consumer.tries.seq.delivery.time.pending
             tokens = message.reply.split(".")

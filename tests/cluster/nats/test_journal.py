@@ -5,6 +5,7 @@ from contextlib import aclosing
 import pytest
 
 from gavel.cluster.nats.connection import connect
+from gavel.cluster.nats.cursor import Cursor
 from gavel.cluster.nats.streams import Stream
 from gavel.protocols import subjects
 from gavel.protocols.errors import FencedError
@@ -126,7 +127,17 @@ async def test_purging_one_inbox_hides_nothing_in_another_from_a_follower(link, 
         assert (await asyncio.wait_for(anext(inbox), 20)).body == b"submit"
 
 
-async def test_a_busy_subject_is_followed_without_gap_or_repeat(link):
+async def test_a_busy_subject_is_followed_by_one_consumer_without_gap_or_repeat(link, monkeypatch):
+    ended_pulls = []
+
+    def as_a_recent_server_would(cursor, message, take=Cursor._on_message):
+        if not message.reply:
+            ended_pulls.append(message.subject)
+            message.headers["Status"] = "404"
+        take(cursor, message)
+
+    monkeypatch.setattr(Cursor, "_on_message", as_a_recent_server_would)
+
     async def write():
         for number in range(500):
             await link.journal.append(LOG, b"%d" % number, after=None)
@@ -136,6 +147,7 @@ async def test_a_busy_subject_is_followed_without_gap_or_repeat(link):
     async with aclosing(link.journal.follow(LOG)) as news:
         assert [int((await anext(news)).body) for _ in range(500)] == list(range(500))
     await writing
+    assert len(set(ended_pulls)) <= 1
 
 
 async def test_a_purge_spares_other_subjects_whatever_the_server_matches(link, monkeypatch):
