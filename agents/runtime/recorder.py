@@ -202,13 +202,7 @@ class Recorder:
 
     async def close(self, outcome: Outcome) -> Tally:
         self._log.append(Ended(outcome=outcome))
-        counting = asyncio.ensure_future(self._tally())
         await self.flush()
-        return await counting
-
-    async def _tally(self) -> Tally:
-        """Lets the record go first, and counts while that is on its way."""
-        await asyncio.sleep(0)
         tally = steps.tally(self._log)
         assert tally is not None
         return tally

@@ -67,7 +67,9 @@ class Channel:
         self._trouble = "the connection was lost"
         self._inbox = f"_INBOX.{secrets.token_hex(8)}."
         self._request_numbers = itertools.count()
-        self._requests: dict[str, asyncio.Future[Msg | str]] = {}
+        self._requests: dict[str, tuple[asyncio.Future[Msg | str], float]] = {}
+        """Each with its deadline. One timer serves them all, which is cheaper than one each."""
+        self._expiry: tuple[float, asyncio.Handle] | None = None
         self._answers = 0
         self._listeners = {Listener(f"{self._inbox}*", self._on_answer)}
         self._chores: set[asyncio.Task[None]] = set()
@@ -121,13 +123,13 @@ class Channel:
         if not self._client:
             raise UnansweredError(self._trouble)
         reply = f"{self._inbox}{next(self._request_numbers)}"
-        future = self._requests[reply] = self._loop.create_future()
-        timer = self._loop.call_later(seconds, self._settle, reply, "no answer came in time")
+        future, deadline = self._loop.create_future(), self._loop.time() + seconds
+        self._requests[reply] = future, deadline
+        self._expire_at(deadline)
         self.send(subject or reply, body, reply, headers)
         try:
             answer: Msg | str = await future
         finally:
-            timer.cancel()
             self._requests.pop(reply, None)
         if isinstance(answer, str):
             raise UnansweredError(answer)
@@ -189,9 +191,23 @@ class Channel:
         self._settle(message.subject, message)
 
     def _settle(self, reply: str, answer: Msg | str) -> None:
-        future = self._requests.pop(reply, None)
-        if future and not future.done():
-            future.set_result(answer)
+        request = self._requests.pop(reply, None)
+        if request and not request[0].done():
+            request[0].set_result(answer)
+
+    def _expire_at(self, deadline: float) -> None:
+        if self._expiry is None or deadline < self._expiry[0]:
+            if self._expiry:
+                self._expiry[1].cancel()
+            self._expiry = deadline, self._loop.call_at(deadline, self._expire, deadline)
+
+    def _expire(self, now: float) -> None:
+        self._expiry = None
+        for reply, (_, deadline) in list(self._requests.items()):
+            if deadline <= now:
+                self._settle(reply, "no answer came in time")
+        if self._requests:
+            self._expire_at(min(deadline for _, deadline in self._requests.values()))
 
     async def _subscribe(self, client: DirectClient, listener: Listener) -> None:
         def deliver(message: Msg) -> None:

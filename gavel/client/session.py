@@ -310,15 +310,18 @@ class Session(Service):
         return bool(self.agents.stack.pinned)
 
     async def follow(
-        self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
+        self, id: str, hear: Hear | None = None, *, text: bool = False, progress: bool = False
     ) -> Goal:
         state = GoalState(id)
-        watcher = Watcher(state, hear, lambda _, news: hear(news), progress=progress)
 
         async def tell() -> None:
-            await watcher.follow(
-                self.goals, self.link.bus, live_kinds(text=text, progress=progress)
-            )
+            if hear:
+                watcher = Watcher(state, hear, lambda _, news: hear(news), progress=progress)
+                kinds = live_kinds(text=text, progress=progress)
+                await watcher.follow(self.goals, self.link.bus, kinds)
+            else:
+                async for _ in self.goals.follow(state):
+                    pass
             if self.workers_of(state.project.folder) != "none":
                 await self.goals.filed(state)
 
