@@ -11,6 +11,7 @@ from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Check, TaskSpec
 from gavel.protocols.product import Product
+from gavel.protocols.repository import Repository
 
 Role = Literal["work", "plan", "review", "check"]
 
@@ -74,6 +75,10 @@ class Brief(Wire):
     """The input whose claims it checks, in place of any work."""
     inputs: Blob | None = None
     """The manifest of the goal's input files."""
+    repository: Repository | None = None
+    setup: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     """The inputs that were left out, each with the reason."""
     submitted_at: float = 0

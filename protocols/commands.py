@@ -10,6 +10,7 @@ from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget, GoalSpec
 from gavel.protocols.product import Product
 from gavel.protocols.project import Project
+from gavel.protocols.repository import Repository
 
 
 class Seed(Wire):
@@ -29,6 +30,7 @@ class Submit(Wire):
     spec: GoalSpec
     inputs: Blob | None = None
     """The manifest of the input files."""
+    repository: Repository | None = None
     skipped: dict[str, str] = {}
     """Inputs that were left out, with the reason."""
     owner: str = "local"

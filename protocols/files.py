@@ -9,6 +9,9 @@ from gavel.protocols.codec import Codec, Wire
 THE_ANSWER = "."
 """What a file follows if code saved a task's answer in it. No file has this path."""
 
+LINK = 0o120000
+"""The mode of a symbolic link, whose content is its target. Only a repository has these."""
+
 
 class Markdown(NamedTuple):
     """The text behind a rendered file. It is in the goal's file store, and in no folder."""
@@ -29,7 +32,10 @@ class Blob(NamedTuple):
     sha256: str
     size: int
     mode: int | None = None
-    """The permissions of the file that holds it; None if any new file's will do."""
+    """The permissions of the file that holds it; None if any new file's will do.
+
+    In a repository it is what git would record: 0o644, 0o755 or `LINK`, and None stands for 0o644.
+    """
     markdown: Markdown | None = None
     """What code rendered it from."""
 

@@ -145,6 +145,14 @@ class TaskSpec(Written):
 class GoalSpec(Written):
     goal: Text
     inputs: tuple[Text, ...] = ()
+    repo: Text | None = None
+    """A git repository to work in. The deliverable is then a patch."""
+    setup: tuple[Text, ...] = ()
+    """Commands that build the environment. They run once on each node, with a network."""
+    protect: tuple[Text, ...] = ()
+    """Paths that no task may change."""
+    packages: tuple[Name, ...] = ()
+    """Python packages to add to the workbench."""
     constraints: tuple[Text, ...] = ()
     budget: Budget = Budget()
     strategy: Strategy = "auto"

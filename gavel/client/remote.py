@@ -182,7 +182,7 @@ class Remote(Service):
         await each(ids, lambda id: self._api.once("DELETE", _path(id)))
 
     async def follow(
-        self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
+        self, id: str, hear: Hear | None = None, *, text: bool = False, progress: bool = False
     ) -> Goal:
         frames = self._api.frames(f"{_path(id)}/events", text=text, progress=progress, result=True)
         async with aclosing(frames):
@@ -190,7 +190,7 @@ class Remote(Service):
                 name, data = await anext(frames)
                 if name == "end":
                     return self._api.read(Goal, data)
-                if name in _FRAMES:
+                if hear and name in _FRAMES:
                     hear(self._api.read(_FRAMES[name], data))
 
     async def files(self, id: str) -> Files:

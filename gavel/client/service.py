@@ -101,7 +101,7 @@ class Service(Protocol):
         """All of them, or none if one is unknown or running."""
 
     async def follow(
-        self, id: str, hear: Hear = lambda _: None, *, text: bool = False, progress: bool = False
+        self, id: str, hear: Hear | None = None, *, text: bool = False, progress: bool = False
     ) -> Goal:
         """Tell of a goal from its start until it ends or pauses, and return it as it then is."""
 
