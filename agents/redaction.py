@@ -66,7 +66,10 @@ class Redactor:
 
     def known(self, text: str) -> str:
         """For the user's files, and prompts: hides the secrets that no text holds by chance."""
-        return masked(text := _storable(text), _spans(text, self._known))
+        return masked(text := _storable(text), self._known_spans(text))
+
+    def _known_spans(self, text: str) -> Iterable[Span]:
+        return _spans(text, self._known)
 
     def written(self, text: str) -> str:
         """For the words of a model or a goal: hides only a whole key or declared secret."""
@@ -83,7 +86,7 @@ class Redactor:
 
     def restored(self, old: str, new: str) -> str:
         """A file's new text, with the secrets back in it that `known` hid in the old one."""
-        spans = credentials.merged(_spans(old, self._known)) if MARK in new else []
+        spans = credentials.merged(self._known_spans(old)) if MARK in new else []
         if not spans:
             return new
         # The file may have marks of its own, which stand for themselves.
@@ -141,12 +144,33 @@ class Redactor:
             return cast(T, tuple(map(self._within, value)))
         return cast(T, self.known(value)) if isinstance(value, str) else value
 
+    @property
+    def _has_secrets(self) -> bool:
+        return bool(self._known)
+
     def product(self, product: Product) -> Product:
         """Passages of the inputs reach a product without passing through a prompt or a tool."""
-        if not self._known:
+        if not self._has_secrets:
             return product
         fields = ("sources", "evidence", "claims", "doubts", "consulted", "findings", "warnings")
         return product.model_copy(update={f: self._within(getattr(product, f)) for f in fields})
+
+
+class RepositoryRedactor(Redactor):
+    """No file of a repository is left out for holding a key, and its history may hold more."""
+
+    _has_secrets = True
+
+    def __init__(self, other: Redactor, tracked: Iterable[str]) -> None:
+        super().__init__(other._declared, other._environ)
+        self._tracked = {value for value in tracked if not is_word(value)}
+
+    def __call__(self, text: str) -> str:
+        return super().__call__(self.known(text))
+
+    def _known_spans(self, text: str) -> Iterable[Span]:
+        found = (*_spans(text, self._tracked), *credentials.keys_in(text))
+        return (*super()._known_spans(text), *found)
 
 
 class StreamRedactor:

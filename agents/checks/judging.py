@@ -74,7 +74,7 @@ async def judged_document(work: Work) -> Product:
     product = await asyncio.to_thread(
         check_document, brief.document, readings, brief.source_weights
     )
-    product = work.agent.redact.product(product)
+    product = work.redact.product(product)
     product = product.judged(await judged(work, product))
     verdicts = [claim.verdict for claim in product.claims]
     counts = (f"{verdicts.count(v)} {v}" for v in ("supported", "unsupported", "unjudged"))

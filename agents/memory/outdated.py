@@ -45,7 +45,7 @@ def _namesakes(origin: str, inputs: Collection[str]) -> list[str]:
 
 
 def _text(work: Work, passages: Sequence[Source]) -> str:
-    return " ".join(word for s in passages for word in work.agent.redact(s.text).split())
+    return " ".join(word for s in passages for word in work.redact(s.text).split())
 
 
 async def _drop(

@@ -18,6 +18,7 @@ from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.delegation import hand_over
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
+from gavel.agents.runtime.repository import enter_repository
 from gavel.agents.runtime.specialist import context_parameters
 from gavel.agents.runtime.steps import take_steps
 from gavel.agents.runtime.work import AwardLine, RejectedError, Work, first_terms
@@ -79,7 +80,6 @@ def _unreadable(award: Award, error: Exception) -> Deferred:
 
 
 async def _outcome(work: Work) -> Outcome:
-    redact = work.agent.redact
     try:
         with contained():
             return await _deliver(work)
@@ -88,13 +88,13 @@ async def _outcome(work: Work) -> Outcome:
     except FencedError:
         raise
     except UnavailableError as error:
-        return Deferred(why="unavailable", reason=redact(str(error)))
+        return Deferred(why="unavailable", reason=work.redact(str(error)))
     except Exception as error:
         return _failed(work, error)
 
 
 def _failed(work: Work, error: Exception) -> Failed:
-    redact = work.agent.redact
+    redact = work.redact
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, GavelError):
@@ -110,6 +110,8 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         # It may die of a document before its first call, and only a claimed award's death counts.
         await work.recorder.flush()
     await _gather(work)
+    if brief.repository:
+        await enter_repository(work, brief.repository)
     await deliverables.need_programs(work)
     if brief.role == "work":
         await check_inputs(work)
@@ -136,11 +138,11 @@ async def _deliver(work: Work) -> Delivered | Delegating:
     if brief.role in ("work", "check"):
         product, found = await _check(work, product)
         failures += found
-    said = tuple(map(work.agent.redact, failures))
+    said = tuple(map(work.redact, failures))
     reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
     if product.feedback or reasons != said:
         product = product.model_copy(update={"feedback": () if reasons == said else said})
-    product = work.agent.redact.product(product)
+    product = work.redact.product(product)
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
     return Delivered(
         product=product,
@@ -156,7 +158,7 @@ async def _contained_steps(work: Work) -> Product:
     with contained():
         if work.brief.document:
             return await judged_document(work)
-        answer = work.agent.redact.written(await take_steps(work))
+        answer = work.redact.written(await take_steps(work))
         if work.brief.role == "review" and work.previous:
             return (await judged(work, work.previous)).model_copy(update={"answer": answer})
         return Product(answer=answer)

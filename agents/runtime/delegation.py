@@ -77,7 +77,7 @@ def _hand_out(work: Work, step: str, skill: str, do: str) -> ToolResult:
         problem = _NO_MORE
     else:
         try:
-            job = TaskSpec(id=step, skill=skill, do=work.agent.redact.written(do))
+            job = TaskSpec(id=step, skill=skill, do=work.redact.written(do))
         except ValidationError as error:
             problem = explain(error)
         else:

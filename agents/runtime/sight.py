@@ -85,7 +85,7 @@ class Sight:
         if blob != self._work.workspace.inputs.get(path):
             return False
         text = (await read_files(self._work, {path: blob}))[path].text
-        return MARK in self._work.agent.redact.known(text)
+        return MARK in self._work.redact.known(text)
 
     async def _load(self, label: str, blob: Blob, number: int) -> Picture | None:
         content = await self._work.agent.resources.files.get(self._work.award.goal, blob, label)

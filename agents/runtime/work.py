@@ -141,6 +141,7 @@ class Work(Given):
 
     def __post_init__(self) -> None:
         self.brief = self.award.brief
+        self.redact = self.agent.redact
         self.guided = self.terms.guided
         """Whether the model needs small steps, with its retrieval done for it."""
         self.room = self.terms.room
@@ -208,11 +209,11 @@ class Work(Given):
 
     def call_of(self, tool: str, arguments: dict[str, Any]) -> Call:
         canonical = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
-        return tool, self.agent.redact.written(canonical)
+        return tool, self.redact.written(canonical)
 
     def note_evidence(self, tool: str, arguments: str, text: str) -> Source:
         """A tool's result as something to cite."""
-        origin = f"{tool}({self.agent.redact.written(arguments)[:200]})"
+        origin = f"{tool}({self.redact.written(arguments)[:200]})"
         typed = self.authorship.echoes(tool, arguments, text)
         self.evidence.append(Source(origin=origin, text=text, typed=typed))
         return self.evidence[-1]
@@ -339,7 +340,7 @@ class Work(Given):
         max_output_tokens: int | None,
         choices: tuple[str, ...] | None,
     ) -> Reply:
-        model, redact = self.model, self.agent.redact
+        model, redact = self.model, self.redact
         schema_bytes = len(json.dumps(schema)) if schema else 0
         for _ in range(_MAX_ADAPTATIONS):
             messages, tools = put(model.room - schema_bytes)
@@ -399,7 +400,7 @@ class Work(Given):
 
     async def _redacted_reply(self, prepared: Prepared, lowered: bool) -> Reply:
         """An endpoint may echo its key, in a reply as well as in an error."""
-        redact = self.agent.redact
+        redact = self.redact
         try:
             with LiveText(redact, self.line.new_call()) as live:
                 reply = await self.model.send(prepared, live.add)

@@ -46,7 +46,7 @@ async def run_tool(
 
 def _prepare(work: Work, use: Use, arguments: str) -> Callable[[], Awaitable[ToolResult]]:
     """Without waiting, so that equal calls get their keys in the same order after a crash."""
-    tool, redact = use.tool, work.agent.redact
+    tool, redact = use.tool, work.redact
     try:
         parsed = parse(arguments)
         keywords = tool.validate(parsed)
@@ -117,7 +117,7 @@ async def _ask_approval(
                 taken = {name: keywords[name] for name in taken_by(function, keywords)}
                 return "" if await invoke(function, **taken) else None
     except Exception as error:
-        return work.agent.redact(f"Its approval function failed: {error!r:.300}")
+        return work.redact(f"Its approval function failed: {error!r:.300}")
 
 
 def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str, Any]:
@@ -135,7 +135,7 @@ def _given(tool: Tool, given: dict[str, Any], valid: dict[str, Any]) -> dict[str
 
 async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
     """Raises `OutcomeUnknownError` if a `once` call may or may not have taken effect."""
-    redact = work.agent.redact
+    redact = work.redact
     is_own = tool.is_own
     try:
         async with awake_timeout(tool.timeout_seconds) as deadline:

@@ -15,7 +15,7 @@ _MIN_PAGE_BYTES = 200
 @tool(effect="idempotent")
 async def post_note(work: Work, text: str, topic: str = "") -> str:
     """Tell the other agents something. Replaces older notes on the topic."""
-    writes = notes.writes(work.brief.task, work.agent.redact.written(text), topic)
+    writes = notes.writes(work.brief.task, work.redact.written(text), topic)
     work.recorder.post([*writes, notes.stamp(work.board, writes[0])])
     return "Posted."
 

@@ -35,7 +35,7 @@ async def search_web(work: Work, query: str) -> str:
     try:
         hits = await (await work.agent.resources.web()).search(query)
     except UnavailableError as error:
-        work.recorder.note(work.agent.redact(f"A web search failed. {error}"))
+        work.recorder.note(work.redact(f"A web search failed. {error}"))
         raise UnavailableError(f"The search failed, so pages may well exist. {error}") from None
     lines = (" ".join(f"{hit.url} {hit.title}: {hit.snippet}".split()) for hit in hits)
     return "\n".join(lines) or "No hits."
@@ -68,7 +68,7 @@ async def _shared_page(work: Work, url: str, whole: bool) -> tuple[Source, ...]:
             if known := work.board.read(key):
                 return _PAGE.decode(await resources.files.get(goal, _BLOB.decode(known[0])))
             passages = tuple(
-                source.model_copy(update={"text": work.agent.redact(source.text)})
+                source.model_copy(update={"text": work.redact(source.text)})
                 for source in await (await resources.web()).fetch(url, whole=whole)
             )
             await check_page(work, url, passages)

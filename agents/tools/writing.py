@@ -41,7 +41,7 @@ async def write_file(work: Work, path: str, content: str) -> str:
         return await _write_markdown(work, path, content)
     old = await load_text(work, path) if path in work.workspace.files else None
     saved = old or SavedText("")
-    content = work.agent.redact.restored(saved.text, content)
+    content = work.redact.restored(saved.text, content)
     return await _save(work, path, saved, saved.with_line_ends(content), "Wrote")
 
 
@@ -55,7 +55,7 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
         raise InputError(
             f"{path} is not a text file, and write_file did not make it. Write a new version."
         )
-    redact = work.agent.redact
+    redact = work.redact
     # The model quotes the file as it was shown.
     shown = saved._replace(raw=redact.known(saved.raw)) if MARK in old + new else saved
     edited = await asyncio.to_thread(_edited, shown, old, new)
