@@ -43,6 +43,8 @@ class Claimed(Wire):
     """The output cap, by which routines divide their work. 0.1.0 did not note it."""
     most_output_tokens: int = 0
     team: Team | None = None
+    environment: str = ""
+    """What the model is told that its commands will find."""
 
 
 class Timed(Wire):

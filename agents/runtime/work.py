@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from gavel.agents.checks.claims.authorship import Authorship
 from gavel.agents.documents.passages import Reading
@@ -37,6 +37,9 @@ from gavel.protocols.goal import TaskSpec
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Coverage, Numbering, Product, Source, renumber
 from gavel.protocols.steps import Call, Claimed, Team
+
+if TYPE_CHECKING:
+    from gavel.agents.workspace.environments.environment import Environment
 
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
@@ -180,6 +183,12 @@ class Work(Given):
     @property
     def model(self) -> Model:
         return self.agent.models[self.award.model]
+
+    @cached_property
+    def environment(self) -> "Environment":
+        from gavel.agents.workspace.environments.environment import Environment
+
+        return Environment(lambda: self.agent.resources.sandbox)
 
     @property
     def output_tokens(self) -> int:

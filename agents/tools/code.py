@@ -3,7 +3,6 @@
 They are idempotent: they reach only the task's folder, which a hand-over restores.
 """
 
-import asyncio
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,8 +26,7 @@ def _sandboxed(function: Callable[..., object]) -> Tool:
 
 async def _run(work: Work, command: str) -> ToolResult:
     try:
-        sandbox = await asyncio.to_thread(lambda: work.agent.resources.sandbox)
-        ran = await sandbox.run(command, await work.workspace.folder())
+        ran = await work.environment.run(command, work.workspace)
     except UnavailableError as error:
         # No model can mend this, and one that is told may make up the output instead.
         raise Stop(Deferred(why="unavailable", reason=str(error))) from None
