@@ -1,5 +1,6 @@
 """A goal as its user writes it."""
 
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -19,6 +20,8 @@ _MAX_DELIVERED, _MAX_NAME_BYTES = 20, 255
 _MAX_WEIGHTS = 200
 _MAX_METADATA, _MAX_METADATA_CHARS = 50, 1000
 _MAX_PRIORITY = 1_000_000
+_MAX_SETUP, _MAX_PROTECTED, _MAX_PACKAGES = 50, 1000, 100
+_ARCHIVES = (".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".xz", ".txz", ".lz", ".tlz")
 
 
 def _not_blank(text: str) -> str:
@@ -51,6 +54,37 @@ def _deliverable(path: str) -> str:
             "For any other file, use a `file` check"
         )
     return path
+
+
+def _protected(path: str) -> str:
+    if "\\" in path:
+        raise ValueError(f"{path!r}: write / between folders, not a backslash")
+    parts = [part for part in path.strip().split("/") if part not in ("", ".")]
+    if path.lstrip().startswith(("/", "~/", "!")) or ".." in parts or "\0" in path:
+        raise ValueError(
+            f"{path!r} must be a path inside the repository or the inputs, like tests/acceptance/"
+        )
+    return "/".join(parts) or "*"
+
+
+def _command(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("a command cannot hold a null character")
+    return text
+
+
+def requirement(text: str) -> str:
+    """A package of the index. An installer would take anything else for an option or a place."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    with suppress(InvalidRequirement):
+        parsed = Requirement(text)
+        if not (parsed.url or parsed.name.lower().endswith(_ARCHIVES)):
+            return str(parsed)
+    raise ValueError(
+        f"{text!r} must be one package's name, perhaps with a version, like scikit-learn>=1.5; "
+        "not an option, a path or a URL"
+    )
 
 
 def _distinct(paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -147,11 +181,17 @@ class GoalSpec(Written):
     inputs: tuple[Text, ...] = ()
     repo: Text | None = None
     """A git repository to work in. The deliverable is then a patch."""
-    setup: tuple[Text, ...] = ()
+    setup: tuple[Annotated[Text, AfterValidator(_command)], ...] = Field(
+        default=(), max_length=_MAX_SETUP
+    )
     """Commands that build the environment. They run once on each node, with a network."""
-    protect: tuple[Text, ...] = ()
+    protect: tuple[Annotated[Text, AfterValidator(_protected)], ...] = Field(
+        default=(), max_length=_MAX_PROTECTED
+    )
     """Paths that no task may change."""
-    packages: tuple[Name, ...] = ()
+    packages: tuple[Annotated[Name, AfterValidator(requirement)], ...] = Field(
+        default=(), max_length=_MAX_PACKAGES
+    )
     """Python packages to add to the workbench."""
     constraints: tuple[Text, ...] = ()
     budget: Budget = Budget()

@@ -43,6 +43,10 @@ def text(given: str) -> str:
     return os.fsencode(given).decode(errors="replace")
 
 
+def repeated(name: str, help: str, metavar: str) -> Option:
+    return option(name, f"{help}; repeat for more", metavar=metavar, action="append", type=text)
+
+
 def filled(given: str) -> str:
     """An unset shell variable must not stand for the current folder or the latest goal."""
     if not given.strip():
@@ -87,13 +91,11 @@ _BUDGET = (
 _GOAL = (
     option("goal", "a sentence in quotes, or a .yaml or .json goal file", metavar="GOAL"),
     _INPUT,
-    option(
-        "--deliver",
-        "a file that it must produce, like report.docx; repeat for more",
-        metavar="FILE",
-        action="append",
-        type=text,
-    ),
+    option("--repo", "a git repository to work in, like .", metavar="DIR", type=filled),
+    repeated("--setup", "a command that builds the environment", "COMMAND"),
+    repeated("--protect", "a path that no task may change", "PATH"),
+    repeated("--package", "a Python package for a goal with no repository", "NAME"),
+    repeated("--deliver", "a file that it must produce, like report.docx", "FILE"),
     _MODEL,
     *_BUDGET,
     flag("--web", "let the researcher search and read the web"),

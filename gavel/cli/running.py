@@ -11,12 +11,13 @@ from gavel.cli.commands import text
 from gavel.cli.ending import command_line, conclude, ways_to_start, when_it_runs
 from gavel.cli.figures import allowed, counted, some
 from gavel.cli.invocation import Invocation
-from gavel.cli.output import FAILED, Output
+from gavel.cli.output import FAILED, Output, one_line
 from gavel.cli.progress import follow
 from gavel.client.delivery import check_folder, save
 from gavel.client.service import Service
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
+from gavel.intake.repository.checkout import Checkout
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
@@ -50,6 +51,10 @@ async def _prepared(call: Invocation) -> Prepared:
     args = call.args
     fields = {
         "inputs": args.input,
+        "repo": args.repo,
+        "setup": args.setup,
+        "protect": args.protect,
+        "packages": args.package,
         "budget": budget_of(args).model_dump(exclude_none=True) or None,
         "deliver": args.deliver,
         "web": args.web or None,
@@ -64,11 +69,27 @@ async def _prepared(call: Invocation) -> Prepared:
     # In a thread, so that Ctrl-C is heard while a plugin loads or a large folder is walked.
     prepared = await asyncio.to_thread(prepare, call.settings, goal, fields)
     files, skipped = prepared.gathered
+    if checkout := prepared.checkout:
+        _describe(call.output, checkout)
+        skipped = {**checkout.skipped, **skipped}
+    for command in prepared.spec.setup:
+        call.output.note(f"Setup, with a network: {one_line(command, 1000)}")
     if files:
         call.output.note(f"Inputs: {counted(len(files), 'file')}")
     if skipped:
         call.output.note(f"Skipped: {some([f'{name} ({why})' for name, why in skipped.items()])}")
     return prepared
+
+
+def _describe(output: Output, checkout: Checkout) -> None:
+    known = checkout.repository
+    facts = [counted(len(checkout.files), "file"), known.branch and f"on {known.branch}"]
+    facts.append(f"at {known.head[:10]}" if known.head else "with no commit yet")
+    if known.head and not known.history:
+        facts.append("without its history, which is too large or not all there")
+    output.note(f"Repository: {', '.join(filter(None, facts))}")
+    if known.private:
+        output.note(f"Tracked, so kept, though they may hold secrets: {some(known.private)}")
 
 
 def budget_of(args: Namespace) -> Budget:

@@ -143,7 +143,9 @@ class Session(Service):
             skipped = skipped | (await asyncio.to_thread(gather, *where)).skipped
             skipped.pop(spec.check_document or "", None)
             files = {name: path for name, path in files.items() if name not in skipped}
-            prepared = prepared._replace(gathered=Gathered(files, skipped))
+            checkout = prepared.checkout
+            checkout = checkout and await asyncio.to_thread(checkout.screened, admission.redactor)
+            prepared = prepared._replace(gathered=Gathered(files, skipped), checkout=checkout)
         skipped = prepared.gathered.skipped
         async with self._submission() as submission:
             if parent:
@@ -152,6 +154,7 @@ class Session(Service):
                 await submission.revise(state)
             else:
                 await submission.upload(prepared.gathered)
+                await submission.upload_repository(prepared.checkout)
             if start:
                 async with self.agents.ready() as project:
                     await submission.send(spec, skipped, project)

@@ -13,6 +13,8 @@ from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob
 
 _PIECE_BYTES = 2**20
+# Reading such a file again takes less time than handing the job to a thread.
+_SMALL_BYTES = 2**16
 
 
 class ChangedError(InputError):
@@ -23,9 +25,14 @@ class Content(NamedTuple):
     path: Path
     blob: Blob
     """The file as it was first read. What is appended later, as to a log, is left out."""
+    held: bytes | None = None
+    """The content itself, where no file has it: a link's target, or a repository's history."""
 
     def pieces(self) -> Iterator[bytes]:
         """Raises before the last piece, so nobody is ever given all of a mixed copy."""
+        if (held := self.held) is not None:
+            yield from (held[at : at + _PIECE_BYTES] for at in range(0, len(held), _PIECE_BYTES))
+            return
         digest, size = sha256(), self.blob.size
         for start in range(0, size, _PIECE_BYTES):
             wanted = min(_PIECE_BYTES, size - start)
@@ -44,14 +51,19 @@ class Content(NamedTuple):
     async def stream(self) -> AsyncIterator[bytes]:
         pieces = self.pieces()
         for _ in range(0, self.blob.size, _PIECE_BYTES):
-            yield await asyncio.to_thread(next, pieces, b"")
+            is_small = self.blob.size <= _SMALL_BYTES
+            yield next(pieces) if is_small else await asyncio.to_thread(next, pieces, b"")
 
 
 async def contents_of(files: Mapping[str, Path]) -> dict[str, Content]:
-    return await asyncio.to_thread(lambda: {name: _content(path) for name, path in files.items()})
+    return await asyncio.to_thread(lambda: {name: content_of(path) for name, path in files.items()})
 
 
-def _content(path: Path) -> Content:
+def held(path: Path, content: bytes) -> Content:
+    return Content(path, Blob(sha256(content).hexdigest(), len(content)), content)
+
+
+def content_of(path: Path) -> Content:
     digest, size = sha256(), 0
     with _opened(path) as file:
         status = os.fstat(file.fileno())

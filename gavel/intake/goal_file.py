@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, islice
@@ -22,9 +23,13 @@ from gavel.protocols.goal import GoalSpec, TaskSpec
 G = TypeVar("G", bound=GoalSpec)
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_LISTS = ("inputs", "constraints", "needs", "criteria", "checks", "deliver")
+_LISTS = (
+    *("inputs", "constraints", "needs", "criteria", "checks", "deliver"),
+    *("setup", "protect", "packages"),
+)
 _KNOWN = GoalSpec.model_fields.keys() | TaskSpec.model_fields.keys()
 _WORDED = ("goal", "do", "constraints", "criteria", "contains", "matches", "inputs", "file")
+_URL = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:")
 _YAML = "tag:yaml.org,2002:"
 _TEXT_TAG = f"{_YAML}str"
 _JSON_TAGS = tuple(f"{_YAML}{name}" for name in ("null", "bool", "int", "float"))
@@ -38,7 +43,7 @@ class _DoubtfulError(Exception):
 
 class Written(NamedTuple):
     spec: GoalSpec
-    """Its inputs are absolute paths."""
+    """Its inputs and its repository are absolute paths."""
     origin: str
 
 
@@ -116,7 +121,7 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_goal(goal: str | os.PathLike[str], fields: Mapping[str, Any]) -> Written:
-    """`fields` override the file's, except that inputs add to its own and budgets merge."""
+    """`fields` override the file's, but `inputs` and `protect` add to them, and budgets merge."""
     fields = {k: value for k, value in fields.items() if value is not None or k not in _KNOWN}
     data: dict[str, Any] = {"goal": goal}
     origin, base = "goal", Path.cwd()
@@ -126,11 +131,18 @@ def read_goal(goal: str | os.PathLike[str], fields: Mapping[str, Any]) -> Writte
         data = parse(read_text(path, "goal file"), origin, is_json=path.suffix.lower() == ".json")
     if isinstance(data.get("budget"), dict) and isinstance(fields.get("budget"), dict):
         fields["budget"] = data["budget"] | fields["budget"]
-    more = goal_from(GoalSpec, {"goal": "-", "inputs": fields.pop("inputs", ())}, "goal").inputs
+    added = {name: fields.pop(name, ()) for name in ("inputs", "protect")}
+    more = goal_from(GoalSpec, {"goal": "-", **added}, "goal")
     spec = goal_from(GoalSpec, data | fields, origin)
     inputs = [base / expanded(path) for path in spec.inputs]
-    inputs += [expanded(path).absolute() for path in more]
-    return Written(spec.model_copy(update={"inputs": tuple(map(str, inputs))}), origin)
+    inputs += [expanded(path).absolute() for path in more.inputs]
+    paths: dict[str, Any] = {"inputs": tuple(map(str, inputs))}
+    paths["protect"] = tuple(dict.fromkeys((*spec.protect, *more.protect)))
+    if spec.repo:
+        if _URL.match(spec.repo):
+            raise InputError(f"{origin}: repo: this is a URL. Clone it, and name the folder.")
+        paths["repo"] = str((Path.cwd() if "repo" in fields else base) / expanded(spec.repo))
+    return Written(spec.model_copy(update=paths), origin)
 
 
 def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
@@ -145,6 +157,7 @@ def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
     if isinstance(document := fields.get("check_document"), str):
         fields.setdefault("goal", f"Check the claims of {document}.")
     spec = validated(model, fields, origin)
+    check_environment(spec, origin)
     if spec.check_document:
         spec = spec.model_copy(update={"tasks": tasks_to_check(spec, origin)})
     checks = [*spec.checks, *(check for task in spec.tasks or () for check in task.checks)]
@@ -152,6 +165,15 @@ def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
     if defect := first_defect(schemas, [check.matches for check in checks if check.matches]):
         raise InputError(f"{origin}: {defect}")
     return spec
+
+
+def check_environment(spec: GoalSpec, origin: str) -> None:
+    if spec.repo and spec.packages:
+        raise InputError(
+            f"{origin}: `packages` is for a goal with no repository, as a repository has its own "
+            f"environment. Install them there, or by `setup`: pip install "
+            f"{shlex.join(spec.packages)}"
+        )
 
 
 def _is_file(goal: str | os.PathLike[str]) -> bool:
@@ -205,4 +227,6 @@ def _tidied(fields: Mapping[str, Any]) -> dict[str, Any]:
     for name in tidied.keys() & _LISTS:
         items = tidied[name] if isinstance(tidied[name], list | tuple) else [tidied[name]]
         tidied[name] = [os.fspath(i) if isinstance(i, os.PathLike) else i for i in items]
+    if isinstance(tidied.get("repo"), os.PathLike):
+        tidied["repo"] = os.fspath(tidied["repo"])
     return tidied

@@ -231,7 +231,7 @@ class _Walk:
         if target in self._exclude:
             return "Gavel's own files"
         if not path.is_symlink():
-            return _why_skipped(path)
+            return why_skipped(path)
         if not target.is_relative_to(root):
             return "a link that leaves the folder"
         if not path.exists():
@@ -242,7 +242,7 @@ class _Walk:
         way = [p for p in (target, *target.parents) if p != root and p.is_relative_to(root)]
         if self._exclude.intersection(way):
             return "Gavel's own files"
-        return next(filter(None, map(_why_skipped, (path, *way))), None)
+        return next(filter(None, map(why_skipped, (path, *way))), None)
 
 
 def _variants(prefix: str, part: str) -> Iterator[str]:
@@ -252,7 +252,7 @@ def _variants(prefix: str, part: str) -> Iterator[str]:
         yield f"{prefix}{name.stem}-{number}{name.suffix}"
 
 
-def _why_skipped(path: Path) -> str | None:
+def why_skipped(path: Path) -> str | None:
     if path.is_dir():
         marks = (why for mark, why in _MARKED_FOLDERS.items() if os.path.lexists(path / mark))
         return _SKIPPED_FOLDERS.get(path.name) or next(marks, None)

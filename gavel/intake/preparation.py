@@ -1,12 +1,17 @@
 """Reads a goal and lists its inputs, on the machine of the user who submits it."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from gavel.agents.redaction import Redactor
 from gavel.cluster.embedded.stack import is_up
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import Gathered, gather
+from gavel.intake.repository.checkout import Checkout, check_apart
+from gavel.intake.repository.work_tree import read_repository
 from gavel.intake.settings import PathLike, Settings
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec
@@ -16,6 +21,7 @@ class Prepared(NamedTuple):
     spec: GoalSpec
     origin: str
     gathered: Gathered
+    checkout: Checkout | None = None
 
 
 def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
@@ -26,9 +32,14 @@ def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Pr
     if not is_running:
         settings.admission.admit(spec, origin)
     has_config = not (settings.url or (is_running and settings.borrows))
-    secrets = settings.admission.secrets if has_config and spec.inputs else []
+    secrets = settings.admission.secrets if has_config and (spec.inputs or spec.repo) else []
     try:
         gathered = gather(spec.inputs, settings.cwd, [settings.home], secrets)
-        return Prepared(spec, origin, without_echoes(gathered, spec.check_document))
+        gathered = without_echoes(gathered, spec.check_document)
+        if not spec.repo:
+            return Prepared(spec, origin, gathered)
+        checkout = read_repository(Path(spec.repo), [settings.home])
+        check_apart(checkout.files, gathered.files)
+        return Prepared(spec, origin, gathered, checkout.screened(Redactor(secrets, os.environ)))
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None

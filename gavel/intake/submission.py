@@ -16,6 +16,7 @@ from gavel.intake.contents import Content, contents_of
 from gavel.intake.inheritance import copy_files, inherit_for_fork, inherit_for_revision
 from gavel.intake.inputs import Gathered
 from gavel.intake.mistakes import validated
+from gavel.intake.repository.checkout import Checkout, beside, check_apart
 from gavel.intake.revision import overlaid
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import result_key
@@ -27,6 +28,7 @@ from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget, GoalSpec, Name, Text
 from gavel.protocols.product import PRODUCT, Product
 from gavel.protocols.project import SERVER, Project
+from gavel.protocols.repository import Repository
 
 
 # FastAPI needs a body's schema as it starts.
@@ -53,6 +55,8 @@ class Submission:
         self.id = id
         self._owner = owner
         self._inputs: dict[str, Blob] = {}
+        self._repository: Repository | None = None
+        self._skipped: Mapping[str, str] = {}
         self._uploaded: set[str] = set()
         self._seeds: list[Seed] = []
         self._parent: str | None = None
@@ -62,17 +66,29 @@ class Submission:
     async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
         contents = await contents_of(gathered.files)
-
-        async def put(content: Content) -> None:
-            await self._goals.files.write(self.id, content.blob, content.stream())
-
-        distinct = {content.blob.sha256: content for content in contents.values()}
-        await each_file({content: content.blob.size for content in distinct.values()}, put)
-        self._uploaded |= distinct.keys()
-        for name, (_, blob) in contents.items():
+        await self._store(contents.values())
+        for name, (_, blob, _) in contents.items():
             mode = blob.mode if modes is None else modes.get(name)
             # Whoever saves the file will own it, and must be able to read it.
             self._inputs[name] = blob._replace(mode=None if mode is None else mode | stat.S_IRUSR)
+
+    async def upload_repository(self, checkout: Checkout | None) -> None:
+        """After `upload`, whose files then lie beside the repository."""
+        if checkout:
+            check_apart(checkout.files, self._inputs)
+            await self._store(filter(None, (*checkout.files.values(), checkout.history)))
+            tree = {name: content.blob for name, content in checkout.files.items()}
+            self._skipped = checkout.skipped
+            self._inputs, self._repository = beside(tree, checkout.repository, self._inputs)
+
+    async def _store(self, contents: Iterable[Content]) -> None:
+        distinct = {content.blob.sha256: content for content in contents}
+
+        async def put(key: str) -> None:
+            await self._goals.files.write(self.id, distinct[key].blob, distinct[key].stream())
+
+        await each_file({key: content.blob.size for key, content in distinct.items()}, put)
+        self._uploaded |= distinct.keys()
 
     async def revise(self, parent: GoalState) -> None:
         """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
@@ -164,11 +180,16 @@ class Submission:
         inherited = ("deliver", "source_weights", "metadata")
         kept = {name: getattr(spec, name) or getattr(earlier, name) for name in inherited}
         manifest = MANIFEST.encode(self._inputs) if self._inputs else None
+        if repository := self._repository:
+            # A patch cannot carry a change inside a submodule.
+            protect = dict.fromkeys((*spec.protect, *repository.submodules))
+            kept |= {"repo": ".", "protect": tuple(protect)}
         submit = Submit(
             at=goals.clock(),
             spec=spec.model_copy(update={"inputs": (), **kept}),
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
-            skipped=dict(skipped),
+            repository=repository,
+            skipped={**self._skipped, **skipped},
             owner=self._owner,
             project=project,
             read_at=None if self._uploaded else self._read_at,

@@ -8,7 +8,9 @@ import asyncio
 import os
 import time
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
+from gavel.agents.redaction import Redactor
 from gavel.agents.runtime.agent import open_agent
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.specialists.catalog import load_catalog
@@ -18,6 +20,7 @@ from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.state import GoalState
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import gather
+from gavel.intake.repository.work_tree import read_repository
 from gavel.intake.submission import Submission, new_id
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
@@ -92,6 +95,9 @@ class Market:
         gathered = gather(spec.inputs, self.home)
         submission = Submission(self.goals, id, "local")
         await submission.upload(gathered)
+        if spec.repo:
+            checkout = read_repository(Path(spec.repo), [self.home])
+            await submission.upload_repository(checkout.screened(Redactor((), self.environ)))
         if revises:
             await submission.revise(await self.state(revises))
         await submission.send(spec, gathered.skipped, project)
