@@ -69,12 +69,15 @@ class Journal(Protocol):
 class FileStore(Protocol):
     """A goal's file contents, by hash."""
 
-    async def put(self, goal: str, content: bytes) -> Blob: ...
+    async def put(self, goal: str, content: bytes, like: Blob | None = None) -> Blob:
+        """`like` is an earlier version in this goal. Of a large file, only what differs is kept."""
 
     async def get(self, goal: str, blob: Blob, name: str = "") -> bytes:
         """`name` is for the error, should the content be lost."""
 
-    async def write(self, goal: str, blob: Blob, pieces: AsyncIterable[bytes]) -> None:
+    async def write(
+        self, goal: str, blob: Blob, pieces: AsyncIterable[bytes], like: Blob | None = None
+    ) -> None:
         """`put`, a piece at a time. The caller sees to it that they join up to `blob`."""
 
     def read(self, goal: str, blob: Blob, name: str = "") -> AsyncIterator[bytes]:

@@ -1,6 +1,7 @@
 """What a fork or a revision takes over: files, and the `once` calls that it must not repeat."""
 
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.state import GoalState
@@ -16,7 +17,14 @@ async def copy_files(
     """`present` are the hashes of what the new goal has already."""
     parts = {part.sha256: part for blob in blobs for part in blob.stored}
     sizes = {part: part.size for sha256, part in parts.items() if sha256 not in present}
-    await each_file(sizes, lambda part: goals.files.write(id, part, goals.files.read(parent, part)))
+    # The versions of one file are neighbours by size, so they share their chunks in the copy too.
+    order = sorted(sizes, key=sizes.__getitem__)
+    like = {later: earlier for earlier, later in pairwise(order)}
+
+    async def copy(part: Blob) -> None:
+        await goals.files.write(id, part, goals.files.read(parent, part), like.get(part))
+
+    await each_file({part: part.size for part in order}, copy)
 
 
 async def inherit_for_revision(goals: Goals, parent: GoalState, id: str) -> None:

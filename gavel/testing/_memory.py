@@ -86,7 +86,7 @@ class MemoryFileStore:
     def __init__(self) -> None:
         self._goals: dict[str, dict[str, bytes]] = {}
 
-    async def put(self, goal: str, content: bytes) -> Blob:
+    async def put(self, goal: str, content: bytes, like: Blob | None = None) -> Blob:
         blob = Blob(sha256(content).hexdigest(), len(content))
         self._goals.setdefault(goal, {})[blob.sha256] = content
         return blob
@@ -97,7 +97,9 @@ class MemoryFileStore:
         except KeyError:
             raise UnavailableError(f"Goal {goal} has no file {name or blob.sha256[:12]}.") from None
 
-    async def write(self, goal: str, blob: Blob, pieces: AsyncIterable[bytes]) -> None:
+    async def write(
+        self, goal: str, blob: Blob, pieces: AsyncIterable[bytes], like: Blob | None = None
+    ) -> None:
         await self.put(goal, b"".join([piece async for piece in pieces]))
 
     async def read(self, goal: str, blob: Blob, name: str = "") -> AsyncIterator[bytes]:

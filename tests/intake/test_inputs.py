@@ -64,7 +64,7 @@ def test_what_is_skipped_is_named(tmp_path):
         ("empty.txt", "is empty"),
         ("hidden", r"empty but what is skipped: \.env"),
         ("pipe", "not a file or a folder"),
-        ("huge", "limit of 100 MiB"),
+        ("huge", "limit of 256 MiB"),
         ("many", "limit of 2 files"),
     ],
 )

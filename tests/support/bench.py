@@ -31,7 +31,7 @@ class Contents:
             self.by_blob[listing[path]] = content
         return listing
 
-    async def put(self, goal, content):
+    async def put(self, goal, content, like=None):
         return self.add({"": content})[""]
 
     async def get(self, goal, blob, name=""):
