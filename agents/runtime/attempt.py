@@ -112,6 +112,8 @@ async def _deliver(work: Work) -> Delivered | Delegating:
     await _gather(work)
     if brief.repository:
         await enter_repository(work, brief.repository)
+    if brief.protect:
+        await work.protection.follow_links(work.workspace)
     await deliverables.need_programs(work)
     if brief.role == "work":
         await check_inputs(work)
@@ -137,7 +139,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
             failures += false
     if brief.role in ("work", "check"):
         product, found = await _check(work, product)
-        failures += found
+        failures = [*work.protection.failures, *failures, *found]
     said = tuple(map(work.redact, failures))
     reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
     if product.feedback or reasons != said:

@@ -25,6 +25,7 @@ from gavel.agents.runtime.parts import Part, Parts, Weight
 from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
 from gavel.agents.runtime.scheduler import Scheduler
 from gavel.agents.tools.tool import Given
+from gavel.agents.workspace.protection import Protection
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
 from gavel.protocols.award import Award, Brief, Deferred, Failed, Short, result_key
@@ -169,6 +170,7 @@ class Work(Given):
         """The copies that hold the other versions of files which earlier tasks both changed."""
         self.versions: dict[str, Version] = {}
         """The files that earlier tasks and attempts changed."""
+        self.protection = Protection(self.brief.protect)
         self.replan = ""
         self.jobs_out: list[TaskSpec] = []
         self.scheduler = Scheduler(self.recorder)
@@ -238,13 +240,14 @@ class Work(Given):
         return PRODUCT.decode(self._products[dot.writer])
 
     async def versions_now(self) -> dict[str, Version]:
-        """`versions`, with what this attempt has changed."""
+        """`versions`, with what this attempt has changed and was allowed to."""
         await self.workspace.collect()
         if self.workspace.files is self.workspace.inputs:
             return self.versions
         before: Changes = {**self.workspace.inputs, **files.contents(self.versions)}
         now: Changes = dict.fromkeys(before) | dict(self.workspace.files)
         changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
+        changes = self.protection.allowed(changes)
         return files.revise(self.versions, changes, self.award.id)
 
     def quote(self, product: Product) -> str:
