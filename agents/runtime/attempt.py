@@ -57,7 +57,9 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
         inputs = await agent.inputs(award.goal, award.brief.inputs)
     except _UNREADABLE as error:
         obstacle = _unreadable(award, error)
-    workspace = Workspace(resources.files, award.goal, resources.work, inputs)
+    workspace = Workspace(
+        resources.files, award.goal, resources.work, inputs, award.brief.repository
+    )
     try:
         recorder = Recorder(
             award, resources.journal, line, board, workspace, resources.clock, resources.on_tool

@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -15,6 +15,7 @@ from gavel.protocols import limits
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob, Changes, Markdown, is_safe_path, runnable
 from gavel.protocols.ports import FileStore
+from gavel.protocols.repository import Repository
 
 _CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"}
@@ -30,8 +31,18 @@ _Stamp = tuple[int, int, int]
 
 
 class Workspace:
-    def __init__(self, store: FileStore, goal: str, root: Path, inputs: Mapping[str, Blob]) -> None:
-        self.inputs = inputs
+    def __init__(
+        self,
+        store: FileStore,
+        goal: str,
+        root: Path,
+        inputs: Mapping[str, Blob],
+        repository: Repository | None = None,
+    ) -> None:
+        self.inputs, self.repository = inputs, repository
+        self.readable: Sequence[Path] = ()
+        """What a command must be able to read besides the folder, as of the last `folder`."""
+        self._disregarded: set[str] = set()
         self._store, self._goal, self._root = store, goal, root
         self.files = inputs
         """The listing as of the last `write`, `restore` or `collect`."""
@@ -46,7 +57,7 @@ class Workspace:
 
     def fresh(self) -> "Workspace":
         """Another workspace, of the inputs alone."""
-        return Workspace(self._store, self._goal, self._root, self.inputs)
+        return Workspace(self._store, self._goal, self._root, self.inputs, self.repository)
 
     async def read(self, path: str) -> bytes:
         if path not in self.files:
@@ -70,6 +81,37 @@ class Workspace:
         stored = await self._store.put(self._goal, content)
         blob = self._uncollected[path] = stored._replace(mode=self._mode(path), markdown=markdown)
         self.restore({path: blob})
+
+    async def contents(self, paths: Sequence[str]) -> AsyncGenerator[list[tuple[str, bytes]]]:
+        """These files in order, some at a time. A link's content is its target."""
+        for batch in _batches([(path, self.files[path]) for path in paths]):
+            yield list(zip(batch, await asyncio.gather(*map(self.read, batch)), strict=True))
+
+    def delete(self, path: str) -> list[str]:
+        """Delete a file, or all in a folder. Returns their paths."""
+        self._change(dict.fromkeys(paths := self._under(path)))
+        return paths
+
+    def move(self, old: str, new: str) -> list[str]:
+        """Rename a file or a folder. Returns the new paths."""
+        if not is_safe_path(new) or any(f"{p}/".startswith(f"{new}/") for p in self.files):
+            raise InputError(f"{new} is taken, or is not a path inside the task's folder.")
+        moved = {new + path.removeprefix(old): self.files[path] for path in self._under(old)}
+        self._change({**dict.fromkeys(self._under(old)), **moved})
+        return list(moved)
+
+    def disregard(self, paths: Collection[str]) -> None:
+        """What is at or under these paths is never part of the work."""
+        self._disregarded.update(paths)
+
+    def _under(self, path: str) -> list[str]:
+        if paths := [other for other in self.files if f"{other}/".startswith(f"{path}/")]:
+            return paths
+        raise InputError(f"There is no file {path}.")
+
+    def _change(self, changes: Changes) -> None:
+        self._uncollected.update(changes)
+        self.restore(changes)
 
     def remove(self, path: str) -> None:
         """Undo all that was written to it: an input is as it was given, and any other is gone."""
