@@ -8,6 +8,7 @@ from typing import TypeVar
 from gavel.agents.models.window import size
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.work import Work
+from gavel.agents.workspace.listings import outline
 from gavel.protocols.goal import Check
 
 T = TypeVar("T")
@@ -30,6 +31,17 @@ _CONFLICTS = (
     "Earlier tasks changed the same file unaware of each other. These copies hold changes that the "
     "file itself lacks. If your task needs that file, bring them into it and delete the copy:"
 )
+GUIDANCE = "AGENTS.md"
+_OUTLINE_BYTES = 3000
+_IN_REPOSITORY = (
+    "The user gets all that you change as a patch, so leave no scratch files. If the task itself "
+    "requires that an existing test change, you may change it; the user is told of each."
+)
+_WITH_GIT = (
+    " git log, blame and diff work. Do not commit. Ignored files are left out of the patch unless "
+    "you `git add -f` them."
+)
+_NESTED = "Read the one that applies before you change a file in its folder:"
 
 
 class TaskPrompt(str):
@@ -110,6 +122,7 @@ def requirements(work: Work) -> str:
         skipped_inputs(work),
         _deliverables(work),
         _weights(work),
+        bullets("Protected paths. Change, add and remove nothing there", brief.protect),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         bullets("Checks", open_checks(work)),
@@ -153,13 +166,36 @@ def _deliverables(work: Work) -> str:
 def file_list(work: Work, room: int | None = None) -> str:
     room = max(room or work.room // 10, 100)
     files, given = list(work.workspace.files), [p for n in work.needs.values() for p in n.given]
+    if work.brief.repository and not work.guided:
+        listed = _repository(work, files, min(room, _OUTLINE_BYTES))
+    else:
+        listed = f"Files: {_listed(work, 'files', files, room)}" if files else ""
     return paragraphs(
-        f"Files: {_listed(work, 'files', files, room)}" if files else "",
+        listed,
         f"{_GIVEN_ANEW} {_listed(work, 'changed', given, room)}" if given else "",
         f"{_CONFLICTS} {_listed(work, 'conflicts', work.conflicts, room)}"
         if work.conflicts
         else "",
     )
+
+
+def _repository(work: Work, files: list[str], room: int) -> str:
+    """An outline, since a list of all would be paid for in each request."""
+    lines = outline(sorted(files), room)
+    shown = work.parts.show("files", "the list of files", ["\n".join(lines)], 2 * room, Weight.AID)
+    told = [f"The files are those of a git repository:\n{shown}"]
+    if changed := [p if v.blob else f"{p} (deleted)" for p, v in sorted(work.versions.items())]:
+        told += [f"Changed so far in this goal: {_listed(work, 'earlier_files', changed, room)}"]
+    names = {tool.name for tool in work.agent.tools}
+    if work.brief.role != "work" or not {"edit_file", "run_command"} & names:
+        return paragraphs(*told)
+    told += [_IN_REPOSITORY + _WITH_GIT * ("run_command" in names)]
+    if work.guidance:
+        text = work.parts.show("guidance", GUIDANCE, [work.guidance], work.room // 8, Weight.INPUT)
+        told += [f"The repository's {GUIDANCE}. Follow it where your task allows:\n{text.strip()}"]
+    if nested := [path for path in files if path.endswith(f"/{GUIDANCE}")]:
+        told += [f"{_NESTED} {_listed(work, 'nested', nested, room)}"]
+    return paragraphs(*told)
 
 
 def _listed(work: Work, name: str, paths: list[str], room: int) -> str:
@@ -189,6 +225,7 @@ def framed(work: Work, *material: str) -> str:
 def _frame(work: Work) -> tuple[str, str]:
     return f"Goal: {work.brief.goal}", paragraphs(
         _A_JOB if work.brief.key else "",
+        work.terms.environment,
         f"Your task: {work.brief.do}",
         requirements(work),
         earlier_attempt(work),

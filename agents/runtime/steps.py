@@ -14,11 +14,10 @@ from gavel.agents.runtime.inputs import try_inputs
 from gavel.agents.runtime.loop import MAX_MISTAKES, Loop
 from gavel.agents.runtime.prompt import with_feedback
 from gavel.agents.runtime.work import CutOffError, Work
-from gavel.agents.tools.files import list_files, read_file
 from gavel.agents.tools.parameters import explain, json_schema, type_of
 from gavel.agents.tools.running import run_tool
 from gavel.agents.tools.tool import Tool, code_of, tool
-from gavel.agents.tools.writing import edit_file, write_file
+from gavel.agents.tools.writing import FILE_TOOLS
 from gavel.protocols.errors import GavelError, InputError, StepError
 from gavel.protocols.product import renumber
 from gavel.protocols.steps import ToolResult
@@ -178,7 +177,7 @@ class Steps:
     async def _tool(self, wanted: Tool | str) -> Tool:
         """As gavel.toml left it, if it is one of the specialist's."""
         agent, named = self.work.agent, self.work.named_tools
-        known = {t.name: t for t in (list_files, read_file, write_file, edit_file, *agent.tools)}
+        known = {tool.name: tool for tool in (*FILE_TOOLS, *agent.tools)}
         if isinstance(wanted, str):
             if wanted not in known:
                 raise InputError(f"There is no tool {wanted!r}. There are: {', '.join(known)}.")

@@ -163,6 +163,8 @@ class Work(Given):
         self.coverage: Coverage | None = None
         self.input_notice = ""
         """What every prompt says of the inputs that could not be read."""
+        self.guidance = ""
+        """The AGENTS.md at the top of the goal's repository."""
         self.warnings: list[str] = []
         self.failures: list[str] = []
         """What the routine itself found wrong. The work is delivered, but does not pass."""

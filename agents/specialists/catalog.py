@@ -61,6 +61,10 @@ class _Plugin(NamedTuple):
     """The modules that it was given stand-ins for."""
 
 
+_GIVE_WAY = ("search_files", "delete_file", "move_file", "install_packages")
+"""Built-in tools whose names a plugin may use for its own."""
+
+
 def load_catalog(config: Config, environ: Mapping[str, str]) -> Catalog:
     """Import the plugins and apply the config. Raises `InputError`, naming the file or field."""
     has_packages = any(settings.packages for settings in config.specialists.values())
@@ -194,7 +198,10 @@ def _configured(
 
 
 def _only(field: str, name: str, tools: Sequence[tuple[str, Tool]]) -> Tool:
-    (origin, first), *others = (each for each in tools if each[1].name == name)
+    named = [each for each in tools if each[1].name == name]
+    if name in _GIVE_WAY:
+        named = [each for each in named if not each[1].is_own] or named
+    (origin, first), *others = named
     for other_origin, other in others:
         if other != first:
             raise InputError(

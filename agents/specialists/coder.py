@@ -10,8 +10,7 @@ from gavel.agents.specialists.coder_reading import code_blocks, named_files
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model import coding
 from gavel.agents.tools.code import run_command, run_python, run_tests
-from gavel.agents.tools.files import list_files, read_file
-from gavel.agents.tools.writing import edit_file, write_file
+from gavel.agents.tools.writing import FILE_TOOLS, write_file
 from gavel.protocols.errors import StepError
 
 _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh"}
@@ -32,9 +31,11 @@ async def _code(steps: Steps) -> str:
 
 def _unsaved_file(work: Work, answer: str) -> tuple[str, str] | None:
     """The path and code, if the model showed the one file that is wanted and did not save it."""
-    missing = [path for path in named_files(work.brief) if path not in work.workspace.files]
+    had = {*work.workspace.files, *work.workspace.inputs, *work.versions}
+    missing = [path for path in named_files(work.brief) if path not in had]
     blocks = code_blocks(answer)
-    if len(missing) != 1 or len(blocks) != 1:
+    # In a repository, a task names a file without its folders.
+    if len(missing) != 1 or len(blocks) != 1 or work.brief.repository:
         return None
     language, code = blocks[0]
     if language:
@@ -49,6 +50,6 @@ coder = Specialist(
     skills=["code"],
     description="Writes, runs and fixes code and tests, and computes figures from data files.",
     instructions=instructions("coder"),
-    tools=[list_files, read_file, write_file, edit_file, run_command, run_python, run_tests],
+    tools=[*FILE_TOOLS, run_command, run_python, run_tests],
     routine=_code,
 )

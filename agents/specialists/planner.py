@@ -24,6 +24,10 @@ from gavel.protocols.errors import StepError
 from gavel.protocols.plan import Plan
 
 _REVISING = "The goal revises an earlier deliverable, which every task is given."
+_REPOSITORY = (
+    "What the tasks change becomes one patch. A coder explores, edits and tests by itself, so a fix "
+    "or a feature is one task. Tasks side by side must not edit the same lines."
+)
 _SHORT_FILE_BYTES, _START_BYTES, _START_LINES, _MAX_STARTS = 100_000, 2000, 40, 10
 
 
@@ -40,6 +44,7 @@ async def _plan(steps: Steps) -> str:
         f"Goal: {brief.goal}",
         file_list(work, work.room // 2),
         await _starts(steps),
+        _REPOSITORY if brief.repository else "",
         "Research may use the web." if brief.web else "",
         _REVISING if revises(work) else "",
     )
@@ -60,6 +65,9 @@ async def _starts(steps: Steps) -> str:
     # A repository's icons are not worth their OCR.
     shown_pictures = input_pictures(steps.work)
     short = [p for p in short if p in shown_pictures or suffix_of(p) not in PICTURE_SUFFIXES]
+    if repository := steps.work.brief.repository:
+        # Any others would be chosen by the alphabet.
+        short = [p for p in short if p in repository.given or p in steps.goal]
     short.sort(key=lambda path: path.rpartition("/")[2] not in steps.goal)
     shown = []
     for path in short[: min(_MAX_STARTS, room // _START_BYTES)]:

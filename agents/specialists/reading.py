@@ -18,6 +18,8 @@ from gavel.agents.tools.documents import (
     recall,
     search_documents,
 )
+from gavel.agents.tools.files import list_files, read_file
+from gavel.agents.tools.search import search_files
 from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
 from gavel.protocols.award import INHERITED
@@ -67,12 +69,17 @@ def offered(
     work: Work, *, documents: bool, memory: bool = False, without: Sequence[Tool] = ()
 ) -> list[Tool]:
     """The specialist's tools, less those that have nothing to work on."""
+    if repository := work.brief.repository:
+        documents &= bool(repository.given)
     idle = [*without] if memory else [recall, *without]
     idle += [] if documents else [search_documents, read_documents]
     idle += [] if work.brief.web else [search_web, fetch_page]
     idle += [] if documents or work.brief.web or has_grounds(work) else [calculate]
     hidden = {tool.name for tool in idle}
-    return [tool for tool in work.agent.tools if tool.name not in hidden]
+    tools = {tool.name: tool for tool in work.agent.tools if tool.name not in hidden}
+    if repository and tool_of(work, read_file):
+        tools |= {t.name: tool_of(work, t) or t for t in (list_files, search_files, read_file)}
+    return list(tools.values())
 
 
 def question(work: Work) -> str:

@@ -6,6 +6,7 @@ from gavel.agents.runtime.work import Work
 from gavel.agents.tools.files import READING_SECONDS
 from gavel.agents.tools.tool import tool
 from gavel.protocols.errors import InputError
+from gavel.protocols.files import LINK
 from gavel.protocols.steps import ToolResult
 
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ async def open_shelf(work: Work) -> "Shelf":
     files = dict(work.workspace.inputs)
     for need in work.needs.values():
         files |= need.files
+    if repository := work.brief.repository:
+        # A capable model searches the repository's own files as text, with no index to wait for.
+        kept = files.keys() - repository.private if work.guided else {*repository.given}
+        files = {p: blob for p, blob in files.items() if p in kept and blob.mode != LINK}
     resources = work.agent.resources
 
     async def fetch(path: str) -> bytes:

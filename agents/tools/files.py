@@ -12,11 +12,15 @@ from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.rendered import markdown_of
 from gavel.agents.tools.tool import tool
+from gavel.agents.workspace.listings import outline, under
+from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.errors import InputError
-from gavel.protocols.files import is_safe_path
+from gavel.protocols.files import LINK, is_safe_path
 
 MAX_READ_CHARS = 4_000_000
 READING_SECONDS = 3600
+_LISTING_BYTES = 12_000
+_MAX_LINKS = 40
 
 LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 _RENDERED = "[Shown as it was rendered. To edit it, get its Markdown with raw=true.]"
@@ -76,9 +80,34 @@ async def load_text(work: Work, path: str) -> SavedText | None:
     return await asyncio.to_thread(SavedText.decode, await work.workspace.read(path))
 
 
+def folder_named(path: str) -> str:
+    """Empty for the top."""
+    return "" if path.strip("./") == "" and ".." not in path else relative(path)
+
+
+async def followed(workspace: Workspace, path: str) -> str:
+    """Where the path leads through a repository's links, which must stay inside it."""
+    files, asked = workspace.files, path
+    for _ in range(_MAX_LINKS):
+        parts = (path := relative(path)).split("/")
+        starts = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
+        link = next((start for start in starts if start in files and files[start].mode == LINK), "")
+        if not link:
+            return path
+        target = (await workspace.read(link)).decode(errors="replace")
+        path = posixpath.normpath(
+            posixpath.join(posixpath.dirname(link), target) + path[len(link) :]
+        )
+        if not is_safe_path(path):
+            raise InputError(f"{link} is a link to {target}, outside the task's folder.")
+    raise InputError(f"{asked} is a link that leads in a circle.")
+
+
 async def existing(work: Work, path: str) -> str:
-    path = relative(path)
+    path = await followed(work.workspace, path)
     if path not in work.workspace.files:
+        if under(work.workspace.files, path):
+            raise InputError(f"{path} is a folder. Name a file in it.")
         near = await asyncio.to_thread(get_close_matches, path, list(work.workspace.files), 1)
         hint = f" Did you mean {near[0]}?" if near else ""
         raise InputError(f"There is no file {path}.{hint}")
@@ -88,10 +117,13 @@ async def existing(work: Work, path: str) -> str:
 @tool(effect="read")
 async def list_files(work: Work, folder: str = ".") -> str:
     """List files, with sizes in bytes."""
-    prefix = "" if folder.strip("./") == "" and ".." not in folder else f"{relative(folder)}/"
-    files = sorted(work.workspace.files.items())
-    lines = [f"{path} {blob.size}" for path, blob in files if path.startswith(prefix)]
-    return "\n".join(lines) or "No files."
+    files = work.workspace.files
+
+    def line(path: str) -> str:
+        return f"{path} {'(a link)' if files[path].mode == LINK else files[path].size}"
+
+    paths = under(files, folder_named(folder))
+    return "\n".join(await asyncio.to_thread(outline, paths, _LISTING_BYTES, line)) or "No files."
 
 
 @tool(effect="read", timeout_seconds=READING_SECONDS)
@@ -124,8 +156,11 @@ async def _shown(work: Work, path: str, content: bytes, raw: bool) -> tuple[list
         reading = (await read_files(work, {path: blob}))[path]
         return [reading.notes, _RENDERED], reading.text or markdown
     saved = await asyncio.to_thread(SavedText.decode, content)
-    is_own = blob != work.workspace.inputs.get(path)
-    if not (saved and (raw or is_own or is_read_as_written(path, content))):
+    repository = work.brief.repository
+    is_source = blob != work.workspace.inputs.get(path) or (
+        repository and path not in repository.given
+    )
+    if not (saved and (raw or is_source or is_read_as_written(path, content))):
         reading = (await read_files(work, {path: blob}))[path]
         if saved and reading.passages and reading.passages[0].place.startswith("line"):
             return [reading.notes], saved.text  # it had no structure to show

@@ -81,14 +81,15 @@ def _prepare(work: Work, use: Use, arguments: str) -> Callable[[], Awaitable[Too
     async def why_ask() -> str | None:
         if not callable(tool.approval):
             return "" if tool.approval else None
-        return await _ask_approval(work, tool.approval, tool, parsed, await given())
+        async with work.workspace.lent():
+            return await _ask_approval(work, tool.approval, tool, parsed, await given())
 
     async def run() -> ToolResult:
         work.line.show(f"{tool.name} {call[1][:80]}")
-        keywords.update(await given())
         edits = Work in tool.given.values() and tool.effect == "idempotent"
         folder = work.workspace.lent() if tool.given else nullcontext()
         async with work.editing if edits else nullcontext(), folder:
+            keywords.update(await given())
             return await _run(work, tool, keywords)
 
     return lambda: use.make(call, validated, run, why_ask)

@@ -11,8 +11,19 @@ from gavel.agents.documents.rendering.look import MAX_SOURCES_AT_FOOT
 from gavel.agents.documents.rendering.programs import FETCH_SECONDS
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools import rendered
-from gavel.agents.tools.files import LINE_END, SavedText, existing, load_text, relative
+from gavel.agents.tools.files import (
+    LINE_END,
+    SavedText,
+    existing,
+    followed,
+    list_files,
+    load_text,
+    read_file,
+    relative,
+)
+from gavel.agents.tools.search import search_files
 from gavel.agents.tools.tool import tool
+from gavel.agents.workspace.listings import under
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import cited
 
@@ -27,7 +38,7 @@ async def write_file(work: Work, path: str, content: str) -> str:
     (empty content reuses the text of the same name: a.pdf from a.docx). ![caption](path) shows a
     picture. A line "Bar chart: title" (or Line, Pie) draws the table under it. Slides: # is the
     title slide, each ## a slide, "Notes:" starts speaker notes. Excel: a sheet for each table."""
-    path = relative(path)
+    work.protection.refuse(path := await followed(work.workspace, path))
     if path.lower().endswith(_BINARY_SUFFIXES):
         raise InputError(
             f"{path} would not open, because this tool cannot write that format. Make it by "
@@ -48,7 +59,7 @@ async def write_file(work: Work, path: str, content: str) -> str:
 @tool(effect="idempotent", timeout_seconds=_SECONDS)
 async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     """Replace text that occurs exactly once in a file."""
-    path = await existing(work, path)
+    work.protection.refuse(path := await existing(work, path))
     if work.workspace.files[path].markdown:
         return await _edit_markdown(work, path, old, new)
     if (saved := await load_text(work, path)) is None:
@@ -61,6 +72,40 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     edited = await asyncio.to_thread(_edited, shown, old, new)
     raw = edited if shown is saved else redact.restored(saved.raw, edited)
     return await _save(work, path, saved, raw, "Edited")
+
+
+@tool(effect="idempotent")
+async def delete_file(work: Work, path: str) -> str:
+    """Delete a file, or a folder with all in it."""
+    paths = await _movable(work, path := relative(path))
+    work.workspace.delete(path)
+    return f"Deleted {_counted(path, paths)}."
+
+
+@tool(effect="idempotent")
+async def move_file(work: Work, path: str, to: str) -> str:
+    """Rename a file or a folder. `to` is its whole new path, which must be free."""
+    paths, to = await _movable(work, path := relative(path)), await followed(work.workspace, to)
+    for each in paths:
+        work.protection.refuse(to + each[len(path) :])
+    work.workspace.move(path, to)
+    return f"Moved {_counted(path, paths)} to {to}."
+
+
+FILE_TOOLS = (list_files, read_file, search_files, write_file, edit_file, delete_file, move_file)
+
+
+async def _movable(work: Work, path: str) -> list[str]:
+    """A link stands for itself here, and not for what it leads to."""
+    if not (paths := under(work.workspace.files, path)):
+        raise InputError(f"{path} lies behind a link. It is {await existing(work, path)}.")
+    for each in paths:
+        work.protection.refuse(each)
+    return paths
+
+
+def _counted(path: str, paths: list[str]) -> str:
+    return path if paths == [path] else f"the folder {path} ({len(paths):,} files)"
 
 
 async def _save(work: Work, path: str, saved: SavedText, raw: str, did: str) -> str:
