@@ -25,8 +25,8 @@ from gavel.protocols.plan import Plan
 
 _REVISING = "The goal revises an earlier deliverable, which every task is given."
 _REPOSITORY = (
-    "What the tasks change becomes one patch. A coder explores, edits and tests by itself, so a fix "
-    "or a feature is one task. Tasks side by side must not edit the same lines."
+    "What the tasks change becomes one patch. A coder explores, edits and tests by itself, so a "
+    "fix or a feature is one task. Tasks side by side must not edit the same lines."
 )
 _SHORT_FILE_BYTES, _START_BYTES, _START_LINES, _MAX_STARTS = 100_000, 2000, 40, 10
 
