@@ -1,5 +1,6 @@
 """Which specialists and goals cannot do without a sandbox."""
 
+import shutil
 from collections.abc import Collection
 
 from gavel.agents.runtime.specialist import Specialist
@@ -17,6 +18,8 @@ def require_sandbox(
     spec: GoalSpec, specialists: Collection[Specialist], config: SandboxConfig
 ) -> None:
     """Refuse a goal that needs a sandbox where there is none. Other goals pay for no trial run."""
+    if spec.repo and not shutil.which("git"):
+        raise InputError("Work on a repository needs git on the agents' machine. Install it.")
     if need := _need(spec, specialists):
         from gavel.agents.sandbox.find import find_sandbox
 
@@ -33,5 +36,10 @@ def _need(spec: GoalSpec, specialists: Collection[Specialist]) -> str | None:
     for task in tasks:
         if task.skill in skills:
             return f"The skill {task.skill!r} of task {task.id!r}"
+    if spec.setup:
+        return "`setup`"
+    # A plan for these would come to the coder, and fail only after it has been paid for.
+    if (spec.repo or spec.packages) and not tasks and "code" in skills:
+        return "Work on a repository" if spec.repo else "`packages`"
     checks = (*spec.checks, *(check for task in tasks for check in task.checks))
     return next((f"The check '{check}'" for check in checks if check.run), None)

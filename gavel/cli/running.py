@@ -72,6 +72,8 @@ async def _prepared(call: Invocation) -> Prepared:
     if checkout := prepared.checkout:
         _describe(call.output, checkout)
         skipped = {**checkout.skipped, **skipped}
+    if prepared.unmatched:
+        call.output.note(f"Protected, though nothing is there yet: {some(prepared.unmatched)}")
     for command in prepared.spec.setup:
         call.output.note(f"Setup, with a network: {one_line(command, 1000)}")
     if files:

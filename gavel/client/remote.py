@@ -5,7 +5,8 @@ import json
 import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
+from tempfile import TemporaryFile
 from typing import Any, BinaryIO, Literal
 from urllib.parse import quote
 
@@ -16,6 +17,8 @@ from gavel.cluster.goals.client import still_running, unknown_goal
 from gavel.intake.batches import each
 from gavel.intake.contents import ChangedError, contents_of
 from gavel.intake.preparation import Prepared
+from gavel.intake.repository.archive import write_archive
+from gavel.intake.repository.checkout import Checkout
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork, keyed_id
 from gavel.protocols import subjects
@@ -97,20 +100,44 @@ class Remote(Service):
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         files, skipped = await self.named_like(parent, prepared) if parent else prepared.gathered
-        size_mb = sum(path.stat().st_size for path in files.values()) / 2**20
-        if size_mb > self._me.max_body_mb:
-            raise InputError(
-                f"The inputs have {size_mb:,.1f} MiB, over this server's limit of "
-                f"{self._me.max_body_mb:g} MiB. Send less, or have max_body_mb raised in [server]."
-            )
+        size_bytes = sum(path.stat().st_size for path in files.values())
+        self._check_size("The inputs have", size_bytes)
         spec = prepared.spec.model_dump(mode="json", exclude={"inputs"})
         contents = await contents_of(files)
         modes = {name: f"{content.blob.mode:03o}" for name, content in contents.items()}
         # Only here is it known which of them the user named, and which lay in a folder.
-        about = {"skipped": skipped, "modes": modes, "given": list(files)}
-        goal = json.dumps(spec | {"from": parent} | about)
-        parts = [("goal", (None, goal)), *(("files", (n, Part(c))) for n, c in contents.items())]
-        return await self._create("/goals", files=parts)
+        about: dict[str, Any] = {"skipped": skipped, "modes": modes, "given": list(files)}
+        parts: list[tuple[str, Any]] = [("files", (n, Part(c))) for n, c in contents.items()]
+        with ExitStack() as held:
+            if checkout := prepared.checkout:
+                tree = held.enter_context(TemporaryFile())
+                await asyncio.to_thread(self._archive, checkout, tree, size_bytes)
+                parts.append(("tree", ("tree.tar.gz", tree)))
+                parts += [("history", ("history.pack", Part(c))) for c in [checkout.history] if c]
+                own = {"history", "given", "folder"}
+                facts = checkout.repository.model_dump(exclude=own, exclude_defaults=True)
+                about |= {"repo": ".", "repository": facts}
+                about["skipped"] = {**checkout.skipped, **skipped}
+            goal = json.dumps(spec | {"from": parent} | about)
+            return await self._create("/goals", files=[("goal", (None, goal)), *parts])
+
+    def _archive(self, checkout: Checkout, into: BinaryIO, other_bytes: int) -> None:
+        other_bytes += checkout.history.blob.size if checkout.history else 0
+        try:
+            for size_bytes in write_archive(checkout.files, into):
+                self._check_size("Packed, the repository has at least", other_bytes + size_bytes)
+        except OSError as error:
+            raise InputError(
+                f"The repository cannot be packed in the temporary folder ({error.strerror}). Set "
+                "TMPDIR to a folder with room."
+            ) from None
+
+    def _check_size(self, what: str, size_bytes: int) -> None:
+        if (size_mb := size_bytes / 2**20) > self._me.max_body_mb:
+            raise InputError(
+                f"{what} {size_mb:,.1f} MiB, over this server's limit of "
+                f"{self._me.max_body_mb:g} MiB. Send less, or have max_body_mb raised in [server]."
+            )
 
     async def fork(self, parent: str, asked: Fork) -> str:
         return await self._create(f"{_path(parent)}/fork", json=asked.model_dump())

@@ -118,6 +118,8 @@ class Service(Protocol):
 
     async def named_like(self, parent: str, prepared: Prepared) -> Gathered:
         """A revision's inputs, under the names by which the goal that it revises knew them."""
+        if not prepared.gathered.files:
+            return prepared.gathered
         files = await self.files(parent)
 
         def rename() -> dict[str, Path]:

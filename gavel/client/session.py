@@ -19,6 +19,7 @@ from gavel.cluster.nats.connection import Link, connect
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.team import Team
 from gavel.intake.batches import each
+from gavel.intake.inheritance import continued
 from gavel.intake.inputs import Gathered, gather
 from gavel.intake.preparation import Prepared
 from gavel.intake.settings import Settings
@@ -135,7 +136,9 @@ class Session(Service):
 
     async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
         admission, settings = await self._admission(), self.settings
-        spec = await asyncio.to_thread(admission.admit, prepared.spec, prepared.origin)
+        earlier = (await self._load_own(parent)).state if parent else None
+        spec = continued(prepared.spec, earlier.spec) if earlier else prepared.spec
+        spec = await asyncio.to_thread(admission.admit, spec, prepared.origin)
         if spec.check_document or (settings.borrows and self.has_workers):
             # Only now are the secrets of the agents' config known.
             where = (spec.inputs, settings.cwd, [settings.home], admission.secrets)
@@ -146,15 +149,13 @@ class Session(Service):
             checkout = prepared.checkout
             checkout = checkout and await asyncio.to_thread(checkout.screened, admission.redactor)
             prepared = prepared._replace(gathered=Gathered(files, skipped), checkout=checkout)
-        skipped = prepared.gathered.skipped
+        gathered = await self.named_like(parent, prepared) if parent else prepared.gathered
+        skipped = gathered.skipped
         async with self._submission() as submission:
-            if parent:
-                state, _ = await self._load_own(parent)
-                await submission.upload(await self.named_like(parent, prepared))
-                await submission.revise(state)
-            else:
-                await submission.upload(prepared.gathered)
-                await submission.upload_repository(prepared.checkout)
+            await submission.upload(gathered)
+            await submission.upload_repository(prepared.checkout)
+            if earlier:
+                await submission.revise(earlier)
             if start:
                 async with self.agents.ready() as project:
                     await submission.send(spec, skipped, project)

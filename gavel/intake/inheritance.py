@@ -1,4 +1,4 @@
-"""What a fork or a revision takes over: files, and the `once` calls that it must not repeat."""
+"""What a fork or a revision takes over: fields, files, and `once` calls not to repeat."""
 
 from collections.abc import Collection, Iterable
 from itertools import pairwise
@@ -6,9 +6,24 @@ from itertools import pairwise
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import each, each_file
+from gavel.intake.goal_file import check_environment
 from gavel.protocols import steps, subjects
+from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob
+from gavel.protocols.goal import GoalSpec
 from gavel.protocols.steps import Inherited, OnceCall
+
+
+def continued(spec: GoalSpec, earlier: GoalSpec) -> GoalSpec:
+    """A revision's fields, with the earlier goal's where it gives none. `protect` only grows."""
+    if spec.check_document:
+        raise InputError("check_document revises nothing, so it takes no goal to start from.")
+    names = ("deliver", "source_weights", "metadata", "repo", "setup")
+    kept = {name: getattr(spec, name) or getattr(earlier, name) for name in names}
+    kept["packages"] = spec.packages or (() if kept["repo"] else earlier.packages)
+    kept["protect"] = tuple(dict.fromkeys((*earlier.protect, *spec.protect)))
+    check_environment(spec := spec.model_copy(update=kept), "goal")
+    return spec
 
 
 async def copy_files(

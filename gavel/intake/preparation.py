@@ -1,7 +1,7 @@
 """Reads a goal and lists its inputs, on the machine of the user who submits it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from gavel.cluster.embedded.stack import is_up
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import Gathered, gather
+from gavel.intake.protection import check_protected
 from gavel.intake.repository.checkout import Checkout, check_apart
 from gavel.intake.repository.work_tree import read_repository
 from gavel.intake.settings import PathLike, Settings
@@ -22,6 +23,8 @@ class Prepared(NamedTuple):
     origin: str
     gathered: Gathered
     checkout: Checkout | None = None
+    unmatched: Sequence[str] = ()
+    """The paths in `protect` at which the repository has nothing yet."""
 
 
 def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
@@ -40,6 +43,8 @@ def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Pr
             return Prepared(spec, origin, gathered)
         checkout = read_repository(Path(spec.repo), [settings.home])
         check_apart(checkout.files, gathered.files)
-        return Prepared(spec, origin, gathered, checkout.screened(Redactor(secrets, os.environ)))
+        unmatched = check_protected(spec.protect, {*checkout.files, *gathered.files})
+        checkout = checkout.screened(Redactor(secrets, os.environ))
+        return Prepared(spec, origin, gathered, checkout, unmatched)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None

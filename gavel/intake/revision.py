@@ -5,9 +5,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from gavel.intake.inputs import safe_part
+from gavel.intake.names import clashes
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob
 from gavel.protocols.product import Product, Source, cited
@@ -35,8 +36,8 @@ def named_as_before(
     named: dict[str, Path] = {}
     options = [(_renamed(root, group, known, earlier), group) for root, group in groups.items()]
     for renamed, group in sorted(options, key=lambda option: -len(known & option[0].keys())):
-        chosen = group if _clashes(renamed, named) else renamed
-        if both := _clashes(chosen, named):
+        chosen = group if clashes(renamed, named) else renamed
+        if both := clashes(chosen, named):
             raise InputError(f"Two inputs would be {min(both)}. Rename one, or leave it out.")
         named |= chosen
     return dict(sorted(named.items()))
@@ -64,16 +65,6 @@ def _name(path: Path, base: Path) -> str:
     return "/".join(map(safe_part, path.relative_to(base).parts))
 
 
-def _clashes(these: Collection[str], those: Collection[str]) -> set[str]:
-    """Those of `these` that cannot be in one folder with all of `those`."""
-    folders = {str(folder) for name in those for folder in PurePosixPath(name).parents}
-    return {
-        name
-        for name in these
-        if name in folders or any(str(p) in those for p in (name, *PurePosixPath(name).parents))
-    }
-
-
 async def overlaid(
     inputs: _Blobs, product: Product, given: _Blobs, read: Callable[[Blob], AsyncIterator[bytes]]
 ) -> tuple[_Blobs, Product]:
@@ -83,24 +74,33 @@ async def overlaid(
     places = _places(given, before, delivered)
     warnings = _warnings(places, given, inputs, delivered)
     given = {places[n]: _in_place_of(before.get(places[n], b), b) for n, b in given.items()}
-    changed = [n for n, blob in given.items() if n in before and before[n].sha256 != blob.sha256]
-    for name in changed:
-        sources = (*product.sources, *(finding.source for finding in product.findings))
-        passages = {source.text for source in sources if source.origin == name}
-        said = _lines(product.answer if name in delivered else "")
-        repeated = await _find(said, set(), read(before[name]))
-        present = await _find(set().union(*map(_lines, passages)), passages, read(given[name]))
-        product = _without_old_words(product, name, repeated, present)
-    gone = _clashes(before.keys() | product.versions.keys(), given)
+    product = await knowing_of(product, before, given, read)
+    gone = clashes(before.keys() | product.versions.keys(), given)
     versions = {
         name: version.model_copy(update={"blob": given.get(name, version.blob)})
         for name, version in product.versions.items()
         if name not in gone or (name in given and version.blob)
     }
-    anew = (*changed, *(name for name in given if name not in before))
-    update = {"versions": versions, "given": anew, "warnings": (*product.warnings, *warnings)}
+    update = {"versions": versions, "warnings": (*product.warnings, *warnings)}
     kept = {name: blob for name, blob in inputs.items() if name not in gone}
     return kept | given, product.model_copy(update=update)
+
+
+async def knowing_of(
+    product: Product, before: _Blobs, given: _Blobs, read: Callable[[Blob], AsyncIterator[bytes]]
+) -> Product:
+    """The product, told which files the user has changed, and without what they used to say."""
+    changed = [n for n, blob in given.items() if n in before and before[n].sha256 != blob.sha256]
+    sources = (*product.sources, *(finding.source for finding in product.findings))
+    delivered, quoted = product.files, {source.origin for source in sources}
+    for name in (name for name in changed if name in delivered or name in quoted):
+        passages = {source.text for source in sources if source.origin == name}
+        said = _lines(product.answer if name in delivered else "")
+        repeated = await _find(said, set(), read(before[name]))
+        present = await _find(set().union(*map(_lines, passages)), passages, read(given[name]))
+        product = _without_old_words(product, name, repeated, present)
+    anew = (*changed, *(name for name in given if name not in before))
+    return product.model_copy(update={"given": anew})
 
 
 def _in_place_of(old: Blob, new: Blob) -> Blob:

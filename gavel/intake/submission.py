@@ -1,5 +1,6 @@
 """Puts a goal's files, and what it takes from another goal, in place before it is submitted."""
 
+import asyncio
 import secrets
 import stat
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
@@ -16,7 +17,9 @@ from gavel.intake.contents import Content, contents_of
 from gavel.intake.inheritance import copy_files, inherit_for_fork, inherit_for_revision
 from gavel.intake.inputs import Gathered
 from gavel.intake.mistakes import validated
+from gavel.intake.protection import check_protected
 from gavel.intake.repository.checkout import Checkout, beside, check_apart
+from gavel.intake.repository.rebasing import Base, rebased
 from gavel.intake.revision import overlaid
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import result_key
@@ -61,7 +64,7 @@ class Submission:
         self._seeds: list[Seed] = []
         self._parent: str | None = None
         self._read_at: float | None = None
-        self._revised: GoalSpec | None = None
+        self._protected_before: tuple[str, ...] = ()
 
     async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
@@ -93,16 +96,20 @@ class Submission:
     async def revise(self, parent: GoalState) -> None:
         """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
         product = deliverable(parent)
-        if parent.status in ("running", "paused") or not (product.answer or product.files):
+        if parent.status in ("running", "paused") or not (product.answer or product.versions):
             raise InputError(
                 f"Goal {parent.id} is {parent.status} and has no finished deliverable to revise."
             )
         findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
         product = product.model_copy(update={"findings": findings})
-        inputs = await stored_inputs(self._goals, parent)
-        inputs, product = await overlaid(inputs, product, self._inputs, partial(self._read, parent))
+        inputs, read = await stored_inputs(self._goals, parent), partial(self._read, parent)
+        if self._repository or parent.submit.repository:
+            earlier = Base(inputs, parent.submit.repository)
+            new = Base(self._inputs, self._repository)
+            (inputs, self._repository), product = await rebased(product, earlier, new, read)
+        else:
+            inputs, product = await overlaid(inputs, product, self._inputs, read)
         await self._inherit(parent, inputs, [(None, product)])
-        self._revised = parent.spec
         await inherit_for_revision(self._goals, parent, self.id)
 
     def _read(self, parent: GoalState, blob: Blob) -> AsyncIterator[bytes]:
@@ -126,6 +133,7 @@ class Submission:
             for t in tasks
             if t.status == "done" and t.delivered and t not in redone
         ]
+        self._repository = parent.submit.repository
         await self._inherit(parent, await stored_inputs(self._goals, parent), kept)
         await inherit_for_fork(self._goals, parent, self.id, {t.id for t, _ in kept if t})
         changes = {k: value for k, value in (("do", do), ("model", model)) if value is not None}
@@ -150,6 +158,9 @@ class Submission:
     ) -> None:
         self._parent, self._inputs, self._read_at = parent.id, inputs, parent.read_at
         blobs = [*inputs.values(), *(b for _, p in kept for b in p.files.values())]
+        if self._repository and self._repository.history:
+            blobs.append(self._repository.history)
+        self._protected_before = parent.spec.protect
         await copy_files(self._goals, parent.id, self.id, blobs, self._uploaded)
         for task, product in kept:
             attempt = task.kept if task else None
@@ -174,11 +185,10 @@ class Submission:
     async def send(
         self, spec: GoalSpec, skipped: Mapping[str, str], project: Project = SERVER
     ) -> None:
-        goals, earlier = self._goals, self._revised or spec
-        if spec.check_document and self._revised:
-            raise InputError("check_document revises nothing, so it takes no goal to start from.")
-        inherited = ("deliver", "source_weights", "metadata")
-        kept = {name: getattr(spec, name) or getattr(earlier, name) for name in inherited}
+        goals, kept = self._goals, dict[str, object](inputs=())
+        if added := [path for path in spec.protect if path not in self._protected_before]:
+            files = {*self._inputs, *(path for seed in self._seeds for path in seed.product.files)}
+            await asyncio.to_thread(check_protected, added, files)
         manifest = MANIFEST.encode(self._inputs) if self._inputs else None
         if repository := self._repository:
             # A patch cannot carry a change inside a submodule.
@@ -186,7 +196,7 @@ class Submission:
             kept |= {"repo": ".", "protect": tuple(protect)}
         submit = Submit(
             at=goals.clock(),
-            spec=spec.model_copy(update={"inputs": (), **kept}),
+            spec=spec.model_copy(update=kept),
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
             repository=repository,
             skipped={**self._skipped, **skipped},

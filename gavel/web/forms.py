@@ -26,14 +26,17 @@ _MAX_NAME_BYTES = 1024
 _MAX_PART_BYTES = 255
 _PARTS = (
     "A form has one part `goal`, which is a sentence or a JSON object, and a part `files` with a "
-    "file name for each input."
+    "file name for each input. A repository is a part `tree`, and perhaps a part `history`."
 )
+_REPOSITORY_PARTS = {"tree": 2 * limits.MAX_FOLDER_BYTES, "history": limits.MAX_HISTORY_BYTES}
 
 
 class Form:
     def __init__(self) -> None:
         self.files: dict[str, Path] = {}
         """On disk they have names of our own."""
+        self.repository: dict[str, Path] = {}
+        """The parts `tree` and `history`."""
         self._goal: io.BytesIO | None = None
         self._folder: Path | None = None
         self._held = ExitStack()
@@ -41,7 +44,7 @@ class Form:
         self._header = [b"", b""]
         self._options: dict[bytes, bytes] = {}
         self._part: BinaryIO = io.BytesIO()
-        self._name = ""
+        self._name = self._field = ""
         self._size_bytes = self._total_bytes = 0
         self._is_goal_a_file = self._is_over = False
 
@@ -89,10 +92,7 @@ class Form:
                 if not self._is_over:
                     parser.write(chunk)
         except OSError as error:
-            raise StorageFullError(
-                f"The server cannot keep the upload in its temporary folder ({error.strerror}). "
-                "Send less, or have its TMPDIR set to a folder with room."
-            ) from None
+            raise no_room(error) from None
 
     def _add_to_header(self, half: int, data: bytes) -> None:
         self._header[half] += data
@@ -105,7 +105,10 @@ class Form:
     def _begin_part(self) -> None:
         options, self._options = self._options, {}
         field, file_name = options.get(b"name"), options.get(b"filename")
-        self._size_bytes = 0
+        self._size_bytes, self._field = 0, _text(field or b"")
+        if self._field in _REPOSITORY_PARTS.keys() - self.repository.keys():
+            self.repository[self._field] = self._open_part(self._field)
+            return
         if field == b"goal" and self._goal is None:
             self._part = self._goal = io.BytesIO()
             self._is_goal_a_file = file_name is not None
@@ -115,29 +118,43 @@ class Form:
         self._name = name = _checked(normal(_text(file_name)))
         if name in self.files:
             raise InputError(f"Two files are named {name!r}. Rename one, or put it in a folder.")
+        self.files[name] = self._open_part(str(len(self.files)))
+
+    def _open_part(self, name: str) -> Path:
         if self._folder is None:
             temporary = Path(tempfile.gettempdir())
             self._folder = self._held.enter_context(private_folder(temporary, "gavel-upload-"))
-        self.files[name] = self._folder / str(len(self.files))
-        self._part = self.files[name].open("wb")
+        self._part = (self._folder / name).open("wb")
+        return self._folder / name
 
     def _add_to_part(self, data: bytes) -> None:
         self._size_bytes += len(data)
         if self._part is self._goal and self._size_bytes > MAX_FILE_BYTES:
             limit = f"the limit of {MAX_FILE_BYTES >> 20} MiB"
             raise RefusedError(413, f"The part `goal` is over {limit}. Send long texts as files.")
+        if (most := _REPOSITORY_PARTS.get(self._field)) and self._size_bytes > most:
+            limit = f"the limit of {most >> 20:,} MiB"
+            raise RefusedError(413, f"The part `{self._field}` is over {limit}. Send less of it.")
         # Past its limit a file is only measured, for the refusal.
-        if self._size_bytes <= limits.MAX_FILE_BYTES:
+        if self._size_bytes <= (most or limits.MAX_FILE_BYTES):
             self._part.write(data)
 
     def _end_part(self) -> None:
         if self._part is not self._goal:
             self._part.close()
+        if self._field == "files":
             self._total_bytes += self._size_bytes
             try:
                 check_limits(self._name, self._size_bytes, len(self.files), self._total_bytes)
             except InputError as error:
                 raise RefusedError(413, str(error)) from None
+
+
+def no_room(error: OSError) -> StorageFullError:
+    return StorageFullError(
+        f"The server cannot keep the upload in its temporary folder ({error.strerror}). "
+        "Send less, or have its TMPDIR set to a folder with room."
+    )
 
 
 def _text(sent: bytes) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 from gavel.coordinator.state import GoalState
+from gavel.intake.inheritance import continued
 from gavel.intake.submission import Fork, Submission, keyed_id, new_id
 from gavel.protocols import steps, subjects
 from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError
@@ -46,9 +47,11 @@ async def submit(context: Context, user: User, upload: Upload, key: str | None) 
     async def store(submission: Submission) -> None:
         parent = await context.load(user, upload.parent) if upload.parent else None
         spec = upload.spec.model_copy(update={"space": stored_space(user.name, upload.spec.space)})
+        spec = continued(spec, parent.state.spec) if parent else spec
         skills = await _new_skills(context, user, spec)
         spec = await asyncio.to_thread(context.admission.admit, spec, "goal", skills)
         await submission.upload(upload.gathered, upload.modes)
+        await submission.upload_repository(upload.checkout)
         if parent:
             await submission.revise(parent.state)
         await submission.send(spec, upload.gathered.skipped, context.project)

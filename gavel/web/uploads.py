@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from hashlib import file_digest, sha256
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, StringConstraints
@@ -16,12 +14,15 @@ from gavel.agents.redaction import Redactor
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import goal_from, parse
 from gavel.intake.inputs import Gathered, screened
+from gavel.intake.names import folders_of
+from gavel.intake.repository.checkout import Checkout
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec, Name, Text
 from gavel.web.auth import is_multipart
 from gavel.web.errors import RefusedError
-from gavel.web.forms import Form, normal
+from gavel.web.forms import Form, no_room, normal
+from gavel.web.repositories import NewRepository, checkout_of
 
 _Mode = Annotated[str, StringConstraints(pattern=r"^0?[0-7]{3}$")]
 
@@ -37,6 +38,7 @@ class NewGoal(GoalSpec):
     """The permissions of uploaded files, by name, in octal like "600"."""
     given: tuple[Text, ...] = Field(default=(), max_length=limits.MAX_FILES)
     """Uploaded files to take even if they would be skipped as part of a folder."""
+    repository: NewRepository | None = None
 
 
 class Upload(NamedTuple):
@@ -44,6 +46,7 @@ class Upload(NamedTuple):
     parent: str | None
     gathered: Gathered
     modes: dict[str, int]
+    checkout: Checkout | None
     digest: str
     """The same for the same goal and files, however they were encoded."""
 
@@ -58,32 +61,37 @@ async def received(request: Request, redactor: Redactor) -> AsyncIterator[Upload
             goal = await form.read(content_type, request.stream())
             if isinstance(goal, str):
                 goal = (goal if goal.lstrip()[:1] == "{" else json.dumps({"goal": goal})).encode()
-            yield await asyncio.to_thread(_upload, goal, dict(sorted(form.files.items())), redactor)
+            yield await asyncio.to_thread(_upload, goal, form, redactor)
         finally:
             await form.remove()
     elif content_type.lower().startswith("application/json"):
-        yield await asyncio.to_thread(_upload, await request.body(), {}, redactor)
+        yield await asyncio.to_thread(_upload, await request.body(), Form(), redactor)
     else:
         raise RefusedError(415, "Send a goal as application/json, or as multipart/form-data.")
 
 
-def _upload(body: bytes, files: dict[str, Path], redactor: Redactor) -> Upload:
+def _upload(body: bytes, form: Form, redactor: Redactor) -> Upload:
+    files = dict(sorted(form.files.items()))
     try:
         text = body.decode(json.detect_encoding(body))
     except UnicodeError:
         raise InputError("goal: some of it is not valid Unicode text. Send UTF-8.") from None
-    new = goal_from(NewGoal, parse(text, "goal", is_json=True), "goal")
+    fields = parse(text, "goal", is_json=True)
+    # Whatever the client calls it, no path of its machine is stored.
+    if form.repository or fields.get("repository") is not None:
+        fields["repo"] = "."
+    new = goal_from(NewGoal, fields, "goal")
     if new.inputs:
         raise InputError(
             "goal: inputs: a submitted goal can name no path on the server. "
             "Upload the files as the `files` parts of a multipart request."
         )
     # Without these the digest is as it always was, so that a stored key still knows its repeat.
-    later = ("modes", "given", "source_weights", "check_document")
+    later: tuple[str, ...] = ("modes", "given", "source_weights", "check_document")
+    later += ("repo", "repository", "setup", "protect", "packages")
     asked = new.model_dump(exclude={name for name in later if not getattr(new, name)})
     digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
-    folders = {name[: slash.start()] for name in files for slash in re.finditer("/", name)}
-    if both := folders & files.keys():
+    if both := folders_of(files) & files.keys():
         raise InputError(f"{min(both)!r} is the name of a file and of a folder. Rename one.")
     for name, path in files.items():
         with path.open("rb") as file:
@@ -97,4 +105,15 @@ def _upload(body: bytes, files: dict[str, Path], redactor: Redactor) -> Upload:
     spec = GoalSpec.model_validate(new.model_dump(include=set(GoalSpec.model_fields)))
     kept, skipped = screened(files, given, redactor)
     gathered = without_echoes(Gathered(kept, new.skipped | skipped), spec.check_document)
-    return Upload(spec, new.parent, gathered, modes, digest.hexdigest())
+    checkout = _checkout(new, form, redactor) if new.repo else None
+    # The history is left out, as git may pack the same commits differently each time.
+    for name, content in checkout.files.items() if checkout else ():
+        digest.update(f"\0\0{name}\0{content.blob.sha256} {content.blob.mode}".encode())
+    return Upload(spec, new.parent, gathered, modes, checkout, digest.hexdigest())
+
+
+def _checkout(new: NewGoal, form: Form, redactor: Redactor) -> Checkout:
+    try:
+        return checkout_of(new.repository or NewRepository(), form.repository).screened(redactor)
+    except OSError as error:
+        raise no_room(error) from None

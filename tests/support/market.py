@@ -19,6 +19,7 @@ from gavel.cluster.nodes.agent_node import AgentNode
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
 from gavel.coordinator.state import GoalState
 from gavel.intake.goal_file import read_goal
+from gavel.intake.inheritance import continued
 from gavel.intake.inputs import gather
 from gavel.intake.repository.work_tree import read_repository
 from gavel.intake.submission import Submission, new_id
@@ -99,7 +100,8 @@ class Market:
             checkout = read_repository(Path(spec.repo), [self.home])
             await submission.upload_repository(checkout.screened(Redactor((), self.environ)))
         if revises:
-            await submission.revise(await self.state(revises))
+            spec = continued(spec, (earlier := await self.state(revises)).spec)
+            await submission.revise(earlier)
         await submission.send(spec, gathered.skipped, project)
         return id
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gavel.agents.redaction import Redactor
 from gavel.agents.workspace.screening import against_content, against_name
 from gavel.intake.contents import ChangedError, Content
+from gavel.intake.names import clashes
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import LINK, Blob, is_safe_path
@@ -81,17 +82,8 @@ def check_tree_limits(name: str, size_bytes: int, count: int, total_bytes: int) 
         )
 
 
-def folders_of(names: Collection[str]) -> set[str]:
-    folders: set[str] = set()
-    for name in names:
-        while (name := name.rpartition("/")[0]) and name not in folders:
-            folders.add(name)
-    return folders
-
-
 def check_apart(tree: Collection[str], inputs: Collection[str]) -> None:
-    both = {*inputs} & {*tree, *folders_of(tree)} | folders_of(inputs) & {*tree}
-    if both:
+    if both := clashes(inputs, tree):
         raise InputError(
             f"{min(both)} is both an input and in the repository. Rename the input, or leave it "
             "out: `repo` brings the repository's files as they are now."

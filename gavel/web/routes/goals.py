@@ -39,6 +39,8 @@ _FORM = {
     "properties": {
         "goal": {"type": "string", "description": "A sentence, or a NewGoal as JSON."},
         "files": {"type": "array", "items": {"type": "string", "format": "binary"}},
+        "tree": {"type": "string", "format": "binary", "description": "A work tree, as a tar."},
+        "history": {"type": "string", "format": "binary", "description": "Its git pack."},
     },
 }
 _SUBMISSION = {

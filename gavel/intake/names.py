@@ -1,0 +1,17 @@
+"""Which file names can stand together in one folder."""
+
+from collections.abc import Collection
+
+
+def folders_of(names: Collection[str]) -> set[str]:
+    folders: set[str] = set()
+    for name in names:
+        while (name := name.rpartition("/")[0]) and name not in folders:
+            folders.add(name)
+    return folders
+
+
+def clashes(these: Collection[str], those: Collection[str]) -> set[str]:
+    """Those of `these` that cannot be in one folder with all of `those`."""
+    files, folders = set(those), folders_of(those if these else ())
+    return {n for n in these if n in files or n in folders or not files.isdisjoint(folders_of([n]))}
