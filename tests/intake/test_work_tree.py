@@ -179,7 +179,7 @@ def test_a_submodules_files_come_too_if_it_is_checked_out(repo, tmp_path):
     library = repository(tmp_path / "library", {"lib.py": "lib"})
     for name in ("vendor/in", "vendor/out"):
         git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, name)
-    git(repo, "submodule", "deinit", "-qf", "vendor/out")
+    git(repo, "submodule", "deinit", "-f", "vendor/out")
     checkout = read(repo)
     assert list(checkout.files) == [".gitmodules", "a.py", "src/b.py", "vendor/in/lib.py"]
     assert checkout.repository.submodules == ("vendor/in",)
