@@ -131,6 +131,13 @@ def test_a_name_that_fits_two_tools_is_refused(tmp_path, name, other):
         load_catalog(config_of(tmp_path, "one.py", "two.py", scout=scout), {})
 
 
+def test_a_plugin_may_have_its_own_delete_file(tmp_path):
+    write(tmp_path, {"one.py": FIND.format("delete_file")})
+    scout = {"skills": ["scout"], "instructions": "Scout.", "tools": ["delete_file", "move_file"]}
+    tools = load_catalog(config_of(tmp_path, "one.py", scout=scout), {}).specialists["scout"].tools
+    assert [tool.is_own for tool in tools] == [False, True]
+
+
 def test_a_specialist_keeps_its_own_tool_of_a_shared_name(tmp_path):
     write(tmp_path, {"one.py": GUIDE.format(5, ""), "two.py": FIND.format("height")})
 
