@@ -20,12 +20,8 @@ _AS_IN_A_TABLE = re.compile(r'[\t|]|[;,](?! )|^".*"$')
 
 def read_csv(text: str) -> Iterator[Passage]:
     """Values stay as they are written: nothing guesses what 1.234 or 01/02/2024 means."""
-    hint = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
-    body = text[hint.end() :] if hint else text
-    prose = _leading_prose(body)
-    table = body.split("\n", len(prose))[-1]
-    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda each: _fit(table, each))
-    if _fit(table, delimiter) <= _LEAST_FIT:
+    prose, table, delimiter = _layout(text)
+    if not delimiter:
         return by_lines(plain(text))  # one column, whatever commas its values hold
     try:
         rows = [Row(n, cells) for n, cells in enumerate(_records(table, delimiter), len(prose) + 1)]
@@ -41,6 +37,21 @@ def read_csv(text: str) -> Iterator[Passage]:
         # After a quote that never closes no cell can be trusted to its column.
         return by_lines(plain(text))
     return table_passages(above + rows)
+
+
+def delimiter_of(start: str) -> str:
+    """Empty for a table of one column."""
+    return _layout(start)[2]
+
+
+def _layout(text: str) -> tuple[list[str], str, str]:
+    """The lines above the table, the table, and its delimiter."""
+    hint = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
+    body = text[hint.end() :] if hint else text
+    prose = _leading_prose(body)
+    table = body.split("\n", len(prose))[-1]
+    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda each: _fit(table, each))
+    return prose, table, delimiter if _fit(table, delimiter) > _LEAST_FIT else ""
 
 
 def _is_named(rows: Sequence[Row]) -> bool:

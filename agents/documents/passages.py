@@ -5,10 +5,12 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable
-from pathlib import PurePosixPath
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gavel.agents.credentials import without_keys
+from gavel.agents.documents import large_tables
 from gavel.agents.documents.cutting import Passage, by_lines, plain
 from gavel.agents.documents.delimited import read_csv
 from gavel.agents.documents.markdown import read_markdown
@@ -17,12 +19,16 @@ from gavel.agents.documents.records import read_json
 from gavel.agents.documents.text import UnreadableError, decode, encoding_of
 from gavel.protocols.product import Source
 
-READER_VERSION = 4
+READER_VERSION = 5
 """Raise it when a file would give other passages, so that stored ones are read again."""
 
 MAX_DOCUMENT_CHARS = 20_000_000
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp")
+DOCUMENT_SUFFIXES = (
+    *(".pdf", ".rtf", ".epub", ".eml", ".msg", ".pages", ".numbers", ".odt", ".ods", ".odp"),
+    *(".doc", ".docx", ".docm", ".xls", ".xlsx", ".xlsm", ".xlsb", ".ppt", ".pptx", ".pptm"),
+)
 
 _SAMPLE_CHARS = 100_000
 _SAMPLE_MARGIN = 1.25
@@ -35,10 +41,11 @@ _TEXT_READERS: dict[str, Callable[[str], Iterable[Passage]]] = {
     ".json": read_json,
     **dict.fromkeys(_TABLES, read_csv),
 }
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _PICTURE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP|BM.{4}\0{4}", re.DOTALL
 )
+_CELLS = re.compile(r"xl/(?:worksheets/[^/]+|sharedStrings)\.xml")
 _COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
 _UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\ufeff\ud800-\udfff]")
 _TOO_LONG = f"it has over {MAX_DOCUMENT_CHARS:,} characters, the limit; split it, or use code on it"
@@ -78,12 +85,33 @@ def is_read_as_written(path: str, content: bytes) -> bool:
 
 def read(path: str, content: bytes) -> Reading:
     """It blocks, and is safe to call from several threads."""
+    if _is_for_code(path, content):
+        return Reading([], large_tables.NOT_SEARCHED)
     warnings: list[str] = []
     try:
         passages = _passages(path, content, warnings.append)
     except UnreadableError as error:
         return Reading([], "; ".join(dict.fromkeys((str(error), *warnings))))
     return Reading(passages, "", tuple(dict.fromkeys(warnings)))
+
+
+def read_from_disk(path: str, file: Path) -> Reading:
+    if large_tables.is_large(path, file.stat().st_size):
+        return Reading([], large_tables.NOT_SEARCHED)
+    return read(path, file.read_bytes())
+
+
+def _is_for_code(path: str, content: bytes) -> bool:
+    """A table in a mail or on the web is out of the reach of code, so this is not asked of it."""
+    if content.startswith(b"PK\x03\x04"):
+        # Whatever is wrong with it, reading it will tell.
+        with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:
+            cells = (m for m in archive.infolist() if _CELLS.fullmatch(m.filename))
+            return sum(m.file_size for m in cells) > large_tables.MAX_SEARCHED_SHEET_BYTES
+    if content.startswith(OLD_OFFICE) and suffix_of(path) == ".xls":
+        return len(content) > 2 * large_tables.MAX_SEARCHED_BYTES
+    is_database = content.startswith((large_tables.SQLITE, large_tables.PARQUET))
+    return is_database or large_tables.is_large(path, len(content))
 
 
 def read_passages(path: str, content: bytes, warn: Warn = lambda warning: None) -> list[Source]:
@@ -155,7 +183,7 @@ def _read_packed(suffix: str, content: bytes, warn: Warn) -> Iterable[Passage] |
     """None for text. The content decides before the name does, since files are often misnamed."""
     if content.startswith(b"PK\x03\x04"):
         return _read_zip(content, warn)
-    if content.startswith(_OLD_OFFICE):
+    if content.startswith(OLD_OFFICE):
         return _read_old_office(content, warn)
     if is_picture(content):
         from gavel.agents.documents.ocr import read_picture

@@ -6,7 +6,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from gavel.agents.documents.passages import Reading, read
+from gavel.agents.documents.large_tables import NOT_SEARCHED, is_large
+from gavel.agents.documents.passages import (
+    DOCUMENT_SUFFIXES,
+    PICTURE_SUFFIXES,
+    Reading,
+    read,
+    suffix_of,
+)
 from gavel.agents.memory import catalogue
 from gavel.agents.memory.database import (
     LIBRARY_FILE,
@@ -18,7 +25,7 @@ from gavel.agents.memory.database import (
 )
 from gavel.agents.memory.embedding import Embedder, NoEmbeddingsError, Progress
 from gavel.agents.memory.ranking import Vectors, fuse, keywords, nearest, stack, usable, words_of
-from gavel.agents.memory.turns import turn
+from gavel.agents.memory.turns import batches, turn
 from gavel.protocols.files import Blob
 from gavel.protocols.ports import Meter
 from gavel.protocols.product import Source
@@ -27,7 +34,7 @@ Fetch = Callable[[str], Awaitable[bytes]]
 """A file's content, given its path."""
 
 MAX_VECTORS = 20_000
-_READ_BATCH = 16
+_READ_BATCH, _QUICK_BYTES = 16, 100_000
 _EMBED_BATCH = 64
 _CANDIDATES = 50
 _KEPT_OPEN = 4
@@ -74,8 +81,9 @@ class Library:
         contents = self._open.get(identity)
         if contents is None:
             keys = {path: catalogue.key_of(path, files[path]) for path in sorted(files)}
-            readings = await self._read(keys, fetch, progress, goal)
-            contents = await asyncio.to_thread(_Contents, keys, readings)
+            readings = await self.readings(files, fetch, progress, goal)
+            by_key = {key: readings[path] for path, key in keys.items()}
+            contents = await asyncio.to_thread(_Contents, keys, by_key)
         contents = self._open[identity] = self._open.pop(identity, contents)
         if len(self._open) > _KEPT_OPEN:
             del self._open[next(iter(self._open))]
@@ -85,34 +93,45 @@ class Library:
         self, files: Mapping[str, Blob], fetch: Fetch, progress: Progress, goal: str
     ) -> dict[str, Reading]:
         """By path, for files that are not to be searched."""
-        keys = {path: catalogue.key_of(path, blob) for path, blob in files.items()}
-        readings = await self._read(keys, fetch, progress, goal)
-        return {path: readings[key] for path, key in keys.items()}
 
-    async def _read(
-        self, keys_by_path: Mapping[str, str], fetch: Fetch, progress: Progress, goal: str
+        async def make(path: str) -> Reading:
+            if is_large(path, files[path].size):
+                return Reading([], NOT_SEARCHED)
+            return await asyncio.to_thread(read, path, await fetch(path))
+
+        return await self.once(files, "", make, progress, goal)
+
+    async def once(
+        self,
+        files: Mapping[str, Blob],
+        kind: str,
+        make: Callable[[str], Awaitable[Reading]],
+        progress: Progress,
+        goal: str,
     ) -> dict[str, Reading]:
-        paths = {key: path for path, key in keys_by_path.items()}
-        keys = sorted(paths)
-        await self.database.run(catalogue.renew, keys, goal, write=True)
-        readings = await self.database.run(catalogue.load, keys)
-        if len(readings) < len(keys):
-            progress("Reading documents", len(readings), len(keys))
+        """What `make` gives for each path, made once on this machine for each content and kind."""
+        keys = {path: catalogue.key_of(path, blob) + kind for path, blob in files.items()}
+        paths = {key: path for path, key in keys.items()}
+
+        def costly(key: str) -> str:
+            is_slow = suffix_of(paths[key]) in (*DOCUMENT_SUFFIXES, *PICTURE_SUFFIXES)
+            return key if is_slow or files[paths[key]].size > _QUICK_BYTES else ""
+
+        await self.database.run(catalogue.renew, list(paths), goal, write=True)
+        readings = await self.database.run(catalogue.load, list(paths))
+        if len(readings) < len(paths):
+            progress("Reading documents", len(readings), len(paths))
         # Batches are cut from all the keys, so that a process that comes later cuts the same ones.
-        for start in range(0, len(keys), _READ_BATCH):
-            batch = [key for key in keys[start : start + _READ_BATCH] if key not in readings]
-            if not batch:
+        for batch in batches(sorted(paths), _READ_BATCH, costly):
+            if not (missing := [key for key in batch if key not in readings]):
                 continue
-            async with turn(self.folder, keys[start]):
-                readings |= await self.database.run(catalogue.load, batch)
-                new = {}
-                for key in (key for key in batch if key not in readings):
-                    content = await fetch(paths[key])
-                    new[key] = await asyncio.to_thread(read, paths[key], content)
-                await self.database.run(catalogue.save, new, write=True)
+            async with turn(self.folder, batch[0]):
+                readings |= await self.database.run(catalogue.load, missing)
+                if new := {key: await make(paths[key]) for key in missing if key not in readings}:
+                    await self.database.run(catalogue.save, new, write=True)
             readings |= new
-            progress("Reading documents", len(readings), len(keys))
-        return readings
+            progress("Reading documents", len(readings), len(paths))
+        return {path: readings[key] for path, key in keys.items()}
 
 
 class Shelf:
@@ -205,11 +224,16 @@ class Shelf:
         keys, readings = self._contents.embedded, self._contents.readings
         model = f"{embedder.name}, {len(like)}"
         vectors = await self._stored(model, keys)
-        for start in range(0, len(keys), _EMBED_BATCH):
-            batch = keys[start : start + _EMBED_BATCH]
+        done = 0
+
+        def costly(key: Key) -> str:
+            return key.owner if len(readings[key.owner].passages) >= _EMBED_BATCH else ""
+
+        for batch in batches(keys, _EMBED_BATCH, costly):
+            done += len(batch)
             if all(key in vectors for key in batch):
                 continue
-            self._progress("Indexing passages", start, len(keys))
+            self._progress("Indexing passages", done - len(batch), len(keys))
             async with turn(self._library.folder, str(batch[0])):
                 vectors |= await self._stored(model, batch)
                 if missing := [key for key in batch if key not in vectors]:
@@ -220,7 +244,7 @@ class Shelf:
                     new = {key: row.tobytes() for key, row in zip(missing, rows, strict=True)}
                     await self._database.run(add_vectors, model, new.items(), write=True)
                     vectors |= new
-            self._progress("Indexing passages", start + len(batch), len(keys))
+            self._progress("Indexing passages", done, len(keys))
         return await asyncio.to_thread(stack, (vectors[key] for key in keys), like)
 
     async def _stored(self, model: str, keys: Sequence[Key]) -> dict[Key, bytes]:

@@ -10,7 +10,8 @@ from gavel.protocols.product import Source
 async def check_inputs(work: Work) -> None:
     """Once for each goal in each agent, and before anything is recalled."""
     resources, goal, inputs = work.agent.resources, work.award.goal, work.workspace.inputs
-    if not inputs or not await resources.remembers(goal, work.brief.space):
+    # A repository's files are not read as documents, and no finding is recalled for one of them.
+    if not inputs or work.brief.repository or not await resources.remembers(goal, work.brief.space):
         return
     async with resources.comparing:
         if goal in resources.compared:

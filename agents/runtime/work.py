@@ -161,8 +161,10 @@ class Work(Given):
         """The inputs that were read ahead, against which claims are checked too."""
         self.parts = Parts()
         self.coverage: Coverage | None = None
+        self.outlines: dict[str, str] = {}
+        """Of the larger tables that the task began with."""
         self.input_notice = ""
-        """What every prompt says of the inputs that could not be read."""
+        """What every prompt says of those, and of the inputs that could not be read."""
         self.guidance = ""
         """The AGENTS.md at the top of the goal's repository."""
         self.warnings: list[str] = []

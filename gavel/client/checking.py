@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gavel.agents.checks.claims.document import check_document
-from gavel.agents.documents.passages import Reading, read
+from gavel.agents.documents.passages import Reading, read_from_disk
 from gavel.agents.redaction import Redactor
 from gavel.client.service import Service
 from gavel.cluster.embedded.local_model.catalog import MODELS, model_in
@@ -56,7 +56,7 @@ class Check:
 
     def _read(self, name: str, path: Path) -> Reading:
         # Hidden before it is quoted, since a quotation may end inside a secret.
-        reading = read(name, path.read_bytes())
+        reading = read_from_disk(name, path)
         hidden = [part._replace(text=self._hide(part.text)) for part in reading.passages]
         return reading._replace(passages=hidden)
 

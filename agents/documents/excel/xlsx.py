@@ -7,16 +7,18 @@ those it holds an object for every cell. So the rows are streamed here.
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from itertools import islice
+from typing import IO, NamedTuple
 
 from lxml import etree
 from openpyxl.formula.tokenizer import TokenizerError
 from openpyxl.formula.translate import Translator, TranslatorError
+from openpyxl.styles.numbers import is_date_format
 from openpyxl.utils import column_index_from_string, get_column_letter
-from openpyxl.utils.datetime import from_ISO8601, to_excel
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601, to_excel
 from openpyxl.utils.escape import unescape
 
 from gavel.agents.documents.cutting import Passage
@@ -51,7 +53,7 @@ def read_excel(content: bytes, warn: Warn) -> Iterator[Passage]:
         book = Book(warn, counts_from_1904=_has(main.root, "{*}workbookPr", "date1904"))
         strings = []
         if part := main.first("sharedStrings"):
-            strings = [_rich(item) for item in _streamed(archive.read(part.name), "si")]
+            strings = list(_strings(part))
         formats, people = main.root_of("styles"), main.root_of("person")
         styles, looks = _styles(formats), find_all(formats, "{*}dxfs/{*}dxf")
         is_stale = _has(main.root, "{*}calcPr", "fullCalcOnLoad")
@@ -70,6 +72,52 @@ def read_excel(content: bytes, warn: Warn) -> Iterator[Passage]:
                 add_overlays(sheet, rest, part, looks, people)
                 yield from sheet.passages()
                 yield from text_boxes(sheet, part)
+
+
+class SavedValues:
+    """The rows as a program gets them, with no more of the file read than they need."""
+
+    def __init__(self, main: Part) -> None:
+        is_mac = _has(main.root, "{*}workbookPr", "date1904")
+        self._epoch = MAC_EPOCH if is_mac else WINDOWS_EPOCH
+        styles = _styles(main.root_of("styles")).items()
+        self._dates = {key for key, style in styles if is_date_format(style.format)}
+        self._unread = _strings(part) if (part := main.first("sharedStrings")) else iter(())
+        self._strings: list[Value] = []
+
+    def rows(self, sheet: Part) -> Iterator[tuple[int, list[object]]]:
+        """Those that hold a value, each with its number."""
+        number = 0
+        with sheet.package.archive.open(sheet.name) as xml:
+            for row in _streamed(xml, "row"):
+                number, cells = integer(row.get("r"), number + 1), list[object]()
+                for cell in row:
+                    if name := cell.get("r", "").rstrip("0123456789"):
+                        cells += [""] * (column_index_from_string(name) - 1 - len(cells))
+                    value, _ = _value(cell, self._string, self._epoch)
+                    cells.append(saved_value(value, cell.get("s") in self._dates, self._epoch))
+                while cells and cells[-1] == "":
+                    cells.pop()
+                if cells:
+                    yield number, cells
+
+    def _string(self, number: int) -> Value:
+        self._strings += islice(self._unread, max(number + 1 - len(self._strings), 0))
+        return self._strings[number]
+
+
+def saved_value(value: Value | None, is_date: bool, epoch: datetime) -> object:
+    if isinstance(value, tuple):
+        return "".join(run.text for run in value)
+    if is_date and isinstance(value, int | float):
+        with suppress(ValueError, OverflowError):
+            return str(from_excel(value, epoch)).removesuffix(" 00:00:00")
+    return "" if value is None else value
+
+
+def _strings(part: Part) -> Iterator[Value]:
+    with part.package.archive.open(part.name) as xml:
+        yield from map(_rich, _streamed(xml, "si"))
 
 
 class _Doubt(NamedTuple):
@@ -150,7 +198,7 @@ def _read_cells(
     sheet.check_size(sum(map(xml.count, (b"<c ", b"<c>", b"<c/", b":c ", b":c>"))))
     sheet.check_size(xml.count(b"<row") + xml.count(b":row "))
     sheet.is_repainted = any(name in xml for name in (b"cfRule", b"tablePart", b"picture "))
-    rows = _parser(xml, "row")
+    rows = _parser(io.BytesIO(xml), "row")
     number, plain = 0, Style()
     for _, row in rows:
         if not row.getparent().tag.endswith("sheetData"):
@@ -162,7 +210,7 @@ def _read_cells(
             name = cell.get("r")
             column = column_index_from_string(name.rstrip("0123456789")) if name else column + 1
             style = styles.get(cell.get("s", "0"), plain)
-            value, formula = _value(cell, strings, sheet.book.epoch)
+            value, formula = _value(cell, strings.__getitem__, sheet.book.epoch)
             if value == "#VALUE!" and cell.get("vm"):
                 value = "[picture]"
                 sheet.warn_of_unread("pictures")
@@ -174,7 +222,7 @@ def _read_cells(
 
 
 def _value(
-    cell: Element, strings: Sequence[Value], epoch: datetime
+    cell: Element, string: Callable[[int], Value], epoch: datetime
 ) -> tuple[Value | None, Element]:
     """What is saved in the cell, and its formula."""
     kind, saved, formula = cell.get("t", "n"), None, None
@@ -189,7 +237,7 @@ def _value(
     if saved is None or (not saved and kind != "str"):
         return None, formula
     if kind == "s":
-        return strings[int(saved)], formula
+        return string(int(saved)), formula
     if kind == "b":
         return is_on(saved), formula
     try:
@@ -276,13 +324,11 @@ def _has(root: Element, path: str, flag: str) -> bool:
     return any(is_on(element.get(flag)) for element in root.iterfind(path))
 
 
-def _parser(xml: bytes, name: str) -> Element:
-    return etree.iterparse(
-        io.BytesIO(xml), tag=f"{{*}}{name}", resolve_entities=False, remove_comments=True
-    )
+def _parser(xml: IO[bytes], name: str) -> Element:
+    return etree.iterparse(xml, tag=f"{{*}}{name}", resolve_entities=False, remove_comments=True)
 
 
-def _streamed(xml: bytes, name: str) -> Iterator[Element]:
+def _streamed(xml: IO[bytes], name: str) -> Iterator[Element]:
     for _, element in _parser(xml, name):
         yield element
         _drop(element)

@@ -1,0 +1,105 @@
+"""CSV and JSON Lines, a line at a time."""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import BinaryIO, TextIO
+
+from gavel.agents.documents.delimited import delimiter_of
+from gavel.agents.documents.large_tables.table import HEADER_ROWS, Row, Survey, Table, header_at
+from gavel.agents.documents.text import Encoding, encoding_of, with_newlines
+
+_BLOCK_BYTES = 2**18
+_KEYED_LINES = 1000
+_NO_DELIMITER = "\x1f"
+_FIGURE = re.compile(r"-?\d[\d.,]*")
+
+
+def encoding_of_all(file: BinaryIO) -> Encoding:
+    """The first letter outside ASCII may come after a million rows."""
+    file.seek(0)
+    start = file.read(_BLOCK_BYTES)
+    if b"\0" in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return encoding_of(start)
+    file.seek(0)
+    blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+    with suppress(UnicodeDecodeError):
+        for _ in codecs.iterdecode(blocks, "utf-8"):
+            pass
+        return Encoding("utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8")
+    file.seek(max(file.tell() - _BLOCK_BYTES, 0))
+    lines = (line for block in blocks for line in block.splitlines(True)[1:] if not line.isascii())
+    telling = b"".join(islice(lines, _KEYED_LINES)) or start
+    return encoding_of(telling)._replace(is_guess=True)
+
+
+def csv_table(file: BinaryIO) -> Table:
+    encoding, text = _opened(file)
+    delimiter = delimiter_of(with_newlines(text.read(_BLOCK_BYTES)))
+
+    def records() -> Iterator[list[str]]:
+        text.seek(0)
+        return csv.reader(text, delimiter=delimiter or _NO_DELIMITER)
+
+    top = list(islice(records(), HEADER_ROWS))
+    above = header_at(top)
+    columns = top[above]
+
+    def rows(skipped: int) -> Iterator[Row]:
+        return islice(filter(None, islice(records(), above + 1, None)), skipped, None)
+
+    def survey() -> Survey:
+        widths, last = Counter[int](), list[str]()
+        remarks = [f"delimiter {delimiter!r}"] * bool(delimiter) + [_said(encoding)]
+        remarks += [f"lines to skip above the header: {above}"] * bool(above)
+        if any(map(_FIGURE.fullmatch, columns)):
+            remarks.append("the header has figures, so it may be a row like the others")
+        try:
+            for last in filter(None, islice(records(), above + 1, None)):
+                widths[len(last)] += 1
+        except csv.Error:
+            why = "a quote after them never closes, or a cell is very long"
+            return Survey(f"over {widths.total():,}", [*remarks, f"not all were counted: {why}"])
+        if ragged := widths.total() - widths[len(columns)]:
+            remarks.append(f"{ragged:,} rows have more or fewer cells than the header")
+        return Survey(f"{widths.total():,}", remarks, last)
+
+    return Table("", columns, rows, survey, delimiter or _NO_DELIMITER)
+
+
+def json_lines_table(file: BinaryIO) -> Table:
+    encoding, text = _opened(file)
+
+    def rows(skipped: int) -> Iterator[Row]:
+        text.seek(0)
+        return islice(([line] for line in map(str.strip, text) if line), skipped, None)
+
+    def survey() -> Survey:
+        keyed = f"the columns are the keys of its first {_KEYED_LINES:,} lines"
+        return Survey(f"{sum(1 for _ in rows(0)):,}", ["JSON Lines", _said(encoding), keyed])
+
+    keys = dict.fromkeys(_keys(str(line) for (line,) in islice(rows(0), _KEYED_LINES)))
+    return Table("", list(keys), rows, survey, "")
+
+
+def _keys(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            yield from record if isinstance(record := json.loads(line), dict) else ()
+
+
+def _opened(file: BinaryIO) -> tuple[Encoding, TextIO]:
+    encoding = encoding_of_all(file)
+    file.seek(0)
+    return encoding, io.TextIOWrapper(file, encoding.name, "replace", newline="")
+
+
+def _said(encoding: Encoding) -> str:
+    return f"encoding {encoding.name!r}" + " (guessed, since it is not UTF-8)" * encoding.is_guess
