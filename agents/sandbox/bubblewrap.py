@@ -4,12 +4,10 @@ import shutil
 from pathlib import Path
 
 from gavel.agents.sandbox import limiter, seccomp
-from gavel.agents.sandbox.interpreter import Interpreter
-from gavel.agents.sandbox.sandbox import Sandbox, own_script
+from gavel.agents.sandbox.interpreter import Interpreter, outermost
+from gavel.agents.sandbox.sandbox import FOLDER, OWN, Extras, Sandbox, own_script
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError
-
-_FOLDER, _OWN = "/gavel-task", "/gavel-run"
 
 
 class Bubblewrap(Sandbox):
@@ -20,27 +18,28 @@ class Bubblewrap(Sandbox):
         if not (bwrap := shutil.which("bwrap")):
             raise UnavailableError("bwrap is not on PATH")
         self._bwrap = bwrap
-        self._interpreter = interpreter
-        self._filter = seccomp.for_namespaces()
+        self.interpreter = interpreter
 
-    def _launch(self, folder: Path, scratch: Path) -> list[str]:
-        self._interpreter.write_commands(scratch / "bin")
-        (scratch / "filter").write_bytes(self._filter)
+    def _launch(self, folder: Path, scratch: Path, extras: Extras) -> list[str]:
+        self.interpreter.write_commands(scratch / "bin")
+        (scratch / "filter").write_bytes(seccomp.for_namespaces(extras.has_network))
         (scratch / "shm").mkdir()
+        readable = outermost((*self.interpreter.readable, *extras.readable))
         options = [
             ("--unshare-all", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
+            ("--share-net",) if extras.has_network else (),
             ("--cap-drop", "ALL", "--seccomp", "3"),
             ("--proc", "/proc", "--dev", "/dev"),
             ("--bind", scratch / "tmp", "/tmp", "--bind", scratch / "shm", "/dev/shm"),
-            *(("--ro-bind", path, path) for path in self._interpreter.readable),
-            ("--ro-bind", scratch, _OWN, "--bind", folder, _FOLDER, "--chdir", _FOLDER),
+            *(("--ro-bind", path, path) for path in readable),
+            ("--ro-bind", scratch, OWN, "--bind", folder, FOLDER, "--chdir", FOLDER),
             # What stays writable in memory would escape the caps.
             *(("--remount-ro", path) for path in ("/proc", "/dev", "/")),
         ]
         argv = [
             *("/bin/sh", "-c", 'exec "$@" 3<"$0"', str(scratch / "filter"), self._bwrap),
             *(str(word) for option in options for word in option),
-            *("/bin/sh", f"{_OWN}/command"),
+            *("/bin/sh", f"{OWN}/command"),
         ]
-        env = self._interpreter.environment(Path(_OWN, "bin"), Path("/tmp"))
-        return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch)]
+        env = self.interpreter.environment(OWN / "bin", Path("/tmp"))
+        return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch, extras)]

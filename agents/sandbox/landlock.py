@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gavel.agents.sandbox import confine, limiter, seccomp
 from gavel.agents.sandbox.interpreter import Interpreter
-from gavel.agents.sandbox.sandbox import Sandbox, own_script
+from gavel.agents.sandbox.sandbox import Extras, Sandbox, own_script
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError
 
@@ -19,6 +19,7 @@ _PYTEST_CONFIGS = (
 
 class Landlock(Sandbox):
     name = "landlock"
+    has_mounts = False
 
     def __init__(self, config: SandboxConfig, interpreter: Interpreter) -> None:
         super().__init__(config)
@@ -26,21 +27,24 @@ class Landlock(Sandbox):
             version = confine.landlock_version()
         except OSError as error:
             raise UnavailableError(f"the kernel does not offer it ({error.strerror})") from None
-        self._interpreter = interpreter
-        self._filter = seccomp.for_landlock(signals_are_scoped=version >= confine.SCOPES_SINCE)
+        self.interpreter = interpreter
+        self._signals_are_scoped = version >= confine.SCOPES_SINCE
 
-    def _launch(self, folder: Path, scratch: Path) -> list[str]:
-        self._interpreter.write_commands(scratch / "bin")
+    def _launch(self, folder: Path, scratch: Path, extras: Extras) -> list[str]:
+        self.interpreter.write_commands(scratch / "bin")
+        watched, unwatched = seccomp.for_landlock(self._signals_are_scoped, extras.has_network)
+        readable = (*self.interpreter.readable, *extras.readable, *_READABLE, scratch)
         confinement = confine.Confinement(
-            readable=[*map(str, self._interpreter.readable), *_READABLE, str(scratch)],
+            readable=list(map(str, readable)),
             writable=[str(folder), str(scratch / "tmp"), os.devnull],
-            filter_hex=self._filter.hex(),
+            filter_hex=watched.hex(),
+            unwatched_filter_hex=unwatched.hex(),
             argv=["/bin/sh", str(scratch / "command")],
         )
         argv = [*own_script(confine.__file__), json.dumps(confinement)]
-        env = self._interpreter.environment(scratch / "bin", scratch / "tmp")
+        env = self.interpreter.environment(scratch / "bin", scratch / "tmp")
         env |= _pytest_options(folder)
-        return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch)]
+        return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch, extras)]
 
 
 def _pytest_options(folder: Path) -> dict[str, str]:

@@ -5,8 +5,10 @@ import os
 import platform
 import struct
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
+from gavel.agents.sandbox.confine import NEW_LISTENER
 from gavel.protocols.errors import UnavailableError
 
 # The column in a call's numbers, and the kernel's name for the architecture.
@@ -14,7 +16,7 @@ _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 # Later calls are answered as an older kernel would, so a new way out stays shut.
 _FIRST_UNKNOWN = 451
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _ERRNO, _KILL = 0x7FFF0000, 0x00050000, 0x80000000
+_ALLOW, _NOTIFY, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _ALL_BITS, _CLONE_NEWUSER = 0xFFFFFFFF, 0x10000000
 
 Numbers = tuple[int, int | None]
@@ -23,8 +25,8 @@ Numbers = tuple[int, int | None]
 
 class _Rule(NamedTuple):
     call: Numbers
-    error: int = errno.EPERM
-    """0 reports success and does nothing."""
+    error: int | None = errno.EPERM
+    """0 reports success and does nothing. None leaves the call to the process that watches."""
     argument: int | None = None
     """If set, the rule holds only when `argument & mask == value`; with `unless`, when not."""
     value: int = 0
@@ -32,7 +34,7 @@ class _Rule(NamedTuple):
     unless: bool = False
 
 
-def _refuse(error: int, **calls: Numbers) -> list[_Rule]:
+def _refuse(error: int | None, **calls: Numbers) -> list[_Rule]:
     return [_Rule(call, error) for call in calls.values()]
 
 
@@ -43,6 +45,8 @@ def _refuse_for_others(**calls: Numbers) -> list[_Rule]:
 
 _CLONE, _SOCKETPAIR, _OPEN, _OPENAT = (56, 220), (53, 199), (2, None), (257, 56)
 _IOCTL, _FCNTL, _SETPRIORITY = (16, 29), (72, 25), (141, 140)
+_SOCKET, _SECCOMP = (41, 198), (317, 277)
+_CHMODS: dict[str, Numbers] = {"chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53)}
 
 _ALWAYS = [
     *_refuse(errno.EPERM, ptrace=(101, 117), pidfd_getfd=(438, 438), kcmp=(312, 272)),
@@ -57,11 +61,16 @@ _ALWAYS = [
     *_refuse(errno.ENOSYS, memfd_create=(319, 279), memfd_secret=(447, 447), shmget=(29, 194)),
 ]
 
+_NO_SOCKETS = _refuse(errno.EACCES, socket=_SOCKET, connect=(42, 203), bind=(49, 200))
+# IPv4 is 2 and IPv6 is 10. Other sockets lead to the machine's own services, such as its desktop.
+_INTERNET_ONLY = [_Rule(_SOCKET, errno.EACCES, argument=0, mask=0xFFFFFFF7, value=2, unless=True)]
+# asyncio needs a pair of stream sockets. A datagram one could send to any address.
+_STREAM_PAIRS_ONLY = [_Rule(_SOCKETPAIR, argument=1, mask=0xF, value=1, unless=True)]
+
 # With no namespaces, whatever Landlock does not cover is shared with the rest of the machine.
 _SHARED = [
-    *_refuse(errno.EACCES, socket=(41, 198), connect=(42, 203), bind=(49, 200)),
-    # asyncio needs a pair of stream sockets. A datagram one could send to any address.
-    _Rule(_SOCKETPAIR, argument=1, mask=0xF, value=1, unless=True),
+    # A watcher of the command's own could let its calls through.
+    _Rule(_SECCOMP, argument=1, mask=NEW_LISTENER, value=NEW_LISTENER),
     *_refuse(errno.EPERM, shmat=(30, 196), shmctl=(31, 195), mq_open=(240, 180)),
     *_refuse(errno.EPERM, semget=(64, 190), semop=(65, 193), semctl=(66, 191)),
     *_refuse(errno.EPERM, semtimedop=(220, 192), mq_unlink=(241, 181), msgget=(68, 186)),
@@ -81,7 +90,6 @@ _SHARED = [
     *_refuse(errno.ENOTSUP, setxattr=(188, 5), lsetxattr=(189, 6), fsetxattr=(190, 7)),
     *_refuse(errno.ENOTSUP, removexattr=(197, 14), lremovexattr=(198, 15), fremovexattr=(199, 16)),
     # Landlock cannot confine these, and refusing them would break every copy of a file.
-    *_refuse(0, chmod=(90, None), fchmod=(91, 52), fchmodat=(268, 53)),
     *_refuse(0, chown=(92, None), fchown=(93, 55), lchown=(94, None), fchownat=(260, 54)),
     *_refuse(0, utime=(132, None), utimes=(235, None), futimesat=(261, None), utimensat=(280, 88)),
     # All stay in one process group, which one signal ends.
@@ -97,12 +105,17 @@ _SIGNALS = [
 ]
 
 
-def for_namespaces() -> bytes:
-    return _compile(_ALWAYS)
+@cache
+def for_namespaces(has_network: bool) -> bytes:
+    return _compile(_ALWAYS + (_INTERNET_ONLY + _STREAM_PAIRS_ONLY if has_network else []))
 
 
-def for_landlock(*, signals_are_scoped: bool) -> bytes:
-    return _compile(_ALWAYS + _SHARED + ([] if signals_are_scoped else _SIGNALS))
+@cache
+def for_landlock(signals_are_scoped: bool, has_network: bool) -> tuple[bytes, bytes]:
+    """The filter that leaves changes of mode to a watcher, and one that ignores them."""
+    rules = _ALWAYS + _SHARED + _STREAM_PAIRS_ONLY + ([] if signals_are_scoped else _SIGNALS)
+    rules += _INTERNET_ONLY if has_network else _NO_SOCKETS
+    return _compile(rules + _refuse(None, **_CHMODS)), _compile(rules + _refuse(0, **_CHMODS))
 
 
 def _op(code: int, operand: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
@@ -119,7 +132,7 @@ def _compile(rules: Iterable[_Rule]) -> bytes:
     for rule in rules:
         if (number := rule.call[column]) is None:
             continue
-        body = [_op(_RETURN, _ERRNO | rule.error)]
+        body = [_op(_RETURN, _NOTIFY if rule.error is None else _ERRNO | rule.error)]
         if rule.argument is not None:
             test = _op(_IF_EQUAL, rule.value, int(rule.unless), int(not rule.unless))
             body = [_op(_LOAD, 16 + 8 * rule.argument), _op(_AND, rule.mask), test, *body]

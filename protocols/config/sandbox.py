@@ -17,6 +17,13 @@ class SandboxConfig(Written):
     memory_mb: int = Field(default=2048, ge=64)
     processes: int = Field(default=256, ge=16)
     """Threads count too."""
-    file_mb: int = Field(default=100, ge=1)
+    file_mb: int = Field(default=256, ge=1)
     disk_mb: int = Field(default=2048, ge=1)
     output_kb: int = Field(default=4096, ge=1, le=65536)
+    allow_setup: bool = False
+    """Whether a server takes goals with `setup`, whose commands have its nodes' network."""
+    setup_seconds: float = Field(default=1200, gt=0, le=86400)
+    setup_mb: int = Field(default=8192, ge=1)
+    """While an environment is built, these two replace the caps on time, files and disk."""
+    environments_mb: int = Field(default=16384, ge=1)
+    """All that a node keeps of them."""

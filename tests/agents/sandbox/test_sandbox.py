@@ -17,7 +17,7 @@ import pytest
 
 from gavel.agents.sandbox import confine
 from gavel.agents.sandbox.find import find_sandbox
-from gavel.agents.sandbox.sandbox import CORES
+from gavel.agents.sandbox.sandbox import CORES, Extras
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError
 
@@ -152,6 +152,33 @@ async def test_nothing_outside_the_folder_is_in_reach(run, folder, monkeypatch):
     assert secret.stat().st_ctime_ns == before.st_ctime_ns
 
 
+async def test_modes_change_inside_the_folder_only(run, folder):
+    (beside := folder.with_name("task2")).write_text("")
+    before = beside.stat().st_mode
+    change = python("import os; os.fchmod(os.open('b', 0), 0o700); os.chmod('c', 0o400)")
+    ran = await run(
+        f"echo 'echo ran' | tee a b c; chmod +x a && ./a && {change}; chmod +x missing;"
+        f"ln -s {beside} link; chmod 777 link ../task2"
+    )
+    assert ran.output.split("\n")[1] == "ran"
+    assert [(folder / name).stat().st_mode & 0o777 for name in "bc"] == [0o700, 0o400]
+    assert beside.stat().st_mode == before
+
+
+async def test_a_build_has_the_network_but_no_socket_of_the_machine(backend, folder):
+    if backend == "docker":
+        pytest.skip("a container has its own loopback")
+    sandbox, name = find_sandbox(SandboxConfig(backend=backend)), f"\0{secrets.token_hex(8)}"
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
+        unix.bind(name)
+        unix.listen()
+        assert await allowed(
+            lambda command: sandbox.run(command, folder, Extras(has_network=True)),
+            tcp=f"socket.create_connection({tcp.getsockname()}, 1)",
+            unix=f"socket.socket(socket.AF_UNIX).connect({name!r})",
+        ) == ["tcp"]
+
+
 async def test_an_older_landlock_still_keeps_signals_in(folder, monkeypatch):
     if "landlock" not in BACKENDS or absence("landlock"):
         pytest.skip("no Landlock")
@@ -227,10 +254,13 @@ async def test_a_chosen_interpreter_brings_its_packages_only(run, backend, tmp_p
     venv.create(project / place, symlinks=True)
     (project / ".env").write_text("hunter2")
     next((project / place).glob("lib/*/site-packages")).joinpath("mine.py").write_text("print(7)")
+    hook = f"import os; os.system('touch {tmp_path}/ran 2>&-')"
+    next((project / place).glob("lib/*/site-packages")).joinpath("hook.pth").write_text(hook)
     command = f"python -m mine; python3 -m mine; cat '{project}/.env'"
     ran = await run(command, python=str(project / place))
     assert ran.output.startswith("7\n7\n")
     assert "hunter2" not in ran.output
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="these back ends are Linux's")
@@ -294,4 +324,4 @@ async def test_the_docker_command_against_a_stand_in(tmp_path, monkeypatch):
     words = json.loads((tmp_path / "words").read_text())
     assert {"--network=none", "--read-only", "--cap-drop=ALL", "--interactive"} <= set(words)
     writable = [word for word in words if word.startswith("--mount") and "readonly" not in word]
-    assert writable == [f'--mount=type=bind,"source={folder}",target=/gavel-task']
+    assert writable == [f'--mount=type=bind,"source={folder}","target=/gavel-task"']
