@@ -14,6 +14,9 @@ from gavel.protocols.files import is_safe_path
 Strategy = Literal["solo", "reviewed", "swarm", "auto"]
 
 DELIVERABLE_SUFFIXES = (".md", ".html", ".docx", ".pdf", ".pptx", ".xlsx", ".csv")
+"""What code can render from Markdown."""
+CHART_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg")
+"""Deliverables too, which a task must draw."""
 
 _MAX_SCHEMA_DEPTH = 64
 _MAX_DELIVERED, _MAX_NAME_BYTES = 20, 255
@@ -44,13 +47,14 @@ def _deliverable(path: str) -> str:
         )
     if ".git" in path.casefold().split("/"):
         raise ValueError(f"{path!r} lies in .git, where Gavel saves nothing")
-    if any(f"{suffix}{sign}" in path.lower() for suffix in DELIVERABLE_SUFFIXES for sign in ",/"):
+    suffixes = (*DELIVERABLE_SUFFIXES, *CHART_SUFFIXES)
+    if any(f"{suffix}{sign}" in path.lower() for suffix in suffixes for sign in ",/"):
         raise ValueError(f"{path!r} looks like several files; name each by itself")
     if len(path.encode()) > _MAX_NAME_BYTES:
         raise ValueError(f"a path may have {_MAX_NAME_BYTES} bytes")
-    if PurePosixPath(path).suffix.lower() not in DELIVERABLE_SUFFIXES:
+    if PurePosixPath(path).suffix.lower() not in suffixes:
         raise ValueError(
-            f"{path!r} must be a file's name that ends in one of {' '.join(DELIVERABLE_SUFFIXES)}. "
+            f"{path!r} must be a file's name that ends in one of {' '.join(suffixes)}. "
             "For any other file, use a `file` check"
         )
     return path

@@ -1,8 +1,12 @@
 """What a task's claims may rest on: its inputs, what it read, and what its tools found."""
 
-from gavel.agents.checks.claims.corpus import Corpus
+from collections.abc import Sequence
+
+from gavel.agents.checks.claims.corpus import RUNS, Corpus
 from gavel.agents.checks.claims.document import sources_of
 from gavel.agents.checks.claims.tracing import Tracer
+from gavel.agents.checks.written import is_programming
+from gavel.agents.documents.large_tables import TABLES, is_large
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import CODE
 from gavel.protocols.product import Product, Source
@@ -46,11 +50,31 @@ def tracer(work: Work) -> Tracer:
         shown=work.number.sources,
         given=[goal, *reversed(results)],
         hearsay="\n".join((brief.do, *brief.criteria, *settled, *(need.answer for need in needs))),
+        code=_analysis(work, results),
     )
     calculated = (source.text for source in results if _is_calculation(source))
     for working in (*(text for text in settled if "=" in text), *calculated):
         made.work_out(working)
     return made
+
+
+def _analysis(work: Work, results: Sequence[Source]) -> str | None:
+    """The code so far, if the task reports on what code makes of tables.
+
+    On a small table, an answer that is all there is to deliver may work figures out by itself.
+    """
+    brief, inputs, authorship = work.brief, work.workspace.inputs, work.authorship
+    ran = [s.origin for s in results if s.origin.startswith(RUNS)]
+    is_answer_alone = brief.final and not (brief.deliver or work.needs or work.outlines)
+    is_on_tables = ran and not is_answer_alone and any(p.lower().endswith(TABLES) for p in inputs)
+    is_unseen = any(is_large(p, inputs[p].size) for p in work.outlines.keys() & inputs.keys())
+    if not (is_on_tables or is_unseen) or brief.repository or is_programming(work):
+        return None
+    saved = (text for path, text in authorship.files.items() if path.endswith(CODE))
+    # An earlier attempt's code is gone, but what it was allowed to say may be said again.
+    earlier = work.previous.claims if work.previous else ()
+    allowed = (claim.text for claim in earlier if claim.verdict != "unsupported")
+    return "\n".join((*ran, *authorship.scripts, *saved, *allowed))
 
 
 def _own_results(work: Work) -> list[Source]:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gavel.agents.credentials import MARK
 from gavel.agents.documents.passages import PICTURE_SUFFIXES
-from gavel.agents.documents.text import UnreadableError
+from gavel.agents.logs import log
 from gavel.agents.runtime.inputs import input_pictures, read_files
 from gavel.agents.runtime.work import Work
 from gavel.protocols.chat import Picture
+from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob
 from gavel.protocols.product import Coverage, join_coverage
 
@@ -25,6 +26,12 @@ def has_pictures(paths: Iterable[str]) -> bool:
     )
 
 
+def is_picture_file(work: Work, path: str) -> bool:
+    """An SVG is source code, unless the goal delivers it."""
+    is_drawing = path.lower().endswith(".svg") and path in work.brief.deliver
+    return is_drawing or path.lower().endswith(PICTURE_SUFFIXES)
+
+
 class Sight:
     """What it gives follows from the steps so far alone, so it is the same after a hand-over."""
 
@@ -36,7 +43,7 @@ class Sight:
     def want(self, path: str, number: int = 0) -> None:
         """`number` is that of a page or of a picture in a document, and 0 for a picture file."""
         blob = self._work.workspace.files.get(path)
-        if blob and not self._work.guided and (number or path.lower().endswith(PICTURE_SUFFIXES)):
+        if blob and not self._work.guided and (number or is_picture_file(self._work, path)):
             self._due[path, number] = blob
 
     def want_opening(self) -> None:
@@ -46,12 +53,13 @@ class Sight:
         self.want_made(self._work.workspace.inputs)
 
     def want_made(self, before: Mapping[str, Blob]) -> None:
-        """The charts that have been drawn since, unless they are a whole batch."""
+        """The charts that have been drawn since, and of a whole batch those to be delivered."""
         files = self._work.workspace.files
         changed = () if files is before else (p for p in files if files[p] != before.get(p))
-        made = [path for path in changed if path.lower().endswith(PICTURE_SUFFIXES)]
-        for path in made if len(made) <= _MAX_UNASKED else ():
-            self.want(path)
+        made = [path for path in changed if is_picture_file(self._work, path)]
+        for path in made:
+            if len(made) <= _MAX_UNASKED or path in self._work.brief.deliver:
+                self.want(path)
 
     async def take(self) -> tuple[str, Sequence[Picture]]:
         """The pictures that are due, and the words that go with them."""
@@ -93,10 +101,18 @@ class Sight:
         def scaled() -> Picture:
             from gavel.agents.documents.showing import to_show
 
-            media_type, data = to_show(content, number)
+            is_svg = not number and label.lower().endswith(".svg")
+            media_type, data = to_show(self._drawn(label, content) if is_svg else content, number)
             return Picture(label=label, media_type=media_type, base64=b64encode(data).decode())
 
         try:
             return await asyncio.to_thread(scaled)
-        except UnreadableError:
-            return None  # reading it as text has given the reason
+        except (InputError, UnavailableError):
+            return None  # reading it as text has given the reason, or it is an SVG with no typst
+
+    def _drawn(self, path: str, svg: bytes) -> bytes:
+        from gavel.agents.documents.rendering.pictures import picture_of
+        from gavel.agents.documents.rendering.programs import Programs
+
+        programs = Programs(self._work.agent.resources.cache, log.info)
+        return picture_of(path, svg).in_pixels(programs).content

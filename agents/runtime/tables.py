@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from gavel.agents.documents.cutting import Passage
+from gavel.agents.documents.large_tables import OUTLINE
 from gavel.agents.documents.passages import Reading
 from gavel.agents.documents.text import UnreadableError
 from gavel.agents.imports import import_in_thread
@@ -13,26 +14,26 @@ from gavel.agents.runtime.work import Work
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.files import Blob
 
-_OUTLINE = "gavel.agents.documents.large_tables.outline"
+_MODULE = "gavel.agents.documents.large_tables.outline"
 
 
 async def outlines(work: Work, files: Mapping[str, Blob]) -> dict[str, Reading]:
     """Each has one passage, or else a problem."""
 
     async def make(path: str) -> Reading:
-        outline = (await import_in_thread(_OUTLINE)).outline
+        outline = (await import_in_thread(_MODULE)).outline
         try:
             text = await _on_disk(work, path, files[path], lambda file: outline(path, file))
         except UnreadableError as error:
             return Reading([], str(error))
-        return Reading([Passage("outline", text)])
+        return Reading([Passage(OUTLINE, text)])
 
     library = await work.agent.resources.library()
     return await library.once(files, " outline", make, work.line.show, work.award.goal)
 
 
 async def rows_of(work: Work, path: str, first: int, count: int) -> str:
-    page, blob = (await import_in_thread(_OUTLINE)).page, work.workspace.files[path]
+    page, blob = (await import_in_thread(_MODULE)).page, work.workspace.files[path]
     return await _on_disk(work, path, blob, lambda file: page(path, file, first, count))
 
 

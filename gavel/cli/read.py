@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from gavel.agents.documents.cutting import Passage
-from gavel.agents.documents.large_tables import NOT_SEARCHED
+from gavel.agents.documents.large_tables import NOT_SEARCHED, OUTLINE
 from gavel.agents.documents.large_tables.outline import outline
 from gavel.agents.documents.passages import Reading, read_from_disk
 from gavel.agents.documents.text import UnreadableError
@@ -36,6 +36,6 @@ def _read(name: str, path: Path) -> Reading:
     if (reading := read_from_disk(name, path)).problem != NOT_SEARCHED:
         return reading
     try:
-        return Reading([Passage("outline", outline(name, path))], "", (NOT_SEARCHED,))
+        return Reading([Passage(OUTLINE, outline(name, path))], "", (NOT_SEARCHED,))
     except UnreadableError as error:
         return Reading([], str(error))

@@ -12,6 +12,7 @@ from math import fsum, log
 from gavel.agents.checks.claims import sentences
 from gavel.agents.checks.claims.figures import Figure, Values, figures, heading_scales
 from gavel.agents.documents.cutting import cut, plain
+from gavel.agents.documents.large_tables import OUTLINE
 from gavel.protocols.product import Evidence, Source
 
 # Scripts that put no spaces between words are read by the character.
@@ -25,6 +26,8 @@ _DASHES = str.maketrans("−–—‑", "----")
 _CLAUSE_END = re.compile(r"[.!?。](?!\d)|\n")
 _GAP = re.compile(r"\.\.\.|…|\[[^\]]*\]")
 _OWN_MARK = re.compile(r"\[\d{1,3}\]")
+RUNS = ("run_python(", "run_command(")
+"""How the origin of a program's output begins."""
 _STEM_CHARS = 6
 _MAX_WHOLE_CHARS = 4000
 _MAX_QUOTE_CHARS = 500
@@ -108,6 +111,7 @@ class Passage:
         self.source = source
         self.name = "" if source.origin.endswith(")") else source.origin
         """A tool call has none, since its arguments are the model's words."""
+        self.is_computed = source.origin.startswith(RUNS) or source.place == OUTLINE
         self.has_cells = not self.name or self.name.endswith((".json", ".jsonl"))
         self.seen = sentences.as_seen(source.text)
         if source.typed:

@@ -219,15 +219,13 @@ def _values(text: str, cells: bool, worded: bool) -> Iterator[float | Reading]:
         if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[0]):
             # Else 6,240 would pass for 6.2. Three decimals after a comma are too rare for that.
             readings = readings[: len(readings) // 2]
-        if power := _POWER.match(text, match.end()):
-            yield from (reading.value * 10.0 ** int(power[1]) for reading in readings)
         found += [(reading, match.end()) for reading in readings]
         # Neighbours can look like one number: the cells "12,450", or "in 2021 300 left".
-        parts = (
-            re.split("[ ,]" if cells else " ", match[0]) if readings else re.split(r"\D", match[0])
-        )
-        if len(parts) > 1:
-            yield from (float(spelt) for part in parts for spelt in _spellings(part))
+        parts = re.split("[ ,]" if cells else " ", match[0])
+        if power := _POWER.match(text, match.end()):
+            yield from (float(spelt) * 10.0 ** int(power[1]) for spelt in _spellings(parts[-1]))
+        parts = parts * (len(parts) > 1) + re.split(r"\D", match[0]) * (not readings)
+        yield from (float(spelt) for part in parts for spelt in _spellings(part))
     for match in _NAME.finditer(text) if worded else ():
         if match[1] == "may":
             continue

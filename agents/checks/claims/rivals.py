@@ -70,6 +70,8 @@ def dispute(sentence: Sentence, said: Statement, corpus: Corpus, *, is_weighed: 
     rivals = set[float]()
     for passage in corpus.search(said.text) if taken and len(said.stems) >= _MIN_STEMS else ():
         is_own = passage.source.origin == said.passage.source.origin
+        # A later run of code corrects an earlier one, and is no second opinion.
+        is_own |= passage.is_computed and said.passage.is_computed
         if is_own or _share(said.stems, passage.terms) < _ALIKE:
             continue
         for other in passage.statements:

@@ -19,12 +19,15 @@ CALCULATION = "a calculation"
 _ADDRESS = re.compile(rf"{URL.pattern}|(?<![\w./-])[\w./-]+\.[a-z]{{2,4}}\b")
 # A rounded figure has other digits than its source, so only so many are searched for one.
 _LATEST = 60
+_COMPARED = re.compile(r"[<>]=? *(\d+(?:\.\d+)?)")
+_FRACTION = re.compile(r"(?<![\d.])0?\.(\d\d)(?!\d)")
 _MAX_PARTS = 200
 # Fewer words in quotation marks are as often a term or a title as a quotation.
 _MIN_CITED_QUOTE, _MIN_UNCITED_QUOTE = 3, 5
 _MAX_SHOWN_CHARS = 160
 _MAX_PROBLEMS = 4
 _CORRECT = "Correct it, cite the passage that has it, or write out its calculation."
+_PRINT = "Use what the code printed, have code print it, or write out its calculation."
 _OWN = "If it is your own estimate, put ~ before it."
 _MEANT = "If it is meant to be, put it in backticks."
 _ECHO = "is only what the author's own code has written in it. Compute it from the sources."
@@ -43,7 +46,8 @@ class Tracer:
     """`[n]` cites `shown[n - 1]`. A figure of `given`, such as the goal, needs no citation.
 
     `hearsay` is what earlier tasks said. It was checked there, so it fails nothing here, and
-    proves nothing.
+    proves nothing. `code` is what has run, if the text reports on data: it may then state no
+    figure without a source, but for the thresholds and other settings that stand in that code.
     """
 
     def __init__(
@@ -52,9 +56,14 @@ class Tracer:
         shown: Sequence[Source] = (),
         given: Sequence[Source] = (),
         hearsay: str = "",
+        code: str | None = None,
     ) -> None:
         self.corpus, self._shown, self._given = corpus, shown, Corpus(given)
         self._hearsay = Values.of(hearsay, worded=False)
+        # A quantile of 0.95 is the 95th percentile.
+        settings = _FRACTION.sub(r"\g<0> ; \1", code or "")
+        self._settings = None if code is None else Values.of(settings, cells=True, worded=False)
+        self._thresholds = Values.of(" ; ".join(_COMPARED.findall(code or "")), worded=False)
         echoes = (echo for source in given for echo in source.typed if NUMBER.fullmatch(echo))
         self._echoes = Values.of(" ; ".join(echoes), worded=False)
         self._results: list[_Result] = []
@@ -202,6 +211,10 @@ class Tracer:
             sentence.table or (case.said.file and figure.is_money)
         )
         is_held = demand == "all" or (demand == "related" and (is_data or case.is_related))
+        if self._settings is not None:
+            # The code of a chart is full of small numbers, of which one would pass for any share.
+            is_held |= figure.unit == "%" or figure.unrounded not in self._settings
+            is_held &= figure.unrounded not in self._thresholds
         if case.cited and not (is_minor and cases.is_a_label(sentence, figure)):
             where = " or ".join(f"the cited passage of {p.source.label}" for p in case.cited[:3])
             self._refuse(case, figure, f"is not in {where}. {_CORRECT}")
@@ -214,7 +227,8 @@ class Tracer:
         elif figure in self._echoes or (is_held and not figure.is_rough):
             where = f"is not in {', '.join(within)}." if within else "is in no source."
             case.unsourced += figure not in self._echoes
-            self._refuse(case, figure, where if demand == "all" else f"{where} {_CORRECT} {_OWN}")
+            fix = _CORRECT if self._settings is None else _PRINT
+            self._refuse(case, figure, where if demand == "all" else f"{where} {fix} {_OWN}")
         else:
             case.gaps.append(figure.text)
 

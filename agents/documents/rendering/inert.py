@@ -3,10 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TextIO
 
 from gavel.protocols.errors import InputError
 
+_START_CHARS = 100_000
 _ACTIVE_TAG = re.compile(r"<((?:\w+:)?script|i?frame|object|embed|applet)\b", re.IGNORECASE)
 _ACTIVE_ADDRESS = re.compile(r"(?:^|[;=])(?:javascript:|vbscript:|data:text/html)")
 # A sign alone, or in front of a number, starts no formula.
@@ -35,18 +38,36 @@ def script_in(page: str) -> str | None:
 
 def without_formulas(text: str) -> str:
     """A CSV file's text, unchanged if no cell would be calculated."""
-    header = text.partition("\n")[0]
-    separator = max(",;\t", key=lambda sign: (header.count(sign), text.count(sign)))
-    mark = "\ufeff" * text.startswith("\ufeff")
+    inert = io.StringIO(newline="")
+    return inert.getvalue() if disarm(io.StringIO(text, newline=""), inert) else text
+
+
+def disarm(source: TextIO, target: TextIO) -> bool:
+    """A row at a time. Returns False, with nothing written, if no cell would be calculated."""
+    start = source.read(_START_CHARS)
+    header = start.partition("\n")[0]
+    separator = max(",;\t", key=lambda sign: (header.count(sign), start.count(sign)))
+    mark = "\ufeff" * start.startswith("\ufeff")
+
+    def rows() -> Iterator[list[str]]:
+        source.seek(0)
+        source.read(len(mark))
+        return csv.reader(source, delimiter=separator)
+
     try:
-        rows = list(csv.reader(io.StringIO(text[len(mark) :], newline=""), delimiter=separator))
+        if not any(map(_FORMULA.match, chain.from_iterable(rows()))):
+            return False
+        target.write(mark)
+        csv.writer(target, delimiter=separator).writerows(map(_inert, rows()))
     except csv.Error as error:
         raise InputError(f"It is not CSV: {error}.") from None
-    is_live = any(_FORMULA.match(cell) for row in rows for cell in row)
-    return mark + inert_csv(rows, separator) if is_live else text
+    return True
 
 
 def inert_csv(rows: Sequence[Sequence[str]], separator: str) -> str:
-    inert = ([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows)
-    csv.writer(text := io.StringIO(), delimiter=separator).writerows(inert)
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows(map(_inert, rows))
     return text.getvalue()
+
+
+def _inert(row: Sequence[str]) -> list[str]:
+    return [f"'{cell}" if _FORMULA.match(cell) else cell for cell in row]
