@@ -38,6 +38,7 @@ _BINARY_KEY = re.compile(
     rb"\x30(?:\x82..|\x81.|[\x20-\x7f])\x02\x01(?:\x00[\x02\x30]|\x01\x04|\x03\x30)|\xfe\xed\xfe\xed",
     re.DOTALL,
 )
+_PRINTABLE = bytes(range(0x20, 0x7F)) + b"\t\n\r"
 _BLOCK_BYTES = 2**20
 _SIGNATURE_BYTES = 512
 # Other threads wait for as long as a pattern runs, so text is searched in short pieces.
@@ -167,10 +168,15 @@ def _encoding(file: BinaryIO) -> str | None:
     signature = b""
     for block in _blocks(file, _BLOCK_BYTES):
         with suppress(UnreadableError):
-            name = encoding_of(signature + block).name
+            name = "utf-8" if _is_plain(signature + block) else encoding_of(signature + block).name
             return "utf-8" if signature else _with_later_letters(name, block, file)
         signature = signature or block[:_SIGNATURE_BYTES]
     return None
+
+
+def _is_plain(block: bytes) -> bool:
+    """ASCII without the escapes of UTF-7 and HZ. To detect that takes longer than to search it."""
+    return not (block.translate(None, _PRINTABLE) or b"+A" in block or b"~{" in block)
 
 
 def _with_later_letters(name: str, first: bytes, rest: BinaryIO) -> str:

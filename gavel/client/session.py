@@ -1,6 +1,7 @@
 """What can be done to goals on a home's own stack."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -146,8 +147,9 @@ class Session(Service):
             skipped = skipped | (await asyncio.to_thread(gather, *where)).skipped
             skipped.pop(spec.check_document or "", None)
             files = {name: path for name, path in files.items() if name not in skipped}
-            checkout = prepared.checkout
-            checkout = checkout and await asyncio.to_thread(checkout.screened, admission.redactor)
+            checkout, was_sought = prepared.checkout, Redactor((), os.environ).finds_key
+            if checkout and not all(map(was_sought, filter(None, admission.secrets))):
+                checkout = await asyncio.to_thread(checkout.screened, admission.redactor)
             prepared = prepared._replace(gathered=Gathered(files, skipped), checkout=checkout)
         gathered = await self.named_like(parent, prepared) if parent else prepared.gathered
         skipped = gathered.skipped

@@ -14,6 +14,8 @@ from gavel.protocols.repository import MAX_SHALLOW, MAX_TAGS, Repository, is_ref
 
 # Each try costs in proportion to its commits, so a huge history is never walked.
 _TRIES = (0, 4, 16, 64, 256, 1024, 4096, limits.MAX_HISTORY_COMMITS)
+# The deltas that git has are used. To search for more would take five times as long.
+_PACKING = ("--stdout", "-q", "--delta-base-offset", "--window=0")
 _AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": f"{os.devnull}/none"}
 
 
@@ -32,7 +34,7 @@ def history_of(top: Path) -> tuple[Repository, Content | None]:
     for cut in reversed(_cuts(top, head) if head else []):
         tags = _tags(top, cut.commits)
         objects = _objects(top, (*cut.commits, *tags.values()))
-        pack = _run(top, "pack-objects", "--stdout", "-q", "--delta-base-offset", stdin=objects)
+        pack = _run(top, "pack-objects", *_PACKING, stdin=objects)
         if len(pack) <= limits.MAX_HISTORY_BYTES:
             content = held(top, pack)
             facts = {"history": content.blob, "shallow": tuple(cut.shallow), "tags": tags}
