@@ -17,7 +17,6 @@ from gavel.client.delivery import check_folder, save
 from gavel.client.service import Service
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
-from gavel.intake.repository.checkout import Checkout
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
@@ -70,10 +69,12 @@ async def _prepared(call: Invocation) -> Prepared:
     prepared = await asyncio.to_thread(prepare, call.settings, goal, fields)
     files, skipped = prepared.gathered
     if checkout := prepared.checkout:
-        _describe(call.output, checkout)
+        head, branch = checkout.repository.head, checkout.repository.branch
+        where = f" on {branch}" * bool(branch) + (f" at {head[:10]}" if head else ", no commit yet")
+        call.output.note(f"Repository: {counted(len(checkout.files), 'file')}{where}")
         skipped = {**checkout.skipped, **skipped}
-    if prepared.unmatched:
-        call.output.note(f"Protected, though nothing is there yet: {some(prepared.unmatched)}")
+    for caution in prepared.cautions:
+        call.output.note(caution)
     for command in prepared.spec.setup:
         call.output.note(f"Setup, with a network: {one_line(command, 1000)}")
     if files:
@@ -81,17 +82,6 @@ async def _prepared(call: Invocation) -> Prepared:
     if skipped:
         call.output.note(f"Skipped: {some([f'{name} ({why})' for name, why in skipped.items()])}")
     return prepared
-
-
-def _describe(output: Output, checkout: Checkout) -> None:
-    known = checkout.repository
-    facts = [counted(len(checkout.files), "file"), known.branch and f"on {known.branch}"]
-    facts.append(f"at {known.head[:10]}" if known.head else "with no commit yet")
-    if known.head and not known.history:
-        facts.append("without its history, which is too large or not all there")
-    output.note(f"Repository: {', '.join(filter(None, facts))}")
-    if known.private:
-        output.note(f"Tracked, so kept, though they may hold secrets: {some(known.private)}")
 
 
 def budget_of(args: Namespace) -> Budget:

@@ -16,7 +16,7 @@ from gavel.client.delivery import Saved, check_folder, save
 from gavel.client.opening import open_service
 from gavel.client.service import Service
 from gavel.intake.mistakes import validated
-from gavel.intake.preparation import prepare
+from gavel.intake.preparation import Prepared, prepare
 from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import InputError, UnavailableError
@@ -128,7 +128,7 @@ class Client:
     async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
         """Start a goal: a sentence or a goal file, with any of a goal file's fields."""
         settings = await self._session.current_settings()
-        prepared = await asyncio.to_thread(prepare, settings, goal, fields)
+        prepared = await asyncio.to_thread(_prepare, settings, goal, fields)
         return self.goal(await self._session.submit(prepared, from_goal, start=True))
 
     def goal(self, id: str) -> Goal:
@@ -145,6 +145,13 @@ class Client:
 
 def _announce(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+def _prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
+    prepared = prepare(settings, goal, fields)
+    for caution in prepared.cautions:
+        _announce(caution)
+    return prepared
 
 
 async def _save(session: Service, goal: Result, out: PathLike | None) -> Saved:
@@ -190,7 +197,7 @@ def run(
     """
     settings = Settings(config, home, model, url, token)
     check_folder(out)
-    prepared = prepare(settings, goal, fields)
+    prepared = _prepare(settings, goal, fields)
 
     async def work() -> Result:
         async with open_service(settings, _announce) as session:

@@ -1,6 +1,8 @@
-"""Which file names can stand together in one folder."""
+"""File names: which can stand together in one folder, and how a sentence lists them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+_MAX_LISTED = 8
 
 
 def folders_of(names: Collection[str]) -> set[str]:
@@ -15,3 +17,8 @@ def clashes(these: Collection[str], those: Collection[str]) -> set[str]:
     """Those of `these` that cannot be in one folder with all of `those`."""
     files, folders = set(those), folders_of(those if these else ())
     return {n for n in these if n in files or n in folders or not files.isdisjoint(folders_of([n]))}
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
+    return ", ".join(n if n.isprintable() else repr(n) for n in names[:_MAX_LISTED]) + more

@@ -10,6 +10,7 @@ from gavel.cluster.embedded.stack import is_up
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import Gathered, gather
+from gavel.intake.names import listed
 from gavel.intake.protection import check_protected
 from gavel.intake.repository.checkout import Checkout, check_apart
 from gavel.intake.repository.work_tree import read_repository
@@ -23,8 +24,8 @@ class Prepared(NamedTuple):
     origin: str
     gathered: Gathered
     checkout: Checkout | None = None
-    unmatched: Sequence[str] = ()
-    """The paths in `protect` at which the repository has nothing yet."""
+    cautions: Sequence[str] = ()
+    """What the user should hear about the repository before the goal begins."""
 
 
 def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
@@ -45,6 +46,17 @@ def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Pr
         check_apart(checkout.files, gathered.files)
         unmatched = check_protected(spec.protect, {*checkout.files, *gathered.files})
         checkout = checkout.screened(Redactor(secrets, os.environ))
-        return Prepared(spec, origin, gathered, checkout, unmatched)
+        return Prepared(spec, origin, gathered, checkout, _cautions(checkout, unmatched))
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
+
+
+def _cautions(checkout: Checkout, unmatched: Sequence[str]) -> list[str]:
+    known, said = checkout.repository, []
+    if known.private:
+        said.append(f"Tracked, and so kept, though they may hold secrets: {listed(known.private)}")
+    if unmatched:
+        said.append(f"Protected, though nothing is there yet: {listed(unmatched)}")
+    if known.head and not known.history:
+        said.append("Tasks get no history: the last commit is too large, or not all in this clone.")
+    return said

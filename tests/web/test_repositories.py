@@ -46,13 +46,14 @@ async def stored(user, id):
     return state.submit, await stored_inputs(user.web.market.goals, state)
 
 
-async def test_a_server_stores_what_a_local_client_does_but_for_its_path(user):
+async def test_a_server_stores_what_a_local_client_does_but_for_its_path(user, capsys):
     git(user.repo, "tag", "v1")
     write(Path(), {"notes.md": "Notes.", "repo/.git/info/exclude": "*.tmp\n", "repo/x.env": "B"})
     fields = {"repo": user.repo, "inputs": Path("notes.md").absolute(), "protect": "b.py"}
     sent, files = await stored(user, (await run(user, **fields)).id)
     local, same = await stored(user, await user.web.market.submit("Work.", **job() | fields))
     assert files == same
+    assert "may hold secrets: .env\n" in capsys.readouterr().err
     assert {name: blob.mode for name, blob in files.items() if blob.mode != 0o644} == {
         "link": LINK,
         "run": 0o755,

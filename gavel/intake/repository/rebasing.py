@@ -3,14 +3,12 @@
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from typing import NamedTuple
 
-from gavel.intake.names import clashes
+from gavel.intake.names import clashes, listed
 from gavel.intake.repository.checkout import beside, check_apart
 from gavel.intake.revision import knowing_of
 from gavel.protocols.files import Blob
 from gavel.protocols.product import Product
 from gavel.protocols.repository import Repository
-
-_MAX_NAMED = 8
 
 
 class Base(NamedTuple):
@@ -60,9 +58,7 @@ def _moved(
     edited |= clashes([p for p, v in changes.items() if v.blob and p not in now], stays)
     dropped = changes.keys() - {*given} | edited if applied - {*given} else edited
     warnings = product.warnings
-    if lost := sorted(dropped - applied):
-        more = f" and {len(lost) - _MAX_NAMED:,} more" * (len(lost) > _MAX_NAMED)
-        named = ", ".join(lost[:_MAX_NAMED]) + more
+    if named := listed(sorted(dropped - applied)):
         warnings += (f"Your own state of {named} took the place of the earlier goal's changes.",)
     kept = {path: version for path, version in changes.items() if path not in dropped}
     # They passed on other files.
