@@ -21,9 +21,10 @@ def deliverable(state: GoalState) -> Product:
             and not any(dependent.delivered for dependent in task.dependents)
         ]
     product, gate = join(products), state.gate
-    if gate and gate.status == "done" and gate.delivered:
-        # It may have saved the joined answers as the files that were missing.
-        return product.model_copy(update={"versions": gate.delivered.product.versions})
+    if gate and gate.delivered:
+        # It has merged their files, and may have saved the joined answers as the missing ones.
+        checked, taken = gate.delivered.product, ("versions", "warnings", "passed")
+        return product.model_copy(update={name: getattr(checked, name) for name in taken})
     return product
 
 

@@ -8,7 +8,7 @@ from gavel.coordinator.market.roster import Roster
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
 from gavel.coordinator.waiting import wanted_skills
-from gavel.protocols import limits
+from gavel.protocols import files, limits
 from gavel.protocols.events import Added, Stopped, Stopping
 
 _MAX_NAMED = 3
@@ -83,7 +83,12 @@ def _is_unchecked(state: GoalState) -> bool:
     spec, product = state.spec, deliverable(state)
     may_name_file = re.search(r"\w\.[A-Za-z]", " ".join((spec.goal, *spec.constraints)))
     is_joined = len(state.finals) > 1 and bool(spec.checks or spec.deliver or may_name_file)
-    return is_joined or bool(product.outdated) or not product.files.keys() >= set(spec.deliver)
+    if is_joined or product.outdated or not product.files.keys() >= set(spec.deliver):
+        return True
+    # Only an agent can merge the contents of files.
+    folders = [t.delivered.product.versions for t in state.finals.values() if t.delivered]
+    has_copies = bool(state.submit.repository and files.copies(product.versions))
+    return has_copies or bool(files.contested(folders))
 
 
 def _reason(state: GoalState, task: Task) -> str:

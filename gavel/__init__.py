@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from gavel.agents.tools.tool import ToolContext, tool
     from gavel.client.public import Client, Goal, check, connect, run
     from gavel.protocols.errors import GavelError, InputError, StepError
+    from gavel.views.applied import Applied, ConflictError
     from gavel.views.claims import Report
     from gavel.views.events import Event
     from gavel.views.result import Result
 
 __all__ = [
+    "Applied",
     "Client",
+    "ConflictError",
     "Event",
     "GavelError",
     "Goal",
@@ -44,6 +47,7 @@ __all__ = [
 
 _MODULES = {
     "client.public": ("Client", "Goal", "check", "connect", "run"),
+    "views.applied": ("Applied", "ConflictError"),
     "views.claims": ("Report",),
     "views.events": ("Event",),
     "views.result": ("Result",),

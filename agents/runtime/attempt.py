@@ -122,7 +122,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         await recall_typed_files(work)
     failures: list[str] = []
     if brief.role == "check":
-        product = join(list(work.needs.values()))
+        product = _joined(work)
         if brief.deliver:
             failures = await deliverables.complete(work, product.text)
             product = product.model_copy(update={"versions": await work.versions_now()})
@@ -140,6 +140,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
             product, false = await _finish(work, product.answer)
             failures += false
     if brief.role in ("work", "check"):
+        failures += _unsettled(work, product)
         product, found = await _check(work, product)
         failures = [*work.protection.failures, *failures, *found]
     said = tuple(map(work.redact, failures))
@@ -200,10 +201,32 @@ async def _gather(work: Work) -> None:
     work.previous = brief.previous and work.product(brief.previous)
     bases = [*work.needs.values(), *filter(None, [work.previous])]
     if folders := [base.versions for base in bases if base.versions]:
-        work.versions, conflicts = files.merge(folders)
+        work.versions, conflicts = await work.joined(work.workspace.inputs, folders)
         work.warnings += conflicts
         work.conflicts = files.copies(work.versions)
         work.workspace.restore(files.contents(work.versions))
+
+
+def _joined(work: Work) -> Product:
+    """The final tasks' products as one, with the files as `_gather` merged them."""
+    needs = list(work.needs.values())
+    warnings = dict.fromkeys((*(w for need in needs for w in need.warnings), *work.warnings))
+    return join(needs).model_copy(update={"versions": work.versions, "warnings": tuple(warnings)})
+
+
+def _unsettled(work: Work, product: Product) -> list[str]:
+    """A repository's patch is applied as a whole, so it must hold no conflict."""
+    brief, inputs = work.brief, work.workspace.inputs
+    if not (brief.repository and (brief.final or brief.role == "check")):
+        return []
+    if not (copies := [p for p in product.files if files.is_copy(p) and p not in inputs]):
+        return []
+    said = [w for w in product.warnings if w.endswith(tuple(f" {path}." for path in copies))]
+    if brief.role == "check":
+        said.append(f"It takes a task that needs {' and '.join(work.needs)} to settle this.")
+    else:
+        said.append(f"Bring in what is wanted of {', '.join(copies)}, and delete each such copy.")
+    return [" ".join(said)]
 
 
 async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
@@ -216,7 +239,7 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
     product, failures = await cite(work, answer)
     versions = await work.versions_now()
     inherited = [warning for need in needs for warning in need.warnings]
-    if work.brief.final and (deleted := [p for p in workspace.inputs if p not in workspace.files]):
+    if work.brief.final and not work.brief.repository and (deleted := files.deleted(versions)):
         work.warnings.append(
             f"The work deleted {', '.join(deleted)}, and was checked that way. "
             "Gavel deletes none of your files, so do that yourself."

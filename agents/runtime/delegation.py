@@ -52,10 +52,12 @@ async def delegate(work: Work, step: str, skill: str, do: str) -> ToolResult:
     async def take() -> ToolResult:
         if recorded := work.recorder.replayed_call(step):
             return recorded
-        if end := work.brief.jobs.get(step):
-            result, changes = _taken_in(work, end)
-        else:
-            result, changes = _hand_out(work, step, skill, do), {}
+        if (end := work.brief.jobs.get(step)) is None:
+            return await record(_hand_out(work, step, skill, do), {})
+        async with work.editing:
+            return await record(*await _taken_in(work, end))
+
+    async def record(result: ToolResult, changes: Changes) -> ToolResult:
         _, arguments = work.call_of("delegate", {"skill": skill, "do": do})
         return await work.recorder.stand_in(
             ToolEnded(
@@ -99,19 +101,25 @@ async def hand_over(work: Work) -> Delegating:
     return Delegating(jobs=tuple(work.jobs_out), base=dot, has_strayed=bool(unreached))
 
 
-def _taken_in(work: Work, end: JobEnd) -> tuple[ToolResult, Changes]:
-    """What the job changed, where the caller's files have not changed since. Else both versions."""
+async def _taken_in(work: Work, end: JobEnd) -> tuple[ToolResult, Changes]:
+    """What the job changed, merged with what has changed in the caller's files since."""
     if end.answer is None:
         return ToolResult(text=f"The job {end.task} failed: {end.reason}", failed=True), {}
     product, handed = work.product(end.answer), work.product(end.base).versions
-    before = {**work.workspace.inputs, **files.contents(handed)}
-    theirs = {path: v for path, v in product.versions.items() if v.blob != before.get(path)}
-    mine = {
-        path: Version(blob=now, award=f"{end.base.writer}+")
-        for path in theirs
-        if (now := work.workspace.files.get(path)) != before.get(path)
+    listed = {**work.workspace.inputs, **files.contents(handed)}
+    before, now = {path: blob for path, blob in listed.items() if blob}, dict(work.workspace.files)
+    theirs = {
+        path: Version(blob=version.blob, award=version.award)
+        for path, version in product.versions.items()
+        if version.blob != before.get(path)
     }
-    merged, conflicts = files.merge([theirs, mine])
+    mine = {
+        path: Version(blob=now.get(path), award=f"{end.base.writer}+")
+        for path in before.keys() | now.keys()
+        if now.get(path) != before.get(path)
+    }
+    merged, conflicts = await work.joined(before, [theirs, mine])
     for conflict in conflicts:
         work.recorder.note(conflict)
-    return ToolResult(text=product.answer, sources=product.sources), files.contents(merged)
+    changes = {path: v.blob for path, v in merged.items() if v.blob != now.get(path)}
+    return ToolResult(text=product.answer, sources=product.sources), changes

@@ -7,10 +7,10 @@ and is given the recorded results, so its steps must depend only on those, the b
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -33,7 +33,7 @@ from gavel.protocols.board import Dot
 from gavel.protocols.chat import Message, ModelFaultError, Obstacle, Reply, Request, ToolSchema
 from gavel.protocols.cost import Cost
 from gavel.protocols.errors import StepError
-from gavel.protocols.files import Changes, Version
+from gavel.protocols.files import Blob, Changes, Version
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Coverage, Numbering, Product, Source, renumber
@@ -252,7 +252,20 @@ class Work(Given):
         now: Changes = dict.fromkeys(before) | dict(self.workspace.files)
         changes = {path: blob for path, blob in now.items() if before.get(path) != blob}
         changes = self.protection.allowed(changes)
-        return files.revise(self.versions, changes, self.award.id)
+        return files.revise(self.versions, changes, self.award.id, self.workspace.inputs)
+
+    async def joined(
+        self, base: Mapping[str, Blob], folders: Sequence[Mapping[str, Version]]
+    ) -> tuple[dict[str, Version], list[str]]:
+        """Tasks' changes to `base` as one, and a sentence for each conflict."""
+        if len(folders) == 1:
+            return files.merge(folders)
+        from gavel.agents.workspace.joining import join
+
+        resources, goal = self.agent.resources, self.award.goal
+        read, put = partial(resources.files.get, goal), partial(resources.files.put, goal)
+        in_repository = self.brief.repository is not None
+        return await join(base, folders, read, put, resources.work, in_repository=in_repository)
 
     def quote(self, product: Product) -> str:
         """Another task's answer, with its citations in this attempt's numbers."""

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from gavel.protocols.errors import InputError, UnavailableError
 
-_SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0")
+_SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "gc.auto=0")
 _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "none",
     "GIT_NO_LAZY_FETCH": "1",
@@ -58,5 +58,6 @@ def git(
         raise UnavailableError("Work on a repository needs git. Install it.") from None
     if done.returncode not in accept:
         said = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
-        raise GitError(f"git {arguments[0]} failed: {said[:1000] or done.returncode}")
+        command = next(word for word in arguments if word != "-c" and "=" not in word)
+        raise GitError(f"git {command} failed: {said[:1000] or done.returncode}")
     return done.stdout or b""

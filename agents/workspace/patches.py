@@ -61,6 +61,9 @@ class Scratch:
             path.write_bytes(content)
         return blob
 
+    def has(self, blob: Blob) -> bool:
+        return (self.folder / blob.sha256).exists()
+
     def content(self, blob: Blob) -> bytes:
         return (self.folder / blob.sha256).read_bytes()
 

@@ -117,6 +117,12 @@ _CHECK = (
     *_BUDGET,
 )
 _RESULT = (_ID, _OUT, flag("--claims", "print every claim's verdict in place of the answer"))
+_APPLY = (
+    _ID,
+    option("--branch", "commit them on this new branch instead", metavar="NAME", type=filled),
+    option("--repo", "the repository, by default the one here", metavar="DIR", type=filled),
+    flag("--force", "even if the goal is not done, or the repository seems another"),
+)
 _RESUME = (
     option(
         "id",
@@ -213,6 +219,8 @@ COMMANDS = {
     "status": Command("list the goals, or show one", "status.status", _STATUS),
     "watch": Command("follow a goal as it runs", "running.watch", (_ID,)),
     "result": Command("print a goal's answer and save its files", "running.result", _RESULT),
+    "diff": Command("print a goal's changes as a git patch", "changes.diff", (_ID,)),
+    "apply": Command("merge a goal's changes into your repository", "changes.apply", _APPLY),
     "trace": Command("show every bid, step and verdict of a goal", "trace.trace", _TRACE),
     "resume": Command("go on with an unfinished goal", "running.resume", _RESUME),
     "cancel": Command("stop a goal for good", "steering.cancel", (_ID,)),

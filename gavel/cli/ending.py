@@ -2,15 +2,15 @@
 
 import json
 import shlex
-from pathlib import Path
 
 from gavel.cli.figures import claim_list, counted, dollars, duration, some
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, PAUSED, Output, one_line
+from gavel.client.delivery import Saved
 from gavel.client.service import Service
 from gavel.views.claims import summary
 from gavel.views.goals import Goal
-from gavel.views.result import Result
+from gavel.views.result import ENDED, Result
 
 _MAX_LINES = 10
 _EXIT_STATUS = {"done": 0, "paused": PAUSED, "running": PAUSED}
@@ -24,6 +24,8 @@ def command_line(call: Invocation, words: str) -> str:
         given["model"] = getattr(call.args, "model", None)
     if words.startswith(("resume", "result")):
         given["out"] = getattr(call.args, "out", None)
+    if words.startswith("apply") and getattr(call.args, "repo", None) != ".":
+        given["repo"] = getattr(call.args, "repo", None)
     options = (f"--{name} {shlex.quote(value)}" for name, value in given.items() if value)
     return " ".join(("gavel", words, *options))
 
@@ -86,6 +88,23 @@ def next_steps(call: Invocation, result: Result) -> list[str]:
     return []
 
 
+def _changes(call: Invocation, result: Result, saved: Saved | None) -> list[str]:
+    """What a goal has done to a repository, and how to get it."""
+    if not result.in_repository or result.status not in ENDED:
+        return []
+    from gavel.agents.workspace.patches import stat_of
+
+    if not (saved.patch if saved else result.files or result.deleted):
+        return ["The goal changed nothing in the repository."]
+    lines = [f"To read the changes: {command_line(call, f'diff {result.id}')}"]
+    if saved:
+        files, added, removed = stat_of(saved.patch)
+        lines.insert(0, f"{counted(files, 'file')} changed: +{added:,} -{removed:,} lines.")
+    if result.status == "done":
+        lines.append(f"To apply them:       {command_line(call, f'apply {result.id}')}")
+    return lines
+
+
 def say_warnings(output: Output, warnings: list[str]) -> None:
     for warning in warnings[:_MAX_LINES]:
         output.note(f"Warning: {one_line(warning, 1000)}")
@@ -93,7 +112,7 @@ def say_warnings(output: Output, warnings: list[str]) -> None:
         output.note(f"There are {len(warnings):,} warnings; --json lists them all.")
 
 
-def conclude(call: Invocation, result: Result, saved: Path | None) -> int:
+def conclude(call: Invocation, result: Result, saved: Saved | None) -> int:
     """Print the answer and all that goes with it. Returns the exit status."""
     output, documents = call.output, result.documents
     lists_claims = getattr(call.args, "claims", False)
@@ -120,12 +139,12 @@ def conclude(call: Invocation, result: Result, saved: Path | None) -> int:
     if documents.used and documents.unused:
         output.note(f"Used {counted(len(documents.used), 'document')}: {some(documents.used)}")
         output.note(f"Not used: {some(documents.unused)}")
-    if result.files and saved:
-        names = [*result.beside.values(), *(n for n in result.files if n not in result.beside)]
-        output.note(f"Saved in {saved}: {some(names)}")
-    elif result.files:
+    if saved and saved.names:
+        names = [*result.beside.values(), *(n for n in saved.names if n not in result.beside)]
+        output.note(f"Saved in {saved.folder}: {some(names)}")
+    elif result.files and not result.in_repository:
         fetch = command_line(call, f"result {result.id}")
         output.note(f"To save {counted(len(result.files), 'file')}: {fetch}")
-    for line in (verdict(result), *next_steps(call, result)):
+    for line in (*_changes(call, result, saved), verdict(result), *next_steps(call, result)):
         output.note(line)
     return _EXIT_STATUS.get(result.status, FAILED)

@@ -69,6 +69,15 @@ class Output:
                 text = _VERDICT.sub(lambda word: f"\x1b[{_COLOURS[word[0]]}m{word[0]}\x1b[0m", text)
             self._write(self.stdout, text)
 
+    def report_exactly(self, content: bytes) -> None:
+        """An answer that a program gets byte for byte, and a terminal as harmless text."""
+        if self.stdout.isatty():
+            self.report(None, content.decode(errors="surrogateescape"))
+        elif isinstance(self.stdout, io.TextIOWrapper):
+            self._reported = True
+            self.stdout.reconfigure(encoding="latin-1", newline="")
+            self._write(self.stdout, content.decode("latin-1"))
+
     def note(self, text: str, end: str = "\n") -> None:
         if self.above_view:
             self.above_view(harmless(text))

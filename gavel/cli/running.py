@@ -225,7 +225,7 @@ async def _deliver(call: Invocation, session: Service, goal: Goal) -> int:
         conclude(call, result, None)
         call.output.error(str(error))
         return FAILED
-    return conclude(call, saved.told(result), saved.folder)
+    return conclude(call, saved.told(result), saved)
 
 
 async def _latest_unfinished(session: Service) -> str:

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -18,14 +18,15 @@ from gavel.intake.mistakes import expanded
 from gavel.intake.settings import PathLike
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, LostFileError
-from gavel.protocols.files import is_safe_path, runnable
-from gavel.views.files import File
+from gavel.protocols.files import LINK, is_safe_path, runnable
+from gavel.views.files import File, Files
 from gavel.views.result import Result
 
 # A document is opened by its suffix, so its copy keeps it. Any other copy must lose it, or
 # compilers and test runners would pick up both versions.
 _DOCUMENTS = {".md", ".txt", ".html", ".csv", ".pdf", ".docx", ".xlsx", ".pptx", ".png", ".jpg"}
 _MAX_STEM_BYTES = 230
+_PATCH = "changes.patch"
 
 _NOT_OURS = "was there before, and was not an input"
 _EDITED = "has changed since Gavel read or saved it"
@@ -44,6 +45,9 @@ class Saved(NamedTuple):
     folder: Path
     beside: dict[str, Beside]
     """The delivered files that did not get their own place."""
+    names: Sequence[str] = ()
+    """All that were saved, by their own names."""
+    patch: bytes = b""
 
     @property
     def warnings(self) -> list[str]:
@@ -74,13 +78,24 @@ def check_folder(out: PathLike | None, option: str = "--out") -> None:
 async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
     """Every file is fetched and written before the first is moved into place."""
     folder = expanded(out or Path("gavel-out", goal.id))
-    if not goal.files:
+    # An empty patch is saved where an earlier goal's could be taken for this one's.
+    has_patch = goal.in_repository and bool(
+        goal.files or goal.deleted or (out and goal.status == "done")
+    )
+    if not (goal.files or has_patch):
         return Saved(folder, {})
     listed = await service.files(goal.id)
+    patch, patch_name = b"", ""
+    if has_patch:
+        patch = await service.diff(goal.id)
+        listed, patch_name = _with_patch(listed, patch, folder)
     files = {name: file for name, file in listed.delivered.items() if is_safe_path(name)}
     inputs = listed.inputs
     lost: list[str] = []
     try:
+        if has_patch and not out and not os.path.lexists(folder.parent):
+            folder.parent.mkdir(exist_ok=True)
+            (folder.parent / ".gitignore").write_text("*\n")
         folder.mkdir(parents=True, exist_ok=True)
         with drafts_in(folder) as drafts:
 
@@ -89,7 +104,10 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
                 plain = (mode or 0o666) & 0o777
                 with new_draft(drafts, runnable(plain, b"#!")) as (draft, file):
                     try:
-                        await service.download(goal.id, name, files[name], file)
+                        if name == patch_name:
+                            file.write(patch)
+                        else:
+                            await service.download(goal.id, name, files[name], file)
                     except LostFileError as error:
                         lost.append(str(error))
                         return None
@@ -110,7 +128,7 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
 
             fetched = await each_file({name: file.size for name, file in files.items()}, fetch)
             written = {name: path for name, path in fetched.items() if path}
-            saved = Saved(folder, await asyncio.to_thread(place_all, written))
+            saved = Saved(folder, await asyncio.to_thread(place_all, written), list(written), patch)
     except (OSError, UnicodeError) as error:
         path = getattr(error, "filename2", None) or f"in {folder}"
         raise InputError(
@@ -121,6 +139,27 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
         rest = [f"The other files are saved in {folder}."] * bool(written)
         raise LostFileError(" ".join([*lost, *rest, *saved.warnings]))
     return saved
+
+
+def _with_patch(listed: Files, patch: bytes, folder: Path) -> tuple[Files, str]:
+    """What is saved of a goal in a repository, and the patch's name among it.
+
+    The repository's files do not count as inputs here, so none of them is ever replaced.
+    """
+    assert listed.repository
+    given, is_work_tree = listed.repository.given, os.path.lexists(folder / ".git")
+    named = [name for name in listed.deliver if not (is_work_tree and name in listed.inputs)]
+    files = {n: f for n, f in listed.delivered.items() if n in (*given, *named) and f.mode != LINK}
+    name = next(
+        n for n in (_PATCH, *(f"{i}-{_PATCH}" for i in range(len(files)))) if n not in files
+    )
+    is_private = not {*listed.delivered, *listed.deleted}.isdisjoint(listed.repository.private)
+    mode = 0o600 if is_private else None
+    files[name] = File(sha256=sha256(patch).hexdigest(), size=len(patch), mode=mode, rendered=False)
+    inputs, revised = (
+        {n: found[n] for n in given if n in found} for found in (listed.inputs, listed.revised)
+    )
+    return Files(delivered=files, inputs=inputs, revised=revised), name
 
 
 @dataclass

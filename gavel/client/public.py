@@ -21,6 +21,7 @@ from gavel.intake.settings import PathLike, Settings
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.goal import Budget
+from gavel.views.applied import Applied
 from gavel.views.audit import AuditEntry
 from gavel.views.claims import Report
 from gavel.views.events import Event
@@ -110,6 +111,22 @@ class Goal:
         """
         self._saved = await _save(self._session, await self._session.status(self.id), out)
         return self._saved.folder
+
+    async def diff(self) -> bytes:
+        """The goal's changes as a git patch, which is empty if there are none."""
+        return await self._session.diff(self.id)
+
+    async def apply(
+        self, repo: PathLike | None = None, *, branch: str | None = None, force: bool = False
+    ) -> Applied:
+        """Merge the changes into the work tree of `repo`, by default the one here.
+
+        With `branch` they become one commit on that new branch instead. A `ConflictError` means
+        that nothing was changed. `force` also applies work that is not `done`.
+        """
+        from gavel.client.applying.apply import apply
+
+        return await apply(self._session, self.id, repo, branch=branch, force=force)
 
     async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
         """A new goal that reruns `task` and what follows from it, and reuses the rest."""

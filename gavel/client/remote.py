@@ -223,8 +223,14 @@ class Remote(Service):
     async def files(self, id: str) -> Files:
         return await self._api.get(Files, f"{_path(id)}/files")
 
-    async def download(self, id: str, name: str, file: File, into: BinaryIO) -> None:
-        await self._api.patiently("GET", f"{_path(id)}/files/{quote(name)}", into=into)
+    async def download(
+        self, id: str, name: str, file: File, into: BinaryIO, *, is_input: bool = False
+    ) -> None:
+        kind = "inputs" if is_input else "files"
+        await self._api.patiently("GET", f"{_path(id)}/{kind}/{quote(name)}", into=into)
+
+    async def diff(self, id: str) -> bytes:
+        return (await self._api.patiently("GET", f"{_path(id)}/diff")).content
 
     async def market(self) -> Market:
         return await self._api.get(Market, "/agents")

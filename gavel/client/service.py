@@ -107,8 +107,13 @@ class Service(Protocol):
 
     async def files(self, id: str) -> Files: ...
 
-    async def download(self, id: str, name: str, file: File, into: BinaryIO) -> None:
-        """Write a delivered file to an empty one."""
+    async def download(
+        self, id: str, name: str, file: File, into: BinaryIO, *, is_input: bool = False
+    ) -> None:
+        """Write a delivered file, or an input, to an empty one."""
+
+    async def diff(self, id: str) -> bytes:
+        """The goal's changes so far, as a git patch."""
 
     async def market(self) -> "Market": ...
 

@@ -31,9 +31,8 @@ from gavel.protocols.config import Config
 from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import BadMessageError, GavelError, InputError
 from gavel.protocols.events import Commanded
-from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
-from gavel.views.files import File, Files, files_of
+from gavel.views.files import File, Files, files_of, patch_of
 from gavel.views.goals import Goal, ListedGoal, goal_of, listed
 from gavel.views.questions import ListedQuestion, answerable, meant
 from gavel.views.watching import Watcher, live_kinds
@@ -112,8 +111,13 @@ class Session(Service):
     async def files(self, id: str) -> Files:
         return await files_of(self.goals, (await self.goals.load(id)).state)
 
-    async def download(self, id: str, name: str, file: File, into: BinaryIO) -> None:
-        async for piece in self.link.files.read(id, Blob(file.sha256, file.size), name):
+    async def diff(self, id: str) -> bytes:
+        return await patch_of(self.goals, (await self.goals.load(id)).state)
+
+    async def download(
+        self, id: str, name: str, file: File, into: BinaryIO, *, is_input: bool = False
+    ) -> None:
+        async for piece in self.link.files.read(id, file.blob, name):
             into.write(piece)
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings":

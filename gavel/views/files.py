@@ -1,6 +1,7 @@
 """A goal's files, with all that is needed to save them without overwriting a user's work."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.deliverable import deliverable
@@ -14,9 +15,23 @@ class File(Shape):
     sha256: str
     size: int
     mode: int | None
-    """Its permission bits. Null if any new file's will do."""
+    """Its permission bits, or 0o120000 for a link. Null if any new file's will do."""
     rendered: bool
     """Whether Gavel made it from Markdown."""
+
+    @property
+    def blob(self) -> Blob:
+        return Blob(self.sha256, self.size, self.mode)
+
+
+class Checkout(Shape):
+    head: str
+    """The commit that was checked out. Empty if there was none yet."""
+    autocrlf: str
+    given: list[str]
+    """The inputs that are no part of the repository."""
+    private: list[str]
+    """The files that may hold secrets."""
 
 
 class Files(Shape):
@@ -24,15 +39,42 @@ class Files(Shape):
     inputs: dict[str, File]
     revised: dict[str, File]
     """Those of the deliverable that the goal was started from."""
+    deleted: list[str] = []
+    deliver: list[str] = []
+    """The files that the goal was asked for by name."""
+    repository: Checkout | None = None
+
+    def sides(self) -> tuple[dict[str, Blob], dict[str, Blob]]:
+        """The files that the patch leads from, and to."""
+        apart = set(self.repository.given if self.repository else ())
+        before = {name: file.blob for name, file in self.inputs.items() if name not in apart}
+        after = before | {n: file.blob for n, file in self.delivered.items() if n not in apart}
+        for name in self.deleted:
+            after.pop(name, None)
+        return before, after
 
 
 async def files_of(goals: Goals, state: GoalState) -> Files:
     earlier = (seed.product.files for seed in state.submit.seeds if seed.task is None)
+    product, repository = deliverable(state), state.submit.repository
+    inputs = await stored_inputs(goals, state)
     return Files(
-        delivered=_listed(deliverable(state).files),
-        inputs=_listed(await stored_inputs(goals, state)),
+        delivered=_listed(product.files),
+        inputs=_listed(inputs),
         revised=_listed(next(earlier, {})),
+        deleted=sorted(p for p, v in product.versions.items() if p in inputs and not v.blob),
+        deliver=list(state.spec.deliver),
+        repository=Checkout.model_validate(repository, from_attributes=True)
+        if repository
+        else None,
     )
+
+
+async def patch_of(goals: Goals, state: GoalState) -> bytes:
+    from gavel.agents.workspace.patches import patch
+
+    before, after = (await files_of(goals, state)).sides()
+    return await patch(before, after, partial(goals.files.get, state.id))
 
 
 def _listed(blobs: Mapping[str, Blob]) -> dict[str, File]:

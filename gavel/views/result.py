@@ -15,6 +15,7 @@ from gavel.coordinator.waiting import reason_of
 from gavel.protocols.audit import as_data
 from gavel.protocols.commands import Command
 from gavel.protocols.events import GoalStatus, TaskStatus
+from gavel.protocols.files import deleted
 from gavel.protocols.product import Claim, Verdict
 
 ENDED = ("done", "partial", "failed", "cancelled")
@@ -100,6 +101,10 @@ class Result(_Fields):
     reason: str | None
     answer: str
     files: list[str]
+    deleted: list[str] = []
+    """The inputs that the goal deleted, and the old names of those that it renamed."""
+    in_repository: bool = False
+    """Whether the goal had a `repo`, so that its changes are a patch to apply."""
     beside: dict[str, str]
     """Where a file was saved, if its own place was taken. Empty until the files are saved."""
     sources: list[Citation]
@@ -131,6 +136,8 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
         reason=pending if waiting and unfinished else reason_of(state),
         answer=product.text,
         files=list(product.files),
+        deleted=deleted(product.versions),
+        in_repository=state.submit.repository is not None,
         beside={},
         sources=[
             Citation(

@@ -8,19 +8,21 @@ from urllib.parse import quote
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from gavel.cluster.goals.client import DamagedError, Loaded, still_running
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.intake.batches import first_of
-from gavel.intake.submission import Fork
+from gavel.intake.submission import Fork, stored_inputs
 from gavel.protocols import subjects
 from gavel.protocols.codec import Written
 from gavel.protocols.commands import Cancel, Command, Pause, Resume
 from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, Summary
+from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
-from gavel.views.files import Files, files_of
+from gavel.views.files import Files, files_of, patch_of
 from gavel.views.goals import Goal, GoalList, goal_of, listed
 from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheShared, TheUser, no_goal
@@ -51,6 +53,15 @@ _SUBMISSION = {
     },
 }
 _Key = Annotated[str | None, Header(min_length=1, max_length=255)]
+
+
+class _FileName(PathConvertor):
+    """A path that may hold a line break."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("file", _FileName())
 
 
 class Totals(Written, defer_build=False):
@@ -140,12 +151,33 @@ async def files(shared: TheShared, context: TheContext) -> Files:
     return await files_of(context.goals, shared.goal.state)
 
 
-@router.get("/{id}/files/{name:path}", response_class=Response)
+@router.get("/{id}/files/{name:file}", response_class=Response)
 async def file(shared: TheShared, context: TheContext, name: str) -> Response:
     """A delivered file, always as a download."""
     blob = (await shared.once("files", lambda trace: deliverable(trace.state).files)).get(name)
     if blob is None:
         raise RefusedError(404, f"Goal {shared.id} has no file {name!r}. See its `files`.")
+    return await _download(context, shared, name, blob)
+
+
+@router.get("/{id}/inputs/{name:file}", response_class=Response)
+async def input_file(shared: TheShared, context: TheContext, name: str) -> Response:
+    """A file as the goal found it, always as a download."""
+    blob = (await stored_inputs(context.goals, shared.goal.state)).get(name)
+    if blob is None:
+        raise RefusedError(404, f"Goal {shared.id} has no input {name!r}. See its `files`.")
+    return await _download(context, shared, name, blob)
+
+
+@router.get("/{id}/diff", response_class=Response)
+async def diff(shared: TheShared, context: TheContext) -> Response:
+    """The goal's changes as a git patch, which is empty if there are none."""
+    patch = await patch_of(context.goals, shared.goal.state)
+    headers = {"content-disposition": "attachment; filename=changes.patch"}
+    return Response(patch, media_type="application/octet-stream", headers=headers)
+
+
+async def _download(context: Context, shared: SharedGoal, name: str, blob: Blob) -> Response:
     disposition = f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}"
     # Read through once first, since damage could not be told of after the answer has begun.
     async for _ in context.link.files.read(shared.id, blob, name):

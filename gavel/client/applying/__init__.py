@@ -1,0 +1,1 @@
+"""Brings a goal's changes into the user's repository: its work tree, or a new branch."""
