@@ -21,8 +21,7 @@ CHANGES = {
     "moved/b": edited(3, text=ROWS),
     "old/gone": None,
     "old": b"\0now a file",
-    "run": Runs("ls\n"),
-    "link": Link("a"),
+    "link": "a",
     "odd\n é": "",
 }
 
