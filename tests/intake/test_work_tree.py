@@ -165,7 +165,7 @@ def test_a_repository_in_an_unusual_state(repo, tmp_path):
 
     git(repo, "worktree", "add", "-q", "--detach", linked := tmp_path / "linked")
     theirs = commit(linked, {"a.py": "theirs\n"})
-    git(linked, "sparse-checkout", "set", "--cone", "docs")
+    git(linked, "sparse-checkout", "init", "--cone")
     sparse = read(linked)
     assert (sparse.repository.head, sparse.repository.branch) == (theirs, "")
     assert (seen(sparse), list(sparse.skipped)) == ({"a.py": "theirs\n"}, ["src/"])

@@ -72,7 +72,7 @@ def _shallow_already(top: Path) -> set[str]:
 
 def _tags(top: Path, commits: list[str]) -> dict[str, str]:
     """Those of the newest commits. `git describe`, and the builds that call it, need them."""
-    own, pointing = {}, dict[str, list[str]]()
+    own, pointing = dict[str, str](), dict[str, list[str]]()
     with suppress(GitError):
         for line in _git(top, "show-ref", "--tags", "--dereference").split("\n")[:-1]:
             id, _, ref = line.partition(" refs/tags/")
