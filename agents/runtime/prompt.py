@@ -9,7 +9,7 @@ from gavel.agents.models.window import size
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.work import Work
 from gavel.agents.workspace.listings import outline
-from gavel.protocols.goal import Check
+from gavel.protocols.goal import CHART_SUFFIXES, Check
 
 T = TypeVar("T")
 
@@ -143,13 +143,40 @@ def _weights(work: Work) -> str:
 
 
 def _deliverables(work: Work) -> str:
-    brief, names = work.brief, ", ".join(work.brief.deliver)
+    charts = [path for path in work.brief.deliver if path.lower().endswith(CHART_SUFFIXES)]
+    names = ", ".join(path for path in work.brief.deliver if path not in charts)
+    return paragraphs(_documents(work, names, bool(charts)), _charts(work, ", ".join(charts)))
+
+
+def _charts(work: Work, names: str) -> str:
+    if not names:
+        return ""
+    if work.brief.role == "plan":
+        return (
+            f"The goal must deliver these pictures: {names}. Only a task that runs code can draw "
+            "them, so name them in such a task. It can write a short report too; otherwise the "
+            "last task must need it."
+        )
+    shows = "A document shows one with ![caption](path)."
+    if not any(tool.needs_sandbox for tool in work.agent.tools):
+        return f"Another task draws {names}. {shows}"
+    which = "Draw them" if work.brief.owes else "Draw those that are your task's"
+    return (
+        f"The goal must deliver these pictures: {names}. {which} by running code that saves them "
+        f"under those names, unless they are there already. {shows} Have the code print every "
+        "figure that you will state, totals and shares too: code checks your text against that."
+    )
+
+
+def _documents(work: Work, names: str, has_charts: bool) -> str:
+    brief = work.brief
     if not names or not (brief.final or brief.role == "plan"):
         return ""
     if brief.role == "plan":
         return (
             f"The goal must deliver these files: {names}. Have one last task write them all. Code "
-            "renders them from that task's Markdown, charts too, so their form needs no coding."
+            f"renders them from that task's Markdown, {'' if has_charts else 'charts too, '}so "
+            "their form needs no coding."
         )
     if work.guided or not any(tool.name == "write_file" for tool in work.agent.tools):
         return (

@@ -62,6 +62,7 @@ async def _starts(steps: Steps) -> str:
     """A goal may say no more than "do what the brief asks". Files that it names come first."""
     files, room = steps.work.workspace.files, steps.work.room // 8
     short = [path for path in steps.files if files[path].size <= _SHORT_FILE_BYTES]
+    short = [path for path in short if path not in steps.work.outlines]
     # A repository's icons are not worth their OCR.
     shown_pictures = input_pictures(steps.work)
     short = [p for p in short if p in shown_pictures or suffix_of(p) not in PICTURE_SUFFIXES]

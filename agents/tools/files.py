@@ -11,6 +11,7 @@ from gavel.agents.documents.text import Encoding, UnreadableError, encoding_of, 
 from gavel.agents.runtime.inputs import read_files
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.rendered import markdown_of
+from gavel.agents.tools.tables import shown_table
 from gavel.agents.tools.tool import tool
 from gavel.agents.workspace.listings import outline, under
 from gavel.agents.workspace.task_files import Workspace
@@ -133,6 +134,8 @@ async def read_file(
     """Read a text, document or picture. lines=0 reads to the end. raw gives the source of HTML,
     CSV or mail. picture=N shows a PDF's page N, or a document's [picture N]."""
     path = await existing(work, path)
+    if not picture and (table := await shown_table(work, path, first_line, lines)):
+        return table
     content = await work.workspace.read(path)
     if picture:
         from gavel.agents.documents.showing import to_show

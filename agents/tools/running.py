@@ -152,6 +152,8 @@ async def _run(work: Work, tool: Tool, keywords: dict[str, Any]) -> ToolResult:
         late = f"{tool.name} passed its timeout of {tool.timeout_seconds:g} s."
         if not inspect.iscoroutinefunction(tool.function):
             late += " It may still be running."
+        if deadline.expired() and not is_own:
+            work.workspace.pin()
         problem = late if deadline.expired() else redact(f"{kind}{error}".removesuffix(": "))
         if tool.effect == "once" and (returned or deadline.expired() or is_unknown(error)):
             raise OutcomeUnknownError(problem) from None
