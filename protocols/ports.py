@@ -95,6 +95,13 @@ class Folder(Protocol):
     async def collect(self) -> Changes:
         """Put in the file store what has changed on disk since the last call, and list it."""
 
+    def take_refusal(self) -> str:
+        """Once, what the last `collect` left out for being over a limit."""
+
+    @property
+    def unkept(self) -> tuple[str, ...]:
+        """Some names of what is only on disk, and so would not outlast a hand-over."""
+
 
 class SharedBoard(Protocol):
     """This process's replica of one goal's board."""

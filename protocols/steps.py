@@ -145,6 +145,8 @@ class ToolEnded(Timed):
     arguments: str
     result: ToolResult
     changes: Changes = {}
+    unkept: tuple[str, ...] = ()
+    """Some of what the task's folder then held besides the work, such as ignored files."""
     seconds: float | None = None
     """How long the tool ran. None if it did not run for this step, or in an older log."""
 

@@ -58,7 +58,7 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
     except _UNREADABLE as error:
         obstacle = _unreadable(award, error)
     workspace = Workspace(
-        resources.files, award.goal, resources.work, inputs, award.brief.repository
+        resources.files, award.goal, resources.work, inputs, award.brief.repository, resources.pools
     )
     try:
         recorder = Recorder(
@@ -112,6 +112,8 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         # It may die of a document before its first call, and only a claimed award's death counts.
         await work.recorder.flush()
     await _gather(work)
+    named = (check.file for check in (*brief.checks, *specialist.declared_checks) if check.file)
+    work.workspace.wanted = frozenset((*brief.deliver, *named))
     if brief.repository:
         await enter_repository(work, brief.repository)
     if brief.protect:
@@ -244,11 +246,8 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
             f"The work deleted {', '.join(deleted)}, and was checked that way. "
             "Gavel deletes none of your files, so do that yourself."
         )
-    if links := workspace.links:
-        named = excerpt(", ".join(links), _MAX_REASON_BYTES)
-        work.warnings.append(
-            f"Task {work.brief.task} made links, which are not delivered: {named}."
-        )
+    for left_out in workspace.left_out:
+        work.warnings.append(f"Task {work.brief.task} made {excerpt(left_out, _MAX_REASON_BYTES)}.")
     warnings = dict.fromkeys((*inherited, *work.warnings, *product.warnings))
     settled = tuple(f" {path}." for path in work.conflicts if path not in workspace.files)
     product = product.model_copy(
@@ -321,5 +320,6 @@ async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> s
         return str(problem) if problem else None
     except Exception as error:
         if deadline.expired():
+            work.workspace.pin()
             return f"it passed the timeout of {_CHECK_SECONDS:g} s"
         return f"{type(error).__name__}: {error}"

@@ -11,7 +11,7 @@ from gavel.agents.models.window import excerpt, fit, size, without_pictures
 from gavel.agents.runtime import notes
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import paragraphs
-from gavel.agents.runtime.recorder import digest
+from gavel.agents.runtime.recorder import LOST, digest
 from gavel.agents.runtime.work import CONVERSATION, Work, transcript
 from gavel.protocols.chat import Message, Picture, Reply, ToolSchema
 from gavel.protocols.steps import Amended
@@ -25,6 +25,11 @@ _TOO_LONG = (
     f'you count, or rule out, use read_more(result="{CONVERSATION}").'
 )
 _NUDGE = "Your last reply did not arrive, or was empty. Go on, or give your whole answer now."
+_LOST = (
+    "This task was interrupted, and its folder has been made anew. Your work is all there, but "
+    "ignored files and anything else that is no part of it are gone, such as: {}. Make them again "
+    "if you need them."
+)
 _MORE_NOTES = 'Read the rest before you count, or rule out: read_more(result="notes").'
 _SUMMARISE = (
     "Summarise these steps of your work for your own later use. Keep every fact, figure, name, "
@@ -100,6 +105,11 @@ class Conversation:
             self.tell(news.news)
             if news.is_partial and "notes" not in work.parts.cut:
                 work.keep_notes(len(news.news))
+        if loss := recorder.amended.get(step + LOST):
+            self.tell(loss.news)
+        elif not is_past and recorder.lost:
+            names, recorder.lost = ", ".join(recorder.lost), []
+            self.tell(recorder.amend(Amended(step=step + LOST, news=_LOST.format(names))).news)
         if nudge := recorder.amended.get(f"{step}-nudge"):
             self.tell(nudge.news)
         elif not is_past and self.history and step in recorder.unusable:

@@ -16,7 +16,7 @@ from gavel.protocols.award import Award, Outcome, Short, Tally
 from gavel.protocols.board import Dot, Write
 from gavel.protocols.chat import Message, ModelFaultError, Reply, Request
 from gavel.protocols.cost import FREE, Cost
-from gavel.protocols.errors import GavelError, OutcomeUnknownError
+from gavel.protocols.errors import GavelError, InputError, OutcomeUnknownError
 from gavel.protocols.ports import Clock, Folder, Journal, SharedBoard
 from gavel.protocols.steps import (
     Abandoned,
@@ -40,6 +40,9 @@ from gavel.protocols.steps import (
 
 T = TypeVar("T")
 
+LOST = "-lost"
+"""Ends the name of the step that tells a model of lost files."""
+
 
 class Stop(BaseException):
     """Ends the award with this outcome. Not an `Exception`, so that no tool swallows it."""
@@ -59,6 +62,19 @@ ToolWatch = Callable[[Call, ToolResult | None, float], None]
 
 def digest(*parts: object) -> str:
     return sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def _lost_untold(log: Sequence[Entry]) -> list[str]:
+    lost: list[str] = []
+    held: Sequence[str] = ()
+    for entry in log:
+        if isinstance(entry, Claimed):
+            lost, held = [*lost, *held], ()
+        elif isinstance(entry, ToolEnded) and entry.seconds is not None:
+            held = entry.unkept
+        elif isinstance(entry, Amended) and entry.step.endswith(LOST):
+            lost = []
+    return list(dict.fromkeys((*lost, *held)))
 
 
 class Recorder:
@@ -93,6 +109,8 @@ class Recorder:
         self.unusable: set[str] = set()
         self._results: dict[str, ToolEnded] = {}
         self._earlier: list[Entry] = []
+        self.lost: list[str] = []
+        """What its predecessors' folders held besides the work, until a model has been told."""
         self._writing, self._reserving = asyncio.Lock(), asyncio.Lock()
         self._unsettled: dict[str, asyncio.Event] = {}
         self.making: defaultdict[Call, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -122,6 +140,7 @@ class Recorder:
         self.rejected = {e.step: e.fault for e in log if isinstance(e, Settled) and e.is_final}
         self.unusable = {e.step for e in log if isinstance(e, Settled) and e.is_unusable}
         self.amended = {e.step: e for e in log if isinstance(e, Amended)}
+        self.lost = _lost_untold(log)
         for entry in log:
             if isinstance(entry, Reserved):
                 self._prompts.whole(entry)
@@ -343,6 +362,10 @@ class Recorder:
         result, seconds = await self._timed(call, run)
         try:
             changes = await self._folder.collect() if has_files else {}
+            if has_files and (refusal := self._folder.take_refusal()):
+                if once:
+                    raise InputError(refusal)
+                result = ToolResult(text=f"{result.text}\nError: {refusal}".lstrip(), failed=True)
         except (GavelError, OSError) as error:
             if once:
                 raise OutcomeUnknownError(f"it ran, but its files were not kept: {error}") from None
@@ -353,6 +376,7 @@ class Recorder:
             arguments=arguments,
             result=result,
             changes=changes,
+            unkept=self._folder.unkept,
             seconds=seconds,
             at=self._clock(),
         )

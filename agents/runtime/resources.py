@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gavel.agents.memory.recall import Memory
     from gavel.agents.sandbox.sandbox import Sandbox
     from gavel.agents.web.web import Web
+    from gavel.agents.workspace.folder.pool import Pool
 
 _KEPT_GOALS = 1024
 
@@ -38,6 +39,8 @@ class Resources:
     def __post_init__(self) -> None:
         self.work = self.home / "work"
         """Where tasks' folders are made."""
+        self.pools: dict[str, Pool] = {}
+        """By goal, the copies of its inputs that are there."""
         self.on_tool: ToolWatch | None = None
         self._web: Web | None = None
         self._library: Library | None = None
@@ -88,7 +91,14 @@ class Resources:
 
         return make_embedder(self.config.memory, self.cache, self.environ)
 
+    async def release(self, goal: str) -> None:
+        """Remove what its tasks have left on disk for the next."""
+        if pool := self.pools.get(goal):
+            await pool.close()
+
     async def close(self) -> None:
+        for goal in list(self.pools):
+            await self.release(goal)
         if self._web:
             await self._web.close()
         if self._memory:

@@ -212,6 +212,7 @@ class AgentNode:
         self._leaving.remove(goal)
         if all(held != goal for held, _ in self._held):
             await self.boards.leave(goal)
+            await self._agent.resources.release(goal)
 
     def _take(self, award: Award) -> None:
         key = (award.goal, award.id)

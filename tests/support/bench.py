@@ -34,6 +34,12 @@ class Contents:
     async def put(self, goal, content, like=None):
         return self.add({"": content})[""]
 
+    async def write(self, goal, blob, pieces, like=None):
+        self.add({"": b"".join([piece async for piece in pieces])})
+
+    async def read(self, goal, blob, name=""):
+        yield await self.get(goal, blob)
+
     async def get(self, goal, blob, name=""):
         return self.by_blob[blob._replace(mode=None, markdown=None)]
 

@@ -5,6 +5,7 @@ import pytest
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
+from gavel.protocols.files import Markdown
 from support.bench import Contents
 
 
@@ -71,9 +72,41 @@ async def test_links_and_pipes_lead_nowhere(workspace, store, tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_FILE_BYTES", "MAX_FOLDER_BYTES"])
 async def test_limits(workspace, monkeypatch, limit):
-    await workspace.folder()
+    (await workspace.folder() / "more").write_text("xx")
     monkeypatch.setattr(limits, limit, 1)
-    with pytest.raises(InputError, match="over the limit of"):
-        await workspace.collect()
+    assert await workspace.collect() == {}
+    assert "over the limit of" in workspace.take_refusal()
     with pytest.raises(InputError, match="over the limit of"):
         await workspace.write("more", b"xx")
+
+
+async def test_a_file_or_a_folder_moves_with_its_mode_and_its_markdown(workspace, store):
+    program = workspace.files["a.txt"]._replace(mode=0o755)
+    rendered = program._replace(mode=None, markdown=Markdown("f00", 3, follows="a.txt"))
+    workspace.restore({"a.txt": program, "a.pdf": rendered})
+    folder = await workspace.folder()
+
+    assert workspace.move("a.txt", "bin/a") == ["bin/a"]
+    assert workspace.move("deep", "a.txt") == ["a.txt/b é.txt"]
+    assert workspace.files["bin/a"] == program
+    assert workspace.files["a.pdf"].markdown.follows == "bin/a"
+    assert workspace.delete("a.txt") == ["a.txt/b é.txt"]
+    assert (await workspace.collect())["deep/b é.txt"] is None
+    await workspace.folder()
+    assert sorted(path.name for path in folder.iterdir()) == ["a.pdf", "bin"]
+
+
+@pytest.mark.parametrize("new", ["deep", "deep/b é.txt", "deep/b é.txt/x", "x/.GIT/config", "../x"])
+async def test_nothing_moves_over_another_file_or_into_gits_folder(workspace, new):
+    with pytest.raises(InputError):
+        workspace.move("a.txt", new)
+    assert workspace.files is workspace.inputs
+
+
+async def test_a_large_file_goes_out_and_in_by_pieces(store, tmp_path):
+    content = os.urandom(3 * 2**20 + 1)
+    workspace = Workspace(store, "g", tmp_path, store.add({"db": content}))
+    with (await workspace.folder() / "db").open("ab") as file:
+        file.write(b"more")
+    await workspace.collect()
+    assert await workspace.read("db") == content + b"more"

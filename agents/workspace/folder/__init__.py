@@ -1,0 +1,1 @@
+"""The real folder in which a task's commands and tools work."""

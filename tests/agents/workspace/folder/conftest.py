@@ -1,0 +1,3 @@
+from support.folders import goal
+
+__all__ = ["goal"]
