@@ -185,7 +185,7 @@ class Submission:
     async def send(
         self, spec: GoalSpec, skipped: Mapping[str, str], project: Project = SERVER
     ) -> None:
-        goals, kept = self._goals, dict[str, object](inputs=())
+        goals = self._goals
         if added := [path for path in spec.protect if path not in self._protected_before]:
             files = {*self._inputs, *(path for seed in self._seeds for path in seed.product.files)}
             await asyncio.to_thread(check_protected, added, files)
@@ -193,10 +193,10 @@ class Submission:
         if repository := self._repository:
             # A patch cannot carry a change inside a submodule.
             protect = dict.fromkeys((*spec.protect, *repository.submodules))
-            kept |= {"repo": ".", "protect": tuple(protect)}
+            spec = validated(GoalSpec, dict(spec) | {"repo": ".", "protect": [*protect]}, "goal")
         submit = Submit(
             at=goals.clock(),
-            spec=spec.model_copy(update=kept),
+            spec=spec.model_copy(update={"inputs": ()}),
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
             repository=repository,
             skipped={**self._skipped, **skipped},

@@ -19,6 +19,7 @@ from support.api import ENVIRON, TOKENS, one_task, serving
 from support.endpoint import Endpoint
 from support.solo import BUILT_IN
 
+EMPTY_TAR = bytes(1024)
 CONFIG = {
     "models": {"m": {"base_url": "http://127.0.0.1:9/v1", "model": "home-made"}},
     "sandbox": {"python": "no-such-python"},
@@ -45,6 +46,7 @@ async def test_the_api_has_the_rules_of_the_command(link):
             "lone item": await up.post("/goals", json=one_task(constraints="Brief.", web=None)),
             "twice": await up.post("/goals", content='{"goal": "a", "goal": "b"}', headers=as_json),
             "no sandbox": await up.post("/goals", json=one_task(skill="code")),
+            "repository": await up.post("/goals", data={"goal": "Fix."}, files={"tree": EMPTY_TAR}),
             "sandbox elsewhere": await served.post("/goals", json=one_task(skill="code")),
             "price lost": await up.post(f"/goals/{earlier.id}/resume"),
         }
@@ -52,11 +54,13 @@ async def test_the_api_has_the_rules_of_the_command(link):
         "lone item": 201,
         "twice": 400,
         "no sandbox": 400,
+        "repository": 400,
         "sandbox elsewhere": 201,
         "price lost": 400,
     }
     assert "given twice" in answers["twice"].text
     assert "needs a sandbox" in answers["no sandbox"].text
+    assert "a repository needs a sandbox" in answers["repository"].text
     assert "no known price" in answers["price lost"].text
 
 

@@ -108,6 +108,21 @@ async def test_a_revision_from_the_work_tree_keeps_what_the_user_has_not_dealt_w
     assert (await revised())[:2] == ([], [])
 
 
+async def test_a_goal_on_loose_files_can_be_revised_in_their_repository(user):
+    (user.repo / "a.py").chmod(0o664)
+    first = await run(user, {"a.py": "first\n"}, inputs=user.repo / "a.py")
+    second = await run(user, {"b.py": "second\n"}, parent=first.id, repo=user.repo)
+    assert (second.files, second.warnings) == (["a.py", "b.py"], [])
+
+
+async def test_a_submodule_is_there_to_read_and_not_to_change(user):
+    repository(user.repo / "vendor", {"lib.py": "The library."})
+    git(user.repo, "add", "vendor")
+    result = await run(user, {"vendor/lib.py": "Changed."}, ["vendor/lib.py"], repo=user.repo)
+    assert ("The library." in result.answer, result.files) == (True, [])
+    assert (await stored(user, result.id))[0].repository.given == ("vendor/lib.py",)
+
+
 def tar(*entries, **options):
     """Each entry is a name, and its content or the fields of its header."""
     whole = io.BytesIO()

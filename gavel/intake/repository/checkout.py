@@ -90,14 +90,17 @@ def check_apart(tree: Collection[str], inputs: Collection[str]) -> None:
         )
 
 
+def as_recorded(blob: Blob) -> Blob:
+    """With the mode that git would record for it."""
+    runs = (blob.mode or 0) & stat.S_IXUSR
+    return blob if blob.mode == LINK else blob._replace(mode=0o755 if runs else 0o644)
+
+
 def beside(
     tree: Mapping[str, Blob], repository: Repository, inputs: Mapping[str, Blob]
 ) -> tuple[dict[str, Blob], Repository]:
     """A goal's inputs: the repository's files, and others that are no part of it."""
-    files = {
-        name: blob._replace(mode=0o755 if (blob.mode or 0) & stat.S_IXUSR else 0o644)
-        for name, blob in inputs.items()
-    }
+    files = {name: as_recorded(blob) for name, blob in inputs.items()}
     inner = tuple(f"{folder}/" for folder in repository.submodules)
     given = {*repository.given, *inputs, *(name for name in tree if name.startswith(inner))}
     return {**tree, **files}, repository.model_copy(update={"given": tuple(sorted(given))})

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from typing import NamedTuple
 
 from gavel.intake.names import clashes, listed
-from gavel.intake.repository.checkout import beside, check_apart
+from gavel.intake.repository.checkout import as_recorded, beside, check_apart
 from gavel.intake.revision import knowing_of
 from gavel.protocols.files import Blob
 from gavel.protocols.product import Product
@@ -60,7 +60,11 @@ def _moved(
     warnings = product.warnings
     if named := listed(sorted(dropped - applied)):
         warnings += (f"Your own state of {named} took the place of the earlier goal's changes.",)
-    kept = {path: version for path, version in changes.items() if path not in dropped}
+    kept = {
+        path: version.model_copy(update={"blob": version.blob and as_recorded(version.blob)})
+        for path, version in changes.items()
+        if path not in dropped
+    }
     # They passed on other files.
     passed = {run: p.model_copy(update={"files": ""}) for run, p in product.passed.items()}
     return product.model_copy(update={"versions": kept, "warnings": warnings, "passed": passed})
@@ -68,5 +72,5 @@ def _moved(
 
 def _same(one: Blob | None, other: Blob | None) -> bool:
     if one and other:
-        return (one.sha256, one.mode or 0o644) == (other.sha256, other.mode or 0o644)
+        return (one.sha256, as_recorded(one).mode) == (other.sha256, as_recorded(other).mode)
     return one is other
