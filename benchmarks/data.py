@@ -25,12 +25,12 @@ from stack import (
     processor_seconds,
     resident_megabytes,
 )
-from support.analyst import analyst, prepare
-from support.nats import running_server
 
 import gavel
 from gavel.cluster.nats.connection import connect
 from gavel.intake.batches import each
+from support.analyst import analyst, prepare
+from support.nats import running_server
 
 UPDATES = 30
 UPDATE = """
@@ -39,6 +39,7 @@ with sqlite3.connect("shop.db") as db:
     ids = random.Random({step}).sample(range(300_000), {rows})
     db.executemany("UPDATE orders SET units = units + 1 WHERE id = ?", zip(ids))
 """
+OPEN = "import glob, zipfile; print(len(zipfile.ZipFile(*glob.glob('*.xlsx')).namelist()))"
 WORKER = {"skills": ["work"], "tools": ["run_python"], "max_steps": UPDATES + 5}
 
 
@@ -88,12 +89,17 @@ def make_workbook(file, rows):
 
 
 async def workbook(folder, args):
-    """Each goal has a workbook of its own, which the machine has not seen."""
-    answer = "The first order is that of Customer 0, and the amounts have cents."
-    with Endpoint(lambda _: answer) as endpoint, configured(endpoint, {"m": {}}, WORKER) as where:
+    """Each goal has a workbook of its own, which the machine has not seen. Its code does little."""
+
+    def answer(request):
+        if request.tool_results or "xlsx" not in request.text:
+            return "The workbook's archive has the expected number of members."
+        return Says(calls=[("run_python", {"code": OPEN})])
+
+    with Endpoint(answer) as endpoint, configured(endpoint, {"m": {}}, WORKER) as where:
         async with gavel.connect(**where) as client:
             await run(client, "Start.", tasks=plan("wide", 10), strategy="solo")
-            for rows in (20_000, 100_000):
+            for rows in (18_000, 60_000):
                 for count in (1, 10):
                     file = make_workbook(folder / f"{rows}-{count}.xlsx", rows)
                     fields = {"inputs": [file], "tasks": plan("wide", count), "strategy": "solo"}

@@ -44,6 +44,7 @@ async def complete(work: Work, answer: str) -> list[str]:
     wanted, workspace = work.brief.deliver, work.workspace
     if not wanted:
         return []
+    workspace.wanted |= frozenset(wanted)
     await workspace.collect()
     failures = []
     is_written = any(is_made(work, path) and not _is_left_over(work, path) for path in wanted)

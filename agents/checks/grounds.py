@@ -38,15 +38,15 @@ def tracer(work: Work) -> Tracer:
     brief, needs = work.brief, list(work.needs.values())
     results = [*(s for need in needs for s in _results_of(need)), *_own_results(work)]
     sources = [*work.number.sources, *(source for need in needs for source in need.sources)]
-    room = _MAX_UNREAD_CHARS
+    room, inputs = _MAX_UNREAD_CHARS, list[Source]()
     for path, reading in work.readings.items():
         if (size := sum(len(text) for _, text in reading.passages)) <= room:
-            sources += sources_of({path: reading})
+            inputs += sources_of({path: reading})
             room -= size
     goal = Source(origin="the goal", text="\n".join((brief.goal, *brief.constraints)))
     settled = [c.text for need in needs for c in need.claims if c.verdict != "unsupported"]
     made = Tracer(
-        Corpus([*sources, *results]),
+        Corpus([*sources, *results], tuple(inputs)),
         shown=work.number.sources,
         given=[goal, *reversed(results)],
         hearsay="\n".join((brief.do, *brief.criteria, *settled, *(need.answer for need in needs))),

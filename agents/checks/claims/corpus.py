@@ -1,12 +1,13 @@
 """The passages that claims are held against, and which of them bear on a sentence."""
 
 import re
+import threading
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from heapq import nlargest
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, islice
 from math import fsum, log
 
 from gavel.agents.checks.claims import sentences
@@ -209,9 +210,44 @@ class Passage:
         return None
 
 
-class Corpus:
+class _Part:
+    """Some of a corpus's sources, whose words are indexed at the first search."""
+
     def __init__(self, sources: Iterable[Source]) -> None:
-        self._pieces = {source: list(_pieces(source)) for source in dict.fromkeys(sources)}
+        self.pieces = {source: list(_pieces(source)) for source in dict.fromkeys(sources)}
+        self._index: dict[str, list[Passage]] | None = None
+        self._indexing = threading.Lock()
+
+    def holders(self, key: str) -> Sequence[Passage]:
+        if self._index is None:
+            with self._indexing:
+                self._index = self._indexed() if self._index is None else self._index
+        return self._index.get(key, ())
+
+    def _indexed(self) -> dict[str, list[Passage]]:
+        index = defaultdict(list)
+        for passage in chain.from_iterable(self.pieces.values()):
+            for key in _index_keys(f"{passage.name}\n{passage.seen}"):
+                index[key].append(passage)
+        return index
+
+
+_kept = lru_cache(maxsize=2)(_Part)
+_keeping = threading.Lock()
+
+
+def _shared(sources: tuple[Source, ...]) -> _Part:
+    with _keeping:
+        return _kept(sources)
+
+
+class Corpus:
+    def __init__(self, sources: Iterable[Source], inputs: tuple[Source, ...] = ()) -> None:
+        """`inputs` are the sources that other tasks have too, and which are indexed once."""
+        self._parts = [_shared(inputs)] if inputs else []
+        known = self._parts[0].pieces if inputs else {}
+        self._parts.insert(0, _Part(source for source in sources if source not in known))
+        self._pieces = self._parts[0].pieces | known
         self.passages = list(chain.from_iterable(self._pieces.values()))
         self.documents: dict[str, list[Passage]] = defaultdict(list)
         for passage in self.passages:
@@ -224,28 +260,25 @@ class Corpus:
     def of(self, sources: Iterable[Source]) -> list[Passage]:
         return [passage for source in sources for passage in self._pieces[source]]
 
-    @cached_property
-    def _index(self) -> dict[str, list[Passage]]:
-        index = defaultdict(list)
-        for passage in self.passages:
-            for key in _index_keys(f"{passage.name}\n{passage.seen}"):
-                index[key].append(passage)
-        return dict(index)
+    def _holders(self, key: str) -> Iterator[Passage]:
+        return chain.from_iterable(part.holders(key) for part in self._parts)
+
+    def _count(self, key: str) -> int:
+        return sum(len(part.holders(key)) for part in self._parts)
 
     def _weights(self, keys: Iterable[str]) -> dict[str, float]:
-        index, count = self._index, len(self.passages)
-        return {key: log(1 + count / len(index[key])) for key in keys if key in index}
+        count = len(self.passages)
+        return {key: log(1 + count / held) for key in keys if (held := self._count(key))}
 
     def search(self, text: str, context: str = "", within: Collection[str] = ()) -> list[Passage]:
         """The best first. `within` are the only origins to look in, if there are any."""
         weights, left = self._weights(_index_keys(text)), _POSTINGS
         scores: dict[Passage, float] = defaultdict(float)
         for key in sorted(weights, key=weights.__getitem__, reverse=True):
-            holders = self._index[key]
-            if scores and len(holders) > left:
+            if scores and self._count(key) > left:
                 break
-            left -= len(holders)
-            for passage in holders if within else holders[:_POSTINGS]:
+            left -= self._count(key)
+            for passage in islice(self._holders(key), None if within else _POSTINGS):
                 if not within or passage.source.origin in within:
                     scores[passage] += weights[key]
         found = nlargest(_CANDIDATES, scores, key=scores.__getitem__)
@@ -265,7 +298,7 @@ class Corpus:
         """A passage that has the figure: a near one, or else any that has its digits."""
         digits = digits_of(figure)
         likely = (p for at, p in enumerate(near) if at < _ROUNDED_IN or digits in p.terms)
-        others = self._index.get(digits, ())[: 4 * _CANDIDATES]
+        others = islice(self._holders(digits), 4 * _CANDIDATES)
         return next((p for p in chain(likely, others) if figure in p.values), None)
 
 

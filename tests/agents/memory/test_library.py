@@ -182,3 +182,17 @@ async def test_a_refusal_is_free_and_an_unknown_outcome_stays_charged(endpoint, 
         with pytest.raises(NoEmbeddingsError):
             await embedder.embed(["ab"], tab, print)
     assert tab.charges == [(Cost(4000, 4), cost)]
+
+
+async def test_tasks_with_different_files_share_the_work_on_a_long_document(tmp_path):
+    long = "\n\n".join(f"Paragraph {n}. {'word ' * 180}" for n in range(130)).encode()
+    shelves = [Inputs({"long.txt": long, f"{n}.txt": f"Note {n}.".encode()}) for n in range(6)]
+    embedder = WordEmbedder()
+
+    async def search(inputs):
+        return await labels(await inputs.open(tmp_path, embedder), "paragraph")
+
+    await asyncio.gather(*map(search, shelves))
+    assert sum(inputs.fetched.count("long.txt") for inputs in shelves) == 1
+    passages = [text for text in embedder.texts if text.startswith("Paragraph")]
+    assert len(passages) == len(set(passages)) == 130

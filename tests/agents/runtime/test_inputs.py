@@ -6,12 +6,15 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from gavel import Specialist
+from gavel.agents.memory import library
+from gavel.agents.runtime.inputs import try_inputs
 from gavel.agents.runtime.steps import take_steps
 from gavel.agents.specialists.coder import coder
 from gavel.agents.specialists.planner import planner
 from gavel.agents.specialists.researcher import researcher
 from gavel.agents.specialists.writer import writer
 from gavel.protocols.config import Config
+from gavel.protocols.repository import Repository
 from support.bench import Bench
 from support.documents import pdf
 from support.endpoint import Endpoint, calls, in_turn
@@ -111,3 +114,49 @@ async def test_a_screenshot_of_a_secret_is_not_sent(run):
     _, (request,) = await run(PLUGIN, inputs, environ={"SHOP_TOKEN": secret})
     assert request.pictures == [] and secret not in request.text
     assert "screen.png is not shown as a picture" in request.text
+
+
+LARGE = {"sales.csv": "town;units\n" + "".join(f"Town {n};{n}\n" for n in range(130_000))}
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The paths of the files that are read as documents."""
+    read, paths = library.read, []
+    monkeypatch.setattr(library, "read", lambda path, data: paths.append(path) or read(path, data))
+    return paths
+
+
+@pytest.mark.parametrize("specialist", [coder, planner, researcher])
+async def test_a_large_table_is_outlined_in_the_first_request_and_not_read(run, reads, specialist):
+    work, (request,) = await run(specialist, LARGE)
+    assert "130,000 rows and 2 columns; delimiter ';'" in request.text
+    assert "town;units\nTown 0;0\n" in request.text and len(request.text) < 3000
+    assert ("it was not searched" in request.text) == (specialist is researcher)
+    assert reads == [] and not list(work.agent.resources.work.glob("table-*"))
+
+
+async def test_read_file_pages_the_rows_of_a_large_table(run):
+    asked = ({}, {"first_line": 129_999, "lines": 5})
+    reading = calls(*(("read_file", {"path": "sales.csv", **more}) for more in asked))
+    _, (_, request) = await run(coder, LARGE, reading)
+    start, end = request.tool_results
+    assert "compute on it with code" in start and "130,000 rows" in start
+    assert end.endswith("town;units\nTown 129998;129998\nTown 129999;129999")
+
+
+async def test_a_table_of_middling_size_is_read_only_for_a_task_that_searches_it(run, reads):
+    inputs = {"sales.csv": LARGE["sales.csv"][:120_000]}
+    await run(coder, inputs)
+    assert reads == []
+    await run(researcher, inputs, context_tokens=400_000)
+    assert reads == ["sales.csv"]
+
+
+async def test_of_a_repository_only_what_is_named_is_read_ahead(tmp_path, reads):
+    inputs = {"a.py": "x = 1", "logo.png": png(), "a.pdf": pdf("x"), "b.pdf": pdf("y"), **LARGE}
+    bench = Bench(tmp_path, Config(models={"m": {"base_url": "http://m", "model": "m"}}), inputs)
+    async with bench.work(coder, "Follow b.pdf.") as work:
+        work.brief = work.brief.model_copy(update={"repository": Repository.model_construct()})
+        await try_inputs(work)
+    assert (reads, work.outlines) == (["b.pdf"], {})
