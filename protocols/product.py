@@ -131,6 +131,8 @@ class Product(Wire):
     warnings: tuple[str, ...] = ()
     passed: dict[str, Passed] = Field(default_factory=dict)
     """By command, the `run` checks of this task and of those before it."""
+    packages: tuple[str, ...] = ()
+    """Those that this task, or one before it, has installed with the user's approval."""
     feedback: tuple[str, ...] = ()
     """All that the checks said, where that is too long to be a reason."""
 
@@ -258,4 +260,5 @@ def join(products: Sequence[Product]) -> Product:
         coverage=join_coverage([product.coverage for product in products]),
         warnings=tuple(dict.fromkeys(warnings + conflicts)),
         passed={command: on for product in products for command, on in product.passed.items()},
+        packages=tuple(dict.fromkeys(name for product in products for name in product.packages)),
     )

@@ -100,6 +100,9 @@ class Agent:
         description = specialist.description or " ".join(instructions.split())[:160]
         # Nobody can tell beforehand what a user's routine calls, or what a delegate does.
         is_opaque = specialist.has_own_routine or bool(specialist.delegates)
+        outward = [
+            tool for tool in self.tools if tool.name != "install_packages" or not tool.is_own
+        ]
         return Profile(
             specialist=specialist.name,
             description=(description + self._abilities()).strip(),
@@ -119,7 +122,7 @@ class Agent:
             ),
             capability=self.settings.capability,
             prompt_bytes=len(instructions.encode()) + size((), [t.schema for t in self.tools]),
-            has_effects=is_opaque or any(t.effect == "once" or t.approval for t in self.tools),
+            has_effects=is_opaque or any(t.effect == "once" or t.approval for t in outward),
         )
 
     def _abilities(self) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 from gavel.agents.checks import deliverables
@@ -69,7 +70,8 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
         except _UNREADABLE as error:
             obstacle = _unreadable(award, error)
         work = Work(agent, award, line, board, workspace, recorder, terms)
-        return await recorder.close(obstacle or await _outcome(work))
+        with closing(work):
+            return await recorder.close(obstacle or await _outcome(work))
     finally:
         await workspace.close()
 
@@ -118,6 +120,9 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         await enter_repository(work, brief.repository)
     if brief.protect:
         await work.protection.follow_links(work.workspace)
+    if brief.setup or brief.packages:
+        # Before any model is paid, the planner's too.
+        await work.environment.prepare()
     await deliverables.need_programs(work)
     if brief.role == "work":
         await check_inputs(work)
@@ -256,6 +261,7 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
             "evidence": results_to_keep(work, product),
             "coverage": join_coverage([work.coverage, *(need.coverage for need in needs)]),
             "passed": _passed_before(work),
+            "packages": work.packages,
             "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),
         }
     )

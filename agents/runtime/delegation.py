@@ -96,7 +96,7 @@ async def hand_over(work: Work) -> Delegating:
             case Ended(outcome=Delegating(jobs=jobs, has_strayed=True)):
                 if any(job.id in unreached for job in jobs):
                     raise GavelError(_ERRATIC)
-    base = Product(answer="", versions=await work.versions_now())
+    base = Product(answer="", versions=await work.versions_now(), packages=work.packages)
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(base))])
     return Delegating(jobs=tuple(work.jobs_out), base=dot, has_strayed=bool(unreached))
 

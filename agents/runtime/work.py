@@ -25,6 +25,7 @@ from gavel.agents.runtime.parts import Part, Parts, Weight
 from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
 from gavel.agents.runtime.scheduler import Scheduler
 from gavel.agents.tools.tool import Given
+from gavel.agents.workspace.environments.description import describe
 from gavel.agents.workspace.protection import Protection
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
@@ -37,7 +38,7 @@ from gavel.protocols.files import Blob, Changes, Version
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Coverage, Numbering, Product, Source, renumber
-from gavel.protocols.steps import Call, Claimed, Team
+from gavel.protocols.steps import Call, Claimed, Team, ToolEnded
 
 if TYPE_CHECKING:
     from gavel.agents.workspace.environments.environment import Environment
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 _MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
 CAP_GROWTH = 4
+INSTALL_PACKAGES = "install_packages"
 
 CONVERSATION = "conversation"
 """The part that is a whole request, if that turns out too long for the window."""
@@ -92,12 +94,14 @@ class AwardLine(Escrow, Protocol):
 def first_terms(agent: Agent, award: Award) -> Claimed:
     if (model := agent.models.get(award.model)) is None:
         return Claimed(guided=False, room=0)
+    runs_code = any(tool.needs_sandbox for tool in agent.tools)
     return Claimed(
         guided=model.guided,
         room=model.room,
         output_tokens=model.max_output_tokens,
         most_output_tokens=model.most_output_tokens,
         team=_team(agent, award.brief),
+        environment=describe(award.brief, agent.resources.config.sandbox) if runs_code else "",
     )
 
 
@@ -192,9 +196,35 @@ class Work(Given):
 
     @cached_property
     def environment(self) -> "Environment":
-        from gavel.agents.workspace.environments.environment import Environment
+        from gavel.agents.workspace.environments.environment import Environment, Task
 
-        return Environment(lambda: self.agent.resources.sandbox)
+        resources = self.agent.resources
+        task = Task(
+            goal=self.award.goal,
+            brief=self.brief,
+            workspace=self.workspace,
+            cache=resources.cache,
+            approved=lambda: self.packages,
+            show=self.line.show,
+            note=lambda text: self.recorder.note(self.agent.redact(text)),
+        )
+        return Environment(lambda: resources.sandbox, task)
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """What `install_packages` has added, here or in the work that this builds on."""
+        jobs = (self.product(end.answer) for end in self.brief.jobs.values() if end.answer)
+        bases = (*self.needs.values(), *filter(None, [self.previous]), *jobs)
+        added = [package for base in bases for package in base.packages]
+        if (tool := self.named_tools.get(INSTALL_PACKAGES)) and tool.is_own:
+            for end in self.recorder.history:
+                if isinstance(end, ToolEnded) and end.tool == tool.name and not end.result.failed:
+                    added += tool.validate(json.loads(end.arguments))["packages"]
+        return tuple(reversed(dict.fromkeys(reversed(added))))
+
+    def close(self) -> None:
+        if "environment" in vars(self):
+            self.environment.close()
 
     @property
     def output_tokens(self) -> int:

@@ -6,6 +6,10 @@ They are idempotent: they reach only the task's folder, which a hand-over restor
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from gavel.agents.credentials import without_keys
 from gavel.agents.runtime.recorder import Stop, digest
@@ -13,14 +17,16 @@ from gavel.agents.runtime.work import Work
 from gavel.agents.tools.tool import Tool, tool
 from gavel.protocols.award import Deferred
 from gavel.protocols.errors import UnavailableError
+from gavel.protocols.goal import requirement
 from gavel.protocols.steps import ToolResult
 
 # The sandbox times each run itself. This only bounds the wait for a free core.
 QUEUE_SECONDS = 24 * 3600.0
+_Package = Annotated[str, Field(max_length=200), AfterValidator(requirement)]
 
 
-def _sandboxed(function: Callable[..., object]) -> Tool:
-    made = tool(effect="idempotent", timeout_seconds=QUEUE_SECONDS)(function)
+def _sandboxed(function: Callable[..., object], *, approval: bool = False) -> Tool:
+    made = tool(effect="idempotent", approval=approval, timeout_seconds=QUEUE_SECONDS)(function)
     return replace(made, needs_sandbox=True)
 
 
@@ -29,7 +35,7 @@ async def _run(work: Work, command: str) -> ToolResult:
         ran = await work.environment.run(command, work.workspace)
     except UnavailableError as error:
         # No model can mend this, and one that is told may make up the output instead.
-        raise Stop(Deferred(why="unavailable", reason=str(error))) from None
+        raise Stop(Deferred(why="unavailable", reason=work.agent.redact(str(error)))) from None
     output = without_keys(ran.output).strip("\n")
     if ran.exit_code:
         return ToolResult(text=f"{output}\nExit code {ran.exit_code}.".lstrip("\n"), failed=True)
@@ -55,3 +61,12 @@ async def run_python(work: Work, code: str) -> ToolResult:
 async def run_tests(work: Work, path: str = ".") -> ToolResult:
     """Run pytest."""
     return await _run(work, f"python -m pytest -q --tb=short -- {shlex.quote(path or '.')}")
+
+
+@partial(_sandboxed, approval=True)
+async def install_packages(
+    work: Work, packages: Annotated[list[_Package], Field(min_length=1, max_length=20)]
+) -> ToolResult:
+    """Add Python packages, by name. The user must approve, so first try what is installed."""
+    await work.environment.prepare(packages)
+    return ToolResult(text=f"Installed {', '.join(packages)}.")

@@ -12,6 +12,7 @@ from gavel.coordinator.team import Team
 from gavel.intake.dollar_caps import check_priced, unpriced
 from gavel.intake.mistakes import validated
 from gavel.protocols.config import Config
+from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import Budget, GoalSpec
 from gavel.protocols.plan import defects
@@ -38,6 +39,11 @@ class Admission:
         check_priced(self.config, spec.budget)
         if self._runs_here:
             require_sandbox(spec, self._specialists, self.config.sandbox)
+        if any(self.redactor.written(command) != command for command in spec.setup):
+            raise InputError(
+                f"{origin}: setup: a command holds a secret. Take it out: the commands are "
+                "stored, and the code that they download could read it."
+            )
         budget = self._lowered(spec.budget)
         # A text may have grown past its limit, and could then not be read from the journal.
         return validated(
@@ -52,7 +58,16 @@ class Admission:
         return self.admit(spec.model_copy(update={"budget": budget}), "fork", more_skills)
 
     def why_barred(self, spec: GoalSpec, team: Team, user: str) -> str | None:
-        """If the goal names a skill, and the user may use none of those that offer it."""
+        """If the goal names a skill, and the user may use none of those that offer it.
+
+        Or if it has `setup`, which only the operator of a single machine may give unasked.
+        """
+        is_own_machine = self._runs_here and user == OPERATOR
+        if spec.setup and not (self.config.sandbox.allow_setup or is_own_machine):
+            return (
+                "This server does not run `setup` commands, which would have its network. Its "
+                "operator can allow them with allow_setup = true in [sandbox]."
+            )
         barred = team.barred(user)
         for skill in sorted({task.skill for task in spec.tasks or ()} or {"plan"}):
             offering = {each.name for each in self._specialists if skill in each.skills}

@@ -1,0 +1,30 @@
+"""Programs that projects need, and that people install outside the system's folders."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+_NODES = ("npm", "npx", "corepack", "yarn", "pnpm")
+_SYSTEM = (Path("/usr/bin"), Path("/usr/local/bin"))
+
+
+def machine_programs() -> tuple[dict[str, Path], list[Path]]:
+    """Each by its name, and what must be readable for them."""
+    programs, readable = {}, []
+    for name in ("uv", "node", "git"):
+        path = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"
+        found = Path(shutil.which(name, path=path) or "").resolve()
+        # Anything else is a version manager's stand-in, or a link in a project's own folder.
+        if found.name == name and found.is_file() and found.parent not in _SYSTEM:
+            programs[name] = found
+    if node := programs.get("node"):
+        modules = node.parents[1] / "lib/node_modules"
+        commands = {name: node.with_name(name).resolve() for name in _NODES}
+        programs |= {name: path for name, path in commands.items() if path.is_relative_to(modules)}
+        readable += [modules, node.parents[1] / "include/node"]
+    if git := programs.get("git"):
+        readable += [git.parents[1] / part for part in ("libexec/git-core", "share/git-core")]
+    for program in filter(None, (node, git)):
+        readable += (program.parents[1] / "lib").glob("lib*.so.?")
+    return programs, [*programs.values(), *readable]

@@ -1,0 +1,45 @@
+"""Runs in the sandbox, whenever a command starts Python. That may be an old one."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+from importlib.machinery import ModuleSpec
+
+_started = False
+
+
+class _Only:
+    """Finds some names in a folder, which thus comes first without hiding anything else."""
+
+    def __init__(self, folder: str, names: list[str]) -> None:
+        self._folder, self._names = folder, names
+
+    def find_spec(self, name: str, target: object = None) -> ModuleSpec | None:
+        if name not in self._names:
+            return None
+        if not os.path.isdir(self._folder) or not (  # noqa: PTH112 (pathlib is slow to import)
+            spec := sys.path_hooks[-1](self._folder).find_spec(name)
+        ):
+            # The task has deleted it, and the installed copy must not stand in.
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return spec
+
+
+def start(
+    sites: list[str], origins: list[str], first: dict[str, list[str]], last: list[str]
+) -> None:
+    """`origins` are where the project lay when it was installed."""
+    global _started
+    if _started:
+        return
+    _started = True
+    for folder, names in first.items():
+        sys.path.append(folder + "/")
+        sys.path_importer_cache[folder + "/"] = _Only(folder, names)
+    before = {*sys.path, *sites}
+    for folder in sites:
+        site.addsitedir(folder)
+    stale = tuple(origin + "/" for origin in origins)
+    sys.path[:] = [p for p in sys.path if p in before or not (p + "/").startswith(stale)] + last
