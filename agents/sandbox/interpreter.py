@@ -15,7 +15,11 @@ from gavel.protocols.errors import UnavailableError
 
 # Not all of /usr or /etc: projects live in /usr/src, and credentials in /etc.
 _PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
-_ETC = ("alternatives", "ld.so.cache", "localtime", "fonts", "mime.types", "os-release")
+_ETC = (
+    *("alternatives", "ld.so.cache", "localtime", "fonts", "mime.types"),
+    # Under Landlock, pip and Node.js see these and fail unless they can read them.
+    *("os-release", "debian_version", "ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies"),
+)
 _SYSTEM = (
     *(f"{top}/{part}" for top in ("", "/usr", "/usr/local") for part in _PARTS[:5]),
     *(f"{top}/{part}" for top in ("/usr", "/usr/local") for part in _PARTS[5:]),

@@ -71,6 +71,7 @@ class Builder:
                 f'export PATH={path}:$PATH VIRTUAL_ENV="$PWD/.venv" PYTHONPATH= CI=1\n'
                 f"export UV_PYTHON={python.version.removeprefix('python')} UV_VENV_CLEAR=1\n"
                 "export UV_PYTHON_DOWNLOADS=never UV_LINK_MODE=copy UV_COMPILE_BYTECODE=1\n"
+                "export UV_NO_SYSTEM_CONFIG=1\n"
                 "export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_NO_INPUT=1\n"
             )
 

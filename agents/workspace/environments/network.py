@@ -17,8 +17,8 @@ from gavel.agents.sandbox.virtual_env import read_small
 
 _SYSTEM = (
     *("resolv.conf", "hosts", "nsswitch.conf", "gai.conf", "services", "protocols"),
-    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
-    *("pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust"),
+    *("ssl/certs", "ssl/cert.pem", "ca-certificates"),
+    *("pki/tls/certs", "pki/tls/cert.pem", "pki/ca-trust"),
 )
 _PIP = (
     *("INDEX_URL", "EXTRA_INDEX_URL", "NO_INDEX", "FIND_LINKS", "TRUSTED_HOST", "CERT", "PROXY"),

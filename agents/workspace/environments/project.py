@@ -13,7 +13,7 @@ from gavel.agents.workspace.environments.layout import Layout
 from gavel.agents.workspace.environments.own_code import find_own_code, generated_in
 from gavel.agents.workspace.environments.programs import machine_programs
 
-_PYTEST_SCRIPT = b"import sys, pytest\nsys.exit(pytest.console_main())\n"
+_PYTEST_SCRIPT = b"import runpy\nrunpy.run_module('pytest', run_name='__main__')\n"
 
 
 def own_python(
