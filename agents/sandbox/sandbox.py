@@ -163,7 +163,12 @@ class Sandbox(ABC):
         self, argv: list[str], env: dict[str, str], folder: Path, scratch: Path, extras: Extras
     ) -> str:
         caps = self._caps(extras)
-        order = limiter.Confined(argv, _ENVIRONMENT | env, str(folder), str(scratch), **caps)
+        # With these DuckDB keeps to the cap, and does not need /proc/self, which Landlock denies.
+        room = {
+            "SLURM_MEM_PER_NODE": str(caps["memory_mb"] * 3 // 4),
+            "SLURM_CPUS_ON_NODE": _THREADS,
+        }
+        order = limiter.Confined(argv, _ENVIRONMENT | room | env, str(folder), str(scratch), **caps)
         return json.dumps(order)
 
 
@@ -186,6 +191,8 @@ _SETTINGS = {
 }
 _BUILD_SETTINGS = {"timeout_seconds": "setup_seconds", "file_mb": "setup_mb", "disk_mb": "setup_mb"}
 
+# Numeric libraries start a thread for each core, which on a large machine passes the cap.
+_THREADS = str(min(CORES, 4))
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "USER": "sandbox",
@@ -194,8 +201,7 @@ _ENVIRONMENT = {
     # Under Landlock git would see these files, and fail to read them.
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
-    # Numeric libraries start a thread for each core, which on a large machine passes the cap.
-    "OMP_NUM_THREADS": str(min(CORES, 4)),
+    "OMP_NUM_THREADS": _THREADS,
     "PYTHONUNBUFFERED": "1",
     # Cached bytecode would hide an edit that keeps a file's size and second.
     "PYTHONDONTWRITEBYTECODE": "1",

@@ -64,8 +64,8 @@ _ALWAYS = [
 _NO_SOCKETS = _refuse(errno.EACCES, socket=_SOCKET, connect=(42, 203), bind=(49, 200))
 # IPv4 is 2 and IPv6 is 10. Other sockets lead to the machine's own services, such as its desktop.
 _INTERNET_ONLY = [_Rule(_SOCKET, errno.EACCES, argument=0, mask=0xFFFFFFF7, value=2, unless=True)]
-# asyncio needs a pair of stream sockets. A datagram one could send to any address.
-_STREAM_PAIRS_ONLY = [_Rule(_SOCKETPAIR, argument=1, mask=0xF, value=1, unless=True)]
+# asyncio needs a pair of type 1, and Rust of type 5. A datagram socket could send to any address.
+_STREAM_PAIRS_ONLY = [_Rule(_SOCKETPAIR, argument=1, mask=0xB, value=1, unless=True)]
 
 # With no namespaces, whatever Landlock does not cover is shared with the rest of the machine.
 _SHARED = [

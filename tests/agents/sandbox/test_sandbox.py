@@ -119,6 +119,7 @@ async def test_there_is_no_network(run):
             tcp=f"socket.create_connection({tcp.getsockname()}, 1)",
             udp=f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp.getsockname()})",
             unix=f"socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', {name!r})",
+            packets=f"socket.socketpair(type=socket.SOCK_SEQPACKET)[0].sendto(b'x', {name!r})",
         )
         for listener, receive in ((tcp, tcp.accept), (udp, None), (unix, None)):
             listener.setblocking(False)
