@@ -43,7 +43,7 @@ class Builder:
     ) -> Path:
         """The tree with all that the commands added to the inputs, and without those."""
         files = await asyncio.to_thread(_dependency_files, commands, base.inputs)
-        key = key_of("setup", user, commands, self._identity(python), files)
+        key = key_of("setup", user, commands, self._identity(python), self.sandbox.name, files)
 
         async def build(tree: Path) -> None:
             copy = base.fresh()
@@ -157,7 +157,7 @@ class Builder:
     def _identity(self, python: Installed) -> object:
         sandbox = self.sandbox
         image = "" if sandbox.runs_own_programs else sandbox.config.image
-        return sandbox.has_mounts, image, str(python.base), python.version
+        return image, str(python.base), python.version
 
 
 def _check(ran: Ran, what: str, advice: str = "") -> None:
