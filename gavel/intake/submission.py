@@ -157,7 +157,9 @@ class Submission:
         self, parent: GoalState, inputs: dict[str, Blob], kept: list[tuple[Task | None, Product]]
     ) -> None:
         self._parent, self._inputs, self._read_at = parent.id, inputs, parent.read_at
-        blobs = [*inputs.values(), *(b for _, p in kept for b in p.files.values())]
+        kept = [(t, _foreign(p, parent.id, may_merge=t is not None)) for t, p in kept]
+        versions = (version for _, product in kept for version in product.versions.values())
+        blobs = [*inputs.values(), *(blob for version in versions for blob in version.blobs)]
         if self._repository and self._repository.history:
             blobs.append(self._repository.history)
         self._protected_before = parent.spec.protect
@@ -167,7 +169,7 @@ class Submission:
             self._seeds.append(
                 Seed(
                     task=task.id if task else None,
-                    product=_foreign(product, parent.id),
+                    product=product,
                     dot=Dot(f"seed{len(self._seeds) + 1}", 1),
                     specialist=attempt.specialist if attempt else None,
                     model=attempt.model if attempt else None,
@@ -228,15 +230,10 @@ def _reachable(start: Iterable[Task], edges: Callable[[Task], list[Task]]) -> se
     return found
 
 
-def _foreign(product: Product, goal: str) -> Product:
+def _foreign(product: Product, goal: str, *, may_merge: bool) -> Product:
     """Award ids repeat from goal to goal, so a file's history is marked with where it was made."""
     versions = {
-        path: version.model_copy(
-            update={
-                "award": f"{goal}-{version.award}",
-                "replaces": tuple(f"{goal}-{award}" for award in version.replaces),
-            }
-        )
+        path: version.renamed(f"{goal}-", with_earlier=may_merge)
         for path, version in product.versions.items()
     }
     return product.model_copy(update={"versions": versions})

@@ -123,6 +123,19 @@ async def test_a_submodule_is_there_to_read_and_not_to_change(user):
     assert (await stored(user, result.id))[0].repository.given == ("vendor/lib.py",)
 
 
+async def test_a_fork_can_merge_with_what_the_reused_tasks_did(user):
+    def task(id, lines, *needs):
+        return job({"a.py": "\n".join(lines)})["tasks"][0] | {"id": id, "needs": needs}
+
+    tasks = [task("a", "12345"), task("b", "B2345", "a"), task("c", "1234C", "a")]
+    first = await run(
+        user, repo=user.repo, tasks=[*tasks, job()["tasks"][0] | {"id": "d", "needs": ["b", "c"]}]
+    )
+    fork = await user.client.goal(first.id).fork("d")
+    assert (await fork.result()).status == "done"
+    assert "+B\n+2\n+3\n+4\n+C" in (await fork.save() / "changes.patch").read_text()
+
+
 def tar(*entries, **options):
     """Each entry is a name, and its content or the fields of its header."""
     whole = io.BytesIO()
