@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 PIECE_BYTES = 2**20
 """A larger file is never in memory whole."""
+READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _BATCH_FILES, _BATCH_BYTES = 256, 4 * PIECE_BYTES
 _TRANSFERS_AT_ONCE = 32
 
@@ -74,10 +75,9 @@ async def for_each(paths: Iterable[str], transfer: Callable[[str], Awaitable[T]]
 
 
 @contextmanager
-def reading(path: str | Path, folder: int | None = None) -> Iterator[BufferedReader]:
+def reading(path: str | Path) -> Iterator[BufferedReader]:
     """Raises `OSError` unless it is a regular file. The caller vouches for its folders."""
-    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-    with open(path, "rb", opener=lambda name, _: os.open(name, flags, dir_fd=folder)) as file:
+    with open(path, "rb", opener=lambda name, _: os.open(name, READ)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise OSError(0, "It is not a regular file", str(path))
         yield file
@@ -133,10 +133,21 @@ class Writer:
             self._real = {""}
         return target
 
-    def create(self, path: str, mode: int) -> BinaryIO:
+    def write(self, path: str, content: bytes, mode: int) -> None:
+        descriptor, rest = self._create(path, mode), memoryview(content)
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            os.close(descriptor)
+
+    def open(self, path: str, mode: int) -> BinaryIO:
+        return open(self._create(path, mode), "wb")
+
+    def _create(self, path: str, mode: int) -> int:
         descriptor = os.open(self.make_way(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         os.fchmod(descriptor, mode)
-        return open(descriptor, "wb", buffering=4096)
+        return descriptor
 
     def delete(self, paths: Iterable[str]) -> None:
         """With the folders that this leaves empty."""

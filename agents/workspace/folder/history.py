@@ -8,15 +8,16 @@ import asyncio
 import re
 import shutil
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 from gavel.agents.workspace.folder import disk
 from gavel.agents.workspace.folder.disk import Writer, in_thread
 from gavel.agents.workspace.folder.tree import Tree
 from gavel.agents.workspace.git import GitError, git
-from gavel.agents.workspace.listing import PLAIN, Listing
+from gavel.agents.workspace.listing import PLAIN, Listing, fault_of
 from gavel.protocols.repository import Repository, is_ref_name
 
 # Size and time are the same for an input in every tree, so one index fits them all.
@@ -48,6 +49,7 @@ class History:
         self._given, self._repository = given, repository
         self._id_bytes = 32 if len(repository.head) == 64 else 20
         self._original = Path()
+        self._last_read = b"", frozenset[str]()
         self.readable: tuple[Path, ...] = ()
         """Empty until it is prepared."""
 
@@ -70,7 +72,7 @@ class History:
         if not (blob := self._repository.history):
             return False
         pack = self._original / "objects/pack/pack-history.pack"
-        with await in_thread(Writer(pack.parent).create, pack.name, 0o444) as file:
+        with await in_thread(Writer(pack.parent).open, pack.name, 0o444) as file:
             async for piece in self._given.store.read(self._given.goal, blob, "with the history"):
                 await in_thread(file.write, piece)
         try:
@@ -125,30 +127,38 @@ class History:
             return ["objects"] if Path(parent) == self._original else []
 
         shutil.copytree(self._original, folder / ".git", ignore=objects)
-        with Writer(folder).create(".git/objects/info/alternates", PLAIN) as file:
-            file.write(bytes(self.readable[0]) + b"\n")
+        Writer(folder).write(".git/objects/info/alternates", bytes(self.readable[0]) + b"\n", PLAIN)
 
     def exclude(self, folder: Path, patterns: str, paths: Iterable[str]) -> None:
         """So that `git status` shows what is part of the work, and no more."""
-        names = sorted(p for p in (*paths, *self._repository.given) if "\n" not in p)
+        submodules = tuple(f"{folder}/" for folder in self._repository.submodules)
+        given = (path for path in self._repository.given if not path.startswith(submodules))
+        names = sorted(path for path in (*paths, *given) if "\n" not in path)
         lines = (re.sub(r"([][*?\\ ])", r"\\\1", f"/{name}") for name in names)
-        with Writer(folder).create(".git/info/exclude", PLAIN) as file:
-            file.write("\n".join((patterns, *lines, "")).encode(errors="replace"))
+        text = "\n".join((patterns, *lines, ""))
+        Writer(folder).write(".git/info/exclude", text.encode(errors="replace"), PLAIN)
 
-    def tracked(self, folder: Path) -> frozenset[str]:
-        """The paths in a copy's index, as `git add -f` puts them there. See gitformat-index(5)."""
-        paths = []
+    def added(self, folder: Path) -> frozenset[str]:
+        """The paths in a copy's index that are no inputs, as `git add -f` puts them there."""
         with suppress(OSError, ValueError, struct.error):
-            if (folder / ".git").is_symlink():
-                return frozenset()
-            with disk.reading(folder / ".git/index") as file:
-                index = file.read(_MAX_INDEX_BYTES)
-            signature, version, count = struct.unpack_from(">4sII", index)
-            at, flags_at = 12, 40 + self._id_bytes
-            for _ in range(count if signature == b"DIRC" and version in (2, 3) else 0):
-                (flags,) = struct.unpack_from(">H", index, at + flags_at)
-                start = at + flags_at + (4 if flags & 0x4000 else 2)
-                end = index.index(0, start)
-                paths.append(index[start:end].decode(errors="replace"))
-                at += (end - at + 8) & ~7
-        return frozenset(paths)
+            if not (folder / ".git").is_symlink():
+                with disk.reading(folder / ".git/index") as file:
+                    index = file.read(_MAX_INDEX_BYTES)
+                known, added = self._last_read
+                if index != known:
+                    new = set(_paths_in(index, self._id_bytes)).difference(self._given.inputs)
+                    self._last_read = index, (added := frozenset(filterfalse(fault_of, new)))
+                return added
+        return frozenset()
+
+
+def _paths_in(index: bytes, id_bytes: int) -> Iterator[str]:
+    """See gitformat-index(5)."""
+    signature, version, count = struct.unpack_from(">4sII", index)
+    at, flags_at = 12, 40 + id_bytes
+    for _ in range(count if signature == b"DIRC" and version in (2, 3) else 0):
+        (flags,) = struct.unpack_from(">H", index, at + flags_at)
+        start = at + flags_at + (4 if flags & 0x4000 else 2)
+        end = index.index(0, start)
+        yield index[start:end].decode(errors="replace")
+        at += (end - at + 8) & ~7

@@ -51,6 +51,8 @@ class Pool:
         self._names = count(1)
         self._trees: dict[Tree, Holder | None] = {}
         self._turn, self.freed = asyncio.Lock(), asyncio.Event()
+        self._reading = asyncio.Lock()
+        """Threads that make many short system calls only slow each other down."""
         self._making_seconds = self._waited_seconds = 0.0
         self._users = 0
         self._closing: asyncio.Task[None] | None = None
@@ -169,7 +171,8 @@ class Pool:
             for batch in disk.batches(files):
                 found = {}
                 if tree and descriptor is not None:
-                    found = await in_thread(tree.read, {p: files[p] for p in batch}, descriptor)
+                    async with self._reading:
+                        found = await in_thread(tree.read, {p: files[p] for p in batch}, descriptor)
                 rest = (path for path in batch if path not in found)
                 found |= await disk.for_each(rest, lambda path: store.get(goal, files[path], path))
                 yield [(path, found[path]) for path in batch]

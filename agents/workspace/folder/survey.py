@@ -56,9 +56,12 @@ class Survey:
         for entry in entries:
             path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
             is_kept = path in (self._kept_folders if is_folder else self._kept)
-            if path in self._disregarded or entry.name.casefold() == ".git":
+            is_foreign = path in self._disregarded
+            if not is_kept and (is_foreign or entry.name.casefold() == ".git"):
                 continue
-            is_ignored = (is_folder or not is_kept) and (not rules or rules.ignore(path, is_folder))
+            is_ignored = (is_folder or not is_kept) and (
+                is_foreign or not rules or rules.ignore(path, is_folder)
+            )
             if is_ignored and not is_kept:
                 self.ignored.append(f"{path}/" if is_folder else path)
             elif not is_kept and fault_of(path):

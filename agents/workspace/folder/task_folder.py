@@ -19,7 +19,7 @@ from gavel.agents.workspace.folder.ignoring import CACHES, Rules, outer_patterns
 from gavel.agents.workspace.folder.pool import Pool
 from gavel.agents.workspace.folder.survey import IGNORE_FILE, Survey
 from gavel.agents.workspace.folder.tree import Tree
-from gavel.agents.workspace.listing import Listing, fault_of
+from gavel.agents.workspace.listing import Listing, folders_of
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.files import Changes
 
@@ -223,7 +223,7 @@ class TaskFolder:
 
     def _kept(self) -> set[str]:
         listing = self._listing
-        return (listing.files.keys() - listing.made).union(listing.inputs, listing.wanted)
+        return (listing.files.keys() - listing.made).union(listing.inputs)
 
     def _compare(self, tree: Tree, kept: set[str]) -> tuple[Survey, dict[str, Stamp], Changes]:
         listing, history, settled_ns = (
@@ -232,8 +232,9 @@ class TaskFolder:
             time.time_ns() - _SETTLED_NS,
         )
         files, unwritten = listing.files, set(listing.unwritten)
-        if history:
-            kept |= {path for path in history.tracked(self._path) - kept if not fault_of(path)}
+        for path in (*listing.wanted, *(history.added(self._path) if history else ())):
+            if not any(part in self._disregarded for part in (path, *folders_of(path))):
+                kept.add(path)
         survey = Survey(kept, self._disregarded, links=bool(history))
         survey.walk(self._path, self._rules)
         now = {path: stamp_of(status) for path, status in survey.found.items()}

@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -64,13 +63,12 @@ class Tree:
                     raise InputError(f"The link {path} has no valid target.")
                 os.symlink(content, writer.make_way(path))
             else:
-                with writer.create(path, self._mode(files[path], content)) as file:
-                    file.write(content)
+                writer.write(path, content, self._mode(files[path], content))
             stamps[path] = self._date(path, at_ns)
         return stamps
 
     async def _write_large(self, path: str, blob: Blob, at_ns: int | None) -> Stamp:
-        with await in_thread(Writer(self.path).create, path, 0o600) as file:
+        with await in_thread(Writer(self.path).open, path, 0o600) as file:
             async for piece in self._given.store.read(self._given.goal, blob, path):
                 if not file.tell():
                     os.fchmod(file.fileno(), self._mode(blob, piece))
@@ -120,12 +118,18 @@ class Tree:
         """Those that it has with this content. A command may be at work in it meanwhile."""
         found = {}
         for path, blob in files.items():
-            with suppress(OSError):
-                if self.clean.get(path) == stamp_of(os.lstat(path, dir_fd=descriptor)):
-                    with disk.reading(path, descriptor) as file:
-                        content = file.read(blob.size)
-                    if sha256(content).hexdigest() == blob.sha256:
-                        found[path] = content
+            try:
+                if self.clean.get(path) != stamp_of(os.lstat(path, dir_fd=descriptor)):
+                    continue
+                file = os.open(path, disk.READ, dir_fd=descriptor)
+                try:
+                    content = os.read(file, blob.size)
+                finally:
+                    os.close(file)
+            except OSError:
+                continue
+            if sha256(content).hexdigest() == blob.sha256:
+                found[path] = content
         return found
 
 
