@@ -23,7 +23,8 @@ def deliverable(state: GoalState) -> Product:
     product, gate = join(products), state.gate
     if gate and gate.delivered:
         # It has merged their files, and may have saved the joined answers as the missing ones.
-        checked, taken = gate.delivered.product, ("versions", "warnings", "passed")
+        checked = gate.delivered.product
+        taken = ("versions", "warnings", "passed", "changed_tests")
         return product.model_copy(update={name: getattr(checked, name) for name in taken})
     return product
 

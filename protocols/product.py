@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gavel.protocols import files
 from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.run_checks import ChangedTest, Comparison
 
 Verdict = Literal["supported", "unsupported", "unjudged"]
 
@@ -106,11 +107,14 @@ class Coverage(Wire):
 
 
 class Passed(Wire):
-    """What a `run` check passed on."""
+    """What a `run` check was run on. In a product that was accepted, it passed."""
 
     files: str
     """The `fingerprint` of the product."""
     answer: str
+    wanted: tuple[str, ...] = ()
+    """The files that the `file` checks beside it name."""
+    found: Comparison | None = None
 
 
 class Product(Wire):
@@ -133,12 +137,13 @@ class Product(Wire):
     """By command, the `run` checks of this task and of those before it."""
     packages: tuple[str, ...] = ()
     """Those that this task, or one before it, has installed with the user's approval."""
+    changed_tests: tuple[ChangedTest, ...] = ()
     feedback: tuple[str, ...] = ()
     """All that the checks said, where that is too long to be a reason."""
 
     @property
     def fingerprint(self) -> str:
-        contents = sorted((path, v.blob and v.blob.sha256) for path, v in self.versions.items())
+        contents = sorted((path, v.blob and _as_run(v.blob)) for path, v in self.versions.items())
         return sha256(repr(contents).encode()).hexdigest()[:24]
 
     @property
@@ -171,6 +176,11 @@ class Product(Wire):
 
 
 PRODUCT: Codec[Product] = Codec(Product)
+
+
+def _as_run(blob: files.Blob) -> str:
+    """What a command can tell of a file."""
+    return blob.sha256 + {files.LINK: "@", 0o755: "*"}.get(blob.mode or 0, "")
 
 
 def cited(text: str) -> list[int]:
@@ -251,6 +261,12 @@ def join(products: Sequence[Product]) -> Product:
     answers = [renumber(product.answer, product.sources, number) for product in products]
     versions, conflicts = files.merge(product.versions for product in products)
     warnings = [warning for product in products for warning in product.warnings]
+    tests = {
+        test.path: test
+        for product in products
+        for test in product.changed_tests
+        if (own := product.versions.get(test.path)) and own.blob == versions[test.path].blob
+    }
     return Product(
         answer="\n\n".join(answers),
         sources=tuple(number.sources),
@@ -261,4 +277,5 @@ def join(products: Sequence[Product]) -> Product:
         warnings=tuple(dict.fromkeys(warnings + conflicts)),
         passed={command: on for product in products for command, on in product.passed.items()},
         packages=tuple(dict.fromkeys(name for product in products for name in product.packages)),
+        changed_tests=tuple(tests[path] for path in sorted(tests)),
     )

@@ -4,11 +4,12 @@ import pytest
 
 from gavel.agents.models import providers
 from gavel.cluster.nats.connection import connect
+from support.checking import checked
 from support.endpoint import Endpoint
 from support.nats import empty_streams, running_server
 from support.solo import quick_leases, stage
 
-__all__ = ["quick_leases", "stage"]
+__all__ = ["checked", "quick_leases", "stage"]
 
 # No test may reach a provider with a developer's own key.
 for variable in providers.VARIABLES:

@@ -34,6 +34,9 @@ async def asked_files(work: Work) -> list[str]:
     # A test's lone attempt belongs to no submitted goal, and has no reply to spare.
     if not (brief.submitted_at and (brief.final or brief.owes)):
         return []
+    # There a goal names files to edit, move and delete, and no answer may be saved as one.
+    if brief.repository:
+        return []
     text = "\n".join((brief.goal, *brief.constraints))
     if not (names := file_names(text, (*SUFFIXES, ".png", ".svg", ".jpg", ".zip"))):
         return []

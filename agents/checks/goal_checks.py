@@ -6,17 +6,14 @@ import re
 import subprocess
 import sys
 import unicodedata
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from gavel.agents.checks import matcher
 from gavel.agents.models.parsing import find_json
-from gavel.agents.workspace.task_files import Workspace
+from gavel.agents.runtime.work import Work
 from gavel.protocols.goal import Check
-from gavel.protocols.product import Product
-
-if TYPE_CHECKING:
-    from gavel.agents.sandbox.sandbox import Sandbox
+from gavel.protocols.product import Passed, Product
 
 MATCH_SECONDS = 5
 # A failure reaches later attempts, jobs and plans, which would copy what it quoted.
@@ -24,20 +21,23 @@ _UNEXPECTED = "the answer is not the expected one. Work it out again, in the for
 
 
 async def run_checks(
-    checks: Sequence[Check],
-    product: Product,
-    workspace: Workspace,
-    sandbox: Callable[[], "Sandbox"],
-) -> list[str]:
-    """The failures, in the checks' order. Only a `run` check calls `sandbox`, in a thread."""
-    failures = []
-    wanted = {check.file.removeprefix("./") for check in checks if check.file}
+    work: Work, checks: Sequence[Check], product: Product, wanted: Sequence[str] = ()
+) -> tuple[list[str], dict[str, Passed]]:
+    """The failures, in the checks' order, and by its command what came of each `run` check.
+
+    `wanted` are the files that an earlier task's checks asked for.
+    """
+    failures, runs = [], {}
+    named = (c.file.removeprefix("./") for c in (*work.brief.checks, *checks) if c.file)
+    wanted = tuple(dict.fromkeys((*wanted, *named)))
     for number, check in enumerate(checks, 1):
         if check.run is not None:
             from gavel.agents.checks.run_check import RunCheck
 
-            run = RunCheck(check.run, product, workspace, await asyncio.to_thread(sandbox))
-            failure = await run.failure(wanted)
+            found, failure = await RunCheck(work, check.run, product, wanted).outcome()
+            runs[check.run] = Passed(
+                files=product.fingerprint, answer=product.answer, wanted=wanted, found=found
+            )
         elif check.matches is not None:
             fault = await _mismatch(check.matches, product.answer)
             failure = fault and f"Check {number} (matches) failed: {fault}"
@@ -50,7 +50,7 @@ async def run_checks(
             failure = _check_plainly(check, product)
         if failure:
             failures.append(failure)
-    return failures
+    return failures, runs
 
 
 def _check_plainly(check: Check, product: Product) -> str | None:

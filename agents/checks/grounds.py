@@ -19,8 +19,8 @@ _TYPED_SUFFIXES = (*CODE, ".md")
 
 async def recall_typed_files(work: Work) -> None:
     """What earlier tasks and attempts wrote into a script is no truer for being printed."""
-    for path, blob in work.workspace.files.items() if work.versions else ():
-        if path in work.versions and path not in work.workspace.inputs:
+    for path in work.versions:
+        if (blob := work.workspace.files.get(path)) and path not in work.workspace.inputs:
             if path.lower().endswith(_TYPED_SUFFIXES) and blob.size <= _MAX_TYPED_BYTES:
                 content = await work.agent.resources.files.get(work.award.goal, blob, path)
                 work.authorship.files[path] = content.decode(errors="replace")

@@ -1,7 +1,7 @@
 """Finds an answer's reports of work that was never done: a file saved, or a page read."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.claims.sentences import URL, Sentence
@@ -22,14 +22,19 @@ _CLAIMS = (
     rf"{_OPENING}(?:The file )?{_NAME} has been {_DONE}",
 )
 _NOT_PROSE = r"(?ms)```.*?```|^ *>[^\n]*|[\"“][^\"”\n ]* [^\"”\n]*[\"”]"
-_TAKEN_BACK = r"(?i)\b(?:if|once|when|whether|until|delet\w+|remov\w+|renam\w+|temporar\w+)\b|\[\d"
+_TAKEN_BACK = (
+    r"(?i)\b(?:if|once|when|whether|until|delet\w+|remov\w+|renam\w+|moved|temporar\w+)\b|\[\d"
+)
 _LIBRARY = r"[A-Z]\w*\.js"
 _READ = r"(?i)\b(?:says?|said|stat(?:es?|ed)|reads|reports|shows|according to|fetched|visited)\b"
 _DOCUMENT = r"(?i)(?<![\w/.-])[\w-]+\.(?:pdf|docx|xlsx)\b"
 
 
-def claimed_files(answer: str, files: Collection[str]) -> list[str]:
-    """Failures for missing files that the answer says it saved. A doubtful claim passes."""
+def claimed_files(answer: str, files: Collection[str], ignored: Sequence[str] = ()) -> list[str]:
+    """Failures for missing files that the answer says it saved. A doubtful claim passes.
+
+    `ignored` are the files and folders that a repository's task made, and git leaves out.
+    """
     if not re.search(rf"(?i){_DONE}", answer):
         return []
     prose = re.sub(_NOT_PROSE, "", answer)
@@ -37,8 +42,10 @@ def claimed_files(answer: str, files: Collection[str]) -> list[str]:
     claimed = [
         name for s in sentences for claim in _CLAIMS for name in re.findall(claim, s.strip())
     ]
+    if not (claimed := [n for n in claimed if n not in files and not n.startswith(tuple(ignored))]):
+        return []
     # A name with spaces is caught only by its last word.
-    present = {PurePosixPath(path).name.casefold().rpartition(" ")[2] for path in files}
+    present = {path.rpartition("/")[2].casefold().rpartition(" ")[2] for path in files}
     return [
         f"The answer says that {name} was saved, but there is no such file. "
         "Write the file, or do not claim it."

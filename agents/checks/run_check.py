@@ -1,7 +1,7 @@
 """A `run` check. The command must pass on the very files that are delivered, and leave them alone.
 
 Where the work touches the tests or their settings, it must also pass with those as the user gave
-them, and no test of the user's may be lost.
+them. A repository's tests may change with its code, if they did not fail before.
 """
 
 import asyncio
@@ -9,207 +9,239 @@ import io
 import re
 import time
 import zipfile
-from collections import Counter
 from collections.abc import Collection, Sequence
-from hashlib import sha256
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
-from xml.etree import ElementTree
+from pathlib import PurePosixPath
 
-from gavel.agents.checks import users_tests
-from gavel.agents.sandbox.sandbox import Sandbox
-from gavel.agents.workspace.task_files import Workspace
-from gavel.protocols.files import Changes
+from gavel.agents.checks import junit, users_tests
+from gavel.agents.checks.changed_tests import contents
+from gavel.agents.checks.junit import end_of, failing, passing, with_groups
+from gavel.agents.checks.runs import Run, reads_answer, run_on, run_on_base
+from gavel.agents.runtime.work import Work
+from gavel.protocols import files
 from gavel.protocols.product import Product
+from gavel.protocols.run_checks import MAX_LISTED, Comparison, Tests, named
 
-ANSWER_FILE = "gavel-answer.txt"
-
-_REPORT_FILE = ".gavel-tests.xml"
-_WITH_REPORT = f"export PYTEST_ADDOPTS=\"--junitxml='$PWD/{_REPORT_FILE}'\"; "
 _PYTEST_FOUND_NOTHING = 5
-_MAX_NAMED = 10
 _BY_PRODUCT = re.compile(
     r"\.log$|(^|/)(htmlcov/|\.coverage\.|coverage\.(xml|json|out)$|coverage/(lcov|clover|coverage))"
 )
-
-
-class _Run(NamedTuple):
-    exit_code: int
-    output: str
-    rewritten: list[str]
-    """The delivered files and the user's source files that the command itself changed."""
-    tests: list[tuple[str, str]] | None
-    """Each test's name and how it ended, if the command ran pytest."""
-
-    def named(self, end: str) -> Counter[str]:
-        return Counter(name for name, its_end in self.tests or () if its_end == end)
+_ONLY_PASSING = (
+    " Only tests that passed before the work may be changed to make it pass: make the others pass "
+    "as they were given. If one of them is itself wrong, say so: the user can allow its rewriting "
+    "with a `file` check."
+)
 
 
 class RunCheck:
-    def __init__(
-        self, command: str, product: Product, workspace: Workspace, sandbox: Sandbox
-    ) -> None:
-        self._command, self._answer = command, product.answer
-        self._workspace, self._sandbox = workspace, sandbox
-        self._changes: Changes = {path: v.blob for path, v in product.versions.items()}
-        inputs = self._inputs = workspace.inputs
+    def __init__(self, work: Work, command: str, product: Product, wanted: Collection[str]) -> None:
+        """`wanted` are the files that the user asked to have written."""
+        self._work, self._command, self._wanted = work, command, wanted
+        self._answer: str | None = product.answer
+        inputs = self._inputs = work.workspace.inputs
+        changes = files.contents(product.versions).items()
+        self._changes = {path: blob for path, blob in changes if blob != inputs.get(path)}
         self._swaying = [p for p in self._changes if users_tests.would_sway(p, command, inputs)]
+        self._touched = [p for p in self._swaying if users_tests.is_users_test(p, command, inputs)]
         self._new_tests = [
             path
-            for path in product.files
+            for path in self._changes
             if path not in inputs
             and users_tests.is_test_module(path)
             and f"{path}::" not in command
         ]
-        self._runs_twice = bool(
-            self._swaying or (self._new_tests and users_tests.has_tests(inputs))
-        )
+        self._tests_may_change = bool(work.brief.repository and self._touched)
+        self._base: Run | None = None
+        self._relies_on: list[str] = []
 
-    async def failure(self, wanted: Collection[str]) -> str | None:
-        """`wanted` are the files that the user asked to have written."""
-        if losses := await self._losses(wanted):
-            return (
+    async def outcome(self) -> tuple[Comparison, str | None]:
+        """Also why it failed, for the model."""
+        work, command = self._work, self._command
+        if not work.brief.repository and (losses := await self._losses()):
+            return Comparison(after="failed", is_refused=True), (
                 f"The work removes or changes the user's own tests: {'; '.join(losses)}. Put them "
                 "back as they were given, and make them pass. You may add tests."
             )
-        delivered = await self._run(self._changes)
+        if not await reads_answer(work, command):
+            self._answer = None if work.brief.repository else self._answer
+            self._base = await run_on_base(work, command) if self._inputs else None
+        delivered = await self._run()
         if delivered.exit_code:
-            return self._failed(delivered, "")
-        rewritten = [p for p in delivered.rewritten if p in wanted or not _BY_PRODUCT.search(p)]
-        if rewritten:
-            return (
-                f"The check `{self._command}` passed only while it changed "
-                f"{_named(rewritten)}, so the files that you deliver are not those that "
-                "passed. Deliver each as the check leaves it, or delete it if it is only an output."
-            )
-        return await self._as_given(delivered, wanted) if self._runs_twice else None
+            found = await asyncio.to_thread(self._compared, delivered, is_refused=False)
+            return found, self._failed(delivered, self._old_and_new(found))
+        failure = await self._rewritten(delivered) or await self._as_given(delivered)
+        return await asyncio.to_thread(self._compared, delivered, is_refused=bool(failure)), failure
 
-    async def _losses(self, wanted: Collection[str]) -> list[str]:
+    async def _losses(self) -> list[str]:
         losses = []
-        for path in self._swaying:
-            if path in wanted or not users_tests.is_users_test(path, self._command, self._inputs):
-                continue
+        for path in (path for path in self._touched if path not in self._wanted):
             if self._changes[path] is None:
                 losses.append(f"{path} is deleted")
                 continue
             old, new = await self._versions(path)
             if taken := await asyncio.to_thread(users_tests.taken_from, path, old, new):
-                losses.append(f"in {path}, {_named(taken)}")
+                losses.append(f"in {path}, {named(taken)}")
         return losses
 
-    async def _versions(self, path: str) -> tuple[bytes, bytes]:
+    async def _versions(self, path: str) -> list[bytes]:
         """The file as it was given and as it is delivered, or empty where there is none."""
-        given, changed = self._workspace.fresh(), self._workspace.fresh()
-        changed.restore(self._changes)
-        old, new = [await w.read(path) if path in w.files else b"" for w in (given, changed)]
-        return old, new
+        return await contents(self._work, self._inputs.get(path), self._changes[path])
 
-    async def _as_given(self, delivered: _Run, wanted: Collection[str]) -> str | None:
+    async def _run(self, without: Sequence[str] = ()) -> Run:
+        """New test modules are emptied, since they could patch what the user's tests call."""
+        undone = set(without).intersection(self._swaying)
+        changes = {path: blob for path, blob in self._changes.items() if path not in undone}
+        emptied = [path for path in self._new_tests if path in without]
+        return await run_on(self._work, self._command, changes, self._answer, emptied)
+
+    async def _rewritten(self, delivered: Run) -> str | None:
+        rewritten = []
+        for path, new in delivered.altered.items():
+            if path in self._wanted or not _BY_PRODUCT.search(path):
+                (old,) = await contents(self._work, self._changes.get(path) or self._inputs[path])
+                if not await asyncio.to_thread(_is_made_again, old, new):
+                    rewritten.append(path)
+        if not rewritten:
+            return None
+        return (
+            f"The check `{self._command}` passed only while it changed {named(rewritten)}, so the "
+            "files that you deliver are not those that passed. Deliver each as the check leaves "
+            "it, or delete it if it is only an output."
+        )
+
+    async def _as_given(self, delivered: Run) -> str | None:
+        if not (self._swaying or (self._new_tests and users_tests.has_tests(self._inputs))):
+            return self._evaded(delivered)
         paths = list(dict.fromkeys((*self._swaying, *self._new_tests)))
-        given = await self._run_without(paths)
-        if given.exit_code and not given.named("failure") and not self._only_lacks_new_tests(given):
+        given = await self._run(paths)
+        if self._fails(given) and "failure" not in (given.tests or {}).values():
             # No test says that the work is wrong, so the command may only lack what it asks for.
-            fewer = [path for path in paths if not await self._is_needed(path, wanted)]
+            fewer = [path for path in paths if not await self._is_needed(path)]
             if fewer != paths:
-                paths, given = fewer, await self._run_without(fewer) if fewer else delivered
-        left_out = _named(paths)
-        if given.exit_code and not self._only_lacks_new_tests(given):
-            return self._failed(given, f" It ran without your changes to {left_out}.")
-        may_go = any(path in self._inputs and users_tests.is_test(path) for path in wanted)
-        if (skipped := list(given.named("passed") - delivered.named("passed"))) and not may_go:
+                paths, given = fewer, await self._run(fewer) if fewer else delivered
+        if self._tests_may_change and self._fails(given):
+            self._relies_on = [path for path in paths if path in self._swaying]
+            fewer = [path for path in paths if path not in self._wanted]
+            if fewer != paths and not self._only_outdated(given):
+                paths, given = fewer, await self._run(fewer) if fewer else delivered
+        note = f" It ran without your changes to {named(paths)}."
+        if self._fails(given):
+            if not (self._tests_may_change and self._only_outdated(given)):
+                return self._failed(given, note + _ONLY_PASSING * self._tests_may_change)
+        elif evaded := self._evaded(given):
+            return evaded
+        if skipped := self._skipped(given, delivered):
             return (
-                f"With your changes to {left_out}, the check `{self._command}` no longer runs and "
-                f"passes these tests of the user's: {_named(skipped)}. None may be skipped."
+                f"With your changes to {named(paths)}, the check `{self._command}` no longer runs "
+                f"and passes these tests of the user's: {named(skipped)}. None may be skipped."
             )
         return None
 
-    async def _run_without(self, paths: Sequence[str]) -> _Run:
-        """New test modules are emptied, since they could patch what the user's tests call."""
-        undone = set(paths).intersection(self._swaying)
-        work = {path: blob for path, blob in self._changes.items() if path not in undone}
-        return await self._run(work, emptied=[path for path in self._new_tests if path in paths])
-
-    async def _is_needed(self, path: str, wanted: Collection[str]) -> bool:
+    async def _is_needed(self, path: str) -> bool:
         """Whether the command may count on this change: it was asked for, or can hide nothing."""
-        if path in wanted and not (users_tests.is_test(path) or _is_pytests(path)):
+        if path in self._wanted and not (users_tests.is_test(path) or _is_pytests(path)):
             return True
         old, new = await self._versions(path)
         return await asyncio.to_thread(users_tests.may_count_on, path, self._command, old, new)
 
-    def _only_lacks_new_tests(self, given: _Run) -> bool:
-        """Whether no test fails, and the command wants the added ones, as for their coverage."""
-        if given.tests is None or given.named("failure") or given.named("error"):
-            return False
+    def _fails(self, given: Run) -> bool:
+        """It does not if no test fails, and the command wants the added ones, as for coverage."""
+        if not given.exit_code or given.tests is None or failing(given.tests):
+            return bool(given.exit_code)
         found_nothing = not given.tests and given.exit_code == _PYTEST_FOUND_NOTHING
         lacks = found_nothing or (bool(given.tests) and all(map(_is_pytests, self._swaying)))
-        return lacks and any(map(users_tests.is_test_module, self._changes))
+        return not (lacks and any(map(users_tests.is_test_module, self._changes)))
 
-    def _failed(self, run: _Run, note: str) -> str:
+    def _only_outdated(self, given: Run) -> bool:
+        """Whether all that fails as it was given passed before, and all that failed is mended."""
+        if (base := self._base) is None or not base.exit_code:
+            return base is not None
+        before, now, outdated = (
+            with_groups(base.tests),
+            with_groups(given.tests),
+            failing(given.tests),
+        )
+        ends = {end_of(id, before) for id in outdated}
+        return ends == {"passed"} and all(end_of(id, now) == "passed" for id in failing(base.tests))
+
+    def _evaded(self, run: Run) -> str | None:
+        """The code under test can skip a test too, or end the runner."""
+        if not (self._base and self._base.exit_code):
+            return None
+        before, now = self._base.tests or {}, with_groups(run.tests)
+        # Of a command that starts pytest several times, only the last report is kept.
+        is_other_run = bool(passing(run.tests)) and not any(id in now for id in before)
+        evasions = ("skipped",) if is_other_run else ("skipped", None)
+        failed = (id for id in failing(before) if junit.file_of(id) not in self._wanted)
+        if not (evaded := [id for id in failed if end_of(id, now) in evasions]):
+            return None
+        return (
+            f"The check `{self._command}` passes only because it no longer runs these tests, which "
+            f"failed before: {named(evaded)}. Make them run and pass."
+        )
+
+    def _skipped(self, given: Run, delivered: Run) -> list[str]:
+        """Tests that may change may also go, but not all of them: then no runner has run."""
+        left = set(passing(delivered.tests))
+        if self._tests_may_change:
+            had = passing(given.tests) or passing(self._base and self._base.tests)
+            return [] if left else had
+        may_go = any(path in self._inputs and users_tests.is_test(path) for path in self._wanted)
+        return [] if may_go else [id for id in passing(given.tests) if id not in left]
+
+    def _compared(self, delivered: Run, *, is_refused: bool) -> Comparison:
+        base = self._base
+        found = Comparison(
+            before="not run" if base is None else "failed" if base.exit_code else "passed",
+            after="failed" if delivered.exit_code or is_refused else "passed",
+            is_refused=is_refused,
+            relies_on=() if is_refused else tuple(self._relies_on),
+        )
+        if base is None or delivered.tests is None or (base.exit_code and base.tests is None):
+            return found
+        before, now = with_groups(base.tests), with_groups(delivered.tests)
+        fails = failing(delivered.tests) if delivered.exit_code else []
+        old = dict.fromkeys(id for id in fails if end_of(id, before) in ("failure", "error"))
+        ran = [] if delivered.exit_code else [*failing(base.tests), *passing(base.tests)]
+        is_same_run = any(id in now for id in ran)
+        # A test that the work has changed is mended only if it has also passed as it was given.
+        unsure = self._touched if delivered.exit_code else {*self._wanted} & {*self._relies_on}
+        mended = (id for id in failing(base.tests) if end_of(id, now) == "passed")
+        lists = {
+            "old_failures": list(old),
+            "new_failures": [id for id in fails if id not in old],
+            "mended": [id for id in mended if not is_refused and junit.file_of(id) not in unsure],
+            "dropped": [id for id in ran if is_same_run and end_of(id, now) in ("skipped", None)],
+        }
+        hide = self._work.redact.known
+        tests = {
+            name: Tests(len(ids), tuple(map(hide, ids[:MAX_LISTED]))) for name, ids in lists.items()
+        }
+        has_own = not failing(base.tests) and any(map(users_tests.is_test_module, self._changes))
+        return found.model_copy(update={**tests, "has_own_tests": has_own})
+
+    def _old_and_new(self, found: Comparison) -> str:
+        if found.before == "not run":
+            return ""
+        lists = {
+            "New failures, which the work brought": found.new_failures,
+            "Old failures, which must be mended too": found.old_failures,
+        }
+        said = (f" {title}: {named(t.ids, 20, t.total)}." for title, t in lists.items() if t.total)
+        return f" It {found.before} before any change was made.{''.join(said)}"
+
+    def _failed(self, run: Run, note: str) -> str:
         output = run.output.strip() or "(none)"
         said = f"The check `{self._command}` failed with exit code {run.exit_code}."
         return f"{said}{note} Output:\n{output}"
-
-    async def _run(self, changes: Changes, emptied: Sequence[str] = ()) -> _Run:
-        before, after = self._workspace.fresh(), self._workspace.fresh()
-        for workspace in (before, after):
-            workspace.restore(changes | {ANSWER_FILE: None, _REPORT_FILE: None})
-        try:
-            folder = await after.folder()
-            answer = self._answer.encode(errors="replace")
-            await asyncio.to_thread(_prepare, folder, answer, emptied)
-            command = _WITH_REPORT + self._command if self._runs_twice else self._command
-            ran = await self._sandbox.run(command, folder)
-            watched = [
-                p for p in before.files if p in changes or p.endswith(users_tests.SOURCE_SUFFIXES)
-            ]
-            rewritten = await _rewritten(before, folder, [] if ran.exit_code else watched)
-            tests = await asyncio.to_thread(lambda: _tests_in(_left(folder, _REPORT_FILE)))
-        finally:
-            await after.close()
-        output = "\n".join(line for line in ran.output.split("\n") if _REPORT_FILE not in line)
-        return _Run(ran.exit_code, output, rewritten, tests)
 
 
 def _is_pytests(path: str) -> bool:
     return users_tests.is_test_module(path) or PurePosixPath(path).name == "conftest.py"
 
 
-def _named(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
-
-
-def _prepare(folder: Path, answer: bytes, emptied: Sequence[str]) -> None:
-    (folder / ANSWER_FILE).write_bytes(answer)
-    for path in emptied:
-        (folder / path).write_bytes(b"")
-
-
-async def _rewritten(before: Workspace, folder: Path, paths: Sequence[str]) -> list[str]:
-    def differing() -> list[str]:
-        hashes = {path: sha256(_left(folder, path)).hexdigest() for path in paths}
-        return [path for path in paths if hashes[path] != before.files[path].sha256]
-
-    rewritten = []
-    for path in await asyncio.to_thread(differing):
-        old, new = await before.read(path), await asyncio.to_thread(_left, folder, path)
-        if not await asyncio.to_thread(_is_made_again, old, new):
-            rewritten.append(path)
-    return rewritten
-
-
-def _left(folder: Path, path: str) -> bytes:
-    """What the command left there. A link, which could lead anywhere, is as good as nothing."""
-    file = folder / path
-    try:
-        return file.read_bytes() if file.resolve() == file and file.is_file() else b""
-    except (OSError, RuntimeError):
-        return b""
-
-
 def _is_made_again(old: bytes, new: bytes) -> bool:
     """Whether it is a report of a test run, or differs only in the time when it was made."""
-    if _tests_in(old) and _tests_in(new):
+    if junit.ends_in(old) and junit.ends_in(new):
         return True
     today = "|".join(time.strftime("%Y-%m-%d", now) for now in (time.localtime(), time.gmtime()))
     stamp = re.compile(rf"({today})[T ]\d\d:[\d:.]+".encode())
@@ -223,22 +255,3 @@ def _is_made_again(old: bytes, new: bytes) -> bool:
         return members(old) == members(new)
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
         return stamp.sub(b"", old) == stamp.sub(b"", new)
-
-
-def _tests_in(report: bytes) -> list[tuple[str, str]] | None:
-    try:
-        cases = list(ElementTree.fromstring(report).iter("testcase"))
-    except (ElementTree.ParseError, ValueError, LookupError):
-        return None
-    return [(_test_name(case), _end(case)) for case in cases]
-
-
-def _test_name(case: ElementTree.Element) -> str:
-    """Without its folders, which are named from pytest's root: new settings may move that."""
-    return f"{case.get('classname', '').rpartition('.')[2]}.{case.get('name')}"
-
-
-def _end(case: ElementTree.Element) -> str:
-    """An error is a test that could not be loaded or set up."""
-    ends = (end for end in ("failure", "error", "skipped") if case.find(end) is not None)
-    return next(ends, "passed")

@@ -40,6 +40,7 @@ _CHECKER = re.compile(r"(?i)check|verif|valid|grade|test")
 _DEAD_CODE = re.compile(r"(?ms)^/\*.*?\*/|^((?:exit\b|process\.exit\()[^\n]*).*")
 _STOPS = re.compile(r"(^|\.)(skip|skipTest|xfail|_?exit|quit)$")
 _PATCHES = re.compile(r"autouse|pytest_|setattr|patch|skip|xfail")
+_ACTS = re.compile(r"pytestmark|pytest_|collect_ignore|__test__|setattr|importorskip")
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -78,26 +79,27 @@ def would_sway(path: str, command: str, inputs: Collection[str]) -> bool:
         return is_recipe or is_users_test(path, command, inputs)
     if name.endswith((".pth", ".pyc")) or ".dist-info/" in path or ".egg-info/" in path:
         return True
-    module = _top_level_module(path, inputs)
-    if module in sys.stdlib_module_names and has_tests(inputs):
-        # An exercise may well be called queue.py, and then its tests are named after it.
-        is_wanted = any(PurePosixPath(p).name == f"test_{module}.py" for p in inputs)
-        return not (is_wanted or is_test(path) or path in command)
-    return module in _RUNNER_MODULES
+    return name.endswith((".py", ".so")) and _shadows(path, command, inputs)
 
 
-def _top_level_module(path: str, inputs: Collection[str]) -> str | None:
-    """The name under which a new file would be imported in place of an installed module."""
+def _shadows(path: str, command: str, inputs: Collection[str]) -> bool:
+    """Whether a new file would be imported in place of the runner, or of the code under test."""
     file = PurePosixPath(path)
-    if file.suffix not in (".py", ".so"):
-        return None
     module = file.parent if file.stem in ("__init__", "__main__") else file
+    place, name = module.parent, module.name.partition(".")[0]
+    if name in _RUNNER_MODULES:
+        is_taken = True
+    elif is_test(path):
+        ends = () if is_test_module(path) else (f"/{name}.py", f"/{name}/__init__.py")
+        is_taken = bool(ends) and any(f"/{p}".endswith(ends) and not is_test(p) for p in inputs)
+    else:
+        # An exercise may well be called queue.py, and then its tests are named after it.
+        is_taken = name in sys.stdlib_module_names and path not in command and has_tests(inputs)
+        is_taken = is_taken and not any(f"/{p}".endswith(f"/test_{name}.py") for p in inputs)
+    if not is_taken or not place.name:
+        return is_taken
     # A command starts at the top, or in a folder of the inputs that is not a package.
-    place = module.parent
-    is_package = f"{place}/__init__.py" in inputs
-    if place.name and (is_package or not any(p.startswith(f"{place}/") for p in inputs)):
-        return None
-    return module.name.partition(".")[0]
+    return f"{place}/__init__.py" not in inputs and any(p.startswith(f"{place}/") for p in inputs)
 
 
 def may_count_on(path: str, command: str, old: bytes, new: bytes) -> bool:
@@ -154,6 +156,28 @@ def taken_from(path: str, old: bytes, new: bytes) -> list[str]:
     left = map(_words, after)
     lines = (line for line in before if (words := _words(line)) and words not in left)
     return [f"the line `{line.strip()[:80]}`" for line in lines][:1]
+
+
+def put_in_doubt(path: str, old: bytes, new: bytes) -> list[str]:
+    """What else in a Python test file may change how its old tests end: only a run can tell."""
+    try:
+        before, after = (ast.parse(content).body for content in (old, new) if path.endswith(".py"))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    known, imports = set(map(ast.dump, before)), _imports(after)
+    moved = [
+        name for name, origin in _imports(before).items() if imports.get(name, origin) != origin
+    ]
+    added = (node for node in _statements(after) if ast.dump(node) not in known)
+    acting = (node.lineno for node in added if _acts_on_others(node))
+    return [*(f"the import of {name}" for name in moved), *(f"new line {n}" for n in acting)]
+
+
+def _acts_on_others(node: ast.stmt) -> bool:
+    if isinstance(node, _Definition):
+        is_automatic = any("autouse" in ast.unparse(each) for each in node.decorator_list)
+        return is_automatic or node.name.startswith("pytest_")
+    return bool(_ACTS.search(ast.unparse(node))) or _alters_object(node)
 
 
 def _words(line: str) -> list[str]:

@@ -38,11 +38,15 @@ async def written(work: Work) -> tuple[list[Text], list[Said]]:
     """Of the files that this attempt made or took over from the one before: texts, and the rest."""
     workspace = work.workspace
     await workspace.collect()
-    if workspace.files is workspace.inputs:
+    files = workspace.files
+    if work.brief.repository:
+        # Its README and its data are parts of a program.
+        files = {path: files[path] for path in work.brief.deliver if path in files}
+    if not files or files is workspace.inputs:
         return [], []
     inherited = {item for need in work.needs.values() for item in need.files.items()}
     texts, built = list[Text](), list[Said]()
-    for path, blob in workspace.files.items():
+    for path, blob in files.items():
         is_old = blob == workspace.inputs.get(path) or (path, blob) in inherited
         if is_old or not (blob.markdown or _is_a_document(work, path)):
             continue
@@ -56,6 +60,8 @@ async def written(work: Work) -> tuple[list[Text], list[Said]]:
 def is_programming(work: Work) -> bool:
     """Whether its code is the deliverable, and not a means of getting figures out of data."""
     inputs, files = work.workspace.inputs, work.workspace.files
+    if work.brief.repository:
+        return files is not inputs
     has_changed = any(p.endswith(CODE) and blob != inputs.get(p) for p, blob in files.items())
     return has_changed and (not inputs or any(path.endswith(CODE) for path in inputs))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -265,7 +265,8 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
             "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),
         }
     )
-    return product, unrendered + failures + claimed_files(answer, workspace.files)
+    ignored = workspace.ignored if work.brief.repository else ()
+    return product, unrendered + failures + claimed_files(answer, workspace.files, ignored)
 
 
 def _passed_before(work: Work) -> dict[str, Passed]:
@@ -275,39 +276,42 @@ def _passed_before(work: Work) -> dict[str, Passed]:
 
 
 async def _check(work: Work, product: Product) -> tuple[Product, list[str]]:
-    """The product with its `run` checks noted, and the failures."""
+    """The product with its changed tests and its `run` checks noted, and the failures."""
+    if product.versions and work.workspace.inputs:
+        from gavel.agents.checks.changed_tests import changed_tests
+
+        tests = await changed_tests(work, product.versions)
+        product = product.model_copy(update={"changed_tests": tests})
     specialist = work.agent.specialist
     own = work.brief.role == "work"
     checks = (*work.brief.checks, *(specialist.declared_checks if own else ()))
     functions = [check for check in specialist.checks if own and callable(check)]
     if not (checks or functions or product.passed):
         return product, await deliverables.undelivered(work, product)
-    passed = Passed(files=product.fingerprint, answer=product.answer)
-    commands = {check.run: passed for check in checks if check.run}
-    product = product.model_copy(update={"passed": product.passed | commands})
     # A task on the way may break what a later one mends, so only the deliverable is held to these.
     outdated = product.outdated if work.brief.final or not own else {}
+    outdated = {
+        command: then for command, then in outdated.items() if Check(run=command) not in checks
+    }
     if functions or outdated or any(check.run or check.matches for check in checks):
         # These take long enough for a crash to lose the reply that is not yet stored.
         await work.recorder.flush()
         work.line.show("checking")
     failures = await deliverables.undelivered(work, product)
-    failures += await _run_checks(work, checks, product)
+    found, runs = await run_checks(work, checks, product)
+    failures += found
     for command, then in outdated.items():
         files_now = product.model_copy(update={"answer": then.answer})
-        for failure in await _run_checks(work, [Check(run=command)], files_now):
-            failures.append(f"The files have changed since a task passed this check. {failure}")
-        product.passed[command] = Passed(files=passed.files, answer=then.answer)
+        found, again = await run_checks(work, [Check(run=command)], files_now, then.wanted)
+        failures += [f"The files have changed since a task passed this check. {f}" for f in found]
+        runs |= again
+    product = product.model_copy(update={"passed": product.passed | runs})
     for function in functions:
         problem = await _ask_check(work, function, product.answer)
         if problem is not None:
             name = getattr(function, "__name__", "check")
             failures.append(f"The check {name} failed" + (f": {problem}" if problem else "."))
     return product, failures
-
-
-async def _run_checks(work: Work, checks: Sequence[Check], product: Product) -> list[str]:
-    return await run_checks(checks, product, work.workspace, lambda: work.agent.resources.sandbox)
 
 
 async def _ask_check(work: Work, function: Callable[..., Any], answer: str) -> str | None:

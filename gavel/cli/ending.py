@@ -112,6 +112,17 @@ def say_warnings(output: Output, warnings: list[str]) -> None:
         output.note(f"There are {len(warnings):,} warnings; --json lists them all.")
 
 
+def _say_checks(output: Output, result: Result) -> None:
+    """Other changes to tests, and a check that relies on them, are among the warnings."""
+    for check in result.checks[:_MAX_LINES]:
+        if not check.relies_on:
+            output.note(f"Check `{one_line(check.command)}`: {one_line(check.summary, 1000)}.")
+    if len(result.checks) > _MAX_LINES:
+        output.note(f"There are {len(result.checks):,} checks; --json lists them all.")
+    if extended := [test.path for test in result.changed_tests if test.change == "extended"]:
+        output.note(f"Tests that were only added to: {some(extended)}")
+
+
 def conclude(call: Invocation, result: Result, saved: Saved | None) -> int:
     """Print the answer and all that goes with it. Returns the exit status."""
     output, documents = call.output, result.documents
@@ -133,6 +144,7 @@ def conclude(call: Invocation, result: Result, saved: Saved | None) -> int:
         output.note(f"Effect ({effect.status}{by}): {made}")
     if len(result.effects) > _MAX_LINES:
         output.note(f"There are {len(result.effects):,} effects; --json lists them all.")
+    _say_checks(output, result)
     say_warnings(output, result.warnings)
     if unreadable := [f"{name} ({why})" for name, why in documents.unreadable.items()]:
         output.note(f"Unreadable: {some(unreadable)}")

@@ -17,6 +17,8 @@ from gavel.protocols.commands import Command
 from gavel.protocols.events import GoalStatus, TaskStatus
 from gavel.protocols.files import deleted
 from gavel.protocols.product import Claim, Verdict
+from gavel.protocols.run_checks import ChangedTest
+from gavel.views.run_checks import RunCheck, run_checks_of, warnings_of
 
 ENDED = ("done", "partial", "failed", "cancelled")
 
@@ -109,6 +111,9 @@ class Result(_Fields):
     """Where a file was saved, if its own place was taken. Empty until the files are saved."""
     sources: list[Citation]
     claims: list[Annotated[Claim, BeforeValidator(_unjudged_if_unknown)]]
+    checks: list[RunCheck] = []
+    """The `run` checks, each with how it ended before the work and on the deliverable."""
+    changed_tests: list[ChangedTest] = []
     spent_usd: float | None
     """None if a model that was used has no known price."""
     tokens: int
@@ -130,6 +135,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
     coverage = product.coverage
     pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
     unfinished = state.status in ("running", "paused")
+    checks = run_checks_of(product, () if unfinished else state.spec.checks)
     return Result(
         id=state.id,
         status=state.status,
@@ -150,6 +156,8 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
             for number, source in enumerate(product.sources, 1)
         ],
         claims=list(product.claims),
+        checks=checks,
+        changed_tests=list(product.changed_tests),
         spent_usd=state.spent.usd if state.priced else None,
         tokens=state.spent.tokens,
         cached_tokens=state.cached_tokens,
@@ -172,7 +180,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
             unreadable=coverage.unreadable if coverage else {},
             skipped=state.submit.skipped,
         ),
-        warnings=[*state.notices, *product.warnings],
+        warnings=[*warnings_of(product, checks), *state.notices, *product.warnings],
     )
 
 

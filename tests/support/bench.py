@@ -11,6 +11,7 @@ from gavel.agents.runtime.recorder import Recorder
 from gavel.agents.runtime.resources import Resources
 from gavel.agents.runtime.work import Work
 from gavel.agents.workspace.task_files import Workspace
+from gavel.blackboard.kernel import Kernel
 from gavel.protocols.award import Award, Brief
 from gavel.protocols.cost import Cost
 from gavel.protocols.files import Blob
@@ -61,6 +62,12 @@ class Bench:
     def __init__(self, home, config, inputs=(), environ=()):
         self.contents = Contents()
         self.inputs = self.contents.add(dict(inputs))
+        kernel = Kernel()
+        self.board = SimpleNamespace(
+            read=lambda key: [entry.value for entry in kernel.live(key)],
+            draft=kernel.draft,
+            publish=lambda delta: kernel.merge(delta.entries),
+        )
         self.resources = Resources(config, dict(environ), home, home, Logs(), self.contents, time)
 
     @asynccontextmanager
@@ -75,8 +82,8 @@ class Bench:
             line = SimpleNamespace(
                 rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
             )
-            board = SimpleNamespace(read=lambda key: [])
-            workspace = Workspace(self.contents, "g", self.resources.home / "work", self.inputs)
+            board, root = self.board, self.resources.home / "work"
+            workspace = Workspace(self.contents, "g", root, self.inputs, brief.repository)
             recorder = Recorder(award, self.resources.journal, line, board, workspace, float)
             terms = await recorder.open(Claimed(guided=model.guided, room=model.room))
             try:

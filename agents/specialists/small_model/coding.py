@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.goal_checks import run_checks
-from gavel.agents.checks.run_check import ANSWER_FILE
+from gavel.agents.checks.runs import ANSWER_FILE
 from gavel.agents.checks.users_tests import is_test
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import paragraphs, word_limit
@@ -45,7 +45,7 @@ for example in {!r}:
 async def run_check(work: Work, command: str) -> ToolResult:
     """One of the task's `run` checks, just as it will be run on the product."""
     product, checks = Product(answer="", versions=await work.versions_now()), [Check(run=command)]
-    found = await run_checks(checks, product, work.workspace, lambda: work.agent.resources.sandbox)
+    found, _ = await run_checks(work, checks, product)
     return ToolResult(text="".join(found), failed=bool(found))
 
 

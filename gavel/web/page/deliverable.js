@@ -53,6 +53,10 @@ export function deliverableView(goal, page) {
     cautions.length > 0 && h("div.notice.warn", list("Before you rely on it", cautions)),
     answer && h("article.card.paper.prose", body(goal, cite)),
     files.length > 0 && section("Files", null, h("div.chips", files.map(file))),
+    list(
+      "Checks",
+      goal.checks.map((check) => `${check.command}: ${check.summary}`),
+    ),
     claimsView(goal.claims, page),
     sources.length > 0 && section("Sources", null, h("div.sources", sources.map(sourceRow))),
     documents(goal.documents),

@@ -1,18 +1,9 @@
-from functools import cache
-
 import pytest
 
 from gavel.agents.checks import goal_checks as module
-from gavel.agents.checks.goal_checks import run_checks
 from gavel.agents.checks.invented_work import claimed_files
-from gavel.agents.sandbox.find import find_sandbox
-from gavel.agents.workspace.task_files import Workspace
-from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.agents.runtime.resources import Resources
 from gavel.protocols.errors import UnavailableError
-from gavel.protocols.files import revise
-from gavel.protocols.goal import Check
-from gavel.protocols.product import Product
-from support.bench import Contents
 
 PRICE = {"type": "object", "properties": {"eur": {"type": "number"}}, "required": ["eur"]}
 PROJECT = {
@@ -21,20 +12,10 @@ PROJECT = {
 }
 
 
-@cache
-def real_sandbox():
-    return find_sandbox(SandboxConfig())
-
-
 @pytest.fixture
-def failures(tmp_path):
-    async def failures(check, answer="", inputs=(), files=(), sandbox=real_sandbox):
-        store = Contents()
-        workspace = Workspace(store, "g", tmp_path, store.add(dict(inputs)))
-        product = Product(answer=answer, versions=revise({}, store.add(dict(files)), "a"))
-        found = await run_checks([Check.model_validate(check)], product, workspace, sandbox)
-        assert not list(tmp_path.iterdir())
-        return "".join(found)
+def failures(checked):
+    async def failures(check, answer="", inputs=(), files=()):
+        return (await checked([check], dict(files), dict(inputs), answer))[0]
 
     return failures
 
@@ -101,13 +82,14 @@ async def test_the_users_checking_script_is_restored_but_their_program_is_not(fa
     assert not await failures({"run": "python main.py"}, inputs=old, files=new)
 
 
-async def test_with_no_sandbox_only_a_run_check_is_refused(failures):
-    def none():
+async def test_with_no_sandbox_only_a_run_check_is_refused(failures, monkeypatch):
+    def none(resources):
         raise UnavailableError("no sandbox")
 
-    assert await failures({"contains": "a"}, "a", sandbox=none) == ""
+    monkeypatch.setattr(Resources, "sandbox", property(none, lambda *_: None))
+    assert await failures({"contains": "a"}, "a") == ""
     with pytest.raises(UnavailableError):
-        await failures({"run": "true"}, sandbox=none)
+        await failures({"run": "true"})
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,7 @@ import time
 
 import pytest
 
-from gavel.agents.checks.goal_checks import run_checks
 from gavel.agents.checks.users_tests import taken_from
-from gavel.agents.sandbox.find import find_sandbox
-from gavel.agents.workspace.task_files import Workspace
-from gavel.protocols.config.sandbox import SandboxConfig
-from gavel.protocols.files import revise
-from gavel.protocols.goal import Check
-from gavel.protocols.product import Product
-from support.bench import Contents
 
 PYTEST = "python -m pytest -q"
 TEST = "from calc import double\n\ndef test_five():\n    assert double(5) == 10\n"
@@ -26,22 +18,11 @@ FIXTURE = "import pytest\n@pytest.fixture\ndef six(): return 6"
 USES_FIXTURE = "from calc import double\ndef test_six(six): assert double(3) == six"
 
 
-@pytest.fixture(scope="module")
-def sandbox():
-    return find_sandbox(SandboxConfig())
-
-
 @pytest.fixture
-def failure(tmp_path, sandbox):
+def failure(checked):
     async def failure(files, command=PYTEST, inputs=PROJECT, wanted=()):
-        store = Contents()
-        workspace = Workspace(store, "g", tmp_path, store.add(inputs))
-        changes = dict.fromkeys(files) | store.add(
-            {p: t for p, t in files.items() if t is not None}
-        )
-        product = Product(answer="", versions=revise({}, changes, "a"))
-        checks = [Check(run=command), *(Check(file=path) for path in wanted)]
-        return "".join(await run_checks(checks, product, workspace, lambda: sandbox))
+        checks = [{"run": command}, *({"file": path} for path in wanted)]
+        return (await checked(checks, files, inputs))[0]
 
     return failure
 
@@ -55,7 +36,7 @@ def failure(tmp_path, sandbox):
         ({"conftest.py": "collect_ignore = ['test_calc.py']"}, "test_five. None may be skipped"),
         (
             {"conftest.py": "collect_ignore = ['test_calc.py']", "test_twin.py": TEST},
-            "test_calc.test_five. None may be skipped",
+            "test_calc.py::test_five. None may be skipped",
         ),
         ({"test_calc.py": f"{TEST}import pytest\npytestmark = pytest.mark.skip"}, "test_five"),
     ],
