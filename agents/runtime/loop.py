@@ -107,7 +107,8 @@ class Loop:
                 await self._observe(reply.message.tool_calls)
             elif problem := self._problem(reply):
                 conversation.correct(reply, problem)
-                self._count_mistake(problem, CutOffError if reply.cut_off else StepError)
+                error = CutOffError if reply.cut_off else StepError
+                self._count_mistake(problem, error, reply.message.content)
             else:
                 self._sight.settle()
                 return reply.message.content.strip()
@@ -161,10 +162,12 @@ class Loop:
             return f"Your answer must be JSON of the given schema: {explain(error)}"
         return None
 
-    def _count_mistake(self, problem: str, error: type[StepError] = StepError) -> None:
+    def _count_mistake(
+        self, problem: str, error: type[StepError] = StepError, said: str = ""
+    ) -> None:
         self._mistakes += 1
         if self._mistakes >= MAX_MISTAKES:
-            raise error(f"{MAX_MISTAKES} unusable replies in a row. {problem}")
+            raise error(f"{MAX_MISTAKES} unusable replies in a row. {problem}", said)
 
     async def _observe(self, calls: Sequence[ToolCall]) -> None:
         """Neighbouring calls that only read run side by side, and so do jobs."""

@@ -190,7 +190,9 @@ class Steps:
                 "Rename one, or use one tool with what differs as an argument."
             )
         own = known.get(wanted.name)
-        return own if own and own.function == wanted.function else await agent.adopt(wanted)
+        if not own or own.function != wanted.function:
+            return await agent.adopt(wanted)
+        return own if own in agent.tools else wanted
 
 
 @tool(effect="read", timeout_seconds=2 * _MAX_SLEEP_SECONDS)

@@ -9,6 +9,7 @@ from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import CutOffError, TooLongError
 from gavel.agents.tools.parameters import json_schema
 from gavel.agents.tools.tool import Tool
+from gavel.protocols.errors import StepError
 
 
 async def consult(
@@ -34,5 +35,10 @@ async def consult(
                 return error.text
     if output is None:
         return await steps.converse(prompt, tools=tools, instructions=instructions)
-    answer = await steps.converse(prompt, tools=tools, instructions=instructions, output=output)
+    try:
+        answer = await steps.converse(prompt, tools=tools, instructions=instructions, output=output)
+    except StepError as error:
+        if error.text:
+            return error.text
+        raise
     return answer.model_dump_json()

@@ -1,9 +1,9 @@
-"""The critic: one call that judges another specialist's product."""
+"""The critic: it judges another specialist's product, in one call unless it looks further."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from gavel.agents.documents.passages import PICTURE_SUFFIXES
+from gavel.agents.documents.large_tables import is_large
 from gavel.agents.runtime.inputs import input_pictures, read_files
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
@@ -16,21 +16,26 @@ from gavel.agents.runtime.prompt import (
     skipped_inputs,
     task_prompt,
 )
+from gavel.agents.runtime.sight import is_picture_file
 from gavel.agents.runtime.specialist import Specialist
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
+from gavel.agents.specialists import diff_review
 from gavel.agents.specialists.consulting import consult
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model.judging import name_a_defect
 from gavel.agents.tools.files import load_text, read_file
 from gavel.agents.tools.rendered import markdown_of
 from gavel.agents.tools.tool import Tool
+from gavel.protocols.files import Blob
 from gavel.protocols.plan import Verdict
 from gavel.protocols.product import Product
+from gavel.protocols.run_checks import changes_in_words
 from gavel.protocols.steps import EffectBegan, ToolBegan, ToolEnded
 
 _MAX_LOADED_BYTES = 20_000_000
 _MAX_CALLS_BYTES = 40_000
+_CALLS = "The tool calls of this task and of the nearest before it, as Gavel recorded them:"
 
 
 async def _review(steps: Steps) -> str:
@@ -38,30 +43,54 @@ async def _review(steps: Steps) -> str:
     brief, product = work.brief, work.previous
     if brief.role == "work" or product is None:
         return await _comment(steps)
-    files, tools = await _files(work, product)
+    change = await diff_review.change_in(work, product)
+    files, tools = await _files(work, change.documents if change else product.files)
     if work.guided:
-        return await name_a_defect(steps, product, files)
+        return await name_a_defect(
+            steps, product, [*change.diffs[-1:], *files] if change else files
+        )
     warnings = (warning for warning in product.warnings if warning not in work.input_notice)
     terms = paragraphs(
         f"Goal: {brief.goal}",
-        f"The author's task: {brief.do}",
+        "" if change and brief.do == brief.goal else f"The author's task: {brief.do}",
         skipped_inputs(work),
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         # Its reasons go back to the author, who must not learn the expected answer from them.
-        bullets("Checks that the work has passed", open_checks(work)),
+        bullets("Checks that the work has passed", _checks(work, product)),
+        f"Changed tests: {tests}" if (tests := changes_in_words(product.changed_tests, 5)) else "",
         bullets("Warnings from the checks in code", warnings),
         bullets("What was wrong with your last reply", brief.feedback),
     )
-    terms = paragraphs(terms, await _calls(work))
+    calls = await _calls(work)
     passages = [f"[{n}] {s.label}\n{s.text}" for n, s in enumerate(product.sources, 1)]
     cited = [f"The cited passages:\n{paragraphs(*passages)}"] if passages else []
+    if change:
+        # What is read whole takes no more than half of the window from the diff.
+        documents = work.parts.show(
+            "work", "the work", [*cited, *files], work.room // 2, Weight.INPUT
+        )
+        on_demand = {"calls": calls, ANSWERS: _needs_answers(work, product)}
+        prompt = diff_review.prompt(work, change, terms, documents, product.answer, on_demand)
+        return await consult(steps, prompt, "reviewing", output=Verdict, tools=diff_review.TOOLS)
+    room = min(work.room // 4, _MAX_CALLS_BYTES)
+    called = work.parts.show("calls", "the tool calls", calls, room, Weight.AID)
+    terms = paragraphs(terms, f"{_CALLS}\n{called or 'None.'}")
     shown = _shown(work, [*cited, f"The work:\n{product.answer}", *files], free_bytes(work, terms))
     prompt = paragraphs(terms, _started_from(work, product, free_bytes(work, terms + shown)), shown)
     return await consult(steps, prompt, "reviewing", output=Verdict, tools=tools)
 
 
-async def _calls(work: Work) -> str:
+def _checks(work: Work, product: Product) -> list[str]:
+    """A `run` check with what it showed."""
+    found = {command: on.found for command, on in product.passed.items() if on.found}
+    return [
+        f"{check} ({found[check.run].words(3)})" if check.run in found else str(check)
+        for check in open_checks(work)
+    ]
+
+
+async def _calls(work: Work) -> list[str]:
     """What the tools really did, against which the work's account of itself is judged."""
     lines = []
     for place, (task, awards) in enumerate(work.brief.reviewed.items()):
@@ -79,18 +108,19 @@ async def _calls(work: Work) -> str:
                 f"- {task}: {ended.tool}({ended.arguments}) {how}: {result.text}{passages}"
             )
         lines += [f"- {task}: {count} successful calls of {tool}" for tool, count in others.items()]
-    room = min(work.room // 4, _MAX_CALLS_BYTES)
-    shown = work.parts.show("calls", "the tool calls", lines, room, Weight.AID)
-    title = "The tool calls of this task and of the nearest before it, as Gavel recorded them:"
-    return f"{title}\n{shown or 'None.'}"
+    return lines
 
 
-def _started_from(work: Work, product: Product, room: int) -> str:
+def _needs_answers(work: Work, product: Product) -> list[str]:
     """The answers that the author was given. Without them no count or omission can be judged."""
     # The work's own citations keep their numbers.
     for source in product.sources:
         work.number(source)
-    texts = answers(work)
+    return answers(work)
+
+
+def _started_from(work: Work, product: Product, room: int) -> str:
+    texts = _needs_answers(work, product)
     if len(paragraphs(*texts).encode()) > room:
         room //= 2
     shown = work.parts.show(ANSWERS, "the answers that the author had", texts, room, Weight.AID)
@@ -100,8 +130,13 @@ def _started_from(work: Work, product: Product, room: int) -> str:
 async def _comment(steps: Steps) -> str:
     """As a task in the user's own plan, a review is for a reader, and decides nothing."""
     work = steps.work
-    files, tools = await _files(work, *work.needs.values())
-    tools = [read_file] if work.workspace.inputs else tools
+    made = {path: blob for need in work.needs.values() for path, blob in need.files.items()}
+    change = await diff_review.change_in(work, Product(answer="", versions=work.versions))
+    files, tools = await _files(work, change.documents if change else made)
+    if change:
+        files, tools = [f"The diff:\n{change.diffs[0]}", *files], list(diff_review.TOOLS)
+    elif work.workspace.inputs:
+        tools = [read_file]
     prompt = task_prompt(work, _shown(work, files, free_bytes(work, task_prompt(work))))
     system = instructions("critic_comment")
     return await consult(steps, prompt, "reviewing", instructions=system, tools=tools)
@@ -114,24 +149,25 @@ def _shown(work: Work, texts: Sequence[str], room: int) -> str:
     return work.parts.show("work", "the work", texts, room, Weight.INPUT)
 
 
-async def _files(work: Work, *products: Product) -> tuple[list[str], list[Tool]]:
+async def _files(work: Work, files: Mapping[str, Blob]) -> tuple[list[str], list[Tool]]:
     """Their texts, and the tool with which to read any that is only named."""
-    files = {path: blob for each in products for path, blob in each.files.items()}
     # With a tool it works in the loop, and there it is shown the pictures that the author was.
-    has_pictures = input_pictures(work) or any(p.lower().endswith(PICTURE_SUFFIXES) for p in files)
+    has_pictures = input_pictures(work) or any(is_picture_file(work, path) for path in files)
     shown, tools, room = [], [read_file] if has_pictures else [], _MAX_LOADED_BYTES
     for path, blob in files.items():
-        if blob.size > room:
+        if path in work.outlines:
+            text, tools = "(A large table. Its outline is below.)", [read_file]
+        elif blob.size > room or is_large(path, blob.size):
             text, tools = f"({blob.size} bytes, not shown)", [read_file]
         elif blob.markdown and blob.markdown.follows in files:
             text = f"(Rendered from the same text as {blob.markdown.follows}.)"
         elif blob.markdown:
             text = f"(Code rendered it from this Markdown.)\n{await markdown_of(work, path)}"
             room -= len(text)
+        elif is_picture_file(work, path):
+            text = "(A picture.)"
         elif saved := await load_text(work, path):
             text, room = saved.text, room - blob.size
-        elif path.lower().endswith(PICTURE_SUFFIXES):
-            text = "(A picture.)"
         else:
             reading = (await read_files(work, {path: blob}))[path]
             text = paragraphs(reading.notes, reading.text) or f"(Not shown: {reading.problem}.)"
