@@ -155,12 +155,8 @@ class RunCheck:
         """Whether all that fails as it was given passed before, and all that failed is mended."""
         if (base := self._base) is None or not base.exit_code:
             return base is not None
-        before, now, outdated = (
-            with_groups(base.tests),
-            with_groups(given.tests),
-            failing(given.tests),
-        )
-        ends = {end_of(id, before) for id in outdated}
+        before, now = with_groups(base.tests), with_groups(given.tests)
+        ends = {end_of(id, before) for id in failing(given.tests)}
         return ends == {"passed"} and all(end_of(id, now) == "passed" for id in failing(base.tests))
 
     def _evaded(self, run: Run) -> str | None:
