@@ -50,7 +50,7 @@ async def apply(
         if not force:
             await asyncio.to_thread(_check_repository, change)
         if branch is None:
-            done = await apply_to_work_tree(change)
+            done = await apply_to_work_tree(change, service.settings.cache)
         else:
             done = await commit_to_branch(change, branch, goal.goal)
     done.warnings += [

@@ -13,17 +13,19 @@ from gavel.agents.workspace.merging import Merged, merge
 from gavel.agents.workspace.patches import changed, git_mode
 from gavel.client.applying.change import Change, conflicts_of, fields, is_text, refusal
 from gavel.client.drafts import drafts_in, move, new_draft, set_mode, sync, take_over
+from gavel.client.saved_files import Save, saved_files
 from gavel.protocols import limits
 from gavel.protocols.errors import GavelError
 from gavel.protocols.files import LINK, Blob
 from gavel.views.applied import Applied, Conflict
 
 
-async def apply_to_work_tree(change: Change) -> Applied:
+async def apply_to_work_tree(change: Change, cache: Path) -> Applied:
     tree = WorkTree(change)
     try:
         ours, obstacles = await asyncio.to_thread(tree.survey)
         merged = await merge(change.scratch, change.old, ours, change.new, change.read)
+        merged = await asyncio.to_thread(_without_repeats, change, cache, ours, merged)
         old, new = changed(ours, merged.files)
         gone = sorted(old.keys() - new.keys())
         conflicts = obstacles + conflicts_of(merged)
@@ -31,6 +33,7 @@ async def apply_to_work_tree(change: Change) -> Applied:
             raise refusal(f"Goal {change.id} conflicts with your files.", conflicts)
         await change.scratch.fetch(new.values(), change.read)
         if new or gone:
+            await asyncio.to_thread(_remember, change, cache, new)
             # An interruption must not take the contents away from under it.
             writing = asyncio.create_task(asyncio.to_thread(tree.write, new, gone, merged))
             try:
@@ -44,6 +47,27 @@ async def apply_to_work_tree(change: Change) -> Applied:
             "applying again does the rest."
         ) from None
     return Applied(id=change.id, written=sorted(new), deleted=gone)
+
+
+def _remember(change: Change, cache: Path, new: Mapping[str, Blob]) -> None:
+    """Only the merged files. Any other is the goal's own, which a second merge leaves alone."""
+    with saved_files(cache) as saved:
+        for path in changed(change.new, new)[1]:
+            saved.note(change.root / path / change.id, Save(new[path].sha256, passed=True))
+
+
+def _without_repeats(change: Change, cache: Path, ours: dict[str, Blob], merged: Merged) -> Merged:
+    """Among lines that repeat, git may not see that a file has the goal's changes already."""
+    with saved_files(cache) as saved:
+        last = {path: saved.last(change.root / path / change.id) for path in ours}
+    done = {p: ours[p] for p, save in last.items() if save and save.sha256 == ours[p].sha256}
+    conflicts = [each for each in merged.conflicts if not (each.lines and each.ours in done)]
+    kept = {
+        p: merged.files[p]._replace(sha256=b.sha256, size=b.size)
+        for p, b in done.items()
+        if p in merged.files
+    }
+    return merged._replace(files=merged.files | kept, conflicts=conflicts)
 
 
 class WorkTree:
