@@ -37,6 +37,7 @@ def git(
     stdout: BinaryIO | None = None,
     variables: Mapping[str, str] | None = None,
     accept: Collection[int] = (0,),
+    timeout_seconds: float | None = None,
 ) -> bytes:
     """Blocks. Only `as_user` has the user's settings, such as their name and what they ignore."""
     if as_user:
@@ -45,6 +46,7 @@ def git(
     else:
         base = {"PATH": os.environ.get("PATH", os.defpath), **_NO_CONFIG}
     settings = (word for setting in _SETTINGS for word in ("-c", setting))
+    command = next((word for word in arguments if word[:1].isalpha() and "=" not in word), "")
     try:
         done = subprocess.run(
             ["git", "-C", folder, "--no-pager", *settings, *arguments],
@@ -53,11 +55,13 @@ def git(
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**base, **_ENVIRONMENT, **(variables or {})},
+            timeout=timeout_seconds,
         )
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git {command} took over {timeout_seconds:g} s.") from None
     except FileNotFoundError:
         raise UnavailableError("Work on a repository needs git. Install it.") from None
     if done.returncode not in accept:
         said = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
-        command = next(word for word in arguments if word != "-c" and "=" not in word)
         raise GitError(f"git {command} failed: {said[:1000] or done.returncode}")
     return done.stdout or b""

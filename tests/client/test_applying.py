@@ -21,7 +21,8 @@ CHANGES = {
     "moved/b": edited(3, text=ROWS),
     "old/gone": None,
     "old": b"\0now a file",
-    "link": "a",
+    "run": Runs("ls\n"),
+    "link": Link("a"),
     "odd\n é": "",
 }
 
@@ -115,6 +116,16 @@ async def test_the_work_tree_gets_the_changes_however_it_has_moved_on(desk, tmp_
             change(clashing := copy(repo, str(name)), mine)
             assert await conflicts_in(clashing, goal) == expected
         assert not found_in(outside)
+
+
+async def test_applying_again_adds_nothing_among_lines_that_repeat(desk, tmp_path):
+    repo = repository(tmp_path / "repo", {"f": "\n".join("bbabaa ")})
+    async with desk() as run:
+        goal = await run(repo, {"f": "\n".join("bbbabaa ")})
+        write(repo, {"f": "\n".join("bababaa ")})
+        for _ in range(2):
+            await goal.apply(repo)
+            assert (repo / "f").read_text() == "\n".join("babbabaa ")
 
 
 async def test_a_branch_has_the_goals_changes_and_none_of_the_users(desk, tmp_path):
