@@ -210,7 +210,7 @@ class Tracer:
         is_data = self.corpus.has_documents and (
             sentence.table or (case.said.file and figure.is_money)
         )
-        is_held = demand == "all" or (demand == "related" and (is_data or case.is_related))
+        is_held = demand == "all" or (demand == "related" and bool(is_data or case.is_related))
         if self._settings is not None:
             # The code of a chart is full of small numbers, of which one would pass for any share.
             is_held |= figure.unit == "%" or figure.unrounded not in self._settings

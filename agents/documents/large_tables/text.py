@@ -14,7 +14,7 @@ from typing import BinaryIO, TextIO
 
 from gavel.agents.documents.delimited import delimiter_of
 from gavel.agents.documents.large_tables.table import HEADER_ROWS, Row, Survey, Table, header_at
-from gavel.agents.documents.text import Encoding, encoding_of, with_newlines
+from gavel.agents.documents.text import Encoding, UnreadableError, encoding_of, with_newlines
 
 _BLOCK_BYTES = 2**18
 _KEYED_LINES = 1000
@@ -48,30 +48,39 @@ def csv_table(file: BinaryIO) -> Table:
         text.seek(0)
         return csv.reader(text, delimiter=delimiter or _NO_DELIMITER)
 
-    top = list(islice(records(), HEADER_ROWS))
+    if not (top := list(islice(records(), HEADER_ROWS))):
+        raise UnreadableError("it holds no table")
     above = header_at(top)
     columns = top[above]
 
     def rows(skipped: int) -> Iterator[Row]:
-        return islice(filter(None, islice(records(), above + 1, None)), skipped, None)
+        return islice(filter(_is_filled, islice(records(), above + 1, None)), skipped, None)
 
     def survey() -> Survey:
-        widths, last = Counter[int](), list[str]()
+        widths, last, empty = Counter[int](), list[str](), 0
         remarks = [f"delimiter {delimiter!r}"] * bool(delimiter) + [_said(encoding)]
         remarks += [f"lines to skip above the header: {above}"] * bool(above)
         if any(map(_FIGURE.fullmatch, columns)):
             remarks.append("the header has figures, so it may be a row like the others")
         try:
-            for last in filter(None, islice(records(), above + 1, None)):
-                widths[len(last)] += 1
+            for row in islice(records(), above + 1, None):
+                if _is_filled(row):
+                    widths[len(last := row)] += 1
+                elif row:
+                    empty += 1
         except csv.Error:
             why = "a quote after them never closes, or a cell is very long"
             return Survey(f"over {widths.total():,}", [*remarks, f"not all were counted: {why}"])
+        remarks += [f"rows of empty cells, which were not counted: {empty:,}"] * bool(empty)
         if ragged := widths.total() - widths[len(columns)]:
-            remarks.append(f"{ragged:,} rows have more or fewer cells than the header")
+            remarks.append(f"rows with more or fewer cells than the header: {ragged:,}")
         return Survey(f"{widths.total():,}", remarks, last)
 
     return Table("", columns, rows, survey, delimiter or _NO_DELIMITER)
+
+
+def _is_filled(row: list[str]) -> bool:
+    return any(map(str.strip, row))
 
 
 def json_lines_table(file: BinaryIO) -> Table:

@@ -50,7 +50,9 @@ def _filled_rows(archive: zipfile.ZipFile, member: str) -> int:
 
 
 def xls_tables(file: Path) -> Iterator[Table]:
-    book: Any = xlrd.open_workbook(file, logfile=io.StringIO(), on_demand=True, ragged_rows=True)
+    book: Any = xlrd.open_workbook(
+        str(file), logfile=io.StringIO(), on_demand=True, ragged_rows=True
+    )
     epoch = MAC_EPOCH if book.datemode else WINDOWS_EPOCH
 
     def value(cell: Any) -> object:

@@ -48,9 +48,10 @@ def test_code_that_follows_the_outline_reads_the_table(file, encoding, delimiter
 
 
 def test_a_total_row_ragged_rows_and_a_quote_that_never_closes_are_told(file):
-    file.write_text("a,b\n" + "1,2\n" * 300 + "1,2,3\nTotal,602\n")
+    file.write_text("a,b\n" + "1,2\n" * 300 + "1,2,3\n,\nTotal,602\n \n")
     said = outline("a.csv", file)
-    assert said.endswith("Its last row:\nTotal,602") and "1 rows have more or fewer cells" in said
+    assert said.endswith("Its last row:\nTotal,602")
+    assert said.startswith("302 rows") and "counted: 2;" in said and "than the header: 1." in said
     file.write_text("a,b\n" + "1,2\n" * 300 + '"' + "1,2\n" * 50_000)
     assert outline("a.csv", file).startswith("over 300 rows")
 
