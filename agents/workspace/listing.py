@@ -127,7 +127,7 @@ class Listing:
         inside = f"{path}/"
         above = (folder for folder in folders_of(path) if folder in files)
         if other := next(above, "") or next((p for p in files if p.startswith(inside)), ""):
-            kind = "a link" if files[other].mode == LINK else "a file"
+            kind = "a link" if files[other].mode == LINK else "one"
             raise InputError(f"{path} cannot be a file, because {other} is {kind}.")
 
 

@@ -10,6 +10,7 @@ import shutil
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
@@ -41,6 +42,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # A small pack can unfold into an object, or a list of files, of any size.
 _MAX_OBJECT, _MAX_INDEX = {"GIT_ALLOC_LIMIT": "512m"}, {"GIT_ALLOC_LIMIT": "16m"}
 _MAX_INDEX_BYTES = 64 * 2**20
+_git = partial(git, timeout_seconds=120)
 _NO_HISTORY = "The files as they were given, without the repository's history"
 
 
@@ -76,7 +78,7 @@ class History:
             async for piece in self._given.store.read(self._given.goal, blob, "with the history"):
                 await in_thread(file.write, piece)
         try:
-            await in_thread(git, self._original, "index-pack", str(pack), variables=_MAX_OBJECT)
+            await in_thread(_git, self._original, "index-pack", str(pack), variables=_MAX_OBJECT)
         except GitError:
             pack.unlink()
             return False
@@ -97,7 +99,7 @@ class History:
         places = {"GIT_DIR": str(self._original), "GIT_WORK_TREE": str(tree)}
 
         def run(*arguments: str, stdin: str = "", **more: str) -> str:
-            return git(tree, *arguments, stdin=stdin.encode(), variables=places | more).decode()
+            return _git(tree, *arguments, stdin=stdin.encode(), variables=places | more).decode()
 
         head = repository.head if has_pack and _OBJECT_ID.fullmatch(repository.head) else ""
         try:
