@@ -179,7 +179,7 @@ class RunCheck:
         """Tests that may change may also go, but not all of them: then no runner has run."""
         left = set(passing(delivered.tests))
         if self._tests_may_change:
-            had = passing(given.tests) or passing(self._base and self._base.tests)
+            had = passing(given.tests) or passing(self._base.tests if self._base else None)
             return [] if left else had
         may_go = any(path in self._inputs and users_tests.is_test(path) for path in self._wanted)
         return [] if may_go else [id for id in passing(given.tests) if id not in left]

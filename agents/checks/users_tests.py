@@ -16,6 +16,7 @@ _TEST_NAME = re.compile(
 )
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|__tests__|testdata|fixtures)/")
 _ABOUT_TESTS = re.compile(r"(^|/)(README[^/]*|requirements[^/]*\.txt|specs?/[^/]*\.(md|rst))$")
+_PINS = re.compile(r"(^|/)requirements/[^/]*\.(txt|in)$")
 _EXPECTED = re.compile(
     r"(^|/)((expected|golden|__snapshots__)/|expected([_-](out(put)?|results?))?(\.\w+)?$)"
     r"|\.(expected|golden|snap)$"
@@ -46,7 +47,7 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 def is_test(path: str) -> bool:
     is_among_tests = _TEST_FOLDER.search(path) and not _ABOUT_TESTS.search(path)
-    return bool(_TEST_NAME.search(path) or is_among_tests)
+    return bool((_TEST_NAME.search(path) or is_among_tests) and not _PINS.search(path))
 
 
 def is_test_module(path: str) -> bool:

@@ -154,8 +154,9 @@ async def test_a_fix_passes_however_pytest_is_started(outcome, command):
 async def test_changed_tests_are_named_with_no_check_at_all(checked):
     names = ("more", "less", "gone", "moved", "faked", "marked", "same")
     inputs = {f"tests/test_{name}.py": f"{TEST}# {name * 9}\n" for name in names}
-    inputs["tests/test_moved.py"] = TEST_HALF
+    inputs |= {"tests/test_moved.py": TEST_HALF, "requirements/tests.txt": "pytest==8"}
     files = {
+        "requirements/tests.txt": "pytest==9",
         "tests/test_more.py": f"{TEST}def test_more(monkeypatch): pass",
         "tests/test_less.py": TEST.replace("== 10", "> 0"),
         "tests/test_gone.py": None,
