@@ -8,7 +8,7 @@ from typing import TypeVar
 from gavel.agents.models.window import size
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.work import Work
-from gavel.agents.workspace.listings import outline
+from gavel.agents.workspace.outline import outline
 from gavel.protocols.goal import CHART_SUFFIXES, Check
 
 T = TypeVar("T")

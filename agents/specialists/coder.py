@@ -9,7 +9,7 @@ from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import code_blocks, named_files
 from gavel.agents.specialists.instructions import instructions
 from gavel.agents.specialists.small_model import coding
-from gavel.agents.tools.code import run_command, run_python, run_tests
+from gavel.agents.tools.code import install_packages, run_command, run_python, run_tests
 from gavel.agents.tools.writing import FILE_TOOLS, write_file
 from gavel.protocols.errors import StepError
 
@@ -50,6 +50,6 @@ coder = Specialist(
     skills=["code"],
     description="Writes, runs and fixes code and tests, and computes figures from data files.",
     instructions=instructions("coder"),
-    tools=[*FILE_TOOLS, run_command, run_python, run_tests],
+    tools=[*FILE_TOOLS, run_command, run_python, run_tests, install_packages],
     routine=_code,
 )

@@ -13,7 +13,7 @@ from gavel.agents.runtime.work import Work
 from gavel.agents.tools.rendered import markdown_of
 from gavel.agents.tools.tables import shown_table
 from gavel.agents.tools.tool import tool
-from gavel.agents.workspace.listings import outline, under
+from gavel.agents.workspace.outline import outline, under
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import LINK, is_safe_path

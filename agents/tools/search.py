@@ -11,7 +11,7 @@ from gavel.agents.imports import import_in_thread
 from gavel.agents.runtime.work import Work
 from gavel.agents.tools.files import READING_SECONDS, SavedText, folder_named, followed
 from gavel.agents.tools.tool import tool
-from gavel.agents.workspace.listings import under
+from gavel.agents.workspace.outline import under
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import LINK
 

@@ -23,7 +23,7 @@ from gavel.agents.tools.files import (
 )
 from gavel.agents.tools.search import search_files
 from gavel.agents.tools.tool import tool
-from gavel.agents.workspace.listings import under
+from gavel.agents.workspace.outline import under
 from gavel.protocols.errors import InputError
 from gavel.protocols.product import cited
 

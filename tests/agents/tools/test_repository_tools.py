@@ -2,7 +2,7 @@
 
 import pytest
 
-from gavel.agents.workspace.listings import outline
+from gavel.agents.workspace.outline import outline
 from gavel.agents.workspace.tracked_secrets import secrets_in
 from support.endpoint import calls, in_turn
 from support.repositories import Link, Runs, commit, in_repository, repository

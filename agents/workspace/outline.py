@@ -1,4 +1,4 @@
-"""What can be told from a listing of files alone."""
+"""The files under a folder, and an outline of many files in little room."""
 
 import heapq
 from collections import Counter, defaultdict
