@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gavel.agents.checks import grounds
 from gavel.agents.checks.claims import sentences, vote
 from gavel.agents.checks.claims.cases import Demand, Said
+from gavel.agents.checks.claims.corpus import RUNS
 from gavel.agents.checks.claims.figures import Values, figures
 from gavel.agents.checks.claims.support import verify
 from gavel.agents.checks.invented_work import claimed_reading
@@ -33,7 +34,7 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
     """The answer with its sources and claims, and what is false in it or in the task's files."""
     texts, built = await written(work)
     is_author = bool(work.number.sources) or work.agent.specialist.cites
-    tells_of_results = bool(work.evidence) and not is_programming(work)
+    tells_of_results = grounds.has_results(work) and not is_programming(work)
     if not (is_author or texts or built or tells_of_results):
         return Product(answer=answer, claims=_inherited(work)), []
     texts.append(Text("", answer))
@@ -115,7 +116,8 @@ def _check(
     for text in (text for text in texts if text.path):
         if (ended := _ended(results[text.path], text, product, number)) != text.content:
             changed[text.path] = ended
-    warnings = _warnings(work, gaps, sourced=bool(number.sources))
+    is_computed = any(e.source.startswith(RUNS) for c in product.claims for e in c.evidence)
+    warnings = _warnings(work, gaps, sourced=bool(number.sources) or is_computed)
     parts = {"answer": results[""][0], "sources": tuple(number.sources), "warnings": warnings}
     return product.model_copy(update=parts), failures, changed
 

@@ -6,7 +6,7 @@ from gavel.agents.checks.claims.corpus import RUNS, Corpus
 from gavel.agents.checks.claims.document import sources_of
 from gavel.agents.checks.claims.tracing import Tracer
 from gavel.agents.checks.written import is_programming
-from gavel.agents.documents.large_tables import TABLES, is_large
+from gavel.agents.documents.large_tables import MAX_SEARCHED_BYTES, TABLES
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import CODE
 from gavel.protocols.product import Product, Source
@@ -31,6 +31,17 @@ async def recall_typed_files(work: Work) -> None:
 def has_grounds(work: Work) -> bool:
     needs = work.needs.values()
     return bool(work.number.sources or work.readings or any(n.sources or n.evidence for n in needs))
+
+
+def has_results(work: Work) -> bool:
+    """Whether its answer tells what tools found, in this attempt or the last, or ought to."""
+    return bool(_own_results(work)) or _has_unseen_table(work)
+
+
+def _has_unseen_table(work: Work) -> bool:
+    inputs = work.workspace.inputs
+    outlined = () if work.brief.repository else (p for p in work.outlines if p in inputs)
+    return any(inputs[path].size > MAX_SEARCHED_BYTES for path in outlined)
 
 
 def tracer(work: Work) -> Tracer:
@@ -67,8 +78,7 @@ def _analysis(work: Work, results: Sequence[Source]) -> str | None:
     ran = [s.origin for s in results if s.origin.startswith(RUNS)]
     is_answer_alone = brief.final and not (brief.deliver or work.needs or work.outlines)
     is_on_tables = ran and not is_answer_alone and any(p.lower().endswith(TABLES) for p in inputs)
-    is_unseen = any(is_large(p, inputs[p].size) for p in work.outlines.keys() & inputs.keys())
-    if not (is_on_tables or is_unseen) or brief.repository or is_programming(work):
+    if not (is_on_tables or _has_unseen_table(work)) or brief.repository or is_programming(work):
         return None
     saved = (text for path, text in authorship.files.items() if path.endswith(CODE))
     # An earlier attempt's code is gone, but what it was allowed to say may be said again.
@@ -91,8 +101,9 @@ def _is_calculation(source: Source) -> bool:
 
 
 def results_to_keep(work: Work, product: Product) -> tuple[Source, ...]:
-    """Those that its claims rest on, and for a later task the latest too."""
+    """Those that its claims rest on, and for a later task or attempt the latest too."""
     used = {evidence.source for claim in product.claims for evidence in claim.evidence}
-    latest = [] if work.brief.final else work.evidence[-_MAX_HANDED_ON:]
+    is_last = work.brief.final and all(claim.verdict != "unsupported" for claim in product.claims)
+    latest = [] if is_last else _own_results(work)[-_MAX_HANDED_ON:]
     kept = (s for s in _own_results(work) if s in latest or s.origin in used or _is_calculation(s))
     return tuple(source for source in dict.fromkeys(kept) if source not in product.sources)

@@ -42,8 +42,9 @@ def write(path, content):
 
 async def test_a_writer_embeds_the_coders_chart_and_neither_may_invent_a_figure(stage, sales):
     report = f"# Sales\n\n{TRUE}\n\n![Sales by region](chart.png)\n"
+    invented = "Some 4,817 customers came back."
     model = in_turn(
-        *(RUN, "Some 4,817 customers came back.", RUN, TRUE),
+        *(RUN, invented, invented, f"{TRUE} The chart has 256×256 pixels, and 516 bytes."),
         *(write("report.docx", f"{report}\nWe won 1,934 customers.\n"), "Done."),
         *(write("report.docx", report), "Done."),
     )
@@ -52,8 +53,10 @@ async def test_a_writer_embeds_the_coders_chart_and_neither_may_invent_a_figure(
         result = await gavel.run("Analyse it", inputs=[sales], tasks=CODE_THEN_WRITE, **fields)
         blob = (await gavel.state(result.id)).tasks["b"].delivered.product.files["report.docx"]
         document = docx.Document(io.BytesIO(await gavel.link.files.get(result.id, blob)))
-    assert (result.status, [task.attempts for task in result.tasks]) == ("done", [2, 2])
+    assert (result.status, [task.attempts for task in result.tasks]) == ("done", [3, 2])
     assert "The figure 4,817 is in no source" in endpoint.requests[2].text
+    assert "North,38925.00" in endpoint.requests[4].text
+    assert not any("has no sources" in warning for warning in result.warnings)
     assert "The figure 1,934 is in no source" in endpoint.requests[6].text
     assert len(document.inline_shapes) == 1 and "chart.png" in result.files
 

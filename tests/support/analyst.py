@@ -1,12 +1,14 @@
 """A scripted model for scenarios/analysis. It knows no figure but those that its requests show."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from support.endpoint import calls
+from support.endpoint import Says, calls
 
 SCENARIO = Path(__file__).parents[2] / "scenarios" / "analysis"
 PLAN = [
@@ -37,6 +39,14 @@ def prepare(folder, megabytes):
 
 
 def analyst(request):
+    """With a usage of its own, since the endpoint would count a picture's bytes as text."""
+    reply = _reply(request)
+    if not isinstance(reply, Says):
+        reply = Says(reply if isinstance(reply, str) else json.dumps(reply))
+    return replace(reply, usage=(len(request.text) // 4, 100))
+
+
+def _reply(request):
     system = request.messages[0]["content"]
     if system.startswith("You plan"):
         return {"tasks": PLAN}

@@ -21,6 +21,7 @@ _ADDRESS = re.compile(rf"{URL.pattern}|(?<![\w./-])[\w./-]+\.[a-z]{{2,4}}\b")
 _LATEST = 60
 _COMPARED = re.compile(r"[<>]=? *(\d+(?:\.\d+)?)")
 _FRACTION = re.compile(r"(?<![\d.])0?\.(\d\d)(?!\d)")
+_SIZE = re.compile(r"\d[\d.,]* ?(?:[kKMG]i?B\b|bytes\b|[x×] ?\d[\d.,]*)")
 _MAX_PARTS = 200
 # Fewer words in quotation marks are as often a term or a title as a quotation.
 _MIN_CITED_QUOTE, _MIN_UNCITED_QUOTE = 3, 5
@@ -211,7 +212,7 @@ class Tracer:
             sentence.table or (case.said.file and figure.is_money)
         )
         is_held = demand == "all" or (demand == "related" and bool(is_data or case.is_related))
-        if self._settings is not None:
+        if self._settings is not None and (case.said.file or not _is_a_size(sentence, figure)):
             # The code of a chart is full of small numbers, of which one would pass for any share.
             is_held |= figure.unit == "%" or figure.unrounded not in self._settings
             is_held &= figure.unrounded not in self._thresholds
@@ -251,6 +252,11 @@ class Tracer:
             elif count >= _MIN_UNCITED_QUOTE and not is_a_title:
                 case.problems += [f"The quotation {shown} is in no source."] * (demand == "all")
                 case.gaps += [shown] * (demand == "related" and bool(self._shown))
+
+
+def _is_a_size(sentence: Sentence, figure: Figure) -> bool:
+    """Of a file or a picture, which an account of the work may well mention."""
+    return any(size.start() <= figure.start < size.end() for size in _SIZE.finditer(sentence.prose))
 
 
 def _contradict(case: Case, figure: Figure, other: Statement) -> None:

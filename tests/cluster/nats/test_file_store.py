@@ -2,10 +2,12 @@ import asyncio
 import hashlib
 import random
 from itertools import pairwise
+from types import SimpleNamespace
 
 import nats
 import pytest
 
+from gavel.intake.inheritance import copy_files
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import Blob
 from gavel.protocols.limits import MAX_FILE_BYTES
@@ -114,6 +116,16 @@ async def test_versions_of_a_large_file_cost_what_changed_and_go_with_their_goal
     assert await stored_bytes(nats_server) - before == held
     await link.files.drop("g")
     assert await stored_bytes(nats_server) - before < 200
+
+
+async def test_versions_share_their_chunks_in_a_copy_that_outlives_its_source(link, nats_server):
+    before, kept = await stored_bytes(nats_server), {}
+    for content in versions(4):
+        kept[await link.files.put("g", content, next(reversed(kept), None))] = content
+    await copy_files(SimpleNamespace(files=link.files), "g", "h", kept)
+    await link.files.drop("g")
+    assert await stored_bytes(nats_server) - before < 1.2 * len(content)
+    assert {blob: await link.files.get("h", blob) for blob in kept} == kept
 
 
 async def test_a_version_that_was_broken_off_is_missing_until_it_is_written_again(link):
