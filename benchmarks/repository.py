@@ -1,7 +1,7 @@
 """Measures what ten tasks on many files wait, cost and leave on disk.
 
 The whole product runs, against a loopback endpoint that answers at once. Each task runs a command,
-writes a file, runs five more commands and searches twice. The home is measured as it goes.
+writes a file, runs more commands and searches twice. The home is measured as it goes.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import time
 from collections import defaultdict
 from statistics import median
 
-from stack import Endpoint, configured, load_line, plan
+from stack import Endpoint, configured, load_line, plan, processor_seconds
 
 import gavel
 from support.endpoint import calls
@@ -24,10 +24,10 @@ PLUGIN = '''
 from gavel import ToolContext, tool
 
 @tool(effect="idempotent")
-def change(context: ToolContext, path: str) -> str:
+def change(context: ToolContext, path: str, line: str) -> str:
     """Add a line to a file."""
     with (context.folder / path).open("a") as file:
-        file.write("# changed\\n")
+        file.write(f"# {line}\\n")
     return "Changed."
 '''
 
@@ -50,7 +50,7 @@ def steps(number, kind, ignored):
 
     def command(text):
         if kind == "plugin":
-            return "change", {"path": path}
+            return "change", {"path": path, "line": text}
         return "run_command", {"command": text}
 
     build = f"seq {ignored} | sed 's/$/.o/' | (cd p1; xargs touch)" * (ignored and not number)
@@ -115,10 +115,13 @@ async def measure(count, kind, backend, tasks, ignored):
                 "Run it.", tasks=plan("wide", tasks), strategy="solo", budget=BUDGET, **given
             )
             submitted, sampling = time.monotonic(), asyncio.create_task(sample(home, sizes))
+            used = -processor_seconds()["agents"]
             result = await goal.result()
-            ended = time.monotonic()
+            ended, used = time.monotonic(), used + processor_seconds()["agents"]
             assert result.status == "done", result.reason
-            await asyncio.sleep(2 + (count + ignored) / 10_000)
+            while list(home.glob("work/*/goal-*")):
+                await asyncio.sleep(0.1)
+            cleared = time.monotonic()
             sampling.cancel()
             left = megabytes(home)
     print(f"{count:,} files ({size:.0f} MB), {kind}, {backend}, {tasks} tasks; {load_line()}")
@@ -126,6 +129,8 @@ async def measure(count, kind, backend, tasks, ignored):
     for name, seconds in script.seconds.items():
         print(f"  {name:15} {median(seconds):6.2f} s, at most {max(seconds):.2f}")
     print(f"  the end         {ended - script.last:6.2f} s")
+    print(f"  clearing up     {cleared - ended:6.2f} s")
+    print(f"  agent's CPU     {used:6.2f} s")
     print(f"  home            {max(sizes) / size:6.2f} times at its peak, {left / size:.2f} after")
 
 
