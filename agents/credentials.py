@@ -36,6 +36,9 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+# Each of those is a run of at least 16 of these characters.
+_TOKEN_MARKS = re.sub(rb"[\w+/.-]", b"x", bytes(range(256)))
+_TOKEN_RUN = re.compile(b"x" * 16 + b"x*")
 _URL_PASSWORD = re.compile(
     r"://(?P<user>[^\s/:@\"']{0,200}+):(?P<secret>[^\s/]{1,200})@(?=[\w\[/])"
 )
@@ -170,9 +173,19 @@ _LIKELY: tuple[_Rule, ...] = (
 )
 
 
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Two patterns start with common letters, so they are tried only where they can match."""
+    if pattern is _TOKEN:
+        marked = text.encode("ascii", "replace").translate(_TOKEN_MARKS)
+        for run in _TOKEN_RUN.finditer(marked):
+            yield from pattern.finditer(text, *run.span())
+    elif pattern is not _AUTHORIZATION or "earer " in text or "uthorization" in text:
+        yield from pattern.finditer(text)
+
+
 def _spans(text: str, rules: Iterable[_Rule]) -> Iterator[Span]:
     for pattern, is_real in rules:
-        for found in pattern.finditer(text):
+        for found in _matches(pattern, text):
             # Only its start, since a long key may spell anything by chance.
             if is_real(found) and not _PLACEHOLDER.search(found["secret"][:80]):
                 yield found.span("secret")
