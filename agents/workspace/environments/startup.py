@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import site
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 
 _started = False
 
@@ -19,9 +18,7 @@ class _Only:
     def find_spec(self, name: str, target: object = None) -> ModuleSpec | None:
         if name not in self._names:
             return None
-        if not os.path.isdir(self._folder) or not (  # noqa: PTH112 (pathlib is slow to import)
-            spec := sys.path_hooks[-1](self._folder).find_spec(name)
-        ):
+        if not (spec := PathFinder.find_spec(name, [self._folder])):
             # The task has deleted it, and the installed copy must not stand in.
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         return spec

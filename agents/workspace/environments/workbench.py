@@ -32,3 +32,7 @@ def imported_in(folder: Path, files: Collection[str]) -> set[str]:
     scripts = filter(is_real, (folder / path for path in files if path.endswith(_SCRIPTS)))
     lines = (line for path in scripts for line in read_small(path).splitlines())
     return named_in(b" ".join(line for line in lines if b"import" in line).decode("latin-1"))
+
+
+if __name__ == "__main__":
+    print(*WORKBENCH.values())
