@@ -6,12 +6,14 @@ from pydantic import Field
 
 from gavel.protocols.codec import Written
 
+DEFAULT_IMAGE = "python:3.12-slim"
+
 
 class SandboxConfig(Written):
     backend: Literal["auto", "bubblewrap", "landlock", "docker"] = "auto"
     python: str | None = Field(default=None, min_length=1)
     """The interpreter, by path or by name, or a virtual environment. By default Gavel's own."""
-    image: str = Field(default="python:3.12-slim", pattern=r"^\w\S*$")
+    image: str = Field(default=DEFAULT_IMAGE, pattern=r"^\w\S*$")
     """For Docker, where it takes the place of `python`."""
     timeout_seconds: float = Field(default=120, gt=0, le=3600)
     memory_mb: int = Field(default=2048, ge=64)

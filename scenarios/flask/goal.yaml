@@ -4,7 +4,7 @@ goal: >-
   test_session_secret_key_fallbacks fails. Find the cause, fix it, and add a line to CHANGES.rst.
 repo: flask
 setup:
-  - pip install -r requirements/tests.txt "click<8.2" "werkzeug<3.2" -e .
+  - pip install -r requirements/tests.txt click==8.1.7 werkzeug==3.1.3 -e .
 protect: [tests/]
 checks:
   - run: pytest -q

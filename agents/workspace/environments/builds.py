@@ -15,7 +15,7 @@ from gavel.agents.sandbox.virtual_env import names_in
 from gavel.agents.workspace.environments.cache import BuildError, Cache, key_of
 from gavel.agents.workspace.environments.installed import Installed
 from gavel.agents.workspace.environments.layout import Layout
-from gavel.agents.workspace.environments.network import machine_network
+from gavel.agents.workspace.environments.network import Network, machine_network
 from gavel.agents.workspace.environments.programs import machine_programs
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.files import Blob
@@ -59,7 +59,7 @@ class Builder:
     async def _set_up(
         self, commands: Sequence[str], tree: Path, python: Installed, objects: Sequence[Path]
     ) -> None:
-        network = machine_network(with_credentials=False)
+        network = self._network(with_credentials=False)
         programs, needed = machine_programs() if self.sandbox.runs_own_programs else ({}, [])
 
         def prepare(folder: Place, own: Place) -> str:
@@ -115,7 +115,7 @@ class Builder:
 
         async def build(tree: Path) -> None:
             self.show(f"installing {listed}"[:120])
-            network = machine_network(with_credentials=True)
+            network = self._network(with_credentials=True)
             pip = await asyncio.to_thread(self.sandbox.own_packages, ["pip"])
 
             def prepare(folder: Place, own: Place) -> str:
@@ -134,7 +134,7 @@ class Builder:
             readable = (*below.readable, *network.readable, *pip)
             extras = Extras(readable, prepare, is_build=True, has_network=True)
             ran = await self.sandbox.run(command, tree, extras)
-            _check(ran, f"Installing {listed} failed", "Only packages with wheels can be added.")
+            _check(ran, f"Installing {listed} failed", "It needs the index, and a wheel of each.")
 
         key = await asyncio.to_thread(self.wheels_key, requirements, below, user)
         tree = await self.cache.get(key, build, lambda: self.show(f"waiting for {listed}"[:120]))
@@ -153,6 +153,12 @@ class Builder:
             await self.sandbox.run(command, tree, Layout(installed).extras._replace(is_build=True))
 
         return await self.cache.get(self.fonts_key(matplotlib), build, lambda: None)
+
+    def _network(self, *, with_credentials: bool) -> Network:
+        network = machine_network(with_credentials=with_credentials)
+        if self.sandbox.runs_own_programs:
+            return network
+        return network._replace(readable=[p for p in network.readable if p.parts[1:2] != ("etc",)])
 
     def _identity(self, python: Installed) -> object:
         sandbox = self.sandbox
@@ -200,6 +206,7 @@ def _walk(tree: Path, folders: Collection[str], parent: str = "") -> Iterator[st
 
 def _remove_inputs(tree: Path, inputs: Collection[str]) -> None:
     """Notes the rest, since a later goal's inputs may have other folders."""
+    inputs = {path for path in inputs if path.partition("/")[0] != ".venv"}
     folders, left = _folders(inputs), []
     for path in _walk(tree, folders):
         if path in inputs or path in folders or path.rpartition("/")[2] in (".git", "__pycache__"):

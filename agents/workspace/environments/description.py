@@ -1,9 +1,10 @@
 """What a model is told that its commands will find."""
 
 import os
+import sys
 
 from gavel.protocols.award import Brief
-from gavel.protocols.config.sandbox import SandboxConfig
+from gavel.protocols.config.sandbox import DEFAULT_IMAGE, SandboxConfig
 
 WORKBENCH = {
     "pandas": "pandas>=2.2",
@@ -23,27 +24,30 @@ VENV_NAMES = (".venv", "venv")
 
 
 def has_workbench(brief: Brief, config: SandboxConfig) -> bool:
-    return not (brief.repository or brief.setup or config.python)
+    return not (brief.repository or brief.setup or config.python or config.image != DEFAULT_IMAGE)
 
 
 def describe(brief: Brief, config: SandboxConfig) -> str:
-    folder = brief.repository and brief.repository.folder
-    has = [
-        name
-        for name, sign in (*((name, "pyvenv.cfg") for name in VENV_NAMES), ("node_modules", ""))
-        if folder and os.access(f"{folder}/{name}/{sign}", os.F_OK)
-        if not (sign and (config.python or config.backend == "docker"))
-    ]
+    has = _in_users_folder(brief, config)
     if has_workbench(brief, config):
         said = f"Python has {', '.join(WORKBENCH)}."
     elif brief.setup:
         said = f"The environment was built by: {'; '.join(brief.setup)[:400]}. It is active."
     elif has:
-        said = f"The project's own {' and '.join(has)} is active, and read-only."
-    elif config.python:
+        said = f"The project's own packages are installed, read-only, in {' and '.join(has)}."
+    elif config.python or not brief.repository:
         said = "Python has the packages that the user has installed. `pip list` may show them."
     else:
         said = "Python has pytest, but the project's dependencies have not been installed."
     if brief.repository or brief.setup:
         said += " Imports find your copy of the code, with no need to install it."
     return said + f" Also installed: {', '.join(brief.packages)}." * bool(brief.packages)
+
+
+def _in_users_folder(brief: Brief, config: SandboxConfig) -> list[str]:
+    folder = brief.repository and brief.repository.folder
+    if not folder or sys.platform != "linux" or config.backend == "docker":
+        return []
+    signs = [] if config.python else [f"{name}/pyvenv.cfg" for name in VENV_NAMES]
+    found = (s for s in (*signs, "node_modules") if os.access(f"{folder}/{s}", os.F_OK))
+    return [sign.partition("/")[0] for sign in found]

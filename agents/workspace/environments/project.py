@@ -39,10 +39,10 @@ def in_folder(
 ) -> Layout:
     """With no folder, as on a server, there is only the sandbox's Python."""
     own = find_own_code(python, inputs, [str(folder)] if folder else [])
-    things = dict(own.generated)
+    things = {}
     if folder and sandbox.runs_own_programs:
         if name or sandbox.config.python:
-            things |= generated_in(folder, inputs, own.last)
+            things = own.generated | generated_in(folder, inputs, own.last)
         for path in inputs:
             if f"/{path}".endswith("/package.json") and "node_modules/" not in path:
                 modules = path.removesuffix("package.json") + "node_modules"
@@ -64,8 +64,8 @@ def after_setup(sandbox: Sandbox, tree: Path, inputs: Collection[str], python: I
     # The commands may have made one of their own, and left Gavel's empty.
     name = max(venvs, key=lambda name: _fullness(venvs[name]), default="")
     if name:
-        base = venvs[name].base if sandbox.runs_own_programs else None
-        python = of_virtual_env(venvs[name], base or python.base)
+        venv = venvs[name] if sandbox.runs_own_programs else venvs[name]._replace(base=None)
+        python = of_virtual_env(venv, venv.base or python.base)
     own = find_own_code(python, inputs, [str(sandbox.inside(tree)), str(tree)])
     things = _new(own.generated | {p: s for p, s in left.items() if p not in venvs}, inputs)
     return with_tools(sandbox, Layout(python, own, things, _free(name, inputs), readable=(tree,)))
