@@ -13,7 +13,7 @@ def under(paths: Iterable[str], folder: str) -> list[str]:
 
 
 def outline(paths: list[str], room: int, line: Callable[[str], str] = str) -> list[str]:
-    """A line for each file if those fit. Otherwise folders are closed, the deepest first.
+    """A line for each file if those fit. Otherwise the longest branches are closed.
 
     The top is always listed, and a closed folder says how many files it holds.
     """
@@ -34,14 +34,16 @@ def outline(paths: list[str], room: int, line: Callable[[str], str] = str) -> li
     def shown(entry: str) -> str:
         return f"{entry} ({counts[entry]:,} files)" if entry in counts else line(entry)
 
-    listed, closed = {top}, [(0, 0, top)]
+    def size(folder: str) -> int:
+        return sum(len(shown(entry)) + 1 for entry in entries[folder])
+
+    listed, closed = {top}, [(0, top)]
     while closed:
-        *_, folder = heapq.heappop(closed)
-        size = sum(len(shown(entry)) + 1 for entry in entries[folder])
-        if folder == top or (size <= room and len(entries[folder]) <= _MAX_ENTRIES_UNASKED):
-            room -= size
+        branch, folder = heapq.heappop(closed)
+        if folder == top or (size(folder) <= room and len(entries[folder]) <= _MAX_ENTRIES_UNASKED):
+            room -= size(folder)
             listed.remove(folder)
             listed |= entries[folder]
             for inner in entries[folder] & counts.keys():
-                heapq.heappush(closed, (inner.count("/"), len(entries[inner]), inner))
+                heapq.heappush(closed, (branch + size(inner), inner))
     return [shown(entry) for entry in sorted(listed)]
