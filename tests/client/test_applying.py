@@ -1,5 +1,7 @@
 """A goal's patch, saved and applied through the API to repositories that have moved on."""
 
+import asyncio
+import os
 import shutil
 from contextlib import asynccontextmanager
 
@@ -9,6 +11,7 @@ import gavel
 from gavel.views.files import File
 from support.api import TOKENS, api
 from support.changes import TEXT, Maker, change, described, edited, found_in
+from support.cli import Gavel, finished
 from support.endpoint import Endpoint
 from support.repositories import Link, Runs, commit, git, repository, write
 from support.solo import BUILT_IN
@@ -237,3 +240,28 @@ async def test_saving_gives_the_patch_and_leaves_the_repository_alone(desk, tmp_
         assert found_in(repo) == before | described(saved)
         await (await run(repo, {})).save(".")
         assert (repo / "changes.patch").read_bytes() == b""
+
+
+async def test_the_commands_say_what_to_do_and_spare_the_terminal(desk, tmp_path):
+    repo = repository(tmp_path / "repo", START)
+    async with desk() as run:
+        goal = await run(repo, {"a": edited(3, to="\x1b[2J")})
+        command = Gavel(repo, GAVEL_URL=run.web.url, GAVEL_TOKEN=TOKENS["admin"])
+        write(repo, {"a": edited(3)})
+        screen, terminal = os.openpty()
+        started = [
+            command.start("diff", goal.id, stdout=terminal),
+            command.start("diff", goal.id),
+            command.start("apply", goal.id, "--json"),
+            command.start("result", goal.id, "--out", tmp_path / "out"),
+        ]
+        _, piped, applied, result = [await asyncio.to_thread(finished, each) for each in started]
+        assert piped.out.encode() == await goal.diff()
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert rb"+\x1b[2J 3" in shown.read(4096)
+    assert (applied.code, applied.json["conflicts"][0]["lines"]) == (1, [[3, 3]])
+    assert "a, line 3: both sides changed it" in applied.err
+    assert f"gavel apply {goal.id} --branch" in applied.err
+    assert "1 file changed: +1 -1 lines." in result.err
+    assert f"gavel apply {goal.id}" in result.err
