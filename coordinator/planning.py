@@ -79,6 +79,11 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
         for task in state.finals.values()
         if task.status in ("done", "running") and not task.objections and state.gate is None
     ]
+    for task in state.finals.values() if state.gate and state.submit.repository else ():
+        if task.id not in needed and task.delivered and task.delivered.product.versions:
+            goal.notice(
+                f"The new plan does not build on task {task.id}, so its changes are left out."
+            )
     # The planner did not know of these, so they stand between the goal and `done` until one does.
     unforeseen = list(state.unplanned_failures)
     ids = (*kept, *(task.id for task in unforeseen), *(spec.id for spec in specs))

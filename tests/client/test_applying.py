@@ -189,10 +189,11 @@ async def test_what_may_not_be_applied_is_refused(desk, tmp_path, monkeypatch):
     repo = repository(tmp_path / "repo", START)
     (plain := tmp_path / "plain").mkdir()
     async with desk() as run:
-        goal = await run(repo, {"new": "x"}, checks=[{"file": "missing"}])
+        goal = await run(repo, {"a.conflict-a1-0f0f0f": "x"})
         with pytest.raises(gavel.InputError, match="have not passed"):
             await goal.apply(repo)
-        assert (await goal.apply(repo, force=True)).written == ["new"]
+        (warning,) = (await goal.apply(repo, force=True)).warnings
+        assert warning.startswith("a.conflict-a1-0f0f0f is the other side of a conflict")
         goal = await run(repo, {"newer": "x"})
         other = repository(tmp_path / "other", {"a": "something else"})
         for place, cause in ((other, "another repository"), (plain, "not in a git repository")):
@@ -258,7 +259,7 @@ async def test_the_commands_say_what_to_do_and_spare_the_terminal(desk, tmp_path
         _, piped, applied, result = [await asyncio.to_thread(finished, each) for each in started]
         assert piped.out.encode() == await goal.diff()
     os.close(terminal)
-    with open(screen, "rb", buffering=0) as shown:
+    with os.fdopen(screen, "rb", buffering=0) as shown:
         assert rb"+\x1b[2J 3" in shown.read(4096)
     assert (applied.code, applied.json["conflicts"][0]["lines"]) == (1, [[3, 3]])
     assert "a, line 3: both sides changed it" in applied.err

@@ -60,12 +60,16 @@ async def test_a_conflict_of_final_tasks_brings_a_new_plan(stage, tmp_path):
 
     def planner(request):
         is_told = "a task that needs a and b" in request.text
-        return json.dumps({"tasks": [maker.task("c", settle, "a", "b")] if is_told else rivals})
+        return json.dumps({"tasks": [maker.task("c", settle, *needs)] if is_told else rivals})
 
     async with stage(planner, "planner", maker.specialist) as (gavel, _):
+        needs = ["a", "b"]
         result = await gavel.run("Edit", repo=repo, strategy="solo")
-        assert result.status == "done", result.reason
+        assert (result.status, result.warnings) == ("done", []), result.reason
         assert await delivered(gavel, result) == {"f": "both\n"}
+        needs.remove("b")
+        (warning,) = (await gavel.run("Edit", repo=repo, strategy="solo")).warnings
+        assert "task b, so its changes are left out" in warning
 
 
 async def test_delegated_jobs_are_merged(stage, tmp_path):

@@ -126,7 +126,6 @@ def assert_next_release(gavel, project, new):
     assert git(project, "write-tree") == wanted
     assert gavel("apply", id, "--repo", project).code == 0
     assert found_in(project) == found_in(new)
-    print(git(project, "diff", "-M", "--shortstat", "main", "next"))
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def _check_paths(change: Change) -> None:
 def _check_repository(change: Change) -> None:
     """Another clone may lack the goal's commit, but it has most of the files."""
     head, before = change.checkout.head, change.before
-    if not before or (head and change.ask("rev-parse", "-q", "--verify", f"{head}^{{commit}}")):
+    if not before or change.find_commit(head):
         return
     tree = WorkTree(change)
     here = [path for path in before if is_safe_path(path) and tree.status(path)]

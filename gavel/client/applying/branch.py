@@ -32,11 +32,8 @@ async def commit_to_branch(change: Change, name: str, goal: str) -> Applied:
     HEAD serves if that commit is not here, or if the changes fit only there.
     """
     await asyncio.to_thread(_check_name, change, name)
-    began, head = [
-        await asyncio.to_thread(change.ask, "rev-parse", "-q", "--verify", f"{commit}^{{commit}}")
-        for commit in (change.checkout.head or "0", "HEAD")
-    ]
-    began *= began == change.checkout.head
+    began = await asyncio.to_thread(change.find_commit, change.checkout.head)
+    head = await asyncio.to_thread(change.find_commit, "HEAD")
     attempts: list[_Attempt] = []
     for parent in list(dict.fromkeys(filter(None, (began, head)))) or [""]:
         if not attempts or attempts[-1].merged.conflicts:

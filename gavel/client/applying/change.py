@@ -38,6 +38,10 @@ class Change:
         """The answer of a command that may have none."""
         return os.fsdecode(git(self.root, *arguments, as_user=True, accept=(0, 1, 128))).strip()
 
+    def find_commit(self, name: str) -> str:
+        """Its id, if it is here."""
+        return name and self.ask("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
+
     def may_be_renamed(self, present: Iterable[str], sizes: Mapping[str, int]) -> list[str]:
         """Those of `sizes` that a changed file may have become, if it is no longer `present`."""
         missing = [self.old[path].size for path in self.old.keys() - set(present)]
