@@ -38,7 +38,7 @@ def test_a_conflict_that_a_task_has_settled_stays_settled():
 
 
 def inherited(folder):
-    return _foreign(Product(answer="", versions=folder), "earlier").versions
+    return _foreign(Product(answer="", versions=folder), "earlier", may_merge=True).versions
 
 
 def test_a_revision_whose_awards_have_the_same_numbers_loses_no_version():
