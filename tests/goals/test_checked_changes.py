@@ -1,8 +1,10 @@
 """Checks, protected paths and the review of changes, the whole way from a goal to its result."""
 
+import asyncio
+
 import pytest
 
-from gavel.agents.checks import runs
+from gavel.agents.checks import run_check, runs
 from gavel.agents.workspace.protection import Protection
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.files import LINK, Blob
@@ -50,7 +52,7 @@ async def test_a_protected_change_is_undone_and_the_base_is_run_once(stage, tmp_
     assert "protected: Kept/z, kept/x.txt, kept/y.txt." in endpoint.requests[2].text
     assert "kept/x.txt is protected" in endpoint.requests[3].tool_results[0]
     assert [check.summary for check in result.checks] == ["failed before, passes now"]
-    assert [changes for _, _, changes, *_ in ran].count({}) == 1
+    assert [changes for _, _, changes, *_ in ran] == [{}]
 
 
 async def test_a_partial_goal_on_plain_inputs_has_no_protected_change(stage, tmp_path):
@@ -76,6 +78,7 @@ async def test_links_lead_neither_around_a_protected_path_nor_into_one(tmp_path)
     assert protection.allowed(free | barred | {"p/q/a.lock": None}) == free
 
 
+@pytest.mark.deploy
 async def test_the_result_tells_of_the_joined_files_and_not_of_a_revision(stage, tmp_path):
     repo = repository(tmp_path / "repo", {"a.txt": "no", "tests/test_a.py": "assert 1\n"})
     work = {"one": {"a.txt": "yes"}, "two": {"tests/test_a.py": "pass\n"}, "three": {"a.txt": "?"}}
@@ -101,7 +104,7 @@ def module(lines, word="old"):
     return "".join(f'def f{n}():\n    return "{word}"  # “{n}”\n\n\n' for n in range(lines))
 
 
-@pytest.mark.parametrize("new_lines", [0, 1500])
+@pytest.mark.parametrize("new_lines", [0, pytest.param(1500, marks=pytest.mark.deploy)])
 async def test_the_critic_gets_the_diff_and_4_kb_and_can_look_further(stage, tmp_path, new_lines):
     files = {"big.py": module(400), "README.md": "See [1].\n", "tests/test_a.py": "assert 1\n"}
     files[".gitignore"] = "dist/\n"
@@ -160,3 +163,51 @@ async def test_of_plain_inputs_an_edit_is_a_diff_and_a_new_document_is_whole(sta
     assert '+    return "new"' in seen[0].text
     assert "The file note.md:\nThe first is new." in seen[0].text
     assert "f49" not in seen[0].text
+
+
+@pytest.mark.deploy
+async def test_prose_about_a_diff_is_a_rejection_and_a_writers_readme_is_no_document(
+    stage, tmp_path
+):
+    repo = repository(tmp_path / "repo", {"README.md": "Old.\n"})
+    readme = "It is 93% faster [1], and rows[7] is gone.\n\nSources:\n\n[1] https://example.org\n"
+    author = in_turn(writes({"README.md": readme}), "I rewrote README.md.")
+    handler, _ = reviewed(author, *["It lacks a title."] * 6)
+    async with stage(handler, "writer", "critic") as (gavel, endpoint):
+        result = await gavel.run(
+            "Redo README.md.", **in_repository(repo, "write", strategy="reviewed")
+        )
+    assert (result.status, result.tasks[0].attempts) == ("done", 2)
+    assert "no verdict, and said: It lacks a title." in endpoint.requests[-2].text
+    assert all(f"+{line}" in endpoint.requests[-1].text for line in readme.splitlines())
+
+
+@pytest.mark.deploy
+async def test_a_successor_does_not_run_the_base_again(stage, tmp_path, monkeypatch, quick_leases):
+    repo = repository(tmp_path / "repo", {"a.txt": "no"})
+    bases, run_on, is_checking = [], runs.run_on, asyncio.Event()
+
+    async def run_or_hang(work, command, changes, *rest):
+        if not changes:
+            bases.append(command)
+        elif not is_checking.is_set():
+            is_checking.set()
+            await asyncio.Future()
+        return await run_on(work, command, changes, *rest)
+
+    for user in (runs, run_check):
+        monkeypatch.setattr(user, "run_on", run_or_hang)
+    async with stage(in_turn(writes({"a.txt": "yes"}), "Done."), "coder") as (gavel, _):
+        id = await gavel.submit(
+            "Say yes.", **in_repository(repo, checks=[{"run": "grep yes a.txt"}])
+        )
+        await is_checking.wait()
+        for name in list(gavel.nodes):
+            await gavel.stop(name)
+        await gavel.start("coder")
+        await gavel.start()
+        result = await gavel.result(id)
+    assert ([check.summary for check in result.checks], len(bases)) == (
+        ["failed before, passes now"],
+        1,
+    )
