@@ -168,3 +168,18 @@ async def test_tasks_that_take_turns_at_random_each_see_only_their_own_files(goa
         on_disk = {p: got[0].decode() for p, got in all_in(await task.folder()).items() if got}
         await task.collect()
         assert on_disk == {p: (await task.read(p)).decode() for p in task.files} == expected[task]
+
+
+async def test_a_task_that_is_cancelled_at_any_moment_costs_another_nothing(goal):
+    steady = goal.give(FILES)
+    await shell(steady, "echo A >a.c; mkdir build; touch build/x lib/b.o")
+    own = all_in(await steady.folder())
+    for turns in range(40):
+        await steady.collect()
+        opening = asyncio.create_task((other := goal.task()).folder())
+        await asyncio.sleep(turns / 10_000)
+        opening.cancel()
+        await asyncio.wait([opening])
+        await other.close()
+        assert all_in(await steady.folder()) == own
+    assert changed(steady) == ["a.c"]
