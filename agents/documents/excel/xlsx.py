@@ -112,6 +112,8 @@ def saved_value(value: Value | None, is_date: bool, epoch: datetime) -> object:
     if is_date and isinstance(value, int | float):
         with suppress(ValueError, OverflowError):
             return str(from_excel(value, epoch)).removesuffix(" 00:00:00")
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     return "" if value is None else value
 
 

@@ -59,6 +59,9 @@ def _tables(name: str, file: Path) -> Generator[Table, None, None]:
         if start == SQLITE:
             yield from sqlite_tables(file)
         elif start.startswith(PARQUET):
+            opened.seek(-4, io.SEEK_END)
+            if not PARQUET.startswith(opened.read()):
+                raise UnreadableError("it is damaged, since its end is missing; save it again")
             yield parquet_table(file)
         elif start.startswith((b"PK\x03\x04", OLD_OFFICE)):
             from gavel.agents.documents.large_tables import workbooks

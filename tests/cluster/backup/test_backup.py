@@ -79,7 +79,7 @@ async def test_every_stream_comes_back_with_its_large_records(link, target, endp
     async with office.market(link, tmp_path) as up:
         state = await up.state(await submit(up))
         await up.goals.filed(state)
-    blob = await link.files.put(state.id, large)
+    blob = await link.files.put(state.id, large, await link.files.put(state.id, large[:-9]))
     await link.journal.append(subjects.memory("space", "large"), large, after=None)
     await link.files.put("abandoned-upload", b"of no goal")
 
