@@ -26,9 +26,9 @@ _BY_PRODUCT = re.compile(
     r"\.log$|(^|/)(htmlcov/|\.coverage\.|coverage\.(xml|json|out)$|coverage/(lcov|clover|coverage))"
 )
 _ONLY_PASSING = (
-    " Only tests that passed before the work may be changed to make it pass: make the others pass "
-    "as they were given. If one of them is itself wrong, say so: the user can allow its rewriting "
-    "with a `file` check."
+    " Only tests that passed before the work may be changed to make it pass: make the others{} "
+    "pass as they were given. If one is itself wrong, say so: the user can allow its rewriting by "
+    "naming its file in a `file` check."
 )
 
 
@@ -125,8 +125,12 @@ class RunCheck:
                 paths, given = fewer, await self._run(fewer) if fewer else delivered
         note = f" It ran without your changes to {named(paths)}."
         if self._fails(given):
-            if not (self._tests_may_change and self._only_outdated(given)):
-                return self._failed(given, note + _ONLY_PASSING * self._tests_may_change)
+            if not self._tests_may_change:
+                return self._failed(given, note)
+            if not self._only_outdated(given):
+                before = with_groups(self._base.tests if self._base else None)
+                old = named([id for id in failing(given.tests) if end_of(id, before) != "passed"])
+                return self._failed(given, note + _ONLY_PASSING.format(old and f" ({old})"))
         elif evaded := self._evaded(given):
             return evaded
         if skipped := self._skipped(given, delivered):

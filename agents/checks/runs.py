@@ -76,16 +76,15 @@ async def run_on(
 ) -> Run:
     """Without an `answer`, the tree holds nothing but the files."""
     tree = work.workspace.fresh()
-    tree.restore(changes | dict.fromkeys([ANSWER_FILE] * (answer is not None)))
-    tree.disregard([ANSWER_FILE] * (answer is not None))
+    tree.restore(changes)
+    if answer is not None:
+        await tree.write(ANSWER_FILE, answer.encode(errors="replace"))
+        tree.disregard([ANSWER_FILE])
     for path in emptied:
         await tree.write(path, b"")
     options = junit.options(f"'$HOME/{_REPORT_FILE}'")
     script = _SCRIPT.format(options=options, command=shlex.quote(command), report=_REPORT_FILE)
     try:
-        if answer is not None:
-            file, content = await tree.folder() / ANSWER_FILE, answer.encode(errors="replace")
-            await asyncio.to_thread(file.write_bytes, content)
         ran = await work.environment.run(script, tree)
         if ran.exit_code and _NO_REPORTS.search(ran.output):
             ran = await work.environment.run(command, tree)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from gavel.agents.documents.large_tables import is_large
+from gavel.agents.documents.large_tables import TABLES, is_large
 from gavel.agents.runtime.inputs import input_pictures, read_files
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
@@ -92,14 +92,18 @@ def _checks(work: Work, product: Product) -> list[str]:
 
 async def _calls(work: Work) -> list[str]:
     """What the tools really did, against which the work's account of itself is judged."""
-    lines = []
+    lines, inputs = [], work.workspace.inputs
+    # The figures of a report on tables come from an earlier task's code, which nobody else reviews.
+    is_analysis = bool(work.terms.team and not work.brief.repository)
+    is_analysis = is_analysis and any(path.lower().endswith(TABLES) for path in inputs)
     for place, (task, awards) in enumerate(work.brief.reviewed.items()):
         log = await work.recorder.read(awards)
         acted = {entry.step for entry in log if isinstance(entry, ToolBegan | EffectBegan)}
         others: Counter[str] = Counter()
         for ended in (entry for entry in log if isinstance(entry, ToolEnded)):
             result = ended.result
-            if place and not result.failed and ended.step not in acted:
+            is_code = is_analysis and ended.tool in ("run_python", "run_command")
+            if place and not (result.failed or is_code or ended.step in acted):
                 others[ended.tool] += 1
                 continue
             how = "FAILED" if result.failed else "returned"

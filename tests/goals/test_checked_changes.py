@@ -211,3 +211,16 @@ async def test_a_successor_does_not_run_the_base_again(stage, tmp_path, monkeypa
         ["failed before, passes now"],
         1,
     )
+
+
+@pytest.mark.deploy
+async def test_the_critic_of_a_report_on_a_table_sees_the_code_behind_it(stage, tmp_path):
+    write(tmp_path / "in", {"sales.csv": "eur\n1\n"})
+    handler, seen = reviewed(in_turn(runs_command("wc -l sales.csv"), "It is short."))
+    tasks = [
+        {"id": "count", "skill": "code", "do": "Count.", "strategy": "solo"},
+        {"id": "tell", "skill": "code", "do": "Tell.", "needs": ["count"], "strategy": "reviewed"},
+    ]
+    async with stage(handler, "coder", "critic") as (gavel, _):
+        await gavel.run("How long is it?", inputs=[str(tmp_path / "in")], tasks=tasks)
+    assert "wc -l sales.csv" in seen[0].text

@@ -126,7 +126,7 @@ async def test_a_fix_stands_proved_beside_a_change_that_it_does_not_need(outcome
 async def test_a_failure_that_an_earlier_one_hid_is_no_test_that_passed(outcome):
     inputs = BROKEN | {"calc.py": WRONG + "def half(n): pass"}
     files = {"calc.py": RIGHT + "def half(n): pass", "b/test_half.py": None}
-    assert "Only tests that passed" in (await outcome(files, inputs, f"{PYTEST} -x"))[0]
+    assert f"the others ({HALF_IT}) pass" in (await outcome(files, inputs, f"{PYTEST} -x"))[0]
 
 
 @slow
