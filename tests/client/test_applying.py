@@ -243,6 +243,7 @@ async def test_saving_gives_the_patch_and_leaves_the_repository_alone(desk, tmp_
         assert (repo / "changes.patch").read_bytes() == b""
 
 
+@pytest.mark.deploy
 async def test_the_commands_say_what_to_do_and_spare_the_terminal(desk, tmp_path):
     repo = repository(tmp_path / "repo", START)
     async with desk() as run:
