@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -152,7 +153,6 @@ async def test_links_and_folders_in_the_way_stay_as_they_are(user):
         "folder.md": "folder.gavel.md",
         "file/x": "file.gavel/x",
         "pipe": "pipe.gavel",
-        ".git/hooks/pre-commit": ".git.gavel/hooks/pre-commit",
     }
     before = tree("p")
     goal = await user.run(dict.fromkeys([*went, "hard"], "new"), inputs=["p/hard"])
@@ -162,6 +162,18 @@ async def test_links_and_folders_in_the_way_stay_as_they_are(user):
         assert tree("p") == before | dict.fromkeys([*went.values(), "hard"], "new")
     assert tree("away") == {"a.md": "theirs", "hard": "theirs"}
     assert {name: str(Path("p", name).readlink()) for name in links} == links
+
+
+async def test_nothing_is_saved_in_git_whatever_a_server_lists(user, monkeypatch):
+    goal, hook = await user.run({"hook": "new"}), ".git/hooks/pre-commit"
+    service = goal._session
+    listed, download = await service.files(goal.id), service.download
+    listed.delivered[hook] = listed.delivered.pop("hook")
+    monkeypatch.setattr(service, "files", AsyncMock(return_value=listed))
+    monkeypatch.setattr(service, "download", lambda id, _, *rest: download(id, "hook", *rest))
+    put({"p/.git/config": "mine"})
+    await goal.save("p")
+    assert tree("p") == {".git/config": "mine", ".git.gavel/hooks/pre-commit": "new"}
 
 
 async def test_awkward_names_lose_no_version(user):
