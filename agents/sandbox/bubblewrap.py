@@ -23,15 +23,18 @@ class Bubblewrap(Sandbox):
     def _launch(self, folder: Path, scratch: Path, extras: Extras) -> list[str]:
         self.interpreter.write_commands(scratch / "bin")
         (scratch / "filter").write_bytes(seccomp.for_namespaces(extras.has_network))
+        (scratch / "hosts").write_text("127.0.0.1 localhost sandbox\n")
         (scratch / "shm").mkdir()
         readable = outermost((*self.interpreter.readable, *extras.readable))
         options = [
             ("--unshare-all", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
-            ("--share-net",) if extras.has_network else (),
             ("--cap-drop", "ALL", "--seccomp", "3"),
             ("--proc", "/proc", "--dev", "/dev"),
             ("--bind", scratch / "tmp", "/tmp", "--bind", scratch / "shm", "/dev/shm"),
             *(("--ro-bind", path, path) for path in readable),
+            ("--share-net",)
+            if extras.has_network
+            else ("--ro-bind", scratch / "hosts", "/etc/hosts"),
             ("--ro-bind", scratch, OWN, "--bind", folder, FOLDER, "--chdir", FOLDER),
             # What stays writable in memory would escape the caps.
             *(("--remount-ro", path) for path in ("/proc", "/dev", "/")),

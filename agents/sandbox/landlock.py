@@ -10,7 +10,10 @@ from gavel.agents.sandbox.sandbox import Extras, Sandbox, own_script
 from gavel.protocols.config.sandbox import SandboxConfig
 from gavel.protocols.errors import UnavailableError
 
-_READABLE = ("/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo")
+_READABLE = (
+    *("/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo"),
+    "/etc/hosts",  # Some test runners do not start unless they can look up localhost.
+)
 _PYTEST_CONFIGS = (
     *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),

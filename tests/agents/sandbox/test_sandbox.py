@@ -94,8 +94,9 @@ def test_this_machine_has_a_sandbox():
 async def test_ordinary_work_runs_even_below_a_project(run, folder):
     (folder.parent / "pyproject.toml").write_text("[tool.pytest.ini_options]\naddopts = '--no'")
     (folder / "test_it.py").write_text(
-        "import asyncio, shutil\n"
+        "import asyncio, shutil, socket\n"
         "def test_it(tmp_path):\n"
+        "    assert socket.gethostbyname('localhost') == '127.0.0.1'\n"
         "    asyncio.run(asyncio.to_thread(shutil.copy2, __file__, tmp_path))\n"
     )
     ran = await run("python3 -m pytest -q && echo é > made && echo oops >&2 && exit 3")

@@ -136,3 +136,34 @@ async def test_the_workbench_draws_a_chart(tmp_path, tmp_path_factory, backend, 
         assert await task.output("python a.py") == "3"
         assert set(await task.workspace.collect()) == {"a.parquet", "a.xlsx", "a.png"}
         assert "fontlist" in await task.output("ls ~/.cache/matplotlib")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("install", ["pip install -e .", "pip install ."])
+async def test_an_extension_that_setup_compiled_is_there_for_the_task(tmp_path, backend, install):
+    files = project("setuptools", "src/shop") | {
+        "setup.py": "from setuptools import *\n"
+        "setup(ext_modules=[Extension('shop.fast', ['src/shop/fast.c'])])",
+        "src/shop/fast.c": '#include <Python.h>\nstatic PyModuleDef m = {PyModuleDef_HEAD_INIT, "fast"};\n'
+        "PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&m); }",
+    }
+    config = {"backend": backend}
+    async with attempt(tmp_path, files, folder="", setup=[install], config=config) as task:
+        await sees_its_edit(task, "src/shop")
+        assert await task.output("python -c 'import shop.fast; shop.main()'") == "new"
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_vitest_and_jest_run_on_the_projects_own_packages(tmp_path, backend):
+    files = {
+        "package.json": json.dumps({"devDependencies": {"vitest": "3", "jest": "29"}}),
+        "vitest.config.mjs": "import {defineConfig} from 'vitest/config'\n"
+        "export default defineConfig({test: {globals: true}})",
+        "a.test.js": "test('a', () => expect(1 + 1).toBe(2))",
+    }
+    write(folder := tmp_path / "shop", files)
+    subprocess.run(["npm", "install", "--silent"], cwd=folder, check=True)
+    async with attempt(tmp_path, files, folder=folder, config={"backend": backend}) as task:
+        for command in ("npx vitest run", "jest"):
+            assert "1 passed" in await task.output(command)
+        assert await task.workspace.collect() == {}
