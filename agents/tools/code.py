@@ -60,7 +60,9 @@ async def run_python(work: Work, code: str) -> ToolResult:
 @_sandboxed
 async def run_tests(work: Work, path: str = ".") -> ToolResult:
     """Run pytest."""
-    return await _run(work, f"python -m pytest -q --tb=short -- {shlex.quote(path or '.')}")
+    # Any path, even ".", would override the project's `testpaths`.
+    chosen = "" if path in ("", ".", "./") else f" -- {shlex.quote(path)}"
+    return await _run(work, f"python -m pytest -q --tb=short{chosen}")
 
 
 @partial(_sandboxed, approval=True)

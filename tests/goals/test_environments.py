@@ -11,8 +11,9 @@ from gavel.protocols.config import Config
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec
 from support.api import api, one_task
-from support.endpoint import calls
+from support.endpoint import calls, in_turn
 from support.environments import only_index, wheel
+from support.repositories import in_repository, repository
 from support.solo import worker
 
 
@@ -95,3 +96,14 @@ def test_who_may_give_setup(runs_here, user, is_allowed, may):
     assert (admission.why_barred(spec, Team.of(config), user) is None) == may
     with pytest.raises(InputError, match="holds a secret"):
         admission.admit(spec, "goal")
+
+
+async def test_run_tests_keeps_to_the_projects_own_paths(stage, tmp_path):
+    files = {
+        "pytest.ini": "[pytest]\ntestpaths = tests\naddopts = --disable-plugin-autoload",
+        "tests/test_a.py": "def test(): pass",
+        "examples/test_b.py": "import missing",
+    }
+    async with stage(in_turn(calls(("run_tests", {})), "Done."), "coder") as (gavel, endpoint):
+        await gavel.run("Go.", **in_repository(repository(tmp_path / "repo", files)))
+    assert "1 passed" in endpoint.requests[1].tool_results[0]

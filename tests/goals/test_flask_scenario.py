@@ -27,7 +27,7 @@ EDITS = [
     ),
 ]
 TEST = ("run_command", {"command": "git log --oneline && pytest -q tests/test_basic.py -k key"})
-STEPS = [TEST, *(("edit_file", dict(path=p, old=old, new=new)) for p, old, new in EDITS), TEST]
+STEPS = [TEST, *(("edit_file", {"path": p, "old": a, "new": b}) for p, a, b in EDITS), TEST]
 
 
 def model(request):

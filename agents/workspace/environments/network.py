@@ -91,7 +91,7 @@ def _pip_files(environ: Mapping[str, str]) -> dict[str, str]:
     users = [home / ".pip/pip.conf", home / "Library/Application Support/pip/pip.conf", own]
     files = [*shared, Path("/etc/pip.conf"), *([] if Path(chosen).is_file() else users)]
     parser = configparser.RawConfigParser(strict=False)
-    for file in (*files, Path(sys.prefix, "pip.conf"), chosen):
+    for file in (*files, Path(sys.prefix, "pip.conf"), Path(chosen)):
         with suppress(configparser.Error, UnicodeError):
             parser.read(file)
     found = {

@@ -48,7 +48,7 @@ def find_own_code(installed: Installed, inputs: Collection[str], origins: Sequen
     sources = [path for path in inputs if path.endswith(".py")]
     packages = [p.removesuffix("/__init__.py") for p in sources if p.endswith("/__init__.py")]
     roots, own.last = [root for root in dict.fromkeys(own.last) if root not in packages], []
-    taken = set()
+    taken: set[str] = set()
     for root in roots:
         prefix = "" if root == "." else f"{root}/"
         below = [path.removeprefix(prefix) for path in sources if path.startswith(prefix)]
@@ -65,15 +65,15 @@ def find_own_code(installed: Installed, inputs: Collection[str], origins: Sequen
 
 def generated_in(folder: Path, inputs: Collection[str], roots: Sequence[str]) -> dict[str, Path]:
     """What an editable install has left in the user's folder, and git ignores."""
-    found = {}
+    found: dict[str, Path] = {}
     for path in inputs:
         if path.endswith("/__init__.py"):
             package = path.rpartition("/")[0]
             found |= _generated(folder / package, package)
     for root in roots:
         for name in names_in(folder / root):
-            if name.endswith(".egg-info") and is_real(path := folder / root / name):
-                found[os.path.normpath(f"{root}/{name}")] = path
+            if name.endswith(".egg-info") and is_real(metadata := folder / root / name):
+                found[os.path.normpath(f"{root}/{name}")] = metadata
     return found
 
 

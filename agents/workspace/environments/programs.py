@@ -11,7 +11,8 @@ _SYSTEM = (Path("/usr/bin"), Path("/usr/local/bin"))
 
 def machine_programs() -> tuple[dict[str, Path], list[Path]]:
     """Each by its name, and what must be readable for them."""
-    programs, readable = {}, []
+    programs: dict[str, Path] = {}
+    readable = []
     for name in ("uv", "node", "git"):
         path = f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}"
         found = Path(shutil.which(name, path=path) or "").resolve()

@@ -144,7 +144,8 @@ async def test_an_extension_that_setup_compiled_is_there_for_the_task(tmp_path, 
     files = project("setuptools", "src/shop") | {
         "setup.py": "from setuptools import *\n"
         "setup(ext_modules=[Extension('shop.fast', ['src/shop/fast.c'])])",
-        "src/shop/fast.c": '#include <Python.h>\nstatic PyModuleDef m = {PyModuleDef_HEAD_INIT, "fast"};\n'
+        "src/shop/fast.c": "#include <Python.h>\n"
+        'static PyModuleDef m = {PyModuleDef_HEAD_INIT, "fast"};\n'
         "PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&m); }",
     }
     config = {"backend": backend}
