@@ -18,6 +18,15 @@ _PYTEST_CONFIGS = (
     *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
+# Node.js throws if it cannot read /proc/self/stat for this, and Vitest then never ends.
+_NODE_MEMORY = """
+process.memoryUsage = () => {
+  const heap = require("v8").getHeapStatistics();
+  return {rss: heap.total_physical_size, heapTotal: heap.total_heap_size,
+    heapUsed: heap.used_heap_size, external: heap.external_memory, arrayBuffers: 0};
+};
+process.memoryUsage.rss = () => process.memoryUsage().rss;
+"""
 
 
 class Landlock(Sandbox):
@@ -46,7 +55,9 @@ class Landlock(Sandbox):
         )
         argv = [*own_script(confine.__file__), json.dumps(confinement)]
         env = self.interpreter.environment(scratch / "bin", scratch / "tmp")
+        (node := scratch / "memory.cjs").write_text(_NODE_MEMORY)
         env |= _pytest_options(folder)
+        env["NODE_OPTIONS"] = f"--require={json.dumps(str(node), ensure_ascii=False)}"
         return [*own_script(limiter.__file__), self._order(argv, env, folder, scratch, extras)]
 
 
