@@ -8,6 +8,7 @@ from gavel.coordinator.briefs import jobs_left, may_replan
 from gavel.coordinator.deliverable import work_tasks
 from gavel.coordinator.goal import Goal, refusal
 from gavel.coordinator.market.roster import Roster
+from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.protocols import limits
 from gavel.protocols.award import Delegating, Question
@@ -73,17 +74,14 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
     for task in work_tasks(state):
         if task.status == "waiting" and not task.caller:
             goal.emit(Finished(task=task.id, status="skipped", reason="replaced by a new plan"))
-    needed = {need for spec in specs for need in spec.needs}
     kept = [
         task.id
         for task in state.finals.values()
         if task.status in ("done", "running") and not task.objections and state.gate is None
     ]
-    for task in state.finals.values() if state.gate and state.submit.repository else ():
-        if task.id not in needed and task.delivered and task.delivered.product.versions:
-            goal.notice(
-                f"The new plan does not build on task {task.id}, so its changes are left out."
-            )
+    if state.submit.repository:
+        specs = _on_earlier_changes(state, specs, kept)
+    needed = {need for spec in specs for need in spec.needs}
     # The planner did not know of these, so they stand between the goal and `done` until one does.
     unforeseen = list(state.unplanned_failures)
     ids = (*kept, *(task.id for task in unforeseen), *(spec.id for spec in specs))
@@ -91,6 +89,24 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
     for task in unforeseen[:1]:
         replan(goal, f"task {task.id} failed: {task.reason}")
     _ask_approval(goal, specs)
+
+
+def _on_earlier_changes(state: GoalState, specs: list[TaskSpec], kept: list[str]) -> list[TaskSpec]:
+    """The planner plans only what is left, and a task that nothing needs is not in the patch."""
+    needed = {need for spec in specs for need in spec.needs}
+
+    def stands(task: Task) -> bool:
+        return task.status in ("done", "running") or task.id in needed
+
+    stranded = [
+        task.id
+        for task in work_tasks(state)
+        if stands(task) and not task.caller and task.id not in (*needed, *kept)
+        if not any(dependent.role == "work" and stands(dependent) for dependent in task.dependents)
+        if task.status == "running" or (task.delivered and task.delivered.product.versions)
+    ]
+    new = {spec.id for spec in specs}
+    return [_rename(spec, {}, stranded) if new.isdisjoint(spec.needs) else spec for spec in specs]
 
 
 def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:

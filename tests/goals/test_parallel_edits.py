@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from gavel import Specialist, Steps
+from gavel.intake.submission import Submission, new_id
 from gavel.protocols.files import is_copy
 from gavel.views.files import files_of
 from support.changes import TEXT, Maker, edited
@@ -56,20 +57,44 @@ async def test_a_conflict_must_be_settled_by_a_task(stage, tmp_path):
 
 async def test_a_conflict_of_final_tasks_brings_a_new_plan(stage, tmp_path):
     repo, maker = repository(tmp_path / "repo", {"f": TEXT}), Maker()
-    rivals = [maker.task(id, {"f": edited(2, to=id)}) for id in "ab"]
+    rivals = [maker.task(id, {"f": edited(2, to=id), id: id}) for id in "ab"]
 
     def planner(request):
         is_told = "a task that needs a and b" in request.text
-        return json.dumps({"tasks": [maker.task("c", settle, *needs)] if is_told else rivals})
+        return json.dumps({"tasks": [maker.task("c", settle, "a")] if is_told else rivals})
 
     async with stage(planner, "planner", maker.specialist) as (gavel, _):
-        needs = ["a", "b"]
         result = await gavel.run("Edit", repo=repo, strategy="solo")
         assert (result.status, result.warnings) == ("done", []), result.reason
-        assert await delivered(gavel, result) == {"f": "both\n"}
-        needs.remove("b")
-        (warning,) = (await gavel.run("Edit", repo=repo, strategy="solo")).warnings
-        assert "task b, so its changes are left out" in warning
+        assert await delivered(gavel, result) == {"f": "both\n", "a": "a", "b": "b"}
+
+
+async def test_a_new_plan_keeps_the_changes_of_what_is_done(stage, tmp_path):
+    repo, maker = repository(tmp_path / "repo", {"f": TEXT}), Maker()
+    first = [maker.task("a", {"f": edited(2)}), maker.task("b", {"missing": None}, "a")]
+    plans = iter((first, [maker.task("c", {"g": "new"})]))
+
+    def planner(request):
+        return json.dumps({"tasks": next(plans)})
+
+    async with stage(planner, "planner", maker.specialist) as (gavel, _):
+        result = await gavel.run("Edit", repo=repo, strategy="solo", attempts=1)
+        assert result.status == "done", result.reason
+        assert await delivered(gavel, result) == {"f": edited(2), "g": "new"}
+
+
+async def test_a_fork_merges_with_the_tasks_that_it_keeps(stage, tmp_path):
+    repo, maker = repository(tmp_path / "repo", {"f": TEXT}), Maker()
+    tasks = [maker.task("a", {"f": edited(2)}), maker.task("b", {"f": edited(2, 10)}, "a")]
+    tasks.append(maker.task("c", {"f": edited(2, 20)}, "a"))
+    other = maker.task("c", {"f": edited(2, to="again", text=edited(28))})["do"]
+    async with stage(None, maker.specialist) as (gavel, _):
+        first = await gavel.run("Edit", repo=repo, strategy="solo", tasks=tasks)
+        fork = Submission(gavel.goals, new_id(), "local")
+        await fork.send(await fork.fork(await gavel.state(first.id), "c", do=other, model=None), {})
+        result = await gavel.result(fork.id)
+        assert (result.status, result.warnings) == ("done", []), result.reason
+        assert await delivered(gavel, result) == {"f": edited(2, to="again", text=edited(10, 28))}
 
 
 async def test_delegated_jobs_are_merged(stage, tmp_path):
