@@ -53,8 +53,8 @@ export async function post(path, body = {}) {
   return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
 }
 
-export async function download(goal, name) {
-  const response = await request(goalPath(goal, "files", ...name.split("/")));
+export async function download(goal, name, route = ["files", ...name.split("/")]) {
+  const response = await request(goalPath(goal, ...route));
   const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement("a"), { href, download: name.split("/").pop() }).click();
   setTimeout(() => URL.revokeObjectURL(href), READ_TIMEOUT_MS);

@@ -11,8 +11,9 @@ const FIGURE = /(\d+(?:[.,]\d+)*)/;
 const MAX_LISTED = 200;
 
 export function deliverableView(goal, page) {
-  const { answer, sources, files } = goal;
-  if (!answer && !files.length && !goal.claims.length) {
+  const { answer, sources, files, deleted } = goal;
+  const hasPatch = goal.in_repository && files.length + deleted.length > 0;
+  if (!answer && !files.length && !hasPatch && !goal.claims.length) {
     return isOpen(goal)
       ? empty(
           "Nothing is delivered yet",
@@ -37,10 +38,10 @@ export function deliverableView(goal, page) {
   };
   const sourceRow = (source) =>
     h("button.source", opening(source, ""), h("span.cite", source.number), label(source));
-  const file = (name) =>
+  const file = (name, route) =>
     h(
       "button",
-      { "aria-label": `Download ${name}`, onclick: () => page.download(name) },
+      { "aria-label": `Download ${name}`, onclick: () => page.download(name, route) },
       `↓ ${name}`,
     );
   const cautions = [
@@ -52,7 +53,9 @@ export function deliverableView(goal, page) {
   return [
     cautions.length > 0 && h("div.notice.warn", list("Before you rely on it", cautions)),
     answer && h("article.card.paper.prose", body(goal, cite)),
-    files.length > 0 && section("Files", null, h("div.chips", files.map(file))),
+    hasPatch && section("Patch", null, h("div.chips", file("changes.patch", ["diff"]))),
+    files.length > 0 && section("Files", null, h("div.chips", files.map((name) => file(name)))),
+    list("Deleted", deleted),
     list(
       "Checks",
       goal.checks.map((check) => `${check.command}: ${check.summary}`),

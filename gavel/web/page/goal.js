@@ -142,8 +142,8 @@ class GoalPage {
     this.#questions = ids;
   }
 
-  download(name) {
-    return this.#reporting(() => download(this.id, name));
+  download(name, route) {
+    return this.#reporting(() => download(this.id, name, route));
   }
 
   async #reporting(action) {
