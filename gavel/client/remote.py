@@ -116,7 +116,7 @@ class Remote(Service):
                 parts += [("history", ("history.pack", Part(c))) for c in [checkout.history] if c]
                 own = {"history", "given", "folder"}
                 facts = checkout.repository.model_dump(exclude=own, exclude_defaults=True)
-                about |= {"repo": ".", "repository": facts}
+                about |= {"repo": ".", "repository": {"private": (), **facts}}
                 about["skipped"] = {**checkout.skipped, **skipped}
             goal = json.dumps(spec | {"from": parent} | about)
             return await self._create("/goals", files=[("goal", (None, goal)), *parts])

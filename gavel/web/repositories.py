@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from gavel.agents.redaction import Redactor
 from gavel.intake.contents import Content, content_of
 from gavel.intake.repository.archive import read_archive
 from gavel.intake.repository.checkout import Checkout, why_unfit
@@ -57,11 +58,11 @@ class NewRepository(Written):
         default=(), max_length=_MAX_SUBMODULES
     )
     private: tuple[Text, ...] = Field(default=(), max_length=limits.MAX_REPOSITORY_FILES)
-    """Files that may hold secrets. The server adds those that it finds."""
+    """Files that may hold secrets. Without it, the server searches for them."""
 
 
-def checkout_of(said: NewRepository, parts: Mapping[str, Path]) -> Checkout:
-    """Blocks. What it returns is not yet screened."""
+def checkout_of(said: NewRepository, parts: Mapping[str, Path], redactor: Redactor) -> Checkout:
+    """Blocks."""
     if "tree" not in parts:
         raise InputError(
             "goal: repo: a submitted goal can name no path on the server. Upload the work tree "
@@ -74,7 +75,9 @@ def checkout_of(said: NewRepository, parts: Mapping[str, Path]) -> Checkout:
     if unknown := set(said.private) - files.keys():
         raise InputError(f"goal: repository.private: `tree` has no file {min(unknown)[:100]!r}.")
     known = Repository(**said.model_dump(exclude_none=True), history=history and history.blob)
-    return Checkout(known, files, history)
+    checkout = Checkout(known, files, history)
+    # The search is slow, and it protects only the sender: the server's secrets are always hidden.
+    return checkout if "private" in said.model_fields_set else checkout.screened(redactor)
 
 
 def _history(said: NewRepository, path: Path) -> Content:

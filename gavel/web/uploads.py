@@ -114,6 +114,6 @@ def _upload(body: bytes, form: Form, redactor: Redactor) -> Upload:
 
 def _checkout(new: NewGoal, form: Form, redactor: Redactor) -> Checkout:
     try:
-        return checkout_of(new.repository or NewRepository(), form.repository).screened(redactor)
+        return checkout_of(new.repository or NewRepository(), form.repository, redactor)
     except OSError as error:
         raise no_room(error) from None

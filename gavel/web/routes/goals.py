@@ -163,8 +163,11 @@ async def file(shared: TheShared, context: TheContext, name: str) -> Response:
 @router.get("/{id}/inputs/{name:file}", response_class=Response)
 async def input_file(shared: TheShared, context: TheContext, name: str) -> Response:
     """A file as the goal found it, always as a download."""
-    blob = (await stored_inputs(context.goals, shared.goal.state)).get(name)
-    if blob is None:
+    # `gavel apply` asks for many, and a large repository's list is slow to read.
+    inputs: dict[str, Blob] = await shared.once("inputs", lambda _: {})
+    if not inputs:
+        inputs |= await stored_inputs(context.goals, shared.goal.state)
+    if (blob := inputs.get(name)) is None:
         raise RefusedError(404, f"Goal {shared.id} has no input {name!r}. See its `files`.")
     return await _download(context, shared, name, blob)
 
