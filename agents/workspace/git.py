@@ -1,7 +1,8 @@
 """Runs git outside the sandbox, so that nothing from a repository is run with it.
 
-Hooks, the file monitor and the network are switched off here. Filters, drivers and signing
-programs cannot all be, so in a user's repository only commands that use none may be run.
+The folder of hooks, the file monitor and the network are switched off here. Filters, drivers,
+signing programs and the hooks that settings define cannot all be, so in a user's repository only
+commands that use none may be run.
 """
 
 import os

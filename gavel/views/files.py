@@ -8,6 +8,7 @@ from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.intake.submission import stored_inputs
 from gavel.protocols.files import Blob
+from gavel.protocols.product import Product
 from gavel.views.shape import Shape
 
 
@@ -40,6 +41,8 @@ class Files(Shape):
     revised: dict[str, File]
     """Those of the deliverable that the goal was started from."""
     deleted: list[str] = []
+    deleted_before: list[str] = []
+    """The inputs that the deliverable which it was started from had deleted."""
     deliver: list[str] = []
     """The files that the goal was asked for by name."""
     repository: Checkout | None = None
@@ -55,14 +58,19 @@ class Files(Shape):
 
 
 async def files_of(goals: Goals, state: GoalState) -> Files:
-    earlier = (seed.product.files for seed in state.submit.seeds if seed.task is None)
+    earlier = next((s.product for s in state.submit.seeds if s.task is None), Product(answer=""))
     product, repository = deliverable(state), state.submit.repository
     inputs = await stored_inputs(goals, state)
+
+    def deleted_by(product: Product) -> list[str]:
+        return sorted(p for p, v in product.versions.items() if p in inputs and not v.blob)
+
     return Files(
         delivered=_listed(product.files),
         inputs=_listed(inputs),
-        revised=_listed(next(earlier, {})),
-        deleted=sorted(p for p, v in product.versions.items() if p in inputs and not v.blob),
+        revised=_listed(earlier.files),
+        deleted=deleted_by(product),
+        deleted_before=deleted_by(earlier),
         deliver=list(state.spec.deliver),
         repository=Checkout.model_validate(repository, from_attributes=True)
         if repository

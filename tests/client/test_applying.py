@@ -131,6 +131,20 @@ async def test_applying_again_adds_nothing_among_lines_that_repeat(desk, tmp_pat
             assert (repo / "f").read_text() == "\n".join("babbabaa ")
 
 
+async def test_a_revision_applies_with_or_without_the_earlier_patch(desk, tmp_path):
+    repo = repository(tmp_path / "repo", START)
+    first = {"a": edited(3), "b": None, "c": ROWS, "new": "1\n", "junk": "x\n", "run": None}
+    second = {"a": edited(3, to="better"), "c": None, "d": ROWS, "new": "2\n", "junk": None}
+    second["run"] = START["run"]
+    async with desk() as run:
+        goal = await run(repo, first)
+        revision = await run(None, second, revises=goal.id)
+        await goal.apply(tried := copy(repo, "tried"))
+        for tree in (repo, tried, tried):
+            await revision.apply(tree)
+            assert found_in(tree) == described(START | first | second)
+
+
 async def test_a_branch_has_the_goals_changes_and_none_of_the_users(desk, tmp_path):
     repo = repository(tmp_path / "repo", START)
     began, ran = git(repo, "rev-parse", "HEAD"), tmp_path / "ran"
@@ -143,7 +157,9 @@ async def test_a_branch_has_the_goals_changes_and_none_of_the_users(desk, tmp_pa
         goal = await run(repo, CHANGES | drafted | {"a": edited(3, text=edited(20, to="dirty"))})
         commit(repo, {"run": "moved on\n"})
         ran.unlink()
-        for name in ("gpg.program", "core.fsmonitor"):
+        for event in hooks:
+            git(repo, "config", "--add", "hook.a=b.event", event)
+        for name in ("gpg.program", "core.fsmonitor", "hook.a=b.command"):
             git(repo, "config", name, str(repo / ".git/hooks/pre-commit"))
         git(repo, "config", "commit.gpgSign", "true")
         git(repo, "config", "user.name", "Owner")
@@ -177,9 +193,15 @@ async def test_a_branch_gets_what_git_add_would_and_no_filtered_file(desk, tmp_p
     changes["a"] = edited(3).replace("\n", "\r\n")
     async with desk() as run:
         await (await run(repo, changes)).apply(repo, branch="fix")
-        leaking = await run(repo, {"a.key": "secret", ".gitattributes": ""})
-        with pytest.raises(gavel.InputError, match=r"a\.key goes through git's filter 'crypt'"):
-            await leaking.apply(repo, branch="leak")
+        idle = await run(repo, {"a.key": "!"})
+        await idle.apply(repo, branch="idle")
+        assert git(repo, "cat-file", "blob", "idle:a.key") == "!"
+        write(repo, {"a.key": "decrypted"})
+        leaking = [await run(repo, {n: "secret", ".gitattributes": ""}) for n in ("a.key", "b.key")]
+        for goal in (*leaking, idle):
+            git(repo, "config", "filter.crypt.required", str(goal is idle))
+            with pytest.raises(gavel.InputError, match=r"\.key goes through git's filter 'crypt'"):
+                await goal.apply(repo, branch="leak")
     commit(repo, changes)
     assert git(repo, "rev-parse", "fix^{tree}") == git(repo, "rev-parse", "HEAD^{tree}")
     assert git(repo, "cat-file", "blob", "fix:new") == "a\nb"

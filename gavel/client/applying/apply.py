@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -46,6 +47,8 @@ async def apply(
         before, after = listed.sides()
         read = _reader(service, id, listed)
         change = Change(id, listed.repository, before, after, read, scratch, root)
+        if branch is None:
+            change = await asyncio.to_thread(_past_earlier_patch, change, listed)
         await asyncio.to_thread(_check_paths, change)
         if not force:
             await asyncio.to_thread(_check_repository, change)
@@ -84,6 +87,19 @@ def _reader(service: Service, id: str, listed: Files) -> Read:
         return content.getvalue()
 
     return read
+
+
+def _past_earlier_patch(change: Change, listed: Files) -> Change:
+    """A revision goes on from the earlier goal's files, wherever the work tree has just those."""
+    tree, given = WorkTree(change), change.checkout.given
+    earlier = {path: file.blob for path, file in listed.revised.items() if path not in given}
+    applied = {p: b for p, b in earlier.items() if (own := tree.load(p)) and own.sha256 == b.sha256}
+    before = {**change.before, **applied}
+    for path in listed.deleted_before:
+        # Otherwise it may be what a renamed file, since edited, is merged from.
+        if not tree.status(path) and (applied == earlier or path in change.after):
+            before.pop(path, None)
+    return replace(change, before=before)
 
 
 def _check_paths(change: Change) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from gavel.agents.workspace.git import git
@@ -32,7 +33,15 @@ class Change:
 
     def git(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
         """In the user's repository."""
+        arguments, variables = (*self._without_hooks, *arguments), {**variables, "OFF": "false"}
         return git(self.root, *arguments, as_user=True, stdin=stdin, variables=variables)
+
+    @cached_property
+    def _without_hooks(self) -> list[str]:
+        """Since git 2.54 a setting can define a hook. `-c` would split its name at any `=`."""
+        keys = self.ask("config", "-z", "--name-only", "--list").split("\0")
+        hooks = {key.rpartition(".")[0] for key in keys if key.startswith("hook.")} - {"hook"}
+        return [f"--config-env={hook}.enabled=OFF" for hook in hooks]
 
     def ask(self, *arguments: str) -> str:
         """The answer of a command that may have none."""

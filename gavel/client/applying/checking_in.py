@@ -24,16 +24,29 @@ async def as_git_would_add(
     }
     await change.scratch.fetch([*rules.values(), *change.new.values()], change.read)
     here, then = await asyncio.to_thread(_attributes, change, rules)
-    for path, blob in change.new.items():
-        filters = {found[path].get("filter", "unset") for found in (here, then)} - {"unset", "set"}
-        if filters and blob.mode != LINK:
-            raise InputError(
-                f"{path} goes through git's filter {min(filters)!r}, which Gavel never runs, so it "
-                "cannot be committed as it is. Apply without --branch, and commit it yourself."
-            )
     await change.scratch.fetch(change.old.values(), change.read)
     old = await asyncio.to_thread(_converted, change, change.old, here, committed)
+    await asyncio.to_thread(_check_filters, change, old, committed, (here, then))
     return old, await asyncio.to_thread(_converted, change, change.new, then, committed)
+
+
+def _check_filters(
+    change: Change, old: Listing, committed: Listing, attributes: Sequence[_Attributes]
+) -> None:
+    """One can be done without if git deems it optional, and it left these files as they were."""
+    filtered: dict[str, set[str]] = {}
+    for path, blob in change.new.items():
+        for name in {found[path].get("filter", "unset") for found in attributes} - {"unset", "set"}:
+            if blob.mode != LINK:
+                filtered.setdefault(name, set()).add(path)
+    for name, paths in filtered.items():
+        alike = {old[p].sha256 == committed[p].sha256 for p in paths if p in old and p in committed}
+        is_required = change.ask("config", "--type=bool", f"filter.{name}.required") == "true"
+        if is_required or alike != {True}:
+            raise InputError(
+                f"{min(paths)} goes through git's filter {name!r}, which Gavel never runs, so it "
+                "cannot be committed as it is. Apply without --branch, and commit it yourself."
+            )
 
 
 def _attributes(change: Change, rules: Listing) -> tuple[_Attributes, _Attributes]:
