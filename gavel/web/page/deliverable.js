@@ -55,7 +55,7 @@ export function deliverableView(goal, page) {
     answer && h("article.card.paper.prose", body(goal, cite)),
     hasPatch && section("Patch", null, h("div.chips", file("changes.patch", ["diff"]))),
     files.length > 0 && section("Files", null, h("div.chips", files.map((name) => file(name)))),
-    list("Deleted", deleted),
+    deleted.length > 0 && section("Deleted", null, h("p.quiet", deleted.join(", "))),
     list(
       "Checks",
       goal.checks.map((check) => `${check.command}: ${check.summary}`),
