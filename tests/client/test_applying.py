@@ -183,6 +183,15 @@ async def test_a_branch_has_the_goals_changes_and_none_of_the_users(desk, tmp_pa
         assert await conflicts_in(other, goal, branch="second") == {"a": [(3, 3)]}
 
 
+async def test_a_branch_does_not_edit_a_lookalike_outside_a_sparse_checkout(desk, tmp_path):
+    repo = repository(tmp_path / "repo", {"in/a": TEXT, "out/b": ROWS})
+    git(repo, "sparse-checkout", "set", "in")
+    write(repo, {"in/b": ROWS})
+    async with desk() as run:
+        goal = await run(repo, {"in/b": edited(3, text=ROWS)})
+        assert (await goal.apply(repo, branch="fix")).written == ["in/b"]
+
+
 async def test_a_branch_gets_what_git_add_would_and_no_filtered_file(desk, tmp_path):
     rules = "*.bat eol=crlf\nraw -text\n*.key filter=crypt\n"
     committed = {".gitattributes": rules, "a": TEXT, "x.bat": "a\n", "kept": b"a\r\n", "a.key": "?"}

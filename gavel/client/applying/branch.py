@@ -37,7 +37,7 @@ async def commit_to_branch(change: Change, name: str, goal: str) -> Applied:
     attempts: list[_Attempt] = []
     for parent in list(dict.fromkeys(filter(None, (began, head)))) or [""]:
         if not attempts or attempts[-1].merged.conflicts:
-            attempts.append(await _onto(change, parent))
+            attempts.append(await _onto(change, parent, began))
     parent, ours, merged = min(attempts, key=lambda attempt: bool(attempt.merged.conflicts))
     conflicts = conflicts_of(merged)
     if conflicts and parent != began:
@@ -77,13 +77,13 @@ def _check_name(change: Change, name: str) -> None:
         raise InputError(f"The branch {name} exists already. Choose another name.")
 
 
-async def _onto(change: Change, parent: str) -> _Attempt:
-    ours = await asyncio.to_thread(_files_of, change, parent)
+async def _onto(change: Change, parent: str, began: str) -> _Attempt:
+    ours = await asyncio.to_thread(_files_of, change, parent, began)
     old, new = await as_git_would_add(change, ours)
     return _Attempt(parent, ours, await merge(change.scratch, old, ours, new, change.read))
 
 
-def _files_of(change: Change, commit: str) -> dict[str, Blob]:
+def _files_of(change: Change, commit: str, began: str) -> dict[str, Blob]:
     """Those that the goal changed, that stand in their way, or that they may have become."""
     entries: dict[str, tuple[int, str]] = {}
     sizes: dict[str, int] = {}
@@ -101,7 +101,9 @@ def _files_of(change: Change, commit: str) -> dict[str, Blob]:
             f"Goal {change.id} changes the submodule {submodules[0]}, which one commit here cannot "
             "hold. Apply it without --branch."
         )
-    wanted += change.may_be_renamed(wanted, sizes)
+    # What was committed from the start, as outside a sparse checkout, is no file's new name.
+    older = set(fields(change.git("ls-tree", "-r", "-z", "--name-only", began)) if began else ())
+    wanted += [path for path in change.may_be_renamed(wanted, sizes) if path not in older]
     contents = contents_by_id(change.git, [entries[path][1] for path in wanted])
     return {
         path: change.scratch.add(

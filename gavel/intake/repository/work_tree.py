@@ -5,6 +5,7 @@ Git only lists here. The bytes come straight from the files, so that no filter i
 
 import os
 import re
+import shlex
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -71,7 +72,7 @@ def _top(folder: Path) -> Path:
     if not ((top := Path(os.fsdecode(said[:-1]))).exists() and top.samefile(folder)):
         raise InputError(
             f"{shown} is not a git repository, but a folder inside one. To work in that, give "
-            f"--repo {_printable(str(top))}; for just these files, use --input."
+            f"--repo {shlex.quote(_printable(str(top)))}; for just these files, use --input."
         )
     return top
 
