@@ -87,6 +87,20 @@ def read(path: str, content: bytes) -> Reading:
     """It blocks, and is safe to call from several threads."""
     if _is_for_code(path, content):
         return Reading([], large_tables.NOT_SEARCHED)
+    return _reading(path, content)
+
+
+def read_rows(path: str, content: bytes) -> Reading:
+    """For a search of what `read` leaves to code, if that is no longer than a document may be."""
+    reading = _reading(path, content)
+    return Reading([], large_tables.NOT_SEARCHED) if reading.problem else reading
+
+
+def may_have_rows(reading: Reading, size_bytes: int) -> bool:
+    return reading.problem == large_tables.NOT_SEARCHED and size_bytes <= MAX_DOCUMENT_CHARS
+
+
+def _reading(path: str, content: bytes) -> Reading:
     warnings: list[str] = []
     try:
         passages = _passages(path, content, warnings.append)

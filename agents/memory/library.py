@@ -11,7 +11,9 @@ from gavel.agents.documents.passages import (
     DOCUMENT_SUFFIXES,
     PICTURE_SUFFIXES,
     Reading,
+    may_have_rows,
     read,
+    read_rows,
     suffix_of,
 )
 from gavel.agents.memory import catalogue
@@ -38,6 +40,8 @@ _READ_BATCH, _QUICK_BYTES = 16, 100_000
 _EMBED_BATCH = 64
 _CANDIDATES = 50
 _KEPT_OPEN = 4
+_ROWS = " rows"
+"""Ends the key of a large table's passages, which are searched by keywords only."""
 
 
 class _Contents:
@@ -54,9 +58,8 @@ class _Contents:
         self.name_words = {
             path: set(words_of(str(PurePosixPath(path).with_suffix("")))) for path in self.documents
         }
-        every = [
-            Key(key, n) for key in sorted(readings) for n in range(len(readings[key].passages))
-        ]
+        owners = (key for key in sorted(readings) if not key.endswith(_ROWS))
+        every = [Key(key, n) for key in owners for n in range(len(readings[key].passages))]
         # Past the limit the beginnings are embedded, so that one huge table crowds out nothing.
         self.embedded = sorted(sorted(every, key=lambda key: key.name)[:MAX_VECTORS])
         self.is_capped = len(every) > MAX_VECTORS
@@ -82,6 +85,14 @@ class Library:
         if contents is None:
             keys = {path: catalogue.key_of(path, files[path]) for path in sorted(files)}
             readings = await self.readings(files, fetch, progress, goal)
+            tables = {p: b for p, b in files.items() if may_have_rows(readings[p], b.size)}
+
+            async def rows(path: str) -> Reading:
+                return await asyncio.to_thread(read_rows, path, await fetch(path))
+
+            if tables:
+                readings |= await self.once(tables, _ROWS, rows, progress, goal)
+                keys |= {path: keys[path] + _ROWS for path in tables}
             by_key = {key: readings[path] for path, key in keys.items()}
             contents = await asyncio.to_thread(_Contents, keys, by_key)
         contents = self._open[identity] = self._open.pop(identity, contents)
@@ -199,7 +210,7 @@ class Shelf:
         self, owners: Mapping[str, str], query: str, depth: int, meter: Meter
     ) -> list[Key]:
         embedder, contents = self._library.embedder, self._contents
-        if embedder is None:
+        if embedder is None or not contents.embedded:
             return []
         try:
             (vector,) = await embedder.embed([query], meter, self._progress)

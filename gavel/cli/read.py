@@ -36,6 +36,6 @@ def _read(name: str, path: Path) -> Reading:
     if (reading := read_from_disk(name, path)).problem != NOT_SEARCHED:
         return reading
     try:
-        return Reading([Passage(OUTLINE, outline(name, path))], "", (NOT_SEARCHED,))
+        return Reading([Passage(OUTLINE, outline(name, path))], "", ("this is only its outline",))
     except UnreadableError as error:
         return Reading([], str(error))

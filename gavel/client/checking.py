@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gavel.agents.checks.claims.document import check_document
-from gavel.agents.documents.passages import Reading, read_from_disk
+from gavel.agents.documents.passages import Reading, may_have_rows, read_from_disk, read_rows
 from gavel.agents.redaction import Redactor
 from gavel.client.service import Service
 from gavel.cluster.embedded.local_model.catalog import MODELS, model_in
@@ -55,8 +55,9 @@ class Check:
         self._update(*product.warnings, claims=list(product.claims))
 
     def _read(self, name: str, path: Path) -> Reading:
+        if may_have_rows(reading := read_from_disk(name, path), path.stat().st_size):
+            reading = read_rows(name, path.read_bytes())
         # Hidden before it is quoted, since a quotation may end inside a secret.
-        reading = read_from_disk(name, path)
         hidden = [part._replace(text=self._hide(part.text)) for part in reading.passages]
         return reading._replace(passages=hidden)
 

@@ -19,7 +19,8 @@ CALCULATION = "a calculation"
 _ADDRESS = re.compile(rf"{URL.pattern}|(?<![\w./-])[\w./-]+\.[a-z]{{2,4}}\b")
 # A rounded figure has other digits than its source, so only so many are searched for one.
 _LATEST = 60
-_COMPARED = re.compile(r"[<>]=? *(\d+(?:\.\d+)?)")
+_COMPARED = re.compile(r"(?:[<>]=?|==) *(\d+(?:\.\d+)?)")
+_FORMAT = re.compile(r"(?<=\S):.?[<>^][+,_.\d]+[a-z%]?\}")
 _FRACTION = re.compile(r"(?<![\d.])0?\.(\d\d)(?!\d)")
 _SIZE = re.compile(r"\d[\d.,]* ?(?:[kKMG]i?B\b|bytes\b|[x×] ?\d[\d.,]*)")
 _MAX_PARTS = 200
@@ -61,6 +62,7 @@ class Tracer:
     ) -> None:
         self.corpus, self._shown, self._given = corpus, shown, Corpus(given)
         self._hearsay = Values.of(hearsay, worded=False)
+        code = code and _FORMAT.sub("}", code)
         # A quantile of 0.95 is the 95th percentile.
         settings = _FRACTION.sub(r"\g<0> ; \1", code or "")
         self._settings = None if code is None else Values.of(settings, cells=True, worded=False)
@@ -214,7 +216,8 @@ class Tracer:
         is_held = demand == "all" or (demand == "related" and bool(is_data or case.is_related))
         if self._settings is not None and (case.said.file or not _is_a_size(sentence, figure)):
             # The code of a chart is full of small numbers, of which one would pass for any share.
-            is_held |= figure.unit == "%" or figure.unrounded not in self._settings
+            is_setting = figure.unit != "%" and _is_plain(abs(figure.value))
+            is_held |= not (is_setting and figure.unrounded in self._settings)
             is_held &= figure.unrounded not in self._thresholds
         if case.cited and not (is_minor and cases.is_a_label(sentence, figure)):
             where = " or ".join(f"the cited passage of {p.source.label}" for p in case.cited[:3])
@@ -252,6 +255,11 @@ class Tracer:
             elif count >= _MIN_UNCITED_QUOTE and not is_a_title:
                 case.problems += [f"The quotation {shown} is in no source."] * (demand == "all")
                 case.gaps += [shown] * (demand == "related" and bool(self._shown))
+
+
+def _is_plain(value: float) -> bool:
+    """As a window, a factor or a bin's edge is. Any other number in the code is typed-in data."""
+    return value < 10 or value % (1 if value <= 366 else 50) == 0
 
 
 def _is_a_size(sentence: Sentence, figure: Figure) -> bool:

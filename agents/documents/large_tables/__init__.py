@@ -1,4 +1,4 @@
-"""Tables that are there to be computed on. They get an outline, and are never cut into passages."""
+"""Tables that are there to be computed on. They get an outline, and are never embedded."""
 
 NOT_SEARCHED = "it is a large table or a database, so it was not searched; only code can use it"
 OUTLINE = "outline"

@@ -5,6 +5,7 @@ from hashlib import sha256
 import pytest
 from aiohttp import web
 
+from gavel.agents.documents import large_tables, passages
 from gavel.agents.memory.embedding import NoEmbeddingsError, make_embedder
 from gavel.agents.memory.library import Library
 from gavel.cluster.embedded.nats_binary import default_cache
@@ -45,6 +46,17 @@ class Inputs:
 
 async def labels(shelf, query, limit=1, **options):
     return [source.label for source in await shelf.search(query, limit, meter=Tab(), **options)]
+
+
+async def test_a_large_table_is_searched_by_keywords_and_never_embedded(tmp_path, monkeypatch):
+    monkeypatch.setattr(large_tables, "MAX_SEARCHED_BYTES", 100)
+    monkeypatch.setattr(passages, "MAX_DOCUMENT_CHARS", 5000)
+    rows = [b"order,town\n", *(b"INV-%d,Town %d\n" % (n, n) for n in range(900))]
+    files = {"some.csv": b"".join(rows[:99]), "all.csv": b"".join(rows), "a.txt": b"Tea is dear."}
+    shelf = await Inputs(files).open(tmp_path, embedder := WordEmbedder())
+    assert "INV-77" in "".join(s.text for s in await shelf.search("INV-77", 2, meter=Tab()))
+    assert shelf.unreadable == {"all.csv": large_tables.NOT_SEARCHED}
+    assert not any("Town" in text for text in embedder.texts)
 
 
 async def test_search_by_words_meaning_and_file_name(tmp_path):

@@ -127,12 +127,11 @@ def reads(monkeypatch):
     return paths
 
 
-@pytest.mark.parametrize("specialist", [coder, planner, researcher])
+@pytest.mark.parametrize("specialist", [coder, planner])
 async def test_a_large_table_is_outlined_in_the_first_request_and_not_read(run, reads, specialist):
     work, (request,) = await run(specialist, LARGE)
     assert "130,000 rows and 2 columns; delimiter ';'" in request.text
     assert "town;units\nTown 0;0\n" in request.text and len(request.text) < 3000
-    assert ("it was not searched" in request.text) == (specialist is researcher)
     assert reads == [] and not list(work.agent.resources.work.glob("table-*"))
 
 

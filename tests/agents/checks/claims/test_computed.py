@@ -10,7 +10,8 @@ from gavel.agents.checks.claims.tracing import Tracer
 from gavel.protocols.product import Source
 
 OUTLINE = "1,204,332 rows and 3 columns. It begins:\nregion product amount\nNorth Lamps 12.5"
-CODE = "big = frame[frame.amount > 250].rolling(30).quantile(0.95)"
+CODE = """big = frame[frame.amount > 250].rolling(30).quantile(0.95)
+print(f"{region:<25} {total:>14,.2f}"); plt.bar(["North"], [4817])"""
 
 
 def verdicts(text, *outputs):
@@ -56,6 +57,11 @@ def test_a_figure_passes_however_it_was_printed_and_another_fails(output, true, 
 def test_a_sample_row_an_earlier_run_or_a_setting_is_no_objection(text):
     found = verdicts(text, "North Lamps 12.5", "North Lamps 88120.0", "North Lamps 99871.0")
     assert found and not [reason for verdict, reason in found if verdict == "unsupported"]
+
+
+@pytest.mark.parametrize("text", ["It rose 14%.", "It has 25% of them.", "We sold 4,817 chairs."])
+def test_a_columns_width_or_a_number_typed_into_a_chart_is_no_source(text):
+    assert [verdict for verdict, _ in verdicts(text, "North 5")] == ["unsupported"]
 
 
 def test_two_runs_of_code_are_not_sources_that_disagree():
