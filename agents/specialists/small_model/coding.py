@@ -1,23 +1,27 @@
 """Code runs each draft of a file. The first stands, unless a later one passes what it failed."""
 
 import re
+import shlex
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.goal_checks import run_checks
 from gavel.agents.checks.runs import ANSWER_FILE
-from gavel.agents.checks.users_tests import is_test
+from gavel.agents.checks.users_tests import is_test, is_test_module
+from gavel.agents.credentials import MARK
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import paragraphs, word_limit
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import Work
 from gavel.agents.specialists.coder_reading import CODE, DATA, code_blocks, code_in, named_files
 from gavel.agents.specialists.small_model.asking import ask, earlier_answers, fill, run, task_of
+from gavel.agents.specialists.small_model.locating import ends_of, likeliest_first, place_of
 from gavel.agents.specialists.small_model.python_text import examples_in, splice
 from gavel.agents.specialists.small_model.tables import TABLES, compute
 from gavel.agents.tools.code import QUEUE_SECONDS, run_python
 from gavel.agents.tools.files import load_text
 from gavel.agents.tools.tool import tool
 from gavel.agents.tools.writing import write_file
+from gavel.protocols.files import Changes
 from gavel.protocols.goal import Check
 from gavel.protocols.product import Product
 from gavel.protocols.steps import ToolResult
@@ -51,8 +55,11 @@ async def run_check(work: Work, command: str) -> ToolResult:
 
 async def code(steps: Steps) -> str:
     work, by_name = steps.work, {PurePosixPath(path).name: path for path in steps.files}
-    named = [p if p in steps.files else by_name.get(p, p) for p in named_files(work.brief)]
     present = [path for path in steps.files if path.endswith(CODE)]
+    if work.brief.repository:
+        present = await likeliest_first(work, present)
+        by_name = {end: path for path in (*steps.files, *present[::-1]) for end in ends_of(path)}
+    named = [p if p in steps.files else by_name.get(p, p) for p in named_files(work.brief)]
     tests = [path for path in present if is_test(path) and path in work.workspace.inputs]
     targets = sorted((p for p in named if p.endswith(CODE) and p not in tests), key=is_test)
     if any(path not in steps.files and not is_test(path) for path in targets):
@@ -60,11 +67,16 @@ async def code(steps: Steps) -> str:
         tests += [path for path in targets if path in work.workspace.inputs]
         targets = [path for path in targets if path not in tests]
     data = [path for path in steps.files if path.lower().endswith(DATA)]
-    data = ([path for path in data if path in named] or data)[:_MAX_DATA_FILES]
+    if work.brief.repository or any(path in named for path in data):
+        data = [path for path in data if path in named]
+    data = data[:_MAX_DATA_FILES]
+    if work.brief.repository:
+        likely = [path for path in tests if is_test(PurePosixPath(path).name)]
+        tests = [path for path in tests if path in named] or likely[:1]
     tables = [path for path in data if path.lower().endswith(TABLES)]
     if tables and not (targets or present) and set(named) <= set(steps.files):
         return await compute(steps, tables)
-    sources = [path for path in present if not is_test(path)][:_MAX_CHOICES]
+    sources = [p for p in present if not (is_test(p) or work.protection.covers(p))][:_MAX_CHOICES]
     if not targets and len(sources) > 1:
         prompt = paragraphs(task_of(work), "Which file must change?")
         chosen = (await fill(steps, "", prompt, "planning", file={"enum": sources})).get("file")
@@ -81,7 +93,7 @@ async def _write(steps: Steps, path: str, targets: list[str], tests: list[str], 
     work, earlier = steps.work, targets[: targets.index(path)]
     is_given = path in work.workspace.inputs or any(path in n.files for n in work.needs.values())
     related = [p for p in (*earlier, *[path] * is_given, *tests) if p in steps.files]
-    texts = {p: saved.text for p in related if (saved := await load_text(work, p))}
+    texts = {p: work.redact.known(s.text) for p in related if (s := await load_text(work, p))}
     files = [f"{name}:\n{_fenced(name, text)}" for name, text in texts.items()]
     shown = work.parts.show(path, f"the code for {path}", files, work.room // 2, Weight.INPUT)
     old = texts.get(path) or next((b for _, b in code_blocks(steps.task) if "def " in b), "")
@@ -89,26 +101,37 @@ async def _write(steps: Steps, path: str, targets: list[str], tests: list[str], 
     examples = examples_in(steps.task, old) if modules == [path] else []
     commands = [c.run for c in work.brief.checks if c.run and ANSWER_FILE not in c.run]
     if not commands and any(p.endswith(".py") and is_test(p) for p in (*tests, *targets)):
-        commands = ["python -m pytest -q"]
+        # A repository's whole suite may be slow, or fail for other reasons.
+        own = [p for p in (*tests, *targets) if work.brief.repository and is_test_module(p)]
+        commands = [shlex.join(["python", "-m", "pytest", "-q", *own])]
     if later := targets[len(earlier) + 1 :]:
         commands = [c for c in commands if "pytest" not in c and all(map(is_test, later))]
     only = f"Write only the file {path}." * (len(targets) > 1)
     if is_test(path) and earlier:
         only += f" Import from {PurePosixPath(earlier[0]).stem}, and write three short tests."
     failed: dict[str, str] = {}
+    hidden: Changes = {path: work.workspace.files[path]} if MARK in texts.get(path, "") else {}
+
+    async def save(draft: str) -> None:
+        # The tool takes the secrets from the file, and an earlier draft may have dropped them.
+        work.workspace.restore(hidden)
+        await steps.call(write_file, path=path, content=draft)
+
     for way in _WAYS:
         again = way.format(next(iter(failed.values()), ""))
         prompt = paragraphs(known, shown, task_of(work), only, again)
         draft = code_in(await ask(steps, _PROGRAMMER, prompt, f"writing {path}"))
         draft = splice(old, draft) if path in modules else draft
-        await steps.call(write_file, path=path, content=draft)
+        await save(draft)
         had, has = (set(re.findall(r"\w+", text)) for text in (old, draft))
         is_cut = len(had - has) > len(had) / 3 and (path not in modules or not draft.strip())
         ran = ToolResult(text=_NOT_WHOLE, failed=path in texts and (is_cut or draft == old))
         if path in modules and not ran.failed:
             # A script that is to make a file must run. Any other is only imported.
             is_due = {c.file for c in work.brief.checks} - {None, *steps.files, *targets}
-            script = _TRY.format(path, "__main__" if is_due else "draft", examples)
+            root, package = place_of(path, work.workspace.files)
+            script = _TRY.format(path, "__main__" if is_due else f"{package}draft", examples)
+            script = f"import sys; sys.path.insert(0, {root!r})\n" * bool(root) + script
             ran = await run(steps, run_python, code=script)
         printed = f"It prints:\n{_fenced('', ran.text)}" * (path in modules and bool(ran.text))
         for command in commands:
@@ -117,10 +140,11 @@ async def _write(steps: Steps, path: str, targets: list[str], tests: list[str], 
             passed = " and ".join(["the examples"] * bool(examples) + [f"`{c}`" for c in commands])
             work.warnings += [] if passed or later else [f"Nothing has tested {path}."]
             said = f"Wrote {path}." + (passed and f" It passes {passed}.")
-            return paragraphs(said, printed, "" if word_limit(work) else _fenced(path, draft))
+            is_brief = word_limit(work) or work.brief.repository
+            return paragraphs(said, printed, "" if is_brief else _fenced(path, draft))
         failed.setdefault(draft, ran.text)
     draft, problem = next(iter(failed.items()))
-    await steps.call(write_file, path=path, content=draft)
+    await save(draft)
     work.failures.append(f"No draft of {path} passes. The first is kept: {problem}")
     return f"Wrote {path}, which fails."
 

@@ -5,7 +5,8 @@ import pytest
 from gavel.agents.specialists.coder import coder
 from gavel.agents.specialists.small_model.python_text import examples_in, splice
 from gavel.protocols.goal import Check
-from support.endpoint import Says
+from support.endpoint import Says, in_turn
+from support.repositories import in_repository, repository
 
 WRONG, RIGHT = "def double(n):\n    return n + 2\n", "def double(n):\n    return n * 2\n"
 TESTS = "from calc import double\ndef test_it(): assert double(5) == 10\n"
@@ -185,3 +186,27 @@ async def test_a_file_that_a_new_module_uses_is_left_alone(team, endpoint):
 
 def test_a_sentence_that_may_deny_is_no_example():
     assert examples_in("is_leap(1900) must not return True, and half(4) is not 5.", "") == []
+
+
+@pytest.mark.deploy
+async def test_in_a_repository_it_is_led_to_a_module_of_a_package_and_its_test(stage, tmp_path):
+    token = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+    start = f"from . import base\n\nKEY = '{token}'\n\n\n"
+    files = {f"docs/example{n}.py": "print('double')" for n in range(40)} | {
+        "src/pkg/__init__.py": "from .sums import double",
+        "src/pkg/base.py": "",
+        "src/pkg/sums.py": start + WRONG,
+        "tests/test_sums.py": TESTS.replace("calc", "pkg") + "import pkg; assert pkg.sums.KEY[30]",
+        "tests/test_other.py": "def test_unrelated(): assert False",
+        "table.json": "unrelated",
+    }
+    keyless = f"from . import base\nKEY = ''\n{WRONG}raise SystemExit(1)\n"
+    model = in_turn({"file": "src/pkg/sums.py"}, block(keyless), block(RIGHT))
+    fields = in_repository(repository(tmp_path / "repo", files))
+    models = {"fake": {"guided": True, "tool_mode": "json"}}
+    async with stage(model, "coder", models=models) as (gavel, endpoint):
+        result = await gavel.run("Mend double.", **fields)
+    assert (result.status, result.files) == ("done", ["src/pkg/sums.py"])
+    assert endpoint.requests[0].schema["properties"]["file"]["enum"][0] == "src/pkg/sums.py"
+    assert "test_it" in endpoint.requests[1].text and "unrelated" not in endpoint.requests[1].text
+    assert token not in result.answer
