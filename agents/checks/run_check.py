@@ -42,6 +42,8 @@ class RunCheck:
         self._changes = {path: blob for path, blob in changes if blob != inputs.get(path)}
         self._swaying = [p for p in self._changes if users_tests.would_sway(p, command, inputs)]
         self._touched = [p for p in self._swaying if users_tests.is_users_test(p, command, inputs)]
+        if work.brief.repository and users_tests.only_lints(command):
+            self._swaying, self._touched = sorted({*self._swaying} - {*self._touched}), []
         self._new_tests = [
             path
             for path in self._changes
@@ -109,6 +111,10 @@ class RunCheck:
         )
 
     async def _as_given(self, delivered: Run) -> str | None:
+        for path in filter(users_tests.is_manifest, self._inputs.keys() & self._swaying):
+            # With the same settings for tools it is work like any other, and a test may read it.
+            if users_tests.may_count_on(path, self._command, *await self._versions(path)):
+                self._swaying.remove(path)
         if not (self._swaying or (self._new_tests and users_tests.has_tests(self._inputs))):
             return self._evaded(delivered)
         paths = list(dict.fromkeys((*self._swaying, *self._new_tests)))

@@ -75,13 +75,11 @@ async def run_on(
     work: Work, command: str, changes: Changes, answer: str | None, emptied: Sequence[str] = ()
 ) -> Run:
     """Without an `answer`, the tree holds nothing but the files."""
-    tree = work.workspace.fresh()
-    tree.restore(changes)
+    tree, texts = work.workspace.fresh(), dict.fromkeys(emptied, b"")
     if answer is not None:
-        await tree.write(ANSWER_FILE, answer.encode(errors="replace"))
+        texts[ANSWER_FILE] = answer.encode(errors="replace")
         tree.disregard([ANSWER_FILE])
-    for path in emptied:
-        await tree.write(path, b"")
+    tree.restore(changes | {path: await tree.store.put(tree.goal, texts[path]) for path in texts})
     options = junit.options(f"'$HOME/{_REPORT_FILE}'")
     script = _SCRIPT.format(options=options, command=shlex.quote(command), report=_REPORT_FILE)
     try:

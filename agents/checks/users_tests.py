@@ -24,6 +24,7 @@ _EXPECTED = re.compile(
 _CONFIG = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|\.coveragerc"
     r"|(jest|vitest)\.config\.\w+|\.mocharc\.\w+"
+    r"|\.?ruff\.toml|\.?mypy\.ini|\.flake8|\.?pylintrc|eslint\.config\.\w+|\.eslintrc(\.\w+)?"
 )
 # These also describe a project, so a new project may bring its own.
 _MANIFESTS = ("pyproject.toml", "package.json")
@@ -32,10 +33,14 @@ _RUNNER_MODULES = {
     *("sitecustomize", "usercustomize", "pytest", "_pytest", "py", "pluggy", "iniconfig"),
     *("packaging", "pygments", "pytest_asyncio", "pytest_timeout", "pytest_cov", "anyio"),
 }
-_TEST_KEYS = ("scripts", "jest", "mocha", "ava", "eslintConfig")
+_TEST_KEYS = ("scripts", "jest", "mocha", "ava", "eslintConfig", "workspaces")
 _BUILD_TOOLS = ("poetry", "setuptools", "hatch")
 _SCRIPT = re.compile(
     r"(?:^|[;&|]\s*|\b(?:python3?|pytest|sh|bash|node)\s+(?:-[\w-]+\s+)*)(?=([\w./-]+))"
+)
+_LINTER = re.compile(
+    r"\s*(python3? -m |npx )?"
+    r"(ruff|flake8|pylint|black|isort|mypy|pyright|eslint|prettier|tsc)(\s|$)"
 )
 _CHECKER = re.compile(r"(?i)check|verif|valid|grade|test")
 _DEAD_CODE = re.compile(r"(?ms)^/\*.*?\*/|^((?:exit\b|process\.exit\()[^\n]*).*")
@@ -66,6 +71,15 @@ def is_users_test(path: str, command: str, inputs: Collection[str]) -> bool:
     is_checker = is_discovered or (is_run and bool(_CHECKER.search(name)))
     judges = is_test(path) or is_checker or name == "conftest.py" or bool(_EXPECTED.search(path))
     return path in inputs and judges
+
+
+def only_lints(command: str) -> bool:
+    """Such a command runs no test. To it, a test file is code like any other."""
+    return all(map(_LINTER.match, re.split(r"&&|[;\n]", command.strip())))
+
+
+def is_manifest(path: str) -> bool:
+    return PurePosixPath(path).name in _MANIFESTS
 
 
 def would_sway(path: str, command: str, inputs: Collection[str]) -> bool:

@@ -174,3 +174,22 @@ async def test_changed_tests_are_named_with_no_check_at_all(checked):
         "more.py (only added to)",
         "moved.py (renamed to tests/unit/test_half.py)",
     ]
+
+
+async def test_to_a_linter_a_test_is_code_but_its_settings_are_the_users(outcome):
+    ruff = (
+        "import glob, os\nexit('import os' in open('test_a.py').read() and not glob.glob('*.toml'))"
+    )
+    inputs, command = {"ruff.py": ruff, "test_a.py": "import os\n"}, "python -m ruff check ."
+    _, check, _ = await outcome({"test_a.py": ""}, inputs, command)
+    assert check.summary == "failed before, passes now"
+    failure, _, _ = await outcome({"ruff.toml": "lint.ignore = ['F401']"}, inputs, command)
+    assert "without your changes to ruff.toml" in failure
+
+
+@slow
+async def test_a_test_may_be_about_the_projects_description(outcome):
+    test = "def test_it(): assert '2.0' in open('pyproject.toml').read()"
+    inputs = {"pyproject.toml": "[project]\nversion = '1.0'", "test_version.py": test}
+    _, check, _ = await outcome({"pyproject.toml": "[project]\nversion = '2.0'"}, inputs)
+    assert check.mended == ["test_version.py::test_it"]
