@@ -29,6 +29,7 @@ _MIN_TELLING_CHARS = 12
 _MIN_UNDECLARED_KEY_CHARS = 16
 # How far `_spans` looks back for an escape.
 _LOOK_BACK_CHARS = 3
+_LINE = re.compile(r"[^\r\n]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -67,6 +68,11 @@ class Redactor:
     def known(self, text: str) -> str:
         """For the user's files, and prompts: hides the secrets that no text holds by chance."""
         return masked(text := _storable(text), self._known_spans(text))
+
+    def by_line(self, text: str) -> str:
+        """As `known`, but with a mark for each line of a key, so that lines keep their numbers."""
+        spans = self._known_spans(text := _storable(text))
+        return masked(text, (line.span() for span in spans for line in _LINE.finditer(text, *span)))
 
     def _known_spans(self, text: str) -> Iterable[Span]:
         return _spans(text, self._known)

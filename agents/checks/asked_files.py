@@ -28,6 +28,23 @@ Goal: Write a function that loads in.csv and saves out.csv. Names: in.csv, out.c
 Goal: Turn memo.md into memo.pdf. Names: memo.md, memo.pdf {"files": ["memo.pdf"]}"""
 
 
+def wanted_files(work: Work) -> frozenset[str]:
+    """Those that the goal may demand, so that no .gitignore keeps them out of the work."""
+    brief = work.brief
+    checks = (*brief.checks, *work.agent.specialist.declared_checks)
+    checked = (check.file.removeprefix("./") for check in checks if check.file)
+    named = _names(work) if work.workspace.inputs and not brief.repository else ()
+    return frozenset((*brief.deliver, *checked, *named))
+
+
+def _text(work: Work) -> str:
+    return "\n".join((work.brief.goal, *work.brief.constraints))
+
+
+def _names(work: Work) -> list[str]:
+    return file_names(_text(work), (*SUFFIXES, ".png", ".svg", ".jpg", ".zip"))
+
+
 async def asked_files(work: Work) -> list[str]:
     """Those that are missing, or that code saved from an earlier answer."""
     brief = work.brief
@@ -37,8 +54,8 @@ async def asked_files(work: Work) -> list[str]:
     # There a goal names files to edit, move and delete, and no answer may be saved as one.
     if brief.repository:
         return []
-    text = "\n".join((brief.goal, *brief.constraints))
-    if not (names := file_names(text, (*SUFFIXES, ".png", ".svg", ".jpg", ".zip"))):
+    text = _text(work)
+    if not (names := _names(work)):
         return []
     await work.workspace.collect()
     files = work.workspace.files

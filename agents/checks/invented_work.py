@@ -1,11 +1,12 @@
 """Finds an answer's reports of work that was never done: a file saved, or a page read."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
 from gavel.agents.checks.claims.sentences import URL, Sentence
 from gavel.agents.runtime.work import Work
+from gavel.agents.workspace.task_files import Workspace
 
 _EXTENSIONS = (
     "md|txt|csv|tsv|json|jsonl|ya?ml|toml|xml|html|pdf|docx|pptx|xlsx|png|svg|py|sh|sql|ts|js"
@@ -25,15 +26,19 @@ _NOT_PROSE = r"(?ms)```.*?```|^ *>[^\n]*|[\"“][^\"”\n ]* [^\"”\n]*[\"”]"
 _TAKEN_BACK = (
     r"(?i)\b(?:if|once|when|whether|until|delet\w+|remov\w+|renam\w+|moved|temporar\w+)\b|\[\d"
 )
+_MISSING = "there is no such file. Write the file"
+_IGNORED = "it is ignored, and so is not delivered. Take it out of .gitignore"
 _LIBRARY = r"[A-Z]\w*\.js"
 _READ = r"(?i)\b(?:says?|said|stat(?:es?|ed)|reads|reports|shows|according to|fetched|visited)\b"
 _DOCUMENT = r"(?i)(?<![\w/.-])[\w-]+\.(?:pdf|docx|xlsx)\b"
 
 
-def claimed_files(answer: str, files: Collection[str], ignored: Sequence[str] = ()) -> list[str]:
+def claimed_files(
+    answer: str, files: Collection[str], folder: Workspace | None = None
+) -> list[str]:
     """Failures for missing files that the answer says it saved. A doubtful claim passes.
 
-    `ignored` are the files and folders that a repository's task made, and git leaves out.
+    In a repository, so does one of a file that is ignored in the `folder`, as a build's is.
     """
     if not re.search(rf"(?i){_DONE}", answer):
         return []
@@ -42,13 +47,16 @@ def claimed_files(answer: str, files: Collection[str], ignored: Sequence[str] = 
     claimed = [
         name for s in sentences for claim in _CLAIMS for name in re.findall(claim, s.strip())
     ]
-    if not (claimed := [n for n in claimed if n not in files and not n.startswith(tuple(ignored))]):
+    if not (claimed := [name for name in claimed if name not in files]):
         return []
+    ignored = set(filter(folder.is_ignored, claimed)) if folder else set()
+    if folder and folder.repository:
+        claimed = [name for name in claimed if name not in ignored]
     # A name with spaces is caught only by its last word.
     present = {path.rpartition("/")[2].casefold().rpartition(" ")[2] for path in files}
     return [
-        f"The answer says that {name} was saved, but there is no such file. "
-        "Write the file, or do not claim it."
+        f"The answer says that {name} was saved, but {_IGNORED if name in ignored else _MISSING}, "
+        "or do not claim it."
         for name in dict.fromkeys(claimed)
         if PurePosixPath(name).name.casefold() not in present
         and not re.fullmatch(_LIBRARY, name)

@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from gavel.agents.checks import deliverables
+from gavel.agents.checks.asked_files import wanted_files
 from gavel.agents.checks.citations import cite
 from gavel.agents.checks.goal_checks import run_checks
 from gavel.agents.checks.grounds import recall_typed_files, results_to_keep
@@ -114,8 +115,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         # It may die of a document before its first call, and only a claimed award's death counts.
         await work.recorder.flush()
     await _gather(work)
-    named = (check.file for check in (*brief.checks, *specialist.declared_checks) if check.file)
-    work.workspace.wanted = frozenset((*brief.deliver, *named))
+    work.workspace.wanted = wanted_files(work)
     if brief.repository:
         await enter_repository(work, brief.repository)
     if brief.protect:
@@ -265,8 +265,7 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
             "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),
         }
     )
-    ignored = workspace.ignored if work.brief.repository else ()
-    return product, unrendered + failures + claimed_files(answer, workspace.files, ignored)
+    return product, unrendered + failures + claimed_files(answer, workspace.files, workspace)
 
 
 def _passed_before(work: Work) -> dict[str, Passed]:

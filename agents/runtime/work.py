@@ -206,7 +206,7 @@ class Work(Given):
             cache=resources.cache,
             approved=lambda: self.packages,
             show=self.line.show,
-            note=lambda text: self.recorder.note(self.agent.redact(text)),
+            note=lambda text: self.recorder.note(self.redact(text)),
         )
         return Environment(lambda: resources.sandbox, task)
 

@@ -115,7 +115,7 @@ def _shown(work: Work, contents: Sequence[bytes]) -> list[bytes]:
     """Secrets go before the diff is made, in which a key would be cut up by signs and hunks."""
     texts = map(SavedText.decode, contents)
     return [
-        work.redact.known(saved.raw).encode() if saved else b"\0" + content
+        work.redact.by_line(saved.raw).encode() if saved else b"\0" + content
         for saved, content in zip(texts, contents, strict=True)
     ]
 

@@ -35,7 +35,7 @@ async def _run(work: Work, command: str) -> ToolResult:
         ran = await work.environment.run(command, work.workspace)
     except UnavailableError as error:
         # No model can mend this, and one that is told may make up the output instead.
-        raise Stop(Deferred(why="unavailable", reason=work.agent.redact(str(error)))) from None
+        raise Stop(Deferred(why="unavailable", reason=work.redact(str(error)))) from None
     output = without_keys(ran.output).strip("\n")
     if ran.exit_code:
         return ToolResult(text=f"{output}\nExit code {ran.exit_code}.".lstrip("\n"), failed=True)

@@ -104,11 +104,18 @@ async def followed(workspace: Workspace, path: str) -> str:
     raise InputError(f"{asked} is a link that leads in a circle.")
 
 
+def refuse_ignored(work: Work, path: str) -> None:
+    """For a path that is not listed, though the model may have just seen it in the folder."""
+    if work.workspace.is_ignored(path):
+        raise InputError(f"{path} is ignored and no part of the work. Only a command can reach it.")
+
+
 async def existing(work: Work, path: str) -> str:
     path = await followed(work.workspace, path)
     if path not in work.workspace.files:
         if under(work.workspace.files, path):
             raise InputError(f"{path} is a folder. Name a file in it.")
+        refuse_ignored(work, path)
         near = await asyncio.to_thread(get_close_matches, path, list(work.workspace.files), 1)
         hint = f" Did you mean {near[0]}?" if near else ""
         raise InputError(f"There is no file {path}.{hint}")
@@ -123,7 +130,9 @@ async def list_files(work: Work, folder: str = ".") -> str:
     def line(path: str) -> str:
         return f"{path} {'(a link)' if files[path].mode == LINK else files[path].size}"
 
-    paths = under(files, folder_named(folder))
+    folder = (named := folder_named(folder)) and await followed(work.workspace, named)
+    if not (paths := under(files, folder)):
+        refuse_ignored(work, folder)
     return "\n".join(await asyncio.to_thread(outline, paths, _LISTING_BYTES, line)) or "No files."
 
 

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING
 
 from gavel.agents.imports import import_in_thread
 from gavel.agents.runtime.work import Work
-from gavel.agents.tools.files import READING_SECONDS, SavedText, folder_named, followed
+from gavel.agents.tools.files import (
+    READING_SECONDS,
+    SavedText,
+    folder_named,
+    followed,
+    refuse_ignored,
+)
 from gavel.agents.tools.tool import tool
 from gavel.agents.workspace.outline import under
 from gavel.protocols.errors import InputError
@@ -29,6 +35,7 @@ async def search_files(work: Work, pattern: str, path: str = ".", context: int =
     """Find lines by regex. path is a file, folder or glob (*.py). context adds lines around."""
     files = work.workspace.files
     if not (paths := [p for p in await _chosen(work, path) if files[p].mode != LINK]):
+        refuse_ignored(work, folder_named(path))
         raise InputError(f"No file is named {path}, lies in it or matches it.")
     regex = await import_in_thread("regex")
     try:
@@ -80,7 +87,7 @@ class _Search:
                 saved = SavedText.decode(content)
             if saved and "\0" not in saved.raw and self._hits(text := saved.text):
                 # Before lines are cut, and so that no pattern can spell out a secret.
-                self._show(path, self._work.redact.known(text))
+                self._show(path, self._work.redact.by_line(text))
 
     def _hits(self, text: str) -> dict[int, int]:
         """For each line that matches, from 0, where in it the first match begins."""

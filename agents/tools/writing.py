@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from posixpath import splitext
+from posixpath import basename, splitext
 
 from gavel.agents.credentials import MARK
 from gavel.agents.documents.passages import suffix_of
@@ -85,7 +85,10 @@ async def delete_file(work: Work, path: str) -> str:
 @tool(effect="idempotent")
 async def move_file(work: Work, path: str, to: str) -> str:
     """Rename a file or a folder. `to` is its whole new path, which must be free."""
-    paths, to = await _movable(work, path := relative(path)), await followed(work.workspace, to)
+    paths = await _movable(work, path := relative(path))
+    if to.endswith("/") and paths == [path]:
+        to += basename(path)
+    to = await followed(work.workspace, to)
     for each in paths:
         work.protection.refuse(to + each[len(path) :])
     work.workspace.move(path, to)

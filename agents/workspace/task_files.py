@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gavel.agents.workspace.listing import Listing
+from gavel.agents.workspace.listing import Listing, folders_of
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob, Changes
 from gavel.protocols.ports import FileStore
@@ -45,10 +45,10 @@ class Workspace(Listing):
         """For the user, what is in the folder, is not ignored, and still cannot be delivered."""
         return self._folder.left_out if self._folder else []
 
-    @property
-    def ignored(self) -> Sequence[str]:
-        """What is in the folder and no part of the work. A folder's path ends in a slash."""
-        return self._folder.ignored if self._folder else ()
+    def is_ignored(self, path: str) -> bool:
+        """Whether it is, or lies in, something in the folder that is no part of the work."""
+        ignored = {name.rstrip("/") for name in self._folder.ignored} if self._folder else set()
+        return not (ignored | self._disregarded).isdisjoint((path, *folders_of(path)))
 
     @property
     def unkept(self) -> tuple[str, ...]:

@@ -3,11 +3,12 @@
 import asyncio
 
 from gavel import ToolContext, tool
+from gavel.agents.tools.files import read_file
 from gavel.agents.tools.writing import write_file
 from gavel.protocols import limits
 from support.endpoint import calls, error, in_turn
-from support.repositories import in_repository, repository
-from support.solo import worker
+from support.repositories import in_repository, repository, write
+from support.solo import solo, worker
 
 
 @tool(effect="idempotent")
@@ -29,7 +30,7 @@ async def test_a_model_is_told_once_of_the_ignored_files_that_a_wait_has_lost(st
     first = touching("build/a.o", "build/report.txt", "__pycache__/a.pyc")
     handler = in_turn(first, busy, touching("b.c"), busy, "Done.")
     async with stage(handler, worker(touch)) as (gavel, endpoint):
-        checks = [{"file": "build/report.txt"}]
+        checks = [{"file": "./build/report.txt"}]
         result = await gavel.run("Build.", **in_repository(repo, "work", checks=checks))
         async with asyncio.timeout(10):
             while list(tmp_path.glob("**/work/goal-*")):
@@ -52,3 +53,16 @@ async def test_a_model_can_mend_a_folder_with_too_many_files(stage, tmp_path, mo
     assert "over the limit of 5 files" in endpoint.requests[1].tool_results[0]
     assert (result.status, sorted(result.files)) == ("done", [".gitignore", "b.c"])
     assert not result.warnings
+
+
+async def test_among_plain_inputs_an_ignored_file_is_kept_if_the_goal_names_it(stage, tmp_path):
+    write(tmp_path / "in", {".gitignore": "*.txt\n", "a.c": ""})
+    reads = calls(("read_file", {"path": "log.txt"}))
+    model = in_turn(touching("sums.txt", "log.txt"), reads, "I saved log.txt.")
+    async with stage(model, worker(touch, read_file)) as (gavel, endpoint):
+        fields = solo(inputs=[str(tmp_path / "in")], attempts=1)
+        result = await gavel.run("Put the sums in sums.txt.", **fields)
+
+    assert "log.txt is ignored" in endpoint.requests[2].tool_results[1]
+    assert "log.txt was saved, but it is ignored" in result.reason
+    assert result.files == ["sums.txt"]

@@ -115,7 +115,8 @@ class Survey:
         """For the model."""
         too_much = (
             f"The task's folder is over the limit of {self.limit}, so this is not kept: "
-            f"{named(self.excess)}. Delete it, or list it in {IGNORE_FILE} if it is only an output."
+            f"{named(self.excess)}. Delete it by a command, or list it in {IGNORE_FILE} if it is "
+            "only an output."
         )
         return too_much if self.excess else ""
 

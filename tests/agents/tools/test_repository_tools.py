@@ -8,6 +8,7 @@ from support.endpoint import calls, in_turn
 from support.repositories import Link, Runs, commit, in_repository, repository
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+KEY, BODY = "PRIVATE KEY", f"{TOKEN[4:] * 2}\n" * 3
 FILES = {
     "AGENTS.md": Link("docs/rules.md"),
     "docs/rules.md": "Indent with tabs.\n",
@@ -54,6 +55,8 @@ async def test_a_coder_finds_its_way_and_moves_and_deletes(coded, tmp_path):
         (("read_file", {"path": "out/passwd"}), "outside the task's folder"),
         (("read_file", {"path": "src"}), "is a folder"),
         (("edit_file", {"path": "AGENTS.md", "old": "tabs", "new": "spaces"}), "docs/rules.md"),
+        (("list_files", {"folder": "lib"}), "src/pkg/a.py"),
+        (("move_file", {"path": "blob.bin", "to": "data/"}), "to data/blob.bin."),
         (("move_file", {"path": "src/pkg", "to": "src/app"}), "the folder src/pkg (2 files)"),
         (("move_file", {"path": "run.sh", "to": "latin.txt"}), "latin.txt"),
         (("move_file", {"path": "run.sh", "to": "../run.sh"}), "not a path inside"),
@@ -70,7 +73,7 @@ async def test_a_coder_finds_its_way_and_moves_and_deletes(coded, tmp_path):
     assert "Indent with tabs." in prompt and "its folder: src/AGENTS.md" in prompt
     assert (result.status, result.files) == (
         "done",
-        ["docs/rules.md", "src/app/a.py", "src/app/page.html"],
+        ["data/blob.bin", "docs/rules.md", "src/app/a.py", "src/app/page.html"],
     )
 
 
@@ -80,6 +83,7 @@ async def test_tracked_secrets_serve_commands_and_reach_no_model(coded, tmp_path
     files = {
         ".env": "DB_PASSWORD=tulip season 44\nMODE=fast\n",
         "conf.py": f"T = '{TOKEN}'\nN = 1\n",
+        "tls.py": f"K = '''-----BEGIN {KEY}-----\n{BODY}-----END {KEY}-----'''\nPORT = 1\n",
     }
     commit(repo, files | {"old.py": None})
     result, _, told = await coded(
@@ -88,8 +92,10 @@ async def test_tracked_secrets_serve_commands_and_reach_no_model(coded, tmp_path
         ("search_files", {"pattern": "tulip|ghp_"}),
         ("write_file", {"path": "conf.py", "content": "T = '[redacted]'\nN = 2\n"}),
         ("run_command", {"command": "cat .env conf.py; wc -c <conf.py; git log -p"}),
+        ("search_files", {"pattern": "^PORT", "context": 2}),
     )
-    assert not any(secret in "".join(told) for secret in (TOKEN, old, "tulip"))
+    assert not any(secret in "".join(told) for secret in (TOKEN, old, "tulip", BODY[:20]))
+    assert told[4].endswith("tls.py:6:PORT = 1")
     assert "DB_PASSWORD=[redacted]\nMODE=fast" in told[0] and "Nothing matches" in told[1]
     assert f"N = 2\n{len(files['conf.py'])}\n" in told[3]
     assert result.files == ["conf.py"]

@@ -41,7 +41,8 @@ async def test_an_ignored_file_is_kept_only_if_it_was_given_asked_for_or_written
         "echo new | tee out/given written.log; mkdir node_modules; touch node_modules/x",
     )
     assert changed(task) == ["code", "out/deep/asked.csv", "out/given", "written.log"]
-    assert sorted(task.ignored) == ["a.log", "node_modules/", "out/deep/b", "out/x/"]
+    assert all(map(task.is_ignored, ["a.log", "node_modules", "out/deep/b", "out/x/y"]))
+    assert not any(map(task.is_ignored, ["out", "out/given", "code"]))
     task.wanted |= {"a.log"}
     assert list(await task.collect()) == ["a.log"]
 
