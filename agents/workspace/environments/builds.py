@@ -1,34 +1,22 @@
 """What is built in the sandbox: the user's `setup`, wheels, and matplotlib's list of fonts."""
 
 import asyncio
-import os
-import re
 import shlex
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from gavel.agents.sandbox.limiter import remove_tree
 from gavel.agents.sandbox.sandbox import Extras, Place, Ran, Sandbox
-from gavel.agents.sandbox.virtual_env import names_in
+from gavel.agents.workspace.environments import setup_tree
 from gavel.agents.workspace.environments.cache import BuildError, Cache, key_of
 from gavel.agents.workspace.environments.installed import Installed
 from gavel.agents.workspace.environments.layout import Layout
 from gavel.agents.workspace.environments.network import Network, machine_network
 from gavel.agents.workspace.environments.programs import machine_programs
 from gavel.agents.workspace.task_files import Workspace
-from gavel.protocols.files import Blob
 
-_DEPENDENCIES = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|(uv|poetry|pdm|hatch|pylock.*)\.toml"
-    r"|\.python-version|[^/]*(requirements|constraints)[^/]*(/.*)?\.(txt|in|pip)|[^/]*\.lockb?"
-    r"|package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-[^/]*\.yaml|\.(npm|yarn)rc(\.yml)?"
-    r"|[^/]*\.(whl|tgz|patch)|Cargo\.toml|go\.(mod|sum)|Gemfile|composer\.json)$"
-)
-# An extension that was compiled from older sources would hide the newer ones.
-_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".f90")
-_COMPILERS = ("setup.py", "pyproject.toml", "binding.gyp")
 _SHOWN_LINES, _SHOWN_CHARS = 20, 1500
 
 
@@ -42,19 +30,25 @@ class Builder:
         self, commands: Sequence[str], base: Workspace, python: Installed, user: str
     ) -> Path:
         """The tree with all that the commands added to the inputs, and without those."""
-        files = await asyncio.to_thread(_dependency_files, commands, base.inputs)
+        files = await asyncio.to_thread(setup_tree.dependency_files, commands, base.inputs)
         key = key_of("setup", user, commands, self._identity(python), self.sandbox.name, files)
 
         async def build(tree: Path) -> None:
             copy = base.fresh()
             try:
                 await asyncio.to_thread(shutil.copytree, await copy.folder(), tree, symlinks=True)
+                private = base.repository.private if base.repository else ()
+                await asyncio.to_thread(setup_tree.make_ready, tree, base.inputs, private)
                 await self._set_up(commands, tree, python, copy.readable)
             finally:
                 await copy.close()
-            await asyncio.to_thread(_remove_inputs, tree, base.inputs)
+            await asyncio.to_thread(setup_tree.finish, tree, base.inputs, files)
 
-        return await self.cache.get(key, build, lambda: self.show("waiting for setup"))
+        waiting = partial(self.show, "waiting for setup")
+        tree = await self.cache.get(key, build, waiting)
+        if other := await asyncio.to_thread(setup_tree.other_sources, tree, base.inputs):
+            return await self.cache.get(key_of("setup", key, other), build, waiting)
+        return tree
 
     async def _set_up(
         self, commands: Sequence[str], tree: Path, python: Installed, objects: Sequence[Path]
@@ -171,55 +165,3 @@ def _check(ran: Ran, what: str, advice: str = "") -> None:
         end = "\n".join(ran.output.strip().splitlines()[-_SHOWN_LINES:])[-_SHOWN_CHARS:]
         said = f" Its output ends:\n{end}\n" if end else " "
         raise BuildError(f"{what} with exit code {ran.exit_code}.{said}{advice}".strip())
-
-
-def _dependency_files(commands: Sequence[str], inputs: Mapping[str, Blob]) -> list[tuple[str, str]]:
-    words = {os.path.normpath(word) for word in re.findall(r"[\w./+@-]+", " ".join(commands))}
-    words |= {"Makefile", "makefile", "GNUmakefile"} if "make" in words else set()
-    endings = _COMPILED if any(path.endswith(_COMPILERS) for path in inputs) else ()
-    return sorted(
-        (path, blob.sha256)
-        for path, blob in inputs.items()
-        if path.endswith(endings)
-        or not words.isdisjoint((path, path.rpartition("/")[2]))
-        or _DEPENDENCIES.search(path)
-    )
-
-
-def _folders(inputs: Collection[str]) -> set[str]:
-    found = {""}
-    for path in inputs:
-        while (path := path.rpartition("/")[0]) not in found:
-            found.add(path)
-    return found
-
-
-def _walk(tree: Path, folders: Collection[str], parent: str = "") -> Iterator[str]:
-    """All that lies directly in these folders, and is not one of them."""
-    for name in names_in(tree / parent):
-        path = f"{parent}/{name}".removeprefix("/")
-        if path in folders and _is_folder(tree / path):
-            yield from _walk(tree, folders, path)
-        else:
-            yield path
-
-
-def _remove_inputs(tree: Path, inputs: Collection[str]) -> None:
-    """Notes the rest, since a later goal's inputs may have other folders."""
-    inputs = {path for path in inputs if path.partition("/")[0] != ".venv"}
-    folders, left = _folders(inputs), []
-    for path in _walk(tree, folders):
-        if path in inputs or path in folders or path.rpartition("/")[2] in (".git", "__pycache__"):
-            (remove_tree if _is_folder(tree / path) else os.unlink)(tree / path)
-        else:
-            left.append(path)
-    tree.with_name("left").write_bytes(b"\0".join(map(os.fsencode, left)))
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
-
-
-def left_by_setup(tree: Path) -> dict[str, Path]:
-    paths = map(os.fsdecode, tree.with_name("left").read_bytes().split(b"\0"))
-    return {path: tree / path for path in paths if path}

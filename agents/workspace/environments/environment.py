@@ -20,6 +20,7 @@ from gavel.agents.workspace.environments.layout import Layout
 from gavel.agents.workspace.environments.own_code import OwnCode
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.award import Brief
+from gavel.protocols.files import Blob
 
 _DRAWING = {"matplotlib", "seaborn", "pandas"}
 
@@ -55,16 +56,20 @@ class Environment:
             async with sandbox.core:
                 folder = await workspace.folder()
                 return await sandbox.run(command, folder, Extras(workspace.readable))
-        layers, uses = await self._open(), workbench.named_in(command)
+        layers = await self._open()
+        uses = workbench.named_in(command) | layers.imported
         while True:
             layout = await layers.layout(uses)
             workspace.disregard([path for path in layout.placed if path not in workspace.files])
             async with sandbox.core:
                 folder = await workspace.folder()
                 if layers.is_incomplete and workbench.may_run_python(command):
-                    found = await asyncio.to_thread(workbench.imported_in, folder, workspace.files)
-                    if found - uses:
-                        uses |= found
+                    new = {p: b for p, b in workspace.files.items() if layers.scanned.get(p) != b}
+                    found = await asyncio.to_thread(workbench.imported_in, folder, new)
+                    layers.imported |= found
+                    layers.scanned |= new
+                    if layers.imported - uses:
+                        uses |= layers.imported
                         continue
                 layout = replace(layout, readable=(*layout.readable, *workspace.readable))
                 ran = await sandbox.run(command, folder, layout.extras)
@@ -98,6 +103,9 @@ class _Layers:
         """What the model is to know if the workbench could not be built."""
         self.is_incomplete = False
         """Whether there is more to build for a command that uses it."""
+        self.scanned: dict[str, Blob] = {}
+        self.imported: set[str] = set()
+        """What those files import of the workbench."""
         self._lock = asyncio.Lock()
         self._bottom: Layout | None = None
         self._awaits_workbench = has_workbench(task.brief, sandbox.config)

@@ -13,7 +13,8 @@ from gavel.agents.sandbox.virtual_env import is_real, names_in, read_small
 from gavel.agents.workspace.environments.installed import Installed
 
 # What installing a project writes into its packages.
-_GENERATED = re.compile(r"(_\w*)?version(__)?\.py|\w+\.(cpython-[\w-]+|abi3|pypy[\w-]+)\.so")
+GENERATED = re.compile(r"(_\w*)?version(__)?\.py|\w+\.(cpython-[\w-]+|abi3|pypy[\w-]+)\.so")
+_CODE_FOLDERS = ("src", ".", "lib", "python")
 
 
 @dataclass
@@ -43,8 +44,9 @@ def find_own_code(installed: Installed, inputs: Collection[str], origins: Sequen
         for name in names_in(site):
             if name.endswith(".pth"):
                 _read_pth(own, site, name)
-    for project in dict.fromkeys((".", *_installed_from(installed, origins))):
-        own.last += [os.path.normpath(f"{project}/src"), project]
+    projects = dict.fromkeys(_installed_from(installed, origins), _CODE_FOLDERS)
+    for project, folders in ({".": ("src", ".")} | projects).items():
+        own.last += [os.path.normpath(f"{project}/{folder}") for folder in folders]
     sources = [path for path in inputs if path.endswith(".py")]
     packages = [p.removesuffix("/__init__.py") for p in sources if p.endswith("/__init__.py")]
     roots, own.last = [root for root in dict.fromkeys(own.last) if root not in packages], []
@@ -78,7 +80,7 @@ def generated_in(folder: Path, inputs: Collection[str], roots: Sequence[str]) ->
 
 
 def _generated(folder: Path, package: str) -> dict[str, Path]:
-    paths = (folder / name for name in names_in(folder) if _GENERATED.fullmatch(name))
+    paths = (folder / name for name in names_in(folder) if GENERATED.fullmatch(name))
     return {f"{package}/{path.name}": path for path in paths if is_real(path) and path.is_file()}
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from gavel.agents.sandbox.sandbox import PYTEST, Sandbox
 from gavel.agents.sandbox.virtual_env import VirtualEnv, is_real, names_in, read_virtual_env
-from gavel.agents.workspace.environments.builds import left_by_setup
 from gavel.agents.workspace.environments.description import VENV_NAMES
 from gavel.agents.workspace.environments.installed import Installed, of_sandbox, of_virtual_env
 from gavel.agents.workspace.environments.layout import Layout
 from gavel.agents.workspace.environments.own_code import find_own_code, generated_in
 from gavel.agents.workspace.environments.programs import machine_programs
+from gavel.agents.workspace.environments.setup_tree import left_by_setup
 
 _PYTEST_SCRIPT = b"import runpy\nrunpy.run_module('pytest', run_name='__main__')\n"
 

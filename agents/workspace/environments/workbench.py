@@ -1,6 +1,7 @@
 """Whether a command needs the workbench, so that no other waits for its download."""
 
 import os
+import posixpath
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -8,9 +9,9 @@ from pathlib import Path
 from gavel.agents.sandbox.virtual_env import VirtualEnv, is_real, read_small, read_virtual_env
 from gavel.agents.workspace.environments.description import WORKBENCH
 
-_MAY_RUN_PYTHON = re.compile(r"python|pytest|\.py\b|\b(ba)?sh\b|\bmake\b|\./")
+_MAY_RUN_PYTHON = re.compile(r"python|pytest|\.py\b|\b(ba)?sh\b|\bmake\b|/")
 _NAMED = re.compile(rf"\b({'|'.join(WORKBENCH)})\b")
-_SCRIPTS = (".py", ".sh", "Makefile")
+_SCRIPTS = ("", ".py", ".sh", ".bash", ".mk")
 
 
 def ready_made(version: str) -> VirtualEnv | None:
@@ -29,7 +30,7 @@ def may_run_python(command: str) -> bool:
 
 
 def imported_in(folder: Path, files: Collection[str]) -> set[str]:
-    scripts = filter(is_real, (folder / path for path in files if path.endswith(_SCRIPTS)))
+    scripts = filter(is_real, (folder / p for p in files if posixpath.splitext(p)[1] in _SCRIPTS))
     lines = (line for path in scripts for line in read_small(path).splitlines())
     return named_in(b" ".join(line for line in lines if b"import" in line).decode("latin-1"))
 

@@ -4,6 +4,7 @@ import pytest
 
 from gavel.agents.workspace.environments.cache import BuildError
 from gavel.agents.workspace.environments.description import WORKBENCH
+from gavel.protocols.repository import Repository
 from support.environments import BACKENDS, attempt, only_index, sandbox_of, wheel
 from support.repositories import write
 
@@ -49,6 +50,22 @@ async def test_setup_is_built_again_only_for_what_it_depends_on(
 
 
 @pytest.mark.deploy
+async def test_generated_files_follow_their_sources_and_setup_gets_no_tracked_secret(tmp_path):
+    settings = "fund=false\n//registry.example/:_authToken=9fK2mQ7xLp41ZtR8\n"
+    files = {"api/a.proto": "one ", "notes.md": "", ".npmrc": settings}
+
+    async def seen(changes):
+        setup = ["cat api/* .npmrc >made"]
+        async with attempt(tmp_path, files | changes, folder="", setup=setup) as task:
+            task.workspace.repository = Repository(private=(".npmrc",))
+            return await task.output("cat made"), bool(task.shown)
+
+    assert await seen({}) == ("one fund=false\nredacted", True)
+    assert await seen({"api/b.proto": "two "}) == ("one two fund=false\nredacted", True)
+    assert await seen({}) == ("one fund=false\nredacted", False)
+
+
+@pytest.mark.deploy
 async def test_setup_has_its_own_caps(tmp_path):
     config = {"timeout_seconds": 3, "file_mb": 1, "setup_mb": 64}
     setup = ["sleep 4; head -c 2M /dev/zero >a", "head -c 65M /dev/zero >b"]
@@ -63,9 +80,9 @@ async def test_the_workbench_comes_on_first_need_and_packages_go_on_top(tmp_path
     for name in WORKBENCH:
         wheel(index, name, "99")
     wheel(index, "extra", needs=["duckdb"])
-    async with attempt(tmp_path, {"a.py": "import duckdb as d; d.main()"}) as task:
-        assert (await task.output("ls"), task.shown) == ("a.py", [])
-        assert await task.output("python a.py") == "99"
+    async with attempt(tmp_path, {"report": "import duckdb as d; d.main()"}) as task:
+        assert (await task.output("ls"), task.shown) == ("report", [])
+        assert await task.output("python report") == "99"
         assert await task.output("python -c 'import gguf'") == ""  # Installed beside Gavel.
     for name in WORKBENCH:
         next(index.glob(f"{name}-*")).unlink()
