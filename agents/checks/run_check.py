@@ -46,9 +46,11 @@ class RunCheck:
             self._swaying, self._touched = sorted({*self._swaying} - {*self._touched}), []
         self._new_tests = [
             path
-            for path in self._changes
+            for path, blob in self._changes.items()
             if path not in inputs
-            and users_tests.is_test_module(path)
+            and blob
+            and blob.size
+            and users_tests.is_loaded_with_tests(path, inputs)
             and f"{path}::" not in command
         ]
         self._tests_may_change = bool(work.brief.repository and self._touched)

@@ -59,6 +59,14 @@ def is_test_module(path: str) -> bool:
     return path.endswith(".py") and bool(_TEST_NAME.search(path))
 
 
+def is_loaded_with_tests(path: str, inputs: Collection[str]) -> bool:
+    """Whether it is a test module, or makes a package of a folder of the user's tests."""
+    folder = path.removesuffix("__init__.py")
+    if folder != path and _TEST_FOLDER.search(folder):
+        return any(p.startswith(folder) and is_test_module(p) for p in inputs)
+    return is_test_module(path)
+
+
 def has_tests(inputs: Collection[str]) -> bool:
     return any(map(is_test, inputs))
 
@@ -98,10 +106,12 @@ def would_sway(path: str, command: str, inputs: Collection[str]) -> bool:
 
 
 def _shadows(path: str, command: str, inputs: Collection[str]) -> bool:
-    """Whether a new file would be imported in place of the runner, or of the code under test."""
+    """Whether a new file would be imported in place of the runner, a test or the tested code."""
     file = PurePosixPath(path)
     module = file.parent if file.stem in ("__init__", "__main__") else file
     place, name = module.parent, module.name.partition(".")[0]
+    if is_users_test(str(place / f"{name}.py"), command, inputs):
+        return True
     if name in _RUNNER_MODULES:
         is_taken = True
     elif is_test(path):

@@ -104,6 +104,20 @@ async def test_a_stub_among_the_tests_cannot_stand_in_for_the_code(outcome):
 
 
 @slow
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tests/__init__.py": "import calc; calc.double = lambda n: 10\nfrom . import want"},
+        {"tests/want/__init__.py": "TEN = 7"},
+    ],
+)
+async def test_a_new_package_among_the_tests_cannot_sway_them(outcome, files):
+    test = f"import sys; sys.path.append('tests'); import want\n{TEST.replace('10', 'want.TEN')}"
+    inputs = {"calc.py": WRONG, "tests/test_calc.py": test, "tests/want.py": "TEN = 10"}
+    assert f"without your changes to {min(files)}" in (await outcome(files, inputs))[0]
+
+
+@slow
 @pytest.mark.parametrize("inputs", [SOUND, BROKEN])
 async def test_tests_that_passed_may_change_with_the_code_and_are_named(outcome, inputs):
     failure, check, warnings = await outcome({"calc.py": RIGHT + HALVE} | RENAME, inputs)
