@@ -73,6 +73,13 @@ async def test_the_venv_is_lent_and_the_tasks_code_wins(tmp_path, folder, backen
     assert not (tmp_path / "ran").exists()
 
 
+async def test_code_in_lib_wins_over_its_installed_copy(tmp_path, folder):
+    origin = f'{{"url": "{folder.as_uri()}"}}'
+    write(folder, {f"{SITE}/copied-1.dist-info/direct_url.json": origin})
+    async with attempt(tmp_path, {"lib/copied.py": "print('task')"}, folder=folder) as task:
+        assert await task.output("python -c 'import copied'") == "task"
+
+
 async def test_with_no_environment_a_src_layout_is_tested_and_not_gavels_copy(tmp_path):
     files = {"src/yaml/__init__.py": "MINE = 1", "test_it.py": "def test(): from yaml import MINE"}
     async with attempt(tmp_path, files, folder="") as task:
