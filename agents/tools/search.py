@@ -20,6 +20,7 @@ from gavel.agents.tools.tool import tool
 from gavel.agents.workspace.outline import under
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import LINK
+from gavel.protocols.run_checks import named
 
 if TYPE_CHECKING:
     # Unlike `re`, it lets other threads run, and can be given a timeout.
@@ -50,24 +51,20 @@ async def search_files(work: Work, pattern: str, path: str = ".", context: int =
     lines = search.lines or [f"Nothing matches in {len(small):,} files."]
     if search.more:
         counts = [f"{p} ({count})" for p, count in search.more.items()]
-        lines += [f"[{sum(search.more.values()):,} more lines match, in {_some(counts)}.]"]
+        total = sum(search.more.values())
+        lines += [f"[{total:,} more lines match, in {named(counts, _MAX_NAMED)}.]"]
     if large:
-        lines += [f"[Too large to search here, so use code: {_some(large)}.]"]
+        lines += [f"[Too large to search here, so use code: {named(large, _MAX_NAMED)}.]"]
     return "\n".join(lines)
 
 
 async def _chosen(work: Work, path: str) -> list[str]:
-    files, named = work.workspace.files, folder_named(path)
-    if found := under(files, named and await followed(work.workspace, named)):
+    files, name = work.workspace.files, folder_named(path)
+    if found := under(files, name and await followed(work.workspace, name)):
         return found
     # As in a .gitignore, a name with no folder may lie in any, and ** may stand for none.
-    globs = {named, named.replace("**/", ""), named if "/" in named else f"*/{named}"}
+    globs = {name, name.replace("**/", ""), name if "/" in name else f"*/{name}"}
     return sorted(p for p in files if any(fnmatchcase(p, glob) for glob in globs))
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + f" and {more:,} more files" * (more > 0)
 
 
 class _Search:

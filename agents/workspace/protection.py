@@ -2,15 +2,17 @@
 
 import posixpath
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from glob import escape
 
+from gavel.agents.workspace.listing import folders_of
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import LINK, Changes
 from gavel.protocols.repository import protects
+from gavel.protocols.run_checks import named
 
-_MAX_HOPS, _MAX_NAMED = 8, 10
+_MAX_HOPS = 8
 
 
 class Protection:
@@ -54,18 +56,18 @@ class Protection:
             return changes
         barred = set(filter(self.covers, changes))
         # A link or a file in the place of a folder would lead elsewhere, or leave no room.
-        above = _folders([*self._patterns, *(_folded(p) for p in barred if changes[p] is None)])
+        gone = (_folded(path) for path in barred if changes[path] is None)
+        above = {folder for path in (*self._patterns, *gone) for folder in folders_of(path)}
         barred.update(path for path, blob in changes.items() if blob and _folded(path) in above)
         self._breached = sorted(barred)
         return {path: blob for path, blob in changes.items() if path not in barred}
 
     @property
     def failures(self) -> list[str]:
-        if not (paths := self._breached):
+        if not self._breached:
             return []
-        more = f" and {len(paths) - _MAX_NAMED} more" * (len(paths) > _MAX_NAMED)
         return [
-            f"The work changes what is protected: {', '.join(paths[:_MAX_NAMED])}{more}. That has "
+            f"The work changes what is protected: {named(self._breached)}. That has "
             "been undone. Do the task without changing, adding or removing anything there."
         ]
 
@@ -73,7 +75,3 @@ class Protection:
 def _folded(path: str) -> str:
     """On the user's disk, names that differ in case or in how an accent is encoded may be one."""
     return unicodedata.normalize("NFC", path).casefold()
-
-
-def _folders(paths: Iterable[str]) -> set[str]:
-    return {path[:at] for path in paths for at, char in enumerate(path) if char == "/"}

@@ -13,10 +13,10 @@ from gavel.agents.workspace.folder.tree import folders_holding
 from gavel.agents.workspace.listing import Listing, fault_of, folders_of
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob
+from gavel.protocols.run_checks import named
 
 IGNORE_FILE = ".gitignore"
 _MAX_IGNORE_BYTES = 2**20
-_MAX_NAMED = 10
 
 
 class Survey:
@@ -133,11 +133,6 @@ class Survey:
             for kind, paths in kinds.items()
             if paths
         ]
-
-
-def named(names: list[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def _within(outer: Rules, prefix: str, entries: Iterable[os.DirEntry[str]]) -> Rules:
