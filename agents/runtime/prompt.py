@@ -38,9 +38,9 @@ _IN_REPOSITORY = (
     "requires that an existing test change, you may change it; the user is told of each."
 )
 _WITH_GIT = (
-    " git log, blame and diff work. Do not commit. Some uncommitted changes may be the user's, so "
-    "discard none with git checkout, restore, reset or clean. Ignored files are left out of the "
-    "patch unless you `git add -f` them."
+    " git log, blame and diff work. Do not commit. What is staged at first is the user's own "
+    "uncommitted work, so never go back to HEAD. Ignored files are left out of the patch unless "
+    "you `git add -f` them."
 )
 _NESTED = "Read the one that applies before you change a file in its folder:"
 

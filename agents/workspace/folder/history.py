@@ -5,6 +5,7 @@ its own. Gavel runs git only on the original, and reads nothing of a copy but th
 """
 
 import asyncio
+import os
 import re
 import shutil
 import struct
@@ -99,7 +100,8 @@ class History:
         places = {"GIT_DIR": str(self._original), "GIT_WORK_TREE": str(tree)}
 
         def run(*arguments: str, stdin: str = "", **more: str) -> str:
-            return _git(tree, *arguments, stdin=stdin.encode(), variables=places | more).decode()
+            said = _git(tree, *arguments, stdin=os.fsencode(stdin), variables=places | more)
+            return os.fsdecode(said)
 
         head = repository.head if has_pack and _OBJECT_ID.fullmatch(repository.head) else ""
         try:
@@ -113,12 +115,17 @@ class History:
             tags = [(n, id) for n, id in repository.tags.items() if _OBJECT_ID.fullmatch(id)]
             lines = (f"{id} refs/tags/{name}\n" for name, id in tags if is_ref_name(name))
             (self._original / "packed-refs").write_bytes("".join(lines).encode())
-            # This only saves each `git status` from reading every file.
-            with suppress(GitError):
-                run("update-index", "-q", "--ignore-submodules", "--refresh", **_MAX_OBJECT)
-        elif repository.head:
-            paths = "\0".join(self._given.inputs.keys() - repository.given)
-            run("update-index", "--add", "-z", "--stdin", stdin=paths)
+        # The user's uncommitted work is staged, so that `git restore` and `git clean` keep it.
+        with suppress(GitError):
+            run("update-index", "-q", "--ignore-submodules", "--refresh", **_MAX_OBJECT)
+            changed = run("diff-files", "--ignore-submodules", "--name-only", "-z")
+            new = self._given.inputs.keys() - {
+                *repository.given,
+                *run("ls-files", "-z").split("\0"),
+            }
+            paths = changed + "\0".join(sorted(new))
+            run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)
+        if repository.head and not head:
             head = run("commit-tree", "-m", _NO_HISTORY, run("write-tree").strip()).strip()
         if head:
             detach = () if repository.branch else ("--no-deref",)

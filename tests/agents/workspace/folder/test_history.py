@@ -35,7 +35,7 @@ async def test_git_works_in_the_sandbox(goal, repo, backend):
         git checkout -- a.py; git apply "$TMPDIR/p"; git mv run.sh go.sh; git rm -q latest
         chmod +x module.py; chmod -x go.sh; git commit -qam Mine""",
     )
-    lines = ["## main", "?? mine", "Second", "Start", head, "v1", "2", "one", "a.py:1"]
+    lines = ["## main", "A  mine", "Second", "Start", head, "v1", "2", "one", "a.py:1"]
     assert said.splitlines() == lines
     assert changed(task) == ["a.py", "go.sh", "latest", "module.py", "run.sh"]
     assert (task.files["module.py"].mode, task.files["go.sh"].mode) == (0o755, 0o644)
@@ -51,6 +51,13 @@ async def test_one_task_cannot_spoil_anothers_history(goal, repo, backend):
         if rm -f "$shared"/pack/*.pack || mkdir "$shared/x"; then exit 1; fi""",
     )
     assert await sandboxed(second, backend, "git log --format=%s; git status -s") == "Start\n"
+
+
+async def test_undoing_an_edit_keeps_the_users_uncommitted_work(goal, repo):
+    files = {path: text for path, text in FILES.items() if path != "module.py"}
+    task = goal.give(files | {"a.py": "the user's\n", "new/notes": "draft"}, repo)
+    said = await shell(task, "echo x >>run.sh; git diff --name-only; git restore .; git clean -qfd")
+    assert (said, changed(task)) == ("run.sh\n", [])
 
 
 async def test_the_index_knows_the_files_of_any_tree_without_reading_them(goal, repo):
@@ -114,7 +121,7 @@ async def test_with_no_usable_history_the_given_files_are_one_commit(goal, repo,
 
 async def test_a_repository_with_no_commit(goal, tmp_path):
     task = goal.give({"a": ""}, repository(tmp_path / "new", None))
-    assert await shell(task, "git status -sb") == "## No commits yet on main\n?? a\n"
+    assert await shell(task, "git status -sb") == "## No commits yet on main\nA  a\n"
 
 
 async def test_a_detached_head_with_long_ids_and_other_line_ends(goal, tmp_path):
