@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from gavel.agents.checks.claims import judge
 from gavel.agents.checks.claims.document import check_document
 from gavel.agents.runtime.inputs import read_files
+from gavel.agents.runtime.model_call import RejectedError
 from gavel.agents.runtime.steps import Steps
-from gavel.agents.runtime.work import CutOffError, RejectedError, TooLongError, Work
+from gavel.agents.runtime.work import CutOffError, TooLongError, Work
 from gavel.agents.tools.parameters import json_schema
 from gavel.protocols.product import Doubt, Product
 

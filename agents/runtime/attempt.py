@@ -18,12 +18,13 @@ from gavel.agents.memory.outdated import check_inputs
 from gavel.agents.models.window import excerpt
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.delegation import hand_over
+from gavel.agents.runtime.model_call import AwardLine, RejectedError
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.repository import enter_repository
 from gavel.agents.runtime.specialist import context_parameters
 from gavel.agents.runtime.steps import take_steps
-from gavel.agents.runtime.work import AwardLine, RejectedError, Work, first_terms
+from gavel.agents.runtime.work import Work, first_terms
 from gavel.agents.tools.running import tool_context
 from gavel.agents.tools.tool import DEFAULT_TIMEOUT_SECONDS, contained, invoke
 from gavel.agents.workspace.task_files import Workspace

@@ -7,32 +7,31 @@ and is given the recorded results, so its steps must depend only on those, the b
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any
 
 from gavel.agents.checks.claims.authorship import Authorship
 from gavel.agents.documents.passages import Reading
-from gavel.agents.models.model import Model, Prepared
-from gavel.agents.models.window import fit, size
+from gavel.agents.models.model import Model
+from gavel.agents.models.window import size
 from gavel.agents.runtime import notes
 from gavel.agents.runtime.agent import Agent
-from gavel.agents.runtime.live_text import LiveText
+from gavel.agents.runtime.model_call import AwardLine, ModelCall, Put, RejectedError
 from gavel.agents.runtime.parts import Part, Parts, Weight
-from gavel.agents.runtime.recorder import Escrow, Recorder, Stop, digest
+from gavel.agents.runtime.recorder import Recorder, digest
 from gavel.agents.runtime.scheduler import Scheduler
 from gavel.agents.tools.tool import Given
 from gavel.agents.workspace.environments.description import describe
 from gavel.agents.workspace.protection import Protection
 from gavel.agents.workspace.task_files import Workspace
 from gavel.protocols import files
-from gavel.protocols.award import Award, Brief, Deferred, Failed, Short, result_key
+from gavel.protocols.award import Award, Brief, result_key
 from gavel.protocols.board import Dot
-from gavel.protocols.chat import Message, ModelFaultError, Obstacle, Reply, Request, ToolSchema
-from gavel.protocols.cost import Cost
+from gavel.protocols.chat import Message, Reply
 from gavel.protocols.errors import StepError
 from gavel.protocols.files import Blob, Changes, Version
 from gavel.protocols.goal import TaskSpec
@@ -43,16 +42,12 @@ from gavel.protocols.steps import Call, Claimed, Team, ToolEnded
 if TYPE_CHECKING:
     from gavel.agents.workspace.environments.environment import Environment
 
-_MAX_ADAPTATIONS = 10
 _SWARM_TEMPERATURE = 0.8
 CAP_GROWTH = 4
 INSTALL_PACKAGES = "install_packages"
 
 CONVERSATION = "conversation"
 """The part that is a whole request, if that turns out too long for the window."""
-
-Put = Callable[[int], tuple[Sequence[Message], Sequence[ToolSchema]]]
-"""The messages and tools to send, given the bytes that the window is now known to take."""
 
 
 class TooLongError(StepError):
@@ -67,28 +62,6 @@ class TooLongError(StepError):
 
 class CutOffError(StepError):
     """A reply was too long for the output limit."""
-
-
-class RejectedError(StepError):
-    """The endpoint will never accept the request, which is not the bidder's fault."""
-
-
-class _CutShortError(ModelFaultError):
-    """A reply that the budget cut off is paid for, but neither kept nor held against the model."""
-
-
-class AwardLine(Escrow, Protocol):
-    """An award's line to the coordinator and to whoever watches."""
-
-    spent: Cost
-    """What to show as spent so far."""
-
-    def rest_seconds(self, model: str) -> float: ...
-
-    def show(self, text: str, done: int = 0, total: int = 0) -> None: ...
-
-    def new_call(self) -> Callable[[str], None]:
-        """Returns what shows the next redacted words of one model call."""
 
 
 def first_terms(agent: Agent, award: Award) -> Claimed:
@@ -121,13 +94,6 @@ def _team(agent: Agent, brief: Brief) -> Team:
 def _date(submitted_at: float) -> str:
     day = datetime.fromtimestamp(submitted_at, UTC)
     return f"Today's date, on which the goal was submitted, is {day:%A, %Y-%m-%d} (UTC)."
-
-
-def _deferral(
-    why: Literal["resting", Obstacle], reason: str, seconds: float, request: Request, more: int
-) -> Stop:
-    sent = size(request.messages, request.tools) + more
-    return Stop(Deferred(why=why, reason=reason, wait_seconds=seconds, prompt_bytes=sent))
 
 
 def transcript(messages: Sequence[Message]) -> list[str]:
@@ -381,7 +347,7 @@ class Work(Given):
             async with self.agent.gates[self.award.model]:
                 self.scheduler.go_on()
                 self.line.show(doing)
-                reply = await self._call(step, put, schema, max_output_tokens, choices)
+                reply = await self._model_call().make(step, put, schema, max_output_tokens, choices)
             if self.agent.specialist.routine:
                 # Unlike the loop, it may do anything before its next step.
                 await self.recorder.flush()
@@ -391,86 +357,17 @@ class Work(Given):
         self._cut_off_at = reply.output_cap if reply.cut_off else 0
         return reply
 
-    async def _call(
-        self,
-        step: str,
-        put: Put,
-        schema: dict[str, Any] | None,
-        max_output_tokens: int | None,
-        choices: tuple[str, ...] | None,
-    ) -> Reply:
-        model, redact = self.model, self.redact
-        schema_bytes = len(json.dumps(schema)) if schema else 0
-        for _ in range(_MAX_ADAPTATIONS):
-            messages, tools = put(model.room - schema_bytes)
-            messages = [redact.message(message) for message in messages]
-            request = Request(
-                step=step,
-                messages=tuple(fit(messages, tools, model.room - schema_bytes).messages),
-                tools=tuple(tools),
-                choices=choices,
-                answer_schema=schema,
-                max_output_tokens=max_output_tokens,
-                temperature=self._temperature(),
-            )
-            if wait := self.line.rest_seconds(model.name):
-                reason = f"Model {model.name} has asked Gavel to wait."
-                raise _deferral("resting", reason, wait, request, schema_bytes)
-            try:
-                return await self._afford(request)
-            except ModelFaultError as fault:
-                reason = str(fault)
-                if fault.kind == "rejected":
-                    raise RejectedError(reason) from None
-                if fault.kind != "adapted" and fault.kind != "overflow":
-                    wait = fault.wait_seconds
-                    raise _deferral(fault.kind, reason, wait, request, schema_bytes) from None
-                self.recorder.note(reason)
-        raise Stop(Failed(reason=reason, blame=False))
-
-    async def _afford(self, request: Request) -> Reply:
-        """A cap that has grown past the budget is halved, but not to one that proved too low."""
-        while True:
-            try:
-                return await self._send(request)
-            except Stop as stop:
-                if not isinstance(stop.outcome, Short) or not request.max_output_tokens:
-                    raise
-                half = request.max_output_tokens // 2
-                if half <= self._cut_off_at or half < self.output_tokens or self.award.output_cap:
-                    is_least = self._cut_off_at > 0
-                    raise Stop(Short(needs=stop.outcome.needs, is_least=is_least)) from None
-                request = request.model_copy(update={"max_output_tokens": half})
-
-    async def _send(self, request: Request) -> Reply:
-        cap = self.award.output_cap
-        lowered = cap is not None and cap < (request.max_output_tokens or cap + 1)
-        if lowered:
-            request = request.model_copy(update={"max_output_tokens": cap})
-        prepared = await self.model.prepare(request)
-        try:
-            reply = await self.recorder.model_call(
-                request, prepared.worst, lambda: self._redacted_reply(prepared, lowered)
-            )
-        except _CutShortError:
-            raise Stop(Short(needs=prepared.worst)) from None
-        self.line.spent = self.recorder.spent
-        return reply
-
-    async def _redacted_reply(self, prepared: Prepared, lowered: bool) -> Reply:
-        """An endpoint may echo its key, in a reply as well as in an error."""
-        redact = self.redact
-        try:
-            with LiveText(redact, self.line.new_call()) as live:
-                reply = await self.model.send(prepared, live.add)
-                live.finish(reply.message.content)
-        except ModelFaultError as fault:
-            reason = redact(str(fault))
-            raise ModelFaultError(fault.kind, reason, fault.cost, fault.wait_seconds) from None
-        if lowered and reply.cut_off:
-            raise _CutShortError("overflow", "The budget's output cap cut it off.", reply.cost)
-        message = redact.message(reply.message)
-        return reply if message is reply.message else reply.model_copy(update={"message": message})
+    def _model_call(self) -> ModelCall:
+        return ModelCall(
+            self.model,
+            self.line,
+            self.recorder,
+            self.redact,
+            temperature=self._temperature(),
+            budgets_cap=self.award.output_cap,
+            usual_cap=self.output_tokens,
+            cut_off_at=self._cut_off_at,
+        )
 
     def _temperature(self) -> float | None:
         """A small model is best at its likeliest words, but a second go must be able to differ."""
