@@ -148,9 +148,13 @@ class NatsJournal:
         return await self._channel.persist(stream.subjects, pattern)
 
     async def number_after(self, subject: str, seq: int) -> None:
-        """A store that has lost records would give out their sequences again."""
+        """A store that has lost records would give out their sequences again.
+
+        One that has lost them all still tells its old end, but forgets it at its next start
+        unless something is written meanwhile. So one marker is written in any case.
+        """
         stream = self._streams.holding(subject)
-        for _ in range(seq - await self._channel.persist(stream.end)):
+        for _ in range(max(seq - await self._channel.persist(stream.end), 1)):
             await self._channel.persist(stream.drain)
 
     async def _write(

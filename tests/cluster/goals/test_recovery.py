@@ -82,6 +82,25 @@ async def test_a_paused_goal_still_hears_commands(gavel, binary, endpoint, tmp_p
             assert (await up.result(paused.id)).status == "done"
 
 
+async def test_a_stream_that_lost_all_its_records_gives_out_no_sequence_again(binary, tmp_path):
+    inbox = subjects.inbox("g1")
+    with running_server(tmp_path / "nats", binary) as server:
+        async with connect(server.access, "test") as link:
+            seq = await link.journal.append(inbox, b"submitted", after=None)
+            # Killed in the middle of an erasure, before its second marker.
+            stream = link.journal._streams.holding(inbox)
+            await stream.drain()
+            await stream.ask("STREAM.MSG.DELETE", {"seq": seq})
+    cut(tmp_path, "INBOX")
+    with running_server(tmp_path / "nats", binary) as server:
+        async with connect(server.access, "test") as link:
+            await link.journal.number_after(inbox, seq)
+        server.stop()
+    with running_server(tmp_path / "nats", binary) as server:
+        async with connect(server.access, "test") as link:
+            assert await link.journal.append(inbox, b"answered", after=None) > seq
+
+
 async def test_a_lost_file_is_named_and_the_rest_is_delivered(tmp_path, endpoint):
     @tool(effect="idempotent")
     def write(name: str, context: ToolContext) -> str:
