@@ -21,6 +21,7 @@ from gavel.protocols.run_checks import ChangedTest
 from gavel.views.run_checks import RunCheck, run_checks_of, warnings_of
 
 ENDED = ("done", "partial", "failed", "cancelled")
+_UNCLOSED = "An error cut some tasks off, so their effects are listed only by: gavel audit {}"
 
 
 def _unjudged_if_unknown(claim: object) -> object:
@@ -136,6 +137,8 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
     pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
     unfinished = state.status in ("running", "paused")
     checks = run_checks_of(product, () if unfinished else state.spec.checks)
+    unclosed = state.written_off or (state.status == "paused" and state.holdings)
+    notices = [*state.notices, *([_UNCLOSED.format(state.id)] if unclosed else [])]
     return Result(
         id=state.id,
         status=state.status,
@@ -180,7 +183,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
             unreadable=coverage.unreadable if coverage else {},
             skipped=state.submit.skipped,
         ),
-        warnings=[*warnings_of(product, checks), *state.notices, *product.warnings],
+        warnings=[*warnings_of(product, checks), *notices, *product.warnings],
     )
 
 

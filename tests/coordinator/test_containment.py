@@ -13,6 +13,7 @@ from gavel.protocols.commands import Cancel, Pause, Resume, Seed, Submit
 from gavel.protocols.errors import StorageFullError, UnavailableError
 from gavel.protocols.events import SUMMARY, Noticed
 from gavel.protocols.product import Product
+from gavel.views.result import result_of
 from support.simulator.stories import holder, rest, story, task
 from support.simulator.world import World
 
@@ -58,6 +59,20 @@ async def test_a_goal_that_a_bug_has_paused_can_be_cancelled_and_owns_up_to_its_
     world.command("g", Cancel())
     await rest(world)
     assert (state.status, state.estimated) == ("cancelled", True)
+    world.referee.check_ending()
+
+
+@story("coordinator", "clerk")
+async def test_an_effect_of_an_award_that_a_bug_left_open_is_audited_and_pointed_to(world):
+    world.excused = {STOPPED}
+    world.bug_at = lambda goal, event: event.kind == "closed"
+    state = submit(world, task("a", "send", skill="act"))
+    await rest(world)
+    assert "gavel audit g" in result_of(state).warnings[-1]
+    world.command("g", Cancel())
+    await rest(world)
+    assert "gavel audit g" in result_of(state).warnings[-1]
+    assert world.referee.goals["g"].effects.total() == 1
     world.referee.check_ending()
 
 

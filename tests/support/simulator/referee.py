@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
+from copy import deepcopy
 
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.market.track_record import TRACK_RECORD, BidderScore
@@ -237,11 +238,15 @@ def _check_trail(books, journal):
         e for stored in journal.records(subjects.audit(goal)) for e in TRAIL.decode(stored.body)
     ]
     kept = [entry for entry in trail if entry.action != "deleted"]
+    expected = deepcopy(books.state.trail)
+    for award, holding in books.state.written_off.items():
+        effects, awarded = steps.effects(books.logs[award]), holding.awarded
+        expected.made(award, effects, awarded.task, awarded.specialist)
     # A turn's events are stored under the time of its end. And the effects of an award that a
     # fault has left open are entered as its goal is filed, ahead of the award's own end.
     told = [
         [entry.model_dump(exclude={"at"}) for entry in sorted(each, key=lambda entry: entry.id)]
-        for each in (kept, books.state.trail.entries)
+        for each in (kept, expected.entries)
     ]
     require(told[0] == told[1], "the audit trail has each entry once", goal)
     made = Counter(
