@@ -83,7 +83,8 @@ class Daemon:
 
     async def _admit(self, line: Line, *, needs_token: bool = True) -> None:
         with closing(line), suppress(ConnectionError, GavelError, TimeoutError):
-            hello = await asyncio.wait_for(line.expect(control.Hello), HELLO_SECONDS)
+            async with asyncio.timeout(HELLO_SECONDS):
+                hello = await line.expect(control.Hello)
             shown, known = hello.token, self._address.token
             if not needs_token or (shown.isascii() and secrets.compare_digest(shown, known)):
                 await self._answer(line, hello.project)

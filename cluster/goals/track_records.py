@@ -98,7 +98,8 @@ async def ask_leader(bus: Bus, seconds: float) -> bytes | None:
     try:
         bus.publish(subjects.STANDINGS, asker.encode())
         with suppress(TimeoutError):
-            return await asyncio.wait_for(answers.get(), seconds)
+            async with asyncio.timeout(seconds):
+                return await answers.get()
         return None
     finally:
         await stop()

@@ -2,8 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -72,22 +72,23 @@ async def open_client(
             log.warning("nats error", client=name, error=str(error))
 
     try:
-        await client.connect(
-            server,
-            name=name,
-            token=access.token,
-            user=access.user,
-            password=access.password,
-            user_credentials=access.credentials_file,
-            tls=_tls(access),
-            allow_reconnect=False,
-            max_reconnect_attempts=1,
-            reconnect_time_wait=0,
-            connect_timeout=_CONNECT_SECONDS,
-            skip_subject_validation=True,
-            closed_cb=closed,
-            error_cb=failed,
-        )
+        with _keeping_cancellation():
+            await client.connect(
+                server,
+                name=name,
+                token=access.token,
+                user=access.user,
+                password=access.password,
+                user_credentials=access.credentials_file,
+                tls=_tls(access),
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=_CONNECT_SECONDS,
+                skip_subject_validation=True,
+                closed_cb=closed,
+                error_cb=failed,
+            )
         if client.max_payload < MAX_INLINE_BYTES + HEADER_BYTES:
             raise RefusedError(
                 f"takes messages of only {client.max_payload} bytes. Set its max_payload to 1MB."
@@ -101,6 +102,19 @@ async def open_client(
         raise _explain(cause) from None
     client.take_over()
     return client
+
+
+@contextmanager
+def _keeping_cancellation() -> Iterator[None]:
+    """nats-py connects through `asyncio.wait_for`, which in Python 3.11 can swallow one."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
 
 
 def _explain(error: BaseException) -> BaseException:

@@ -43,7 +43,8 @@ async def ask_child(
             child = Child(process, line)
             yield await child.ask(request, kind, seconds), child
         with suppress(TimeoutError):
-            await asyncio.wait_for(until_ended(process.pid), _STOP_SECONDS)
+            async with asyncio.timeout(_STOP_SECONDS):
+                await until_ended(process.pid)
     finally:
         process.kill()
         process.wait()

@@ -73,7 +73,8 @@ class Member:
         """Wait this long for the actor's first sign of life."""
         with suppress(TimeoutError):
             with suppress(RayError):
-                self.status = await asyncio.wait_for(self._actor.status.remote(), seconds)
+                async with asyncio.timeout(seconds):
+                    self.status = await self._actor.status.remote()
             self.placed = True
 
     def watch(self) -> None:
@@ -88,7 +89,8 @@ class Member:
         if self.fits_nowhere:
             return
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._tried.wait(), patience_seconds)
+            async with asyncio.timeout(patience_seconds):
+                await self._tried.wait()
         if self.placed and not self.job.fails_alone:
             await self._tried.wait()
             if self.failure:

@@ -253,7 +253,8 @@ class Supervisor:
                 if member.id.specialist is None:
                     coordinators.append(self._leaving[member])
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*coordinators), HAND_OVER_SECONDS)
+            async with asyncio.timeout(HAND_OVER_SECONDS):
+                await asyncio.gather(*coordinators)
 
     async def _remove_once_drained(self, member: Member) -> None:
         try:

@@ -96,7 +96,8 @@ class DriverProcess:
         grace_seconds = _STOP_SECONDS if self.report.processes else 0
         (await self._line).close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(until_ended(self._process.pid), grace_seconds)
+            async with asyncio.timeout(grace_seconds):
+                await until_ended(self._process.pid)
         await asyncio.to_thread(kill_tree, self._process.pid)
         self._process.wait()
         await asyncio.wait([self._listening], timeout=_STOP_SECONDS)

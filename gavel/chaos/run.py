@@ -65,7 +65,8 @@ async def _work_under_fire(
             user.submitting = False
             announce("Letting the last goals finish.")
             with suppress(TimeoutError):
-                await asyncio.wait_for(working, STALL_SECONDS)
+                async with asyncio.timeout(STALL_SECONDS):
+                    await working
     except* UnavailableError as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):

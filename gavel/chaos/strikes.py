@@ -54,7 +54,8 @@ class Striker:
                     self._endpoint.damage_due.append(number // _STRIKES_PER_DAMAGE % 2 == 0)
                 await asyncio.sleep(self._chance.uniform(*_GAP_SECONDS))
                 try:
-                    strike = await asyncio.wait_for(self._strike_next(plan), STALL_SECONDS)
+                    async with asyncio.timeout(STALL_SECONDS):
+                        strike = await self._strike_next(plan)
                 except TimeoutError:
                     announce(f"There has been no work to strike for {STALL_SECONDS} s.")
                     return

@@ -186,7 +186,8 @@ class Session(Service):
             yield submission
         except (GavelError, asyncio.CancelledError):
             with suppress(GavelError, TimeoutError):
-                await asyncio.wait_for(self._withdraw(submission), _PAUSE_SECONDS)
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self._withdraw(submission)
             raise
         self.agents.served.add(submission.id)
 

@@ -106,7 +106,8 @@ class Server:
         latest = loaded
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._reload_wanted.wait(), WATCH_SECONDS)
+                async with asyncio.timeout(WATCH_SECONDS):
+                    await self._reload_wanted.wait()
             before, latest = latest, await asyncio.to_thread(self._stamps)
             if self._reload_wanted.is_set() or loaded != latest == before:
                 self._reload_wanted.clear()

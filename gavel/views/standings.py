@@ -62,7 +62,8 @@ async def roll_call(bus: Bus, seconds: float, expected: int | None = None) -> li
     try:
         bus.publish(subjects.ALL_AGENTS, msg.TO_AGENT.encode([msg.RollCall()]))
         with suppress(TimeoutError):
-            await asyncio.wait_for(complete.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await complete.wait()
     finally:
         await stop()
     return [heard[name] for name in sorted(heard)]

@@ -60,7 +60,8 @@ class Readiness:
 
         async def hear_all() -> None:
             with suppress(TimeoutError):
-                await asyncio.wait_for(complete.wait(), _LISTEN_SECONDS)
+                async with asyncio.timeout(_LISTEN_SECONDS):
+                    await complete.wait()
 
         stop = await bus.subscribe(subjects.COORDINATOR, each_message(msg.TO_COORDINATOR, hear))
         try:

@@ -44,7 +44,8 @@ class _Server(uvicorn.Server):
         """Uvicorn's own wakes ten times a second; the Date header needs one."""
         while not (self.closing.is_set() or await self.on_tick(0)):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.closing.wait(), 1)
+                async with asyncio.timeout(1):
+                    await self.closing.wait()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -132,7 +132,8 @@ class Pool:
                 self._waited_seconds = late_seconds > 0 and self._waited_seconds + late_seconds
                 return tree
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.freed.wait(), deadline - time.monotonic())
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    await self.freed.wait()
 
     async def _free_one(self) -> Tree | None:
         for tree in sorted(self._trees, key=lambda tree: self._trees[tree] is not None):

@@ -113,3 +113,16 @@ async def test_a_sleep_of_this_machine_uses_up_no_patience(nats_server, monkeypa
         return "answered"
 
     assert await Channel(nats_server.access, "test", 60).persist(across_a_sleep) == "answered"
+
+
+async def test_a_cancellation_at_any_moment_of_connecting_is_not_lost(monkeypatch):
+    monkeypatch.setattr("gavel.cluster.nats.connect._CONNECT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        access = NatsAccess(servers=(f"nats://127.0.0.1:{silent.getsockname()[1]}",))
+        for turns in range(15):
+            connecting = asyncio.create_task(submit(access, patience_seconds=1))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            connecting.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await connecting
