@@ -49,7 +49,7 @@ class Scheduler:
     async def run(self, routine: Coroutine[Any, Any, T]) -> T:
         """Raises what ended the award, if a step did."""
         task = asyncio.create_task(routine)
-        task.add_done_callback(lambda _: self._ending.set())
+        task.add_done_callback(self._on_routine_ended)
         try:
             await self._ending.wait()
             while self._running or not task.done():
@@ -67,10 +67,14 @@ class Scheduler:
                 # A routine that ignores this can take no further step.
                 await asyncio.wait(left, timeout=_PATIENCE_SECONDS)
         if self._stops:
-            if task.done() and not task.cancelled():
-                task.exception()
             raise _weightiest(self._stops)
         return task.result()
+
+    def _on_routine_ended(self, task: asyncio.Task[Any]) -> None:
+        self._ending.set()
+        # The award may end otherwise, and asyncio logs an error that nobody has read.
+        if not task.cancelled():
+            task.exception()
 
     async def step(self, name: str, take: Callable[[], Awaitable[T]]) -> T:
         """Once begun, a step is finished, even if the routine has stopped waiting for it."""
