@@ -10,6 +10,7 @@ from gavel.protocols.award import INHERITED, Brief, JobEnd
 from gavel.protocols.board import Dot
 from gavel.protocols.product import PRODUCT
 from gavel.protocols.project import default_space
+from gavel.protocols.rows import RowAt
 
 _FRAME_BYTES = 1250
 """The date, the tools that the loop adds, and the wire format's own fields."""
@@ -41,7 +42,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) 
     told = task.subject.task if task.subject else task
     previous = task.subject or attempt.revises
     skills = roster.work_skills(barred) if task.role in ("work", "plan") else {}
-    needs = _needs(state, told)
+    needs, batch = _needs(state, told), state.submit.batch
     return Brief(
         task=task.id,
         attempt=attempt.index + 1,
@@ -52,6 +53,9 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) 
         constraints=spec.constraints,
         criteria=told.spec.criteria if told.spec else (),
         checks=spec.checks if task.role == "plan" else state.checks(told),
+        output=spec.output if task.role == "plan" else state.output(told),
+        has_validator=spec.has_validator,
+        row=batch and RowAt(told.row, batch.page_of(told.row), not told.is_row),
         final=told.id in state.finals,
         is_reviewed=task.review,
         deliver=spec.deliver,
@@ -80,7 +84,7 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) 
         key=task.caller.key if task.caller else "",
         reviewed=_behind(task.subject) if task.subject else {},
         may_replan=may_replan(state) and bool(task.dependents),
-        has_siblings=state.unfinished > 1 or task.arm == "swarm",
+        has_siblings=not batch and (state.unfinished > 1 or task.arm == "swarm"),
         candidate=attempt.candidate,
         resumes=tuple(attempt.awards),
         earlier=attempt.earlier,
@@ -164,4 +168,7 @@ def prompt_bytes(state: GoalState, task: Task) -> int:
     products = [told_.delivered for told_ in (*_needed(state, told), task.subject) if told_]
     answers = sum(len(delivered.product.answer) for delivered in products if delivered)
     texts = (state.spec.goal, told.do, *state.spec.constraints, *state.spec.deliver)
-    return _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)
+    size = _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)
+    # A schema is in the prompt, and in the request's own field.
+    size += 2 * len(str(state.output(told) or ""))
+    return size + (state.submit.batch.row_bytes if state.submit.batch else 0)

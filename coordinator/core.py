@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gavel.coordinator import lifecycle, planning, stopping, waiting
+from gavel.coordinator import batching, lifecycle, planning, stopping, waiting
 from gavel.coordinator.agenda import Agenda
 from gavel.coordinator.briefs import brief
 from gavel.coordinator.clock import Clock
@@ -159,9 +159,7 @@ class Coordinator:
             case cmd.Cancel(user=user):
                 self._cancel(goal, "Cancelled by the user.", user)
             case cmd.Pause(user=user) if goal.is_active:
-                goal.emit(
-                    ev.Stopping(status="paused", reason="Interrupted by the user.", user=user)
-                )
+                goal.emit(ev.Stopping(status="paused", reason=ev.INTERRUPTED, user=user))
             case cmd.Resume(budget=totals, project=project, user=user):
                 budget = self._capped(state.budget.updated(totals), project or state.project)
                 goal.emit(ev.Resumed(budget=budget, project=project, user=user))
@@ -386,6 +384,8 @@ class Coordinator:
                 "Resume it with the settings that it should use."
             )
             goal.emit(ev.Stopping(status="paused", reason=reason))
+        if goal.is_active:
+            batching.take_rows(goal)
         if not goal.is_active:
             return
         if state.ready:

@@ -11,6 +11,8 @@ _SUMMARY_CHARS = 300
 
 def deliverable(state: GoalState) -> Product:
     """The final tasks' products; for a goal that ended without any, the furthest work done."""
+    if state.rows:
+        return state.rows.product
     products = [task.delivered.product for task in state.finals.values() if task.delivered]
     if not products and state.status in ("partial", "cancelled"):
         products = [
@@ -47,7 +49,7 @@ def verified_findings(state: GoalState) -> list[Finding]:
     return [
         finding
         for task in work_tasks(state)
-        if task.status == "done" and task.delivered and not task.objections
+        if task.status == "done" and task.delivered and not (task.objections or task.row)
         for finding in task.delivered.product.findings
     ]
 

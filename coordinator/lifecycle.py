@@ -32,6 +32,8 @@ def start(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> None:
 def _strategy(goal: Goal, task: Task, roster: Roster, record: TrackRecord) -> tuple[Arm, bool]:
     state = goal.state
     wanted = (task.spec and task.spec.strategy) or state.spec.strategy
+    if wanted == "auto" and task.row:
+        wanted = "reviewed" if task.spec and task.spec.criteria else "solo"
     if wanted == "solo" or wanted == "reviewed":
         return wanted, wanted == "reviewed"
     barred = goal.barred
@@ -64,6 +66,10 @@ def closed(goal: Goal, attempt: Attempt, tally: Tally, roster: Roster) -> None:
         case Delivered() as delivered:
             if failures := delivered.failures or _own_checks(goal, task, delivered, roster):
                 _reject(goal, attempt, tuple(failures), success=False)
+        case Failed(reason=reason, is_final=True) if task.arm != "swarm":
+            _reject(goal, attempt, (reason,), success=None)
+            _finish(goal, Finished(task=task.id, status="failed", reason=reason), roster)
+            return
         case Failed(reason=reason, blame=blame):
             _reject(goal, attempt, (reason,), success=False if blame else None)
         case Split(tasks=parts):
@@ -212,7 +218,8 @@ def _finish(goal: Goal, finished: Finished, roster: Roster) -> None:
         _reviewed(goal, task, task.subject, roster)
     elif task.role == "plan":
         if task.status == "done" and delivered:
-            planning.adopt_plan(goal, planning.read_plan(goal, delivered.product.answer, roster)[0])
+            specs = planning.read_plan(goal, delivered.product.answer, roster)[0]
+            planning.adopt_plan(goal, specs, roster)
     elif task.status == "failed":
         _skip_dependents(goal, task)
         matters = task.role == "check" or task.dependents or task.id in state.finals

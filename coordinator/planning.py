@@ -18,6 +18,7 @@ from gavel.protocols.goal import TaskSpec
 from gavel.protocols.plan import Plan, defects
 
 _MAX_DESCRIBED_TASKS = 2 * limits.MAX_PLANNED_TASKS
+_JOIN = "Give the goal's result, from the answers of the earlier tasks."
 
 
 def begin(goal: Goal, submit: Submit) -> None:
@@ -68,7 +69,7 @@ def _rename(spec: TaskSpec, ids: dict[str, str], also_needs: Sequence[str] = ())
     return spec.model_copy(update={"id": ids.get(spec.id, spec.id), "needs": needs})
 
 
-def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
+def adopt_plan(goal: Goal, specs: list[TaskSpec], roster: Roster) -> None:
     """The new tasks replace those that have not started. Finished and running work is kept."""
     state = goal.state
     for task in work_tasks(state):
@@ -85,7 +86,13 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec]) -> None:
     # The planner did not know of these, so they stand between the goal and `done` until one does.
     unforeseen = list(state.unplanned_failures)
     ids = (*kept, *(task.id for task in unforeseen), *(spec.id for spec in specs))
-    goal.emit(Planned(tasks=tuple(specs), finals=tuple(id for id in ids if id not in needed)))
+    finals = tuple(id for id in ids if id not in needed)
+    if state.spec.output and len(finals) > 1 and not unforeseen:
+        # Code joins texts, but only a model can make one value of several.
+        id = _free_id(goal, "result", {spec.id for spec in specs})
+        skill = "write" if "write" in roster.work_skills(goal.barred) else specs[-1].skill
+        specs, finals = [*specs, TaskSpec(id=id, skill=skill, do=_JOIN, needs=finals)], (id,)
+    goal.emit(Planned(tasks=tuple(specs), finals=finals))
     for task in unforeseen[:1]:
         replan(goal, f"task {task.id} failed: {task.reason}")
     _ask_approval(goal, specs)
@@ -112,7 +119,8 @@ def _on_earlier_changes(state: GoalState, specs: list[TaskSpec], kept: list[str]
 def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
     if goal.state.spec.approve_plan:
         lines = [f"  {spec.id} ({spec.skill}): {spec.do}" for spec in specs]
-        text = "\n".join(("Go ahead with this plan?", *lines[: limits.MAX_PLANNED_TASKS]))
+        rows = f" for {batch.count:,} rows" if (batch := goal.state.submit.batch) else ""
+        text = "\n".join((f"Go ahead with this plan{rows}?", *lines[: limits.MAX_PLANNED_TASKS]))
         key = f"plan{goal.state.plans_made}"
         goal.emit(Asked(question=Question(key=key, why="plan", text=text, asked_at=goal.now)))
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gavel.coordinator.market.track_record import ArmScore, BidderScore, Score
+from gavel.coordinator.rows import RowEnds, Rows
+from gavel.coordinator.scores import Scores
 from gavel.coordinator.tasks import Attempt, Caller, Holding, Task, rank
 from gavel.coordinator.time_use import TimeUse
 from gavel.coordinator.trail import Trail
@@ -40,8 +41,12 @@ class GoalState:
     submit: Submit
     trail: Trail
 
-    def __init__(self, id: str) -> None:
+    def __init__(self, id: str, ends: RowEnds | None = None) -> None:
         self.id = id
+        self.rows: Rows | None = None
+        self.ends = ends
+        self.wanted_row = 0
+        """One whose tasks a reader wants kept, however long ago it ended."""
         self.opened = False
         self.deleted = False
         self.project = SERVER
@@ -93,7 +98,7 @@ class GoalState:
         self.waits_for: str | None = None
         """Why it is queued, with no award open."""
         self.notices: dict[str, None] = {}
-        self.scores: list[Score] = []
+        self.scores = Scores()
         self.at = 0.0
         self.time_use = TimeUse()
         self._seconds = 0.0
@@ -136,7 +141,11 @@ class GoalState:
         return own + self.spec.checks if self.answers_for_goal(task) else own
 
     def answers_for_goal(self, task: Task) -> bool:
-        return task.role == "check" or (len(self.finals) == 1 and task.id in self.finals)
+        is_sole = len(self.finals) == 1 and task.id in self.finals
+        return task.role == "check" or is_sole or task.is_row
+
+    def output(self, task: Task) -> dict[str, Any] | None:
+        return self.spec.output if task.role == "work" and self.answers_for_goal(task) else None
 
     def replay(self, records: Iterable[Stored]) -> None:
         for stored in records:
@@ -165,6 +174,9 @@ class GoalState:
         self.trail = Trail(self.id, event.submit)
         self.budget, self.project = self.spec.budget, event.submit.project
         if not self.spec.tasks:
+            return
+        if batch := event.submit.batch:
+            self.rows, self.unfinished = Rows(batch, self.spec.tasks[0]), batch.count
             return
         self._extend(self.spec.tasks)
         self.finals = {id: task for id, task in self.tasks.items() if not task.dependents}
@@ -218,6 +230,14 @@ class GoalState:
         self.gate = None
         self.plans_made += 1
 
+    def _on_taken(self, event: ev.Taken) -> None:
+        assert self.rows
+        gone = self.rows.let_go(event.kept) - {self.wanted_row}
+        new = {task.id: task for task in self.rows.take(event.count)}
+        self.tasks = {id: task for id, task in self.tasks.items() if task.row not in gone} | new
+        self.finals = {id: task for id, task in self.tasks.items() if task.is_row}
+        self.ready |= new
+
     def _on_divided(self, event: ev.Divided) -> None:
         task = self.tasks[event.task]
         task.move("waiting")
@@ -233,7 +253,7 @@ class GoalState:
         task = self.tasks[event.task]
         attempt = task.attempts[event.attempt]
         for step, spec in event.jobs.items():
-            job = Task(spec.id, "work", spec.skill, spec.do, spec, rank=task.rank)
+            job = Task(spec.id, "work", spec.skill, spec.do, spec, rank=task.rank, row=task.row)
             key = attempt.key_for(job)
             job.effects = list(task.effects) if event.has_strayed else attempt.effects_for_job()
             job.caller = Caller(attempt, event.base, key, len(job.effects))
@@ -252,7 +272,7 @@ class GoalState:
         self.unfinished += 1
         if event.subject:
             task.subject = self.tasks[event.subject[0]].attempts[event.subject[1]]
-            task.rank = task.subject.task.rank
+            task.rank, task.row = task.subject.task.rank, task.subject.task.row
         elif event.role == "check":
             self.gate = task
         else:
@@ -382,11 +402,10 @@ class GoalState:
         attempt.move(event.verdict)
         attempt.judged = event
         self.queued.pop(attempt, None)
-        if attempt.specialist and attempt.model:
-            bidder = (attempt.specialist, attempt.model, attempt.task.skill)
-            retry, undisturbed = attempt.number > 1, len(attempt.awards) == 1
-            measures = (attempt.spent, attempt.seconds, undisturbed)
-            self.scores.append(BidderScore(*bidder, retry, event.success, *measures))
+        has_shape = bool(self.output(attempt.task) or self.checks(attempt.task))
+        self.scores.add_attempt(attempt, event.success, has_shape=has_shape)
+        if self.rows and attempt.task.is_row and attempt.number == 1:
+            self.rows.count_first_try(attempt)
 
     def _on_finished(self, event: ev.Finished) -> None:
         task = self.tasks[event.task]
@@ -399,10 +418,14 @@ class GoalState:
         if task.subject and task.subject.delivered and task.delivered:
             product = task.subject.delivered.product.judged(task.delivered.product)
             task.subject.delivered = task.subject.delivered.model_copy(update={"product": product})
-        if task.attempts and self.checks(task):
-            self._score_arm(task, event.status == "done")
+        if self.checks(task):
+            self.scores.add_task(task, event.status == "done")
         if task.caller:
             self._go_on_after_jobs(task.caller.attempt)
+        elif self.rows and task.is_row:
+            end = self.rows.end(task, is_typed=self.spec.output is not None)
+            if self.ends:
+                self.ends.add(task.row, end)
         elif event.status == "failed" and task.role == "work":
             self.unplanned_failures.append(task)
         if event.status == "done":
@@ -410,12 +433,6 @@ class GoalState:
                 dependent.unmet -= 1
                 if not dependent.unmet and dependent.status == "waiting":
                     self.ready[dependent.id] = dependent
-
-    def _score_arm(self, task: Task, success: bool) -> None:
-        if task.role == "work":
-            self.scores.append(
-                ArmScore(task.skill, task.arm, success, task.spent.tokens, task.seconds)
-            )
 
     def _on_asked(self, event: ev.Asked) -> None:
         self.questions[event.question.key] = Pending(event.question, None)
@@ -453,8 +470,8 @@ class GoalState:
         has_verdict = self.spec.checks or any(task.review for task in self.finals.values())
         if has_verdict and event.status != "cancelled":
             for task in self.tasks.values():
-                if task.attempts and not self.checks(task):
-                    self._score_arm(task, event.status == "done")
+                if not self.checks(task):
+                    self.scores.add_task(task, event.status == "done")
 
     def _on_resumed(self, event: ev.Resumed) -> None:
         self.status, self.reason, self.stopping = "running", None, None

@@ -5,6 +5,7 @@ import re
 from gavel.coordinator.deliverable import deliverable, work_tasks
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.roster import Roster
+from gavel.coordinator.rows import Rows
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
 from gavel.coordinator.waiting import wanted_skills
@@ -27,9 +28,13 @@ def consider(goal: Goal, roster: Roster) -> None:
         goal.starved_since = None
     elif state.stopping:
         goal.emit(Stopped(**state.stopping.model_dump(exclude={"kind"})))
+    elif not state.unfinished and state.rows:
+        goal.emit(_end_of_batch(state, state.rows))
     elif not state.unfinished:
         _end(goal)
     elif pause := _why_nothing_can_run(goal, roster):
+        if state.rows and (forecast := state.rows.forecast(is_priced=state.priced)):
+            pause = f"{pause} ({state.rows.standing}, {forecast}.)"
         goal.emit(Stopped(status="paused", reason=pause))
 
 
@@ -59,6 +64,14 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
             fix = " ".join([*filter(None, absent), "Resume once it runs."])
         reasons.append(f"No agent offers the skill {', '.join(sorted(wanted))}. {fix}")
     return " ".join(reasons)
+
+
+def _end_of_batch(state: GoalState, rows: Rows) -> Stopped:
+    if not rows.failed:
+        return Stopped(status="done", reason=None)
+    named = " ".join(f"Row {task.id}: {_reason(state, task)}" for task in rows.failures)
+    reason = f"{rows.failed:,} of {rows.batch.count:,} rows failed. {named}"
+    return Stopped(status="partial" if rows.done else "failed", reason=reason)
 
 
 def _end(goal: Goal) -> None:

@@ -134,6 +134,8 @@ class Task:
     """The length of the longest path from here to the deliverable."""
     depth: int = 0
     """How many splits and delegations it comes from."""
+    row: int = 0
+    """In a batch, the number of the row that it is, reviews or works for."""
     caller: Caller | None = None
     divided: bool = False
     subject: Attempt | None = None
@@ -156,6 +158,10 @@ class Task:
     def move(self, status: TaskStatus) -> None:
         assert status in TASK_MOVES.get(self.status, ()), (self.id, self.status, status)
         self.status = status
+
+    @property
+    def is_row(self) -> bool:
+        return bool(self.row) and self.role == "work" and not self.caller
 
     @property
     def with_callers(self) -> list["Task"]:

@@ -1,6 +1,6 @@
 """What an agent is given, and how its work on an award can end."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from gavel.protocols.files import Blob
 from gavel.protocols.goal import Check, TaskSpec
 from gavel.protocols.product import Product
 from gavel.protocols.repository import Repository
+from gavel.protocols.rows import RowAt
 
 Role = Literal["work", "plan", "review", "check"]
 
@@ -63,6 +64,10 @@ class Brief(Wire):
     criteria: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     """For a review, those that the work has passed; for a plan, those of the deliverable."""
+    output: dict[str, Any] | None = None
+    """The schema of the answer; for a plan, that of the last task's."""
+    has_validator: bool = False
+    row: RowAt | None = None
     final: bool = False
     """Whether its answer is part of the deliverable."""
     is_reviewed: bool = False
@@ -125,6 +130,11 @@ class Brief(Wire):
     has_gaps: bool = False
     """The store has lost records of the goal, so its logs may not show every `once` call."""
 
+    @property
+    def shape(self) -> dict[str, Any] | None:
+        """The schema that `output` or a check holds the answer to."""
+        return self.output or next((c.json_schema for c in self.checks if c.json_schema), None)
+
 
 class Award(Wire):
     kind: Literal["award"] = "award"
@@ -182,7 +192,7 @@ class Delivered(Wire):
     failures: tuple[str, ...] = ()
     """What the checks found."""
     checked: bool = False
-    """Whether a check of the user's or the specialist's stood behind it."""
+    """Whether a check of the user's or the specialist's stood behind more than its shape."""
     replan: str = ""
     """Why the rest of the plan no longer fits."""
 
@@ -208,6 +218,8 @@ class Failed(Wire):
     reason: str
     blame: bool = True
     """Whether it counts against the bidder."""
+    is_final: bool = False
+    """No other attempt could do better."""
 
 
 class Short(Wire):

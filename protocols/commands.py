@@ -11,6 +11,7 @@ from gavel.protocols.goal import Budget, GoalSpec
 from gavel.protocols.product import Product
 from gavel.protocols.project import Project
 from gavel.protocols.repository import Repository
+from gavel.protocols.rows import Batch
 
 
 class Seed(Wire):
@@ -31,6 +32,8 @@ class Submit(Wire):
     inputs: Blob | None = None
     """The manifest of the input files."""
     repository: Repository | None = None
+    batch: Batch | None = None
+    """With it, the spec's one task is done for each row."""
     skipped: dict[str, str] = {}
     """Inputs that were left out, with the reason."""
     owner: str = "local"

@@ -16,6 +16,8 @@ GoalStatus = Literal["running", "done", "partial", "failed", "paused", "cancelle
 TaskStatus = Literal["waiting", "running", "done", "failed", "skipped"]
 Arm = Literal["solo", "reviewed", "swarm"]
 
+INTERRUPTED = "Interrupted by the user."
+
 
 class Opened(Wire):
     kind: Literal["opened"] = "opened"
@@ -50,6 +52,14 @@ class Planned(Wire):
     kind: Literal["planned"] = "planned"
     tasks: tuple[TaskSpec, ...]
     finals: tuple[str, ...]
+
+
+class Taken(Wire):
+    """A batch's next rows become tasks. Of those that have ended, only the latest are `kept`."""
+
+    kind: Literal["taken"] = "taken"
+    count: int
+    kept: int
 
 
 class Divided(Wire):
@@ -248,6 +258,7 @@ Event = Annotated[
     | Adopted
     | Ticked
     | Planned
+    | Taken
     | Divided
     | Delegated
     | Added

@@ -111,6 +111,7 @@ def _storable(schema: dict[str, Any]) -> dict[str, Any]:
 Text = Annotated[
     str, StringConstraints(max_length=limits.MAX_TEXT_CHARS), AfterValidator(_not_blank)
 ]
+Schema = Annotated[dict[str, Any], AfterValidator(_storable)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
 
@@ -121,9 +122,7 @@ class Check(Written):
     contains: Text | None = None
     matches: Text | None = None
     max_words: int | None = Field(default=None, gt=0, le=10**9)
-    json_schema: Annotated[dict[str, Any], AfterValidator(_storable)] | None = Field(
-        default=None, alias="schema"
-    )
+    json_schema: Schema | None = Field(default=None, alias="schema")
     run: Text | None = None
 
     @model_validator(mode="after")
@@ -206,6 +205,14 @@ class GoalSpec(Written):
     space: Name | None = None
     """The memory space; by default the submitter's."""
     checks: tuple[Check, ...] = ()
+    output: Schema | None = None
+    """A JSON Schema that the answer must fit."""
+    has_validator: bool = False
+    """Whether the submitter's program offers to validate each answer that fits `output`."""
+    for_each: Text | tuple[Any, ...] | None = None
+    """A table, a folder or a list. The goal is then done once for each row."""
+    skill: Name | None = None
+    """In place of `tasks`: the goal is one task of this skill."""
     deliver: Annotated[
         tuple[Annotated[Text, AfterValidator(_deliverable)], ...], AfterValidator(_distinct)
     ] = Field(default=(), max_length=_MAX_DELIVERED)

@@ -126,6 +126,20 @@ class Rest(Wire):
     seconds: float
 
 
+class Validated(Wire):
+    """From a program that validates a goal's answers. Any other that waits is to be sent again."""
+
+    kind: Literal["validated"] = "validated"
+    goal: str
+    problems: dict[str, str]
+    """By award. Empty for an answer that is valid."""
+
+
+class Unvalidated(Wire):
+    award: str
+    answer: str
+
+
 class Activity(Wire):
     """What an award's holder is doing, for whoever watches. It is never stored."""
 
@@ -152,10 +166,11 @@ ToCoordinator = Annotated[
     Heartbeat | Pulse | Bid | TopUp | Report | Mended, Field(discriminator="kind")
 ]
 ToAgent = Annotated[
-    RollCall | CallForBids | Award | Allowance | Revoke | Release | Rest,
+    RollCall | CallForBids | Award | Allowance | Revoke | Release | Rest | Validated,
     Field(discriminator="kind"),
 ]
 TO_COORDINATOR: Codec[list[ToCoordinator]] = Codec(list[ToCoordinator])
 TO_AGENT: Codec[list[ToAgent]] = Codec(list[ToAgent])
 ACTIVITY: Codec[Activity] = Codec(Activity)
 WORDS: Codec[Words] = Codec(Words)
+UNVALIDATED: Codec[Unvalidated] = Codec(Unvalidated)

@@ -12,6 +12,8 @@ from gavel.protocols.files import Blob, Changes
 
 T = TypeVar("T")
 
+PAGE_RECORDS = 200
+
 Clock = Callable[[], float]
 """Seconds since the epoch."""
 
@@ -54,8 +56,11 @@ class Journal(Protocol):
     async def sync(self) -> None:
         """Return once all that was acknowledged so far, files too, would outlast a power cut."""
 
-    async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
-        """Every record acknowledged so far, in order. The subject may hold wildcards."""
+    async def read(self, subject: str, *, after: int = 0, enough: int = 0) -> list[Stored]:
+        """Every record acknowledged so far, in order. The subject may hold wildcards.
+
+        It may stop early once it has `enough`, unless that is 0.
+        """
 
     async def last(self, subject: str) -> Stored | None: ...
 
@@ -64,6 +69,15 @@ class Journal(Protocol):
 
     async def purge(self, subject: str, *, through: int | None = None) -> None:
         """Erase a subject's records, or only those up to and including a sequence."""
+
+
+async def paged(journal: Journal, subject: str, after: int = 0) -> AsyncIterator[list[Stored]]:
+    """All that `read` gives, for a log that may be too long to hold. No page is empty."""
+    while page := await journal.read(subject, after=after, enough=PAGE_RECORDS):
+        yield page
+        if len(page) < PAGE_RECORDS:
+            return
+        after = page[-1].seq
 
 
 class FileStore(Protocol):

@@ -106,6 +106,10 @@ def live(goal: str) -> str:
     return _subject("gavel.bus.live", goal)
 
 
+def unvalidated(goal: str) -> str:
+    return _subject("gavel.bus.unvalidated", goal)
+
+
 def text(goal: str) -> str:
     """Apart from `live`, so that the server sends the models' words only to those who want them."""
     return _subject("gavel.bus.text", goal)

@@ -52,7 +52,8 @@ async def asked_files(work: Work) -> list[str]:
     if not (brief.submitted_at and (brief.final or brief.owes)):
         return []
     # There a goal names files to edit, move and delete, and no answer may be saved as one.
-    if brief.repository:
+    # A batch's names its rows, and to ask would double each row's calls.
+    if brief.repository or brief.row:
         return []
     text = _text(work)
     if not (names := _names(work)):

@@ -33,7 +33,7 @@ _MAX_INLINE_CHARS = 2000
 async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
     """The answer with its sources and claims, and what is false in it or in the task's files."""
     texts, built = await written(work)
-    is_author = bool(work.number.sources) or work.agent.specialist.cites
+    is_author = bool(work.number.sources) or _should_cite(work)
     tells_of_results = grounds.has_results(work) and not is_programming(work)
     if not (is_author or texts or built or tells_of_results):
         return Product(answer=answer, claims=_inherited(work)), []
@@ -51,8 +51,13 @@ async def cite(work: Work, answer: str) -> tuple[Product, list[str]]:
         else:
             await work.workspace.write(path, text.encode())
     if work.coverage:
-        work.coverage = _settled(work.coverage, product)
+        used = work.number.sources if work.brief.output else product.sources
+        work.coverage = _settled(work.coverage, used)
     return product, failures
+
+
+def _should_cite(work: Work) -> bool:
+    return work.agent.specialist.cites and not (work.brief.output or work.brief.row)
 
 
 def _inherited(work: Work) -> tuple[Claim, ...]:
@@ -64,9 +69,9 @@ def _inherited(work: Work) -> tuple[Claim, ...]:
     return tuple(found)
 
 
-def _settled(coverage: Coverage, product: Product) -> Coverage:
+def _settled(coverage: Coverage, sources: Sequence[Source]) -> Coverage:
     """A document is used once it is cited, or seen as a picture."""
-    cited = {source.origin for source in product.sources if not source.recalled}
+    cited = {source.origin for source in sources if not source.recalled}
     cited.update(coverage.used)
     paths = sorted((*coverage.used, *coverage.unused))
     used, unused = [p for p in paths if p in cited], [p for p in paths if p not in cited]
@@ -158,9 +163,7 @@ def _ended(
 
 def _dropped_citations(work: Work, texts: Sequence[str]) -> bool:
     """Whether prose repeats cited figures bare. Asked for once; after that it is only labelled."""
-    if not work.agent.specialist.cites or work.brief.attempt > 1:
-        return False
-    if any(check.json_schema for check in work.brief.checks):
+    if not _should_cite(work) or work.brief.attempt > 1 or work.brief.shape:
         return False
     prose = "\n".join(map(sentences.prose_of, texts))
     earlier = (
@@ -177,7 +180,7 @@ def _warnings(work: Work, gaps: Sequence[str], *, sourced: bool) -> tuple[str, .
     brief = work.brief
     subject = "The answer" if brief.final else f"The answer of task {brief.task}"
     warnings = []
-    if not sourced and work.agent.specialist.cites:
+    if not sourced and _should_cite(work):
         warnings.append(f"{subject} has no sources.")
     if gaps:
         more = f" and {len(gaps) - _MAX_FLAGGED} more" if len(gaps) > _MAX_FLAGGED else ""

@@ -1,15 +1,12 @@
 """What code verifies about a product. Each failure is a sentence for the model to act on."""
 
-import asyncio
 import json
 import re
-import subprocess
-import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from gavel.agents.checks import matcher
+from gavel.agents.checks.matching import faults_of
 from gavel.agents.models.parsing import find_json
 from gavel.agents.runtime.work import Work
 from gavel.protocols.goal import Check
@@ -73,34 +70,43 @@ def _folded(text: str) -> str:
 
 
 async def _mismatch(pattern: str, answer: str) -> str | None:
-    faults = await _match_apart("regex", pattern, answer)
+    faults = await faults_of("regex", pattern, answer, MATCH_SECONDS)
     if faults is None:
         return f"matching the answer took over {MATCH_SECONDS} seconds."
     return _UNEXPECTED if faults else None
 
 
-async def _check_schema(schema: dict[str, Any], answer: str) -> str | None:
+def json_in(answer: str, schema: dict[str, Any]) -> str:
+    """The whole answer, if it holds none."""
     required = schema.get("required")
     fields = required if isinstance(required, list) else ()
-    text = find_json(answer, fields, any_type=schema.get("type") != "object") or answer
+    return find_json(answer, fields, any_type=schema.get("type") != "object") or answer
+
+
+async def check_output(work: Work, answer: str) -> list[str]:
+    """Against the goal's `output`: its schema, and then its Python type, if that can be asked."""
+    brief = work.brief
+    if brief.output is None:
+        return []
+    if failure := await _check_schema(brief.output, answer, "output"):
+        return [failure]
+    if not brief.has_validator:
+        return []
+    await work.recorder.flush()
+    problem = await work.line.validate(answer)
+    return [f"The answer is not valid: {problem}"] if problem else []
+
+
+async def _check_schema(schema: dict[str, Any], answer: str, kind: str = "schema") -> str | None:
     try:
         # Python reads NaN and Infinity, which JSON does not have. `int` refuses them.
-        value = json.loads(text, parse_constant=int)
+        value = json.loads(json_in(answer, schema), parse_constant=int)
     except (ValueError, RecursionError):
+        if kind == "output":
+            return "The answer must be JSON that fits the schema, and is not JSON."
         wanted = json.dumps(schema)
         return f"The answer must be JSON that fits this schema, and is not JSON: {wanted}"
-    faults = await _match_apart("schema", schema, value)
+    faults = await faults_of(kind, schema, value, MATCH_SECONDS)
     if faults is None:
         return f"Validating the answer against its schema took over {MATCH_SECONDS} seconds."
     return f"The answer's JSON does not fit the schema: {'; '.join(faults)}." if faults else None
-
-
-async def _match_apart(kind: str, rule: object, value: object) -> list[str] | None:
-    """The faults, or None if time ran out. In a thread, a regex would still stop the loop."""
-    # Without `site`, Python starts several times sooner.
-    argv = [sys.executable, "-I", "-S", matcher.__file__, str(MATCH_SECONDS)]
-    question = json.dumps([[path for path in sys.path if path], kind, rule, value]).encode()
-    done = await asyncio.to_thread(subprocess.run, argv, input=question, capture_output=True)
-    if done.returncode > 0:
-        return [done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]]
-    return None if done.returncode else list(json.loads(done.stdout))

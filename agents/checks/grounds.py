@@ -54,7 +54,8 @@ def tracer(work: Work) -> Tracer:
         if (size := sum(len(text) for _, text in reading.passages)) <= room:
             inputs += sources_of({path: reading})
             room -= size
-    goal = Source(origin="the goal", text="\n".join((brief.goal, *brief.constraints)))
+    row = [brief.do] if brief.row and not brief.row.is_job else []
+    goal = Source(origin="the goal", text="\n".join((brief.goal, *brief.constraints, *row)))
     settled = [c.text for need in needs for c in need.claims if c.verdict != "unsupported"]
     made = Tracer(
         Corpus([*sources, *results], tuple(inputs)),

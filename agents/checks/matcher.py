@@ -1,7 +1,7 @@
 """Matches a value to a regex or a JSON Schema: a script, so that a runaway one can be ended.
 
-Its argument is its allowance of processor seconds. It reads [import path, kind, rule, value] as
-JSON and prints the list of faults.
+For each line of JSON, [import path, processor seconds, kind, rule, value], it prints the list of
+faults. It ends when it has had no line for a while.
 """
 
 import json
@@ -10,6 +10,9 @@ import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
+
+_IDLE_SECONDS = 3
+_MAX_FAULTS = 20
 
 
 def pattern_defect(pattern: str) -> str | None:
@@ -60,20 +63,42 @@ def _dangling(resource: Any, resolver: Any) -> Iterator[str]:
         yield from _dangling(part, resolver.in_subresource(part))
 
 
-def _schema_faults(schema: dict[str, Any], value: Any) -> list[str]:
+def _schema_faults(schema: dict[str, Any], value: Any, *, formats: bool = False) -> list[str]:
+    from datetime import datetime
+
+    from jsonschema import FormatChecker
     from jsonschema.validators import Draft202012Validator, validator_for
     from referencing import Registry
 
+    # Named, since the default set depends on which other packages are installed.
+    checker = FormatChecker(("date", "email", "uuid", "ipv4", "ipv6"))
+    checker.checks("date-time", ValueError)(
+        lambda text: not isinstance(text, str) or bool(datetime.fromisoformat(text))
+    )
     # An empty registry, because the default one fetches remote references.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-    return [f"at {e.json_path}, {e.message[-300:]}" for e in validator.iter_errors(value)]
+    validator = validator_for(schema, Draft202012Validator)(
+        schema, registry=Registry(), format_checker=checker if formats else None
+    )
+    faults = [f"at {e.json_path}, {e.message[-300:]}" for e in validator.iter_errors(value)]
+    more = len(faults) - _MAX_FAULTS
+    return faults[:_MAX_FAULTS] + [f"and {more} more"] * (more > 0)
+
+
+def _faults(kind: str, rule: Any, value: Any) -> list[str]:
+    try:
+        if kind == "regex":
+            return [] if re.search(rule, value) else ["no match"]
+        return _schema_faults(rule, value, formats=kind == "output")
+    except Exception as error:
+        return [f"{type(error).__name__}: {error}"[:300]]
 
 
 if __name__ == "__main__":
-    # The signal's default action ends the process, even if the agent has died meanwhile.
-    signal.setitimer(signal.ITIMER_PROF, float(sys.argv[1]))
-    sys.path[:], kind, rule, value = json.load(sys.stdin)
-    if kind == "schema":
-        print(json.dumps(_schema_faults(rule, value)))
-    else:
-        print(json.dumps([] if re.search(rule, value) else ["no match"]))
+    # Each signal's default action ends the process, even if the agent has died meanwhile.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for line in sys.stdin.buffer:
+        signal.alarm(0)
+        sys.path[:], seconds, *question = json.loads(line)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        print(json.dumps(_faults(*question)), flush=True)
+        signal.alarm(_IDLE_SECONDS)

@@ -22,6 +22,7 @@ from gavel.agents.models.parsing import (
     parsed,
     without_reasoning,
 )
+from gavel.agents.models.providers import OPENAI, provider_at
 from gavel.agents.models.window import without_pictures
 from gavel.protocols.chat import ANSWER, Message, Request, ToolCall, ToolSchema
 from gavel.protocols.config.models import ModelConfig
@@ -48,10 +49,17 @@ def outgoing_of(
         tools, schema = (), _step_schema(request)
     # On many servers a response format leaves the model no way to call a tool.
     enforced = schema if dialect.response_format and not tools else None
+    strict = None
     if enforced is not None and is_anthropic:
         enforced = schemas.for_anthropic(enforced)
+    elif enforced is not None and provider_at(config.base_url) is OPENAI:
+        # It takes only an object, and holds the model to a schema only if that is strict.
+        strict = schemas.strict_for_openai(enforced)
+        enforced = (strict or enforced) if enforced.get("type") == "object" else None
     if schema is not None and not in_json_mode and (enforced is None or dialect.schema_in_prompt):
-        messages = _instructed(messages, _answer_prompt(schema))
+        asked = answer_prompt(schema)
+        if not any(asked in message.content for message in messages[:2]):
+            messages = _instructed(messages, asked)
     return Outgoing(
         model=config.model,
         dialect=dialect,
@@ -63,6 +71,7 @@ def outgoing_of(
         effort=config.reasoning_effort,
         goes_on=bool(request.tools),
         author=author,
+        is_strict=strict is not None,
     )
 
 
@@ -132,7 +141,7 @@ def _step_prompt(request: Request) -> str:
     return "\n".join(lines)
 
 
-def _answer_prompt(schema: Schema) -> str:
+def answer_prompt(schema: Schema) -> str:
     return f"Give your final answer as JSON only, in this schema: {compact(schema)}"
 
 

@@ -29,10 +29,11 @@ from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.errors import InputError, UnavailableError
 from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.messages import Offer, Profile
+from gavel.protocols.rows import PAGE, Row
 
 # Shorter keys are placeholders such as "ollama", and redacting those would mangle ordinary text.
 _MIN_KEY_CHARS = 8
-_KEPT_MANIFESTS = 16
+_KEPT_MANIFESTS = _KEPT_PAGES = 16
 _SETUP_SECONDS = 300.0
 
 
@@ -62,6 +63,8 @@ class Agent:
             for name, tool in tools.items()
         ]
         self._manifests: dict[Blob, dict[str, Blob]] = {}
+        self._pages: dict[Blob, list[Row]] = {}
+        self._paging = asyncio.Lock()
         self.calls: list[float] = []
         """The timeout of each call of a user's code that is under way."""
         self.on_call: Callable[[], None] = lambda: None
@@ -148,6 +151,14 @@ class Agent:
                 self._manifests.clear()
             self._manifests[manifest] = inputs
         return self._manifests[manifest]
+
+    async def rows(self, goal: str, page: Blob) -> list[Row]:
+        async with self._paging:
+            if page not in self._pages:
+                if len(self._pages) >= _KEPT_PAGES:
+                    del self._pages[next(iter(self._pages))]
+                self._pages[page] = PAGE.decode(await self.resources.files.get(goal, page))
+            return self._pages[page]
 
 
 def calls_users_code(specialist: Specialist) -> bool:

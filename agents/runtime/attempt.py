@@ -9,7 +9,7 @@ from typing import Any
 from gavel.agents.checks import deliverables
 from gavel.agents.checks.asked_files import wanted_files
 from gavel.agents.checks.citations import cite
-from gavel.agents.checks.goal_checks import run_checks
+from gavel.agents.checks.goal_checks import check_output, json_in, run_checks
 from gavel.agents.checks.grounds import recall_typed_files, results_to_keep
 from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.checks.judging import judged, judged_document
@@ -22,6 +22,7 @@ from gavel.agents.runtime.model_call import AwardLine, RejectedError
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.recorder import Recorder, Stop, digest
 from gavel.agents.runtime.repository import enter_repository
+from gavel.agents.runtime.row import with_row
 from gavel.agents.runtime.specialist import context_parameters
 from gavel.agents.runtime.steps import take_steps
 from gavel.agents.runtime.work import Work, first_terms
@@ -55,9 +56,16 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
     """Raises `FencedError` if the award was taken away."""
     resources = agent.resources
     terms = first_terms(agent, award)
-    inputs, obstacle = {}, None
+    inputs: dict[str, files.Blob] = {}
+    obstacle: Deferred | Failed | None = None
+    own_file = ""
     try:
         inputs = await agent.inputs(award.goal, award.brief.inputs)
+        award, row = await with_row(agent, award)
+        if row.problem:
+            obstacle = Failed(reason=row.problem, blame=False, is_final=True)
+        elif row.file:
+            inputs, own_file = inputs | {row.key: row.file}, row.key
     except _UNREADABLE as error:
         obstacle = _unreadable(award, error)
     workspace = Workspace(
@@ -71,7 +79,7 @@ async def work_on(agent: Agent, award: Award, line: AwardLine, board: SharedBoar
             terms = await recorder.open(terms)
         except _UNREADABLE as error:
             obstacle = _unreadable(award, error)
-        work = Work(agent, award, line, board, workspace, recorder, terms)
+        work = Work(agent, award, line, board, workspace, recorder, terms, own_file)
         with closing(work):
             return await recorder.close(obstacle or await _outcome(work))
     finally:
@@ -150,6 +158,7 @@ async def _deliver(work: Work) -> Delivered | Delegating:
     if brief.role in ("work", "check"):
         failures += _unsettled(work, product)
         product, found = await _check(work, product)
+        found = [*await check_output(work, product.answer), *found]
         failures = [*work.protection.failures, *failures, *found]
     said = tuple(map(work.redact, failures))
     reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
@@ -157,11 +166,12 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         product = product.model_copy(update={"feedback": () if reasons == said else said})
     product = work.redact.product(product)
     dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
+    checks = (*brief.checks, *specialist.declared_checks)
     return Delivered(
         product=product,
         dot=dot,
         failures=reasons,
-        checked=bool(brief.checks or specialist.checks),
+        checked=any(c.json_schema is None for c in checks) or any(map(callable, specialist.checks)),
         replan=work.replan,
     )
 
@@ -244,7 +254,12 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
     work.evidence += [source for job in jobs for source in job.evidence]
     needs = [*work.needs.values(), *jobs]
     unrendered = await deliverables.complete(work, answer)
-    product, failures = await cite(work, answer)
+    if schema := work.brief.output:
+        # A value is no prose: it has no place for citations, and may spell a date its own way.
+        product, failures = await cite(work, "")
+        product = product.model_copy(update={"answer": json_in(answer, schema).strip()})
+    else:
+        product, failures = await cite(work, answer)
     versions = await work.versions_now()
     inherited = [warning for need in needs for warning in need.warnings]
     if work.brief.final and not work.brief.repository and (deleted := files.deleted(versions)):
@@ -266,7 +281,10 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
             "warnings": tuple(warning for warning in warnings if not warning.endswith(settled)),
         }
     )
-    return product, unrendered + failures + claimed_files(answer, workspace.files, workspace)
+    # A value or a row's answer may well repeat somebody else's report of a saved file.
+    if not (work.brief.output or work.brief.row):
+        failures += claimed_files(answer, workspace.files, workspace)
+    return product, unrendered + failures
 
 
 def _passed_before(work: Work) -> dict[str, Passed]:

@@ -85,7 +85,11 @@ class Loop:
     async def run(self) -> str:
         work, conversation = self.work, self._conversation
         max_steps, cap = work.agent.settings.max_steps, None
-        schema = json_schema(self.output) if self.output else None
+        # A reply that does not fit the goal's `output` fails a check, so that the task escalates.
+        is_answer = self._is_task and work.brief.role == "work"
+        schema = (
+            json_schema(self.output) if self.output else work.brief.output if is_answer else None
+        )
         if self._is_task:
             self._sight.want_opening()
         for turn in range(max_steps):

@@ -5,6 +5,8 @@ from functools import partial
 from itertools import accumulate
 from typing import TypeVar
 
+from gavel.agents.models.parsing import compact
+from gavel.agents.models.translation import answer_prompt
 from gavel.agents.models.window import size
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.work import Work
@@ -127,7 +129,19 @@ def requirements(work: Work) -> str:
         bullets("Constraints", brief.constraints),
         bullets("Success criteria", brief.criteria),
         bullets("Checks", open_checks(work)),
+        output_asked(work),
     )
+
+
+def output_asked(work: Work) -> str:
+    """A server that only holds a reply to a schema does not show the model its descriptions."""
+    if not (schema := work.brief.output):
+        return ""
+    if work.brief.role == "plan":
+        return (
+            f"Have one last task give the goal's result, as JSON in this schema: {compact(schema)}"
+        )
+    return f"A program reads your answer, so cite nothing in it. {answer_prompt(schema)}"
 
 
 def open_checks(work: Work) -> list[Check]:

@@ -112,6 +112,8 @@ class Work(Given):
     workspace: Workspace
     recorder: Recorder
     terms: Claimed
+    own_file: str = ""
+    """In a batch over a folder, the file that is this task's row."""
 
     def __post_init__(self) -> None:
         self.brief = self.award.brief

@@ -24,7 +24,8 @@ def named_files(brief: Brief) -> list[str]:
     """The files that the task's text and its `file` checks name, in that order."""
     checked = [check.file.removeprefix("./") for check in brief.checks if check.file]
     placed = {PurePosixPath(path).name: path for path in checked}
-    return list(dict.fromkeys((*(placed.get(n, n) for n in file_names(brief.do)), *checked)))
+    named = () if brief.row and not brief.row.is_job else file_names(brief.do)
+    return list(dict.fromkeys((*(placed.get(n, n) for n in named), *checked)))
 
 
 def code_blocks(reply: str) -> list[tuple[str, str]]:

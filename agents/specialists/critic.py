@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gavel.agents.documents.large_tables import TABLES, is_large
+from gavel.agents.models.parsing import compact
 from gavel.agents.runtime.inputs import input_pictures, read_files
 from gavel.agents.runtime.parts import Weight
 from gavel.agents.runtime.prompt import (
     ANSWERS,
     answers,
     bullets,
+    file_list,
     free_bytes,
     open_checks,
     paragraphs,
@@ -35,6 +37,7 @@ from gavel.protocols.steps import EffectBegan, ToolBegan, ToolEnded
 
 _MAX_LOADED_BYTES = 20_000_000
 _MAX_CALLS_BYTES = 40_000
+_MAX_SHOWN_INPUTS = 10
 _CALLS = "The tool calls of this task and of the nearest before it, as Gavel recorded them:"
 
 
@@ -45,6 +48,10 @@ async def _review(steps: Steps) -> str:
         return await _comment(steps)
     change = await diff_review.change_in(work, product)
     files, tools = await _files(work, change.documents if change else product.files)
+    # With no citations to go by, it needs what the author read.
+    if (brief.output or brief.row) and not (change or product.sources):
+        inputs, tools = await _inputs(work, tools)
+        files += inputs
     if work.guided:
         return await name_a_defect(
             steps, product, [*change.diffs[-1:], *files] if change else files
@@ -81,10 +88,20 @@ async def _review(steps: Steps) -> str:
     return await consult(steps, prompt, "reviewing", output=Verdict, tools=tools)
 
 
+async def _inputs(work: Work, tools: list[Tool]) -> tuple[list[str], list[Tool]]:
+    inputs = work.workspace.inputs
+    if len(inputs) <= _MAX_SHOWN_INPUTS:
+        texts, readers = await _files(work, inputs)
+        if sum(len(text.encode()) for text in texts) <= work.room // 2:
+            return [f"An input. {text}" for text in texts], tools or readers
+    return [file_list(work)], [read_file]
+
+
 def _checks(work: Work, product: Product) -> list[str]:
     """A `run` check with what it showed."""
     found = {command: on.found for command, on in product.passed.items() if on.found}
-    return [
+    fits = [f"JSON in this schema: {compact(work.brief.output)}"] if work.brief.output else []
+    return fits + [
         f"{check} ({found[check.run].words(3)})" if check.run in found else str(check)
         for check in open_checks(work)
     ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gavel.agents.checks.grounds import has_grounds
+from gavel.agents.documents.passages import PICTURE_SUFFIXES
 from gavel.agents.runtime.inputs import note_problems
 from gavel.agents.runtime.prompt import bullets, paragraphs
 from gavel.agents.runtime.steps import Steps
@@ -22,7 +23,7 @@ from gavel.agents.tools.files import list_files, read_file
 from gavel.agents.tools.search import search_files
 from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.web import fetch_page, search_web
-from gavel.protocols.award import INHERITED
+from gavel.protocols.award import INHERITED, Failed
 from gavel.protocols.errors import StepError
 from gavel.protocols.product import Coverage, Finding, Source
 from gavel.protocols.steps import Replied, ToolEnded, ToolResult
@@ -74,7 +75,8 @@ def offered(
     idle = [*without] if memory else [recall, *without]
     idle += [] if documents else [search_documents, read_documents]
     idle += [] if work.brief.web else [search_web, fetch_page]
-    idle += [] if documents or work.brief.web or has_grounds(work) else [calculate]
+    has_figures = documents or work.brief.web or (has_grounds(work) and not work.brief.output)
+    idle += [] if has_figures else [calculate]
     hidden = {tool.name for tool in idle}
     tools = {tool.name: tool for tool in work.agent.tools if tool.name not in hidden}
     if repository and tool_of(work, read_file):
@@ -103,6 +105,10 @@ async def survey(work: Work) -> Documents:
     if not work.workspace.files or not any(readers):
         return {}
     shelf = await open_shelf(work)
+    is_picture = work.own_file.lower().endswith(PICTURE_SUFFIXES)
+    if (problem := shelf.unreadable.get(work.own_file)) and not is_picture:
+        reason = f"{work.own_file} cannot be read: {problem}."
+        await work.scheduler.end(Failed(reason=reason, blame=False, is_final=True))
     work.coverage = Coverage(unused=tuple(shelf.documents))
     note_problems(work, shelf.unreadable, shelf.warnings)
     work.parts.draw_on(source for sources in shelf.documents.values() for source in sources)

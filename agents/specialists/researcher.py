@@ -41,7 +41,8 @@ async def _research(steps: Steps) -> str:
         return "\n".join(lines)
     prompt = task_prompt(work, paragraphs(context, _LEADS, "\n".join(lines)))
     answer = await steps.converse(prompt, tools=offered(documents=True))
-    if work.brief.final and (work.brief.checks or not asks_for_all(reading.question(work))):
+    is_checked = work.brief.checks or work.brief.output
+    if work.brief.final and (is_checked or not asks_for_all(reading.question(work))):
         return answer
     # What the conclusion leaves out may be just what the next task needs.
     uncited = [line for line in lines if not cited(line) and line not in answer]
@@ -51,8 +52,8 @@ async def _research(steps: Steps) -> str:
 def _notes_will_do(work: Work, notes: str, room: int) -> bool:
     """Whether one more call could only lose some of them."""
     size = len(notes.encode())
-    if size > room:
-        return True
+    if work.brief.output or size > room:
+        return not work.brief.output
     has_unread = work.parts.passages or ANSWERS in work.parts.cut
     if not notes or has_unread or work.brief.web or work.brief.checks:
         return False

@@ -37,6 +37,7 @@ from gavel.agents.specialists.wording import asks_for_all
 from gavel.agents.tools.calculate import calculate
 from gavel.agents.tools.documents import read_documents, search_documents
 from gavel.agents.tools.files import load_text, read_file
+from gavel.agents.tools.tool import Tool
 from gavel.agents.tools.writing import edit_file, write_file
 from gavel.protocols.errors import StepError
 from gavel.protocols.product import cited
@@ -90,7 +91,7 @@ def _edited(work: Work) -> list[str]:
 
 async def _from_material(steps: Steps, material: list[str], room: int) -> str:
     work = steps.work
-    may_be_long = not word_limit(work) and not any(c.json_schema for c in work.brief.checks)
+    may_be_long = not word_limit(work) and not work.brief.shape
     fits = max(room, free_bytes(work, framed(work, file_list(work), reading.extent(work))))
     if _bytes(material) <= fits:
         work.parts.cut.pop(ANSWERS, None)
@@ -125,18 +126,31 @@ async def _in_one(steps: Steps, material: list[str], room: int) -> str:
     spare = room - _bytes(material)
     shown = work.parts.show("results", "earlier tasks' tool results", results, spare, Weight.AID)
     files = work.workspace.files
-    named = work.brief.deliver or named_files(work.brief) or file_names(work.brief.goal)
-    asked = named or _FILE_WORDS.search(reading.question(work))
-    idle = [] if files or asked else [write_file, read_file, edit_file]
     unread = reading.extent(work)
-    tools = reading.offered(work, documents=bool(work.workspace.inputs or unread), without=idle)
     prompt = framed(work, file_list(work), *material, shown, unread)
-    answer = await steps.converse(prompt, tools=tools)
+    answer = await steps.converse(prompt, tools=_tools(work, has_unread=bool(unread)))
     if files == work.workspace.files and cited(answer) and asks_for_all(reading.question(work)):
         findings = [line for n in work.needs.values() for line in work.quote(n).splitlines()]
         if missing := left_out(findings, answer):
             work.warnings.append(f"The writer left out {len(missing)} of the cited findings.")
     return answer
+
+
+def _tools(work: Work, *, has_unread: bool) -> list[Tool]:
+    brief, files = work.brief, work.workspace.files
+    needs_file = brief.deliver or any(check.file for check in brief.checks)
+    # Most APIs hold a reply to a schema only in a request that offers no tools.
+    if brief.output and not (needs_file or has_unread or _has_unshown(work)):
+        return reading.offered(work, documents=False, without=[write_file, read_file, edit_file])
+    named = needs_file or named_files(brief) or file_names(brief.goal)
+    asked = named or _FILE_WORDS.search(brief.goal if brief.row else reading.question(work))
+    idle = [] if files or asked else [write_file, read_file, edit_file]
+    return reading.offered(work, documents=bool(work.workspace.inputs or has_unread), without=idle)
+
+
+def _has_unshown(work: Work) -> bool:
+    shown = {source.origin for source in work.number.sources}
+    return bool(work.parts.cut or work.workspace.files.keys() - shown)
 
 
 def _parts(work: Work, material: Sequence[str], room: int) -> list[list[str]]:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any, Self, get_type_hints
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
 # Lets a parameter have any name, even one that pydantic's models use.
@@ -44,7 +44,8 @@ def _may_vary(value: object) -> bool:
 
 
 def json_schema(model: Any) -> dict[str, Any]:
-    schema: dict[str, Any] = model.model_json_schema(schema_generator=_Schema)
+    make = model.json_schema if isinstance(model, TypeAdapter) else model.model_json_schema
+    schema: dict[str, Any] = make(schema_generator=_Schema)
     schema.pop("title", None)
     return schema
 

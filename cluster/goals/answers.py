@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from gavel.cluster.goals.client import Goals
-from gavel.cluster.goals.slices import in_slices
+from gavel.cluster.goals.client import Goals, records_of
 from gavel.coordinator.team import Team
 from gavel.protocols.commands import COMMAND, Answer
 from gavel.protocols.config import Config
@@ -58,11 +57,11 @@ async def answer(
 
 async def _first_answers(goals: Goals, id: str) -> dict[str, tuple[int, bool]]:
     """By question, the sequence of the command that counts, and whether it approves."""
-    inbox, records = await goals.read(id)
+    inbox = await goals.inbox(id)
     first: dict[str, tuple[int, bool]] = {}
     answered, obeyed = None, 0
-    events = (event for stored in records for event in RECORD.decode(stored.body).events)
-    async for event in in_slices(events):
+    records = records_of(goals.journal, id)
+    async for event in (e async for stored in records for e in RECORD.decode(stored.body).events):
         if isinstance(event, Answered):
             answered = event
         elif isinstance(event, Commanded):

@@ -2,13 +2,22 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from contextlib import aclosing, suppress
 from typing import NamedTuple, cast
 
 from gavel.agents.memory.store import announce_erasure, withdraw
 from gavel.cluster.goals import audit
 from gavel.cluster.goals.fences import erase_steps, holds_steps, leave_only
+from gavel.cluster.goals.row_ends import SpooledEnds
 from gavel.cluster.goals.slices import in_slices, side_by_side
 from gavel.cluster.goals.track_records import keep_spending
 from gavel.coordinator.briefs import space
@@ -23,10 +32,11 @@ from gavel.protocols.errors import (
     InputError,
     NewerFormatError,
     StorageFullError,
+    UnavailableError,
 )
 from gavel.protocols.events import RECORD, SUMMARY, Awarded, Deleted, Event, Opened, Record, Summary
 from gavel.protocols.goal import GoalSpec
-from gavel.protocols.ports import Clock, FileStore, Journal, Stored, readable
+from gavel.protocols.ports import Clock, FileStore, Journal, Stored, paged, readable
 from gavel.protocols.project import Project
 
 _FILING_POLL_SECONDS = 0.005
@@ -78,11 +88,23 @@ def is_at_rest(state: GoalState, command: int) -> bool:
     return state.status != "running" and (state.status != "paused" or state.commanded >= command)
 
 
-async def loaded(id: str, inbox: list[Stored], records: list[Stored]) -> Loaded:
-    state = GoalState(id)
-    async for _ in in_slices(folded(state, records)):
-        pass
-    return with_inbox(state, inbox)
+async def records_of(journal: Journal, id: str, after: int = 0) -> AsyncIterator[Stored]:
+    """A goal's, of which a batch has too many to hold at once."""
+    async for page in paged(journal, subjects.events(id), after):
+        async for stored in in_slices(page):
+            yield stored
+
+
+async def catch_up(
+    journal: Journal, state: GoalState, after: int = 0, see: Callable[[Event], None] | None = None
+) -> Stored | None:
+    """Fold the records past that sequence into the state. Returns the last of them."""
+    last = None
+    async for last in records_of(journal, state.id, after):
+        for event in folded(state, [last]):
+            if see:
+                see(event)
+    return last
 
 
 def with_inbox(state: GoalState, inbox: list[Stored]) -> Loaded:
@@ -113,7 +135,7 @@ def folded(state: GoalState, records: list[Stored]) -> Iterator[Event]:
             for event in record.events:
                 state.apply(event, record.at)
                 yield event
-    except NewerFormatError:
+    except (NewerFormatError, UnavailableError):
         raise
     except Exception as error:
         raise DamagedError(state) from error
@@ -139,6 +161,8 @@ class Goals:
         self.journal = journal
         self.files = files
         self.clock = clock
+        self._batch: tuple[GoalState, Stored] | None = None
+        """The batch that was read last, and its last record, since a replay takes seconds."""
 
     async def command(self, id: str, command: Command) -> int:
         """Once this returns the command is accepted, with or without a coordinator."""
@@ -149,43 +173,60 @@ class Goals:
         await self.journal.sync()
         return seq
 
-    async def read(self, id: str) -> tuple[list[Stored], list[Stored]]:
-        """A goal's inbox and records."""
-        inbox, records = await self._read(id)
-        if records and is_tombstone(records[-1]):
+    async def inbox(self, id: str) -> list[Stored]:
+        """Read it before the events: a command leaves it only after its effect is in them."""
+        inbox, last = await self._look(id)
+        if is_tombstone(last):
             raise unknown_goal(id)
-        return inbox, records
+        return inbox
 
-    async def _read(self, id: str) -> tuple[list[Stored], list[Stored]]:
+    async def _look(self, id: str) -> tuple[list[Stored], Stored | None]:
+        """A goal's inbox and last record."""
         if subjects.is_token(id):
-            # The inbox first: a command leaves it only after its effect is in the events.
             inbox = await self.journal.read(subjects.inbox(id))
-            records = await self.journal.read(subjects.events(id))
-            if inbox or records or await self.journal.last(subjects.summary(id)):
-                return inbox, records
+            last = await self.journal.last(subjects.events(id))
+            if inbox or last or await self.journal.last(subjects.summary(id)):
+                return inbox, last
         raise unknown_goal(id)
 
     async def load(self, id: str) -> Loaded:
-        return await loaded(id, *await self.read(id))
+        """A batch's state moves on when it is loaded again."""
+        inbox, state, last = await self.inbox(id), GoalState(id, SpooledEnds()), None
+        if (kept := self._batch) and kept[0].id == id:
+            self._batch, after = None, kept[1].seq - 1
+            # A store that has lost records gives their sequences out again.
+            if kept[1] in await self.journal.read(subjects.events(id), after=after, enough=1):
+                state, last = kept
+        self._keep(state, await catch_up(self.journal, state, last.seq if last else 0) or last)
+        if state.deleted:
+            raise unknown_goal(id)
+        return with_inbox(state, inbox)
+
+    def _keep(self, state: GoalState, last: Stored | None) -> None:
+        if state.rows and last:
+            self._batch = state, last
 
     async def last_change(self, id: str) -> int:
         last = await self.journal.last(subjects.events(id))
         return last.seq if last else 0
 
     async def history(self, id: str) -> list[Record]:
-        return [RECORD.decode(stored.body) for stored in (await self.read(id))[1]]
+        await self.inbox(id)
+        return [RECORD.decode(stored.body) async for stored in records_of(self.journal, id)]
 
-    async def step_logs(self, id: str) -> dict[str, list[steps.Entry]]:
+    async def step_logs(
+        self, id: str, awards: Sequence[str] = (subjects.ANY,)
+    ) -> dict[str, list[steps.Entry]]:
         logs: dict[str, list[steps.Entry]] = {}
-        async for stored in in_slices(await self.journal.read(subjects.steps(id, subjects.ANY))):
-            logs.setdefault(subjects.last_token(stored.subject), []).extend(steps.entries([stored]))
+        async for log in side_by_side([subjects.steps(id, a) for a in awards], self.journal.read):
+            async for stored in in_slices(log):
+                award = subjects.last_token(stored.subject)
+                logs.setdefault(award, []).extend(steps.entries([stored]))
         return logs
 
     async def follow(self, state: GoalState) -> AsyncGenerator[Event]:
         """Fold the goal's events into a new `state`, yielding each, until the goal is at rest."""
-        inbox, records = await self.read(state.id)
-        if not (inbox or records):
-            raise DamagedError(state)
+        inbox, last, state.ends = await self.inbox(state.id), None, SpooledEnds()
         wanted = inbox[-1].seq if inbox else 0
 
         def at_rest() -> bool:
@@ -193,20 +234,20 @@ class Goals:
                 raise unknown_goal(state.id)
             return is_at_rest(state, wanted)
 
-        async for stored in in_slices(records):
-            for event in folded(state, [stored]):
+        async for last in records_of(self.journal, state.id):
+            for event in folded(state, [last]):
                 yield event
-        if at_rest():
-            return
-        news = self.journal.follow(
-            subjects.events(state.id), after=records[-1].seq if records else 0
-        )
-        async with aclosing(cast("AsyncGenerator[Stored]", news)):
-            async for stored in news:
-                for event in folded(state, [stored]):
-                    yield event
-                if at_rest():
-                    return
+        if not (inbox or last):
+            raise DamagedError(state)
+        if not at_rest():
+            news = self.journal.follow(subjects.events(state.id), after=last.seq if last else 0)
+            async with aclosing(cast("AsyncGenerator[Stored]", news)):
+                async for last in news:
+                    for event in folded(state, [last]):
+                        yield event
+                    if at_rest():
+                        break
+        self._keep(state, last)
 
     async def filed(self, state: GoalState) -> None:
         """Give the coordinator the moment that it needs to store the findings and the summary."""
@@ -271,24 +312,26 @@ class Goals:
 
     async def check_deletable(self, id: str, *, agents_alive: bool) -> tuple[GoalState, list[str]]:
         """The goal as far as it can be read, and the ids of its awards."""
-        inbox, records = await self._read(id)
-        is_buried = bool(records) and is_tombstone(records[-1])
-        if is_buried and len(records) == 1 and not await holds_steps(self.journal, id):
+        (inbox, last), state = await self._look(id), GoalState(id)
+        is_buried = is_tombstone(last)
+        is_bare = is_buried and [last] == await self.journal.read(subjects.events(id), enough=2)
+        if is_bare and not await holds_steps(self.journal, id):
             raise unknown_goal(id)
         try:
-            state, waiting = await loaded(id, inbox, records)
+            await catch_up(self.journal, state)
+            waiting = with_inbox(state, inbox).waiting
             if agents_alive and not is_buried and (state.status == "running" or waiting):
                 raise still_running(id)
-        except DamagedError as error:
-            state = error.state
+        except DamagedError:
             state.deleted = is_buried
         awards: list[str] = []
         # Also from past a damaged record. With only a tombstone left, that is the latest time.
-        async for record in in_slices(filter(None, (readable(RECORD, each) for each in records))):
-            made = [event.award for event in record.events if isinstance(event, Awarded)]
-            if made or (is_buried and len(records) == 1):
-                awards += made
-                state.last_award_at = record.at
+        async for stored in records_of(self.journal, id):
+            if record := readable(RECORD, stored):
+                made = [event.award for event in record.events if isinstance(event, Awarded)]
+                if made or is_bare:
+                    awards += made
+                    state.last_award_at = record.at
         return state, awards
 
     async def delete(self, id: str, *, agents_alive: bool, by: str | None = OPERATOR) -> None:
@@ -300,7 +343,7 @@ class Goals:
 
         `by` is the user who asks. A goal that has only grown old, by nobody, keeps its findings.
         """
-        journal = self.journal
+        journal, self._batch = self.journal, None
         state, awards = await self.check_deletable(id, agents_alive=agents_alive)
         if agents_alive and state.opened and state.status != "running":
             await self.filed(state)

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import NamedTuple
 
-from gavel.cluster.goals.client import DamagedError, Loaded, loaded
+from gavel.cluster.goals.client import DamagedError, Loaded, catch_up, with_inbox
 from gavel.cluster.goals.slices import side_by_side
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.trail import News
@@ -75,7 +75,8 @@ async def _loaded(journal: Journal, ids: list[str]) -> AsyncGenerator[Loaded]:
     async def load(id: str) -> Loaded | None:
         inbox = await journal.read(subjects.inbox(id))
         with suppress(DamagedError, NewerFormatError):
-            return await loaded(id, inbox, await journal.read(subjects.events(id)))
+            await catch_up(journal, state := GoalState(id))
+            return with_inbox(state, inbox)
         return None
 
     async for goal in side_by_side(ids, load):

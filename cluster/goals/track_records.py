@@ -17,7 +17,7 @@ from gavel.protocols.config import Config
 from gavel.protocols.cost import FREE, day_of
 from gavel.protocols.errors import BadMessageError, FencedError, NewerFormatError
 from gavel.protocols.events import SUMMARY, Summary
-from gavel.protocols.ports import Bus, Journal, Stored, readable
+from gavel.protocols.ports import Bus, Journal, Stored, paged, readable
 from gavel.protocols.project import Project, token
 
 _SNAPSHOT_TRIES = 3
@@ -42,7 +42,8 @@ async def open_goals(journal: Journal, project: Project) -> AsyncGenerator[OpenG
         state, inbox = GoalState(id), inboxes[id]
         filed = readable(SUMMARY, await journal.last(subjects.summary(id)))
         try:
-            state.replay(await journal.read(subjects.events(id)))
+            async for page in paged(journal, subjects.events(id)):
+                state.replay(page)
             folder = project_of(state, (COMMAND.decode(stored.body) for stored in inbox)).folder
         except (BadMessageError, NewerFormatError):
             return None

@@ -67,10 +67,10 @@ class NatsJournal:
         if self._disk_sync:
             await self._disk_sync()
 
-    async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
+    async def read(self, subject: str, *, after: int = 0, enough: int = 0) -> list[Stored]:
         stream = self._streams.holding(subject)
         while True:
-            records = await self._records(stream, subject, after)
+            records = await self._records(stream, subject, after, enough or math.inf)
             if stream.layout.erases:
                 latest = {record.subject: record.seq for record in records}
                 records = [record for record in records if record.seq == latest[record.subject]]
@@ -221,7 +221,9 @@ class NatsJournal:
 
         return await self._channel.persist(look)
 
-    async def _records(self, stream: Stream, subject: str, after: int) -> list[Record]:
+    async def _records(
+        self, stream: Stream, subject: str, after: int, enough: float = math.inf
+    ) -> list[Record]:
         """A consumer only speeds up the middle: it is the leader that says where the end is."""
         records: list[Record] = []
         end = math.inf
@@ -235,7 +237,7 @@ class NatsJournal:
                 records.append(record)
             return False
 
-        while not await self._channel.persist(read_a_few):
+        while not await self._channel.persist(read_a_few) and len(records) < enough:
             # Without an end a busy writer could keep us here. But where a record replaces
             # another, its subject would be missed if we stopped short of it.
             if end == math.inf and not stream.layout.last_only:
@@ -245,6 +247,8 @@ class NatsJournal:
                 more = await self._channel.persist(stream.next, subject, cursor.after)
                 while more and not cursor.caught_up and cursor.after < end:
                     records += await self._channel.persist(cursor.next)
+                    if len(records) >= enough:
+                        return records
             finally:
                 await cursor.close()
         return records

@@ -11,7 +11,7 @@ from gavel.protocols.board import Delta, Write
 from gavel.protocols.commands import Seed
 from gavel.protocols.errors import BadMessageError, FencedError, StorageFullError, UnavailableError
 from gavel.protocols.events import RECORD, Closed, Opened
-from gavel.protocols.ports import Bus, Journal, Stored
+from gavel.protocols.ports import Bus, Journal, Stored, paged
 from gavel.protocols.product import PRODUCT
 
 _FULL_RETRY_SECONDS = 1.0
@@ -27,7 +27,7 @@ async def read_deltas(journal: Journal, goal: str, writer: str) -> list[Delta]:
                 deltas += steps.deltas(steps.entries([stored]))
     keys = {entry.key for delta in deltas for entry in delta.entries}
     if result_key(writer) not in keys:
-        for result in await _results(journal, goal):
+        for result in await _results(journal, goal, writer):
             key = result_key(result.dot.writer)
             if key not in keys and writer in (subjects.ANY, result.dot.writer):
                 write = Write("assign", key, PRODUCT.encode(result.product))
@@ -35,14 +35,14 @@ async def read_deltas(journal: Journal, goal: str, writer: str) -> list[Delta]:
     return deltas
 
 
-async def _results(journal: Journal, goal: str) -> list[Delivered | Seed]:
+async def _results(journal: Journal, goal: str, writer: str) -> list[Delivered | Seed]:
     results: list[Delivered | Seed] = []
-    for stored in await journal.read(subjects.events(goal)):
-        for event in RECORD.decode(stored.body).events:
+    async for page in paged(journal, subjects.events(goal)):
+        for event in (event for stored in page for event in RECORD.decode(stored.body).events):
             if isinstance(event, Opened):
                 results += event.submit.seeds
             elif isinstance(event, Closed) and isinstance(event.tally.outcome, Delivered):
-                results.append(event.tally.outcome)
+                results += [event.tally.outcome] * (writer in (subjects.ANY, event.award))
     return results
 
 

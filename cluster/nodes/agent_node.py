@@ -11,16 +11,18 @@ from structlog.contextvars import bind_contextvars
 
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.attempt import work_on
+from gavel.cluster.goals.validation import Validations
 from gavel.cluster.nats.outbox import Outbox, each_message
 from gavel.cluster.nats.step_logs import is_sealed, read_deltas
 from gavel.cluster.nodes.boards import Boards
+from gavel.cluster.nodes.row_board import RowBoard
 from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred
 from gavel.protocols.board import Incident
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import FencedError
-from gavel.protocols.ports import Bus
+from gavel.protocols.ports import Bus, SharedBoard
 
 log = structlog.get_logger()
 
@@ -61,6 +63,9 @@ class _AwardLine:
 
     def rest_seconds(self, model: str) -> float:
         return max(self._node.resting_until.get(model, 0) - asyncio.get_running_loop().time(), 0)
+
+    async def validate(self, answer: str) -> str:
+        return await self._node.validations.ask(self._award.goal, self._award.id, answer)
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:
         """Only what lasts is sent, so quick tasks cost no message."""
@@ -119,6 +124,7 @@ class AgentNode:
         self.boards = Boards(
             name, bus, self.clock, partial(read_deltas, agent.resources.journal), self._mended
         )
+        self.validations = Validations(bus)
         self._agent = agent
         self._profile = agent.profile()
         self._outbox = Outbox(bus, msg.TO_COORDINATOR)
@@ -195,6 +201,8 @@ class AgentNode:
                 self._tasks.create_task(self._leave(goal))
             case msg.Rest(model=model, seconds=seconds):
                 self._rest(model, seconds)
+            case msg.Validated():
+                self.validations.hear(message)
             case msg.RollCall():
                 self._heartbeat()
 
@@ -211,6 +219,7 @@ class AgentNode:
                 await asyncio.wait([task])
         self._leaving.remove(goal)
         if all(held != goal for held, _ in self._held):
+            self.validations.unheard.discard(goal)
             await self.boards.leave(goal)
             await self._agent.resources.release(goal)
 
@@ -233,7 +242,11 @@ class AgentNode:
         bind_contextvars(goal=award.goal, task=award.brief.task, award=award.id)
         try:
             with suppress(FencedError):
-                board = await self.boards.join(award.goal, catch_up=not award.first)
+                # A batch's stays empty, but tells the coordinator that we hold something of it.
+                catch_up = not (award.first or award.brief.row)
+                board: SharedBoard = await self.boards.join(award.goal, catch_up=catch_up)
+                if award.brief.row:
+                    board = RowBoard(self._agent.resources.journal, award.goal)
                 tally = await work_on(self._agent, award, line, board)
                 if isinstance(tally.outcome, Deferred) and tally.outcome.wait_seconds:
                     self._rest(award.model, tally.outcome.wait_seconds)

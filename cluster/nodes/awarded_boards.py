@@ -39,7 +39,7 @@ class AwardedBoards:
         """What there is to join and leave, now that these goals have changed."""
         joins, held = [], self._held
         for state in changed:
-            if state.holdings:
+            if state.holdings and not state.rows:
                 if not held.pop(state.id, None):
                     joins.append(self._join(state))
                 held[state.id] = state

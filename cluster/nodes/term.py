@@ -35,7 +35,7 @@ from gavel.protocols.errors import (
     UnavailableError,
 )
 from gavel.protocols.events import SUMMARY
-from gavel.protocols.ports import Bus, Clock, Journal, readable
+from gavel.protocols.ports import Bus, Clock, Journal, paged, readable
 
 log = structlog.get_logger()
 
@@ -209,18 +209,18 @@ class Term:
     async def _adopt(self, goal: str) -> None:
         # The summary first, so that its fence is never newer than the events that we would file.
         filed = await self._journal.last(subjects.summary(goal))
-        commands, records, audited = await asyncio.gather(
-            self._inboxes.commands(goal),
-            self._journal.read(subjects.events(goal)),
-            self._journal.read(subjects.audit(goal)),
+        commands, audited = await asyncio.gather(
+            self._inboxes.commands(goal), self._journal.read(subjects.audit(goal))
         )
         if not commands:
             return
-        state = GoalState(goal)
-        state.replay(records)
+        state, fence = GoalState(goal), 0
+        async for page in paged(self._journal, subjects.events(goal)):
+            state.replay(page)
+            fence = page[-1].seq
         if not self._project.covers(project_of(state, (c for _, c in commands)).folder):
             return
-        fence = self._fences[subjects.events(goal)] = records[-1].seq if records else 0
+        self._fences[subjects.events(goal)] = fence
         lost = (
             {}
             if state.deleted

@@ -103,6 +103,7 @@ class MarketWatch:
         elif event.kind == "judged":
             self._judged(goal.state, event)
         elif event.kind == "finished":
+            goal.queued_at.pop(event.task, None)
             self._alone.finished(goal.state.tasks[event.task])
         elif event.kind == "waiting":
             model = goal.state.tasks[event.task].attempts[event.attempt].model

@@ -88,6 +88,9 @@ class Bidding:
                 or f"No agent that may do task {attempt.task.id} is running."
             )
         forecasts = self._forecast(attempt, bidders, size)
+        if (rows := goal.state.rows) and attempt.task.is_row and attempt.number == 1:
+            pairs = zip(bidders, forecasts, strict=True)
+            forecasts = [f._replace(success=rows.chance(b.name, f.success)) for b, f in pairs]
         if len(bidders) > 1:
             self._pass_over(goal, attempt, bidders, forecasts)
         bids = self._score(goal, attempt, bidders, forecasts)

@@ -1,6 +1,7 @@
 """The track record: how each bidder and each strategy has done, by skill."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -26,6 +27,8 @@ class BidderScore(NamedTuple):
     seconds: float
     undisturbed: bool = True
     """It took one award, so no outage or hand-over is in its cost and time."""
+    fits: bool = False
+    """Its answer had the shape that was asked for. That is no success, but time has passed."""
 
 
 class ArmScore(NamedTuple):
@@ -37,6 +40,12 @@ class ArmScore(NamedTuple):
 
 
 Score = BidderScore | ArmScore
+
+
+class Scored(Protocol):
+    def __len__(self) -> int: ...
+
+    def since(self, start: int) -> Iterable[Score]: ...
 
 
 class _Mutable(BaseModel):
@@ -135,9 +144,9 @@ class TrackRecord(_Mutable):
         spending = self.spending.model_copy(update={"counted": {}})
         return self.model_copy(update={"counted": {}, "spending": spending})
 
-    def count(self, goal: str, scores: list[Score], filed: int = 0) -> None:
+    def count(self, goal: str, scores: Scored, filed: int = 0) -> None:
         """Take in those of a goal's scores that are new. `filed` were counted when it rested."""
-        for score in scores[max(self.counted.get(goal, 0), filed) :]:
+        for score in scores.since(max(self.counted.get(goal, 0), filed)):
             if isinstance(score, BidderScore):
                 self._count_bidder(score)
             else:
@@ -167,13 +176,15 @@ class TrackRecord(_Mutable):
             for models in self.bidders[score.skill].values()
             for other in models.values()
         ]
-        if score.success is not None:
-            record.passed += score.success
-            record.failed += not score.success
-            run = 0.0 if score.success else own.failures_in_a_row + 1
+        # Otherwise, where only the shape is checked, a bidder would be known only by its slips.
+        if score.success is not None or score.fits:
+            run = own.failures_in_a_row + 1 if score.success is False else 0.0
             for recent in everyone:
                 recent.fade_outcomes(FADE)
             own.failures_in_a_row = run
+        if score.success is not None:
+            record.passed += score.success
+            record.failed += not score.success
             own.wins += score.success
             own.count += 1
         if score.undisturbed and score.spent.tokens:

@@ -51,6 +51,11 @@ def when_it_runs(call: Invocation, session: Service, goal: Goal) -> str:
     return f"Recorded. No agents are up, so it takes effect at the next {ways}."
 
 
+async def shown_result(call: Invocation, session: Service, goal: Goal) -> Result:
+    """Only `--json` prints a batch's rows."""
+    return await session.with_items(goal.result) if call.args.json else goal.result
+
+
 def verdict(result: Result) -> str:
     price = "price unknown" if result.spent_usd is None else dollars(result.spent_usd)
     estimated = " (partly estimated)" if result.estimated else ""

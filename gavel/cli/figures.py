@@ -12,6 +12,7 @@ from gavel.views.claims import joined, quotations
 
 if TYPE_CHECKING:
     from gavel.views.goals import Allowed
+    from gavel.views.items import RowCounts
     from gavel.views.steps import Spent
 
 
@@ -38,6 +39,14 @@ def counted(count: int, noun: str) -> str:
 
 def spending(cost: "Spent") -> str:
     return counted(cost.tokens, "token") + (f", {dollars(cost.usd)}" if cost.priced else "")
+
+
+def standing(rows: "RowCounts") -> str:
+    said = f"{rows.done:,} of {rows.total:,} done" + f", {rows.failed:,} failed" * bool(rows.failed)
+    if not (cost := rows.to_come) or not cost.tokens:
+        return said
+    amount = dollars(cost.usd) if cost.priced and cost.usd else counted(cost.tokens, "token")
+    return f"{said}, about {amount} to come"
 
 
 def allowed(caps: "Allowed") -> str:

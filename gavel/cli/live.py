@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from gavel.cli.figures import dollars, duration
+from gavel.cli.figures import dollars, duration, standing
 from gavel.cli.live_text import Tails
 from gavel.cli.output import Output, one_line
 from gavel.views.events import Event
@@ -20,7 +20,7 @@ from gavel.views.progress import Progress, TaskProgress, urgency
 _FRAME_SECONDS = 0.12
 _NEWS_LINES = 3
 _FRAME_LINES = 7 + _NEWS_LINES
-_IN_THE_TABLE = ("awarded", "finished", "planned", "resumed")
+_IN_THE_TABLE = ("awarded", "finished", "planned", "resumed", "taken")
 _WIDE_COLUMNS = 100
 _WRITING_TASKS, _WRITING_LINES, _WRITING_NAME_COLUMNS = 4, 4, 14
 _SPINNER, _ASCII_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "|/-\\"
@@ -89,11 +89,12 @@ class LiveView:
         if is_cut := max(len(shown), sum(counts.values())) > min(room, len(shown)):
             shown = sorted(shown, key=lambda task: urgency(task.status))[:room]
         tally = ", ".join(f"{counts[status]:,} {status}" for status in sorted(counts, key=urgency))
+        tally = f"rows: {standing(progress.rows)}" if progress.rows else f"tasks: {tally}"
         return Group(
             Text(),
             _text(progress.goal, "bold"),
             self._tasks(shown),
-            *([_text(f"tasks: {tally}", "dim")] if is_cut else []),
+            *([_text(tally, "dim")] if is_cut or progress.rows else []),
             writing,
             *(_text(line, "yellow") for line in self._news),
             Text(),

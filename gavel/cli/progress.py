@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from gavel.cli.figures import spending
+from gavel.cli.figures import spending, standing
 from gavel.cli.output import Output, one_line
 from gavel.client.service import Service
 from gavel.protocols.errors import UnavailableError
@@ -36,15 +36,18 @@ class Lines:
         counts = self.progress.counts if self.progress else {}
         is_wide = sum(counts.values()) > _MAX_TOLD_TASKS
         is_routine = event.kind == "awarded" or event.text == "done"
-        if event.task is None:
+        if event.task is None and event.kind != "taken":
             self._line(event.at, event.text)
-        elif self._task_lines < _MAX_TASK_LINES and not (is_wide and is_routine):
+        elif event.task and self._task_lines < _MAX_TASK_LINES and not (is_wide and is_routine):
             self._task_lines += 1
             self._line(event.at, f"{event.task}: {event.text}")
         elif self.progress and time.monotonic() > self._totals_at + _TOTALS_SECONDS:
             self._totals_at = time.monotonic()
             done = f"{counts.get('done', 0):,} of {sum(counts.values()):,} tasks done"
-            self._line(event.at, f"{done}, {spending(self.progress.spent)}")
+            line = f"{done}, {spending(self.progress.spent)}"
+            if rows := self.progress.rows:
+                line = f"Rows: {standing(rows)}. So far: {spending(self.progress.spent)}"
+            self._line(event.at, line)
 
     def show(self, activity: Activity) -> None:
         if not activity.total:

@@ -6,16 +6,19 @@ import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from gavel.cli.commands import text
-from gavel.cli.ending import command_line, conclude, ways_to_start, when_it_runs
+from gavel.cli.ending import command_line, conclude, shown_result, ways_to_start, when_it_runs
 from gavel.cli.figures import allowed, counted, some
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import FAILED, Output, one_line
 from gavel.cli.progress import follow
 from gavel.client.delivery import check_folder, save
 from gavel.client.service import Service
-from gavel.intake.mistakes import validated
+from gavel.intake.goal_file import parse
+from gavel.intake.keys import checked_key
+from gavel.intake.mistakes import expanded, read_text, validated
 from gavel.intake.preparation import Prepared, prepare
 from gavel.intake.submission import Fork
 from gavel.protocols.errors import GavelError, InputError
@@ -31,24 +34,36 @@ async def run(call: Invocation) -> int:
     check_folder(call.args.out)
     prepared = await _prepared(call)
     async with call.session(call.args.parent) as session:
-        id = await session.submit(prepared, call.args.parent, start=True)
+        id = await session.submit(prepared, call.args.parent, start=True, key=call.args.key)
+        if call.args.key:
+            await session.take_up(id)
         return await _deliver(call, session, await followed(call, session, id, named=f"Goal {id}"))
 
 
 async def submit(call: Invocation) -> int:
     prepared = await _prepared(call)
     async with call.session(call.args.parent) as session:
-        id = await session.submit(prepared, call.args.parent, start=session.has_workers)
-        call.output.report({"id": id, "status": "running", "started": session.has_workers}, id)
+        started = session.has_workers
+        id = await session.submit(prepared, call.args.parent, start=started, key=call.args.key)
+        # Only a key's goal can be older than this command.
+        status = (await session.status(id)).status if call.args.key else "running"
+        call.output.report({"id": id, "status": status, "started": started}, id)
         goal = await session.status(id)
         call.output.note(f"Budget: {allowed(goal.budget)}")
-        call.output.note(when_it_runs(call, session, goal))
+        if status in ENDED:
+            call.output.note(f"It is {status}. See: {command_line(call, f'result {id}')}")
+        else:
+            call.output.note(when_it_runs(call, session, goal))
     return 0
 
 
 async def _prepared(call: Invocation) -> Prepared:
     args = call.args
+    checked_key(args.key)
     fields = {
+        "output": args.output and _schema(expanded(args.output)),
+        "for_each": args.for_each,
+        "skill": args.skill,
         "inputs": args.input,
         "repo": args.repo,
         "setup": args.setup,
@@ -77,11 +92,17 @@ async def _prepared(call: Invocation) -> Prepared:
         call.output.note(caution)
     for command in prepared.spec.setup:
         call.output.note(f"Setup, with a network: {one_line(command, 1000)}")
-    if files:
+    if files and prepared.spec.for_each is None:
         call.output.note(f"Inputs: {counted(len(files), 'file')}")
     if skipped:
         call.output.note(f"Skipped: {some([f'{name} ({why})' for name, why in skipped.items()])}")
     return prepared
+
+
+def _schema(path: Path) -> object:
+    """A file of JSON or YAML, read as the same schema in a goal file would be."""
+    text = read_text(path, "JSON Schema")
+    return parse(text, str(path), is_json=path.suffix.lower() == ".json", is_schema=True)
 
 
 def budget_of(args: Namespace) -> Budget:
@@ -129,7 +150,8 @@ async def _confirm(output: Output, change: str) -> None:
 
 async def watch(call: Invocation) -> int:
     async with call.session(call.args.id) as session:
-        return conclude(call, (await _look_on(call, session, show=True)).result, None)
+        goal = await _look_on(call, session, show=True)
+        return conclude(call, await shown_result(call, session, goal), None)
 
 
 async def result(call: Invocation) -> int:
@@ -218,7 +240,7 @@ async def _typed_line() -> str:
 
 
 async def _deliver(call: Invocation, session: Service, goal: Goal) -> int:
-    result = goal.result
+    result = await shown_result(call, session, goal)
     try:
         saved = await save(session, result, call.args.out)
     except GavelError as error:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from gavel.cli.ending import command_line, next_steps, verdict
-from gavel.cli.figures import allowed, dollars, duration, moment, some, table
+from gavel.cli.ending import command_line, next_steps, shown_result, verdict
+from gavel.cli.figures import allowed, dollars, duration, moment, some, standing, table
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
 from gavel.views.goals import ListedGoal
@@ -24,7 +24,7 @@ async def _one(call: Invocation, id: str) -> None:
     async with call.session(id) as session:
         goal = await session.status(id)
         has_workers = session.workers_of(goal.project) != "none"
-    result, tasks = goal.result, goal.tasks
+        result, tasks = await shown_result(call, session, goal), goal.tasks
     lines = [one_line(goal.goal), verdict(result), f"Budget: {allowed(goal.budget)}"]
     if elsewhere := _elsewhere(call, goal.project):
         lines.append(f"Project: {elsewhere}")
@@ -32,7 +32,10 @@ async def _one(call: Invocation, id: str) -> None:
         lines.append(f"Priority: {goal.priority:,}")
     if goal.metadata:
         lines.append(f"Metadata: {some([f'{k}={v}' for k, v in goal.metadata.items()])}")
-    if len(tasks) > _MAX_ROWS:
+    if goal.rows:
+        lines.append(f"Rows: {standing(goal.rows)}")
+        tasks = [task for task in tasks if task.status in ("running", "failed")][:_MAX_ROWS]
+    elif len(tasks) > _MAX_ROWS:
         counts = Counter(task.status for task in tasks)
         lines.append("Tasks: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
         tasks = sorted(tasks, key=lambda task: urgency(task.status))[:_MAX_ROWS]

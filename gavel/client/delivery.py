@@ -19,6 +19,7 @@ from gavel.intake.settings import PathLike
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, LostFileError
 from gavel.protocols.files import LINK, is_safe_path, runnable
+from gavel.protocols.rows import RESULTS
 from gavel.views.files import File, Files
 from gavel.views.result import Result
 
@@ -111,6 +112,11 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
                     except LostFileError as error:
                         lost.append(str(error))
                         return None
+                    if name == RESULTS and goal.rows:
+                        # It is made as it is read, and more rows may have ended meanwhile.
+                        file.flush()
+                        digest = _sha256(draft)
+                        files[name] = files[name].model_copy(update={"sha256": digest})
                     file.seek(0)
                     # Only now is it known whether it is a script.
                     set_mode(draft, draft.stat().st_mode & runnable(plain, file.read(2)))

@@ -15,6 +15,8 @@ from gavel.client.checking import Check
 from gavel.client.delivery import Saved, check_folder, save
 from gavel.client.opening import open_service
 from gavel.client.service import Service
+from gavel.client.typed import Typed
+from gavel.intake.keys import checked_key
 from gavel.intake.mistakes import validated
 from gavel.intake.preparation import Prepared, prepare
 from gavel.intake.settings import PathLike, Settings
@@ -36,19 +38,25 @@ T = TypeVar("T")
 class Goal:
     """A submitted goal. It lives in the journal, so any client can pick it up by its id."""
 
-    def __init__(self, session: Service, id: str) -> None:
-        self._session = session
+    def __init__(self, session: Service, id: str, typed: Typed | None = None) -> None:
+        self._session, self._typed = session, typed
         self._saved = Saved(Path(), {})
         self.id = id
 
     async def status(self) -> Result:
         """The goal as it stands now."""
-        return self._saved.told((await self._session.status(self.id)).result)
+        return await self._whole((await self._session.status(self.id)).result)
 
     async def result(self) -> Result:
         """Wait until the goal ends or pauses."""
         await self._session.serve(self.id)
-        return self._saved.told((await self._session.follow(self.id)).result)
+        return await self._whole((await self._session.follow(self.id)).result)
+
+    async def _whole(self, result: Result) -> Result:
+        result = self._saved.told(result)
+        if self._typed is None:
+            return await self._session.with_items(result)
+        return self._typed.result(await self._session.with_items(result, self._typed.item))
 
     async def events(self, *, text: bool = False) -> AsyncIterator[Event]:
         """Everything from the goal's start until it ends or pauses.
@@ -141,12 +149,28 @@ class Goal:
 class Client:
     def __init__(self, session: Service) -> None:
         self._session = session
+        self._validating: dict[str, asyncio.Task[None]] = {}
 
-    async def submit(self, goal: PathLike, *, from_goal: str | None = None, **fields: Any) -> Goal:
-        """Start a goal: a sentence or a goal file, with any of a goal file's fields."""
+    async def submit(
+        self, goal: PathLike, *, from_goal: str | None = None, key: str | None = None, **fields: Any
+    ) -> Goal:
+        """Start a goal: a sentence or a goal file, with any of a goal file's fields.
+
+        The same `key` gives the same goal, and not a second one.
+        """
+        key, typed = checked_key(key), Typed.taken_from(fields)
         settings = await self._session.current_settings()
         prepared = await asyncio.to_thread(_prepare, settings, goal, fields)
-        return self.goal(await self._session.submit(prepared, from_goal, start=True))
+        return await self._start(prepared, from_goal, key, typed)
+
+    async def _start(
+        self, prepared: Prepared, parent: str | None, key: str | None, typed: Typed | None
+    ) -> Goal:
+        id = await self._session.submit(prepared, parent, start=True, key=key)
+        if typed and typed.has_validator and id not in self._validating:
+            self._validating[id] = asyncio.create_task(typed.validate(self._session, id))
+            self._validating[id].add_done_callback(lambda _: self._validating.pop(id))
+        return Goal(self._session, id, typed)
 
     def goal(self, id: str) -> Goal:
         return Goal(self._session, id)
@@ -191,8 +215,20 @@ async def connect(
 
     If the home has none up, one runs for as long as the block does.
     """
-    async with open_service(Settings(config, home, model, url, token), _announce) as session:
-        yield Client(session)
+    async with _connected(Settings(config, home, model, url, token)) as client:
+        yield client
+
+
+@asynccontextmanager
+async def _connected(settings: Settings) -> AsyncIterator[Client]:
+    async with open_service(settings, _announce) as session:
+        client = Client(session)
+        try:
+            yield client
+        finally:
+            for task in (validating := list(client._validating.values())):
+                task.cancel()
+            await asyncio.gather(*validating, return_exceptions=True)
 
 
 def run(
@@ -200,6 +236,7 @@ def run(
     *,
     out: PathLike | None = None,
     from_goal: str | None = None,
+    key: str | None = None,
     config: PathLike | None = None,
     home: PathLike | None = None,
     model: str | None = None,
@@ -209,18 +246,23 @@ def run(
 ) -> Result:
     """Run a goal to its end or a pause, and save its files to `out` (default ./gavel-out/ID/).
 
-    `goal` is a sentence or a goal file, and `fields` are a goal file's. Bad input raises
-    `InputError`; a goal that fails or pauses returns.
+    `goal` is a sentence or a goal file, and `fields` are a goal file's; `output` may also be a
+    type. The same `key` gives the same goal. Bad input raises `InputError`; a goal that fails or
+    pauses returns.
     """
     settings = Settings(config, home, model, url, token)
     check_folder(out)
+    key, typed = checked_key(key), Typed.taken_from(fields)
     prepared = _prepare(settings, goal, fields)
 
     async def work() -> Result:
-        async with open_service(settings, _announce) as session:
-            id = await session.submit(prepared, from_goal, start=True)
-            result = await _see_through(session, id)
-            return (await _save(session, result, out)).told(result)
+        async with _connected(settings) as client:
+            begun = await client._start(prepared, from_goal, key, typed)
+            if key:
+                await client._session.take_up(begun.id)
+            result = await _see_through(client._session, begun.id)
+            begun._saved = await _save(client._session, result, out)
+            return await begun._whole(result)
 
     return _blocking(work())
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO, Literal
@@ -16,11 +16,12 @@ from gavel.client.service import Hear, Service
 from gavel.cluster.goals.client import still_running, unknown_goal
 from gavel.intake.batches import each
 from gavel.intake.contents import ChangedError, contents_of
+from gavel.intake.keys import keyed_id
 from gavel.intake.preparation import Prepared
 from gavel.intake.repository.archive import write_archive
 from gavel.intake.repository.checkout import Checkout
 from gavel.intake.settings import Settings
-from gavel.intake.submission import Fork, keyed_id
+from gavel.intake.submission import Fork
 from gavel.protocols import subjects
 from gavel.protocols.errors import GavelError, InputError
 from gavel.protocols.goal import Budget
@@ -29,9 +30,10 @@ from gavel.views.events import Event
 from gavel.views.files import File, Files
 from gavel.views.findings import Findings, Forget, Forgotten
 from gavel.views.goals import Goal, GoalList, ListedGoal, Me
+from gavel.views.items import Item, Items
 from gavel.views.progress import Activity, Progress
 from gavel.views.questions import ListedQuestion, Questions
-from gavel.views.result import ENDED
+from gavel.views.result import ENDED, Unvalidated
 from gavel.views.standings import Market
 from gavel.views.trace import GoalTrace
 from gavel.views.watching import News
@@ -71,7 +73,7 @@ class Remote(Service):
         return "pinned"
 
     async def status(self, id: str) -> Goal:
-        return await self._api.get(Goal, _path(id))
+        return await self._api.get(Goal, _path(id), items=False)
 
     async def _obeyed(self, sent: bytes, is_waiting: Callable[[Goal], bool]) -> Goal:
         """Not with `wait`, which would queue behind this user's event streams."""
@@ -98,7 +100,9 @@ class Remote(Service):
     async def changes_since(self, id: str) -> list[str]:
         return []
 
-    async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
+    async def submit(
+        self, prepared: Prepared, parent: str | None, *, start: bool, key: str | None = None
+    ) -> str:
         files, skipped = await self.named_like(parent, prepared) if parent else prepared.gathered
         size_bytes = sum(path.stat().st_size for path in files.values())
         self._check_size("The inputs have", size_bytes)
@@ -119,7 +123,7 @@ class Remote(Service):
                 about |= {"repo": ".", "repository": {"private": (), **facts}}
                 about["skipped"] = {**checkout.skipped, **skipped}
             goal = json.dumps(spec | {"from": parent} | about)
-            return await self._create("/goals", files=[("goal", (None, goal)), *parts])
+            return await self._create("/goals", key, files=[("goal", (None, goal)), *parts])
 
     def _archive(self, checkout: Checkout, into: BinaryIO, other_bytes: int) -> None:
         other_bytes += checkout.history.blob.size if checkout.history else 0
@@ -140,19 +144,23 @@ class Remote(Service):
             )
 
     async def fork(self, parent: str, asked: Fork) -> str:
-        return await self._create(f"{_path(parent)}/fork", json=asked.model_dump())
+        return await self._create(f"{_path(parent)}/fork", None, json=asked.model_dump())
 
-    async def _create(self, path: str, **parts: Any) -> str:
-        key = secrets.token_hex(16)
+    async def _create(self, path: str, users_key: str | None, **parts: Any) -> str:
+        key = users_key or secrets.token_hex(16)
         headers = {"idempotency-key": key}
         async with self._api.submitting:
             try:
                 sent = await self._api.patiently("POST", path, headers=headers, **parts)
             except (asyncio.CancelledError, ChangedError):
-                # It may have arrived, and nobody has been told its id.
-                await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
+                # It may have arrived, and only a key of the user's own would find it again.
+                if not users_key:
+                    await self._briefly(f"{_path(keyed_id(self.user, key))}/cancel")
                 raise
-        return self._began(self._api.read(Goal, sent.content).id)
+        id = self._began(self._api.read(Goal, sent.content).id)
+        if users_key and sent.status_code == 200:
+            self._api.announce(f"The key {key} belongs to goal {id}, so no other is started.")
+        return id
 
     def _began(self, id: str) -> str:
         if not self._started:
@@ -219,6 +227,13 @@ class Remote(Service):
                     return self._api.read(Goal, data)
                 if hear and name in _FRAMES:
                     hear(self._api.read(_FRAMES[name], data))
+
+    async def items(self, id: str, after: int, limit: int) -> list[Item]:
+        return (await self._api.get(Items, f"{_path(id)}/items", after=after, limit=limit)).items
+
+    async def unvalidated(self, id: str, problems: Mapping[str, str]) -> dict[str, str]:
+        sent = await self._api.once("POST", f"{_path(id)}/validation", json={"problems": problems})
+        return self._api.read(Unvalidated, sent.content).answers
 
     async def files(self, id: str) -> Files:
         return await self._api.get(Files, f"{_path(id)}/files")

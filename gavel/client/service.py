@@ -4,7 +4,7 @@ It speaks only in the public shapes of `gavel.views`, never in stored records.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Protocol
 
@@ -13,10 +13,13 @@ from gavel.intake.preparation import Prepared
 from gavel.intake.revision import named_as_before
 from gavel.intake.settings import Settings
 from gavel.intake.submission import Fork
+from gavel.protocols.events import INTERRUPTED
 from gavel.protocols.goal import Budget
 from gavel.views.files import File, Files
 from gavel.views.goals import Goal, ListedGoal
+from gavel.views.items import MAX_ITEMS, Item
 from gavel.views.questions import ListedQuestion
+from gavel.views.result import Result
 from gavel.views.watching import News
 
 if TYPE_CHECKING:
@@ -59,13 +62,23 @@ class Service(Protocol):
     async def current_settings(self) -> Settings:
         return self.settings
 
-    async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
-        """With `start`, workers are running by the time that the goal is accepted."""
+    async def submit(
+        self, prepared: Prepared, parent: str | None, *, start: bool, key: str | None = None
+    ) -> str:
+        """With `start`, workers are running by the time that the goal is accepted.
+
+        With a `key` that was used before, it is that goal's id.
+        """
 
     async def fork(self, parent: str, asked: Fork) -> str: ...
 
     async def resume(self, id: str, budget: Budget) -> None:
         """Run the goal if it is unfinished. The totals in `budget` replace the goal's own."""
+
+    async def take_up(self, id: str) -> None:
+        """For a second run under a key: go on where the first was interrupted."""
+        if (goal := await self.status(id)).status == "paused" and goal.reason == INTERRUPTED:
+            await self.resume(id, Budget())
 
     async def serve(self, id: str) -> None:
         """See that a goal which should be running has a coordinator. A paused one stays paused."""
@@ -104,6 +117,20 @@ class Service(Protocol):
         self, id: str, hear: Hear | None = None, *, text: bool = False, progress: bool = False
     ) -> Goal:
         """Tell of a goal from its start until it ends or pauses, and return it as it then is."""
+
+    async def items(self, id: str, after: int, limit: int) -> list[Item]:
+        """Up to `limit` of a batch's rows, at most `MAX_ITEMS`, past the first `after`."""
+
+    async def with_items(
+        self, result: Result, typed: Callable[[Item], Item] = lambda i: i
+    ) -> Result:
+        items: list[Item] = []
+        while result.rows and result.status != "running" and len(items) < result.rows.total:
+            items += map(typed, await self.items(result.id, len(items), MAX_ITEMS))
+        return result.model_copy(update={"items": items})
+
+    async def unvalidated(self, id: str, problems: Mapping[str, str]) -> dict[str, str]:
+        """Give the verdicts on some answers, and wait a moment for more. Both are by award."""
 
     async def files(self, id: str) -> Files: ...
 

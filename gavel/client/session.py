@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
@@ -16,9 +16,11 @@ from gavel.cluster.embedded.stack import attach
 from gavel.cluster.goals.answers import answer
 from gavel.cluster.goals.client import Goals, Loaded
 from gavel.cluster.goals.questions import open_questions, unanswered
+from gavel.cluster.goals.validation import exchange
 from gavel.cluster.nats.connection import Link, connect
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.team import Team
+from gavel.intake import keys
 from gavel.intake.batches import each
 from gavel.intake.inheritance import continued
 from gavel.intake.inputs import Gathered, gather
@@ -32,8 +34,11 @@ from gavel.protocols.config.users import OPERATOR
 from gavel.protocols.errors import BadMessageError, GavelError, InputError
 from gavel.protocols.events import Commanded
 from gavel.protocols.goal import Budget
+from gavel.protocols.project import default_space
+from gavel.protocols.rows import RESULTS
 from gavel.views.files import File, Files, files_of, patch_of
 from gavel.views.goals import Goal, ListedGoal, goal_of, listed
+from gavel.views.items import Item, items_of, results_csv
 from gavel.views.questions import ListedQuestion, answerable, meant
 from gavel.views.watching import Watcher, live_kinds
 
@@ -79,8 +84,8 @@ class Session(Service):
     async def trace(self, id: str, task: str | None, *, prompts: bool) -> "GoalTrace":
         from gavel.views.trace import Trace
 
-        trace = Trace.of(id, *await self.goals.read(id))
-        trace.logs = await self.goals.step_logs(id)
+        trace = await Trace.read(self.goals, id, task)
+        trace.logs = await self.goals.step_logs(id, trace.award_ids)
         return await asyncio.to_thread(trace.view, task, prompts=prompts)
 
     async def listing(self) -> AsyncGenerator[ListedGoal]:
@@ -108,6 +113,12 @@ class Session(Service):
         record = track_record(self.link.bus, self.link.journal, self.project, self.goals.clock())
         return market_of(await record, await self.roll_call())
 
+    async def items(self, id: str, after: int, limit: int) -> list[Item]:
+        return await items_of(self.link.files, (await self.goals.load(id)).state, after, limit)
+
+    async def unvalidated(self, id: str, problems: Mapping[str, str]) -> dict[str, str]:
+        return await exchange(self.link.bus, id, problems)
+
     async def files(self, id: str) -> Files:
         return await files_of(self.goals, (await self.goals.load(id)).state)
 
@@ -117,7 +128,10 @@ class Session(Service):
     async def download(
         self, id: str, name: str, file: File, into: BinaryIO, *, is_input: bool = False
     ) -> None:
-        async for piece in self.link.files.read(id, file.blob, name):
+        pieces = self.link.files.read(id, file.blob, name)
+        if name == RESULTS and not is_input and (state := (await self.goals.load(id)).state).rows:
+            pieces = results_csv(self.link.files, state)
+        async for piece in pieces:
             into.write(piece)
 
     async def findings(self, space: str | None, query: str, limit: int) -> "Findings":
@@ -139,7 +153,9 @@ class Session(Service):
         settings = await self.agents.renew()
         return await asyncio.to_thread(lambda: settings.admission)
 
-    async def submit(self, prepared: Prepared, parent: str | None, *, start: bool) -> str:
+    async def submit(
+        self, prepared: Prepared, parent: str | None, *, start: bool, key: str | None = None
+    ) -> str:
         admission, settings = await self._admission(), self.settings
         earlier = (await self._load_own(parent)).state if parent else None
         spec = continued(prepared.spec, earlier.spec) if earlier else prepared.spec
@@ -157,8 +173,14 @@ class Session(Service):
             prepared = prepared._replace(gathered=Gathered(files, skipped), checkout=checkout)
         gathered = await self.named_like(parent, prepared) if parent else prepared.gathered
         skipped = gathered.skipped
-        async with self._submission() as submission:
-            await submission.upload(gathered)
+        id = keys.keyed_id(default_space(self.user, self.project), key) if key else None
+        if id and await self._is_repeat(id, prepared, parent):
+            self.agents.announce(f"The key {key} belongs to goal {id}, so no other is started.")
+            if start:
+                await self.serve(id)
+            return id
+        async with self._submission(id) as submission:
+            await submission.upload(spec, gathered.files, admission.redactor)
             await submission.upload_repository(prepared.checkout)
             if earlier:
                 await submission.revise(earlier)
@@ -168,6 +190,19 @@ class Session(Service):
             else:
                 await submission.send(spec, skipped, project_of(self.settings))
         return submission.id
+
+    async def _is_repeat(self, id: str, prepared: Prepared, parent: str | None) -> bool:
+        """Claims the key for this request. Where its files lie makes no difference."""
+        if is_used := await keys.is_used(self.link.journal, id):
+            try:
+                await self.goals.inbox(id)
+            except InputError:
+                raise keys.deleted("key") from None
+        spec = prepared.spec.model_copy(update={"inputs": (), "repo": None})
+        asked = (spec, prepared.gathered.files, prepared.checkout)
+        digest = await asyncio.to_thread(keys.digest_of, *asked)
+        await keys.claim(self.link.journal, id, f"{digest} {parent}", "key")
+        return is_used
 
     async def fork(self, parent: str, asked: Fork) -> str:
         state, _ = await self._load_own(parent)
@@ -180,14 +215,17 @@ class Session(Service):
         return submission.id
 
     @asynccontextmanager
-    async def _submission(self) -> AsyncIterator[Submission]:
-        submission = Submission(self.goals, new_id(), OPERATOR)
+    async def _submission(self, keyed_id: str | None = None) -> AsyncIterator[Submission]:
+        submission = Submission(self.goals, keyed_id or new_id(), OPERATOR)
         try:
             yield submission
         except (GavelError, asyncio.CancelledError):
             with suppress(GavelError, TimeoutError):
                 async with asyncio.timeout(_PAUSE_SECONDS):
-                    await self._withdraw(submission)
+                    if not keyed_id:
+                        await self._withdraw(submission)
+                    elif not await keys.is_used(self.link.journal, keyed_id):
+                        await submission.discard()
             raise
         self.agents.served.add(submission.id)
 

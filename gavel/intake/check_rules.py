@@ -15,6 +15,19 @@ _QUICK_CHARS = 300
 _UNUSABLE = "A schema check is not a usable JSON Schema: "
 
 
+def output_defect(schema: dict[str, Any]) -> str:
+    """Any object is a JSON Schema, but an example of the answer is one that allows everything."""
+    unusable = "output is not a usable JSON Schema: "
+    if defect := first_defect([schema], []):
+        return defect.replace(_UNUSABLE, unusable)
+    if schema.keys().isdisjoint(("type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf")):
+        return (
+            f"{unusable}it has no `type`. Write one like "
+            "{type: object, properties: {total: {type: number}}, required: [total]}."
+        )
+    return ""
+
+
 def first_defect(schemas: list[dict[str, Any]], patterns: list[str]) -> str:
     """Why no answer could be checked against one of them. Empty if all are usable."""
     if not schemas and sum(map(len, set(patterns))) <= _QUICK_CHARS:

@@ -15,7 +15,7 @@ def tasks_to_check(spec: GoalSpec, origin: str) -> tuple[TaskSpec, ...]:
     """The task may be written out, as it is to name the judge's model."""
     tasks = spec.tasks or (TaskSpec(id="check", skill="review", do="Check the claims."),)
     of_work = ("deliver", "checks", "constraints", "web", "repo", "setup", "protect", "packages")
-    others = [name for name in of_work if getattr(spec, name)]
+    others = [name for name in (*of_work, "output", "for_each", "skill") if getattr(spec, name)]
     if others or len(tasks) > 1 or tasks[0].skill != "review" or tasks[0].checks:
         raise InputError(
             f"{origin}: check_document does not go with {(others or ['tasks'])[0]}: such a goal "

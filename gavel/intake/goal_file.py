@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from gavel.intake.check_rules import first_defect
+from gavel.intake.check_rules import first_defect, output_defect
 from gavel.intake.checking import tasks_to_check
 from gavel.intake.mistakes import expanded, likely_cause, read_text, validated
+from gavel.intake.names import listed
+from gavel.intake.rows import plain_list
 from gavel.intake.sizes import MAX_DEPTH, TOO_DEEP, check_size
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
@@ -28,7 +30,8 @@ _LISTS = (
     *("setup", "protect", "packages"),
 )
 _KNOWN = GoalSpec.model_fields.keys() | TaskSpec.model_fields.keys()
-_WORDED = ("goal", "do", "constraints", "criteria", "contains", "matches", "inputs", "file")
+_WORDED: tuple[str, ...] = ("goal", "do", "constraints", "criteria", "contains", "matches")
+_WORDED += ("inputs", "file", "for_each")
 _URL = re.compile(r"[a-z+]+://|[\w.-]+@[\w.-]+:")
 _YAML = "tag:yaml.org,2002:"
 _TEXT_TAG = f"{_YAML}str"
@@ -50,18 +53,18 @@ class Written(NamedTuple):
 class _Loader(_PARSER):  # type: ignore[misc]
     """Leaves values as text for the schema to read, so `contains: no` and `id: 1.10` survive."""
 
-    def __init__(self, text: str, origin: str) -> None:
+    def __init__(self, text: str, origin: str, is_schema: bool) -> None:
         # The parser's C code recurses, and would overflow its stack.
         steps = (isinstance(e, _OPENS) - isinstance(e, _CLOSES) for e in yaml.parse(text, _PARSER))
         if any(depth > MAX_DEPTH for depth in accumulate(steps)):
             raise RecursionError
         super().__init__(text)
-        self._origin = origin
+        self._origin, self._is_schema = origin, is_schema
         self._lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
 
     def construct_document(self, node: yaml.Node) -> Any:
         check_size(node, self._origin, _parts_of_node)
-        seen, pending = set(), [(node, False)]
+        seen, pending = set(), [(node, self._is_schema)]
         for inner, in_schema in pending:
             if inner in seen:
                 continue
@@ -70,7 +73,9 @@ class _Loader(_PARSER):  # type: ignore[misc]
                 _check_fields(inner)
                 if not in_schema:
                     _check_uncut(inner, self._lines)
-                pending += [(v, in_schema or k.value == "schema") for k, v in inner.value]
+                pending += [
+                    (v, in_schema or k.value in ("schema", "output")) for k, v in inner.value
+                ]
             elif isinstance(inner, yaml.SequenceNode):
                 pending += [(item, in_schema) for item in inner.value]
             # A JSON Schema needs its numbers and booleans, but has no dates.
@@ -142,6 +147,8 @@ def read_goal(goal: str | os.PathLike[str], fields: Mapping[str, Any]) -> Writte
         if _URL.match(spec.repo):
             raise InputError(f"{origin}: repo: this is a URL. Clone it, and name the folder.")
         paths["repo"] = str((Path.cwd() if "repo" in fields else base) / expanded(spec.repo))
+    if isinstance(rows := spec.for_each, str):
+        paths["for_each"] = str((Path.cwd() if "for_each" in fields else base) / expanded(rows))
     return Written(spec.model_copy(update=paths), origin)
 
 
@@ -150,8 +157,14 @@ def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
     tasks = fields.get("tasks")
     if isinstance(tasks, Iterable) and not isinstance(tasks, list | str | Mapping):
         fields = fields | {"tasks": list(islice(tasks, limits.MAX_TASKS + 1))}
+    # A list of rows is as large as a table may be, so it is measured apart.
+    rows, fields = fields.get("for_each"), fields | {"for_each": None}
     check_size(fields, origin)
     fields = _tidied(fields)
+    if rows is not None:
+        fields["for_each"] = plain_list(rows, origin)
+    if not isinstance(fields.get("output", {}), Mapping):
+        raise InputError(f"{origin}: output: must be a JSON Schema, written out as named fields.")
     if isinstance(tasks := fields.get("tasks"), list):
         fields["tasks"] = [_tidied(task) if isinstance(task, Mapping) else task for task in tasks]
     if isinstance(document := fields.get("check_document"), str):
@@ -160,11 +173,40 @@ def goal_from(model: type[G], fields: dict[str, Any], origin: str) -> G:
     check_environment(spec, origin)
     if spec.check_document:
         spec = spec.model_copy(update={"tasks": tasks_to_check(spec, origin)})
+    spec = _with_one_task(spec, origin)
+    if spec.output is not None:
+        _check_output(spec, spec.output, origin)
     checks = [*spec.checks, *(check for task in spec.tasks or () for check in task.checks)]
     schemas = [check.json_schema for check in checks if check.json_schema]
     if defect := first_defect(schemas, [check.matches for check in checks if check.matches]):
         raise InputError(f"{origin}: {defect}")
     return spec
+
+
+def _with_one_task(spec: G, origin: str) -> G:
+    """`skill` and `for_each` stand for a plan of one task."""
+    is_batch = spec.for_each is not None
+    if spec.skill and spec.tasks:
+        raise InputError(f"{origin}: skill stands for a plan of one task. Leave out it or tasks.")
+    if is_batch and spec.repo:
+        raise InputError(f"{origin}: for_each does not go with repo, whose changes are one patch.")
+    if is_batch and len(spec.tasks or ()) > 1:
+        raise InputError(f"{origin}: tasks: for_each does one task for each row. List only one.")
+    if spec.tasks or not (spec.skill or is_batch):
+        return spec
+    task = TaskSpec(id="row" if is_batch else "task", skill=spec.skill or "write", do=spec.goal)
+    return spec.model_copy(update={"tasks": (task,), "skill": None})
+
+
+def _check_output(spec: GoalSpec, schema: dict[str, Any], origin: str) -> None:
+    if defect := output_defect(schema):
+        raise InputError(f"{origin}: {defect}")
+    needed = {need for task in spec.tasks or () for need in task.needs}
+    if len(finals := [task.id for task in spec.tasks or () if task.id not in needed]) > 1:
+        raise InputError(
+            f"{origin}: output is one task's answer, but the plan ends in {listed(finals)}. "
+            "Add a last task that needs them."
+        )
 
 
 def check_environment(spec: GoalSpec, origin: str) -> None:
@@ -190,13 +232,13 @@ def _is_file(goal: str | os.PathLike[str]) -> bool:
     return not re.search(r"\s", goal) or os.path.isfile(goal)  # noqa: PTH113 (never raises)
 
 
-def parse(text: str, origin: str, *, is_json: bool) -> dict[str, Any]:
-    """A goal's fields, from JSON or YAML."""
+def parse(text: str, origin: str, *, is_json: bool, is_schema: bool = False) -> dict[str, Any]:
+    """A goal's fields or a schema, from JSON or YAML."""
     try:
         if is_json and text.strip():
             data = json.loads(text, object_pairs_hook=_json_object)
         else:
-            data = _Loader(text, origin).get_single_data()
+            data = _Loader(text, origin, is_schema).get_single_data()
     except _DoubtfulError as error:
         raise InputError(f"{origin}: {error}") from None
     except RecursionError:
@@ -215,6 +257,8 @@ def parse(text: str, origin: str, *, is_json: bool) -> dict[str, Any]:
         ) from None
     except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise InputError(f"{origin}: a value cannot be read ({error}). Put it in quotes.") from None
+    if is_schema and not isinstance(data, dict):
+        raise InputError(f"{origin}: a JSON Schema holds named fields, at least `type`.")
     if not isinstance(data, dict):
         raise InputError(f"{origin}: a goal holds named fields, at least `goal: ...`.")
     return data

@@ -18,6 +18,8 @@ def continued(spec: GoalSpec, earlier: GoalSpec) -> GoalSpec:
     """A revision's fields, with the earlier goal's where it gives none. `protect` only grows."""
     if spec.check_document:
         raise InputError("check_document revises nothing, so it takes no goal to start from.")
+    if spec.for_each is not None:
+        raise InputError("for_each revises nothing, so it takes no goal to start from.")
     names = ("deliver", "source_weights", "metadata", "repo", "setup")
     kept = {name: getattr(spec, name) or getattr(earlier, name) for name in names}
     kept["packages"] = spec.packages or (() if kept["repo"] else earlier.packages)

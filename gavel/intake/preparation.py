@@ -14,6 +14,7 @@ from gavel.intake.names import listed
 from gavel.intake.protection import check_protected
 from gavel.intake.repository.checkout import Checkout, check_apart
 from gavel.intake.repository.work_tree import read_repository
+from gavel.intake.rows import Source, gather_rows
 from gavel.intake.settings import PathLike, Settings
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec
@@ -25,7 +26,7 @@ class Prepared(NamedTuple):
     gathered: Gathered
     checkout: Checkout | None = None
     cautions: Sequence[str] = ()
-    """What the user should hear about the repository before the goal begins."""
+    """What the user should hear about the repository or the rows before the goal begins."""
 
 
 def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
@@ -36,10 +37,17 @@ def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Pr
     if not is_running:
         settings.admission.admit(spec, origin)
     has_config = not (settings.url or (is_running and settings.borrows))
-    secrets = settings.admission.secrets if has_config and (spec.inputs or spec.repo) else []
+    has_files = spec.inputs or spec.repo or isinstance(spec.for_each, str)
+    secrets = settings.admission.secrets if has_config and has_files else []
     try:
         gathered = gather(spec.inputs, settings.cwd, [settings.home], secrets)
         gathered = without_echoes(gathered, spec.check_document)
+        if isinstance(rows := spec.for_each, str):
+            rows, gathered = gather_rows(rows, gathered, [settings.home], secrets)
+        if rows is not None:
+            cautions = Source(rows, gathered.files).check()
+            spec = spec.model_copy(update={"for_each": rows})
+            return Prepared(spec, origin, gathered, cautions=cautions)
         if not spec.repo:
             return Prepared(spec, origin, gathered)
         checkout = read_repository(Path(spec.repo), [settings.home])

@@ -5,8 +5,9 @@ import secrets
 import stat
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from functools import partial
-from hashlib import sha256
+from pathlib import Path
 
+from gavel.agents.redaction import Redactor
 from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
@@ -15,12 +16,12 @@ from gavel.coordinator.tasks import Task
 from gavel.intake.batches import each, each_file
 from gavel.intake.contents import Content, contents_of
 from gavel.intake.inheritance import copy_files, inherit_for_fork, inherit_for_revision
-from gavel.intake.inputs import Gathered
 from gavel.intake.mistakes import validated
 from gavel.intake.protection import check_protected
 from gavel.intake.repository.checkout import Checkout, beside, check_apart
 from gavel.intake.repository.rebasing import Base, rebased
 from gavel.intake.revision import overlaid
+from gavel.intake.rows import Source
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import result_key
 from gavel.protocols.board import Dot, Write
@@ -32,6 +33,7 @@ from gavel.protocols.goal import Budget, GoalSpec, Name, Text
 from gavel.protocols.product import PRODUCT, Product
 from gavel.protocols.project import SERVER, Project
 from gavel.protocols.repository import Repository
+from gavel.protocols.rows import PAGE, RESULTS, Batch, Page
 
 
 # FastAPI needs a body's schema as it starts.
@@ -47,11 +49,6 @@ def new_id() -> str:
     return f"g{secrets.token_hex(5)}"
 
 
-def keyed_id(owner: str, key: str) -> str:
-    """For an idempotency key: the same on every server, so the journal settles a race."""
-    return "g" + sha256(f"{owner}/{key}".encode()).hexdigest()[:24]
-
-
 class Submission:
     def __init__(self, goals: Goals, id: str, owner: str) -> None:
         self._goals = goals
@@ -59,6 +56,7 @@ class Submission:
         self._owner = owner
         self._inputs: dict[str, Blob] = {}
         self._repository: Repository | None = None
+        self._batch: Batch | None = None
         self._skipped: Mapping[str, str] = {}
         self._uploaded: set[str] = set()
         self._seeds: list[Seed] = []
@@ -66,14 +64,38 @@ class Submission:
         self._read_at: float | None = None
         self._protected_before: tuple[str, ...] = ()
 
-    async def upload(self, gathered: Gathered, modes: Mapping[str, int] | None = None) -> None:
+    async def upload(
+        self,
+        spec: GoalSpec,
+        files: Mapping[str, Path],
+        redactor: Redactor,
+        modes: Mapping[str, int] | None = None,
+    ) -> None:
         """`modes` are the user's, where the files are only a server's copies."""
-        contents = await contents_of(gathered.files)
+        if spec.for_each is not None:
+            await self._upload_rows(source := Source(spec.for_each, files), redactor)
+            files = source.others
+        contents = await contents_of(files)
         await self._store(contents.values())
         for name, (_, blob, _) in contents.items():
             mode = blob.mode if modes is None else modes.get(name)
             # Whoever saves the file will own it, and must be able to read it.
             self._inputs[name] = blob._replace(mode=None if mode is None else mode | stat.S_IRUSR)
+
+    async def _upload_rows(self, source: Source, redactor: Redactor) -> None:
+        contents = await contents_of(source.files)
+        await self._store(contents.values())
+        blobs = {key: content.blob._replace(mode=None) for key, content in contents.items()}
+        unread, pages = source.pages(redactor.written, blobs), list[Page]()
+        while rows := await asyncio.to_thread(next, unread, None):
+            blob = await self._goals.files.put(self.id, PAGE.encode(rows))
+            pages.append(Page(source.count - len(rows) + 1, blob))
+        self._batch = Batch(
+            count=source.count,
+            pages=tuple(pages),
+            columns=source.columns,
+            row_bytes=source.chars // source.count,
+        )
 
     async def upload_repository(self, checkout: Checkout | None) -> None:
         """After `upload`, whose files then lie beside the repository."""
@@ -95,6 +117,7 @@ class Submission:
 
     async def revise(self, parent: GoalState) -> None:
         """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
+        _refuse_batch(parent)
         product = deliverable(parent)
         if parent.status in ("running", "paused") or not (product.answer or product.versions):
             raise InputError(
@@ -119,6 +142,7 @@ class Submission:
         self, parent: GoalState, task: str, *, do: str | None, model: str | None
     ) -> GoalSpec:
         """The parent's plan, with all that does not follow from `task` already done."""
+        _refuse_batch(parent)
         plan = _reachable(parent.finals.values(), lambda t: t.needs)
         tasks = [t for t in work_tasks(parent) if t in plan]
         if parent.tasks.get(task) not in plan:
@@ -150,6 +174,7 @@ class Submission:
             "tasks": specs,
             "budget": parent.budget,
             "space": space,
+            "has_validator": False,
         }
         return validated(GoalSpec, fields, "fork")
 
@@ -198,9 +223,10 @@ class Submission:
             spec = validated(GoalSpec, dict(spec) | {"repo": ".", "protect": [*protect]}, "goal")
         submit = Submit(
             at=goals.clock(),
-            spec=spec.model_copy(update={"inputs": ()}),
+            spec=spec.model_copy(update={"inputs": (), "for_each": None}),
             inputs=await goals.files.put(self.id, manifest) if manifest else None,
             repository=repository,
+            batch=self._batch,
             skipped={**self._skipped, **skipped},
             owner=self._owner,
             project=project,
@@ -219,6 +245,14 @@ class Submission:
 async def stored_inputs(goals: Goals, state: GoalState) -> dict[str, Blob]:
     manifest = state.submit.inputs
     return MANIFEST.decode(await goals.files.get(state.id, manifest)) if manifest else {}
+
+
+def _refuse_batch(parent: GoalState) -> None:
+    if parent.submit.batch:
+        raise InputError(
+            f"Goal {parent.id} is a batch, so no goal can start from it. Give its {RESULTS} to a "
+            "new goal: as an input, or with only the rows to do again as for_each."
+        )
 
 
 def _reachable(start: Iterable[Task], edges: Callable[[Task], list[Task]]) -> set[Task]:

@@ -121,6 +121,9 @@ class _AwardLine:
     async def top_up(self, total: Cost) -> Cost:
         return total
 
+    async def validate(self, answer: str) -> str:
+        return ""
+
     def rest_seconds(self, model: str) -> float:
         return 0
 

@@ -53,8 +53,8 @@ class MemoryJournal:
     async def sync(self) -> None:
         """There is no disk."""
 
-    async def read(self, subject: str, *, after: int = 0) -> list[Stored]:
-        return self.records(subject, after=after)
+    async def read(self, subject: str, *, after: int = 0, enough: int = 0) -> list[Stored]:
+        return self.records(subject, after=after)[: enough or None]
 
     async def last(self, subject: str) -> Stored | None:
         return max((log[-1] for log in self._logs(subject) if log), key=_SEQ, default=None)

@@ -7,6 +7,9 @@ from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Asking, Deferred, Sealed, Short
 
+_MAX_ROW_EVENTS = 1000
+"""After so many, a batch tells only of its questions and how it stands. Readers keep them all."""
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -28,6 +31,7 @@ class Narrator:
     def __init__(self, state: GoalState) -> None:
         self._state = state
         self._tasks: dict[str, str] = {}
+        self._row_events = 0
 
     def __call__(self, event: ev.Event) -> Event | None:
         """None for bookkeeping that would tell a user nothing."""
@@ -37,6 +41,14 @@ class Narrator:
         elif isinstance(event, ev.Closed):
             task = self._tasks.pop(event.award)
         text = _closed(event) if isinstance(event, ev.Closed) else _words(event)
+        if rows := self._state.rows:
+            is_question = isinstance(event, ev.Closed) and isinstance(event.tally.outcome, Asking)
+            self._row_events += bool(task and text)
+            if task and self._row_events > _MAX_ROW_EVENTS and not is_question:
+                return None
+            if isinstance(event, ev.Taken) and rows.to_come:
+                forecast = rows.forecast(is_priced=self._state.priced)
+                text = ", ".join(filter(None, (rows.standing, forecast)))
         return Event(self._state.at, event.kind, task, text) if text else None
 
 

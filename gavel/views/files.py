@@ -1,14 +1,18 @@
 """A goal's files, with all that is needed to save them without overwriting a user's work."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Mapping
 from functools import partial
+from hashlib import sha256
 
 from gavel.cluster.goals.client import Goals
 from gavel.coordinator.deliverable import deliverable
 from gavel.coordinator.state import GoalState
 from gavel.intake.submission import stored_inputs
+from gavel.protocols.errors import InputError
 from gavel.protocols.files import Blob
 from gavel.protocols.product import Product
+from gavel.protocols.rows import RESULTS
+from gavel.views.items import results_csv
 from gavel.views.shape import Shape
 
 
@@ -65,8 +69,9 @@ async def files_of(goals: Goals, state: GoalState) -> Files:
     def deleted_by(product: Product) -> list[str]:
         return sorted(p for p, v in product.versions.items() if p in inputs and not v.blob)
 
+    made = {RESULTS: await _measured(results_csv(goals.files, state))} if state.rows else {}
     return Files(
-        delivered=_listed(product.files),
+        delivered=_listed(made | product.files),
         inputs=_listed(inputs),
         revised=_listed(earlier.files),
         deleted=deleted_by(product),
@@ -81,8 +86,20 @@ async def files_of(goals: Goals, state: GoalState) -> Files:
 async def patch_of(goals: Goals, state: GoalState) -> bytes:
     from gavel.agents.workspace.patches import patch
 
+    if state.rows:
+        raise InputError(
+            f"Goal {state.id} is a batch, so it has no patch. Its result is {RESULTS}."
+        )
     before, after = (await files_of(goals, state)).sides()
     return await patch(before, after, partial(goals.files.get, state.id))
+
+
+async def _measured(pieces: AsyncIterable[bytes]) -> Blob:
+    digest, size = sha256(), 0
+    async for piece in pieces:
+        digest.update(piece)
+        size += len(piece)
+    return Blob(digest.hexdigest(), size)
 
 
 def _listed(blobs: Mapping[str, Blob]) -> dict[str, File]:

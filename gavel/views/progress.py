@@ -12,6 +12,7 @@ from gavel.intake.dollar_caps import goal_caps
 from gavel.protocols import messages as msg
 from gavel.protocols.cost import Cost
 from gavel.views.goals import Allowed, allowed
+from gavel.views.items import RowCounts, counts_of
 from gavel.views.result import shown_attempt
 from gavel.views.shape import Shape
 from gavel.views.steps import Spent, spent_of
@@ -63,6 +64,7 @@ class Progress(Shape):
     """Whether that time is running on."""
     counts: dict[str, int]
     """Of the work tasks, by status."""
+    rows: RowCounts | None = None
     tasks: list[TaskProgress]
     """The most urgent ones, in the plan's order."""
 
@@ -87,6 +89,14 @@ def progress_of(state: GoalState, activities: Mapping[str, msg.Activity]) -> Pro
     doing = {state.holdings[award].attempt.task: activity for award, activity in live.items()}
     since = {held.attempt.task: held.since for held in reversed(state.holdings.values())}
     spent = reduce(Cost.plus, (activity.spent for activity in live.values()), state.spent)
+    counts = Counter[str](status for task, status in statuses.items() if task.role == "work")
+    if rows := state.rows:
+        running = sum(status == "running" for task, status in statuses.items() if task.is_row)
+        left = rows.batch.count - rows.done - rows.failed - running
+        others = "waiting" if state.status in ("running", "paused") else "skipped"
+        counts = +Counter(
+            {"done": rows.done, "failed": rows.failed, "running": running, others: left}
+        )
     return Progress(
         at=state.at,
         goal=state.spec.goal[:_MAX_CHARS],
@@ -94,7 +104,8 @@ def progress_of(state: GoalState, activities: Mapping[str, msg.Activity]) -> Pro
         spent=spent_of(spent, state.priced),
         seconds=state.seconds(state.at),
         counting=state.is_counting,
-        counts=Counter(status for task, status in statuses.items() if task.role == "work"),
+        counts=counts,
+        rows=counts_of(state),
         tasks=[_row(state, t, doing.get(t), since.get(t)) for t in statuses if t in chosen],
     )
 

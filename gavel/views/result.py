@@ -17,7 +17,9 @@ from gavel.protocols.commands import Command
 from gavel.protocols.events import GoalStatus, TaskStatus
 from gavel.protocols.files import deleted
 from gavel.protocols.product import Claim, Verdict
+from gavel.protocols.rows import RESULTS
 from gavel.protocols.run_checks import ChangedTest
+from gavel.views.items import Item, RowCounts, counts_of, value_of
 from gavel.views.run_checks import RunCheck, run_checks_of, warnings_of
 
 ENDED = ("done", "partial", "failed", "cancelled")
@@ -103,6 +105,11 @@ class Result(_Fields):
     status: GoalStatus | str
     reason: str | None
     answer: str
+    output: Any = None
+    """The answer as a value, once a goal with an `output` is done."""
+    rows: RowCounts | None = None
+    items: list[Item] = []
+    """A batch's rows in the input's order, once it has ended or paused."""
     files: list[str]
     deleted: list[str] = []
     """The inputs that the goal deleted, and the old names of those that it renamed."""
@@ -130,21 +137,29 @@ class Result(_Fields):
     warnings: list[str]
 
 
+class Unvalidated(_Fields):
+    answers: dict[str, str]
+    """By award, those that wait for the submitter's verdict."""
+
+
 def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
-    """`waiting` are the commands that no coordinator has obeyed yet."""
+    """`waiting` are the commands that no coordinator has obeyed yet. It has no `items`."""
     product = deliverable(state)
+    is_typed = state.spec.output and not state.submit.batch
     coverage = product.coverage
     pending = f"Recorded, and waiting for a coordinator: {', '.join(c.kind for c in waiting)}."
     unfinished = state.status in ("running", "paused")
-    checks = run_checks_of(product, () if unfinished else state.spec.checks)
+    checks = run_checks_of(product, () if unfinished or state.rows else state.spec.checks)
     unclosed = state.written_off or (state.status == "paused" and state.holdings)
     notices = [*state.notices, *([_UNCLOSED.format(state.id)] if unclosed else [])]
     return Result(
         id=state.id,
         status=state.status,
         reason=pending if waiting and unfinished else reason_of(state),
-        answer=product.text,
-        files=list(product.files),
+        answer=product.answer if is_typed else product.text,
+        output=value_of(product.answer) if is_typed and state.status == "done" else None,
+        rows=counts_of(state),
+        files=[*[RESULTS] * bool(state.rows), *product.files],
         deleted=deleted(product.versions),
         in_repository=state.submit.repository is not None,
         beside={},

@@ -1,15 +1,17 @@
 """A goal's story, by task, attempt and award. The command, the clients and the page render this."""
 
+import re
 from copy import copy
 
-from gavel.cluster.goals.client import Loaded, folded, with_inbox
+from gavel.cluster.goals.client import Goals, Loaded, catch_up, with_inbox
+from gavel.cluster.goals.row_ends import SpooledEnds
 from gavel.coordinator import tasks as held
 from gavel.coordinator.state import GoalState
 from gavel.protocols import events as ev
 from gavel.protocols.award import Role
 from gavel.protocols.errors import InputError
-from gavel.protocols.ports import Stored
 from gavel.protocols.steps import Entry, Prompts
+from gavel.protocols.subjects import ANY
 from gavel.views.awards import Award, Recorded, award_of
 from gavel.views.events import Event, Narrator
 from gavel.views.goals import Goal, goal_of
@@ -84,7 +86,7 @@ class Trace:
     goal: Loaded
 
     def __init__(self, id: str) -> None:
-        self.state = GoalState(id)
+        self.state = GoalState(id, SpooledEnds())
         self.logs: dict[str, list[Entry]] = {}
         """By award. Only the steps that are put here are shown."""
         self.awards: dict[held.Attempt, list[Recorded]] = {}
@@ -94,12 +96,19 @@ class Trace:
         self._open: dict[str, Recorded] = {}
 
     @classmethod
-    def of(cls, id: str, inbox: list[Stored], records: list[Stored]) -> "Trace":
-        trace = cls(id)
-        for event in folded(trace.state, records):
-            trace.see(event)
+    async def read(cls, goals: Goals, id: str, task: str | None = None) -> "Trace":
+        """With no `logs`. A batch keeps the tasks of its latest rows, and of this one."""
+        trace, inbox = cls(id), await goals.inbox(id)
+        trace.state.wanted_row = int(task) if task and re.fullmatch("[0-9]{1,9}", task) else 0
+        await catch_up(goals.journal, trace.state, see=trace.see)
         trace.goal = with_inbox(trace.state, inbox)
         return trace
+
+    @property
+    def award_ids(self) -> list[str]:
+        """Those whose step logs can be shown."""
+        own = (recorded.awarded.award for each in self.awards.values() for recorded in each)
+        return list(own) if self.state.rows else [ANY]
 
     def see(self, event: ev.Event) -> None:
         """Give it each event just after the event has been applied to its state."""
@@ -113,6 +122,10 @@ class Trace:
             case ev.Closed():
                 recorded = self._open.pop(event.award)
                 recorded.tally, recorded.ended_at = event.tally, self.state.at
+            case ev.Taken():
+                self.awards = {
+                    a: r for a, r in self.awards.items() if a.task.id in self.state.tasks
+                }
             case ev.Repaired():
                 self.repairs.append(Repair(**dict(event.incident)))
 

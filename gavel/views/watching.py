@@ -58,6 +58,9 @@ class Watcher:
             self._show_activity(event.award)
         elif isinstance(event, ev.Closed):
             self._activities.pop(event.award, None)
+        elif isinstance(event, ev.Taken):
+            # Some arrive after their award has closed.
+            self._activities = {a: s for a, s in self._activities.items() if a in state.holdings}
 
     @asynccontextmanager
     async def showing(self, kind: str, bus: Bus) -> AsyncIterator[None]:

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
+from gavel.intake.keys import UsedKeyError
 from gavel.protocols.errors import ForbiddenError, GavelError, InputError, StorageFullError
 
 _CODES = {
@@ -62,6 +63,8 @@ async def _explain(request: Request, error: Exception) -> Response:
             return failure(400, "\n".join(lines))
         case ClientDisconnect():
             return failure(400, "The request ended before its body did. Send it again.")
+        case UsedKeyError():
+            return failure(409, str(error))
         case InputError():
             return failure(403 if isinstance(error, ForbiddenError) else 400, str(error))
         case GavelError():

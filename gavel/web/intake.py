@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 from gavel.coordinator.state import GoalState
+from gavel.intake import keys
 from gavel.intake.inheritance import continued
-from gavel.intake.submission import Fork, Submission, keyed_id, new_id
-from gavel.protocols import steps, subjects
-from gavel.protocols.errors import FencedError, GavelError, InputError, StorageFullError
+from gavel.intake.submission import Fork, Submission, new_id
+from gavel.protocols.errors import GavelError, InputError, StorageFullError
 from gavel.protocols.goal import GoalSpec
 from gavel.web.context import RETRY_LATER, Context
 from gavel.web.errors import RefusedError
@@ -20,14 +20,13 @@ from gavel.web.users import User, stored_space
 # On a busy machine an agent, or this process, may be too slow for one.
 _ROLL_CALLS = 4
 _ARRIVAL_POLL_SECONDS = 0.05
-_CLAIM = "request"
-"""The step log that holds the digest of a keyed request, so that it goes when the goal does."""
+_KEY = "Idempotency-Key"
 
 
 @contextmanager
 def expecting(context: Context, user: User, key: str | None) -> Iterator[None]:
     """Around a submission. Its key tells the client the id, so a cancel may overtake it."""
-    context.expected.append(id := keyed_id(user.name, key) if key else "")
+    context.expected.append(id := keys.keyed_id(user.name, key) if key else "")
     try:
         yield
     finally:
@@ -50,7 +49,8 @@ async def submit(context: Context, user: User, upload: Upload, key: str | None) 
         spec = continued(spec, parent.state.spec) if parent else spec
         skills = await _new_skills(context, user, spec)
         spec = await asyncio.to_thread(context.admission.admit, spec, "goal", skills)
-        await submission.upload(upload.gathered, upload.modes)
+        redactor = context.admission.redactor
+        await submission.upload(spec, upload.gathered.files, redactor, upload.modes)
         await submission.upload_repository(upload.checkout)
         if parent:
             await submission.revise(parent.state)
@@ -93,7 +93,7 @@ async def _once(
     store: Callable[[Submission], Awaitable[None]],
 ) -> tuple[str, bool]:
     """Store a goal unless its key has been used. Returns its id, and whether it is new."""
-    id = keyed_id(user.name, key) if key else new_id()
+    id = keys.keyed_id(user.name, key) if key else new_id()
     while other := context.arriving.get(id):
         await other[1].wait()
     context.arriving[id] = (user.name, asyncio.Event())
@@ -101,7 +101,7 @@ async def _once(
         if is_new := not (key and await _is_stored(context, id)):
             await _check_queue(context, user, id)
         if key:
-            await _claim(context, id, digest)
+            await keys.claim(context.link.journal, id, digest, _KEY)
         if is_new:
             await _store(context, Submission(context.goals, id, user.name), store)
         return id, is_new
@@ -135,23 +135,9 @@ async def _check_queue(context: Context, user: User, id: str) -> None:
 
 
 async def _is_stored(context: Context, id: str) -> bool:
-    journal = context.link.journal
-    if not (await journal.last(subjects.inbox(id)) or await journal.last(subjects.events(id))):
+    if not await keys.is_used(context.link.journal, id):
         return False
     with suppress(InputError):
         await context.shared.get(id)
         return True
-    raise RefusedError(409, "The goal of this Idempotency-Key has been deleted. Use a new key.")
-
-
-async def _claim(context: Context, id: str, digest: str) -> None:
-    journal, subject = context.link.journal, subjects.steps(id, _CLAIM)
-    claim = steps.ENTRIES.encode((steps.Noted(text=digest),))
-    try:
-        await journal.append(subject, claim, after=0)
-    except FencedError:
-        first = await journal.last(subject)
-        if first is None or first.body != claim:
-            raise RefusedError(
-                409, "This Idempotency-Key was used for a different request. Use a new key."
-            ) from None
+    raise keys.deleted(_KEY)

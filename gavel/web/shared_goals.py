@@ -25,7 +25,7 @@ from gavel.cluster.nats.journal import NatsJournal
 from gavel.cluster.nats.shared_call import SharedCall
 from gavel.protocols import subjects
 from gavel.protocols.errors import GavelError, InputError, NewerFormatError, UnavailableError
-from gavel.protocols.ports import Bus, FileStore, Stored
+from gavel.protocols.ports import PAGE_RECORDS, Bus, FileStore, Stored
 from gavel.views.trace import Trace
 from gavel.views.watching import Watcher
 from gavel.web.frames import Frames
@@ -35,6 +35,8 @@ T = TypeVar("T")
 # Of the journals of goals that nobody follows. Replayed, they take about 13 times as much.
 MAX_KEPT_BYTES = 12 * 2**20
 _LEAST_BYTES = 2 * 2**10
+_BATCH_BYTES = 2**20
+"""What counts at most for a batch, which keeps only a few hundred rows."""
 _KEPT_SECONDS = 60.0
 # Up to this, a goal is described in less time than a thread would take to start on it.
 _SMALL_BYTES = 100_000
@@ -82,13 +84,16 @@ class SharedGoal:
             self._fail(UnavailableError("NATS has lost its last records. Try again."))
         # The inbox first: a command leaves it only after its effect is in the events.
         inbox = await journal.read(subjects.inbox(self.id), after=self._replayed.state.commanded)
-        records = await journal.read(self._events, after=self._last.seq)
-        if is_tombstone(records[-1]) if records else not await self._is_stored(inbox):
-            # One that was never there may have been submitted by the next look.
-            if self.trace.state.opened:
-                self._fail(unknown_goal(self.id))
-            raise unknown_goal(self.id)
-        await self._take(records, inbox)
+        while True:
+            records = await journal.read(self._events, after=self._last.seq, enough=PAGE_RECORDS)
+            if is_tombstone(records[-1]) if records else not await self._is_stored(inbox):
+                # One that was never there may have been submitted by the next look.
+                if self.trace.state.opened:
+                    self._fail(unknown_goal(self.id))
+                raise unknown_goal(self.id)
+            await self._take(records, inbox)
+            if len(records) < PAGE_RECORDS:
+                return
 
     async def _is_stored(self, inbox: list[Stored]) -> bool:
         """A deletion from a full store may leave no tombstone. The events are the largest sign."""
@@ -114,7 +119,7 @@ class SharedGoal:
                 # Until its first record it is shown as submitted, which must not be folded twice.
                 self.trace = self._replayed if state.opened else Trace(self.id)
                 self.trace.goal = with_inbox(self.trace.state, self._inbox)
-            except (InputError, DamagedError, NewerFormatError) as error:
+            except (InputError, DamagedError, NewerFormatError, UnavailableError) as error:
                 self._fail(error)
                 raise
             finally:
@@ -141,7 +146,8 @@ class SharedGoal:
 
     @property
     def weight(self) -> int:
-        return _LEAST_BYTES + self.size + sum(len(stored.body) for stored in self._inbox)
+        size = min(self.size, _BATCH_BYTES) if self._replayed.state.rows else self.size
+        return _LEAST_BYTES + size + sum(len(stored.body) for stored in self._inbox)
 
     @asynccontextmanager
     async def followed(self, *live: str) -> AsyncIterator[None]:

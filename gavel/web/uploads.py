@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from hashlib import file_digest, sha256
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, StringConstraints
@@ -14,6 +13,7 @@ from gavel.agents.redaction import Redactor
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import goal_from, parse
 from gavel.intake.inputs import Gathered, screened
+from gavel.intake.keys import digest_of
 from gavel.intake.names import folders_of
 from gavel.intake.repository.checkout import Checkout
 from gavel.protocols import limits
@@ -48,7 +48,6 @@ class Upload(NamedTuple):
     modes: dict[str, int]
     checkout: Checkout | None
     digest: str
-    """The same for the same goal and files, however they were encoded."""
 
 
 @asynccontextmanager
@@ -86,30 +85,20 @@ def _upload(body: bytes, form: Form, redactor: Redactor) -> Upload:
             "goal: inputs: a submitted goal can name no path on the server. "
             "Upload the files as the `files` parts of a multipart request."
         )
-    # Without these the digest is as it always was, so that a stored key still knows its repeat.
-    later: tuple[str, ...] = ("modes", "given", "source_weights", "check_document")
-    later += ("repo", "repository", "setup", "protect", "packages")
-    asked = new.model_dump(exclude={name for name in later if not getattr(new, name)})
-    digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
     if both := folders_of(files) & files.keys():
         raise InputError(f"{min(both)!r} is the name of a file and of a folder. Rename one.")
-    for name, path in files.items():
-        with path.open("rb") as file:
-            digest.update(f"\0{name}\0".encode() + file_digest(file, "sha256").digest())
     modes = {normal(name): int(mode, 8) for name, mode in new.modes.items()}
     given = set(map(normal, new.given))
-    for field, names in (("modes", modes.keys()), ("given", given)):
-        if unknown := names - files.keys():
+    for field, listed in (("modes", modes.keys()), ("given", given)):
+        if unknown := listed - files.keys():
             raise InputError(f"goal: {field}: no uploaded file is named {min(unknown)[:100]!r}.")
-    new = new.model_copy(update={"check_document": normal(new.check_document or "") or None})
-    spec = GoalSpec.model_validate(new.model_dump(include=set(GoalSpec.model_fields)))
+    names = {"check_document": new.check_document, "for_each": new.for_each}
+    named = {field: normal(name) for field, name in names.items() if isinstance(name, str)}
+    spec = GoalSpec.model_validate(new.model_dump(include=set(GoalSpec.model_fields)) | named)
     kept, skipped = screened(files, given, redactor)
     gathered = without_echoes(Gathered(kept, new.skipped | skipped), spec.check_document)
     checkout = _checkout(new, form, redactor) if new.repo else None
-    # The history is left out, as git may pack the same commits differently each time.
-    for name, content in checkout.files.items() if checkout else ():
-        digest.update(f"\0\0{name}\0{content.blob.sha256} {content.blob.mode}".encode())
-    return Upload(spec, new.parent, gathered, modes, checkout, digest.hexdigest())
+    return Upload(spec, new.parent, gathered, modes, checkout, digest_of(new, files, checkout))
 
 
 def _checkout(new: NewGoal, form: Form, redactor: Redactor) -> Checkout:

@@ -60,7 +60,7 @@ async def test_a_long_overload_loses_no_step_costs_nothing_and_stores_little(sta
             await stored_bytes(gavel, result.id),
             await gavel.events(result.id, "waiting"),
         )
-        trace = Trace.of(result.id, *await gavel.goals.read(result.id))
+        trace = await Trace.read(gavel.goals, result.id)
         trace.logs = await gavel.goals.step_logs(result.id)
 
     assert (result.status, read, len(endpoint.requests)) == ("done", [*range(5)], 6 + 12)

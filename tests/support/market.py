@@ -22,10 +22,12 @@ from gavel.intake.goal_file import read_goal
 from gavel.intake.inheritance import continued
 from gavel.intake.inputs import gather
 from gavel.intake.repository.work_tree import read_repository
+from gavel.intake.rows import gather_rows
 from gavel.intake.submission import Submission, new_id
 from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.project import SERVER
+from gavel.views.items import items_of
 from gavel.views.result import result_of
 from support.nats import default_cache
 
@@ -95,7 +97,10 @@ class Market:
         spec, id = read_goal(goal, fields).spec, new_id()
         gathered = gather(spec.inputs, self.home)
         submission = Submission(self.goals, id, "local")
-        await submission.upload(gathered)
+        if isinstance(spec.for_each, str):
+            name, gathered = gather_rows(spec.for_each, gathered, [], [])
+            spec = spec.model_copy(update={"for_each": name})
+        await submission.upload(spec, gathered.files, Redactor((), self.environ))
         if spec.repo:
             checkout = read_repository(Path(spec.repo), [self.home])
             await submission.upload_repository(checkout.screened(Redactor((), self.environ)))
@@ -128,6 +133,10 @@ class Market:
 
     async def result(self, id, seconds=60):
         return result_of(await self.state(id, seconds))
+
+    async def items(self, id):
+        state = await self.state(id)
+        return await items_of(self.link.files, state, 0, state.submit.batch.count)
 
     async def run(self, goal, **fields):
         return await self.result(await self.submit(goal, **fields))

@@ -27,6 +27,8 @@ class Table(NamedTuple):
     survey: Callable[[], Survey]
     delimiter: str = ","
     """Empty if each row is one cell, to be shown as it is."""
+    every_row: Callable[[], Iterator[Row]] = lambda: iter(())
+    """Of a sheet: with its header, and what stands above that."""
 
 
 def header_at(rows: Sequence[Row]) -> int:

@@ -82,4 +82,5 @@ def _sheet(name: str, numbered: _Numbered, count: Callable[[], int]) -> Iterator
         list(map(str, header)),
         lambda skipped: (row for _, row in islice(numbered(), above + 1 + skipped, None)),
         lambda: Survey(f"{count() - above - 1:,}", [f"the header is in row {number}"]),
+        every_row=lambda: (row for _, row in numbered()),
     )

@@ -48,7 +48,8 @@ def write(outgoing: Outgoing) -> Json:
             for tool in outgoing.tools
         ]
     if outgoing.schema is not None:
-        named = {"name": "reply", "schema": outgoing.schema}
+        named: Json = {"name": "reply", "schema": outgoing.schema}
+        named |= {"strict": True} if outgoing.is_strict else {}
         body["response_format"] = {"type": "json_schema", "json_schema": named}
     if outgoing.temperature is not None:
         body["temperature"] = outgoing.temperature

@@ -45,7 +45,7 @@ def write(outgoing: Outgoing) -> Json:
             for tool in outgoing.tools
         ]
     if outgoing.schema is not None:
-        named = {"name": "reply", "schema": outgoing.schema, "strict": False}
+        named = {"name": "reply", "schema": outgoing.schema, "strict": outgoing.is_strict}
         body["text"] = {"format": {"type": "json_schema", **named}}
     if outgoing.temperature is not None:
         body["temperature"] = outgoing.temperature

@@ -70,6 +70,23 @@ def for_anthropic(schema: Json) -> Json | None:
         return None
 
 
+def strict_for_openai(schema: Json) -> Json | None:
+    """With every field required. None if one that may be left out has no default."""
+
+    def require(node: Json) -> Json:
+        if "allOf" in node or node.keys().isdisjoint(("type", "anyOf", "oneOf", "$ref")):
+            raise _TooLooseError
+        for name, field in object_of(node.get("properties")).items():
+            if name not in node.get("required", ()) and "default" not in object_of(field):
+                raise _TooLooseError
+        return node | ({"required": list(node["properties"])} if "properties" in node else {})
+
+    try:
+        return for_anthropic(_mapped(schema, require)) if schema.get("type") == "object" else None
+    except _TooLooseError:
+        return None
+
+
 def _mapped(schema: Json, change: Callable[[Json], Json]) -> Json:
     def inner(value: object) -> object:
         if isinstance(value, list):

@@ -37,6 +37,8 @@ class Outgoing(NamedTuple):
     """Whether a longer request may follow that starts with this one."""
     author: str
     """Provider fields go back only if their `extra_for` is this."""
+    is_strict: bool = False
+    """Whether `schema` keeps the rules of OpenAI's strict mode."""
 
     def extra_of(self, message: Message) -> Json:
         """Nothing if redaction has changed them, since their signatures would no longer hold."""

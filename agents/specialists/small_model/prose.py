@@ -3,7 +3,7 @@
 import re
 
 from gavel.agents.checks.claims.sentences import URL
-from gavel.agents.runtime.prompt import batches, paragraphs, room_left, word_limit
+from gavel.agents.runtime.prompt import batches, output_asked, paragraphs, room_left, word_limit
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.specialists import reading
 from gavel.agents.specialists.small_model import citing
@@ -30,7 +30,7 @@ async def research(steps: Steps, documents: reading.Documents) -> str:
         return work.previous.answer
     has_sources = documents or work.needs or work.brief.web
     kind = "research" if "?" in steps.task or not has_sources else await kind_of(steps, steps.task)
-    shaped = any(check.json_schema for check in work.brief.checks)
+    shaped = work.brief.shape
     if not shaped and (table := await compare(steps, documents, surely=kind == "compare")):
         return table
     others = [source for need in work.needs.values() for source in need.sources]
@@ -77,8 +77,8 @@ async def _retrieve(steps: Steps, documents: reading.Documents, kind: str) -> li
 
 async def _compose(steps: Steps, material: list[str], sources: list[Source]) -> str:
     work, task = steps.work, task_of(steps.work)
-    if schema := next((c.json_schema for c in work.brief.checks if c.json_schema), None):
-        prompt = paragraphs(*material, task)
+    if schema := work.brief.shape:
+        prompt = paragraphs(*material, task, output_asked(work))
         return await steps.ask(prompt, schema=schema, instructions=_WRITE, doing="writing")
     lines, room = paragraphs(*material).split("\n"), room_left(work, task)
     parts = batches(lines, lambda line: (len(line.encode()) + 1) / room)

@@ -1,6 +1,7 @@
 """The routes that submit, read, steer and delete goals."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated
 from urllib.parse import quote
@@ -22,16 +23,20 @@ from gavel.protocols.errors import InputError
 from gavel.protocols.events import GoalStatus, Summary
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget
+from gavel.protocols.rows import RESULTS
 from gavel.views.files import Files, files_of, patch_of
 from gavel.views.goals import Goal, GoalList, goal_of, listed
+from gavel.views.items import MAX_ITEMS, items_of, results_csv
 from gavel.web import intake
 from gavel.web.context import Context, TheContext, TheShared, TheUser, no_goal
 from gavel.web.errors import RefusedError
+from gavel.web.routes import results
 from gavel.web.shared_goals import SharedGoal
 from gavel.web.uploads import received
 from gavel.web.users import User
 
 router = APIRouter(prefix="/goals", tags=["goals"])
+router.include_router(results.router)
 
 _FILING_SECONDS = 3.0
 _NEW_GOAL = {"$ref": "#/components/schemas/NewGoal"}
@@ -124,13 +129,28 @@ async def status(
     context: TheContext,
     user: TheUser,
     wait: Annotated[float, Query(ge=0, le=600, description="Seconds to wait for its end.")] = 0,
+    items: Annotated[bool, Query(description="Whether a batch at rest lists its rows.")] = True,
 ) -> Response:
     """The goal as it stands; once it has ended, its result."""
     if wait:
         with context.watching(user):
             await first_of(_at_rest(shared, wait), _hung_up(request))
         shared = await context.share(user, shared.id)
+    state = shared.goal.state
+    if items and state.rows and state.status != "running":
+        return StreamingResponse(_with_items(context, shared), media_type="application/json")
     return await _as_json(shared)
+
+
+async def _with_items(context: Context, shared: SharedGoal) -> AsyncIterator[bytes]:
+    """A page at a time, so that the server never holds all the rows."""
+    rest = await shared.shown(lambda trace: to_json(goal_of(*trace.goal), exclude={"items"}))
+    yield rest.removesuffix(b"}") + b',"items":['
+    after, state = 0, shared.goal.state
+    while page := await items_of(context.link.files, state, after, MAX_ITEMS):
+        yield b"," * bool(after) + to_json(page, inf_nan_mode="null")[1:-1]
+        after += len(page)
+    yield b"]}"
 
 
 async def _hung_up(request: Request) -> None:
@@ -154,6 +174,10 @@ async def files(shared: TheShared, context: TheContext) -> Files:
 @router.get("/{id}/files/{name:file}", response_class=Response)
 async def file(shared: TheShared, context: TheContext, name: str) -> Response:
     """A delivered file, always as a download."""
+    if name == RESULTS and (state := shared.goal.state).rows:
+        pieces = results_csv(context.link.files, state)
+        headers = {"content-disposition": f"attachment; filename={RESULTS}"}
+        return StreamingResponse(pieces, media_type="application/octet-stream", headers=headers)
     blob = (await shared.once("files", lambda trace: deliverable(trace.state).files)).get(name)
     if blob is None:
         raise RefusedError(404, f"Goal {shared.id} has no file {name!r}. See its `files`.")

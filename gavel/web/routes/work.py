@@ -1,5 +1,6 @@
 """The routes that show how a goal was worked on. Those outside the schema are the page's own."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -7,7 +8,7 @@ from pydantic_core import to_json
 
 from gavel.protocols import steps, subjects
 from gavel.views.board import Board, board_of
-from gavel.views.trace import GoalTrace, Task
+from gavel.views.trace import GoalTrace, Task, Trace
 from gavel.web.context import TheContext, TheShared
 from gavel.web.errors import RefusedError
 
@@ -27,7 +28,11 @@ async def trace(
     prompts: Annotated[bool, Query(description="Whether steps have their whole prompts.")] = True,
 ) -> GoalTrace:
     """What `gavel trace --json` prints: every bid, step and verdict, with their times."""
-    logs = await context.goals.step_logs(shared.id)
+    if task and shared.goal.state.rows:
+        own = await Trace.read(context.goals, shared.id, task)
+        own.logs = await context.goals.step_logs(shared.id, own.award_ids)
+        return await asyncio.to_thread(own.view, task, prompts=prompts)
+    logs = await context.goals.step_logs(shared.id, shared.trace.award_ids)
     return await shared.shown(lambda trace: trace.with_logs(logs).view(task, prompts=prompts))
 
 
@@ -56,5 +61,5 @@ async def task(id: str, name: str, shared: TheShared, context: TheContext) -> Ta
 
 @router.get("/board", include_in_schema=False)
 async def board(shared: TheShared, context: TheContext) -> Board:
-    logs = await context.goals.step_logs(shared.id)
+    logs = await context.goals.step_logs(shared.id, shared.trace.award_ids)
     return await shared.shown(lambda trace: board_of(trace, logs))

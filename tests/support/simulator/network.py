@@ -144,8 +144,8 @@ class Journal:
     async def sync(self):
         await self._store.sync()
 
-    async def read(self, subject, *, after=0):
-        return await self._answer(self._store.read, subject, after=after)
+    async def read(self, subject, *, after=0, enough=0):
+        return await self._answer(self._store.read, subject, after=after, enough=enough)
 
     async def last(self, subject):
         return await self._answer(self._store.last, subject)
