@@ -15,16 +15,18 @@ from contextlib import contextmanager
 import uvloop
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
-_COMPLETION = {
-    "id": "instant",
-    "object": "chat.completion",
-    "created": 0,
-    "model": "m",
-    "choices": [
-        {"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
-    ],
-    "usage": {"prompt_tokens": 30, "completion_tokens": 2, "total_tokens": 32},
-}
+
+
+def _completion(answer):
+    message = {"role": "assistant", "content": answer}
+    return {
+        "id": "instant",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "m",
+        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 30, "completion_tokens": 2, "total_tokens": 32},
+    }
 
 
 def _response(value):
@@ -33,12 +35,9 @@ def _response(value):
     return f"{head}\r\n\r\n{body}".encode()
 
 
-_REPLY = _response(_COMPLETION)
-
-
 class _Connection(asyncio.Protocol):
-    def __init__(self, seen, seconds):
-        self._seen, self._seconds, self._buffer = seen, seconds, b""
+    def __init__(self, seen, seconds, body):
+        self._seen, self._seconds, self._body, self._buffer = seen, seconds, body, b""
 
     def connection_made(self, transport):
         self._transport = transport
@@ -63,7 +62,7 @@ class _Connection(asyncio.Protocol):
 
     def _reply(self):
         if not self._transport.is_closing():
-            self._transport.write(_REPLY)
+            self._transport.write(self._body)
 
 
 class Instant:
@@ -78,21 +77,23 @@ class Instant:
 
 
 @contextmanager
-def instant(seconds=0.0):
+def instant(seconds=0.0, answer="Done."):
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
-        command = [sys.executable, __file__, str(listener.fileno()), str(seconds)]
+        command = [sys.executable, __file__, str(listener.fileno()), str(seconds), answer]
         with subprocess.Popen(command, pass_fds=[listener.fileno()], stdin=subprocess.PIPE):
             yield Instant(listener.getsockname()[1])
 
 
-async def _serve(descriptor, seconds):
+async def _serve(descriptor, seconds, answer):
     """Until its standard input closes, so that it never outlives the benchmark."""
-    seen = {"calls": 0, "largest_bytes": 0}
+    seen, body = {"calls": 0, "largest_bytes": 0}, _response(_completion(answer))
     await asyncio.get_running_loop().create_server(
-        lambda: _Connection(seen, seconds), sock=socket.socket(fileno=descriptor), backlog=4096
+        lambda: _Connection(seen, seconds, body),
+        sock=socket.socket(fileno=descriptor),
+        backlog=4096,
     )
     await asyncio.to_thread(sys.stdin.read)
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve(int(sys.argv[1]), float(sys.argv[2])))
+    uvloop.run(_serve(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3]))

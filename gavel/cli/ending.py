@@ -53,7 +53,7 @@ def when_it_runs(call: Invocation, session: Service, goal: Goal) -> str:
 
 async def shown_result(call: Invocation, session: Service, goal: Goal) -> Result:
     """Only `--json` prints a batch's rows."""
-    return await session.with_items(goal.result) if call.args.json else goal.result
+    return await session.with_items(goal.result) if call.output.as_json else goal.result
 
 
 def verdict(result: Result) -> str:
