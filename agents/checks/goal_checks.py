@@ -99,8 +99,8 @@ async def check_output(work: Work, answer: str) -> list[str]:
 
 async def _check_schema(schema: dict[str, Any], answer: str, kind: str = "schema") -> str | None:
     try:
-        # Python reads NaN and Infinity, which JSON does not have. `int` refuses them.
-        value = json.loads(json_in(answer, schema), parse_constant=int)
+        # Python reads NaN and Infinity, which JSON does not have, and takes 1e999 for the latter.
+        json.dumps(value := json.loads(json_in(answer, schema)), allow_nan=False)
     except (ValueError, RecursionError):
         if kind == "output":
             return "The answer must be JSON that fits the schema, and is not JSON."

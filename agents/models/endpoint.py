@@ -19,7 +19,7 @@ from gavel.agents.models.parsing import compact, object_of, objects_of, parsed
 from gavel.agents.models.prices import Tariff
 from gavel.agents.models.receiving import Received, Receiver
 from gavel.agents.models.refusals import Refusal, quote
-from gavel.agents.models.translation import message_of, outgoing_of
+from gavel.agents.models.translation import message_of, outgoing_of, shows_schema
 from gavel.protocols.chat import FaultKind, Message, ModelFaultError, Reply, Request
 from gavel.protocols.config.models import ModelConfig
 from gavel.protocols.cost import FREE, Cost, Price
@@ -263,7 +263,7 @@ class EndpointModel:
         """False if the model answered in prose because it never saw the schema."""
         request, sent = prepared.request, prepared.body.outgoing
         is_in_prompt = request.tools or sent.schema is None or sent.dialect.schema_in_prompt
-        if request.answer_schema is None or is_in_prompt:
+        if request.answer_schema is None or is_in_prompt or shows_schema(request):
             return True
         answer = parsed(message.content)
         is_whole = set(request.answer_schema.get("required", ())) <= object_of(answer).keys()

@@ -56,10 +56,9 @@ def outgoing_of(
         # It takes only an object, and holds the model to a schema only if that is strict.
         strict = schemas.strict_for_openai(enforced)
         enforced = (strict or enforced) if enforced.get("type") == "object" else None
-    if schema is not None and not in_json_mode and (enforced is None or dialect.schema_in_prompt):
-        asked = answer_prompt(schema)
-        if not any(asked in message.content for message in messages[:2]):
-            messages = _instructed(messages, asked)
+    is_told = in_json_mode or shows_schema(request)
+    if schema is not None and not is_told and (enforced is None or dialect.schema_in_prompt):
+        messages = _instructed(messages, answer_prompt(schema))
     return Outgoing(
         model=config.model,
         dialect=dialect,
@@ -139,6 +138,12 @@ def _step_prompt(request: Request) -> str:
         schema = compact(request.answer_schema)
         lines.append(f'To finish, reply {{"answer": VALUE}}, with VALUE in this schema: {schema}')
     return "\n".join(lines)
+
+
+def shows_schema(request: Request) -> bool:
+    """Whether the task's own words have it."""
+    schema = request.answer_schema
+    return bool(schema and any(answer_prompt(schema) in m.content for m in request.messages[:2]))
 
 
 def answer_prompt(schema: Schema) -> str:

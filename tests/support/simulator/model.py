@@ -78,10 +78,12 @@ class Model:
         if claims := _claims(request):
             rulings = [{"claim": n + 1, "verdict": "no_fact"} for n in range(len(claims))]
             return Message(role="assistant", content=json.dumps({"rulings": rulings}))
+        is_row = brief.row and not brief.row.is_job
+        script = self._world.rows[award.goal][brief.row.number - 1] if is_row else brief.do
         if brief.role == "review":
-            approved = "weak" not in brief.do or not brief.task.endswith("#1")
+            approved = "weak" not in script or not brief.task.endswith("#1")
             return Message(role="assistant", content=json.dumps({"approved": approved}))
-        label, *words = brief.do.split()
+        label, *words = script.split()
         made = sum(message.role == "tool" for message in request.messages)
         calls = [call for n, word in enumerate(words) if (call := _call(brief, label, n, word))]
         if "stuck" in words:

@@ -26,11 +26,20 @@ def require(holds, promise, detail=""):
         raise BrokenPromise(f"{promise}: {detail}")
 
 
+class _Ends(dict):
+    def add(self, number, end):
+        assert number not in self, "a row ends once"
+        self[number] = end
+
+    def __bool__(self):
+        return True
+
+
 class Books:
     """One goal."""
 
     def __init__(self, id, budget):
-        self.state = GoalState(id)
+        self.state = GoalState(id, _Ends())
         self.budget = budget
         """As the user last set it."""
         self.billed = FREE
@@ -219,6 +228,8 @@ class Referee:
             require(not open_logs, "nothing left in escrow", f"{goal} {open_logs}")
             if state.status == "done":
                 _check_files(state)
+            if state.rows and state.status != "cancelled":
+                _check_rows(state, books.spoilt)
             _check_trail(books, journal)
             if books.deleted:
                 left = steps.entries(journal.records(subjects.steps(goal, subjects.ANY)))
@@ -230,6 +241,14 @@ class Referee:
         stored = journal.records(subjects.RECORD)[-1]
         lost = self.check_record(TRACK_RECORD.decode(stored.body))
         require(not lost, "no verdict lost", lost)
+
+
+def _check_rows(state, spoilt):
+    count = state.rows.batch.count
+    require(sorted(state.ends) == list(range(1, count + 1)), "no row is lost", state.id)
+    for number, end in state.ends.items():
+        is_own = not end.is_done or spoilt or end.answer.startswith(f"r{number - 1} ")
+        require(is_own, "a row has its own answer", f"{state.id} {number}: {end.answer}")
 
 
 def _check_trail(books, journal):

@@ -53,6 +53,8 @@ def goal(random):
     }
     if random.random() < 0.1:
         spec["budget"] |= {"minutes": 0.03}
+    if random.random() < 0.12:
+        return spec | _batch(random)
     if random.random() < 0.5:
         return spec | {"plan": tasks}
     # Only the clerk has both models.
@@ -61,6 +63,12 @@ def goal(random):
     return spec | {
         "tasks": [t | pin | {"checks": _CHECKS} for t, pin in zip(tasks, pins, strict=True)]
     }
+
+
+def _batch(random):
+    skill = random.choice(list(_WORDS))
+    rows = [_script(random, f"r{number}", skill) for number in range(random.randint(1, 7))]
+    return {"rows": rows, "tasks": [{"id": "row", "skill": skill, "do": "row"}]}
 
 
 def _sharing_task(random, id, earlier):
@@ -73,9 +81,13 @@ def _task(random, id, earlier):
     if random.random() < 0.1:
         return {"id": id, "skill": "read", "do": id, "needs": []}
     skill = random.choice(list(_WORDS))
+    do, needs = _script(random, id, skill), [need for need in earlier if random.random() < 0.4]
+    return {"id": id, "skill": skill, "do": do, "needs": needs}
+
+
+def _script(random, id, skill):
     words = random.choices(_WORDS[skill], k=random.randint(0, 4 if skill == "juggle" else 2))
     chances = {"split": 0.15, "replan": 0.15, "flaky": 0.25, "weak": 0.2, "doomed": 0.04}
     chances |= {"stuck": 0.03, "explode": 0.01 * (skill == "think")}
     words += [word for word, chance in chances.items() if random.random() < chance]
-    needs = [need for need in earlier if random.random() < 0.4]
-    return {"id": id, "skill": skill, "do": " ".join([id, *words]), "needs": needs}
+    return " ".join([id, *words])

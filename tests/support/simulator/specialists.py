@@ -87,7 +87,7 @@ async def _read_in_parts(steps):
 
 async def _side_by_side(steps):
     """Takes each word in a branch of its own, whose prompts depend on the others' progress."""
-    label, *words = steps.task.split()
+    label, *words = steps.task.removesuffix("```").rpartition("```")[2].split()
     tools, ended = {tool.name: tool for tool in _ACTING}, []
 
     async def branch(place, word):

@@ -20,6 +20,8 @@ class User:
     async def attend(self):
         world, random = self._world, self._world.random
         await asyncio.sleep(random.uniform(0, 1.5))
+        if rows := self._spec.pop("rows", None):
+            self._spec["batch"] = await world.store_rows(self._goal, rows)
         state = world.submit(self._goal, **self._spec)
         if random.random() < 0.03:
             await self._cancel_under_a_slow_holder(state)
@@ -94,7 +96,9 @@ class User:
             require(self._gave_up, "only the user cancels", self._goal)
         elif state.status != "done":
             failed = [task for task in state.tasks.values() if task.status == "failed"]
-            scripted = any(word in task.do for task in state.tasks.values() for word in _HOPELESS)
+            failed += state.ends.values()
+            scripts = [*(t.do for t in state.tasks.values()), *self._world.rows.get(self._goal, ())]
+            scripted = any(word in script for script in scripts for word in _HOPELESS)
             spoilt = self._world.referee.goals[self._goal].spoilt and state.reason
             died = any("agent died" in task.reason for task in failed)
             # The scripted planner insists on a skill, also when nobody has offered it for long.

@@ -1,6 +1,7 @@
 """Coordinators and agents on one virtual loop, and the ways to harm them."""
 
 import asyncio
+import json
 from collections import Counter
 from contextvars import Context
 from functools import partial
@@ -15,6 +16,7 @@ from gavel.agents.runtime.resources import Resources
 from gavel.cluster.nats.step_logs import PatientJournal
 from gavel.cluster.nodes.agent_node import AgentNode
 from gavel.cluster.nodes.coordinator_node import CoordinatorNode
+from gavel.coordinator import batching
 from gavel.coordinator.goal import Goal
 from gavel.protocols import limits, subjects
 from gavel.protocols.commands import COMMAND, Submit
@@ -22,6 +24,7 @@ from gavel.protocols.config import Config
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import GoalSpec
+from gavel.protocols.rows import PAGE, Batch, Page, Row
 from gavel.testing._memory import MemoryFileStore, MemoryJournal
 from support.simulator.loop import Process, VirtualLoop
 from support.simulator.model import AWARD, PRICES, Model
@@ -62,7 +65,7 @@ class World:
         self.restart_seconds = 1.0
         self.model_gate = asyncio.Event()
         self.model_gate.set()
-        self.plans, self.listeners, self.nodes = {}, {}, {}
+        self.plans, self.rows, self.listeners, self.nodes = {}, {}, {}, {}
         self.follows = []
         """Kept from the garbage collector, whose timing no seed decides."""
         self._roles, self._stops = {}, {}
@@ -110,7 +113,8 @@ class World:
 
     def run(self, story):
         """Start the staff and play `story(world)`. Whatever a node logs as an error fails it."""
-        with capture_logs() as self._logs, self._with_bugs():
+        few_rows = patch.multiple(batching, _WAITING_ROWS=2, _KEPT_ROWS=0)
+        with capture_logs() as self._logs, self._with_bugs(), few_rows:
             for role in self._staff:
                 self.start(role)
             task = self._user.spawn(story(self))
@@ -260,9 +264,16 @@ class World:
         """Call `action(writer)` as the next such record lands, before its writer hears of it."""
         self._wait = (lambda subject, body: part in subject and holding in body, action)
 
-    def submit(self, goal, *, plan=None, **spec):
+    async def store_rows(self, goal, scripts):
+        self.rows[goal], pages = scripts, []
+        for first in range(1, len(scripts) + 1, 3):
+            rows = [Row("", json.dumps(script)) for script in scripts[first - 1 : first + 2]]
+            pages.append(Page(first, await self.files.put(goal, PAGE.encode(rows))))
+        return Batch(count=len(scripts), pages=pages, columns=(), row_bytes=20)
+
+    def submit(self, goal, *, plan=None, batch=None, **spec):
         """Returns the goal's state, which follows the journal."""
-        submit = Submit(at=self.clock(), spec=GoalSpec(goal=goal, **spec))
+        submit = Submit(at=self.clock(), spec=GoalSpec(goal=goal, **spec), batch=batch)
         self.plans[goal] = plan
         self.referee.goals[goal] = Books(goal, submit.spec.budget)
         self.command(goal, submit)
