@@ -1,5 +1,6 @@
-"""The examples in docs/specialists.md are saved as the files that they name, and run."""
+"""The examples in the docs are saved as the files that they name, and run."""
 
+import asyncio
 import re
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import pytest
 
 from gavel.intake.settings import Settings
 from gavel.protocols.commands import Answer
+from support.api import TOKENS, api
+from support.cli import Gavel
 from support.endpoint import Endpoint, calls, in_turn
 from support.market import market
-from support.solo import solo
+from support.solo import asks_for, solo
 
 PAGE = Path(__file__).parents[1] / "docs/specialists.md"
 
@@ -45,6 +48,51 @@ async def test_its_config_brings_the_specialists_to_the_market(link, folder, mon
     assert endpoint.requests[0].tools[:2] == ["read_file", "write_file"]
     assert endpoint.requests[-2].tool_results == ["INV-ACME-1"]
     assert "mention this: Sent." in endpoint.requests[-1].text
+
+
+async def test_the_examples_of_typed_results_batches_and_keys_run(link, tmp_path, endpoint):
+    def model(request):
+        if "valid_until" in request.text and asks_for(request, "tasks"):
+            return {"tasks": [{"id": "a", "skill": "write", "do": "Extract it."}]}
+        if asks_for(request, "approved"):
+            return {"approved": True}
+        if asks_for(request, "supplier"):
+            return {"supplier": "Alder", "total": 12400, "valid_until": None}
+        queue = "billing" if "twice" in request.text else "shipping"
+        return {"queue": queue, "urgent": False} if request.schema else f"A matter of {queue}."
+
+    endpoint.handler, user = model, Gavel(tmp_path / "user", GAVEL_TOKEN=TOKENS["ann"])
+    for block in re.findall(r"(?ms)^```\w+\n(.*?)^```", PAGE.with_name("batches.md").read_text()):
+        assert block.count("\n") < 25
+        user.write(re.match(r"# (\S+)\n", block)[1], block)
+    user.write("offer.md", "Alder offers it all for EUR 12,400.")
+    user.write("policy.md", "Be kind.")
+    user.write("tickets.csv", "id,text\n1,Charged twice\n2,No parcel\n")
+
+    def run(*command):
+        path = f"{Path(sys.executable).parent}:{user.environ['PATH']}"
+        environ = user.environ | {"GAVEL_URL": web.url, "PATH": path}
+        return subprocess.check_output(command, cwd=user.folder, env=environ, text=True)
+
+    priced = {"fake": {"input_usd_per_mtok": 1, "output_usd_per_mtok": 1}}
+    async with api(link, tmp_path, endpoint, models=priced) as web:
+        offer, tickets, *_ = await asyncio.gather(
+            asyncio.to_thread(run, sys.executable, "offer.py"),
+            asyncio.to_thread(run, sys.executable, "tickets.py"),
+            asyncio.to_thread(run, "gavel", "run", "replies.yaml", "--out", "replies"),
+            asyncio.to_thread(run, "sh", "nightly.sh"),
+        )
+        calls_made = len(endpoint.requests)
+        await asyncio.to_thread(run, "sh", "nightly.sh")
+
+    assert offer == "Alder 12400.0\n"
+    assert tickets == "1 done queue='billing' urgent=False\n2 done queue='shipping' urgent=False\n"
+    for folder in ("replies", "out"):
+        assert (
+            "2,2,No parcel,A matter of shipping.,done"
+            in (user.folder / folder / "results.csv").read_text()
+        )
+    assert len(endpoint.requests) == calls_made
 
 
 def test_the_architecture_lists_every_folder_of_the_source():

@@ -310,8 +310,10 @@ class Goals:
                 if entry:
                     yield entry
 
-    async def check_deletable(self, id: str, *, agents_alive: bool) -> tuple[GoalState, list[str]]:
-        """The goal as far as it can be read, and the ids of its awards."""
+    async def check_deletable(
+        self, id: str, *, agents_alive: bool
+    ) -> tuple[GoalState, dict[str, float]]:
+        """The goal as far as it can be read, and when each of its awards was made."""
         (inbox, last), state = await self._look(id), GoalState(id)
         is_buried = is_tombstone(last)
         is_bare = is_buried and [last] == await self.journal.read(subjects.events(id), enough=2)
@@ -324,13 +326,13 @@ class Goals:
                 raise still_running(id)
         except DamagedError:
             state.deleted = is_buried
-        awards: list[str] = []
+        awards: dict[str, float] = {}
         # Also from past a damaged record. With only a tombstone left, that is the latest time.
         async for stored in records_of(self.journal, id):
             if record := readable(RECORD, stored):
                 made = [event.award for event in record.events if isinstance(event, Awarded)]
                 if made or is_bare:
-                    awards += made
+                    awards |= dict.fromkeys(made, record.at)
                     state.last_award_at = record.at
         return state, awards
 
@@ -361,7 +363,9 @@ class Goals:
         await journal.purge(subjects.asking(id))
         await self.files.drop(id)
         free_at = state.last_award_at + limits.AWARD_EXPIRY_SECONDS if agents_alive else 0.0
-        await erase_steps(journal, id, awards, expired=free_at <= self.clock())
+        long_ago = self.clock() - limits.AWARD_EXPIRY_SECONDS
+        old = {award: at <= long_ago for award, at in awards.items()}
+        await erase_steps(journal, id, old, expired=free_at <= self.clock())
         if state.opened and by:
             products = (task.delivered.product for task in state.tasks.values() if task.delivered)
             await withdraw(journal, space(state), (f for p in products for f in p.findings), id)
@@ -374,7 +378,7 @@ class Goals:
     async def free(self, id: str, at: float) -> None:
         """Remove what blocked an erased goal's step logs until its awards expired."""
         await asyncio.sleep(min(at - self.clock(), limits.AWARD_EXPIRY_SECONDS))
-        await erase_steps(self.journal, id, (), expired=True)
+        await erase_steps(self.journal, id, {}, expired=True)
 
 
 def still_running(id: str) -> InputError:

@@ -5,33 +5,45 @@ for good, and so does the seal of each award that its holder did not end. Any ot
 come again as a repeated message, so its log stays blocked until the award has expired.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 
 from gavel.cluster.goals.slices import in_slices
 from gavel.protocols import steps, subjects
 from gavel.protocols.award import Sealed
 from gavel.protocols.errors import BadMessageError, NewerFormatError, StorageFullError
-from gavel.protocols.ports import Journal
+from gavel.protocols.ports import Journal, paged
 
 _SEAL = steps.ENTRIES.encode((steps.Ended(outcome=Sealed()),))
 _BLOCK = steps.ENTRIES.encode(())
 
 
-async def erase_steps(journal: Journal, goal: str, awards: Iterable[str], *, expired: bool) -> None:
-    """`awards` are those that the goal's events name, if it still has any."""
+async def erase_steps(
+    journal: Journal, goal: str, awards: Mapping[str, bool], *, expired: bool
+) -> None:
+    """`awards` are those that the goal's events name, each with whether it has expired."""
     every = subjects.steps(goal, subjects.ANY)
-    last = {stored.subject: stored.body for stored in await journal.read(every)}
-    fences = {log: body for log, body in last.items() if body in (_SEAL, _BLOCK)}
-    async for log in in_slices(subjects.steps(goal, award) for award in awards):
-        fences.setdefault(log, _BLOCK if log in last and _ends(last[log]) else _SEAL)
+    fences, ended = dict[str, bytes](), set[str]()
+    async for page in paged(journal, every):
+        async for log, _, body in in_slices(page):
+            fences.pop(log, None)
+            if body in (_SEAL, _BLOCK):
+                fences[log] = body
+            elif awards and _ends(body):
+                ended.add(log)
+    async for award, has_expired in in_slices(awards.items()):
+        if (log := subjects.steps(goal, award)) not in ended or not has_expired:
+            fences.setdefault(log, _BLOCK if log in ended else _SEAL)
     kept = {log: body for log, body in fences.items() if body == _SEAL or not expired}
     await leave_only(journal, every, kept)
 
 
 async def holds_steps(journal: Journal, goal: str) -> bool:
     """Whether any more is left than what stays for good."""
-    return any(s.body != _SEAL for s in await journal.read(subjects.steps(goal, subjects.ANY)))
+    async for page in paged(journal, subjects.steps(goal, subjects.ANY)):
+        if any(stored.body != _SEAL for stored in page):
+            return True
+    return False
 
 
 def _ends(body: bytes) -> bool:

@@ -68,6 +68,8 @@ def _call(name, function):
 def _model(prefix, model):
     for name, field in model.model_fields.items():
         yield (path := f"{prefix}{field.alias or name}")
+        for inner in filter(is_dataclass, get_args(field.annotation)):
+            yield from (f"{path}.{part.name}" for part in fields(inner))
         for inner in _models_in(field.annotation):
             yield from _model(f"{path}.", inner)
 

@@ -5,10 +5,13 @@ import json
 import pytest
 
 from gavel.agents.models.apis import schemas
+from gavel.agents.models.apis.dialect import first_dialect
+from gavel.agents.models.translation import outgoing_of
 from gavel.agents.models.window import fit
 from gavel.agents.redaction import Redactor
 from gavel.protocols.chat import Message, Request, ToolCall
 from gavel.protocols.codec import Codec
+from gavel.protocols.config.models import ModelConfig
 from support.asking import PLAN, READ, answered, ask, fault_of
 from support.endpoint import Raw, Says, error, streamed
 from support.samples import FORMATS, SIGNATURE, THOUGHT, reply
@@ -342,3 +345,30 @@ async def test_responses_reasoning_keeps_the_message_that_followed_it(serve, tex
     history = map(Redactor([SECRET], {}).message, await turn(model))
     items = (await body_for(model, *history))["input"][2:-1]
     assert [item["id"] for item in items] == [item["id"] for item in output]
+
+
+def sent_to_openai(schema):
+    config = ModelConfig(model="gpt-4.1")
+    dialect = first_dialect(config)
+    request = Request(step="a", messages=(SYSTEM, TASK), answer_schema=schema)
+    return outgoing_of(request, dialect, config, 100, "")
+
+
+def test_openai_gets_a_strict_schema_where_that_forbids_no_answer():
+    fields = {"a": {"type": "string", "minLength": 2}, "b": {"type": "integer", "default": 1}}
+    whole = {"type": "object", "properties": fields, "required": ["a"]}
+    strict = sent_to_openai(whole)
+    assert strict.is_strict and strict.schema == {
+        "type": "object",
+        "properties": {
+            "a": {"type": "string", "description": '{"minLength":2}'},
+            "b": {"type": "integer", "description": '{"default":1}'},
+        },
+        "required": ["a", "b"],
+        "additionalProperties": False,
+    }
+
+    loose = sent_to_openai(whole | {"required": []})
+    assert not loose.is_strict and loose.schema["required"] == []
+    listed = sent_to_openai({"type": "array", "items": whole})
+    assert listed.schema is None and "in this schema" in listed.system
