@@ -206,13 +206,32 @@ _SERVE = (
     option("--namespace", "this Gavel's Ray namespace (gavel)", default="gavel", type=filled),
     _MODEL,
 )
+_MCP = (
+    option(
+        "folders",
+        "what it may read, besides the client's roots",
+        metavar="FOLDER",
+        nargs="*",
+        type=filled,
+    ),
+    _MODEL,
+)
 
 LOCAL_ONLY = ("up", "down", "serve", "doctor", "chaos", "trust", "read", "backup", "restore")
 """The commands that act on this machine, whatever GAVEL_URL says."""
 
 
 def reads_config(args: argparse.Namespace) -> bool:
-    starts_work = args.command in ("run", "submit", "resume", "fork", "up", "serve", "doctor")
+    starts_work = args.command in (
+        "run",
+        "submit",
+        "resume",
+        "fork",
+        "up",
+        "serve",
+        "doctor",
+        "mcp",
+    )
     judges = args.command == "check" and not args.no_judge
     return starts_work or judges or getattr(args, "verb", None) in ("search", "forget")
 
@@ -242,6 +261,7 @@ COMMANDS = {
     "up": Command("start a warm local stack", "stack.up", (_MODEL,)),
     "down": Command("stop the local stack, for every project", "stack.down"),
     "serve": Command("run on an existing Ray cluster and NATS", "serve.serve", _SERVE),
+    "mcp": Command("be an MCP server on stdio, for an assistant", "mcp.command", _MCP),
     "backup": Command("copy all that is stored to a file, as goals run", "backup.backup", _BACKUP),
     "restore": Command("load a backup into an empty home or server", "backup.restore", _RESTORE),
     "doctor": Command("check this machine and the config", "doctor.doctor", (_MODEL,)),

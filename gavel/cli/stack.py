@@ -31,6 +31,7 @@ async def up(call: Invocation) -> int:
         "url": api.url,
         "link": link,
         "token_file": None if given else str(home.token_file),
+        "mcp": f"{api.url}/mcp",
         "metrics": api.metrics_url,
     }
     said = f"Gavel is up, with {', '.join(catalog.specialists)}."
@@ -40,6 +41,7 @@ async def up(call: Invocation) -> int:
         f"{said} To stop it: {command_line(call, 'down')}",
         f"Page:    {link}",
         f"API:     {api.url}/v1, with the token in {'GAVEL_TOKEN' if given else home.token_file}",
+        f"MCP:     {api.url}/mcp, with the same token",
         f"Metrics: {api.metrics_url}",
     )
     call.output.report(facts, "\n".join(lines))

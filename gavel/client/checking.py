@@ -1,6 +1,6 @@
 """Code checks a document here, and a goal judges what that leaves."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,22 @@ _NO_JUDGE = (
 )
 
 
+def prepare(settings: Settings, document: PathLike, fields: Mapping[str, Any]) -> Prepared:
+    """The goal that checks a document. No file is parsed yet."""
+    if (path := expanded(document).absolute()).is_dir():
+        raise InputError(f"{document} is a folder. Name one file, and its sources as inputs.")
+    (name,) = gather([str(path)], settings.cwd).files
+    spec = read_goal(f"Check the claims of {name}.", {**fields, "check_document": name}).spec
+    # The sources are gathered alone, since a second input would change their names.
+    found, skipped = gather(spec.inputs, settings.cwd, [settings.home])
+    files = {other: source for other, source in found.items() if not source.samefile(path)}
+    while name in {other.partition("/")[0] for other in (*files, *skipped)}:
+        name = f"checked-{name}"
+    gathered = without_echoes(Gathered({name: path, **files}, skipped), name)
+    spec = spec.model_copy(update={"check_document": name})
+    return Prepared(spec, "check", gathered)
+
+
 class Check:
     """One document's check. Making it does code's part, and raises for any bad input."""
 
@@ -35,18 +51,10 @@ class Check:
 
     def __init__(self, settings: Settings, document: PathLike, **fields: Any) -> None:
         self._settings, self._hide = settings, Redactor((), settings.environ).known
-        if (path := expanded(document).absolute()).is_dir():
-            raise InputError(f"{document} is a folder. Name one file, and its sources as inputs.")
-        (name,) = gather([str(path)], settings.cwd).files
-        spec = read_goal(f"Check the claims of {name}.", fields | {"check_document": name}).spec
-        # The sources are gathered alone, since a second input would change their names.
-        found, skipped = gather(spec.inputs, settings.cwd, [settings.home])
-        files = {other: source for other, source in found.items() if not source.samefile(path)}
-        while name in {other.partition("/")[0] for other in (*files, *skipped)}:
-            name = f"checked-{name}"
-        gathered = without_echoes(Gathered({name: path, **files}, skipped), name)
-        spec = spec.model_copy(update={"check_document": name})
-        self._prepared = Prepared(spec, "check", gathered)
+        self._prepared = prepare(settings, document, fields)
+        spec, gathered = self._prepared.spec, self._prepared.gathered
+        name = spec.check_document
+        assert name
         readings = {other: self._read(other, source) for other, source in gathered.files.items()}
         product = check_document(name, readings, spec.source_weights)
         self._has_doubts = bool(product.doubts)
@@ -94,6 +102,8 @@ class Check:
         way_on = f"To see what happened: {command(f'trace {id}')}"
         if result.status == "paused":
             way_on = f"To go on: {command(f'resume {id}')}"
+        elif result.status == "running":
+            way_on = f"It goes on as goal {id}."
         why = f"The judge did not finish, so these verdicts are code's alone. {result.reason or ''}"
         return self._update(f"{why.strip()} {way_on}", id=id, status=result.status)
 

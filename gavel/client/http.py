@@ -23,6 +23,7 @@ from gavel.protocols.errors import (
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 60.0
+_BRIEF_SECONDS = 3.0
 _RETRY_SECONDS = 0.5
 # Of each kind. The rest of a burst waits here, so that few connect and few are turned away.
 _AT_ONCE = 16
@@ -48,8 +49,15 @@ class _NoRoomError(GavelError):
 
 class Api:
     def __init__(
-        self, url: str, client: httpx2.AsyncClient, announce: Callable[[str], None]
+        self,
+        url: str,
+        client: httpx2.AsyncClient,
+        announce: Callable[[str], None],
+        *,
+        patient: bool = True,
     ) -> None:
+        """Unless `patient`, a 429 is an error, and an outage is waited out only briefly."""
+        self._patient = patient
         self.url, self.client, self.announce = url, client, announce
         self.submitting = asyncio.Semaphore(_AT_ONCE)
         self._reading = asyncio.Semaphore(_AT_ONCE)
@@ -151,17 +159,20 @@ class Api:
                     await self._wait_for_room(error, 0)
 
     async def _wait_for_room(self, error: _NoRoomError, sending_seconds: float) -> None:
+        if not self._patient:
+            raise error
         self._refused_at = time.monotonic()
         self._tell(f"Waiting for room at {self.url}; Ctrl-C stops. {error}")
         # Each try sends its files again, which must not keep the line and the server busy.
         await asyncio.sleep(min(max(error.seconds, 4 * sending_seconds), _LONGEST_WAIT_SECONDS))
 
     async def _wait(self, error: _OutageError, since: float | None) -> float:
+        seconds = PATIENCE_SECONDS if self._patient else _BRIEF_SECONDS
         # A 429 shows that the server was back, so this is another outage.
         if since is None or since < self._refused_at:
             since = time.monotonic()
-            self._tell(f"No answer from {self.url}; trying again for {PATIENCE_SECONDS:g} s.")
-        elif time.monotonic() > since + PATIENCE_SECONDS:
+            self._tell(f"No answer from {self.url}; trying again for {seconds:g} s.")
+        elif time.monotonic() > since + seconds:
             raise error
         await asyncio.sleep(_RETRY_SECONDS)
         return since
@@ -200,12 +211,19 @@ class Api:
 
 
 @asynccontextmanager
-async def open_api(url: str, token: str, announce: Callable[[str], None]) -> AsyncIterator[Api]:
+async def open_api(
+    url: str,
+    token: str,
+    announce: Callable[[str], None],
+    transport: httpx2.AsyncBaseTransport | None = None,
+    *,
+    patient: bool = True,
+) -> AsyncIterator[Api]:
     async with httpx2.AsyncClient(
         base_url=f"{url}/v1",
         headers={"authorization": f"Bearer {token}"},
         timeout=_TIMEOUT,
-        transport=transport_for(url, connections=None),
+        transport=transport or transport_for(url, connections=None),
         limits=httpx2.Limits(max_connections=None),
     ) as client:
-        yield Api(url, client, announce)
+        yield Api(url, client, announce, patient=patient)

@@ -7,11 +7,13 @@ from pathlib import Path
 from fastapi import APIRouter, FastAPI, Security
 from fastapi.security import HTTPBearer
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from gavel.web.auth import Authentication
+from gavel.web.auth import MCP_PATH, Authentication
 from gavel.web.context import Context
 from gavel.web.errors import Failure, explain_errors
+from gavel.web.mcp_route import McpRoute
 from gavel.web.readiness import Readiness
 from gavel.web.routes import events, goals, market, memory, team, work
 from gavel.web.uploads import NewGoal
@@ -39,6 +41,7 @@ def make_app(context: Context, specialists: Collection[str] = ()) -> FastAPI:
     for module in (goals, events, work, market, memory, team):
         api.include_router(module.router)
     app.include_router(api)
+    app.router.routes.append(Route(MCP_PATH, McpRoute()))
 
     @app.get("/healthz", tags=["health"], response_class=Response)
     async def alive() -> Response:

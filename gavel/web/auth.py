@@ -10,6 +10,8 @@ from gavel.intake.mistakes import MAX_FILE_BYTES
 from gavel.web.errors import RefusedError, failure
 from gavel.web.users import Tokens
 
+MCP_PATH = "/mcp"
+
 _PAGE_HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; "
@@ -38,7 +40,7 @@ class Authentication:
         self._max_body_bytes = int(max_body_mb * 2**20)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_api = scope["path"].startswith("/v1/")
+        is_api = scope["path"].startswith("/v1/") or scope["path"] == MCP_PATH
         headers, app = Headers(scope=scope), self._app
         scheme, _, token = headers.get("authorization", "").partition(" ")
         is_shown = is_api and scheme.lower() == "bearer"
@@ -70,6 +72,7 @@ class Authentication:
         limit, fix = self._max_body_bytes, "Send less, or have max_body_mb raised in [server]."
         if limit > MAX_FILE_BYTES and not (scope["path"] == "/v1/goals" and is_multipart(headers)):
             limit, fix = MAX_FILE_BYTES, "Send long texts as files."
+            fix = "Upload larger files to /v1/goals." if scope["path"] == MCP_PATH else fix
         declared, received = int(headers.get("content-length", 0)), 0
 
         async def counted() -> Message:
