@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS ?= $(CURDIR)/.venv/tools
+NODE ?= $(CURDIR)/.venv/node
 APT_INSTALL := $$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install --yes --quiet
 LIBRARY := protocols blackboard coordinator agents cluster
 
@@ -33,8 +34,12 @@ chromium-and-ip:
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium
 	@command -v ip >/dev/null || $(APT_INSTALL) iproute2
 
-test-deploy: setup chromium-and-ip $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool
-	PATH="$(TOOLS)/usr/bin:$(TOOLS)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
+test-deploy: setup chromium-and-ip $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool $(NODE)/bin/mcp-inspector
+	PATH="$(TOOLS)/usr/bin:$(TOOLS)/bin:$(NODE)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
+
+$(NODE)/bin/mcp-inspector:
+	micromamba create --yes --quiet --prefix $(NODE) --channel conda-forge nodejs=24
+	PATH="$(NODE)/bin:$$PATH" npm install --global --prefix $(NODE) @modelcontextprotocol/inspector@2.19.0
 
 $(TOOLS)/bin/helm:
 	@command -v micromamba >/dev/null || { echo "make test-deploy needs micromamba." >&2; exit 1; }

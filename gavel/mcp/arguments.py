@@ -84,7 +84,7 @@ class SubmitGoal(Arguments):
     """Do it as one task with no planning, which is cheaper: write, research or code."""
     for_each: list[Any] | str | InlineFile | None = None
     """Do the goal once for each entry of a list, or each row of a CSV, Excel or JSON Lines file.
-    The result has them as `items`."""
+    The result has them as `items`, whose `key` is the row's number from 1."""
     repo: str | None = None
     """The path of a git repository to work on a copy of. The result is a patch."""
     setup: list[str] | str | None = None

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
@@ -25,8 +24,7 @@ def as_json(value: object) -> str:
 def page_of(value: JsonValue, offset: int = 0, room: int = PAGE_CHARS) -> Page:
     """A list by its entries, a text by its characters, and any other value as its JSON text."""
     if isinstance(value, list):
-        end = offset + fitting(value[offset:], room)
-        return _page(value[offset:end], offset, end, len(value), "entries")
+        return page_of_entries(value[offset:], offset, len(value), room)
     text = value if isinstance(value, str) else as_json(value)
     if not offset and len(text) <= room:
         return Page(value, None, "")
@@ -34,11 +32,12 @@ def page_of(value: JsonValue, offset: int = 0, room: int = PAGE_CHARS) -> Page:
     return _page(text[offset : offset + room], offset, offset + room, len(text), unit)
 
 
-def fitting(entries: Sequence[JsonValue], room: int) -> int:
-    """How many of the first. A whole page takes one of any size, or it could never be had."""
+def page_of_entries(entries: list[JsonValue], offset: int, total: int, room: int) -> Page:
+    """`entries` begin at `offset`. A whole page takes one of any size, or none could get it."""
     sizes = accumulate(len(as_json(entry)) for entry in entries)
     fit = next((number for number, size in enumerate(sizes) if size > room), len(entries))
-    return fit or int(room >= PAGE_CHARS)
+    shown = entries[: fit or int(room >= PAGE_CHARS)]
+    return _page(shown, offset, offset + len(shown), total, "entries")
 
 
 def page_of_file(file: BinaryIO, offset: int) -> Page | None:

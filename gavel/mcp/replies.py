@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from mcp import types
 from pydantic import BaseModel, JsonValue
+from pydantic_core import to_jsonable_python
 
 from gavel.mcp.arguments import MAX_WAIT_SECONDS, Part
 from gavel.mcp.consent import how_to_approve
@@ -13,10 +14,11 @@ from gavel.mcp.paging import Page, as_json, page_of
 from gavel.protocols.product import Claim
 from gavel.views.claims import Report, summary
 from gavel.views.goals import Goal
+from gavel.views.items import Item
 from gavel.views.progress import Progress
 from gavel.views.result import ENDED, Documents
 
-_ROOM: dict[Part, int] = {"answer": 12_000, "output": 12_000, "items": 8_000, "claims": 5_000}
+_ROOM: dict[Part, int] = {"answer": 12_000, "output": 12_000, "claims": 5_000}
 _OTHER_ROOM = 2_500
 _URGENCY = {"unsupported": 0, "unjudged": 1, "supported": 2}
 _MAX_DOING, _DOING_CHARS = 3, 100
@@ -55,7 +57,8 @@ def standing(goal: Goal, command: Command) -> Reply:
         id=goal.id,
         status=goal.status,
         reason=goal.reason,
-        tasks=dict(Counter(task.status for task in goal.tasks)),
+        tasks=None if goal.rows else dict(Counter(task.status for task in goal.tasks)),
+        rows=goal.rows.model_dump(exclude_none=True) if goal.rows else None,
         spent_usd=goal.spent_usd,
         tokens=goal.tokens,
         seconds=round(goal.seconds),
@@ -88,6 +91,7 @@ def _next_step(goal: Goal, command: Command) -> str:
 def parts_of(goal: Goal) -> dict[Part, JsonValue]:
     return {
         "answer": goal.answer,
+        "output": goal.output,
         "files": list(goal.files),
         "deleted": list(goal.deleted),
         "checks": [f"{check.command}: {check.summary}" for check in goal.checks],
@@ -141,6 +145,16 @@ def skipped_of(documents: Documents) -> list[JsonValue]:
     return [f"{name}: {why}" for name, why in (documents.skipped | documents.unreadable).items()]
 
 
+def items_of(items: Iterable[Item]) -> list[JsonValue]:
+    """Without each row's input, which the caller gave."""
+    extras = ("reason", "files", "warnings")
+    return [
+        {name: fields[name] for name in ("key", "status", "output")}
+        | {name: fields[name] for name in extras if fields[name]}
+        for fields in map(to_jsonable_python, items)
+    ]
+
+
 def _entries(entries: Iterable[BaseModel], *without: str) -> list[JsonValue]:
     dumped = (entry.model_dump(mode="json", exclude={*without}) for entry in entries)
     return [{k: v for k, v in fields.items() if v not in (None, "", [])} for fields in dumped]
@@ -149,7 +163,8 @@ def _entries(entries: Iterable[BaseModel], *without: str) -> list[JsonValue]:
 def progress_line(id: str, progress: Progress) -> str:
     """With the id, which a caller that gives up waiting would not learn otherwise."""
     done, total = progress.counts.get("done", 0), sum(progress.counts.values())
-    said = [f"Goal {id}: {done} of {total} tasks done" if total else f"Goal {id}: planning"]
+    unit = "rows" if progress.rows else "tasks"
+    said = [f"Goal {id}: {done} of {total} {unit} done" if total else f"Goal {id}: planning"]
     if progress.spent.usd is not None:
         said.append(f"${progress.spent.usd:.4f} spent")
     busy = [task for task in progress.tasks if task.text and task.status == "running"]

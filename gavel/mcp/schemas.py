@@ -11,7 +11,7 @@ _ON_DISK_ONLY = ("repo", "out", "judge")
 _PATHS = {
     "goal": "Or the path of a .yaml or .json goal file.",
     "inputs": "Each is the path of a file or folder in the shared folders, or a file sent inline.",
-    "for_each": "A string is the path of such a file, or of a folder for a task a file.",
+    "for_each": "A string is the path of a table (book.xlsx#Q3 picks a sheet) or a folder.",
     "document": "A string is its path, or its text.",
 }
 
@@ -46,6 +46,8 @@ def schema_of(arguments: type[Arguments], *, has_disk: bool) -> dict[str, Any]:
         return described
     for name in _ON_DISK_ONLY:
         fields.pop(name, None)
+    if "for_each" in fields:
+        fields["for_each"]["anyOf"].remove({"type": "string"})
     if "inputs" in fields:
         fields["inputs"]["items"] = fields["inputs"]["items"]["anyOf"][-1]
     return described

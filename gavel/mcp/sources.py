@@ -48,9 +48,8 @@ class Sources:
         inputs = [p if p in fields["inputs"] else await self._path(p) for p in spec.inputs]
         paths: dict[str, Any] = {"inputs": tuple(inputs)}
         paths["repo"] = spec.repo and await self._path(spec.repo)
-        rows = getattr(spec, "for_each", None)
-        if isinstance(rows, str) and asked.for_each is None:
-            paths["for_each"] = await self._table(rows)
+        if isinstance(spec.for_each, str) and asked.for_each is None:
+            paths["for_each"] = await self._table(spec.for_each)
         return spec.model_copy(update=paths)
 
     async def inputs(self, given: Sequence[str | InlineFile]) -> list[str]:
@@ -87,7 +86,11 @@ class Sources:
         return str(await asyncio.to_thread((await self._shared(given)).readable, given))
 
     async def _table(self, given: str) -> str:
-        return await self._path(given)
+        """What is opened for `book.xlsx#Sheet` is the part before a `#`."""
+        path = await self._path(given)
+        for mark in re.finditer(r"(?<=[^/])#(?=[^/]+$)", path):
+            await self._path(path[: mark.start()])
+        return path
 
     def _written(self, kind: str, file: InlineFile) -> Path:
         name = file.name.removeprefix("./")

@@ -15,11 +15,12 @@ from gavel.agents.imports import import_in_thread
 from gavel.client.delivery import check_folder, save
 from gavel.client.service import Service
 from gavel.intake.goal_file import read_goal
+from gavel.intake.keys import checked_key
 from gavel.intake.preparation import prepare
 from gavel.mcp import arguments, consent, replies
 from gavel.mcp.caller import Caller
 from gavel.mcp.host import Host
-from gavel.mcp.paging import page_of, page_of_file
+from gavel.mcp.paging import PAGE_CHARS, Page, page_of, page_of_entries, page_of_file
 from gavel.mcp.replies import Reply
 from gavel.mcp.sources import NO_FILE, sources_of
 from gavel.protocols.errors import ForbiddenError, GavelError, InputError
@@ -30,7 +31,7 @@ from gavel.views.progress import Progress
 from gavel.views.result import ENDED
 from gavel.views.watching import News
 
-_MAX_LISTED = 20
+_MAX_LISTED, _MAX_ITEMS = 20, 200
 _OBEY_SECONDS = 30
 # As base64 it must stay below 1 MiB, the most that the SDK's client takes in one event.
 _MAX_ATTACHED_BYTES = 2**19
@@ -44,16 +45,17 @@ class Tools:
 
     async def submit_goal(self, asked: arguments.SubmitGoal) -> Reply:
         with sources_of(self._host, self._caller) as sources:
-            spec = await sources.goal(asked)
+            key, spec = checked_key(asked.key), await sources.goal(asked)
             await self._permit(spec)
             fields = spec.model_dump(exclude_unset=True)
             async with self._service() as service:
                 settings = await service.current_settings()
                 prepared = await asyncio.to_thread(prepare, settings, NO_FILE, fields)
-                id = await service.submit(prepared, None, start=True)
-                goal = await self._awaited(service, id, asked.wait)
-                goal = goal.model_copy(update={"warnings": [*prepared.cautions, *goal.warnings]})
-                return await self._overview(service, goal)
+                id = await service.submit(prepared, None, start=True, key=key)
+                reply = await self._overview(service, await self._awaited(service, id, asked.wait))
+        if prepared.cautions:
+            reply.fields["notes"] = list(prepared.cautions)
+        return reply
 
     async def goal_status(self, asked: arguments.GoalStatus) -> Reply:
         if asked.id is None:
@@ -206,16 +208,23 @@ class Tools:
             reply.fields |= replies.about_files(goal, self._host)
         if goal.claims:
             reply.fields["verdicts"] = summary(goal.claims)
+        if goal.output is not None:
+            del parts["answer"]
+        if goal.rows:
+            items = await _items(service, goal, 0, PAGE_CHARS // 2)
+            reply.add("items", items, "goal_result", id=goal.id, part="items")
         reply.add_beginnings(goal.id, parts)
         return reply
 
     async def _part(self, service: Service, goal: Goal, part: arguments.Part, offset: int) -> Reply:
-        if part == "diff":
-            value: JsonValue = (await service.diff(goal.id)).decode(errors="replace")
+        if part == "items":
+            page = await _items(service, goal, offset, PAGE_CHARS)
+        elif part == "diff":
+            page = page_of((await service.diff(goal.id)).decode(errors="replace"), offset)
         else:
-            value = replies.parts_of(goal).get(part)
+            page = page_of(replies.parts_of(goal)[part], offset)
         reply = Reply(id=goal.id, status=goal.status)
-        reply.add(part, page_of(value, offset), "goal_result", id=goal.id, part=part)
+        reply.add(part, page, "goal_result", id=goal.id, part=part)
         return reply
 
     async def _file(self, service: Service, goal: Goal, name: str, offset: int) -> Reply:
@@ -243,6 +252,13 @@ class Tools:
         how = replies.how_to_save(goal.id, self._host)
         reply.fields["next"] = f"It is not UTF-8 text, so it is attached. {how}"
         return reply
+
+
+async def _items(service: Service, goal: Goal, offset: int, room: int) -> Page:
+    if not goal.rows:
+        raise InputError(f"Goal {goal.id} has no items, as it had no for_each.")
+    found = replies.items_of(await service.items(goal.id, offset, _MAX_ITEMS))
+    return page_of_entries(found, offset, goal.rows.total, room)
 
 
 def _check_resumable(goal: Goal, asked: arguments.AnswerQuestion) -> None:

@@ -208,3 +208,28 @@ async def test_a_document_is_checked_as_a_goal(link, tmp_path, endpoint):
         assert (found["status"], found["claims"][0]["verdict"]) == ("done", "unsupported")
         alone = await ann.refused("check_document", document="It rose.", inputs=[])
         assert "no sources" in alone
+
+
+async def test_typed_results_batches_and_keys(link, tmp_path, monkeypatch):
+    monkeypatch.setattr("gavel.mcp.tools._MAX_ITEMS", 2)
+    output = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+    typed = {"goal": "Judge it.", "skill": "write", "strategy": "solo", "output": output}
+    with Endpoint(lambda request: {"ok": True}) as endpoint:
+        async with (
+            api(link, tmp_path, endpoint, specialists=WRITER) as served,
+            over_http(served.url, "ann") as ann,
+        ):
+            assert (await ann("submit_goal", **typed))["output"] == {"ok": True}
+            table = {"name": "rows.csv", "text": "city,size\nGraz,1\nLinz,2\nWels,3\n"}
+            batch = await ann("submit_goal", **typed, for_each=table, key="one")
+            items = [
+                item for page in (batch["items"], *await ann.rest(batch, "items")) for item in page
+            ]
+            assert items == [
+                {"key": key, "status": "done", "output": {"ok": True}} for key in "123"
+            ]
+            assert "Wels" in (await ann("goal_result", id=batch["id"], file="results.csv"))["text"]
+            assert (await ann("submit_goal", **typed, for_each=table, key="one"))["id"] == batch[
+                "id"
+            ]
+            assert "different request" in await ann.refused("submit_goal", **typed, key="one")

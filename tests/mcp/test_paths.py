@@ -26,6 +26,7 @@ def root(tmp_path):
         "the root/innocent.txt": KEY,
         "the root/inputs.yaml": "{goal: Read, inputs: [../private.md]}",
         "the root/repo.yaml": "{goal: Read, repo: ..}",
+        "the root/rows.yaml": "{goal: Read, for_each: ../the root-2}",
         "the root/setup.yaml": "{goal: Read, setup: [make]}",
         "the root-2/other.md": "Other.",
         "private.md": "Private.",
@@ -35,6 +36,7 @@ def root(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     (tmp_path / "the root/link.md").symlink_to("../private.md")
+    (tmp_path / "the root/book.xlsx").symlink_to("../private.md")
     (tmp_path / "the root/up").symlink_to("..")
     (tmp_path / "the root/alias.md").symlink_to(".env")
     return tmp_path / "the root"
@@ -46,7 +48,8 @@ async def test_a_path_outside_the_roots_is_refused_before_any_call(root, mode):
     async with beside("http://gavel.invalid", root / "home", roots=[root], mode=mode) as model:
         outside = ["../private.md", "link.md", "up/private.md", "../the root-2", "../absent.md"]
         wrong = [{"inputs": [path]} for path in (*outside, str(root.parent / "private.md"))]
-        wrong += [{"repo": ".."}, {"for_each": "link.md"}]
+        wrong += [{"repo": ".."}, {"for_each": "link.md"}, {"for_each": "book.xlsx#Q3"}]
+        wrong += [{"goal": "rows.yaml"}]
         wrong += [{"goal": file} for file in ("../private.yaml", "inputs.yaml", "repo.yaml")]
         for fields in wrong:
             said = await model.refused("submit_goal", **{"goal": "Read."} | fields)
