@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from gavel.cluster.goals.answers import MAX_REASON_CHARS
+from gavel.intake.mistakes import validated
 from gavel.protocols.codec import Written
 from gavel.protocols.goal import Budget, Name, Text
 
@@ -16,8 +17,8 @@ _WAIT = (
     "the goal goes on afterwards."
 )
 _BUDGET = (
-    "The most that it may spend; by default 5 usd and 60 minutes. Cap tokens instead of usd if "
-    "the models have no price. More than the default needs the user's consent."
+    'The most that it may spend, like {"usd": 0.5}; by default 5 usd and 60 minutes. Cap tokens '
+    "instead if the models have no price. More than the default may need the user's consent."
 )
 Wait = Annotated[
     float, Field(ge=0, description=_WAIT), AfterValidator(lambda s: min(s, MAX_WAIT_SECONDS))
@@ -52,8 +53,17 @@ class InlineFile(Arguments):
     """In place of text, for a binary file."""
 
 
-Inputs = Annotated[
-    list[str | InlineFile], BeforeValidator(lambda v: v if isinstance(v, list) else [v])
+def _inline(given: object) -> object:
+    """By itself, so that a mistake in it is not also reported as a text that it is not."""
+    return validated(InlineFile, given, "an inline file") if isinstance(given, dict) else given
+
+
+_ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+File = Annotated[str | InlineFile, BeforeValidator(_inline)]
+Inputs = Annotated[list[File], _ONE_OR_MORE]
+Texts = Annotated[list[str], _ONE_OR_MORE]
+Rows = Annotated[
+    list[dict[str, Any] | str | int | float] | str | InlineFile, BeforeValidator(_inline)
 ]
 
 
@@ -70,30 +80,30 @@ class SubmitGoal(Arguments):
     """What is wanted, in plain language, with all the context that it needs."""
     inputs: Inputs = []
     """Documents, tables or code to work from. The agents get copies."""
-    constraints: list[str] | str | None = None
+    constraints: Texts | None = None
     """Requirements that a reviewer holds the work to, like "At most 300 words"."""
     checks: list[dict[str, Any]] | None = None
     """Verified by code; work that fails is redone. Each has one key: {"file": "report.md"},
     {"contains": "text"}, {"matches": "regex"}, {"max_words": 300}, {"schema": {...}} or
     {"run": "pytest -q"}, which runs in a sandbox."""
-    deliver: list[str] | str | None = None
+    deliver: Texts | None = None
     """Files to produce, like report.docx: .md .html .docx .pdf .pptx .xlsx .csv .png .svg."""
     output: dict[str, Any] | None = None
     """A JSON Schema. The result's `output` is then a value that fits it."""
     skill: str | None = None
     """Do it as one task with no planning, which is cheaper: write, research or code."""
-    for_each: list[Any] | str | InlineFile | None = None
+    for_each: Rows | None = None
     """Do the goal once for each entry of a list, or each row of a CSV, Excel or JSON Lines file.
     The result has them as `items`, whose `key` is the row's number from 1."""
     repo: str | None = None
     """The path of a git repository to work on a copy of. The result is a patch."""
-    setup: list[str] | str | None = None
+    setup: Texts | None = None
     """Commands that install what the work needs. They get a network, so the user is asked."""
     web: bool | None = None
     """Let it search the web. Queries can hold words from the goal and the inputs."""
     budget: Budget | None = Field(default=None, description=_BUDGET)
     key: Name | None = None
-    """Any text that makes a repeat safe: the same key gives the same goal, not a second one."""
+    """Any ASCII text. It makes a repeat safe: the same key gives the same goal, not a second one."""
     wait: Wait = 30
 
 
@@ -149,7 +159,7 @@ class CheckDocument(Arguments):
     calculations, and a model judges the rest, which is paid for. Each claim comes back as
     supported, unsupported or unjudged (not checked), with the evidence, the unsupported first."""
 
-    document: str | InlineFile
+    document: File
     """The document to check: a file, or its text."""
     inputs: Inputs
     """The sources that it rests on."""

@@ -29,10 +29,13 @@ _DEFAULTS = {
 _GOAL_CHARS = 300
 
 
-def _quoted(value: object) -> str:
+def _visible(text: str) -> str:
     """A model wrote it, so it must not pass for a line of the question, or hide one."""
-    text = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _quoted(value: object) -> str:
+    return _visible(json.dumps(value, ensure_ascii=False))
 
 
 def _named(goal: str) -> str:
@@ -58,7 +61,8 @@ async def to_submit(caller: Caller, spec: GoalSpec, caps: LimitsConfig) -> None:
 
 
 async def to_approve(caller: Caller, question: ListedQuestion, command: Command) -> None:
-    lines = [f"Gavel's goal {question.goal} asks: {_quoted(question.text)}"]
+    lines = [f"Gavel's goal {question.goal} asks:"]
+    lines += [f"> {_visible(line)}" for line in question.text.splitlines()]
     if question.tool:
         lines += [f"Tool: {question.tool}", f"Arguments: {_quoted(question.arguments)}"]
     await caller.require_consent(

@@ -47,13 +47,15 @@ class Host(NamedTuple):
 
 @asynccontextmanager
 async def open_server(
-    settings: Settings, transport: httpx2.AsyncBaseTransport | None, announce: Announce
+    settings: Settings, transport: httpx2.AsyncBaseTransport | None, _: Announce
 ) -> AsyncIterator[Opened]:
-    """For one call, which must not wait for room or for a restart."""
+    """For one call, which must not wait for room or for a restart, and so has nothing to say."""
     from gavel.client.http import open_api
     from gavel.client.remote import Remote
 
     assert settings.url
-    async with open_api(settings.url, settings.token, announce, transport, patient=False) as api:
+    async with open_api(
+        settings.url, settings.token, lambda _: None, transport, patient=False
+    ) as api:
         me = await api.get(Me, "/me")
         yield Opened(Remote(settings, api, me), me.limits)

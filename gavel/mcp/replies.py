@@ -55,8 +55,9 @@ class Reply:
 def standing(goal: Goal, command: Command) -> Reply:
     reply = Reply(
         id=goal.id,
-        status=goal.status,
-        reason=goal.reason,
+        # A goal that has just been resumed must not end a caller's polling.
+        status="running" if goal.is_due else goal.status,
+        reason=None if goal.is_due and goal.pending else goal.reason,
         tasks=None if goal.rows else dict(Counter(task.status for task in goal.tasks)),
         rows=goal.rows.model_dump(exclude_none=True) if goal.rows else None,
         spent_usd=goal.spent_usd,

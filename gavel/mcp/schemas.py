@@ -12,7 +12,7 @@ _PATHS = {
     "goal": "Or the path of a .yaml or .json goal file.",
     "inputs": "Each is the path of a file or folder in the shared folders, or a file sent inline.",
     "for_each": "A string is the path of a table (book.xlsx#Q3 picks a sheet) or a folder.",
-    "document": "A string is its path, or its text.",
+    "document": "A string may also be the file's path.",
 }
 
 

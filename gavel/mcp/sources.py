@@ -56,9 +56,10 @@ class Sources:
         paths = [await self._path(each) for each in given if isinstance(each, str)]
         if not [self._written("inputs", each) for each in given if isinstance(each, InlineFile)]:
             return paths
-        # The files of a lone folder keep their names, and beside other inputs only its entries do.
-        folder = self._scratch / "inputs"
-        return [*paths, *map(str, sorted(folder.iterdir()) if paths else [folder])]
+        paths += map(str, sorted((self._scratch / "inputs").iterdir()))
+        # A folder that is the only input would lose its own name.
+        is_lone_folder = len(paths) == 1 and Path(paths[0]).is_dir()
+        return [str(self._scratch / "inputs")] if is_lone_folder else paths
 
     async def document(self, given: str | InlineFile) -> Path:
         if isinstance(given, InlineFile):

@@ -117,7 +117,9 @@ class Tools:
         return replies.standing(goal, self._host.command)
 
     async def check_document(self, asked: arguments.CheckDocument) -> Reply:
-        checking = await import_in_thread("gavel.client.checking")
+        await import_in_thread("gavel.client.checking")
+        from gavel.client import checking
+
         settings = self._host.settings
         fields = asked.model_dump(include={"budget", "source_weights"}, exclude_none=True)
         with sources_of(self._host, self._caller) as sources:

@@ -5,7 +5,8 @@ import base64
 
 import pytest
 
-from support.api import api, one_task
+from gavel.web.context import Site
+from support.api import ENVIRON, api, one_task, serving
 from support.assistant import Person, over_http
 from support.endpoint import Endpoint, calls, in_turn
 from support.postal import sent
@@ -95,6 +96,7 @@ async def test_the_gate_and_the_limits_are_those_of_the_api(link, tmp_path, endp
         for file, said in [
             ({"name": "../a.md", "text": "a"}, "relative"),
             ({"name": "a.md"}, "either text or base64"),
+            ({"name": "a.md", "content": "a"}, "The fields are: name, text, base64"),
             ({"name": "a.md", "base64": "é"}, "not valid"),
         ]:
             assert said in await bob.refused("submit_goal", goal="Read.", inputs=[file])
@@ -169,7 +171,7 @@ async def test_a_budget_is_raised_only_with_consent(link, tmp_path, endpoint):
         more = {"id": goal["id"], "budget": {"tokens": 90_000}}
         assert "--budget-tokens 90000" in await alone.refused("answer_question", **more)
         assert not endpoint.requests
-        await ann("answer_question", **more)
+        assert (await ann("answer_question", **more))["status"] != "paused"
         assert (await ann("goal_result", id=goal["id"]))["status"] == "done"
         assert (await ann("submit_goal", **large))["status"] == "done"
         assert "90,000 tokens" in person.asked[0] and "1,000,000,000 tokens" in person.asked[1]
@@ -233,3 +235,20 @@ async def test_typed_results_batches_and_keys(link, tmp_path, monkeypatch):
                 "id"
             ]
             assert "different request" in await ann.refused("submit_goal", **typed, key="one")
+
+
+async def test_another_replica_takes_the_poll_and_a_revoked_token_ends_it(link, tmp_path, endpoint):
+    (file := tmp_path / "gavel.toml").write_text('users.ann.token_env = "ANN"')
+    async with api(link, tmp_path, endpoint, specialists=WRITER) as served:
+        await served.market.stop(next(n for n in served.market.nodes if "coordinator" in n))
+        async with over_http(served.url, "ann") as ann:
+            id = (await ann("submit_goal", **one_task(), wait=0))["id"]
+        place = {"host": "127.0.0.1", "port": 0, "site": Site(file)}
+        async with (
+            serving(link, served.market.config, ENVIRON, **place) as url,
+            over_http(url, "ann") as ann,
+        ):
+            waiting = asyncio.create_task(ann.refused("goal_status", id=id, wait=50))
+            await until(lambda: ann.progress)
+            file.write_text("")
+            assert "token is missing or wrong" in await waiting

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from gavel.cluster.embedded.stack import is_up
+from gavel.intake.preparation import prepare
 from gavel.intake.settings import Settings
 from gavel.mcp.held_home import HeldHome
 from support import postal
@@ -109,7 +110,7 @@ def test_a_config_that_is_merely_found_needs_trust(tmp_path):
 
 
 @pytest.mark.deploy
-async def test_an_idle_stack_is_let_go_and_comes_back(tmp_path, monkeypatch):
+async def test_an_idle_stack_is_let_go_unless_a_goal_is_due(tmp_path, monkeypatch):
     monkeypatch.setattr("gavel.mcp.held_home._IDLE_SECONDS", 0.2)
     home = HeldHome(Settings(home=tmp_path))
     try:
@@ -118,6 +119,10 @@ async def test_an_idle_stack_is_let_go_and_comes_back(tmp_path, monkeypatch):
                 await asyncio.sleep(0.5)
                 assert is_up(tmp_path)
             await until(lambda: not is_up(tmp_path))
+        async with home.open(print) as (service, _):
+            await service.submit(prepare(service.settings, "Wait.", {}), None, start=False)
+        await asyncio.sleep(1)
+        assert is_up(tmp_path)
     finally:
         await home.close()
 
