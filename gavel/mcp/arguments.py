@@ -103,7 +103,7 @@ class SubmitGoal(Arguments):
     """Let it search the web. Queries can hold words from the goal and the inputs."""
     budget: Budget | None = Field(default=None, description=_BUDGET)
     key: Name | None = None
-    """Any ASCII text. It makes a repeat safe: the same key gives the same goal, not a second one."""
+    """Any ASCII text, to make a repeat safe: the same key gives the same goal."""
     wait: Wait = 30
 
 

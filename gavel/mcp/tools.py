@@ -177,6 +177,7 @@ class Tools:
 
         if not (goal := await service.status(id)).is_due:
             return goal
+        self._caller.tell(f"Goal {id} is accepted.")
         try:
             await service.serve(id)
             if (left := self._caller.seconds_left(of=seconds)) > 0:
