@@ -113,7 +113,7 @@ class Rows:
         return Product(
             answer=f"{self.standing}. Each has its line in {RESULTS}.",
             versions=self._versions,
-            warnings=(warned,) * bool(self.warned),
+            warnings=self.batch.remarks + (warned,) * bool(self.warned),
         )
 
 

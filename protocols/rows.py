@@ -34,6 +34,8 @@ class Batch(Wire):
     """Empty unless every row is a record."""
     row_bytes: int
     """What a row adds to a prompt, on average."""
+    remarks: tuple[str, ...] = ()
+    """What the user should know of how the table was read."""
 
     def page_of(self, number: int) -> Page:
         return self.pages[bisect_right(self.pages, number, key=lambda page: page.first) - 1]

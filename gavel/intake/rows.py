@@ -80,7 +80,7 @@ class Source:
         """A folder's, by their keys."""
         self.others = dict(files)
         """The inputs that every row gets."""
-        self.remarks: list[str] = []
+        self._remarks: list[str] = []
         self.count = self.chars = 0
         self._columns: dict[str, None] | None = {}
         if isinstance(for_each, str):
@@ -108,11 +108,16 @@ class Source:
     def columns(self) -> tuple[str, ...]:
         return tuple(self._columns or ())
 
+    @property
+    def remarks(self) -> list[str]:
+        """On how the table was read. Whole once its rows have been gone through."""
+        return [f"{self._name}: {remark}." for remark in self._remarks]
+
     def check(self) -> list[str]:
         """Go through the rows. Returns what the user should hear of them."""
         bad = [row for page in self.pages(str, {}) for row in page if row.problem]
         columns = f", with the columns {listed(self.columns)}" if self.columns else ""
-        remarks = [f"{self._name}: {remark}." for remark in self.remarks]
+        remarks = self.remarks
         if len(bad) == self.count:
             raise InputError(f"for_each: {self._name} has no usable row. {bad[0].problem}")
         if bad:
@@ -148,7 +153,7 @@ class Source:
             yield Row(key, json.dumps(key), problem, blobs.get(key))
         found: Iterator[Found] = (Found(to_json(item).decode()) for item in self._list)
         if self._table:
-            found = read_table(self._name, self._table, self._sheet, self.remarks)
+            found = read_table(self._name, self._table, self._sheet, self._remarks)
         for number, (text, problem) in enumerate(found, 1):
             value = json.loads(text)
             if hide(text) != text:

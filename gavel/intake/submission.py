@@ -95,6 +95,7 @@ class Submission:
             pages=tuple(pages),
             columns=source.columns,
             row_bytes=source.chars // source.count,
+            remarks=tuple(map(redactor.written, source.remarks)),
         )
 
     async def upload_repository(self, checkout: Checkout | None) -> None:

@@ -1,4 +1,4 @@
-"""The rows of a CSV, Excel or JSON Lines file, for `for_each`. No row is lost or guessed at."""
+"""The rows of a CSV, Excel or JSON file, for `for_each`. No row is lost or guessed at."""
 
 import csv
 import io
@@ -7,12 +7,13 @@ import re
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, count, islice
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple, TextIO
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from gavel.agents.documents.delimited import delimiter_of
 from gavel.agents.documents.large_tables import JSON_LINES
@@ -21,10 +22,13 @@ from gavel.agents.documents.large_tables.text import encoding_of_all
 from gavel.agents.documents.text import UnreadableError, with_newlines
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-SUFFIXES = (".csv", ".tsv", *JSON_LINES, *WORKBOOKS)
+_JSON = (".json", *JSON_LINES)
+SUFFIXES = (".csv", ".tsv", *_JSON, *WORKBOOKS)
 
 _SAMPLE_CHARS = 2**18
 _NO_DELIMITER = "\x1f"
+# A number, an address, a sentence or five words. Few people name a column so.
+_LIKE_A_VALUE = re.compile(r"[-+]?[\d.,]+|\S+(@|://)\S+|.* .*[.!]|(\S+ ){4}.*")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -51,8 +55,22 @@ def read_table(name: str, path: Path, sheet: str, remarks: list[str]) -> Iterato
         remarks += encoding.warnings
         file.seek(0)
         with io.TextIOWrapper(file, encoding.name, "replace", newline="") as text:
-            is_json = name.lower().endswith(JSON_LINES)
-            yield from _json_lines(text) if is_json else _records(_delimited(text), remarks)
+            is_json = name.lower().endswith(_JSON)
+            yield from _json(text, name) if is_json else _records(_delimited(text), remarks)
+
+
+def _json(text: TextIO, name: str) -> Iterator[Found]:
+    """One list, or a value a line. People save either under the other's name."""
+    if text.read(_SAMPLE_CHARS).lstrip().startswith("["):
+        text.seek(0)
+        with suppress(ValueError):
+            items = from_json(text.read(), allow_inf_nan=False)
+            return (Found(to_json(item).decode()) for item in items)
+    text.seek(0)
+    if name.lower().endswith(".json") and any(found.problem for found in _json_lines(text)):
+        raise UnreadableError("it is neither one valid JSON list, nor a JSON value on each line")
+    text.seek(0)
+    return _json_lines(text)
 
 
 def _json_lines(text: TextIO) -> Iterator[Found]:
@@ -128,13 +146,19 @@ def _width(cells: Sequence[str]) -> int:
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
 def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
     """Under the first row that spans most of the table's width. Those above it are titles."""
     filled = (row for row in rows if _width(row.cells))
     if not (top := list(islice(filled, HEADER_ROWS))):
         return
     usual = median_low(_width(row.cells) for row in top)
-    above = next(at for at, row in enumerate(top) if 2 * _width(row.cells) > usual)
+    wide = [at for at, row in enumerate(top) if 2 * _width(row.cells) > usual]
+    # A row that only labels groups of columns is wide too, but mostly empty.
+    above = next((at for at in wide if 2 * _filled(top[at].cells) >= usual), wide[0])
     if top[above].problem:
         raise UnreadableError(f"its header cannot be read. {top[above].problem.rstrip('.')}")
     if above:
@@ -142,6 +166,10 @@ def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
             f"what stands above the header is left out, from {top[0].cells[0][:50]!r} on"
         )
     names = _distinct(top[above].cells, max(usual, _width(top[above].cells)))
+    if odd := next(filter(_LIKE_A_VALUE.fullmatch, names), None):
+        remarks.append(
+            f"the row with {odd[:50]!r} was taken for the header. If it is data, put a header on it"
+        )
     for cells, problem in chain(top[above + 1 :], filled):
         if (width := _width(cells)) > len(names):
             problem = (

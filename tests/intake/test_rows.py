@@ -72,6 +72,21 @@ def test_a_broken_line_is_one_bad_row_and_swallows_no_other(tmp_path):
     assert "line 2" in rows[0] and "3 cells" in rows[3] and rows[4]["text"] == ""
 
 
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
+def test_json_is_one_list_or_a_value_a_line_under_either_name(tmp_path, name):
+    assert read(saved(tmp_path, name, json.dumps(ROWS, indent=2))) == ROWS
+    assert read(saved(tmp_path, name, "\n".join(map(json.dumps, ROWS)))) == ROWS
+    assert read(saved(tmp_path, name, "[1, 2]\n[3]\n")) == [[1, 2], [3]]
+
+
+def test_labels_of_column_groups_are_no_header_and_a_doubtful_header_is_named(tmp_path):
+    grouped = source(saved(tmp_path, "t.csv", ",,Sums,\nid,who,net,tax\n1,Ann,5,1\n"))
+    assert grouped.check()[0] == "Rows: 1, with the columns id, who, net, tax"
+    bare = source(saved(tmp_path, "t.csv", "ann@example.org\nbo@example.org\n"))
+    assert "'ann@example.org' was taken for the header" in bare.check()[1]
+    assert len(source(saved(tmp_path, "t.csv", CLEAN)).check()) == 1
+
+
 def test_columns_with_the_same_name_or_none_are_all_kept(tmp_path):
     (row,) = read(saved(tmp_path, "t.csv", ",a,a\n1,2,3\n"))
     assert row == {"column 1": "1", "a": "2", "a 2": "3"}
@@ -109,7 +124,8 @@ def test_a_list_may_hold_whatever_fits_json_and_secrets_are_hidden():
         ("t.csv", "id,text\n", "t.csv has no rows"),
         ("t.csv", "", "is empty"),
         ("t.jsonl", "\n\n", "has no rows"),
-        ("t.jsonl", '[\n{"a": 1},\n]', "no usable row. Line 1 is not JSON"),
+        ("t.jsonl", "a,b\n1,2", "no usable row. Line 1 is not JSON"),
+        ("t.json", '{\n"rows": [\n{"a": 1}\n]\n}', "neither one valid JSON list"),
         ("t.xlsx", "id,text\n1,a", "not an Excel workbook"),
         ("t.xlsx", b"PK\x03\x04 cut off", "damaged"),
         ("t.pdf", "%PDF-", "not a table"),

@@ -18,6 +18,7 @@ import gavel
 import gavel.testing
 from gavel.cli.commands import COMMANDS, EVERYWHERE
 from gavel.cluster.telemetry.metrics import METRICS
+from gavel.mcp.server import listing
 from gavel.protocols.config import Config
 from gavel.protocols.goal import GoalSpec
 from gavel.web.app import make_app
@@ -27,7 +28,7 @@ _MADE_BY_USERS = (gavel.Specialist, gavel.ToolContext, gavel.testing.Call)
 
 
 def surface():
-    return [*_python(), *_commands(), *_files(), *_routes(), *_metrics()]
+    return [*_python(), *_commands(), *_files(), *_routes(), *_mcp_tools(), *_metrics()]
 
 
 def _python():
@@ -122,6 +123,13 @@ def _references(schema):
         yield schema["$ref"].rpartition("/")[2]
     for choice in schema.get("anyOf", ()):
         yield from _references(choice)
+
+
+def _mcp_tools():
+    for place, has_disk in (("stdio", True), ("http", False)):
+        for tool in listing(has_disk=has_disk):
+            yield (name := f"mcp {place} {tool.name}")
+            yield from (f"{name} {argument}" for argument in tool.input_schema["properties"])
 
 
 def _metrics():
