@@ -123,6 +123,8 @@ class Loop:
         work, team = self.work, self.work.team
         # A small model that is offered these calls them instead of doing its task.
         capable = not work.guided and work.brief.role == "work" and self._is_open
+        # They alone are not worth the provider's structured output, which any tool turns off.
+        capable &= bool(self.tools or not work.brief.output)
         applicable = (
             team.has_siblings and capable and teamwork.post_note,
             team.may_split and capable and self._is_task and self._split,
