@@ -61,7 +61,8 @@ class Rules:
 
         def find(name: PurePath) -> Path | None:
             path = Path(os.path.realpath(root / name))
-            return path if path.is_relative_to(root) and path.is_file() else None
+            # Past a circle of links, `path` may still be a link. The name itself then has no file.
+            return path if path.is_relative_to(root) and (root / name).is_file() else None
 
         return cls(find)
 

@@ -1,6 +1,6 @@
 """Code checks a document here, and a goal judges what that leaves."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
@@ -49,8 +49,10 @@ class Check:
 
     goal: Result | None = None
 
-    def __init__(self, settings: Settings, document: PathLike, **fields: Any) -> None:
-        self._settings, self._hide = settings, Redactor((), settings.environ).known
+    def __init__(
+        self, settings: Settings, document: PathLike, secrets: Sequence[str] = (), /, **fields: Any
+    ) -> None:
+        self._settings, self._hide = settings, Redactor(secrets, settings.environ).known
         self._prepared = prepare(settings, document, fields)
         spec, gathered = self._prepared.spec, self._prepared.gathered
         name = spec.check_document

@@ -63,7 +63,8 @@ File = Annotated[str | InlineFile, BeforeValidator(_inline)]
 Inputs = Annotated[list[File], _ONE_OR_MORE]
 Texts = Annotated[list[str], _ONE_OR_MORE]
 Rows = Annotated[
-    list[dict[str, Any] | str | int | float] | str | InlineFile, BeforeValidator(_inline)
+    list[dict[str, Any] | list[Any] | str | int | float | None] | str | InlineFile,
+    BeforeValidator(_inline),
 ]
 
 
@@ -128,7 +129,7 @@ class GoalResult(Arguments):
     offset: int = Field(default=0, ge=0, le=2**53)
     """Where to go on in `part` or `file`, as `more` gives it."""
     out: Text | None = None
-    """Save the delivered files in this new or empty folder, like gavel-out/report."""
+    """Save the delivered files in this new folder in gavel-out, like gavel-out/report."""
     wait: Wait = 30
 
 

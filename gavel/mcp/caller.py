@@ -69,7 +69,12 @@ class Caller:
             return []
         request = types.ListRootsRequest()
         found = await self._ask("roots", request, types.ListRootsResult, _ROOTS_SECONDS)
-        return [Path(unquote(r.uri.path)) for r in found.roots if r.uri.path and not r.uri.host]
+        here = [Path(unquote(r.uri.path)) for r in found.roots if r.uri.path and not r.uri.host]
+        if found.roots and not here:
+            raise UnavailableError(
+                "None of the client's roots is on this machine. Send the files' content instead."
+            )
+        return here
 
     async def require_consent(self, question: str, otherwise: str) -> None:
         """Raises unless the person says yes. `otherwise` is how they can do it without the model.

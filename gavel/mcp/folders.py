@@ -11,17 +11,21 @@ from gavel.intake.settings import Settings
 from gavel.protocols.errors import ForbiddenError, InputError
 
 INLINE = 'Send the content itself, as {"name": "notes.md", "text": "..."} or with "base64".'
+_OUT = "gavel-out"
 
 
 def _real(path: Path) -> Path:
-    """`Path.resolve` raises for links that form a circle."""
-    return Path(os.path.realpath(path))
+    """Past links that form a circle, `realpath` leaves the others as they are."""
+    real = Path(os.path.realpath(path))
+    if any(map(os.path.islink, (real, *real.parents))):
+        raise InputError(f"{path} leads through links that form a circle. Name the file itself.")
+    return real
 
 
 class Folders:
-    def __init__(self, shared: Sequence[Path], settings: Settings) -> None:
+    def __init__(self, shared: Sequence[Path], settings: Settings, secrets: Sequence[str]) -> None:
         """With none shared, the one that Gavel was started in, unless that holds all one has."""
-        self._settings = settings
+        self._settings, self._redactor = settings, Redactor(secrets, settings.environ)
         self._shared = list(dict.fromkeys(map(_real, shared)))
         if not shared and not _real(expanded("~")).is_relative_to(here := _real(settings.cwd)):
             self._shared = [here]
@@ -38,7 +42,9 @@ class Folders:
         names += [(path.name, False), (Path(given).name, False)] * is_file
         why = next(filter(None, (against_name(*name) for name in names)), None)
         if is_file and not why and os.access(path, os.R_OK):
-            why = against_content(path.name, path, Redactor((), self._settings.environ))
+            why = against_content(path.name, path, self._redactor)
+        if os.path.lexists(path) and not (is_file or path.is_dir()):
+            why = "is neither a file nor a folder"
         if why:
             raise ForbiddenError(
                 f"{given} is not read, as it {why}. Leave it out. The user can give it to "
@@ -47,14 +53,12 @@ class Folders:
         return path
 
     def writable(self, given: str) -> Path:
-        """Not among the user's files, where a delivered one could be taken for a config or hook."""
+        """Not among the user's files, where a delivered one could be run as a module or a hook."""
         path, parts = self._located(given)
-        if any(part.startswith(".") for part in parts):
-            raise ForbiddenError(f"out: {given} is hidden. Name a folder like gavel-out/report.")
+        if len(parts) < 2 or parts[0] != _OUT or any(part.startswith(".") for part in parts):
+            raise ForbiddenError(f"out: name a visible folder in {_OUT}, like {_OUT}/report.")
         if os.path.lexists(path) and not (path.is_dir() and not any(path.iterdir())):
-            raise InputError(
-                f"out: {given} is not a new or empty folder. Name one like gavel-out/report."
-            )
+            raise InputError(f"out: {given} is not a new or empty folder. Name another.")
         return path
 
     def _within(self, path: Path) -> Path | None:

@@ -1,5 +1,6 @@
 """What the tools are given: a way to a Gavel, and what its transport lets them read."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
@@ -42,7 +43,13 @@ class Host(NamedTuple):
         roots: list[Path] = []
         with suppress(*[UnavailableError] * bool(self.shared)):
             roots = await caller.roots()
-        return Folders([*self.shared, *roots], self.settings)
+        return Folders([*self.shared, *roots], self.settings, await self.secrets())
+
+    async def secrets(self) -> list[str]:
+        """Those that the config declares. A server keeps its own to itself."""
+        if self.settings.url:
+            return []
+        return await asyncio.to_thread(lambda: self.settings.current(None).admission.secrets)
 
 
 @asynccontextmanager

@@ -45,6 +45,10 @@ def page_of_file(file: BinaryIO, offset: int) -> Page | None:
     size = file.seek(0, 2)
     file.seek(min(offset, size))
     content = file.read(PAGE_CHARS)
+    if offset:
+        # An offset of the model's own may lie inside a letter.
+        rest = content.lstrip(bytes(range(0x80, 0xC0)))
+        offset, content = offset + len(content) - len(rest), rest
     if b"\0" in content or content.startswith(b"%PDF-"):
         return None
     try:

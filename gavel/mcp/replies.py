@@ -66,7 +66,7 @@ def standing(goal: Goal, command: Command) -> Reply:
         budget=goal.budget.model_dump(exclude={"unpriced"}, exclude_none=True),
         next=_next_step(goal, command),
     )
-    reply.add_beginnings(goal.id, {"questions": _entries(goal.questions)})
+    reply.add_beginnings(goal.id, {"questions": entries(goal.questions)})
     return reply
 
 
@@ -97,9 +97,9 @@ def parts_of(goal: Goal) -> dict[Part, JsonValue]:
         "deleted": list(goal.deleted),
         "checks": [f"{check.command}: {check.summary}" for check in goal.checks],
         "claims": claims_of(goal.claims),
-        "sources": _entries(goal.sources, "passage"),
-        "questions": _entries(goal.questions),
-        "effects": _entries(goal.effects, "at"),
+        "sources": entries(goal.sources, "passage"),
+        "questions": entries(goal.questions),
+        "effects": entries(goal.effects, "at"),
         "skipped": skipped_of(goal.documents),
         "warnings": list(goal.warnings),
     }
@@ -139,7 +139,7 @@ def report(found: Report, offset: int) -> Reply:
 
 
 def claims_of(claims: Iterable[Claim]) -> list[JsonValue]:
-    return _entries(sorted(claims, key=lambda claim: _URGENCY[claim.verdict]))
+    return entries(sorted(claims, key=lambda claim: _URGENCY[claim.verdict]))
 
 
 def skipped_of(documents: Documents) -> list[JsonValue]:
@@ -156,8 +156,8 @@ def items_of(items: Iterable[Item]) -> list[JsonValue]:
     ]
 
 
-def _entries(entries: Iterable[BaseModel], *without: str) -> list[JsonValue]:
-    dumped = (entry.model_dump(mode="json", exclude={*without}) for entry in entries)
+def entries(models: Iterable[BaseModel], *without: str) -> list[JsonValue]:
+    dumped = (entry.model_dump(mode="json", exclude={*without}) for entry in models)
     return [{k: v for k, v in fields.items() if v not in (None, "", [])} for fields in dumped]
 
 

@@ -8,10 +8,11 @@ from pydantic_core.core_schema import NullableSchema
 from gavel.mcp.arguments import Arguments
 
 _ON_DISK_ONLY = ("repo", "out", "judge")
-_PATHS = {
+_ON_STDIO = {
     "goal": "Or the path of a .yaml or .json goal file.",
     "inputs": "Each is the path of a file or folder in the shared folders, or a file sent inline.",
     "for_each": "A string is the path of a table (book.xlsx#Q3 picks a sheet) or a folder.",
+    "id": "A goal that was running when this server last stopped then goes on.",
     "document": "A string may also be the file's path.",
 }
 
@@ -41,11 +42,13 @@ def schema_of(arguments: type[Arguments], *, has_disk: bool) -> dict[str, Any]:
     described: dict[str, Any] = plain(schema)
     fields = described["properties"]
     if has_disk:
-        for name in fields.keys() & _PATHS:
-            fields[name]["description"] += f" {_PATHS[name]}"
+        for name in fields.keys() & _ON_STDIO:
+            fields[name]["description"] += f" {_ON_STDIO[name]}"
         return described
     for name in _ON_DISK_ONLY:
         fields.pop(name, None)
+    if "document" in fields:
+        del fields["offset"]
     if "for_each" in fields:
         fields["for_each"]["anyOf"].remove({"type": "string"})
     if "inputs" in fields:

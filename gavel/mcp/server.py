@@ -54,7 +54,8 @@ def listing(*, has_disk: bool) -> list[types.Tool]:
     def described(name: str, tool: _Tool) -> types.Tool:
         schema = schema_of(tool.arguments, has_disk=has_disk)
         hints = types.ToolAnnotations(
-            read_only_hint=not (tool.spends or tool.destroys or "out" in schema["properties"]),
+            # Over stdio, to ask about an interrupted goal is to go on with it.
+            read_only_hint=not (tool.spends or tool.destroys or has_disk),
             destructive_hint=tool.destroys,
             idempotent_hint=not tool.spends,
             open_world_hint=tool.spends,
@@ -79,7 +80,8 @@ def server_for(host: Host) -> Server[Any]:
             raise MCPError(types.INVALID_PARAMS, said)
         caller = Caller(context, call.input_responses)
         try:
-            asked = validated(_TOOLS[call.name].arguments, call.arguments or {}, call.name)
+            given = {n: value for n, value in (call.arguments or {}).items() if value is not None}
+            asked = validated(_TOOLS[call.name].arguments, given, call.name)
             work = getattr(Tools(host, caller), call.name)(asked)
             reply: Reply = await _cancelled_once(first_of(work, caller.report_progress()))
             return reply.result()

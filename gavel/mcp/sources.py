@@ -41,7 +41,7 @@ class Sources:
             fields["for_each"] = str(self._written("rows", asked.for_each))
         elif isinstance(asked.for_each, str):
             fields["for_each"] = await self._table(asked.for_each)
-        if not await self._is_goal_file(asked.goal):
+        if not await self._is_file(asked.goal, _GOAL_FILE):
             return (await asyncio.to_thread(read_goal, NO_FILE, fields)).spec
         file = Path(await self._path(fields.pop("goal")))
         spec = (await asyncio.to_thread(read_goal, file, fields)).spec
@@ -66,18 +66,19 @@ class Sources:
             return self._written("document", given)
         if not given.strip():
             raise InputError("document: it is empty. Give a file, or its text.")
-        if _NAMED_FILE.fullmatch(given) or (given.isascii() and _PLAIN_PATH.fullmatch(given)):
+        is_bare = given.isascii() and _PLAIN_PATH.fullmatch(given)
+        if is_bare or await self._is_file(given, _NAMED_FILE):
             return Path(await self._path(given))
         # With the mark, a source that holds just this text is not taken for the file's copy.
         return self._written("document", InlineFile(name="document.md", text=f"\ufeff{given}"))
 
-    async def _is_goal_file(self, goal: str) -> bool:
+    async def _is_file(self, text: str, form: re.Pattern[str]) -> bool:
         """A sentence may end in a file's name, so a relative path with spaces has to exist."""
-        if not _GOAL_FILE.fullmatch(goal):
+        if not form.fullmatch(text):
             return False
-        if _PLAIN_PATH.fullmatch(goal):
+        if _PLAIN_PATH.fullmatch(text):
             return True
-        return self._host.shared is not None and (await self._shared(goal)).has_file(goal)
+        return self._host.shared is not None and (await self._shared(text)).has_file(text)
 
     async def _shared(self, path: str) -> Folders:
         self._folders = self._folders or await self._host.folders(self._caller, path)

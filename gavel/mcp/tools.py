@@ -3,7 +3,7 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from mimetypes import guess_type
 from tempfile import TemporaryFile
 from urllib.parse import quote
@@ -44,7 +44,8 @@ class Tools:
         self._host, self._caller = host, caller
 
     async def submit_goal(self, asked: arguments.SubmitGoal) -> Reply:
-        with sources_of(self._host, self._caller) as sources:
+        with ExitStack() as inline_files:
+            sources = inline_files.enter_context(sources_of(self._host, self._caller))
             key, spec = checked_key(asked.key), await sources.goal(asked)
             await self._permit(spec)
             fields = spec.model_dump(exclude_unset=True)
@@ -52,6 +53,7 @@ class Tools:
                 settings = await service.current_settings()
                 prepared = await asyncio.to_thread(prepare, settings, NO_FILE, fields)
                 id = await service.submit(prepared, None, start=True, key=key)
+                inline_files.close()
                 reply = await self._overview(service, await self._awaited(service, id, asked.wait))
         if prepared.cautions:
             reply.fields["notes"] = list(prepared.cautions)
@@ -77,13 +79,17 @@ class Tools:
             check_folder(out, "out:")
         async with self._service(asked.id) as service:
             goal = await self._awaited(service, asked.id, asked.wait)
+            if goal.is_due and (asked.file or out):
+                reply = replies.standing(goal, self._host.command)
+                reply.fields["next"] = "It has not ended, so it has no files yet. Call this again."
+                return reply
             if asked.file:
                 reply = await self._file(service, goal, asked.file, asked.offset)
             elif asked.part:
                 reply = await self._part(service, goal, asked.part, asked.offset)
             else:
                 reply = await self._overview(service, goal)
-            if out and not goal.is_due and (saved := await save(service, goal, out)).names:
+            if out and (saved := await save(service, goal, out)).names:
                 reply.fields["saved_in"] = str(saved.folder)
         return reply
 
@@ -91,7 +97,7 @@ class Tools:
         id, command = asked.id, self._host.command
         if asked.approve is None and asked.budget is None:
             raise InputError("Give approve (true or false) for a question, or a budget to go on.")
-        if asked.budget and (asked.question or asked.approve is False):
+        if asked.budget and (asked.question or asked.approve is not None):
             raise InputError("Give either a budget or an answer to a question.")
         async with self._service(id) as service:
             own = (q for q in await service.questions(id) if asked.question in (None, q.id))
@@ -102,7 +108,8 @@ class Tools:
                     id, [question.id], approved=approved, reason=asked.reason
                 )
                 if not goal.is_shown:
-                    return Reply(id=id, status=goal.status)
+                    said = "The answer is recorded. The goal is another user's, and goes on."
+                    return Reply(id=id, answered=question.id, next=said)
             else:
                 goal = await service.status(id)
                 _check_resumable(goal, asked)
@@ -136,7 +143,8 @@ class Tools:
                     id = await service.submit(prepared, None, start=True)
                     goal = await self._awaited(service, id, asked.wait)
                     return await self._overview(service, goal)
-            check = await asyncio.to_thread(checking.Check, settings, document, **fields)
+            secrets = await self._host.secrets()
+            check = await asyncio.to_thread(checking.Check, settings, document, secrets, **fields)
             if asked.judge:
                 await check.judge(
                     self._service,
@@ -193,13 +201,17 @@ class Tools:
         if not self._host.settings.is_used:
             return Reply(goals=found)
         async with self._service() as service, aclosing(service.listing()) as listing:
+            # In a home, the questions would be those of every project.
+            asking = await service.questions(None) if service.settings.url else []
+            reply = Reply(goals=found, questions=replies.entries(asking[:_MAX_LISTED]) or None)
             async for goal in listing:
                 if service.is_own(goal) and len(found) == _MAX_LISTED:
                     older = self._host.command("status --all")
-                    return Reply(goals=found, more=[f"Older goals are listed by: {older}"])
+                    reply.fields["more"] = [f"Older goals are listed by: {older}"]
+                    break
                 if service.is_own(goal):
                     found.append(goal.model_dump(include={"id", "goal", "status"}))
-        return Reply(goals=found)
+        return reply
 
     async def _overview(self, service: Service, goal: Goal) -> Reply:
         reply, parts = replies.standing(goal, self._host.command), replies.parts_of(goal)

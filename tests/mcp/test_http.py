@@ -154,7 +154,9 @@ async def test_a_question_with_approvers_is_theirs_alone(link, tmp_path):
         ):
             id = (await ann("submit_goal", **one_task(skill="post")))["id"]
             assert "for bob" in await ann.refused("answer_question", id=id, approve=True)
-            assert (await bob("answer_question", id=id, approve=True)).keys() == {"id", "status"}
+            (question,) = (await bob("goal_status"))["questions"]
+            answered = await bob("answer_question", id=question["goal"], approve=True)
+            assert answered.keys() == {"id", "answered", "next"}
             assert (await ann("goal_result", id=id))["status"] == "done" and sent == ["Graz"]
 
 

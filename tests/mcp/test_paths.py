@@ -1,5 +1,7 @@
 """Which paths a calling model may name, under both generations of the protocol."""
 
+import os
+
 import pytest
 
 from gavel.intake.settings import Settings
@@ -28,15 +30,18 @@ def root(tmp_path):
         "the root/repo.yaml": "{goal: Read, repo: ..}",
         "the root/rows.yaml": "{goal: Read, for_each: ../the root-2}",
         "the root/setup.yaml": "{goal: Read, setup: [make]}",
+        "the root/gavel-out/old/a.md": "Old.",
         "the root-2/other.md": "Other.",
         "private.md": "Private.",
         "private.yaml": "goal: Private",
     }
     for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     (tmp_path / "the root/link.md").symlink_to("../private.md")
     (tmp_path / "the root/book.xlsx").symlink_to("../private.md")
+    (tmp_path / "the root/loop").symlink_to("loop")
+    os.mkfifo(tmp_path / "the root/pipe.yaml")
     (tmp_path / "the root/up").symlink_to("..")
     (tmp_path / "the root/alias.md").symlink_to(".env")
     return tmp_path / "the root"
@@ -61,20 +66,35 @@ async def test_a_path_outside_the_roots_is_refused_before_any_call(root, mode):
             assert "is not read" in await model.refused("submit_goal", goal="Read.", inputs=path)
         for path in (".git/config", "home/token"):
             assert "own files" in await model.refused("submit_goal", goal="Read.", inputs=path)
-        for out, said in [("up/out", "outside"), (".", "new or empty"), (".vscode", "hidden")]:
+        for path in ("loop/../link.md", "loop/../up"):
+            assert "a circle" in await model.refused("submit_goal", goal="Read.", inputs=path)
+        assert "neither a file" in await model.refused("submit_goal", goal="pipe.yaml")
+        outs = {"up/out": "outside", "loop/../up/x": "circle", "gavel-out/old": "new or empty"}
+        outs |= dict.fromkeys((".", "helpers", "gavel-out", "gavel-out/.vscode"), "in gavel-out")
+        for out, said in outs.items():
             assert said in await model.refused("goal_result", id="g1", out=out)
 
         found = await model("check_document", document="report.md", inputs="notes.md", judge=False)
         assert found["claims"][0]["verdict"] == "unsupported" and "id" not in found
+        text = "Sales were 100 in May, says example.com"
+        found = await model("check_document", document=text, inputs="notes.md", judge=False)
+        assert found["claims"][0]["text"] == text
+
+
+def test_a_file_with_a_secret_of_the_config_is_not_read(root):
+    (root / "gateway.md").write_text("The gateway takes plainvalue99887766zz.")
+    assert Folders([root], Settings(), []).readable("gateway.md")
+    with pytest.raises(InputError, match="holds a key"):
+        Folders([root], Settings(), ["plainvalue99887766zz"]).readable("gateway.md")
 
 
 def test_with_nothing_shared_only_a_folder_below_the_home_is_read(root, monkeypatch):
     monkeypatch.chdir(root)
-    assert Folders([], Settings()).readable("notes.md") == root / "notes.md"
+    assert Folders([], Settings(), []).readable("notes.md") == root / "notes.md"
     for home in (root, root / "home"):
         monkeypatch.setenv("HOME", str(home))
         with pytest.raises(InputError, match="no folder is shared"):
-            Folders([], Settings()).readable("notes.md")
+            Folders([], Settings(), []).readable("notes.md")
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -97,6 +117,6 @@ async def test_files_come_from_roots_and_folders_and_are_saved_there(link, root,
             id = (await model("submit_goal", **goal))["id"]
             given = (await served.admin.get(f"/goals/{id}/files")).json()["inputs"]
             assert [*given] == ["more/c.md", "notes.md", "other.md"]
-            saved = await model("goal_result", id=id, out=str(root / "out"))
-            assert saved["saved_in"] == str(root / "out")
-            assert (root / "out/hello.txt").read_text() == "Hello."
+            saved = await model("goal_result", id=id, out=str(root / "gavel-out/new"))
+            assert saved["saved_in"] == str(root / "gavel-out/new")
+            assert (root / "gavel-out/new/hello.txt").read_text() == "Hello."
