@@ -82,7 +82,7 @@ class Rows:
         self._versions |= made
         self.warned += bool(product.warnings)
         answer = product.answer if is_typed else product.text
-        model = (task.kept or task.attempts[-1]).model
+        model = (task.kept or task.attempts[-1]).model if task.spent.tokens else None
         return RowEnd(is_done, answer, task.reason, model, tuple(made), product.warnings)
 
     def count_first_try(self, attempt: Attempt) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from gavel.agents.documents.rendering.inert import inert_csv
+from gavel.agents.models.parsing import object_of
 from gavel.coordinator.deliverable import shown_status
 from gavel.coordinator.rows import RowEnd
 from gavel.coordinator.state import GoalState
@@ -122,9 +123,12 @@ async def results_csv(files: FileStore, state: GoalState) -> AsyncIterator[bytes
 
 
 def _fields(schema: dict[str, Any]) -> list[str]:
-    """Empty unless every value is an object that the schema's own fields spell out."""
-    if (name := str(schema.get("$ref", "")).removeprefix("#/$defs/")) in schema.get("$defs", ()):
-        schema = schema["$defs"][name] if isinstance(schema["$defs"][name], dict) else {}
+    """Empty unless every value is null, or an object that the schema's own fields spell out."""
+    known = object_of(schema.get("$defs"))
+    if len(choices := [c for c in schema.get("anyOf", ()) if c != {"type": "null"}]) == 1:
+        schema = object_of(choices[0])
+    if (name := str(schema.get("$ref", "")).removeprefix("#/$defs/")) in known:
+        schema = object_of(known[name])
     is_open = schema.get("additionalProperties") or schema.keys() & {"anyOf", "oneOf", "allOf"}
     return (
         list(schema.get("properties", ())) if schema.get("type") == "object" and not is_open else []
@@ -147,7 +151,7 @@ def _cells(text: str, names: Sequence[str]) -> list[str]:
     """A JSON text's fields of these names, or all of it. Numbers keep their digits."""
     value = value_of(text)
     if not (names and isinstance(value, dict)):
-        return _spread(value if isinstance(value, str) else text, names)
+        return _spread(text if isinstance(value, int | float | list | dict) else value or "", names)
     spelt = json.loads(text, parse_float=str)
     return [_cell(value.get(name), spelt.get(name)) for name in names]
 
