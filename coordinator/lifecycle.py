@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from gavel.coordinator import patience, planning
+from gavel.coordinator import batching, patience, planning
 from gavel.coordinator.briefs import may_split
 from gavel.coordinator.goal import Goal
 from gavel.coordinator.market.roster import Roster
@@ -86,6 +86,8 @@ def closed(goal: Goal, attempt: Attempt, tally: Tally, roster: Roster) -> None:
             _reject(goal, attempt, (reason,), success=None)
         case Sealed() if goal.state.stopping and tally.estimated:
             goal.notice("Calls that were in flight when the goal stopped cost their worst case.")
+        case Deferred() as deferred if batching.is_the_rows_fault(goal, attempt, deferred):
+            _reject(goal, attempt, (deferred.reason,), success=None)
         case Deferred() as deferred:
             patience.wait(goal, attempt, deferred, tally.spent, roster)
             if _chokes(attempt, deferred) and _has_attempts_left(goal, task):

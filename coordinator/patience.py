@@ -27,7 +27,7 @@ def wait(goal: Goal, attempt: Attempt, deferred: Deferred, spent: Cost, roster: 
     left = roster.model_patience_seconds - waited
     doubling = _FIRST_DELAY_SECONDS * 2.0 ** min(attempt.outages - 1, 20)
     # An address that has never answered is more likely wrong than down.
-    is_known = model in goal.state.answered | roster.answered
+    is_known = model in goal.state.answered or model in roster.answered
     if deferred.why == "unusable" or (deferred.why == "unreachable" and not is_known):
         attempt.doubts[model] += 1
         if attempt.doubts[model] >= _QUICK_TRIES:

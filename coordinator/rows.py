@@ -36,6 +36,8 @@ class Rows:
     def __init__(self, batch: Batch, each: TaskSpec) -> None:
         self.batch, self._each = batch, each
         self.taken = self.done = self.failed = self.warned = 0
+        self.tried = 0
+        """Those that have ended after a model's call."""
         self.ended: deque[int] = deque()
         """Those whose tasks are still kept, in the order in which they ended."""
         self.failures: list[Task] = []
@@ -73,6 +75,7 @@ class Rows:
         is_done = task.status == "done"
         self.done += is_done
         self.failed += not is_done
+        self.tried += bool(task.spent.tokens)
         self.ended.append(task.row)
         self._spent = self._spent.plus(_spent_on(task))
         if not is_done and len(self.failures) < _MAX_NAMED:
@@ -80,10 +83,12 @@ class Rows:
         product = task.delivered.product if is_done and task.delivered else Product(answer="")
         made = {f"{task.id}/{path}": v for path, v in product.versions.items() if v.blob}
         self._versions |= made
-        self.warned += bool(product.warnings)
+        is_denied = is_done and not all(task.answers.values())
+        warnings = product.warnings + ("Something that it asked to do was denied.",) * is_denied
+        self.warned += bool(warnings)
         answer = product.answer if is_typed else product.text
         model = (task.kept or task.attempts[-1]).model if task.spent.tokens else None
-        return RowEnd(is_done, answer, task.reason, model, tuple(made), product.warnings)
+        return RowEnd(is_done, answer, task.reason, model, tuple(made), warnings)
 
     def count_first_try(self, attempt: Attempt) -> None:
         if attempt.judged and (attempt.phase == "accepted" or attempt.judged.success is False):

@@ -91,8 +91,8 @@ class GoalState:
         self.questions: dict[str, Pending] = {}
         self.denied: dict[str, str] = {}
         """Models that refused the key or had no credit, with what they said."""
-        self.answered: set[str | None] = set()
-        """The models that have completed a call."""
+        self.answered: dict[str | None, int] = {}
+        """The models that have completed a call, each with the latest award in which it has."""
         self.waits: dict[Attempt, str] = {}
         """The attempts that wait for a model, with what it said."""
         self.waits_for: str | None = None
@@ -333,7 +333,7 @@ class GoalState:
             longest, model = self.longest_attempt_tokens, holding.awarded.model
             longest[model] = max(longest.get(model, 0), attempt.spent.tokens)
         self.trail.made(event.award, tally.made, attempt.task.id, attempt.specialist)
-        self._count_stall(attempt, tally)
+        self._count_stall(attempt, tally, award_number(event.award))
         self._move_on(attempt, event.award, tally.outcome)
 
     def _spend(self, cost: Cost) -> None:
@@ -348,8 +348,8 @@ class GoalState:
             payer.spent = payer.spent.plus(cost)
             payer.seconds += seconds
 
-    def _count_stall(self, attempt: Attempt, tally: Tally) -> None:
-        outcome = tally.outcome
+    def _count_stall(self, attempt: Attempt, tally: Tally, award: int) -> None:
+        outcome, answered = tally.outcome, self.answered.get(attempt.model, 0)
         if tally.progressed:
             attempt.progressed = True
             attempt.losses = 0
@@ -357,12 +357,15 @@ class GoalState:
         elif isinstance(outcome, Sealed) and tally.started and not self.stopping:
             attempt.losses += 1
         if tally.replied:
-            self.answered.add(attempt.model)
+            self.answered[attempt.model] = max(answered, award)
         if isinstance(outcome, Deferred):
             attempt.obstacle = outcome
             if not attempt.outages:
                 attempt.waiting_since = self.seconds(self.at)
+            elif outcome.why in ("unusable", "outage") and answered > attempt.stalled_after:
+                attempt.lone_faults += 1
             attempt.outages += outcome.is_outage
+            attempt.stalled_after = self.awards_made
 
     def _on_waiting(self, event: ev.Waiting) -> None:
         self.waits[self.tasks[event.task].attempts[event.attempt]] = event.reason

@@ -60,6 +60,10 @@ class Attempt:
     """Hand-overs since its last new step."""
     outages: int = 0
     """Calls since then that a model has refused or failed, from `waiting_since` on."""
+    stalled_after: int = 0
+    """How many awards the goal had made at the last of them."""
+    lone_faults: int = 0
+    """Those of the `outages` that followed another, though a later award had an answer between."""
     waiting_since: float = 0.0
     """In the goal's running time."""
     obstacle: Deferred | None = None
@@ -78,7 +82,7 @@ class Attempt:
         self.phase = phase
 
     def forget_outages(self) -> None:
-        self.outages, self.obstacle = 0, None
+        self.outages, self.lone_faults, self.obstacle = 0, 0, None
         self.doubts.clear()
         self.ruled_out.clear()
 

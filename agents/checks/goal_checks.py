@@ -83,18 +83,27 @@ def json_in(answer: str, schema: dict[str, Any]) -> str:
     return find_json(answer, fields, any_type=schema.get("type") != "object") or answer
 
 
-async def check_output(work: Work, answer: str) -> list[str]:
+def value_in(answer: str, schema: dict[str, Any]) -> str:
+    """As JSON. Where a string is wanted, models leave out its quotation marks."""
+    if schema.get("type") == "string" and not answer.lstrip().startswith(('"', "{", "```")):
+        return json.dumps(answer.strip(), ensure_ascii=False)
+    return json_in(answer, schema).strip()
+
+
+async def check_output(work: Work, product: Product) -> tuple[Product, list[str]]:
     """Against the goal's `output`: its schema, and then its Python type, if that can be asked."""
-    brief = work.brief
+    brief, answer = work.brief, product.answer
     if brief.output is None:
-        return []
+        return product, []
     if failure := await _check_schema(brief.output, answer, "output"):
-        return [failure]
+        return product, [failure]
     if not brief.has_validator:
-        return []
+        return product, []
     await work.recorder.flush()
-    problem = await work.line.validate(answer)
-    return [f"The answer is not valid: {problem}"] if problem else []
+    if (problem := await work.line.validate(answer)) is None:
+        unchecked = "The Python type's validators were not run: their program did not answer."
+        return product.model_copy(update={"warnings": (*product.warnings, unchecked)}), []
+    return product, [f"The answer is not valid: {problem}"] if problem else []
 
 
 async def _check_schema(schema: dict[str, Any], answer: str, kind: str = "schema") -> str | None:

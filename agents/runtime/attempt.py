@@ -9,7 +9,7 @@ from typing import Any
 from gavel.agents.checks import deliverables
 from gavel.agents.checks.asked_files import wanted_files
 from gavel.agents.checks.citations import cite
-from gavel.agents.checks.goal_checks import check_output, json_in, run_checks
+from gavel.agents.checks.goal_checks import check_output, run_checks, value_in
 from gavel.agents.checks.grounds import recall_typed_files, results_to_keep
 from gavel.agents.checks.invented_work import claimed_files
 from gavel.agents.checks.judging import judged, judged_document
@@ -158,8 +158,8 @@ async def _deliver(work: Work) -> Delivered | Delegating:
     if brief.role in ("work", "check"):
         failures += _unsettled(work, product)
         product, found = await _check(work, product)
-        found = [*await check_output(work, product.answer), *found]
-        failures = [*work.protection.failures, *failures, *found]
+        product, misfits = await check_output(work, product)
+        failures = [*work.protection.failures, *failures, *misfits, *found]
     said = tuple(map(work.redact, failures))
     reasons = tuple(excerpt(failure, _MAX_REASON_BYTES) for failure in said)
     if product.feedback or reasons != said:
@@ -257,7 +257,7 @@ async def _finish(work: Work, answer: str) -> tuple[Product, list[str]]:
     if schema := work.brief.output:
         # A value is no prose: it has no place for citations, and may spell a date its own way.
         product, failures = await cite(work, "")
-        product = product.model_copy(update={"answer": json_in(answer, schema).strip()})
+        product = product.model_copy(update={"answer": value_in(answer, schema)})
     else:
         product, failures = await cite(work, answer)
     versions = await work.versions_now()

@@ -39,8 +39,8 @@ class AwardLine(Escrow, Protocol):
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None: ...
 
-    async def validate(self, answer: str) -> str:
-        """What the submitter's program finds wrong with it. Empty too if that does not answer."""
+    async def validate(self, answer: str) -> str | None:
+        """What the submitter's program finds wrong with it. None if that does not answer."""
 
     def new_call(self) -> Callable[[str], None]:
         """Returns what shows the next redacted words of one model call."""

@@ -14,6 +14,7 @@ from gavel.protocols.ports import Bus
 
 PATIENCE_SECONDS = 10.0
 _WAIT_SECONDS, _GATHER_SECONDS = 1.0, 0.005
+_Waiting = tuple[bytes, asyncio.Future[str], asyncio.Timeout]
 
 
 async def exchange(bus: Bus, goal: str, problems: Mapping[str, str]) -> dict[str, str]:
@@ -44,33 +45,36 @@ class Validations:
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._waiting: dict[tuple[str, str], tuple[bytes, asyncio.Future[str]]] = {}
+        self._waiting: dict[tuple[str, str], _Waiting] = {}
         self.unheard: set[str] = set()
         """The goals whose program did not answer, and has not spoken since."""
 
-    async def ask(self, goal: str, award: str, answer: str) -> str:
-        """What is wrong with the answer, if anything."""
+    async def ask(self, goal: str, award: str, answer: str) -> str | None:
+        """What is wrong with the answer, if anything. None if the program is silent."""
         if goal in self.unheard:
-            return ""
+            return None
         body = msg.UNVALIDATED.encode(msg.Unvalidated(award=award, answer=answer))
         verdict: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._waiting[goal, award] = body, verdict
-        self._bus.publish(subjects.unvalidated(goal), body)
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS) as patience:
+                self._waiting[goal, award] = body, verdict, patience
+                self._bus.publish(subjects.unvalidated(goal), body)
                 return await verdict
         except TimeoutError:
             self.unheard.add(goal)
-            return ""
+            return None
         finally:
             del self._waiting[goal, award]
 
     def hear(self, said: msg.Validated) -> None:
         self.unheard.discard(said.goal)
-        for (goal, award), (body, verdict) in self._waiting.items():
+        for (goal, award), (body, verdict, patience) in self._waiting.items():
             if goal != said.goal or verdict.done():
                 continue
             if award in said.problems:
                 verdict.set_result(said.problems[award])
             else:
+                # Only verdicts count, so a program that merely listens holds up nothing.
+                if said.problems:
+                    patience.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
                 self._bus.publish(subjects.unvalidated(goal), body)

@@ -64,7 +64,7 @@ class _AwardLine:
     def rest_seconds(self, model: str) -> float:
         return max(self._node.resting_until.get(model, 0) - asyncio.get_running_loop().time(), 0)
 
-    async def validate(self, answer: str) -> str:
+    async def validate(self, answer: str) -> str | None:
         return await self._node.validations.ask(self._award.goal, self._award.id, answer)
 
     def show(self, text: str, done: int = 0, total: int = 0) -> None:

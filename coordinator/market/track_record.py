@@ -28,7 +28,7 @@ class BidderScore(NamedTuple):
     undisturbed: bool = True
     """It took one award, so no outage or hand-over is in its cost and time."""
     fits: bool = False
-    """Its answer had the shape that was asked for. That is no success, but time has passed."""
+    """Its answer had the shape that was asked for. By itself, that is no success."""
 
 
 class ArmScore(NamedTuple):
@@ -58,6 +58,8 @@ class Recent(_Mutable):
     wins: float = 0.0
     count: float = 0.0
     """Of verified outcomes."""
+    fits: float = 0.0
+    """Answers of which only the shape was checked, and held."""
     failures_in_a_row: float = 0.0
     tokens: float = 0.0
     seconds: float = 0.0
@@ -66,10 +68,13 @@ class Recent(_Mutable):
 
     def rate(self, prior: float, weight: float) -> float:
         """The share of wins, with `weight` imagined outcomes at the `prior` rate."""
+        # Or a bidder whose shape alone is checked would be known only by its slips.
+        weight += self.fits
         return (self.wins + prior * weight) / (self.count + weight)
 
     def fade_outcomes(self, factor: float) -> None:
-        if self.count:
+        if self.count or self.fits:
+            self.fits *= factor
             self.wins *= factor
             self.count *= factor
             self.failures_in_a_row *= factor
@@ -176,12 +181,12 @@ class TrackRecord(_Mutable):
             for models in self.bidders[score.skill].values()
             for other in models.values()
         ]
-        # Otherwise, where only the shape is checked, a bidder would be known only by its slips.
         if score.success is not None or score.fits:
             run = own.failures_in_a_row + 1 if score.success is False else 0.0
             for recent in everyone:
                 recent.fade_outcomes(FADE)
             own.failures_in_a_row = run
+            own.fits += score.success is None
         if score.success is not None:
             record.passed += score.success
             record.failed += not score.success

@@ -81,7 +81,7 @@ async def _prepared(call: Invocation) -> Prepared:
     }
     goal = args.goal if args.goal.endswith((".yaml", ".yml", ".json")) else text(args.goal)
     # In a thread, so that Ctrl-C is heard while a plugin loads or a large folder is walked.
-    prepared = await asyncio.to_thread(prepare, call.settings, goal, fields)
+    prepared = await asyncio.to_thread(prepare, call.settings, goal, fields, vars(args).get("out"))
     files, skipped = prepared.gathered
     if checkout := prepared.checkout:
         head, branch = checkout.repository.head, checkout.repository.branch

@@ -128,7 +128,9 @@ async def save(service: Service, goal: Result, out: PathLike | None) -> Saved:
                 for draft in written.values():
                     sync(draft)
                 with saved_files(service.settings.cache) as saved:
-                    found, passed = [inputs, listed.revised], goal.status == "done"
+                    found = [inputs, listed.revised]
+                    # A large batch nearly always has a row that failed, and says so in its line.
+                    passed = goal.status == "done" or bool(goal.rows and goal.status == "partial")
                     places = _Places(folder.resolve(), files, found, saved, passed=passed)
                     return {n: b for n, draft in written.items() if (b := places.put(n, draft))}
 

@@ -188,8 +188,10 @@ def _announce(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def _prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
-    prepared = prepare(settings, goal, fields)
+def _prepare(
+    settings: Settings, goal: PathLike, fields: Mapping[str, Any], out: PathLike | None = None
+) -> Prepared:
+    prepared = prepare(settings, goal, fields, out)
     for caution in prepared.cautions:
         _announce(caution)
     return prepared
@@ -253,7 +255,7 @@ def run(
     settings = Settings(config, home, model, url, token)
     check_folder(out)
     key, typed = checked_key(key), Typed.taken_from(fields)
-    prepared = _prepare(settings, goal, fields)
+    prepared = _prepare(settings, goal, fields, out)
 
     async def work() -> Result:
         async with _connected(settings) as client:

@@ -16,6 +16,7 @@ from gavel.client.service import Hear, Service
 from gavel.cluster.goals.client import still_running, unknown_goal
 from gavel.intake.batches import each
 from gavel.intake.contents import ChangedError, contents_of
+from gavel.intake.inputs import GAVELS_OWN
 from gavel.intake.keys import keyed_id
 from gavel.intake.preparation import Prepared
 from gavel.intake.repository.archive import write_archive
@@ -104,6 +105,9 @@ class Remote(Service):
         self, prepared: Prepared, parent: str | None, *, start: bool, key: str | None = None
     ) -> str:
         files, skipped = await self.named_like(parent, prepared) if parent else prepared.gathered
+        if key:
+            # What the first run saved must not make the second another request.
+            skipped = {name: why for name, why in skipped.items() if why not in GAVELS_OWN}
         size_bytes = sum(path.stat().st_size for path in files.values())
         self._check_size("The inputs have", size_bytes)
         spec = prepared.spec.model_dump(mode="json", exclude={"inputs"})

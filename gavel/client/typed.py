@@ -1,6 +1,7 @@
 """`output=` as a Python type: its schema goes to the agents, and its validators stay here."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,10 +19,8 @@ from gavel.views.result import ENDED, Result
 _PLAIN = {"model", "model-fields", "model-field", "definitions", "definition-ref", "default"}
 _PLAIN |= {"str", "int", "float", "bool", "none", "any", "literal", "list", "nullable", "enum"}
 _IDLE_ROUNDS = 30
-_RETRY_SECONDS = 1.0
-_UNVALIDATED = (
-    "It fits the schema, but not its Python type, which could not be asked while the goal ran"
-)
+_RETRY_SECONDS = _SLICE_SECONDS = 1.0
+_UNVALIDATED = "It passed while the goal ran, but its Python type refuses it now"
 
 
 class Typed:
@@ -70,7 +69,13 @@ class Typed:
             except GavelError:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
-            problems = {award: self._read(answer)[1] for award, answer in answers.items()}
+            # Agents wait only for as long as they hear from this. They send the rest again.
+            due = time.monotonic() + _SLICE_SECONDS
+            problems = {
+                award: self._read(answer)[1]
+                for award, answer in answers.items()
+                if time.monotonic() < due
+            }
 
     def item(self, item: Item) -> Item:
         if item.status != "done":

@@ -20,7 +20,7 @@ def continued(spec: GoalSpec, earlier: GoalSpec) -> GoalSpec:
         raise InputError("check_document revises nothing, so it takes no goal to start from.")
     if spec.for_each is not None:
         raise InputError("for_each revises nothing, so it takes no goal to start from.")
-    names = ("deliver", "source_weights", "metadata", "repo", "setup")
+    names = ("deliver", "output", "source_weights", "metadata", "repo", "setup")
     kept = {name: getattr(spec, name) or getattr(earlier, name) for name in names}
     kept["packages"] = spec.packages or (() if kept["repo"] else earlier.packages)
     kept["protect"] = tuple(dict.fromkeys((*earlier.protect, *spec.protect)))

@@ -13,12 +13,14 @@ from gavel.agents.workspace.screening import IGNORE_FILE, Rules, against_content
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError
 
+GAVELS_OWN = _OWN_FILES, _OUTPUT = "Gavel's own files", "Gavel's output"
+"""Reasons for which an entry is skipped."""
 _SKIPPED_FOLDERS = {
     **dict.fromkeys((".git", ".hg", ".svn", ".bzr", ".jj"), "version control"),
     **dict.fromkeys(("node_modules", ".tox", ".nox", ".eggs", ".terraform"), "installed packages"),
     **dict.fromkeys(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"), "a cache"),
     **dict.fromkeys((".cache", ".ipynb_checkpoints", "__MACOSX"), "a cache"),
-    "gavel-out": "Gavel's output",
+    "gavel-out": _OUTPUT,
 }
 _MARKED_FOLDERS = {
     "pyvenv.cfg": "a virtual environment",
@@ -229,7 +231,7 @@ class _Walk:
         self, path: Path, target: Path, root: Path, ancestors: Sequence[Path]
     ) -> str | None:
         if target in self._exclude:
-            return "Gavel's own files"
+            return _OWN_FILES
         if not path.is_symlink():
             return why_skipped(path)
         if not target.is_relative_to(root):
@@ -241,7 +243,7 @@ class _Walk:
         # A link must not bring in what would be skipped under its real name.
         way = [p for p in (target, *target.parents) if p != root and p.is_relative_to(root)]
         if self._exclude.intersection(way):
-            return "Gavel's own files"
+            return _OWN_FILES
         return next(filter(None, map(why_skipped, (path, *way))), None)
 
 

@@ -73,5 +73,6 @@ async def claim(journal: Journal, id: str, digest: str, name: str) -> None:
     except FencedError:
         if (first := await journal.last(subject)) is None or first.body != body:
             raise UsedKeyError(
-                f"This {name} was used for a different request, as goal {id}. Use a new key."
+                f"This {name} was used for a different request, as goal {id}. Use a new key, "
+                "or resume that goal if it only needs a larger budget."
             ) from None

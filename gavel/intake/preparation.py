@@ -10,6 +10,7 @@ from gavel.cluster.embedded.stack import is_up
 from gavel.intake.checking import without_echoes
 from gavel.intake.goal_file import read_goal
 from gavel.intake.inputs import Gathered, gather
+from gavel.intake.mistakes import expanded
 from gavel.intake.names import listed
 from gavel.intake.protection import check_protected
 from gavel.intake.repository.checkout import Checkout, check_apart
@@ -18,6 +19,7 @@ from gavel.intake.rows import Source, gather_rows
 from gavel.intake.settings import PathLike, Settings
 from gavel.protocols.errors import InputError
 from gavel.protocols.goal import GoalSpec
+from gavel.protocols.rows import RESULTS
 
 
 class Prepared(NamedTuple):
@@ -29,8 +31,10 @@ class Prepared(NamedTuple):
     """What the user should hear about the repository or the rows before the goal begins."""
 
 
-def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Prepared:
-    """Find every mistake that can be found with nothing running."""
+def prepare(
+    settings: Settings, goal: PathLike, fields: Mapping[str, Any], out: PathLike | None = None
+) -> Prepared:
+    """Find every mistake that can be found with nothing running. What is in `out` is no row."""
     spec, origin = read_goal(goal, fields)
     # A running stack may lend its config, so the goal is then admitted only as it is submitted.
     is_running = settings.url or is_up(settings.home)
@@ -43,7 +47,8 @@ def prepare(settings: Settings, goal: PathLike, fields: Mapping[str, Any]) -> Pr
         gathered = gather(spec.inputs, settings.cwd, [settings.home], secrets)
         gathered = without_echoes(gathered, spec.check_document)
         if isinstance(rows := spec.for_each, str):
-            rows, gathered = gather_rows(rows, gathered, [settings.home], secrets)
+            own = [settings.home, *([expanded(out), expanded(out) / RESULTS] if out else ())]
+            rows, gathered = gather_rows(rows, gathered, own, secrets)
         if rows is not None:
             cautions = Source(rows, gathered.files).check()
             spec = spec.model_copy(update={"for_each": rows})

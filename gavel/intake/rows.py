@@ -1,5 +1,6 @@
 """`for_each`: from what the user named to a batch's rows, in pages that can be stored."""
 
+import filecmp
 import json
 import os
 import re
@@ -98,6 +99,11 @@ class Source:
                 f"for_each: no uploaded file or folder is named {name[:200]!r}. The files are: "
                 f"{listed(list(self.others)) or 'none'}."
             )
+        for key, path in self.files.items():
+            if key in self.others and not filecmp.cmp(path, self.others[key], shallow=False):
+                raise InputError(
+                    f"for_each: the folder's {key} would hide the input of that name. Rename one."
+                )
         if self._table and not name.lower().endswith(SUFFIXES):
             raise InputError(
                 f"for_each: {name} is not a table. Give a folder, a list, or a file that ends in "
@@ -149,7 +155,7 @@ class Source:
 
     def _rows(self, hide: Callable[[str], str], blobs: Mapping[str, Blob]) -> Generator[Row]:
         for key, path in self.files.items():
-            problem = "" if path.stat().st_size else "The file is empty."
+            problem = "" if path.stat().st_size else f"{key} is empty."
             yield Row(key, json.dumps(key), problem, blobs.get(key))
         found: Iterator[Found] = (Found(to_json(item).decode()) for item in self._list)
         if self._table:

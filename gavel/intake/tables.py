@@ -26,9 +26,10 @@ _JSON = (".json", *JSON_LINES)
 SUFFIXES = (".csv", ".tsv", *_JSON, *WORKBOOKS)
 
 _SAMPLE_CHARS = 2**18
+_MAX_REMARKS = 5
 _NO_DELIMITER = "\x1f"
 # A number, an address, a sentence or five words. Few people name a column so.
-_LIKE_A_VALUE = re.compile(r"[-+]?[\d.,]+|\S+(@|://)\S+|.* .*[.!]|(\S+ ){4}.*")
+_LIKE_A_VALUE = re.compile(r"[-+]?\d[\d.,:/-]*|\S+(@|://)\S+|.* .*[.!]|(\S+ ){4}.*")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -55,8 +56,10 @@ def read_table(name: str, path: Path, sheet: str, remarks: list[str]) -> Iterato
         remarks += encoding.warnings
         file.seek(0)
         with io.TextIOWrapper(file, encoding.name, "replace", newline="") as text:
-            is_json = name.lower().endswith(_JSON)
-            yield from _json(text, name) if is_json else _records(_delimited(text), remarks)
+            if name.lower().endswith(_JSON):
+                yield from _json(text, name)
+            else:
+                yield from _records(_delimited(text, remarks), remarks)
 
 
 def _json(text: TextIO, name: str) -> Iterator[Found]:
@@ -85,9 +88,23 @@ def _json_lines(text: TextIO) -> Iterator[Found]:
                 yield Found(line)
 
 
-def _delimited(text: TextIO) -> Iterator[_Cells]:
+def _delimiter(sample: str) -> str:
+    found = delimiter_of(sample if sample.endswith("\n") else f"{sample}\n")
+    first, second, *_ = f"{sample}\n\n".split("\n", 2)
+    # Under a header of one cell, a sign with a space after it belongs to a sentence.
+    is_prose = found not in first and 0 < second.count(found) == second.count(f"{found} ")
+    return found if found and not is_prose else _NO_DELIMITER
+
+
+def _looks_like_rows(cell: str, delimiter: str, width: int) -> bool:
+    """As when one stray quotation mark opens a cell, and another closes it rows later."""
+    counts = {len(re.findall(rf"{re.escape(delimiter)}(?! )", s)) for s in cell.split("\n")[1:]}
+    return width > 1 and counts == {width - 1}
+
+
+def _delimited(text: TextIO, remarks: list[str]) -> Iterator[_Cells]:
     sample = with_newlines(text.read(_SAMPLE_CHARS))
-    delimiter = delimiter_of(sample if sample.endswith("\n") else f"{sample}\n") or _NO_DELIMITER
+    delimiter = _delimiter(sample)
     text.seek(0)
     source = enumerate(text, 1)
     if re.match(r'(?i)"?sep=.', sample):
@@ -106,8 +123,15 @@ def _delimited(text: TextIO) -> Iterator[_Cells]:
             for cells in csv.reader(
                 lines(), delimiter=delimiter, strict=True, skipinitialspace=True
             ):
+                read = [with_newlines(cell) for cell in cells]
+                joined = (_looks_like_rows(cell, delimiter, len(read)) for cell in read)
+                if used[1:] and len(remarks) < _MAX_REMARKS and any(joined):
+                    remarks.append(
+                        f"lines {used[0][0]} to {used[-1][0]} are one row, since a quotation mark "
+                        "opens a cell in the first. If they are several, take the mark out"
+                    )
                 used.clear()
-                yield _Cells([with_newlines(cell) for cell in cells])
+                yield _Cells(read)
             return
         except csv.Error:
             # Only its own line is given up, or it would swallow the rows after it.
@@ -117,7 +141,9 @@ def _delimited(text: TextIO) -> Iterator[_Cells]:
             why = (
                 f"In line {number}, a cell begins with a quotation mark and does not end with one."
             )
-            yield _Cells([line.rstrip("\r\n")], why)
+            line = line.rstrip("\r\n")
+            # Between tabs, quotation marks are mostly plain text.
+            yield _Cells(line.split("\t")) if delimiter == "\t" else _Cells([line], why)
 
 
 def _sheet(path: Path, wanted: str, *, is_old: bool) -> Iterator[_Cells]:
@@ -146,19 +172,20 @@ def _width(cells: Sequence[str]) -> int:
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def _filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _is_title(cells: Sequence[str], usual: int) -> bool:
+    """A heading, a label with its value, or the names of groups of columns."""
+    said = [cell.strip() for cell in cells if cell.strip()]
+    is_label = said[0].endswith(":") or any(map(_LIKE_A_VALUE.fullmatch, said))
+    return _width(cells) < usual and (len(said) < max(2, usual / 2) or is_label)
 
 
 def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
-    """Under the first row that spans most of the table's width. Those above it are titles."""
+    """Under the first row that is no title."""
     filled = (row for row in rows if _width(row.cells))
     if not (top := list(islice(filled, HEADER_ROWS))):
         return
     usual = median_low(_width(row.cells) for row in top)
-    wide = [at for at, row in enumerate(top) if 2 * _width(row.cells) > usual]
-    # A row that only labels groups of columns is wide too, but mostly empty.
-    above = next((at for at in wide if 2 * _filled(top[at].cells) >= usual), wide[0])
+    above = next(at for at, row in enumerate(top) if not _is_title(row.cells, usual))
     if top[above].problem:
         raise UnreadableError(f"its header cannot be read. {top[above].problem.rstrip('.')}")
     if above:
@@ -166,6 +193,10 @@ def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
             f"what stands above the header is left out, from {top[0].cells[0][:50]!r} on"
         )
     names = _distinct(top[above].cells, max(usual, _width(top[above].cells)))
+    if above and _LIKE_A_VALUE.fullmatch(names[0]):
+        raise UnreadableError(
+            "it is not clear which row is the header. Make that the first, and name every column"
+        )
     if odd := next(filter(_LIKE_A_VALUE.fullmatch, names), None):
         remarks.append(
             f"the row with {odd[:50]!r} was taken for the header. If it is data, put a header on it"

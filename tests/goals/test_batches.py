@@ -15,7 +15,7 @@ from gavel.protocols.commands import Answer, Cancel, Resume
 from gavel.protocols.goal import Budget
 from gavel.views.items import results_csv
 from gavel.views.trace import Trace
-from support.endpoint import calls
+from support.endpoint import calls, error
 from support.solo import asks_for, worker
 
 LABEL = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -99,6 +99,7 @@ async def test_the_cheap_model_keeps_going_first_and_only_its_misfits_escalate(s
     assert Counter(request.model for request in endpoint.requests) == {"cheap": 200, "strong": 50}
     cheap = record.bidders["write"]["writer"]["cheap"]
     assert (cheap.attempts, cheap.passed, cheap.failed) == (200, 0, 50)
+    assert 0.6 < cheap.first.rate(0.88, 2) < 0.75
 
 
 async def test_a_bad_row_harms_no_other(stage, tmp_path):
@@ -231,6 +232,33 @@ async def test_a_batch_whose_first_rows_all_fail_pauses_once(stage, few_in_hand,
 
     assert paused.status == "paused" and "rows has failed" in paused.reason
     assert (ended.status, ended.rows.failed) == ("failed", 30)
+
+
+@pytest.mark.parametrize(("fault", "bad"), [("", (3, 59)), (error(500, "Oops"), (3,))])
+async def test_a_row_that_the_endpoint_chokes_on_fails_alone(stage, monkeypatch, fault, bad):
+    monkeypatch.setattr("gavel.coordinator.patience._FIRST_DELAY_SECONDS", 0.0)
+
+    async def model(request):
+        return fault if number(request) in bad else await echo(request)
+
+    async with stage(model, "writer", specialists={"writer": {"slots": 3}}) as (gavel, _):
+        result = await gavel.run("Do.", for_each=tickets(60), output=LABEL, attempts=1)
+        items = await gavel.items(result.id)
+
+    assert result.status == "partial"
+    assert [int(item.key) - 1 for item in items if item.status == "failed"] == list(bad)
+
+
+async def test_an_outage_fails_no_row(stage, monkeypatch):
+    monkeypatch.setattr("gavel.coordinator.patience._FIRST_DELAY_SECONDS", 0.0)
+
+    async def model(request):
+        return error(500, "Down") if 20 < len(endpoint.requests) < 80 else await echo(request)
+
+    async with stage(model, "writer", specialists={"writer": {"slots": 3}}) as (gavel, endpoint):
+        result = await gavel.run("Do.", for_each=tickets(30), output=LABEL, attempts=1)
+
+    assert result.status == "done"
 
 
 async def test_a_row_that_waits_for_approval_holds_up_no_other(stage, few_in_hand):

@@ -64,6 +64,12 @@ async def test_a_misfit_is_told_why_and_escalates(stage, link, wrong, told):
     assert {m: (r.passed, r.failed) for m, r in standings} == {"cheap": (0, 1), "strong": (0, 0)}
 
 
+async def test_a_string_needs_no_quotation_marks(stage):
+    async with stage(in_turn("billing\n"), "writer") as (gavel, _):
+        queue = {"type": "string", "enum": ["billing", "other"]}
+        assert (await gavel.run("Which?", **ONE_TASK | {"output": queue})).output == "billing"
+
+
 async def test_what_never_fits_is_not_done_and_has_no_output(stage):
     async with stage(in_turn({"total": 3}), "writer") as (gavel, _):
         result = await gavel.run("Extract it.", attempts=2, **ONE_TASK)

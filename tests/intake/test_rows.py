@@ -87,6 +87,31 @@ def test_labels_of_column_groups_are_no_header_and_a_doubtful_header_is_named(tm
     assert len(source(saved(tmp_path, "t.csv", CLEAN)).check()) == 1
 
 
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("text\nHello, you\nRefund, please\nBroken, again", {"text": "Hello, you"}),
+        ("text\nGood; very\nBad; awful", {"text": "Good; very"}),
+        ("id,a,,\n1,b,x,y\n2,c,x,y", {"id": "1", "a": "b", "column 3": "x", "column 4": "y"}),
+        ("Exported,2026-01-01\nid,a,b\n1,x,y\n2,x,y", {"id": "1", "a": "x", "b": "y"}),
+        ('id\ttext\n1\t"Best" ever\n2\tFine', {"id": "1", "text": '"Best" ever'}),
+    ],
+)
+def test_the_first_row_is_not_lost_to_the_header(tmp_path, content, first):
+    assert read(saved(tmp_path, "t.csv", content))[0] == first
+
+
+def test_rows_that_stray_quotation_marks_join_are_named(tmp_path):
+    joined = saved(tmp_path, "t.csv", 'id,text\n1,"open\n2,fine\n3,size 5"\n4,ok')
+    assert "lines 2 to 4 are one row" in source(joined).check()[1]
+
+
+def test_a_folders_file_may_not_hide_another_input(tmp_path):
+    files = {"rows/a.md": saved(tmp_path, "own", "Own."), "a.md": saved(tmp_path, "a", "Shared.")}
+    with pytest.raises(gavel.InputError, match="would hide the input"):
+        Source("rows/", files)
+
+
 def test_columns_with_the_same_name_or_none_are_all_kept(tmp_path):
     (row,) = read(saved(tmp_path, "t.csv", ",a,a\n1,2,3\n"))
     assert row == {"column 1": "1", "a": "2", "a 2": "3"}
@@ -126,6 +151,7 @@ def test_a_list_may_hold_whatever_fits_json_and_secrets_are_hidden():
         ("t.jsonl", "\n\n", "has no rows"),
         ("t.jsonl", "a,b\n1,2", "no usable row. Line 1 is not JSON"),
         ("t.json", '{\n"rows": [\n{"a": 1}\n]\n}', "neither one valid JSON list"),
+        ("t.csv", "id,,,\n1,a,b,c\n2,a,b,c", "not clear which row is the header"),
         ("t.xlsx", "id,text\n1,a", "not an Excel workbook"),
         ("t.xlsx", b"PK\x03\x04 cut off", "damaged"),
         ("t.pdf", "%PDF-", "not a table"),

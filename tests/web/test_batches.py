@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel, model_validator
@@ -115,8 +116,33 @@ async def test_an_answer_that_passed_while_the_program_was_away_is_not_done_in_p
         async with gavel.connect(web.url, token=TOKENS["ann"]) as client:
             single, batch = [await (await client.submit(**f)).result() for f in (one, many)]
 
+    assert "validators were not run" in single.warnings[0]
     assert (single.status, single.output) == ("partial", None) and "1 is odd" in single.reason
     assert (batch.status, [item.output for item in batch.items]) == ("partial", [Even(n=2), None])
+
+
+async def test_slow_validators_are_waited_for_and_a_revision_keeps_the_schema(
+    link, tmp_path, endpoint, monkeypatch
+):
+    class Slow(Even):
+        def model_post_init(self, _):
+            clock.now += 2
+
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("gavel.client.typed.time", clock)
+    endpoint.handler = number
+    one = {"skill": "write", "strategy": "solo"}
+    async with (
+        api(link, tmp_path, endpoint) as web,
+        gavel.connect(web.url, token=TOKENS["ann"]) as client,
+    ):
+        rows = [f"ticket {n}" for n in (1, 3, 5, 7)]
+        batch = await (await client.submit("Do.", for_each=rows, output=Slow)).result()
+        first = await (await client.submit("ticket 2", output=LABEL, **one)).result()
+        revised = await (await client.submit("ticket 2", from_goal=first.id, **one)).result()
+
+    assert [item.output.n for item in batch.items] == [2, 6, 10, 14]
+    assert revised.output == {"n": 2}
 
 
 async def test_the_command_runs_a_batch_twice_under_one_key(link, tmp_path, endpoint):
@@ -128,13 +154,18 @@ async def test_the_command_runs_a_batch_twice_under_one_key(link, tmp_path, endp
     async with api(link, tmp_path, endpoint) as web:
         words = ("Number it.", "--for-each", "mail", "--output", "label.json", "--key", "k")
         words += ("--url", web.url, "--json")
-        first = await asyncio.to_thread(command, "run", *words, "--out", "out")
-        again = await asyncio.to_thread(command, "submit", *words)
+        first = await asyncio.to_thread(command, "run", *words, "--out", "mail/out")
+        saved = (command.folder / "mail/out/results.csv").read_text()
+        again = await asyncio.to_thread(command, "run", *words, "--out", "mail/out")
+        calls_made = len(endpoint.requests)
+        command.write("mail/c.txt", "")
+        await asyncio.to_thread(command, "run", *words, "--key", "k2", "--out", "mail/out")
 
     assert [(i["key"], i["output"]) for i in first.json["items"]] == [
         ("a.txt", {"n": 1}),
         ("b.txt", {"n": 2}),
     ]
-    assert "a.txt,a.txt,1,done" in (command.folder / "out/results.csv").read_text()
+    assert "a.txt,a.txt,1,done" in saved
+    assert "c.txt is empty" in (command.folder / "mail/out/results.csv").read_text()
     assert (again.json["id"], again.json["status"]) == (first.json["id"], "done")
-    assert len(endpoint.requests) == 2
+    assert calls_made == 2

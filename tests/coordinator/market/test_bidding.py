@@ -161,13 +161,18 @@ def test_an_award_takes_no_more_work_after_a_thousand():
     assert calls_in_a_task() < 1.1 * early
 
 
+class Listed(list):
+    def since(self, start):
+        return self[start:]
+
+
 def picks(record, tasks, works):
     chosen = Counter()
     for n in range(tasks):
         arm = pick_arm(record, "k", ["solo", "reviewed", "swarm"])
         tokens = {"solo": 100, "reviewed": 200, "swarm": 300}[arm]
         record.counted.clear()
-        record.count("g", [ArmScore("k", arm, works(arm, n), tokens, 1)])
+        record.count("g", Listed([ArmScore("k", arm, works(arm, n), tokens, 1)]))
         chosen[arm] += 1
     return chosen
 
