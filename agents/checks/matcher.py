@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from typing import Any
 
 _IDLE_SECONDS = 3
-_MAX_FAULTS = 20
 
 
 def pattern_defect(pattern: str) -> str | None:
@@ -79,9 +78,7 @@ def _schema_faults(schema: dict[str, Any], value: Any, *, formats: bool = False)
     validator = validator_for(schema, Draft202012Validator)(
         schema, registry=Registry(), format_checker=checker if formats else None
     )
-    faults = [f"at {e.json_path}, {e.message[-300:]}" for e in validator.iter_errors(value)]
-    more = len(faults) - _MAX_FAULTS
-    return faults[:_MAX_FAULTS] + [f"and {more} more"] * (more > 0)
+    return [f"at {e.json_path}, {e.message[-300:]}" for e in validator.iter_errors(value)]
 
 
 def _faults(kind: str, rule: Any, value: Any) -> list[str]:

@@ -175,7 +175,7 @@ TWO = [{"id": id, "skill": "write", "do": "Do."} for id in "ab"]
         ({"for_each": range(10**9)}, "limit of 100,000 rows"),
         ({"for_each": {"a": 1}}, "must be a list"),
         ({"for_each": [Path("a.pdf")]}, "Name their folder"),
-        ({"for_each": [object()]}, "must fit JSON"),
+        ({"for_each": [object]}, "must fit JSON"),
         ({"for_each": "missing.csv"}, "for_each: The input .* does not exist"),
         ({"for_each": ["a"], "repo": "."}, "does not go with repo"),
         ({"for_each": ["a"], "tasks": TWO}, "List only one"),

@@ -133,8 +133,8 @@ async def test_a_request_reads_nothing_of_the_goals_that_it_is_not_about(link, s
     await mark_asking(link.journal, "other0")
     touched, read = [], link.journal.read
 
-    async def noted(subject, *, after=0):
-        records = await read(subject, after=after)
+    async def noted(subject, *, after=0, **more):
+        records = await read(subject, after=after, **more)
         touched.extend([subject, *(r.subject for r in records if "pending" not in r.subject)])
         return records
 
@@ -171,9 +171,9 @@ async def test_a_store_that_lost_its_last_records_is_read_anew(link, store, monk
         await store.submit("new")
         read, seen = link.journal.read, (await link.journal.last(subjects.inbox("new"))).seq
 
-        async def renumbered(subject, *, after=0):
+        async def renumbered(subject, *, after=0, **more):
             """As if the new submission had been given a sequence that was used before."""
-            return [r for r in await read(subject, after=after) if not after or r.seq != seen]
+            return [r for r in await read(subject, after=after, **more) if not after or r.seq != seen]
 
         monkeypatch.setattr(link.journal, "read", renumbered)
         assert await listed(web.ann) == ["old running"]
