@@ -28,7 +28,8 @@ test-served: setup chromium-and-ip
 	$(BIN)/pytest -m deploy --numprocesses 2 --maxschedchunk 1 \
 		tests/serve/test_serve_cluster.py::test_one_goal_runs_on_two_nodes tests/serve/test_refunds.py \
 		tests/serve/test_serve_specialists.py::test_a_specialist_has_its_package_on_the_node_with_its_resource \
-		tests/cli/test_backup.py tests/cli/test_batch_crash.py tests/deploy/test_page.py
+		tests/cli/test_backup.py tests/cli/test_batch_crash.py tests/cli/test_crashes.py \
+		tests/deploy/test_page.py
 
 chromium-and-ip:
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium

@@ -50,6 +50,7 @@ def gavel(tmp_path, endpoint):
     gavel("down")
 
 
+@pytest.mark.deploy
 @pytest.mark.timeout(400)
 async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, endpoint):
     names = ["Ann", "Bob", "Cy", "Di"]
@@ -112,6 +113,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
     assert office.done == [f"turn {turn}" for turn in (0, 1, 1, 2, 3, 3, 4, 4)]
 
 
+@pytest.mark.deploy
 @pytest.mark.timeout(400)
 def test_chaos_passes_and_leaves_nothing(tmp_path):
     (tmp_path / "tmp").mkdir()
