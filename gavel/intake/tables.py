@@ -176,7 +176,8 @@ def _is_title(cells: Sequence[str], usual: int) -> bool:
     """A heading, a label with its value, or the names of groups of columns."""
     said = [cell.strip() for cell in cells if cell.strip()]
     is_label = said[0].endswith(":") or any(map(_LIKE_A_VALUE.fullmatch, said))
-    return _width(cells) < usual and (len(said) < max(2, usual / 2) or is_label)
+    is_sparse = len(said) < max(2, usual / 2, _width(cells))
+    return _width(cells) < usual and (is_sparse or is_label)
 
 
 def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
