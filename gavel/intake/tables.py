@@ -176,8 +176,9 @@ def _is_title(cells: Sequence[str], usual: int) -> bool:
     """A heading, a label with its value, or the names of groups of columns."""
     said = [cell.strip() for cell in cells if cell.strip()]
     is_label = said[0].endswith(":") or any(map(_LIKE_A_VALUE.fullmatch, said))
-    is_sparse = len(said) < max(2, usual / 2, _width(cells))
-    return _width(cells) < usual and (is_sparse or is_label)
+    if (width := _width(cells)) >= usual:
+        return width - len(said) >= max(2, len(said))
+    return len(said) < max(2, usual / 2, width) or is_label
 
 
 def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
@@ -186,7 +187,7 @@ def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
     if not (top := list(islice(filled, HEADER_ROWS))):
         return
     usual = median_low(_width(row.cells) for row in top)
-    above = next(at for at, row in enumerate(top) if not _is_title(row.cells, usual))
+    above = next((at for at, row in enumerate(top) if not _is_title(row.cells, usual)), 0)
     if top[above].problem:
         raise UnreadableError(f"its header cannot be read. {top[above].problem.rstrip('.')}")
     if above:

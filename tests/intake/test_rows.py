@@ -80,7 +80,7 @@ def test_json_is_one_list_or_a_value_a_line_under_either_name(tmp_path, name):
 
 
 def test_labels_of_column_groups_are_no_header_and_a_doubtful_header_is_named(tmp_path):
-    grouped = source(saved(tmp_path, "t.csv", "Who,,Sums,\nid,who,net,tax\n1,Ann,5,1\n"))
+    grouped = source(saved(tmp_path, "t.csv", "Who,,,Sums\nid,who,net,tax\n1,Ann,5,1\n"))
     assert grouped.check()[0] == "Rows: 1, with the columns id, who, net, tax"
     bare = source(saved(tmp_path, "t.csv", "ann@example.org\nbo@example.org\n"))
     assert "'ann@example.org' was taken for the header" in bare.check()[1]

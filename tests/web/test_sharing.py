@@ -173,7 +173,9 @@ async def test_a_store_that_lost_its_last_records_is_read_anew(link, store, monk
 
         async def renumbered(subject, *, after=0, **more):
             """As if the new submission had been given a sequence that was used before."""
-            return [r for r in await read(subject, after=after, **more) if not after or r.seq != seen]
+            return [
+                r for r in await read(subject, after=after, **more) if not after or r.seq != seen
+            ]
 
         monkeypatch.setattr(link.journal, "read", renumbered)
         assert await listed(web.ann) == ["old running"]
