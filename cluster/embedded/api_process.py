@@ -2,16 +2,18 @@
 
 import asyncio
 import socket
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from gavel.cluster.embedded.control import ApiOpen, StartWorkers
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.ports import ports_of
 from gavel.cluster.nodes.child import Child, ask_child
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Message
 from gavel.cluster.nodes.listening import listen
+from gavel.cluster.telemetry.logs import log
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
@@ -42,11 +44,15 @@ class ApiProcess:
         self._running = AsyncExitStack()
         self._changing = asyncio.Lock()
         self._urls = ApiOpen()
+        self._moves: list[str] = []
+        """Those of its ports, until `gavel up` has told of them."""
 
-    async def open(self, request: StartWorkers) -> ApiOpen:
+    async def open(self, request: StartWorkers, announce: Callable[[str], None]) -> ApiOpen:
         environ = request.surroundings.environ
         token = environ.get("GAVEL_TOKEN") or self._home.token()
         await self._change(request, environ | {"GAVEL_TOKEN": token})
+        while self._moves:
+            announce(self._moves.pop(0))
         return self._urls
 
     async def follow(self, request: StartWorkers | None) -> None:
@@ -93,23 +99,19 @@ class ApiProcess:
 
     async def _start(self, request: StartWorkers) -> None:
         await self._running.aclose()
-        server = request.config.server
-
-        def port(name: str, last_url: str) -> int:
-            """A free one unless the config names one; then the same, so that links stay good."""
-            named = name in server.model_fields_set
-            return int(getattr(server, name)) if named else urlsplit(last_url).port or 0
-
-        host, number = server.host, port("port", self._urls.url)
-        last = urlsplit(self._urls.url)
-        if (last.hostname, last.port) != (host.lower(), number):
+        server, folder = request.config.server, request.project.folder
+        if self._listener and self._order.workers.config.server.host != server.host:
             self._stop_listening()
-        self._listener = self._listener or listen(host, number)
+        held = self._listener.getsockname()[1] if self._listener else None
+        port, metrics_port = ports_of(self._home, folder, server, held, self._moved)
+        if port != held:
+            self._stop_listening()
+        self._listener = self._listener or listen(server.host, port)
         order = self._order = ServeApi(
             workers=request,
             nats=self._access,
             listener=self._listener.fileno(),
-            metrics_port=port("metrics_port", self._urls.metrics_url),
+            metrics_port=metrics_port,
             home=str(self._home.path),
         )
         options = request.child_options() | {"pass_fds": [order.listener]}
@@ -122,6 +124,10 @@ class ApiProcess:
         finally:
             if not self.processes():
                 self._stop_listening()
+
+    def _moved(self, how: str) -> None:
+        log.warning("a port has changed", how=how)
+        self._moves.append(how)
 
     def _stop_listening(self) -> None:
         if self._listener:

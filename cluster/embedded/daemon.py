@@ -102,6 +102,9 @@ class Daemon:
             line.send(Failed(reason=reason))
 
     async def _handle(self, line: Line, folder: str) -> None:
+        def announce(text: str) -> None:
+            line.send(control.Notice(text=text))
+
         request, project = await line.receive(), self._projects.get(folder)
         match request:
             case control.Hold():
@@ -109,7 +112,7 @@ class Daemon:
             case control.Look():
                 line.send(self._state(folder))
             case control.StartWorkers() if project:
-                async with project.started(request, lambda t: line.send(control.Notice(text=t))):
+                async with project.started(request, announce):
                     if request.reloads_api:
                         await project.api.follow(project.workforce.request)
                     line.send(self._state(folder))
@@ -120,7 +123,7 @@ class Daemon:
                 # Only now, since it may be the API that has asked.
                 await project.api.follow(project.workforce.request)
             case control.OpenApi(workers=workers) if project:
-                line.send(await project.api.open(workers))
+                line.send(await project.api.open(workers, announce))
             case control.Stop():
                 self._stop("asked to")
                 line.send(self._farewell())

@@ -27,6 +27,7 @@ class Home:
         self.stderr = self.logs / "stderr.log"
         """What the stack's processes print outside their logs, since the stack last started."""
         self.token_file = self.path / "token"
+        self.ports_file = self.path / "ports.json"
         # Every version locks this name, so that two of them never run one home.
         self._lock = self.path / "keeper.lock"
         self._address = self.path / "keeper.json"

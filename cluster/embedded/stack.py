@@ -17,7 +17,7 @@ from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.home import Home
 from gavel.cluster.nodes.jobs import Process
-from gavel.cluster.nodes.line import Done, Line, Message, start_child
+from gavel.cluster.nodes.line import Done, Line, M, Message, start_child
 from gavel.cluster.nodes.processes import is_running, until_ended
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
@@ -62,12 +62,12 @@ class Stack:
     async def workers(self, request: control.StartWorkers) -> AsyncIterator[None]:
         """Inside the block a coordinator and every agent are ready, with these very variables."""
         async with self._call(request) as line:
-            self._state = await _next_state(line, self._announce)
+            self._state = await _answer(line, control.State, self._announce)
             yield
 
     async def open_api(self, request: control.StartWorkers) -> None:
         async with self._call(control.OpenApi(workers=request)) as line:
-            self.api = await line.expect(control.ApiOpen)
+            self.api = await _answer(line, control.ApiOpen, self._announce)
 
     async def processes(self) -> list[Process]:
         await self.look()
@@ -195,7 +195,7 @@ async def _greet(
     try:
         line.send(control.Hold())
         async with awake_timeout(ATTACH_SECONDS):
-            return line, await _next_state(line, announce)
+            return line, await _answer(line, control.State, announce)
     except BaseException as error:
         line.close()
         if isinstance(error, TimeoutError):
@@ -203,10 +203,10 @@ async def _greet(
         raise
 
 
-async def _next_state(line: Line, announce: Callable[[str], None]) -> control.State:
+async def _answer(line: Line, kind: type[M], announce: Callable[[str], None]) -> M:
     while isinstance(answer := await line.receive(), control.Notice):
         announce(answer.text)
-    if not isinstance(answer, control.State):
+    if not isinstance(answer, kind):
         raise ConnectionError("the daemon is stopping")
     return answer
 
