@@ -6,6 +6,7 @@ directory only says where to look: each goal that it lists is fetched from the j
 
 import asyncio
 import math
+import unicodedata
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -21,7 +22,7 @@ from gavel.cluster.nats.shared_call import SharedCall
 from gavel.protocols import subjects
 from gavel.protocols.commands import COMMAND, Submit
 from gavel.protocols.errors import InputError, NewerFormatError
-from gavel.protocols.events import SUMMARY, Summary
+from gavel.protocols.events import RECORD, SUMMARY, Opened, Summary
 from gavel.protocols.ports import Clock, Stored, readable
 
 _INBOXES, _SUMMARIES = subjects.inbox(subjects.ANY), subjects.summary(subjects.ANY)
@@ -29,6 +30,17 @@ _EVENTS = subjects.events(subjects.ANY)
 # A goal is filed moments after it stops, so its stop is among the last records of all goals.
 _RECENT_RECORDS = 5000
 _FIRST_PRUNING = 1000
+_SCANNED_AT_ONCE = 500
+# A stored summary has no more of its goal's text than this.
+_SUMMARY_CHARS = 300
+_MAX_KEPT_CHARS = 4000
+
+
+def _searchable(text: str) -> str:
+    """Each of its words once, in one case and one Unicode form."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
+    # The lower case of a Turkish İ keeps its dot, which nobody types.
+    return " ".join(dict.fromkeys(folded.replace("i\u0307", "i").split()))
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +54,19 @@ class _Entry:
     questions: list[OpenQuestion] | None = None
     """Kept only while it is at rest, when nothing but a command can change them."""
     changes: int = 0
+    words: str = ""
+    """Of its id and its text, to search in."""
+    has_all_words: bool = False
+
+    def learn(self, text: str, *, is_whole: bool) -> str:
+        """Returns all the words, of which it may keep only the first."""
+        words = _searchable(f"{self.id} {text}")
+        self.words = words[:_MAX_KEPT_CHARS]
+        self.has_all_words = is_whole and self.words == words
+        return words
+
+    def has(self, words: list[str]) -> bool:
+        return all(word in self.words for word in words)
 
     def changed(self) -> None:
         self.status, self.questions, self.changes = None, None, self.changes + 1
@@ -102,10 +127,13 @@ class Directory:
             await self._changed(id, None)
         if entry := self._entries.get(id):
             self._open[entry.owner].add(id)
+            if isinstance(command, Submit):
+                entry.learn(command.spec.goal, is_whole=True)
 
     async def _changed(self, id: str, found: Summary | None) -> _Entry | None:
         if id not in self._entries and (found := found or await self._describe(id)):
             self._add(_Entry(id, found.owner, found.submitted_at))
+            self._entries[id].learn(found.goal, is_whole=len(found.goal) < _SUMMARY_CHARS)
         if entry := self._entries.get(id):
             entry.changed()
             # A command may give a goal to a project. With none, no project passes it over.
@@ -178,6 +206,18 @@ class Directory:
             entry.status = None if is_open and found.status != "running" else found.status
         return found
 
+    async def _holds(self, entry: _Entry, words: list[str]) -> bool:
+        if entry.has(words):
+            return True
+        first = await self._journal.read(subjects.events(entry.id), enough=1)
+        events = record.events if first and (record := readable(RECORD, first[0])) else ()
+        submit = next((event.submit for event in events if isinstance(event, Opened)), None)
+        # One that no coordinator has taken up has no record yet.
+        if submit is None and (inbox := await self._journal.read(subjects.inbox(entry.id))):
+            submit = found if isinstance(found := readable(COMMAND, inbox[0]), Submit) else None
+        text = entry.learn(submit.spec.goal, is_whole=True) if submit else ""
+        return all(word in text for word in words)
+
     async def newest(
         self,
         count: int,
@@ -185,24 +225,34 @@ class Directory:
         status: str | None,
         before: float | None,
         serves: Callable[[str], bool],
+        search: str,
     ) -> AsyncGenerator[Summary]:
-        """Newest first, of the projects that it `serves`. `count` is how many are likely wanted."""
+        """Newest first, of the projects that it `serves`. `count` is how many are likely wanted.
+
+        Each has all the words of `search` in its id or its text.
+        """
         await self.catch_up()
         if status:
             await self._note_stops()
         order, place = self._in_order.get(owner, []), (math.inf if before is None else before, "")
-        wanted = (None, status)
-        while True:
-            newer = len(order) - bisect_left(order, place, key=_Entry.place)
-            older = islice(reversed(order), newer, None)
-            likely = (e for e in older if not status or e.status in wanted)
-            batch = list(islice((e for e in likely if serves(e.project)), count))
-            if not batch:
-                return
-            place = batch[-1].place()
-            async for found in side_by_side(batch, self._look_up):
+        words = _searchable(search).split()
+
+        def is_likely(entry: _Entry) -> bool:
+            may_match = not entry.has_all_words or entry.has(words)
+            may_stand = not status or entry.status in (None, status)
+            return may_match and may_stand and serves(entry.project)
+
+        async def look_up(entry: _Entry) -> Summary | None:
+            return await self._look_up(entry) if await self._holds(entry, words) else None
+
+        while end := bisect_left(order, place, key=_Entry.place):
+            older = order[max(end - _SCANNED_AT_ONCE, 0) : end][::-1]
+            batch = list(islice(filter(is_likely, older), count))
+            place = (batch if len(batch) == count else older)[-1].place()
+            async for found in side_by_side(batch, look_up):
                 if found and status in (None, found.status) and serves(found.project):
                     yield found
+            await asyncio.sleep(0)
 
     async def questions(self) -> list[OpenQuestion]:
         """Of every project, oldest first."""

@@ -125,6 +125,41 @@ async def test_lists_follow_what_others_write_and_delete(link, store):
         assert await listed(web.admin) == ["a2 running", "b running"]
 
 
+async def test_a_search_finds_all_its_words_anywhere_in_the_callers_goals(link, store, monkeypatch):
+    monkeypatch.setattr("gavel.cluster.goals.directory._SCANNED_AT_ONCE", 2)
+    filler = " ".join(f"word{n}" for n in range(1000))
+    texts = {
+        "g1": "Rent of the Cafe\u0301 in der Straße, \u0130zmir",
+        "g2": f"{filler[:400]} café rent",
+        "g3": f"{filler} CAFÉ rent",
+        "g4": "Is 50% of a.* <b>rent</b>?",
+    }
+    for id, text in texts.items():
+        await store.submit(id, goal=text)
+        await store.rest(id, "failed" if id == "g1" else "done")
+    await store.submit("g5", "bob", goal=f"{filler} café rent")
+    for n in range(5):
+        await store.submit(f"other{n}")
+    async with server(link) as web:
+
+        async def found(q, client=web.ann, **query):
+            return [each.split()[0] for each in await listed(client, q=q, **query)]
+
+        for _ in ("read", "remembered"):
+            assert await found(" \uff32ENT  café") == ["g3", "g2", "g1"]
+        assert await found("STRASSE izmir") == await found("G1 rent") == ["g1"]
+        assert await found("rent", status="failed") == ["g1"]
+        assert await found("a.* 50% <b>") == await found(".*") == ["g4"]
+        assert await found("rent tea") == await found("rent", owner="bob") == []
+        assert await found("rent", web.bob) == await found("rent", web.admin, owner="bob") == ["g5"]
+        assert await found(" ") == await found("")
+        first = (await web.ann.get("/goals", params={"q": "café", "limit": 2})).json()
+        assert await found("café", before=first["next"]) == ["g1"]
+        await store.goals.delete("g2", agents_alive=False)
+        assert await found("café") == ["g3", "g1"]
+        assert (await web.ann.get("/goals", params={"q": "x" * 501})).status_code == 400
+
+
 async def test_a_request_reads_nothing_of_the_goals_that_it_is_not_about(link, store, monkeypatch):
     await store.submit("own", "bob")
     for n in range(20):

@@ -104,6 +104,7 @@ async def list_goals(
     user: TheUser,
     status: GoalStatus | None = None,
     owner: str | None = None,
+    q: Annotated[str, Query(max_length=500, include_in_schema=False)] = "",
     before: Annotated[float | None, Query(description="The previous page's `next`.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> GoalList:
@@ -111,7 +112,7 @@ async def list_goals(
     found: list[Summary] = []
     if owner is None or user.may_see(owner):
         whose = owner if user.admin else user.name
-        newest = context.directory.newest(limit + 1, whose, status, before, context.serves)
+        newest = context.directory.newest(limit + 1, whose, status, before, context.serves, q)
         async with aclosing(newest):
             async for entry in newest:
                 if user.may_see(entry.owner) and entry.id not in context.deleting:
