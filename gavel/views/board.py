@@ -1,6 +1,6 @@
 """A goal's board, rebuilt from its step logs, which outlast the replicas."""
 
-from gavel.agents.runtime.notes import NOTES, TOPICS, topic_key
+from gavel.agents.runtime.notes import NOTES, TOPICS, is_conflict, topic_key
 from gavel.blackboard.kernel import Kernel
 from gavel.coordinator.tasks import Phase
 from gavel.protocols import steps
@@ -19,7 +19,7 @@ class Note(Shape):
 class Topic(Shape):
     name: str
     conflict: bool
-    """Whether its values were written unaware of each other."""
+    """Whether its values differ, and were written unaware of each other."""
     values: list[Note]
 
 
@@ -64,7 +64,7 @@ def board_of(trace: Trace, logs: dict[str, list[steps.Entry]]) -> Board:
     return Board(
         notes=notes(NOTES),
         topics=[
-            Topic(name=name, conflict=len({value.text for value in values}) > 1, values=values)
+            Topic(name=name, conflict=is_conflict(value.text for value in values), values=values)
             for name, values in topics.items()
         ],
         results=[

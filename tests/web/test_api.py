@@ -324,11 +324,13 @@ async def test_the_board_shows_both_sides_of_a_conflict(link, tmp_path, endpoint
         id = (await finished(web.ann, one_task()))["id"]
         for award, price in (("a8", "5"), ("a9", "6")):
             writes = [*notes.writes("a", price, "price"), *notes.writes("a", "Seen.", "")]
+            writes += notes.writes(award, "Alder", "seller")
             posted = steps.Posted(delta=Kernel().draft(Dot(award, 1), writes))
             body = steps.ENTRIES.encode((posted,))
             await link.journal.append(subjects.steps(id, award), body, after=0)
         board = (await web.ann.get(f"/goals/{id}/board")).json()
-    (topic,) = board["topics"]
+    topic, agreed = sorted(board["topics"], key=lambda topic: topic["name"])
+    assert (agreed["conflict"], len(agreed["values"])) == (False, 2)
     assert (topic["name"], topic["conflict"], len(board["notes"])) == ("price", True, 2)
     assert [value["text"][0] for value in topic["values"]] == ["5", "6"]
 
