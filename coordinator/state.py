@@ -164,6 +164,8 @@ class GoalState:
         if isinstance(event, ev.Adopted):
             self._seconds = self.seconds(self.at)
             self._running_since = at if self.holdings else None
+        if isinstance(event, ev.Adopted) or self.status == "paused":
+            self.time_use.leave_out(self.holdings, self.at, at)
         self.at = at
         handler: Any = getattr(self, f"_on_{event.kind}", None)
         if handler:
@@ -322,7 +324,7 @@ class GoalState:
         attempt.fresh_tokens += tally.fresh_tokens
         attempt.output_tokens += tally.output_tokens
         self.notices |= dict.fromkeys(tally.notices)
-        self._charge(attempt, tally.spent, max(self.at - holding.since, 0.0))
+        self._charge(attempt, tally.spent, self.time_use.worked(holding, tally, self.at))
         if tally.started:
             attempt.awards.append(event.award)
         for task in attempt.task.with_callers if tally.effects else ():

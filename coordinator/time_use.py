@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gavel.coordinator.tasks import Holding
 from gavel.protocols import events as ev
@@ -23,6 +23,13 @@ Use = Literal[
 ]
 
 
+class _Break(NamedTuple):
+    """Of an award that was open while no coordinator ran its goal."""
+
+    worked_before: float
+    seconds: float
+
+
 @dataclass(slots=True)
 class TimeUse:
     """Awards that are open together share the time equally, and each is counted as it closes."""
@@ -33,6 +40,7 @@ class TimeUse:
     _share: float = 0.0
     """What an award would have had that was open from the start."""
     _share_before: dict[str, float] = field(default_factory=dict)
+    _breaks: dict[str, _Break] = field(default_factory=dict)
 
     def see(
         self, event: ev.Event, at: float, held: Mapping[str, Holding], *, asks: bool, waits: bool
@@ -63,6 +71,23 @@ class TimeUse:
         elif event.kind == "stopped":
             self._is_paused = True
             self._at = at if event.status == "paused" else None
+
+    def leave_out(self, held: Mapping[str, Holding], start: float, end: float) -> None:
+        """Nobody ran the goal between these times, so its open awards did not age."""
+        for award, holding in held.items():
+            earlier = self._breaks[award].seconds if award in self._breaks else 0.0
+            self._breaks[award] = _Break(start - holding.since, earlier + max(end - start, 0.0))
+            holding.since += end - start
+
+    def worked(self, holding: Holding, tally: Tally, at: float) -> float:
+        """The seconds of an award that closes now. Ask once."""
+        seconds = max(at - holding.since, 0.0)
+        if (gap := self._breaks.pop(holding.awarded.award, None)) is None:
+            return seconds
+        # An agent may outlive its coordinator, and then its finished calls show that it worked on.
+        shown = min(tally.model_seconds + tally.tool_seconds, seconds + gap.seconds)
+        # The wait for the lease of an agent that did not come back is no work either.
+        return max(gap.worked_before if tally.outcome.kind == "sealed" else seconds, shown, 0.0)
 
     def _close(self, holding: Holding, tally: Tally, at: float) -> None:
         share = self._share - self._share_before.pop(holding.awarded.award)

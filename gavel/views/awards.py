@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gavel.coordinator.tasks import Holding
 from gavel.protocols import award as ends
 from gavel.protocols import events as ev
 from gavel.protocols.cost import FREE, NANO
@@ -39,12 +40,14 @@ class Award(Shape):
     allowance: Spent
     output_cap: int | None
     at: float
+    """When it was made. While it is open, later by any time for which Gavel has been stopped."""
     why: str
     bids: list[Bid]
     """The best first."""
     steps: list[Step]
     spent: Spent
     ended_at: float | None
+    """`at` plus its working time, which leaves out a stop of Gavel and a sleep of the machine."""
     outcome: str | None
     reason: str | None
     """Why it failed, or was put off."""
@@ -58,6 +61,9 @@ class Recorded:
 
     awarded: ev.Awarded
     at: float
+    holding: Holding
+    seconds_before: float
+    """Those of its attempt's earlier awards."""
     tally: ends.Tally | None = None
     ended_at: float | None = None
 
@@ -79,7 +85,7 @@ def award_of(recorded: Recorded, log: Sequence[Entry], prompts: Prompts) -> Awar
     return Award(
         **awarded.model_dump(include={"award", "agent", "specialist", "model", "output_cap"}),
         allowance=spent_of(awarded.allowance, awarded.priced),
-        at=recorded.at,
+        at=recorded.holding.since if recorded.ended_at is None else recorded.at,
         why=_why(bids),
         bids=bids,
         steps=steps_of(log, awarded.priced, prompts),

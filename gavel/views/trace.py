@@ -116,12 +116,17 @@ class Trace:
             self.events.append(told)
         match event:
             case ev.Awarded():
-                attempt = self.state.tasks[event.task].attempts[event.attempt]
-                self._open[event.award] = Recorded(event, self.state.at)
-                self.awards.setdefault(attempt, []).append(self._open[event.award])
+                holding = self.state.holdings[event.award]
+                recorded = Recorded(event, self.state.at, holding, holding.attempt.seconds)
+                self._open[event.award] = recorded
+                self.awards.setdefault(holding.attempt, []).append(recorded)
             case ev.Closed():
                 recorded = self._open.pop(event.award)
-                recorded.tally, recorded.ended_at = event.tally, self.state.at
+                seconds = recorded.holding.attempt.seconds - recorded.seconds_before
+                recorded.tally, recorded.ended_at = event.tally, recorded.at + seconds
+            case ev.Stopped():
+                for recorded in (self._open[award] for award in self.state.written_off):
+                    recorded.ended_at = recorded.at + max(self.state.at - recorded.holding.since, 0)
             case ev.Taken():
                 self.awards = {
                     a: r for a, r in self.awards.items() if a.task.id in self.state.tasks
