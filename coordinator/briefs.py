@@ -22,7 +22,8 @@ _MAX_SKIPPED = 20
 
 
 def may_replan(state: GoalState) -> bool:
-    return state.spec.tasks is None and len(state.replans) < limits.MAX_REPLANS
+    """A plan that the user sends back is not one of the few."""
+    return state.spec.tasks is None and len(state.replans) - state.plans_denied < limits.MAX_REPLANS
 
 
 def may_split(state: GoalState, task: Task) -> bool:
@@ -91,6 +92,9 @@ def brief(state: GoalState, attempt: Attempt, roster: Roster, barred: set[str]) 
         parent=state.submit.parent,
         answers=task.answers,
         denials=task.denials,
+        ask=spec.ask and task.role in ("work", "plan"),
+        said=state.conversation.for_task(task),
+        thread=state.submit.thread,
         user=state.submit.owner,
         metadata=spec.metadata,
         asker=attempt.asker,
@@ -168,6 +172,8 @@ def prompt_bytes(state: GoalState, task: Task) -> int:
     products = [told_.delivered for told_ in (*_needed(state, told), task.subject) if told_]
     answers = sum(len(delivered.product.answer) for delivered in products if delivered)
     texts = (state.spec.goal, told.do, *state.spec.constraints, *state.spec.deliver)
+    texts += tuple(map(str, state.conversation.for_task(task)))
+    answers += state.submit.thread.size if state.submit.thread else 0
     size = _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)
     # A schema is in the prompt, and in the request's own field.
     size += 2 * len(str(state.output(told) or ""))

@@ -1,6 +1,6 @@
 """The coordinator: commands, messages and the time go in, and a `Turn` of effects comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -137,6 +137,10 @@ class Coordinator:
                 budget = self._capped(command.spec.budget, command.project)
                 spec = command.spec.model_copy(update={"budget": budget})
                 planning.begin(goal, command.model_copy(update={"spec": spec}))
+            elif isinstance(command, cmd.Tell):
+                # Also if the goal has just ended, so that its result says that this came too late.
+                goal.emit(ev.Told(text=command.text, user=command.user))
+                self._relay(state, state.holdings)
             elif was in ("running", "paused"):
                 self._obey(goal, command)
             if (was, state.status) == ("paused", "running"):
@@ -173,12 +177,26 @@ class Coordinator:
             case cmd.Answer(question=id) if id in state.questions:
                 question, attempt = state.questions[id]
                 goal.emit(ev.Answered(**command.model_dump(exclude={"kind"})))
-                # Neither an approver nor the clock undoes a pause that was asked for.
-                may_resume = not (state.was_stopped and (question.approvers or command.is_expiry))
+                self._relay(state, state.holdings)
                 if attempt is None and not command.approved:
-                    self._cancel(goal, "The user denied the plan.", command.user)
-                elif state.status == "paused" and may_resume:
+                    why = f"The user denied the plan. {command.reason}".rstrip()
+                    if state.spec.tasks or not command.reason:
+                        self._cancel(goal, why, command.user)
+                        return
+                    planning.plan_again(goal, f"the user denied it, and said: {command.reason}")
+                # Neither an approver nor the clock undoes a pause that was asked for.
+                is_asked_for = state.stopping or state.was_stopped
+                if is_asked_for and (question.approvers or command.is_expiry):
+                    return
+                if state.status == "paused" or state.stopping:
                     goal.emit(ev.Resumed(budget=state.budget))
+
+    def _relay(self, state: GoalState, awards: Iterable[str]) -> None:
+        """It may be lost, so each of the holder's heartbeats brings it again."""
+        for award in awards:
+            holding = state.holdings[award]
+            if said := state.conversation.for_task(holding.attempt.task, holding.said_before):
+                self._send(holding.awarded.agent, msg.Relay(goal=state.id, award=award, said=said))
 
     def _capped(self, budget: Budget, project: Project) -> Budget:
         """A client refuses a budget over the limits, but it may have read another config."""
@@ -215,6 +233,8 @@ class Coordinator:
             goal = self.goals.get(id)
             if (id, award) in self._held:
                 self._held[id, award] = self._heard
+                if goal and not goal.spoilt:
+                    self._relay(goal.state, [award])
             elif goal and award not in goal.state.holdings:
                 self._send(heartbeat.agent, msg.Revoke(goal=id, award=award))
         for id in heartbeat.boards:

@@ -31,6 +31,14 @@ def deliverable(state: GoalState) -> Product:
     return product
 
 
+def may_revise(state: GoalState) -> bool:
+    """Whether a new goal can go on from it. One that gave up may only have lacked something."""
+    if state.status in ("running", "paused") or state.submit.batch:
+        return False
+    product = deliverable(state)
+    return bool(product.answer or product.versions) or any(t.gave_up for t in work_tasks(state))
+
+
 def work_tasks(state: GoalState) -> list[Task]:
     return [task for task in state.tasks.values() if task.role == "work"]
 

@@ -44,6 +44,8 @@ class Goal:
         """Until a time on the steady clock, which `starved_since` is on too."""
         self.blocked: dict[Attempt, str] = {}
         """Attempts that cannot run until the user does something, with what that is."""
+        self.lacking: dict[Attempt, Cost] = {}
+        """Of those that only a larger budget would help, what their next calls may cost."""
         self.starved_since: float | None = None
         self.retry_at = 0.0
         """When its last delay or its models' last rest ends, on the steady clock."""
@@ -166,6 +168,7 @@ class Goal:
     def unblock(self) -> None:
         self.state.queued |= dict.fromkeys(self.blocked)
         self.blocked.clear()
+        self.lacking.clear()
         self.starved_since = None
 
 

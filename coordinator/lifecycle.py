@@ -17,6 +17,7 @@ from gavel.protocols.product import objections
 
 MAX_LOSSES = 5
 _MAX_QUOTED_CHARS = 20_000
+_OVERTAKEN = "The user has sent a message since. Keep what still holds, and heed the message."
 _OWN_ATTEMPTS = {"plan": 3, "review": 2, "check": 1}
 
 
@@ -142,6 +143,8 @@ def _settle(goal: Goal, task: Task, roster: Roster) -> None:
     for attempt, delivered in passed.items():
         if attempt is not winner:
             _judge(goal, attempt, verdict="dropped", by="vote", success=delivered.checked or None)
+    if _start_over(goal, winner):
+        return
     if task.review:
         name = f"@review {task.id} #{winner.index + 1}"
         goal.emit(Added(task=name, role="review", subject=(task.id, winner.index)))
@@ -152,8 +155,25 @@ def _settle(goal: Goal, task: Task, roster: Roster) -> None:
     _finish(goal, Finished(task=task.id, status="done", attempt=winner.index), roster)
 
 
+def _start_over(goal: Goal, attempt: Attempt) -> bool:
+    """No later task would hear a message that a final one missed. Effects cannot be taken back."""
+    task, state = attempt.task, goal.state
+    if task.id not in state.finals or task.effects or not state.conversation.missed_by(attempt):
+        return False
+    _judge(goal, attempt, verdict="rejected", by="user", success=None, reasons=(_OVERTAKEN,))
+    _start_again(goal, task)
+    return True
+
+
+def _start_again(goal: Goal, task: Task) -> None:
+    candidates = SWARM_SIZE if task.arm == "swarm" else 1
+    goal.emit(Started(task=task.id, arm=task.arm, review=task.review, candidates=candidates))
+
+
 def _reviewed(goal: Goal, review: Task, attempt: Attempt, roster: Roster) -> None:
     """Only a verdict that says yes is an approval, and none outweighs an unsupported claim."""
+    if _start_over(goal, attempt):
+        return
     task = attempt.task
     verdict = _verdict(review.delivered) if review.status == "done" else None
     false = tuple(objections(attempt.delivered.product.claims)) if attempt.delivered else ()
@@ -186,11 +206,18 @@ def _object(goal: Goal, attempt: Attempt, reasons: tuple[str, ...], **verdict: o
 
 
 def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
-    if _has_attempts_left(goal, task) and task.attempts[-1].losses < MAX_LOSSES:
-        candidates = SWARM_SIZE if task.arm == "swarm" else 1
-        goal.emit(Started(task=task.id, arm=task.arm, review=task.review, candidates=candidates))
+    latest = task.attempts[-1 - task.attempts[-1].candidate :]
+    if all(attempt.delivered and attempt.delivered.gave_up for attempt in latest):
+        _give_up(goal, latest[0], roster)
         return
-    rejected = {a: a.judged for a in task.attempts if a.judged and a.phase == "rejected"}
+    if _has_attempts_left(goal, task) and task.attempts[-1].losses < MAX_LOSSES:
+        _start_again(goal, task)
+        return
+    rejected = {
+        a: a.judged
+        for a in task.attempts
+        if a.judged and a.phase == "rejected" and a.judged.by != "user"
+    }
 
     def merit(attempt: Attempt) -> tuple[bool, bool, float, int]:
         judged = rejected[attempt]
@@ -211,6 +238,15 @@ def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
     _finish(goal, finished, roster)
 
 
+def _give_up(goal: Goal, attempt: Attempt, roster: Roster) -> None:
+    assert attempt.delivered
+    task, versions = attempt.task, attempt.delivered.product.versions.values()
+    awards = {award for each in task.attempts for award in each.awards}
+    kept = attempt.index if any(version.award in awards for version in versions) else None
+    reason = " ".join(attempt.delivered.failures)
+    _finish(goal, Finished(task=task.id, status="failed", attempt=kept, reason=reason), roster)
+
+
 def _finish(goal: Goal, finished: Finished, roster: Roster) -> None:
     goal.emit(finished)
     state = goal.state
@@ -225,8 +261,9 @@ def _finish(goal: Goal, finished: Finished, roster: Roster) -> None:
     elif task.status == "failed":
         _skip_dependents(goal, task)
         matters = task.role == "check" or task.dependents or task.id in state.finals
-        # A critic that nothing pleases gets one new plan, not all of them.
-        if matters and not (task.objections and state.replans):
+        # A critic that nothing pleases gets one new plan, not all of them. After a task has
+        # given up, a new plan could end `done` on a mere report of that.
+        if matters and not (task.objections and state.replans) and not task.gave_up:
             what = "the deliverable" if task.role == "check" else f"task {task.id}"
             planning.replan(goal, f"{what} failed: {task.reason}")
     elif delivered and delivered.replan:

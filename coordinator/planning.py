@@ -127,9 +127,12 @@ def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
 
 def replan(goal: Goal, reason: str) -> None:
     """Ask for a new plan, if the goal may have one and none is on its way."""
+    if may_replan(goal.state) and not goal.state.is_planning:
+        plan_again(goal, reason)
+
+
+def plan_again(goal: Goal, reason: str) -> None:
     state = goal.state
-    if not may_replan(state) or state.is_planning:
-        return
     lines = [_describe(task) for task in work_tasks(state) if task.status != "skipped"]
     if (older := len(lines) - _MAX_DESCRIBED_TASKS) > 0:
         lines[:older] = [f"{older} of the {len(lines)} tasks are older than these, and not listed."]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from gavel.coordinator.conversation import Conversation
 from gavel.coordinator.rows import RowEnds, Rows
 from gavel.coordinator.scores import Scores
 from gavel.coordinator.tasks import Attempt, Caller, Holding, Task, rank
@@ -53,6 +54,7 @@ class GoalState:
         self.commanded = 0
         self.status: ev.GoalStatus = "running"
         self.reason: str | None = None
+        self.needed: Budget | None = None
         self.stopping: ev.Stopping | None = None
         self.was_stopped = False
         """Its last pause was asked for, and did not come of waiting."""
@@ -71,7 +73,7 @@ class GoalState:
         """The latest planning task; likewise `gate`, for the goal's checks."""
         self.gate: Task | None = None
         self.replans: list[str] = []
-        self.plans_made = 0
+        self.plans_made = self.plans_denied = 0
         self.unplanned_failures: list[Task] = []
         """The work that has failed since a planner was last told how things stand."""
         self.ready: dict[str, Task] = {}
@@ -89,6 +91,7 @@ class GoalState:
         """By model."""
         self.last_award_at = 0.0
         self.questions: dict[str, Pending] = {}
+        self.conversation = Conversation()
         self.denied: dict[str, str] = {}
         """Models that refused the key or had no credit, with what they said."""
         self.answered: dict[str | None, int] = {}
@@ -175,6 +178,7 @@ class GoalState:
         self.opened, self.submit = True, event.submit
         self.trail = Trail(self.id, event.submit)
         self.budget, self.project = self.spec.budget, event.submit.project
+        self.conversation.said += event.submit.said
         if not self.spec.tasks:
             return
         if batch := event.submit.batch:
@@ -300,7 +304,10 @@ class GoalState:
         self.queued.pop(attempt, None)
         self.waits.pop(attempt, None)
         attempt.specialist, attempt.model = event.specialist, event.model
-        self.holdings[event.award] = Holding(event, attempt, event.allowance, self.at)
+        said = len(self.conversation.said)
+        if not attempt.awards:
+            attempt.said_before = said
+        self.holdings[event.award] = Holding(event, attempt, event.allowance, self.at, said)
         self.escrow = self.escrow.plus(event.allowance)
         self.awards_made += 1
         self.agents[event.agent] = None
@@ -407,6 +414,8 @@ class GoalState:
         attempt.move(event.verdict)
         attempt.judged = event
         self.queued.pop(attempt, None)
+        self.waits.pop(attempt, None)
+        attempt.task.attempts_used -= event.by == "user"
         has_shape = bool(self.output(attempt.task) or self.checks(attempt.task))
         self.scores.add_attempt(attempt, event.success, has_shape=has_shape)
         if self.rows and attempt.task.is_row and attempt.number == 1:
@@ -446,11 +455,25 @@ class GoalState:
     def _on_answered(self, event: ev.Answered) -> None:
         question, attempt = self.questions.pop(event.question)
         self.trail.answered(event, question, attempt.task.id if attempt else None, self.at)
-        if attempt:
-            attempt.task.answers[question.key] = event.approved
-            if event.reason and not event.approved:
-                attempt.task.denials[question.key] = event.reason
-            self._queue(attempt)
+        if attempt is None:
+            self.plans_denied += not event.approved
+            return
+        self._queue(attempt)
+        if question.why == "ask":
+            self.conversation.add_answer(event, question, attempt.task, self.at)
+            # The other candidates of a swarm hear the answer, and may then need none.
+            for id, (_, other) in list(self.questions.items()):
+                if other and other.task is attempt.task:
+                    del self.questions[id]
+                    self._queue(other)
+            return
+        attempt.task.answers[question.key] = event.approved
+        if event.reason and not event.approved:
+            attempt.task.denials[question.key] = event.reason
+
+    def _on_told(self, event: ev.Told) -> None:
+        self.conversation.add_message(event.text, self.at)
+        self.trail.told(event, self.at)
 
     def _on_stopping(self, event: ev.Stopping) -> None:
         self.stopping = event
@@ -460,7 +483,7 @@ class GoalState:
         self.was_stopped = self.stopping is not None
         self.status, self.reason, self.stopping = event.status, event.reason, None
         self.waits.clear()
-        self.waits_for = None
+        self.waits_for, self.needed = None, event.needed
         if event.status != "paused":
             self._end(event)
         self.trail.stopped(event, self.spent.usd if self.priced else None, self.at)
@@ -479,7 +502,7 @@ class GoalState:
                     self.scores.add_task(task, event.status == "done")
 
     def _on_resumed(self, event: ev.Resumed) -> None:
-        self.status, self.reason, self.stopping = "running", None, None
+        self.status, self.reason, self.stopping, self.needed = "running", None, None, None
         self.budget, self.project = event.budget, event.project or self.project
         self.trail.resumed(event, self.at)
         self.denied.clear()

@@ -1,6 +1,7 @@
 """When a goal ends or pauses, and the reason that the user is given."""
 
 import re
+from math import ceil
 
 from gavel.coordinator.deliverable import deliverable, work_tasks
 from gavel.coordinator.goal import Goal
@@ -10,7 +11,9 @@ from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
 from gavel.coordinator.waiting import wanted_skills
 from gavel.protocols import files, limits
+from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.events import Added, Stopped, Stopping
+from gavel.protocols.goal import Budget
 
 _MAX_NAMED = 3
 
@@ -35,7 +38,26 @@ def consider(goal: Goal, roster: Roster) -> None:
     elif pause := _why_nothing_can_run(goal, roster):
         if state.rows and (forecast := state.rows.forecast(is_priced=state.priced)):
             pause = f"{pause} ({state.rows.standing}, {forecast}.)"
-        goal.emit(Stopped(status="paused", reason=pause))
+        needed = _needed(goal)
+        if needed and (totals := needed.model_dump(exclude_none=True)):
+            options = " ".join(f"--budget-{unit} {total}" for unit, total in totals.items())
+            pause = f"{pause} The next steps need {options}."
+        goal.emit(Stopped(status="paused", reason=pause, needed=needed))
+
+
+def _needed(goal: Goal) -> Budget | None:
+    """The totals that cover what the blocked attempts lack, or what a batch has yet to spend."""
+    state = goal.state
+    lacking = [cost for attempt, cost in goal.lacking.items() if attempt in goal.blocked]
+    if not lacking:
+        return None
+    to_come = (state.rows and state.rows.to_come) or FREE
+    total = state.spent.plus(Cost(*map(max, FREE, *lacking))).plus(to_come)
+    usd = min(ceil(total.usd * 100) / 100, limits.MAX_BUDGET_USD)
+    return Budget(
+        usd=usd if total.nano_usd > state.limit.nano_usd else None,
+        tokens=-(-total.tokens // 1000) * 1000 if total.tokens > state.limit.tokens else None,
+    )
 
 
 def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
@@ -48,7 +70,8 @@ def _why_nothing_can_run(goal: Goal, roster: Roster) -> str | None:
     reasons = [question.text for question in questions]
     if questions:
         whom = " or ".join(questions[0].approvers) or "you"
-        reasons[0] = f"Waiting for {whom} to approve or deny: {reasons[0]}"
+        what = "answer" if questions[0].why == "ask" else "approve or deny"
+        reasons[0] = f"Waiting for {whom} to {what}: {reasons[0]}"
         reasons += goal.ledger.team.mistakes(questions[0].specialist)
     reasons += list(dict.fromkeys(goal.blocked.values()))[:_MAX_NAMED]
     if wanted:
@@ -85,7 +108,7 @@ def _end(goal: Goal) -> None:
     if not problems:
         goal.emit(Stopped(status="done", reason=None))
         return
-    if len(state.replans) >= limits.MAX_REPLANS:
+    if len(state.replans) - state.plans_denied >= limits.MAX_REPLANS:
         problems.append(f"The limit of {limits.MAX_REPLANS} new plans is reached.")
     some_work = any(task.delivered and not task.caller for task in work_tasks(state))
     goal.emit(Stopped(status="partial" if some_work else "failed", reason=" ".join(problems)))

@@ -52,6 +52,8 @@ class Attempt:
     delivered: Delivered | None = None
     judged: Judged | None = None
     progressed: bool = False
+    said_before: int = 0
+    """How much the user had said when it began."""
     asker: str | None = None
     """The specialist that last asked the user something, or delegated."""
     jobs: dict[str, "Task"] = field(default_factory=dict)
@@ -172,6 +174,11 @@ class Task:
         return [self, *(self.caller.attempt.task.with_callers if self.caller else ())]
 
     @property
+    def gave_up(self) -> bool:
+        last = self.attempts[-1].delivered if self.attempts else None
+        return self.status == "failed" and last is not None and last.gave_up
+
+    @property
     def is_usable(self) -> bool:
         """Whether a new task may need it. It may take up work that only the critic rejected."""
         return self.status == "done" or bool(self.objections)
@@ -189,6 +196,8 @@ class Holding:
     attempt: Attempt
     allowance: Cost
     since: float
+    said_before: int
+    """How much the user had said when its brief was written."""
 
 
 def rank(tasks: list[Task]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gavel.protocols.award import Question
 from gavel.protocols.config import Config
 from gavel.protocols.config.limits import LimitsConfig
+from gavel.protocols.config.specialists import SpecialistConfig
 from gavel.protocols.config.users import OPERATOR, UserConfig
 
 
@@ -44,15 +45,19 @@ class Team(NamedTuple):
     def addressed(self, question: Question, now: float) -> Question:
         """With whom it waits for, and until when."""
         update: dict[str, object] = {"asked_at": now, "approvers": self.approvers(question)}
-        settings = self.config.specialists.get(question.specialist)
+        settings = self._settings(question)
         if settings and settings.approval_minutes:
             update["expires_at"] = now + 60 * settings.approval_minutes
         return question.model_copy(update=update)
 
     def approvers(self, question: Question) -> tuple[str, ...]:
         """Empty if it is the owner's. No change to the config makes it theirs once it is asked."""
-        settings = self.config.specialists.get(question.specialist)
+        settings = self._settings(question)
         return (settings and settings.approvers) or question.approvers
+
+    def _settings(self, question: Question) -> SpecialistConfig | None:
+        """They govern a specialist's calls. What the goal means is for its owner to say."""
+        return None if question.why == "ask" else self.config.specialists.get(question.specialist)
 
     def refusal(self, user: str, owner: str, question: Question) -> str | None:
         """Why the user may not answer it, if they may not."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gavel.protocols import audit
 from gavel.protocols.award import Effect, Question
 from gavel.protocols.commands import Submit
-from gavel.protocols.events import Answered, Resumed, Stopped
+from gavel.protocols.events import Answered, Resumed, Stopped, Told
 
 
 class Made(NamedTuple):
@@ -31,7 +31,7 @@ class Trail:
         self.effects: list[Made] = []
         self._approvals: dict[tuple[str | None, str, str], str] = {}
         """By task and call, who said a yes that no effect has used yet."""
-        self._pauses = self._resumptions = 0
+        self._pauses = self._resumptions = self._messages = 0
         self._add("submitted", submit.at, parent=submit.parent, budget_usd=submit.spec.budget.usd)
 
     def _add(self, action: audit.Action, at: float, **details: Any) -> None:
@@ -57,10 +57,15 @@ class Trail:
         if event.is_expiry:
             self._add("expired", at, user=None, **about)
             return
-        action: audit.Action = "approved" if event.approved else "denied"
+        yes: audit.Action = "answered" if question.why == "ask" else "approved"
+        action = yes if event.approved else "denied"
         self._add(action, at, user=event.user or None, reason=event.reason or None, **about)
         if event.approved and event.user:
             self._approvals[task, question.tool, question.arguments] = event.user
+
+    def told(self, event: Told, at: float) -> None:
+        self._messages += 1
+        self._add("told", at, key=str(self._messages), user=event.user or None)
 
     def made(
         self, award: str, effects: Iterable[Effect], task: str | None, specialist: str | None

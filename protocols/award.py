@@ -7,6 +7,7 @@ from pydantic import Field
 from gavel.protocols.board import Dot
 from gavel.protocols.chat import Obstacle
 from gavel.protocols.codec import Wire
+from gavel.protocols.conversation import Said
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Check, TaskSpec
@@ -121,6 +122,9 @@ class Brief(Wire):
     """What the user said, by question key."""
     denials: dict[str, str] = {}
     """Likewise, what more there is to say of a no."""
+    ask: bool = False
+    said: tuple[Said, ...] = ()
+    thread: Blob | None = None
     user: str = ""
     metadata: dict[str, str] = {}
     barred_skills: tuple[str, ...] = ()
@@ -152,8 +156,9 @@ class Award(Wire):
 
 class Question(Wire):
     key: str
-    why: Literal["approval", "unknown", "repeat", "plan"]
+    why: Literal["approval", "unknown", "repeat", "plan", "ask"]
     text: str
+    choices: tuple[str, ...] = ()
     step: str = ""
     specialist: str = ""
     version: str = ""
@@ -195,6 +200,10 @@ class Delivered(Wire):
     """Whether a check of the user's or the specialist's stood behind more than its shape."""
     replan: str = ""
     """Why the rest of the plan no longer fits."""
+    heard: int = 0
+    """The number of the last thing that the user said which its model was shown."""
+    gave_up: bool = False
+    """It has no answer, only its files so far, and its one failure is the reason."""
 
 
 class Split(Wire):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gavel.protocols.board import Dot
 from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.conversation import Said
 from gavel.protocols.files import Blob
 from gavel.protocols.goal import Budget, GoalSpec
 from gavel.protocols.product import Product
@@ -42,6 +43,12 @@ class Submit(Wire):
     """When the inputs were read, if they all come from an earlier goal."""
     parent: str | None = None
     seeds: tuple[Seed, ...] = ()
+    earlier: tuple[str, ...] = ()
+    """The goals before it in its thread, oldest first."""
+    thread: Blob | None = None
+    """What was asked and answered in them."""
+    said: tuple[Said, ...] = ()
+    """For a fork, what the user said to the goal that it repeats."""
 
 
 class Resume(Wire):
@@ -71,6 +78,8 @@ class Answer(Wire):
     user: str = ""
     reason: str = ""
     is_expiry: bool = False
+    text: str = ""
+    """The words that answer an `ask`."""
 
     @classmethod
     def by_expiry(cls, question: str) -> "Answer":
@@ -78,5 +87,11 @@ class Answer(Wire):
         return cls(question=question, approved=False, reason=reason, is_expiry=True)
 
 
-Command = Annotated[Submit | Resume | Pause | Cancel | Answer, Field(discriminator="kind")]
+class Tell(Wire):
+    kind: Literal["tell"] = "tell"
+    text: str
+    user: str = ""
+
+
+Command = Annotated[Submit | Resume | Pause | Cancel | Answer | Tell, Field(discriminator="kind")]
 COMMAND: Codec[Command] = Codec(Command)

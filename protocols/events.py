@@ -174,7 +174,8 @@ class Judged(Wire):
     task: str
     attempt: int
     verdict: Literal["accepted", "rejected", "dropped"]
-    by: Literal["checks", "critic", "vote", "coordinator"]
+    by: Literal["checks", "critic", "vote", "coordinator", "user"]
+    """`user` is for work that a message has overtaken. That uses up no attempt."""
     success: bool | None
     """For the bidder's record; None if nothing was verified, or the fault was not its own."""
     reasons: tuple[str, ...] = ()
@@ -206,6 +207,13 @@ class Answered(Wire):
     """Empty for an expiry, and in a record of 0.1.0."""
     reason: str = ""
     is_expiry: bool = False
+    text: str = ""
+
+
+class Told(Wire):
+    kind: Literal["told"] = "told"
+    text: str
+    user: str = ""
 
 
 class Stopping(Wire):
@@ -223,6 +231,8 @@ class Stopped(Wire):
     status: GoalStatus
     reason: str | None
     user: str = ""
+    needed: Budget | None = None
+    """The totals with which a goal that lacks budget can take its next steps."""
 
 
 class Resumed(Wire):
@@ -272,6 +282,7 @@ Event = Annotated[
     | Finished
     | Asked
     | Answered
+    | Told
     | Stopping
     | Stopped
     | Resumed

@@ -27,7 +27,7 @@ _MAX_SETUP, _MAX_PROTECTED, _MAX_PACKAGES = 50, 1000, 100
 _ARCHIVES = (".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".xz", ".txz", ".lz", ".tlz")
 
 
-def _not_blank(text: str) -> str:
+def not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be empty")
     return text
@@ -109,7 +109,7 @@ def _storable(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 Text = Annotated[
-    str, StringConstraints(max_length=limits.MAX_TEXT_CHARS), AfterValidator(_not_blank)
+    str, StringConstraints(max_length=limits.MAX_TEXT_CHARS), AfterValidator(not_blank)
 ]
 Schema = Annotated[dict[str, Any], AfterValidator(_storable)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -148,7 +148,7 @@ class Check(Written):
 class Budget(Written):
     """What the user set. A field that is None has its default."""
 
-    usd: float | None = Field(default=None, ge=0, le=1e6)
+    usd: float | None = Field(default=None, ge=0, le=limits.MAX_BUDGET_USD)
     tokens: int | None = Field(default=None, gt=0, le=10**12)
     minutes: float | None = Field(default=None, gt=0, le=1e6)
 
@@ -202,6 +202,8 @@ class GoalSpec(Written):
     attempts: int = Field(default=3, ge=1, le=limits.MAX_ATTEMPTS)
     web: bool = False
     approve_plan: bool = False
+    ask: bool = False
+    """Whether models and routines may put questions to the goal's owner."""
     space: Name | None = None
     """The memory space; by default the submitter's."""
     checks: tuple[Check, ...] = ()

@@ -26,6 +26,7 @@ MAX_SPLIT_DEPTH = 3
 MAX_JOBS = 200
 
 DEFAULT_BUDGET_USD = 5.0
+MAX_BUDGET_USD = 1e6
 DEFAULT_BUDGET_TOKENS = 2_000_000
 """Only where dollars do not cap all of the spending."""
 NO_TOKEN_LIMIT = 10**15

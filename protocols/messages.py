@@ -7,6 +7,7 @@ from pydantic import Field
 from gavel.protocols.award import Award, Tally
 from gavel.protocols.board import Incident
 from gavel.protocols.codec import Codec, Wire
+from gavel.protocols.conversation import Said
 from gavel.protocols.cost import Cost, Price
 
 
@@ -105,6 +106,15 @@ class Allowance(Wire):
     total: Cost
 
 
+class Relay(Wire):
+    """What the user has said since the award was made."""
+
+    kind: Literal["relay"] = "relay"
+    goal: str
+    award: str
+    said: tuple[Said, ...]
+
+
 class Revoke(Wire):
     kind: Literal["revoke"] = "revoke"
     goal: str
@@ -166,7 +176,7 @@ ToCoordinator = Annotated[
     Heartbeat | Pulse | Bid | TopUp | Report | Mended, Field(discriminator="kind")
 ]
 ToAgent = Annotated[
-    RollCall | CallForBids | Award | Allowance | Revoke | Release | Rest | Validated,
+    RollCall | CallForBids | Award | Allowance | Relay | Revoke | Release | Rest | Validated,
     Field(discriminator="kind"),
 ]
 TO_COORDINATOR: Codec[list[ToCoordinator]] = Codec(list[ToCoordinator])

@@ -172,7 +172,8 @@ class Product(Wire):
     def judged(self, review: "Product") -> "Product":
         """With the verdicts that the judge gave in this review of it."""
         settled = {"claims": review.claims, "findings": review.findings} if review.claims else {}
-        return self.model_copy(update={**settled, "doubts": (), "consulted": ()})
+        rest = {"doubts": (), "consulted": (), "warnings": (*self.warnings, *review.warnings)}
+        return self.model_copy(update=settled | rest)
 
 
 PRODUCT: Codec[Product] = Codec(Product)
@@ -225,6 +226,10 @@ def objections(claims: Sequence[Claim]) -> list[str]:
     if (more := len(said) - _MAX_OBJECTIONS) > 0:
         said[_MAX_OBJECTIONS:] = [f"{more} more claims fail like these. Check them all."]
     return said
+
+
+def uncited(text: str) -> str:
+    return _CITATION.sub(lambda match: "" if match[1] else match[0], text)
 
 
 class Numbering:

@@ -79,6 +79,8 @@ class Amended(Wire):
     """It shows only some of them."""
     cleared: int = 0
     """Tool output was taken out of this many leading messages."""
+    said: int = 0
+    """The model was shown what the user had said, up to this number."""
 
 
 class Replied(Timed):

@@ -55,13 +55,17 @@ def tracer(work: Work) -> Tracer:
             inputs += sources_of({path: reading})
             room -= size
     row = [brief.do] if brief.row and not brief.row.is_job else []
-    goal = Source(origin="the goal", text="\n".join((brief.goal, *brief.constraints, *row)))
+    said = [*(said for earlier in work.thread for said in earlier.said), *work.said]
+    asked = (text for earlier in work.thread for text in (earlier.request, *earlier.constraints))
+    words = (brief.goal, *brief.constraints, *row, *asked, *(each.text for each in said))
+    goal = Source(origin="the goal", text="\n".join(words))
+    asks = (brief.do, *brief.criteria, *(each.question for each in said))
     settled = [c.text for need in needs for c in need.claims if c.verdict != "unsupported"]
     made = Tracer(
         Corpus([*sources, *results], tuple(inputs)),
         shown=work.number.sources,
         given=[goal, *reversed(results)],
-        hearsay="\n".join((brief.do, *brief.criteria, *settled, *(need.answer for need in needs))),
+        hearsay="\n".join((*asks, *settled, *(need.answer for need in needs))),
         code=_analysis(work, results),
     )
     calculated = (source.text for source in results if _is_calculation(source))

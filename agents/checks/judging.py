@@ -63,7 +63,7 @@ async def _ask(
     except RejectedError as error:
         if work.brief.document:
             raise
-        work.recorder.note(f"Some claims were not judged. {error}")
+        work.on_review.append(f"Some claims were not judged. {error}")
         return {}
     return dict(judge.rulings(reply, doubts))
 

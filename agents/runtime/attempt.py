@@ -42,6 +42,7 @@ from gavel.protocols.award import (
     result_key,
 )
 from gavel.protocols.board import Write
+from gavel.protocols.conversation import THREAD
 from gavel.protocols.errors import BadMessageError, FencedError, GavelError, UnavailableError
 from gavel.protocols.goal import Check
 from gavel.protocols.ports import SharedBoard
@@ -148,10 +149,14 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         except Stop as stop:
             if isinstance(stop.outcome, Delegating):
                 return await hand_over(work)
+            if work.gave_up and isinstance(stop.outcome, Failed):
+                return await _unfinished(work)
             raise
         finally:
             _note_straying(work)
         failures = work.failures + _account_for_parts(work)
+        if brief.role == "review":
+            product = product.model_copy(update={"warnings": tuple(work.on_review)})
         if brief.role == "work" and not brief.document:
             product, false = await _finish(work, product.answer)
             failures += false
@@ -173,7 +178,16 @@ async def _deliver(work: Work) -> Delivered | Delegating:
         failures=reasons,
         checked=any(c.json_schema is None for c in checks) or any(map(callable, specialist.checks)),
         replan=work.replan,
+        heard=work.heard,
     )
+
+
+async def _unfinished(work: Work) -> Delivered:
+    """Its files so far are kept, unchecked, for the user or a revision."""
+    product = Product(answer="", versions=await work.versions_now(), packages=work.packages)
+    dot = work.recorder.post([Write("assign", result_key(work.award.id), PRODUCT.encode(product))])
+    reason = excerpt(work.redact.written(work.gave_up), _MAX_REASON_BYTES)
+    return Delivered(product=product, dot=dot, failures=(reason,), heard=work.heard, gave_up=True)
 
 
 async def _contained_steps(work: Work) -> Product:
@@ -200,7 +214,8 @@ def _account_for_parts(work: Work) -> list[str]:
     brief, unread = work.brief, work.parts.unread
     if brief.role != "work":
         for part in (*unread(Weight.VITAL), *unread(Weight.INPUT)):
-            work.recorder.note(f"A {brief.role} rests on only part of {part}.")
+            tell = work.on_review.append if brief.role == "review" else work.recorder.note
+            tell(f"A {brief.role} rests on only part of {part}.")
         return []
     work.warnings += [f"Task {brief.task} read only part of {p}." for p in unread(Weight.INPUT)]
     return [
@@ -213,6 +228,9 @@ def _account_for_parts(work: Work) -> list[str]:
 async def _gather(work: Work) -> None:
     """Read the products that the task starts from, and lay their files over the inputs."""
     brief = work.brief
+    if brief.thread:
+        stored = await work.agent.resources.files.get(work.award.goal, brief.thread)
+        work.thread = THREAD.decode(stored)
     of_jobs = (dot for end in brief.jobs.values() for dot in (end.base, end.answer))
     await work.fetch_products([*brief.needs.values(), *filter(None, [brief.previous, *of_jobs])])
     work.needs = {task: work.product(dot) for task, dot in brief.needs.items()}

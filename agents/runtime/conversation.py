@@ -12,8 +12,9 @@ from gavel.agents.runtime import notes
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.prompt import paragraphs
 from gavel.agents.runtime.recorder import LOST, digest
-from gavel.agents.runtime.work import CONVERSATION, Work, transcript
+from gavel.agents.runtime.work import CONVERSATION, Work, transcript, users_words
 from gavel.protocols.chat import Message, Picture, Reply, ToolSchema
+from gavel.protocols.conversation import Said
 from gavel.protocols.steps import Amended
 
 # Past this, providers may refuse a request for its size. The older ones then go, all at once.
@@ -47,6 +48,9 @@ class Conversation:
         self._summary = ""
         self._summarised: list[str] = []
         self._heard: set[str] = set()
+        self.said: set[Said] = set()
+        """What the model has been shown of the user's words."""
+        self._said_before_summary = ""
 
     @property
     def messages(self) -> list[Message]:
@@ -57,7 +61,7 @@ class Conversation:
             Message(role="system", content=self._system),
             Message(
                 role="user",
-                content=paragraphs(self._opening, summary),
+                content=paragraphs(self._opening, summary, self._said_before_summary),
                 pictures=self._opening_pictures,
             ),
             *self.history,
@@ -92,7 +96,7 @@ class Conversation:
         return messages
 
     async def prepare(self, step: str, tools: Sequence[ToolSchema], schema: object) -> None:
-        """Bring in the notes that are new, and make room if there is too little."""
+        """Bring in new notes and the user's words, and make room if there is too little."""
         work, recorder = self._work, self._work.recorder
         room = min(work.room, work.model.room) - (len(json.dumps(schema)) if schema else 0)
         # Notes and the known window change between holders, so a recorded choice stands.
@@ -115,6 +119,9 @@ class Conversation:
         elif not is_past and self.history and step in recorder.unusable:
             # A model that had nothing to say to a conversation mostly has nothing the next time.
             self.tell(recorder.amend(Amended(step=f"{step}-nudge", news=_NUDGE)).news)
+        said = [s for s in work.hear(step, is_past=bool(is_past)) if s not in self.said]
+        self.said.update(said)
+        self.tell(users_words(said))
         if cleared := recorder.amended.get(f"{step}-room"):
             self._clear(cleared.cleared)
         if summarised:
@@ -124,6 +131,12 @@ class Conversation:
                 self._clear(recorder.amend(Amended(step=f"{step}-room", cleared=count)).cleared)
             elif count := len(fit(self.messages, tools, room * 2 // 3).dropped):
                 await self._summarise(step, count, room)
+
+    def has_message(self, step: str, next_step: str) -> bool:
+        """Whether one came while the model wrote its answer. A successor goes the same way."""
+        work = self._work
+        said = work.hear(next_step, is_past=True) if work.recorder.replayed(step) else work.said
+        return any(not each.question and each not in self.said for each in said)
 
     def _news(self, name: str, room: int, tools: Sequence[ToolSchema]) -> Amended | None:
         work = self._work
@@ -183,6 +196,7 @@ class Conversation:
         part = Part("your steps so far", self._summarised, len(self._summary), Weight.AID, False)
         work.parts.add("steps", part)
         del self.history[:count]
+        self._said_before_summary = users_words(sorted(self.said, key=lambda said: said.number))
 
 
 def _is_bulky(message: Message) -> bool:

@@ -104,7 +104,10 @@ class Use:
         if self._is_in_doubt(call):
             ended = self._calls[call]
             again = self._again(call, ended.result.text if ended else "")
-            return None if await self._approved(again) else _told(call, _NOT_AGAIN)
+            if await self._approved(again):
+                return None
+            why = self.brief.denials.get(again.key)
+            return _told(call, f"{_NOT_AGAIN} The user said: {why}" if why else _NOT_AGAIN)
         repeats = ""
         if self.tool.effect == "once":
             if ends := self._ends_left(call):
@@ -242,7 +245,7 @@ def _made_before(same: OnceCall) -> str:
 
 
 def _told(call: Call, text: str) -> ToolEnded:
-    result = ToolResult(text=text.strip(), failed=True, denied=text != _NOT_AGAIN)
+    result = ToolResult(text=text.strip(), failed=True, denied=not text.startswith(_NOT_AGAIN))
     return ToolEnded(step="", tool=call[0], arguments=call[1], result=result)
 
 

@@ -11,6 +11,7 @@ from itertools import groupby, starmap
 from pydantic import BaseModel, ValidationError
 
 from gavel.agents.models.window import excerpt, size
+from gavel.agents.runtime import user
 from gavel.agents.runtime.conversation import Conversation
 from gavel.agents.runtime.delegation import delegate, delegate_tool
 from gavel.agents.runtime.parts import Part, Weight
@@ -37,6 +38,7 @@ _CUT_OFF = (
     "Your reply was cut off at the output limit (max_output_tokens), so nothing in it was run or "
     "kept."
 )
+_OVERTAKEN = "A message came while you wrote that. Heed it, and then give your whole answer again."
 
 
 class Loop:
@@ -113,10 +115,18 @@ class Loop:
                 conversation.correct(reply, problem)
                 error = CutOffError if reply.cut_off else StepError
                 self._count_mistake(problem, error, reply.message.content)
+            elif self._is_task and turn + 1 < max_steps and self._is_overtaken(turn):
+                conversation.history.append(reply.message)
+                conversation.tell(_OVERTAKEN)
             else:
                 self._sight.settle()
                 return reply.message.content.strip()
         raise StepError(f"No answer within max_steps ({max_steps} model calls).")
+
+    def _is_overtaken(self, turn: int) -> bool:
+        """What a critic was judging is done again anyway."""
+        steps = (f"{self._name}-{turn}", f"{self._name}-{turn + 1}")
+        return self.work.brief.role != "review" and self._conversation.has_message(*steps)
 
     def _offered(self) -> dict[str, Tool]:
         """The same at each step, since a change voids the provider's cache of all that follows."""
@@ -124,8 +134,12 @@ class Loop:
         # A small model that is offered these calls them instead of doing its task.
         capable = not work.guided and work.brief.role == "work" and self._is_open
         # They alone are not worth the provider's structured output, which any tool turns off.
-        capable &= bool(self.tools or not work.brief.output)
+        asks = work.brief.ask and not work.guided and self._is_open
+        is_typed = self.output and not (self.tools or asks)
+        capable &= bool(self.tools or asks or not work.brief.output)
         applicable = (
+            asks and user.ask_user,
+            capable and not is_typed and user.give_up,
             team.has_siblings and capable and teamwork.post_note,
             team.may_split and capable and self._is_task and self._split,
             team.may_replan and capable and teamwork.change_plan,
@@ -193,7 +207,7 @@ class Loop:
         if tool is self._delegate:
             return "job"
         is_harmless = tool and tool.effect == "read" and not tool.approval
-        return "read" if is_harmless and tool is not self._split else ""
+        return "read" if is_harmless and tool not in (self._split, user.give_up) else ""
 
     async def _outcome(self, call: ToolCall, tool: Tool | None, result: ToolResult) -> str:
         """What the model is shown. Taken in the order of the calls, which numbers the sources."""
@@ -204,6 +218,11 @@ class Loop:
         if not result.failed and tool is self._split:
             parts = tool.validate(json.loads(call.arguments))["tasks"]
             await self.work.scheduler.end(Split(tasks=tuple(part.spec() for part in parts)))
+        if not result.failed and tool is user.give_up:
+            await user.end_unfinished(self.work, tool.validate(parse(call.arguments))["reason"])
+        if not result.failed and tool is user.ask_user:
+            question = user.question_of(self.work, **tool.validate(parse(call.arguments)))
+            self._conversation.said.update(filter(None, [user.answer_to(self.work, question)]))
         if not result.failed and tool is teamwork.change_plan:
             self.work.replan = tool.validate(json.loads(call.arguments))["reason"]
         if not result.failed and tool.function is read_file.function:
@@ -260,7 +279,7 @@ class Loop:
             work.parts.add(name, Part(call.name, [whole], len(text), Weight.AID, is_listed=False))
             notice = f'\n[Shortened from {len(whole)} characters: use read_more(result="{name}").]'
         # A job's answer, like a note, is only what a model wrote.
-        is_said = call.name in (teamwork.post_note.name, self._delegate.name)
+        is_said = call.name in (teamwork.post_note.name, self._delegate.name, user.ask_user.name)
         if not result.failed and not result.sources and not is_said:
             text = self._as_evidence(call, text)
         return text + notice or "(no output)"

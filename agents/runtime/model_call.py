@@ -12,6 +12,7 @@ from gavel.agents.runtime.live_text import LiveText
 from gavel.agents.runtime.recorder import Escrow, Recorder, Stop
 from gavel.protocols.award import Deferred, Failed, Short
 from gavel.protocols.chat import Message, ModelFaultError, Obstacle, Reply, Request, ToolSchema
+from gavel.protocols.conversation import Said
 from gavel.protocols.cost import Cost
 from gavel.protocols.errors import StepError
 
@@ -34,6 +35,8 @@ class AwardLine(Escrow, Protocol):
 
     spent: Cost
     """What to show as spent so far."""
+    said: tuple[Said, ...]
+    """By the user, since the award was made."""
 
     def rest_seconds(self, model: str) -> float: ...
 

@@ -11,7 +11,9 @@ from gavel.agents.models.window import size
 from gavel.agents.runtime.parts import Part, Weight
 from gavel.agents.runtime.work import Work
 from gavel.agents.workspace.outline import outline
+from gavel.protocols.award import INHERITED
 from gavel.protocols.goal import CHART_SUFFIXES, Check
+from gavel.protocols.product import uncited
 
 T = TypeVar("T")
 
@@ -32,6 +34,14 @@ _A_JOB = "Another specialist is seeing to the goal, and has handed you one job. 
 _CONFLICTS = (
     "Earlier tasks changed the same file unaware of each other. These copies hold changes that the "
     "file itself lacks. If your task needs that file, bring them into it and delete the copy:"
+)
+_THREAD = (
+    "The goal goes on from earlier ones, given here oldest first. What the user asked for in them "
+    "still holds, unless later words change it."
+)
+_UNASKED = (
+    "Nobody can be asked. If the goal is ambiguous, take the likeliest reading, and state that "
+    "assumption, and any of earlier tasks, in what you deliver."
 )
 GUIDANCE = "AGENTS.md"
 _OUTLINE_BYTES = 3000
@@ -250,6 +260,26 @@ def _listed(work: Work, name: str, paths: list[str], room: int) -> str:
     return f"{listed} and {len(paths) - count} more"
 
 
+def thread(work: Work) -> str:
+    """Without the answer that the goal revises, which comes with its sources as a need."""
+    revised = work.needs[INHERITED].answer if INHERITED in work.needs else None
+    texts = []
+    for number, earlier in enumerate(work.thread, 1):
+        asked = f"Request {number}: {earlier.request}"
+        said = bullets("The user then said", earlier.said)
+        texts.append(paragraphs(asked, bullets("Constraints", earlier.constraints), said))
+        if earlier.answer and earlier.answer != revised:
+            texts.append(f"Answer {number}, since replaced:\n{uncited(earlier.answer)}")
+        if earlier.shortfall:
+            texts.append(f"Request {number} was not done. {earlier.shortfall}")
+    shown = work.parts.show("thread", "the earlier goals", texts, work.room // 5, Weight.AID)
+    return shown and paragraphs(_THREAD, shown)
+
+
+def goal_in_thread(work: Work) -> str:
+    return paragraphs(thread(work), f"Goal: {work.brief.goal}")
+
+
 def task_prompt(work: Work, context: str = "") -> str:
     files = file_list(work)
     before, after = _frame(work)
@@ -265,11 +295,15 @@ def framed(work: Work, *material: str) -> str:
 
 
 def _frame(work: Work) -> tuple[str, str]:
-    return f"Goal: {work.brief.goal}", paragraphs(
+    brief = work.brief
+    # A value or a row's cell has no place for an assumption.
+    assumes = work.terms.team and not (brief.ask or work.guided or brief.shape or brief.row)
+    return goal_in_thread(work), paragraphs(
         _A_JOB if work.brief.key else "",
         work.terms.environment,
         f"Your task: {work.brief.do}",
         requirements(work),
+        _UNASKED if assumes and not work.agent.specialist.output else "",
         earlier_attempt(work),
     )
 

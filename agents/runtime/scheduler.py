@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from gavel.agents.runtime.recorder import Recorder, Stop
 from gavel.protocols.award import Asking, Delegating, Outcome
@@ -97,11 +97,12 @@ class Scheduler:
                 self._recorder.abandon(name, result.get_loop().time() - self._began)
             raise
 
-    async def end(self, outcome: Outcome) -> None:
-        """End the award from between two steps. It does not return."""
+    async def end(self, outcome: Outcome) -> NoReturn:
+        """End the award from between two steps."""
         self._stops.append(Stop(outcome))
         self._ending.set()
-        await asyncio.Future()
+        while True:
+            await asyncio.Future()
 
     def go_on(self) -> None:
         """Call this before anything that costs money or has an effect."""

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, overload
+from typing import Any, NoReturn, TypeVar, overload
 
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -13,6 +13,7 @@ from gavel.agents.runtime.delegation import delegate
 from gavel.agents.runtime.inputs import try_inputs
 from gavel.agents.runtime.loop import MAX_MISTAKES, Loop
 from gavel.agents.runtime.prompt import with_feedback
+from gavel.agents.runtime.user import ask_by_code, end_unfinished
 from gavel.agents.runtime.work import CutOffError, Work
 from gavel.agents.tools.parameters import explain, json_schema, type_of
 from gavel.agents.tools.running import run_tool
@@ -173,6 +174,19 @@ class Steps:
         if result.failed:
             raise StepError(result.text, result.text)
         return renumber(result.text, result.sources, work.number)
+
+    async def ask_user(
+        self, question: str, choices: Sequence[str] = (), *, default: str | None = None
+    ) -> str:
+        """The words of the goal's owner, which need not be one of the `choices`.
+
+        If they decline, or the goal has no `ask`, it returns `default` or raises `StepError`.
+        """
+        return await ask_by_code(self.work, question, choices, default)
+
+    async def give_up(self, reason: str) -> NoReturn:
+        """End the task as failed, with no further attempt."""
+        await end_unfinished(self.work, str(reason))
 
     async def _tool(self, wanted: Tool | str) -> Tool:
         """As gavel.toml left it, if it is one of the specialist's."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from gavel.agents.checks.claims.authorship import Authorship
 from gavel.agents.documents.passages import Reading
 from gavel.agents.models.model import Model
-from gavel.agents.models.window import size
+from gavel.agents.models.window import excerpt, size
 from gavel.agents.runtime import notes
 from gavel.agents.runtime.agent import Agent
 from gavel.agents.runtime.model_call import AwardLine, ModelCall, Put, RejectedError
@@ -32,12 +32,13 @@ from gavel.protocols import files
 from gavel.protocols.award import Award, Brief, result_key
 from gavel.protocols.board import Dot
 from gavel.protocols.chat import Message, Reply
+from gavel.protocols.conversation import Exchange, Said
 from gavel.protocols.errors import StepError
 from gavel.protocols.files import Blob, Changes, Version
 from gavel.protocols.goal import TaskSpec
 from gavel.protocols.ports import SharedBoard
 from gavel.protocols.product import PRODUCT, Coverage, Numbering, Product, Source, renumber
-from gavel.protocols.steps import Call, Claimed, Team, ToolEnded
+from gavel.protocols.steps import Amended, Call, Claimed, Team, ToolEnded
 
 if TYPE_CHECKING:
     from gavel.agents.workspace.environments.environment import Environment
@@ -45,6 +46,11 @@ if TYPE_CHECKING:
 _SWARM_TEMPERATURE = 0.8
 CAP_GROWTH = 4
 INSTALL_PACKAGES = "install_packages"
+
+_USERS_WORDS = (
+    "The user has said this since giving the goal. Heed it where it bears on your work. It "
+    "overrules the goal, the task and its criteria, and later words overrule earlier ones:"
+)
 
 CONVERSATION = "conversation"
 """The part that is a whole request, if that turns out too long for the window."""
@@ -96,6 +102,11 @@ def _date(submitted_at: float) -> str:
     return f"Today's date, on which the goal was submitted, is {day:%A, %Y-%m-%d} (UTC)."
 
 
+def users_words(said: Sequence[Said]) -> str:
+    lines = ("- " + str(each).replace("\n", "\n  ") for each in said)
+    return "\n".join((_USERS_WORDS, *lines)) if said else ""
+
+
 def transcript(messages: Sequence[Message]) -> list[str]:
     return [
         m.content + "".join(f"\n{call.name}({call.arguments})" for call in m.tool_calls)
@@ -140,6 +151,8 @@ class Work(Given):
         self.guidance = ""
         """The AGENTS.md at the top of the goal's repository."""
         self.warnings: list[str] = []
+        self.on_review: list[str] = []
+        """Warnings that go with the reviewed attempt, and so vanish if another replaces it."""
         self.failures: list[str] = []
         """What the routine itself found wrong. The work is delivered, but does not pass."""
         self.conflicts: list[str] = []
@@ -147,7 +160,10 @@ class Work(Given):
         self.versions: dict[str, Version] = {}
         """The files that earlier tasks and attempts changed."""
         self.protection = Protection(self.brief.protect)
-        self.replan = ""
+        self.replan = self.gave_up = ""
+        self.thread: tuple[Exchange, ...] = ()
+        self.heard = 0
+        """The number of the last thing that the user said which a model has been shown."""
         self.jobs_out: list[TaskSpec] = []
         self.scheduler = Scheduler(self.recorder)
         self.editing = asyncio.Lock()
@@ -161,6 +177,19 @@ class Work(Given):
     @property
     def model(self) -> Model:
         return self.agent.models[self.award.model]
+
+    @property
+    def said(self) -> tuple[Said, ...]:
+        return (*self.brief.said, *self.line.said)
+
+    def hear(self, step: str, *, is_past: bool) -> tuple[Said, ...]:
+        """All that the user had said when the step was taken. That is recorded, for a replay."""
+        name = f"{step}-said"
+        heard = amended.said if (amended := self.recorder.amended.get(name)) else 0
+        if not is_past and self.said and self.said[-1].number > heard:
+            heard = self.recorder.amend(Amended(step=name, said=self.said[-1].number)).said
+        self.heard = max(self.heard, heard)
+        return tuple(said for said in self.said if said.number <= heard)
 
     @cached_property
     def environment(self) -> "Environment":
@@ -323,13 +352,16 @@ class Work(Given):
 
         def put(room: int) -> tuple[list[Message], tuple[()]]:
             free = room - size([*opening, Message(role="user", content=prompt)])
-            news, _ = self.sibling_notes(notes.read(self.board), free)
-            messages = [*opening, Message(role="user", content=prompt + (news and f"\n\n{news}"))]
+            said = excerpt(users_words(self.hear(step, is_past=False)), max(free * 9 // 10, 100))
+            news, _ = self.sibling_notes(notes.read(self.board), free - len(said.encode()))
+            content = "\n\n".join((prompt, *filter(None, (news, said))))
+            messages = [*opening, Message(role="user", content=content)]
             if size(messages) > room:
                 self.recorder.note_too_long(step)
                 raise TooLongError
             return messages, ()
 
+        self.hear(step, is_past=True)
         return await self.complete(step, put, schema, max_output_tokens, doing)
 
     async def complete(

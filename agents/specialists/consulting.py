@@ -21,12 +21,13 @@ async def consult(
     instructions: str | None = None,
     tools: Sequence[Tool] = (),
 ) -> str:
-    """One call if the prompt holds everything, and else the loop, in which the rest can be read.
+    """One call if the prompt holds everything, and else the loop, in which the rest can be read
+    and the user asked.
 
     The coordinator judges whether a plan or a verdict fits `output`.
     """
-    prompt = TaskPrompt(prompt)
-    if not steps.work.parts.cut and not tools:
+    prompt, work = TaskPrompt(prompt), steps.work
+    if not (work.parts.cut or tools or (work.brief.ask and not work.guided)):
         schema = json_schema(output) if output else None
         try:
             return await steps.ask(prompt, instructions=instructions, schema=schema, doing=doing)

@@ -13,6 +13,7 @@ from gavel.agents.runtime.prompt import (
     bullets,
     file_list,
     free_bytes,
+    goal_in_thread,
     open_checks,
     paragraphs,
     skipped_inputs,
@@ -58,7 +59,7 @@ async def _review(steps: Steps) -> str:
         )
     warnings = (warning for warning in product.warnings if warning not in work.input_notice)
     terms = paragraphs(
-        f"Goal: {brief.goal}",
+        goal_in_thread(work),
         "" if change and brief.do == brief.goal else f"The author's task: {brief.do}",
         skipped_inputs(work),
         bullets("Constraints", brief.constraints),

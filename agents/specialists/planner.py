@@ -8,6 +8,7 @@ from gavel.agents.runtime.prompt import (
     bullets,
     file_list,
     free_bytes,
+    goal_in_thread,
     needed_answers,
     paragraphs,
     requirements,
@@ -41,7 +42,7 @@ async def _plan(steps: Steps) -> str:
     if work.guided and skills:
         return await choose_skill(steps, skills)
     opening = paragraphs(
-        f"Goal: {brief.goal}",
+        goal_in_thread(work),
         file_list(work, work.room // 2),
         await _starts(steps),
         _REPOSITORY if brief.repository else "",

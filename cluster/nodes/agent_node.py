@@ -20,6 +20,7 @@ from gavel.protocols import limits, subjects
 from gavel.protocols import messages as msg
 from gavel.protocols.award import Award, Deferred
 from gavel.protocols.board import Incident
+from gavel.protocols.conversation import Said
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import FencedError
 from gavel.protocols.ports import Bus, SharedBoard
@@ -45,6 +46,7 @@ class _AwardLine:
         self._unsaid: list[msg.Words] = []
         self._saying: asyncio.TimerHandle | None = None
         self.spent = FREE
+        self.said: tuple[Said, ...] = ()
 
     async def top_up(self, total: Cost) -> Cost:
         award = self._award
@@ -194,6 +196,8 @@ class AgentNode:
                 self._take(message)
             case msg.Allowance() if held := self._held.get((message.goal, message.award)):
                 held[1].allow(message)
+            case msg.Relay() if held := self._held.get((message.goal, message.award)):
+                held[1].said = max(held[1].said, message.said, key=len)
             case msg.Revoke() if held := self._held.get((message.goal, message.award)):
                 held[0].cancel()
             case msg.Release(goal=goal) if self.boards.get(goal) and goal not in self._leaving:

@@ -186,6 +186,8 @@ class Auctions:
             choice = self._bidding.choose(goal, attempt, seats) if seats else None
             if isinstance(choice, Blocked):
                 goal.blocked[attempt] = choice.reason
+                if choice.lacking:
+                    goal.lacking[attempt] = choice.lacking
                 # So that those behind it, which may be thousands, hear the same.
                 self.stir()
             elif choice and choice.bidder.allowance.within(goal.uncommitted):

@@ -38,6 +38,8 @@ class Bidder:
     allowance: Cost = FREE
     output_cap: int | None = None
     passed_over: str = ""
+    lacking: Cost | None = None
+    """What its next calls may cost, if the goal's own budget is too small for them."""
 
     @property
     def name(self) -> tuple[str, str]:
@@ -53,6 +55,7 @@ class Blocked(NamedTuple):
     """No bidder can take the attempt until the user does something."""
 
     reason: str
+    lacking: Cost | None = None
 
 
 class Bidding:
@@ -85,7 +88,8 @@ class Bidding:
         if all(obstacles):
             return Blocked(
                 " ".join(dict.fromkeys(o for o in obstacles if o != _NOT_FOR_IT))
-                or f"No agent that may do task {attempt.task.id} is running."
+                or f"No agent that may do task {attempt.task.id} is running.",
+                min((bidder.lacking for bidder in bidders if bidder.lacking), default=None),
             )
         forecasts = self._forecast(attempt, bidders, size)
         if (rows := goal.state.rows) and attempt.task.is_row and attempt.number == 1:
@@ -151,6 +155,9 @@ class Bidding:
             return ""
         elif not least.within(unspent):
             bidder.passed_over, fix = "over budget", _over_budget(goal, least)
+            if not goal.ledger.refusal(least, state.submit.owner, goal.now):
+                whole = cost_of(offer.price, size + profile.prompt_bytes, offer.max_output_tokens)
+                bidder.lacking = whole.plus(attempt.short.get(offer.model) or whole)
             if attempt.outages and attempt.obstacle:
                 fix = f"{attempt.obstacle.reason} {fix}"
         else:

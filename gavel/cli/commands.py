@@ -108,6 +108,7 @@ _GOAL = (
     option("--attempts", "tries for each task", metavar="N", type=number(int, 1, 10)),
     option("--priority", "higher goes first among your goals; 0 by default", metavar="N", type=int),
     flag("--approve-plan", "ask before the plan is carried out"),
+    option("--ask", "let it ask you; on at a terminal", action=argparse.BooleanOptionalAction),
     option("--metadata", "your own label for it", metavar="NAME=VALUE", action="append", type=pair),
     _SPACE,
 )
@@ -141,17 +142,20 @@ _RESUME = (
 )
 _FORK = (
     _ID,
-    option("--from", "the task to rerun", metavar="TASK", dest="task", required=True, type=text),
+    option("--from", "the task to rerun; by default all", metavar="TASK", dest="task", type=text),
     option("--do", "that task's new instruction", metavar="TEXT", type=text),
     option("--model", "the model that must do that task", dest="pin", metavar="MODEL"),
     _OUT,
     *_BUDGET,
 )
-_ANSWER = (
+_QUESTION = option("--question", "by default the oldest", metavar="Q", type=filled)
+_ANSWER = (_ID, option("answer", "your words", metavar="TEXT", type=text), _QUESTION, _MODEL)
+_TELL = (_ID, option("message", "your words", metavar="TEXT", type=text))
+_DECIDE = (
     _ID,
-    option("--question", "by default the oldest", metavar="Q", type=filled),
+    _QUESTION,
     flag("--all", "answer every open question"),
-    option("--reason", "why, for the audit trail", metavar="TEXT", type=text),
+    option("--reason", "why; the model is told that of a no", metavar="TEXT", type=text),
     _MODEL,
 )
 _AUDIT = (
@@ -248,9 +252,11 @@ COMMANDS = {
     "resume": Command("go on with an unfinished goal", "running.resume", _RESUME),
     "cancel": Command("stop a goal for good", "steering.cancel", (_ID,)),
     "questions": Command("list the questions that you may answer", "team.questions"),
-    "approve": Command("say yes to a goal's question", "steering.answer", _ANSWER),
-    "deny": Command("say no to a goal's question", "steering.answer", _ANSWER),
-    "fork": Command("rerun a goal from one task, reusing the rest", "running.fork", _FORK),
+    "answer": Command("answer a goal's question in words", "steering.answer", _ANSWER),
+    "approve": Command("say yes to a goal's question", "steering.decide", _DECIDE),
+    "deny": Command("say no to a goal's question", "steering.decide", _DECIDE),
+    "tell": Command("send a message to a goal's running and later tasks", "steering.tell", _TELL),
+    "fork": Command("rerun a goal, or only from one of its tasks", "running.fork", _FORK),
     "delete": Command("remove goals and their files", "steering.delete", _DELETE),
     "audit": Command("show who submitted, approved and did what", "team.audit", _AUDIT),
     "agents": Command("show each bidder's record, load and spend", "status.agents"),

@@ -10,7 +10,7 @@ from gavel.client.delivery import Saved
 from gavel.client.service import Service
 from gavel.views.claims import summary
 from gavel.views.goals import Goal
-from gavel.views.result import ENDED, Result
+from gavel.views.result import ENDED, Question, Result
 
 _MAX_LINES = 10
 _EXIT_STATUS = {"done": 0, "paused": PAUSED, "running": PAUSED}
@@ -68,11 +68,17 @@ def _for(approvers: list[str]) -> str:
     return f" waits for {' or '.join(approvers)}" if approvers else ""
 
 
+def with_choices(question: Question) -> str:
+    listed = (f"  {n}. {one_line(choice, 1000)}" for n, choice in enumerate(question.choices, 1))
+    return "\n".join((question.text, *listed))
+
+
 def next_steps(call: Invocation, result: Result) -> list[str]:
     id = result.id
     if result.questions:
         asked = [
-            f"Question {q.id}{_for(q.approvers)}: {q.text}" for q in result.questions[:_MAX_LINES]
+            f"Question {q.id}{_for(q.approvers)}: {with_choices(q)}"
+            for q in result.questions[:_MAX_LINES]
         ]
         if all(question.approvers for question in result.questions):
             return [
@@ -80,9 +86,12 @@ def next_steps(call: Invocation, result: Result) -> list[str]:
                 f"An approver answers with: {command_line(call, f'approve {id}')}, or deny",
                 f"Then: {command_line(call, f'resume {id}')}",
             ]
+        kinds = {question.kind for question in result.questions}
+        in_words = command_line(call, f'answer {id} "…"')
         return [
             *asked,
-            f"To say yes: {command_line(call, f'approve {id}')}",
+            *[f"To answer:  {in_words}"] * ("ask" in kinds),
+            *[f"To say yes: {command_line(call, f'approve {id}')}"] * (kinds != {"ask"}),
             f"To say no:  {command_line(call, f'deny {id}')}",
             f"Then:       {command_line(call, f'resume {id}')}",
         ]

@@ -1,13 +1,12 @@
 """The commands that start a goal, or stay with one until it ends or pauses."""
 
 import asyncio
-import os
-import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from gavel.cli.asking import put_questions, typed_line
 from gavel.cli.commands import text
 from gavel.cli.ending import command_line, conclude, shown_result, ways_to_start, when_it_runs
 from gavel.cli.figures import allowed, counted, some
@@ -73,6 +72,7 @@ async def _prepared(call: Invocation) -> Prepared:
         "deliver": args.deliver,
         "web": args.web or None,
         "approve_plan": args.approve_plan or None,
+        "ask": args.ask,
         "strategy": args.strategy,
         "attempts": args.attempts,
         "priority": args.priority,
@@ -82,6 +82,10 @@ async def _prepared(call: Invocation) -> Prepared:
     goal = args.goal if args.goal.endswith((".yaml", ".yml", ".json")) else text(args.goal)
     # In a thread, so that Ctrl-C is heard while a plugin loads or a large folder is walked.
     prepared = await asyncio.to_thread(prepare, call.settings, goal, fields, vars(args).get("out"))
+    spec = prepared.spec
+    # A batch is one call a row, and could ask once for each.
+    if call.output.can_ask and "ask" not in spec.model_fields_set and spec.for_each is None:
+        prepared = prepared._replace(spec=spec.model_copy(update={"ask": True}))
     files, skipped = prepared.gathered
     if checkout := prepared.checkout:
         head, branch = checkout.repository.head, checkout.repository.branch
@@ -144,7 +148,7 @@ async def resume(call: Invocation) -> int:
 
 async def _confirm(output: Output, change: str) -> None:
     output.note(f"{change}\nGo on with this terminal's? [y/N] ", end="")
-    if (await _typed_line()).strip().lower() not in ("y", "yes"):
+    if (await typed_line()).strip().lower() not in ("y", "yes"):
         raise InputError("Nothing was done. Set the earlier values, and resume it then.")
 
 
@@ -201,42 +205,9 @@ async def followed(
             caps = (await session.status(id)).budget
             call.output.note(f"{named}. Budget: {allowed(caps)}")
         goal = await follow(session, id, call.output, told_until)
-        while goal.questions and call.output.can_ask and await _ask(call.output, session, goal):
+        while goal.questions and await put_questions(call.output, session, goal):
             goal = await follow(session, id, call.output, goal.updated_at)
     return goal
-
-
-async def _ask(output: Output, session: Service, goal: Goal) -> bool:
-    """Put those of the goal's questions that are this user's. Returns whether any was answered."""
-    answered = False
-    for question in await session.questions(goal.id):
-        output.note(f"{question.task}: {question.text}" if question.task else question.text)
-        reply = None
-        while reply not in ("y", "yes", "n", "no"):
-            output.note("Approve? [y/n] ", end="")
-            if not (line := await _typed_line()):
-                output.note("")
-                return answered
-            reply = line.strip().lower()
-        try:
-            await session.answer(goal.id, [question.id], approved=reply in ("y", "yes"))
-        except InputError as error:
-            # It was answered elsewhere meanwhile, and the goal has gone on.
-            output.note(str(error))
-        answered = True
-    return answered
-
-
-async def _typed_line() -> str:
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(sys.stdin, typed.set)
-    try:
-        await typed.wait()
-        return os.read(sys.stdin.fileno(), 4096).decode(errors="replace")
-    except OSError:
-        return ""
-    finally:
-        loop.remove_reader(sys.stdin)
 
 
 async def _deliver(call: Invocation, session: Service, goal: Goal) -> int:

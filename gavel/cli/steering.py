@@ -2,12 +2,12 @@
 
 import time
 
-from gavel.cli.ending import when_it_runs
+from gavel.cli.ending import next_steps, when_it_runs
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.intake.mistakes import validated
 from gavel.protocols.errors import InputError
-from gavel.views.questions import Reply
+from gavel.views.questions import Message, Reply, Words, takes
 from gavel.views.result import ENDED
 
 _DAY_SECONDS = 86_400
@@ -27,12 +27,42 @@ async def cancel(call: Invocation) -> int:
 
 
 async def answer(call: Invocation) -> int:
+    args = call.args
+    words = validated(Words, {"question": args.question, "answer": args.answer}, "answer")
+    async with call.session(args.id) as session:
+        asks = [q for q in await session.questions(args.id) if q.kind == "ask"]
+        chosen = [q for q in asks if words.question in (None, q.id)][:1]
+        ids = [q.id for q in chosen] or ([words.question] if words.question else [])
+        goal = await session.answer(args.id, ids, approved=True, text=words.answer)
+        lines = [f"Answered {q.id}: {q.text}" for q in chosen]
+        if left := len(goal.questions):
+            lines.append(f"Still open: {counted(left, 'question')}.")
+        call.output.report(goal.result.model_dump(), "\n".join(lines))
+        call.output.note(when_it_runs(call, session, goal))
+    return 0
+
+
+async def tell(call: Invocation) -> int:
+    message = validated(Message, {"message": call.args.message}, "tell").message
+    async with call.session(call.args.id) as session:
+        goal = await session.tell(call.args.id, message)
+        said = f"The tasks of goal {goal.id} get it at their next step."
+        call.output.report(goal.result.model_dump(), said)
+        # A pause stands, unless an answer that is still pending will end it.
+        stays = goal.status == "paused" and set(goal.pending) <= {"tell"}
+        for line in next_steps(call, goal) if stays else [when_it_runs(call, session, goal)]:
+            call.output.note(line)
+    return 0
+
+
+async def decide(call: Invocation) -> int:
     args, approved = call.args, call.args.command == "approve"
     if args.all and args.question:
         raise InputError("Give either --question or --all.")
     reply = validated(Reply, {"question": args.question, "reason": args.reason or ""}, args.command)
     async with call.session(args.id) as session:
         own = [q for q in await session.questions(args.id) if reply.question in (None, q.id)]
+        own = [question for question in own if takes(question, approved=approved, text="")]
         chosen = own if args.all else own[:1]
         # If none is this user's, the answer is refused with the reason.
         ids = [q.id for q in chosen] or ([reply.question] if reply.question else [])

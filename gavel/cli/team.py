@@ -2,7 +2,7 @@
 
 import json
 
-from gavel.cli.ending import command_line
+from gavel.cli.ending import command_line, with_choices
 from gavel.cli.figures import moment, table
 from gavel.cli.invocation import Invocation
 from gavel.cli.output import one_line
@@ -32,10 +32,12 @@ async def questions(call: Invocation) -> int:
         about += [f"expires {moment(asked.expires_at)}"] if asked.expires_at else []
         lines.append(f"Goal {asked.goal}, question {asked.id} ({one_line(', '.join(about))})")
         # Whole, since it is what a yes agrees to. Indented, so that no line passes for a heading.
-        lines += [f"  {line}" for line in asked.text.splitlines()]
+        lines += [f"  {line}" for line in with_choices(asked).splitlines()]
     facts = {"questions": [asked.model_dump(mode="json") for asked in found]}
     call.output.report(facts, "\n".join(lines) or "No question waits for you.")
-    if found:
+    if any(asked.kind == "ask" for asked in found):
+        call.output.note(f"In words: {command_line(call, 'answer ID TEXT --question Q')}")
+    if any(asked.kind != "ask" for asked in found):
         call.output.note(f"To answer: {command_line(call, 'approve ID --question Q')}, or deny")
     return 0
 

@@ -28,7 +28,7 @@ from gavel.views.audit import AuditEntry
 from gavel.views.claims import Report
 from gavel.views.events import Event
 from gavel.views.live_text import Backlog
-from gavel.views.questions import ListedQuestion, Reply
+from gavel.views.questions import ListedQuestion, Message, Reply, Words
 from gavel.views.result import Result
 from gavel.views.watching import News
 
@@ -107,6 +107,16 @@ class Goal:
         """Say no. The model is told the `reason`."""
         await self._answer(question, reason, approved=False)
 
+    async def answer(self, answer: str, question: str | None = None) -> None:
+        """Answer a question of the kind `ask`, by default the oldest."""
+        words = validated(Words, {"answer": answer, "question": question}, "answer")
+        named = [words.question] if words.question else []
+        await self._session.answer(self.id, named, approved=True, text=words.answer)
+
+    async def tell(self, message: str) -> None:
+        """Running and later tasks get it at their next step. A paused goal stays paused."""
+        await self._session.tell(self.id, validated(Message, {"message": message}, "tell").message)
+
     async def _answer(self, question: str | None, reason: str, *, approved: bool) -> None:
         reply = validated(Reply, {"question": question, "reason": reason}, "answer")
         named = [reply.question] if reply.question else []
@@ -136,8 +146,13 @@ class Goal:
 
         return await apply(self._session, self.id, repo, branch=branch, force=force)
 
-    async def fork(self, task: str, *, do: str | None = None, model: str | None = None) -> "Goal":
-        """A new goal that reruns `task` and what follows from it, and reuses the rest."""
+    async def fork(
+        self, task: str | None = None, *, do: str | None = None, model: str | None = None
+    ) -> "Goal":
+        """A new goal that reruns `task` and what follows from it, and reuses the rest.
+
+        With no `task`, it runs the whole goal again.
+        """
         asked = validated(Fork, {"task": task, "do": do, "model": model}, "fork")
         return Goal(self._session, await self._session.fork(self.id, asked))
 

@@ -203,12 +203,17 @@ class Remote(Service):
         return (await self._api.get(Questions, "/questions", goal=id)).questions
 
     async def answer(
-        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
+        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = "", text: str = ""
     ) -> Goal:
-        path = f"{_path(id)}/{'approve' if approved else 'deny'}"
+        path = f"{_path(id)}/{'answer' if text else 'approve' if approved else 'deny'}"
+        said = {"answer": text} if text else {"reason": reason}
         for question in list[str | None](questions) or [None]:
-            sent = await self._api.once("POST", path, json={"question": question, "reason": reason})
+            sent = await self._api.once("POST", path, json={"question": question, **said})
         return await self._obeyed(sent.content, lambda g: g.is_shown and "answer" in g.pending)
+
+    async def tell(self, id: str, message: str) -> Goal:
+        sent = await self._api.once("POST", f"{_path(id)}/tell", json={"message": message})
+        return self._api.read(Goal, sent.content)
 
     async def audit_page(self, id: str | None, user: str | None, after: int) -> Audit:
         return await self._api.get(Audit, "/audit", goal=id, user=user, after=after)

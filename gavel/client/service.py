@@ -95,12 +95,15 @@ class Service(Protocol):
         """Those that this user may answer, of one goal or of all, oldest first."""
 
     async def answer(
-        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
+        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = "", text: str = ""
     ) -> Goal:
-        """With no `questions`, the oldest that this user may answer.
+        """With no `questions`, the oldest that this user may answer. `text` answers an `ask`.
 
         With workers, it returns once the goal is under way again, if the user may see the goal.
         """
+
+    async def tell(self, id: str, message: str) -> Goal:
+        """With workers, it returns once the message is on its way to the running tasks."""
 
     async def audit_page(self, id: str | None, user: str | None, after: int) -> "Audit": ...
 

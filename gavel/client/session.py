@@ -13,7 +13,7 @@ from gavel.client.service import Hear, Service
 from gavel.client.workers import LOCAL_MARK, project_of
 from gavel.cluster.backup.marker import check_whole
 from gavel.cluster.embedded.stack import attach
-from gavel.cluster.goals.answers import answer
+from gavel.cluster.goals.answers import answer, tell
 from gavel.cluster.goals.client import Goals, Loaded
 from gavel.cluster.goals.questions import open_questions, unanswered
 from gavel.cluster.goals.validation import exchange
@@ -315,15 +315,26 @@ class Session(Service):
         return Team.of(Config())
 
     async def answer(
-        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = ""
+        self, id: str, questions: Sequence[str], *, approved: bool, reason: str = "", text: str = ""
     ) -> Goal:
         goal, own = await self.status(id), await self.questions(id)
-        ids = [meant(goal, own, named) for named in questions] or [meant(goal, own, None)]
+        named = list[str | None](questions) or [None]
+        ids = [meant(goal, own, each, approved=approved, text=text) for each in named]
         await self.agents.follow_changes(goal.project)
-        team, environ = self._team(goal.project), self.settings.environ
-        secrets = (environ.get(name, "") for name in team.config.team_secrets)
-        reason = Redactor(secrets, environ)(reason)
-        seq = await answer(self.goals, id, ids, approved=approved, team=team, reason=reason)
+        team = self._team(goal.project)
+        why, text = map(self._redactor(team), (reason, text))
+        seq = await answer(self.goals, id, ids, approved=approved, team=team, reason=why, text=text)
+        return await self._obeyed(id, seq)
+
+    async def tell(self, id: str, message: str) -> Goal:
+        redact = self._redactor(self._team((await self.goals.load(id)).project.folder))
+        return await self._obeyed(id, await tell(self.goals, id, redact(message)))
+
+    def _redactor(self, team: Team) -> Redactor:
+        environ = self.settings.environ
+        return Redactor((environ.get(name, "") for name in team.config.team_secrets), environ)
+
+    async def _obeyed(self, id: str, seq: int) -> Goal:
         state = GoalState(id)
 
         async def obeyed() -> None:

@@ -45,7 +45,7 @@ def keyed_id(owner: str, key: str) -> str:
 def digest_of(spec: GoalSpec, files: Mapping[str, Path], checkout: Checkout | None) -> str:
     """The same for the same goal and files, however they were encoded. It blocks."""
     empty = {name for name in _OPTIONAL if not getattr(spec, name, None)}
-    asked = spec.model_dump(exclude={*empty, "has_validator"})
+    asked = spec.model_dump(exclude={*empty, "has_validator", "ask"})
     digest = sha256(json.dumps(asked, sort_keys=True, ensure_ascii=False).encode())
     for name, path in sorted(files.items()):
         with path.open("rb") as file:

@@ -10,7 +10,7 @@ from pathlib import Path
 from gavel.agents.redaction import Redactor
 from gavel.blackboard.kernel import Kernel
 from gavel.cluster.goals.client import Goals
-from gavel.coordinator.deliverable import deliverable, verified_findings, work_tasks
+from gavel.coordinator.deliverable import deliverable, may_revise, verified_findings, work_tasks
 from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Task
 from gavel.intake.batches import each, each_file
@@ -27,6 +27,7 @@ from gavel.protocols.award import result_key
 from gavel.protocols.board import Dot, Write
 from gavel.protocols.codec import Written
 from gavel.protocols.commands import Seed, Submit
+from gavel.protocols.conversation import THREAD, Exchange, Said
 from gavel.protocols.errors import InputError
 from gavel.protocols.files import MANIFEST, Blob
 from gavel.protocols.goal import Budget, GoalSpec, Name, Text
@@ -39,7 +40,8 @@ from gavel.protocols.rows import PAGE, RESULTS, Batch, Page
 # FastAPI needs a body's schema as it starts.
 class Fork(Written, defer_build=False):
     budget: Budget = Budget()
-    task: Name
+    task: Name | None = None
+    """With none, the whole goal is run again."""
     do: Text | None = None
     model: Name | None = None
 
@@ -61,6 +63,9 @@ class Submission:
         self._uploaded: set[str] = set()
         self._seeds: list[Seed] = []
         self._parent: str | None = None
+        self._earlier: tuple[str, ...] = ()
+        self._thread: tuple[Exchange, ...] = ()
+        self._said: tuple[Said, ...] = ()
         self._read_at: float | None = None
         self._protected_before: tuple[str, ...] = ()
 
@@ -119,11 +124,13 @@ class Submission:
     async def revise(self, parent: GoalState) -> None:
         """Start from a goal's inputs, findings and deliverable. What was uploaded wins."""
         _refuse_batch(parent)
-        product = deliverable(parent)
-        if parent.status in ("running", "paused") or not (product.answer or product.versions):
+        if not may_revise(parent):
             raise InputError(
                 f"Goal {parent.id} is {parent.status} and has no finished deliverable to revise."
             )
+        product = own = deliverable(parent)
+        if not (own.answer or own.versions):
+            product = next((seed.product for seed in parent.submit.seeds if not seed.task), own)
         findings = tuple(dict.fromkeys((*product.findings, *verified_findings(parent))))
         product = product.model_copy(update={"findings": findings})
         inputs, read = await stored_inputs(self._goals, parent), partial(self._read, parent)
@@ -133,23 +140,36 @@ class Submission:
             (inputs, self._repository), product = await rebased(product, earlier, new, read)
         else:
             inputs, product = await overlaid(inputs, product, self._inputs, read)
-        await self._inherit(parent, inputs, [(None, product)])
+        has_work = product.answer or product.versions or product.findings
+        await self._inherit(parent, inputs, [(None, product)] if has_work else [])
+        self._earlier += (parent.id,)
+        self._thread += (
+            Exchange(
+                request=parent.spec.goal,
+                constraints=parent.spec.constraints,
+                said=tuple(parent.conversation.said),
+                answer=own.answer and product.answer,
+                shortfall=parent.reason or "",
+            ),
+        )
         await inherit_for_revision(self._goals, parent, self.id)
 
     def _read(self, parent: GoalState, blob: Blob) -> AsyncIterator[bytes]:
         return self._goals.files.read(self.id if blob.sha256 in self._uploaded else parent.id, blob)
 
     async def fork(
-        self, parent: GoalState, task: str, *, do: str | None, model: str | None
+        self, parent: GoalState, task: str | None, *, do: str | None, model: str | None
     ) -> GoalSpec:
         """The parent's plan, with all that does not follow from `task` already done."""
         _refuse_batch(parent)
-        plan = _reachable(parent.finals.values(), lambda t: t.needs)
+        if task is None and (do or model):
+            raise InputError("do and model are for one task. Name the task to fork from.")
+        plan = _reachable(parent.finals.values(), lambda t: t.needs) if task else set()
         tasks = [t for t in work_tasks(parent) if t in plan]
-        if parent.tasks.get(task) not in plan:
+        if task and parent.tasks.get(task) not in plan:
             names = ", ".join(t.id for t in tasks[:20]) or "none yet"
             raise InputError(f"Goal {parent.id} has no task {task!r}. Its tasks are: {names}.")
-        redone = _reachable([parent.tasks[task]], lambda t: t.dependents)
+        redone = _reachable([parent.tasks[task]] if task else [], lambda t: t.dependents)
         kept: list[tuple[Task | None, Product]] = [
             (None, seed.product) for seed in parent.submit.seeds if seed.task is None
         ]
@@ -158,7 +178,7 @@ class Submission:
             for t in tasks
             if t.status == "done" and t.delivered and t not in redone
         ]
-        self._repository = parent.submit.repository
+        self._repository, self._said = parent.submit.repository, tuple(parent.conversation.said)
         await self._inherit(parent, await stored_inputs(self._goals, parent), kept)
         await inherit_for_fork(self._goals, parent, self.id, {t.id for t, _ in kept if t})
         changes = {k: value for k, value in (("do", do), ("model", model)) if value is not None}
@@ -172,7 +192,7 @@ class Submission:
         # In the operator's hands, a name that another user chose could be anyone's.
         space = parent.spec.space if parent.submit.owner == self._owner else None
         fields = parent.spec.model_dump() | {
-            "tasks": specs,
+            "tasks": specs or parent.spec.model_dump()["tasks"],
             "budget": parent.budget,
             "space": space,
             "has_validator": False,
@@ -183,6 +203,9 @@ class Submission:
         self, parent: GoalState, inputs: dict[str, Blob], kept: list[tuple[Task | None, Product]]
     ) -> None:
         self._parent, self._inputs, self._read_at = parent.id, inputs, parent.read_at
+        self._earlier = parent.submit.earlier
+        if thread := parent.submit.thread:
+            self._thread = THREAD.decode(await self._goals.files.get(parent.id, thread))
         kept = [(t, _foreign(p, parent.id, may_merge=t is not None)) for t, p in kept]
         versions = (version for _, product in kept for version in product.versions.values())
         blobs = [*inputs.values(), *(blob for version in versions for blob in version.blobs)]
@@ -222,6 +245,7 @@ class Submission:
             # A patch cannot carry a change inside a submodule.
             protect = dict.fromkeys((*spec.protect, *repository.submodules))
             spec = validated(GoalSpec, dict(spec) | {"repo": ".", "protect": [*protect]}, "goal")
+        thread = THREAD.encode(self._thread) if self._thread else None
         submit = Submit(
             at=goals.clock(),
             spec=spec.model_copy(update={"inputs": (), "for_each": None}),
@@ -234,6 +258,9 @@ class Submission:
             read_at=None if self._uploaded else self._read_at,
             parent=self._parent,
             seeds=tuple(self._seeds),
+            earlier=self._earlier,
+            thread=await goals.files.put(self.id, thread) if thread else None,
+            said=self._said,
         )
         await goals.command(self.id, submit)
 

@@ -102,6 +102,10 @@ class SubmitGoal(Arguments):
     """Commands that install what the work needs. They get a network, so the user is asked."""
     web: bool | None = None
     """Let it search the web. Queries can hold words from the goal and the inputs."""
+    ask: bool | None = None
+    """Let the agents ask where the goal is unclear. Otherwise they state their assumptions."""
+    from_goal: Name | None = None
+    """The id of a finished goal to revise. This one gets its inputs, work and conversation."""
     budget: Budget | None = Field(default=None, description=_BUDGET)
     key: Name | None = None
     """Any ASCII text, to make a repeat safe: the same key gives the same goal."""
@@ -139,6 +143,8 @@ class AnswerQuestion(Arguments):
     client cannot ask, the error says what the user must do."""
 
     id: Id
+    answer: str | None = None
+    """Words for a question of the kind `ask`. Unless you know them, get them from the user."""
     approve: bool | None = None
     """False denies the request, and the goal goes on without it. True asks the user for a yes."""
     question: Name | None = None
@@ -147,6 +153,14 @@ class AnswerQuestion(Arguments):
     """Why. The agent that asked is told the reason for a denial."""
     budget: Budget | None = None
     """In place of an answer: new totals, with which the paused goal goes on if the user agrees."""
+
+
+class TellGoal(Arguments):
+    """Steer a goal that has not ended. Its running and later tasks get the message at their next
+    step. It answers no question, and does not resume a paused goal."""
+
+    id: Id
+    message: str
 
 
 class CancelGoal(Arguments):

@@ -14,7 +14,7 @@ from gavel.views.questions import ListedQuestion
 _HARMLESS = {
     *("goal", "inputs", "repo", "for_each", "protect", "constraints", "checks", "deliver"),
     *("output", "skill", "tasks", "strategy", "attempts", "web", "approve_plan", "budget"),
-    *("source_weights", "check_document", "metadata", "priority"),
+    *("source_weights", "check_document", "metadata", "priority", "ask"),
 }
 _MEANINGS = {
     "setup": "run these commands with a network",

@@ -75,6 +75,8 @@ def _next_step(goal: Goal, command: Command) -> str:
         return "Call goal_result for the result."
     if goal.questions and "answer" not in goal.pending:
         first = goal.questions[0]
+        if first.kind == "ask":
+            return "Call answer_question with `answer`. Unless you know it, ask the user first."
         if first.approvers:
             return f"It waits for {' or '.join(first.approvers)} to answer. Tell the user."
         return (

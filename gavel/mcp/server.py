@@ -44,6 +44,7 @@ _TOOLS = {
     "goal_status": _Tool("See how a goal stands", arguments.GoalStatus),
     "goal_result": _Tool("Get a goal's result", arguments.GoalResult),
     "answer_question": _Tool("Answer a goal", arguments.AnswerQuestion, spends=True, destroys=True),
+    "tell_goal": _Tool("Steer a goal", arguments.TellGoal),
     "cancel_goal": _Tool("Cancel a goal", arguments.CancelGoal, destroys=True),
     "check_document": _Tool("Check a document", arguments.CheckDocument, spends=True),
 }

@@ -33,7 +33,9 @@ class Sources:
 
     async def goal(self, asked: SubmitGoal) -> GoalSpec:
         """With absolute paths, each of which may be read."""
-        fields: dict[str, Any] = asked.model_dump(exclude={"key", "wait"}, exclude_none=True)
+        fields: dict[str, Any] = asked.model_dump(
+            exclude={"key", "wait", "from_goal"}, exclude_none=True
+        )
         fields["inputs"] = await self.inputs(asked.inputs)
         if asked.repo is not None:
             fields["repo"] = await self._path(asked.repo)

@@ -1,4 +1,4 @@
-"""The six tools, over a `Service`, for both transports."""
+"""The tools, over a `Service`, for both transports."""
 
 import asyncio
 from base64 import b64encode
@@ -16,6 +16,7 @@ from gavel.client.delivery import check_folder, save
 from gavel.client.service import Service
 from gavel.intake.goal_file import read_goal
 from gavel.intake.keys import checked_key
+from gavel.intake.mistakes import validated
 from gavel.intake.preparation import prepare
 from gavel.mcp import arguments, consent, replies
 from gavel.mcp.caller import Caller
@@ -28,6 +29,7 @@ from gavel.protocols.goal import Budget, GoalSpec
 from gavel.views.claims import summary
 from gavel.views.goals import Goal
 from gavel.views.progress import Progress
+from gavel.views.questions import Message, Words, takes
 from gavel.views.result import ENDED
 from gavel.views.watching import News
 
@@ -49,10 +51,10 @@ class Tools:
             key, spec = checked_key(asked.key), await sources.goal(asked)
             await self._permit(spec)
             fields = spec.model_dump(exclude_unset=True)
-            async with self._service() as service:
+            async with self._service(asked.from_goal) as service:
                 settings = await service.current_settings()
                 prepared = await asyncio.to_thread(prepare, settings, NO_FILE, fields)
-                id = await service.submit(prepared, None, start=True, key=key)
+                id = await service.submit(prepared, asked.from_goal, start=True, key=key)
                 inline_files.close()
                 reply = await self._overview(service, await self._awaited(service, id, asked.wait))
         if prepared.cautions:
@@ -95,14 +97,19 @@ class Tools:
 
     async def answer_question(self, asked: arguments.AnswerQuestion) -> Reply:
         id, command = asked.id, self._host.command
+        if asked.answer is not None:
+            return await self._answer_in_words(asked)
         if asked.approve is None and asked.budget is None:
-            raise InputError("Give approve (true or false) for a question, or a budget to go on.")
+            raise InputError("Give an answer, approve (true or false), or a budget to go on.")
         if asked.budget and (asked.question or asked.approve is not None):
             raise InputError("Give either a budget or an answer to a question.")
         async with self._service(id) as service:
             own = (q for q in await service.questions(id) if asked.question in (None, q.id))
             if asked.budget is None and (question := next(own, None)):
-                if approved := bool(asked.approve):
+                approved = bool(asked.approve)
+                if not takes(question, approved=approved, text=""):
+                    raise InputError(f"Question {question.id} asks for words. Give `answer`.")
+                if approved:
                     await consent.to_approve(self._caller, question, command)
                 goal = await service.answer(
                     id, [question.id], approved=approved, reason=asked.reason
@@ -116,6 +123,21 @@ class Tools:
                 await consent.to_resume(self._caller, goal, asked.budget or Budget(), command)
                 await service.resume(id, asked.budget or Budget())
             return replies.standing(await self._awaited(service, id, 0), command)
+
+    async def _answer_in_words(self, asked: arguments.AnswerQuestion) -> Reply:
+        """It needs no consent, since it allows nothing that the goal's own words could not."""
+        if asked.budget or asked.approve is False:
+            raise InputError("With answer, give neither a budget nor approve: false.")
+        words = validated(Words, asked.model_dump(include={"answer", "question"}), "answer")
+        async with self._service(asked.id) as service:
+            named = [words.question] if words.question else []
+            await service.answer(asked.id, named, approved=True, text=words.answer)
+            return replies.standing(await self._awaited(service, asked.id, 0), self._host.command)
+
+    async def tell_goal(self, asked: arguments.TellGoal) -> Reply:
+        message = validated(Message, {"message": asked.message}, "tell_goal").message
+        async with self._service(asked.id) as service:
+            return replies.standing(await service.tell(asked.id, message), self._host.command)
 
     async def cancel_goal(self, asked: arguments.CancelGoal) -> Reply:
         async with self._service(asked.id) as service:

@@ -110,13 +110,15 @@ def run_attempt(
     files: Mapping[str, str | bytes] | None = None,
     checks: Sequence[Mapping[str, Any]] = (),
     approve: bool = True,
+    answers: Sequence[str] = (),
     delegates: Mapping[str, str | Specialist] | None = None,
 ) -> Attempt:
     """Have the specialist do a task once, with its real tools, and a model that gives `replies`.
 
     A reply is a text, a `Call`, or a dict or pydantic model to send as JSON. `checks` are a goal
-    file's. `approve` is the user's answer whenever a tool asks first. `delegates` has, by skill,
-    the answer to a delegated job, or the specialist that does it with the same `replies`.
+    file's. `approve` is the user's answer whenever a tool asks first. `answers` are the user's
+    words for each `ask_user` in turn; with none, `ask` is off. `delegates` has, by skill, the
+    answer to a delegated job, or the specialist that does it with the same `replies`.
     """
     running = run_attempt_async(
         specialist,
@@ -125,6 +127,7 @@ def run_attempt(
         files=files,
         checks=checks,
         approve=approve,
+        answers=answers,
         delegates=delegates,
     )
     try:
@@ -147,6 +150,7 @@ async def run_attempt_async(
     files: Mapping[str, str | bytes] | None = None,
     checks: Sequence[Mapping[str, Any]] = (),
     approve: bool = True,
+    answers: Sequence[str] = (),
     delegates: Mapping[str, str | Specialist] | None = None,
 ) -> Attempt:
     """`run_attempt` on the caller's loop, for tools that use the test's async fixtures."""
@@ -162,13 +166,13 @@ async def run_attempt_async(
         checks=spec.checks,
         final=True,
         inputs=inputs,
+        ask=bool(answers),
     )
     cache = Path(environ.get("GAVEL_CACHE") or platformdirs.user_cache_path("gavel"))
     with tempfile.TemporaryDirectory(prefix="gavel-test-") as home:
         resources = Resources(Config(), environ, Path(home), cache, journal, store, time.time)
-        outcome = await Market(resources, model, approve, delegates or {}).see_through(
-            specialist, brief
-        )
+        market = Market(resources, model, approve, delegates or {}, list(answers))
+        outcome = await market.see_through(specialist, brief)
     if model.ran_out:
         last = model.requests[-1].messages[-1].content
         raise AssertionError(f"The model has no reply left. It was last told: {last[:500]}")
@@ -176,7 +180,9 @@ async def run_attempt_async(
     output, blobs = specialist.output, product.files if product else {}
     return Attempt(
         answer=product.text if product else "",
-        output=output.model_validate_json(product.answer) if output and product else None,
+        output=output.model_validate_json(product.answer)
+        if output and product and product.answer
+        else None,
         failures=failures_of(outcome),
         calls=list(_uses(model, journal)),
         files={path: await store.get(GOAL, blob) for path, blob in blobs.items()},

@@ -25,6 +25,7 @@ from gavel.protocols.award import (
     award_id,
 )
 from gavel.protocols.board import Delta, Dot, Write
+from gavel.protocols.conversation import Said
 from gavel.protocols.cost import FREE, Cost
 from gavel.protocols.errors import UnavailableError
 from gavel.protocols.goal import TaskSpec
@@ -42,10 +43,12 @@ class Market:
     model: Model
     approve: bool
     delegates: Mapping[str, str | Specialist]
+    users_answers: list[str]
 
     def __post_init__(self) -> None:
         self._board = _Board()
         self._awards: list[str] = []
+        self._said: list[Said] = []
 
     async def see_through(
         self, specialist: Specialist, brief: Brief, depth: int = 0
@@ -59,7 +62,7 @@ class Market:
             agent.models = {model.name: model}
             while True:
                 left = (limits.MAX_JOBS - len(brief.jobs)) * (depth < limits.MAX_SPLIT_DEPTH)
-                brief = brief.model_copy(update={"may_delegate": left > 0})
+                brief = brief.model_copy(update={"may_delegate": left > 0, "said": (*self._said,)})
                 self._awards.append(id := award_id(len(self._awards) + 1))
                 answers, jobs = {**brief.answers}, {**brief.jobs}
                 award = Award(
@@ -70,6 +73,11 @@ class Market:
                         return outcome
                     case Deferred(reason=reason):
                         raise UnavailableError(reason)
+                    case Asking(question=asked) if asked.why == "ask" and self.users_answers:
+                        number, text = len(self._said) + 1, self.users_answers.pop(0)
+                        self._said.append(
+                            Said(number=number, at=0, text=text, question=asked.text, key=asked.key)
+                        )
                     case Asking(question=question) if question.why != "approval":
                         return Failed(reason=f"The goal would pause and ask: {question.text}")
                     case Asking(question=question):
@@ -108,6 +116,7 @@ class Market:
             earlier=caller.earlier,
             inputs=caller.inputs,
             needs={caller.task: base},
+            ask=caller.ask,
         )
         outcome = await self.see_through(specialist, brief, depth)
         reason = " ".join(failures_of(outcome))
@@ -117,6 +126,7 @@ class Market:
 
 class _AwardLine:
     spent = FREE
+    said: tuple[Said, ...] = ()
 
     async def top_up(self, total: Cost) -> Cost:
         return total

@@ -73,6 +73,8 @@ def _words(event: ev.Event) -> str:
             return f"waiting, to try again in about {ceil(event.seconds) or 1} s: {event.reason}"
         case ev.Queued():
             return event.reason
+        case ev.Judged(by="user"):
+            return "goes over its work again, to heed a message"
         case ev.Judged(verdict="rejected"):
             return f"rejected by the {event.by}: {' '.join(event.reasons)}"
         case ev.Finished():
@@ -84,8 +86,11 @@ def _words(event: ev.Event) -> str:
         case ev.Answered(is_expiry=True):
             return f"question {event.question} expired"
         case ev.Answered(user=user):
-            answer = "approved" if event.approved else "denied"
-            return f"question {event.question} {answer}" + f" by {user}" * bool(user)
+            answer = "answered" if event.text else "approved" if event.approved else "denied"
+            said = f": {event.text}" * bool(event.text)
+            return f"question {event.question} {answer}" + f" by {user}" * bool(user) + said
+        case ev.Told():
+            return f"message from {event.user or 'the user'}: {event.text}"
         case ev.Stopped():
             return f"goal {event.status}" + (f": {event.reason}" if event.reason else "")
         case ev.Resumed():

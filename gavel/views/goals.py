@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gavel.coordinator.deliverable import may_revise
 from gavel.coordinator.state import GoalState, project_of
 from gavel.intake.dollar_caps import Caps, caps_of
 from gavel.protocols.commands import Command, Resume
@@ -22,6 +23,13 @@ class Allowed(Shape):
     """The models that have no known price."""
 
 
+class Needed(Shape):
+    """Each is null unless it is too low."""
+
+    usd: float | None
+    tokens: int | None
+
+
 class Goal(Result):
     """The fields of `gavel result --json`, and what was asked for."""
 
@@ -31,10 +39,17 @@ class Goal(Result):
     metadata: dict[str, str]
     priority: int
     parent: str | None
+    earlier: list[str] = []
+    """The goals before it in its thread, oldest first."""
+    may_revise: bool = False
+    """Whether a new goal can start `from` it."""
+    ask: bool = False
     submitted_at: float
     updated_at: float
     budget: Allowed
     """With the totals of a resume that is still pending."""
+    needed: Needed | None = None
+    """If it has paused for its budget, the totals that cover its next steps."""
     pending: list[str]
     """Commands that are recorded, and that no coordinator has obeyed yet."""
 
@@ -107,6 +122,10 @@ def goal_of(state: GoalState, waiting: Sequence[Command] = ()) -> Goal:
         metadata=state.spec.metadata,
         priority=state.spec.priority,
         parent=state.submit.parent,
+        earlier=list(state.submit.earlier),
+        may_revise=may_revise(state),
+        ask=state.spec.ask,
+        needed=state.needed and Needed(usd=state.needed.usd, tokens=state.needed.tokens),
         submitted_at=state.submit.at,
         updated_at=state.at,
         budget=allowed(caps_of(budget, project, priced=state.priced)),

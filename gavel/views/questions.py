@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import AfterValidator, StringConstraints
 
 from gavel.cluster.goals.answers import MAX_REASON_CHARS
 from gavel.cluster.goals.client import Loaded
@@ -11,13 +11,19 @@ from gavel.cluster.goals.questions import OpenQuestion, unanswered
 from gavel.coordinator.team import Team
 from gavel.protocols.award import Question as Asked
 from gavel.protocols.codec import Written
+from gavel.protocols.conversation import MAX_MESSAGE_CHARS
 from gavel.protocols.errors import InputError
-from gavel.protocols.goal import Name
+from gavel.protocols.goal import Name, not_blank
 from gavel.views.goals import Allowed, Goal
 from gavel.views.result import Documents, Question, question_of
 from gavel.views.shape import Shape
 
 _MAX_LISTED = 20
+_Words = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS),
+    AfterValidator(not_blank),
+]
 
 
 class ListedQuestion(Question):
@@ -37,6 +43,20 @@ class Reply(Written, defer_build=False):
     """For the audit trail. The model is told why it was denied."""
 
 
+class Words(Written, defer_build=False):
+    question: Name | None = None
+    answer: _Words
+
+
+class Message(Written, defer_build=False):
+    message: _Words
+
+
+def takes(question: Question, *, approved: bool, text: str) -> bool:
+    """Whether this kind of answer fits it. A no fits any."""
+    return not approved or (question.kind == "ask") == bool(text)
+
+
 def answerable(
     found: Iterable[OpenQuestion], team: Team, user: str, now: float
 ) -> list[ListedQuestion]:
@@ -53,9 +73,12 @@ def answerable(
     ]
 
 
-def meant(goal: Goal, own: list[ListedQuestion], named: str | None) -> str:
-    """The question that an answer is for: by default the oldest of the user's `own`."""
-    ids = [question.id for question in (*own, *goal.questions)]
+def meant(
+    goal: Goal, own: list[ListedQuestion], named: str | None, *, approved: bool, text: str
+) -> str:
+    """The question that an answer is for: by default the oldest of the user's `own` that fits."""
+    fitting = (question for question in own if takes(question, approved=approved, text=text))
+    ids = [question.id for question in (*fitting, *own, *goal.questions)]
     if not ids:
         raise InputError(f"Goal {goal.id} has no question that waits for an answer.")
     if named is not None and named not in ids:
@@ -71,7 +94,7 @@ def is_approver(goal: Loaded, team: Team, user: str) -> bool:
     asked += [
         Asked(key="", why="approval", text="", specialist=entry.specialist or "")
         for entry in state.trail.entries
-        if entry.action == "asked"
+        if entry.action == "asked" and entry.why != "ask"
     ]
     return any(not team.refusal(user, state.submit.owner, question) for question in asked)
 

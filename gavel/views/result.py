@@ -13,7 +13,7 @@ from gavel.coordinator.state import GoalState
 from gavel.coordinator.tasks import Attempt, Task
 from gavel.coordinator.waiting import reason_of
 from gavel.protocols.audit import as_data
-from gavel.protocols.commands import Command
+from gavel.protocols.commands import Answer, Command, Tell
 from gavel.protocols.events import GoalStatus, TaskStatus
 from gavel.protocols.files import deleted
 from gavel.protocols.product import Claim, Verdict
@@ -67,16 +67,30 @@ class Question(_Fields):
     task: str | None
     text: str
     kind: str
-    """approval, plan, unknown_effect or repeat."""
+    """approval, plan, unknown_effect, repeat, or `ask` for one that is answered in words."""
+    choices: list[str] = []
+    """Likely answers to an `ask`. Any other words are taken too."""
     specialist: str | None
     tool: str | None
-    """None for a question about the plan, like `specialist` and `arguments`."""
+    """None for an `ask` or a plan, like `arguments`."""
     arguments: dict[str, Any] | None
     approvers: list[str]
     """The users and groups that it waits for. Empty if it waits for the goal's owner."""
     asked_at: float | None
     expires_at: float | None
     """When it is denied, if nobody has answered."""
+
+
+class Said(_Fields):
+    """A message from the user, or their answer to a `question`."""
+
+    at: float | None
+    """None until a coordinator has taken it in."""
+    task: str | None
+    question: str | None
+    text: str
+    declined: bool = False
+    """They would not answer, and `text` is any reason for that."""
 
 
 class Effect(_Fields):
@@ -132,6 +146,7 @@ class Result(_Fields):
     seconds: float
     tasks: list[TaskResult]
     questions: list[Question]
+    conversation: list[Said] = []
     effects: list[Effect]
     documents: Documents
     warnings: list[str]
@@ -183,6 +198,7 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
         seconds=round(state.seconds(state.at), 3),
         tasks=[_task_result(state, task) for task in work_tasks(state)],
         questions=[question_of(each) for each in unanswered(Loaded(state, list(waiting)))],
+        conversation=_conversation(state, waiting),
         effects=[
             Effect(
                 **made._asdict(),
@@ -198,8 +214,37 @@ def result_of(state: GoalState, waiting: Sequence[Command] = ()) -> Result:
             unreadable=coverage.unreadable if coverage else {},
             skipped=state.submit.skipped,
         ),
-        warnings=[*warnings_of(product, checks), *notices, *product.warnings],
+        warnings=[*warnings_of(product, checks), *notices, *_unheard(state), *product.warnings],
     )
+
+
+def _conversation(state: GoalState, waiting: Sequence[Command]) -> list[Said]:
+    found = [
+        Said(at=s.at, task=s.task, question=s.question or None, text=s.text, declined=s.is_declined)
+        for s in state.conversation.said
+    ]
+    for command in waiting:
+        if isinstance(command, Tell):
+            found.append(Said(at=None, task=None, question=None, text=command.text))
+        elif isinstance(command, Answer) and command.text and command.question in state.questions:
+            asked, attempt = state.questions[command.question]
+            task = attempt.task.id if attempt else None
+            found.append(Said(at=None, task=task, question=asked.text, text=command.text))
+    return found
+
+
+def _unheard(state: GoalState) -> list[str]:
+    """Of a batch, the rows before a message are meant to be without it."""
+    heard = [task.delivered.heard for task in state.finals.values() if task.delivered]
+    if state.status not in ENDED or not heard:
+        return []
+    missed, by_all = state.conversation.messages(after=min(heard)), max(heard)
+    return [
+        f"This message came too late for {'a part of ' * (said.number <= by_all)}the deliverable: "
+        f"{said.text}"
+        for said in missed
+        if not state.rows or said.number > by_all
+    ]
 
 
 def shown_attempt(task: Task) -> Attempt | None:
@@ -228,7 +273,7 @@ def _task_result(state: GoalState, task: Task) -> TaskResult:
 def question_of(found: OpenQuestion) -> Question:
     asked = found.question
     return Question(
-        **asked.model_dump(include={"text", "approvers", "expires_at"}),
+        **asked.model_dump(include={"text", "choices", "approvers", "expires_at"}),
         id=found.id,
         kind=asked.kind,
         task=found.task,

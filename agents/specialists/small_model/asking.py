@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from gavel.agents.models.parsing import object_of, parsed
 from gavel.agents.runtime.parts import Weight
-from gavel.agents.runtime.prompt import ANSWERS, answers, bullets, paragraphs
+from gavel.agents.runtime.prompt import ANSWERS, answers, bullets, paragraphs, thread
 from gavel.agents.runtime.steps import Steps
 from gavel.agents.runtime.work import CutOffError, Work
 from gavel.agents.tools.tool import Tool
@@ -35,6 +35,7 @@ async def fill(steps: Steps, system: str, prompt: str, doing: str, **fields: Any
 def task_of(work: Work) -> str:
     """On a first attempt at a plain goal, this is the user's words and no more."""
     return paragraphs(
+        thread(work),
         "" if work.brief.goal in work.brief.do else f"Goal: {work.brief.goal}",
         work.brief.do,
         bullets("Constraints", (*work.brief.constraints, *work.brief.criteria)),

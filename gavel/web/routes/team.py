@@ -1,23 +1,35 @@
-"""The routes that list and answer questions, and read the audit trail."""
+"""The routes that list and answer questions, take messages, and read the audit trail."""
 
+import asyncio
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gavel.cluster.goals.answers import answer
+from gavel.cluster.goals.answers import answer, tell
 from gavel.cluster.goals.client import DamagedError, Loaded
 from gavel.cluster.goals.questions import OpenQuestion, unanswered
 from gavel.protocols.errors import ForbiddenError, InputError
 from gavel.views.audit import PAGE_ENTRIES, Audit, audit_page
 from gavel.views.goals import Goal, goal_of
-from gavel.views.questions import Questions, Reply, answerable, for_approver, is_approver, meant
+from gavel.views.questions import (
+    Message,
+    Questions,
+    Reply,
+    Words,
+    answerable,
+    for_approver,
+    is_approver,
+    meant,
+)
 from gavel.web.context import Context, TheContext, TheUser
 from gavel.web.errors import RefusedError
 from gavel.web.routes.goals import take_up
 from gavel.web.users import User
 
 router = APIRouter(tags=["team"])
+
+_RELAY_POLLS, _RELAY_POLL_SECONDS = 100, 0.02
 
 
 @router.get("/questions")
@@ -65,7 +77,32 @@ async def deny(id: str, context: TheContext, user: TheUser, body: Reply | None =
     return await _answer(context, user, id, body or Reply(), approved=False)
 
 
-async def _answer(context: Context, user: User, id: str, reply: Reply, *, approved: bool) -> Goal:
+@router.post("/goals/{id}/answer", status_code=202)
+async def answer_in_words(id: str, context: TheContext, user: TheUser, body: Words) -> Goal:
+    """Answer a question of the kind `ask`, by default the oldest."""
+    reply = Reply(question=body.question)
+    return await _answer(context, user, id, reply, approved=True, text=body.answer)
+
+
+@router.post("/goals/{id}/tell", status_code=202)
+async def send_message(id: str, context: TheContext, user: TheUser, body: Message) -> Goal:
+    """Running and later tasks get it at their next step. It does not resume a paused goal."""
+    await context.share(user, id)
+    try:
+        seq = await tell(context.goals, id, context.admission.redactor(body.message), user.name)
+    except InputError as error:
+        raise RefusedError(409, str(error)) from None
+    # So that, as a rule, the very next step has it.
+    for _ in range(_RELAY_POLLS):
+        if (goal := await context.shared.load(id)).state.commanded >= seq:
+            break
+        await asyncio.sleep(_RELAY_POLL_SECONDS)
+    return goal_of(*goal)
+
+
+async def _answer(
+    context: Context, user: User, id: str, reply: Reply, *, approved: bool, text: str = ""
+) -> Goal:
     goals, goal = context.goals, await _asking(context, user, id)
 
     def shown(goal: Loaded) -> Goal:
@@ -75,10 +112,11 @@ async def _answer(context: Context, user: User, id: str, reply: Reply, *, approv
 
     try:
         own = answerable(unanswered(goal), context.team, user.name, goals.clock())
-        ids = [meant(shown(goal), own, reply.question)]
+        ids = [meant(shown(goal), own, reply.question, approved=approved, text=text)]
         await context.follow_changes(strictly=False)
-        team, why = context.team, context.admission.redactor(reply.reason)
-        await answer(goals, id, ids, approved=approved, team=team, user=user.name, reason=why)
+        team, name = context.team, user.name
+        why, text = map(context.admission.redactor, (reply.reason, text))
+        await answer(goals, id, ids, approved=approved, team=team, user=name, reason=why, text=text)
     except InputError as error:
         raise RefusedError(403 if isinstance(error, ForbiddenError) else 409, str(error)) from None
     await take_up(context, goal)
