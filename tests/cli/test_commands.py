@@ -56,6 +56,7 @@ class Model:
             self.holding.set()
             self.released.wait(120)
         return {
+            "ASK": calls(("ask_user", {"question": "Which city?", "choices": rest.split()})),
             "SEND": calls(("send", {"to": rest})),
             "SAVE": calls(("write_file", {"path": "note.txt", "content": rest})),
             "SEEN": " ".join(re.findall(r"\bword\d", request.text)) or "nothing",
@@ -219,9 +220,9 @@ def test_a_terminal_shows_the_view_and_asks(gavel, model):
     model.watched.set()
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    path = goal(gavel, "SEND ann", "DICTATE", "HOSTILE", goal=HOSTILE)
+    path = goal(gavel, "SEND ann", "ASK Oslo Graz", "DICTATE", "HOSTILE", goal=HOSTILE)
     process = gavel.start("run", path, environ={"TERM": "xterm"}, **streams)
-    os.write(ours, b"what\ny\n")
+    os.write(ours, b"y but not yet\nn Wrong customer\n\n2\n")
     screen, deadline = b"", time.monotonic() + 60
     while select.select([ours], [], [], 0.1)[0] or process.poll() is None:
         assert time.monotonic() < deadline, screen
@@ -232,6 +233,9 @@ def test_a_terminal_shows_the_view_and_asks(gavel, model):
     os.close(theirs)
     assert (process.returncode, screen.count(b"Approve? [y/n]")) == (0, 2), screen
     assert b"echo on cheap" in screen
+    id = re.search(rb"Goal (g\w+)\.", screen)[1].decode()
+    denied, asked = (task["answer"] for task in gavel("status", id, "--json").json["tasks"][:2])
+    assert "Wrong customer" in denied and asked == "The user answered: Graz"
     assert b"[bold]x[/oops]" in screen
     assert b"\x1b]" not in screen
 

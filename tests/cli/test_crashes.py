@@ -12,6 +12,7 @@ import pytest
 from gavel.cluster.goals.client import Goals
 from gavel.cluster.nats.connection import connect
 from support.cli import Gavel, finished
+from support.endpoint import calls
 from support.office import OTHERS_OFF, TASK, Office
 from support.stack import attached, everything, pid_of, survivors
 from support.waiting import until
@@ -48,6 +49,15 @@ def gavel(tmp_path, endpoint):
     )
     yield gavel
     gavel("down")
+
+
+async def kill_all(processes):
+    # Stopped first, so that none of them can tidy up after another.
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+    await until(lambda: not survivors(processes))
 
 
 @pytest.mark.deploy
@@ -87,13 +97,7 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
             agent.resume()
             await office.reached("turn 4")
 
-            processes = [psutil.Process(run.pid), *await everything(stack)]
-            # Stopped first, so that none of them can tidy up after another.
-            for number in (signal.SIGSTOP, signal.SIGKILL):
-                for process in processes:
-                    with suppress(psutil.NoSuchProcess):
-                        process.send_signal(number)
-            await until(lambda: not survivors(processes))
+            await kill_all([psutil.Process(run.pid), *await everything(stack)])
     finally:
         run.kill()
         run.communicate()
@@ -111,6 +115,40 @@ async def test_one_goal_outlives_each_process_then_all_then_a_full_disk(gavel, e
     assert (gavel.folder / "sent.txt").read_text().split() == names
     # Only the calls in flight at a death or a freeze were made again.
     assert office.done == [f"turn {turn}" for turn in (0, 1, 1, 2, 3, 3, 4, 4)]
+
+
+@pytest.mark.deploy
+async def test_an_answer_and_a_message_reach_the_model_after_a_full_stop(gavel, endpoint):
+    script = [
+        calls(("send", {"to": "Ann"})),
+        calls(("ask_user", {"question": "Who else?", "choices": ["Bob", "Cy"]})),
+        "Sent.",
+    ]
+    endpoint.handler = lambda request: script[len(request.tool_results)]
+
+    async def do(*words):
+        return await asyncio.to_thread(gavel, *words, "--json")
+
+    await do("up")
+    id = (await do("submit", "goal.yaml", "--ask")).json["id"]
+    paused = await do("result", id)
+    assert (paused.code, paused.json["questions"][0]["choices"]) == (3, ["Bob", "Cy"])
+    async with attached(gavel.home, project="..") as stack:
+        await kill_all(await everything(stack))
+
+    assert "asks for words" in (await do("approve", id)).err
+    assert (await do("answer", id, "Nobody else")).code == 0
+    assert (await do("tell", id, "Keep it short")).code == 0
+    again = await do("answer", id, "Bob")
+    resumed = await do("resume", id)
+    late = await do("tell", id, "And Cy")
+
+    assert (resumed.code, resumed.json["answer"], len(endpoint.requests)) == (0, "Sent.", 3)
+    assert "Nobody else" in endpoint.requests[-1].tool_results[-1]
+    assert "Keep it short" in endpoint.requests[-1].messages[-1]["content"]
+    assert (gavel.folder / "sent.txt").read_text() == "Ann\n"
+    assert (again.code, late.code) == (2, 2)
+    assert "no question" in again.err and f"--from {id}" in late.err
 
 
 @pytest.mark.deploy

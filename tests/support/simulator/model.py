@@ -1,8 +1,8 @@
 """A model that follows the script in a task's text, bills by its own count, and fails.
 
-A script is a label and then words. The name of a tool, `note`, `split` or `replan` is a call;
-`vary` sends something else in each attempt. `flaky` fails its check once and `doomed` always,
-`stuck` fails with no check at all, and the critic rejects `weak` once.
+A script is a label and then words. The name of a tool, `note`, `split`, `replan`, `ask` or
+`quit` is a call; `vary` sends something else in each attempt. `flaky` fails its check once and
+`doomed` always, `stuck` fails with no check at all, and the critic rejects `weak` once.
 """
 
 import asyncio
@@ -105,6 +105,10 @@ def _call(brief, label, place, word):
     match word:
         case "look" | "save" | "share" | "send" | "pay" | "explode":
             return word, {"what": f"{label}-{place}"}
+        case "ask" if brief.ask:
+            return "ask_user", {"question": f"{label}-{place}?"}
+        case "quit":
+            return "give_up", {"reason": "It cannot be done."}
         case "vary":
             return "send", {"what": f"{label}-{place}-{brief.attempt}"}
         case "note" if brief.has_siblings:

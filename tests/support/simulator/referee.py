@@ -169,6 +169,9 @@ class Referee:
         journalled = steps.charged(books.logs[award.id])[0]
         detail = f"{award.id} was billed {billed}, and its log says {journalled}"
         self._insist(billed.within(journalled), "the journal covers the bill", detail)
+        shown = "".join(message.content for message in request.messages)
+        unheard = [s.text for s in award.brief.said if not s.question and s.text not in shown]
+        self._insist(not unheard, "a message reaches the next step", f"{award.id} {unheard}")
         for message in request.messages:
             whole = message.content.count("(from task") == len(_NOTE.findall(message.content))
             self._insist(whole, "no damaged entry is read", message.content)

@@ -49,6 +49,7 @@ def goal(random):
             [{}, {}, {"usd": random.randint(1, 12) / 1000}, {"tokens": random.randint(300, 5000)}]
         ),
         "approve_plan": random.random() < 0.1,
+        "ask": random.random() < 0.7,
         "checks": _CHECKS if random.random() < 0.5 else [],
     }
     if random.random() < 0.1:
@@ -88,6 +89,7 @@ def _task(random, id, earlier):
 def _script(random, id, skill):
     words = random.choices(_WORDS[skill], k=random.randint(0, 4 if skill == "juggle" else 2))
     chances = {"split": 0.15, "replan": 0.15, "flaky": 0.25, "weak": 0.2, "doomed": 0.04}
+    chances |= {"ask": 0.15, "quit": 0.02}
     chances |= {"stuck": 0.03, "explode": 0.01 * (skill == "think")}
     words += [word for word, chance in chances.items() if random.random() < chance]
     return " ".join([id, *words])

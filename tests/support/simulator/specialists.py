@@ -99,6 +99,8 @@ async def _side_by_side(steps):
             await steps.ask(f"{what}+\n{ended}")
             if word == "job":
                 await steps.delegate("act", f"{label}j{place} send save")
+            elif word == "ask":
+                await steps.ask_user(f"{what}?")
             elif word in tools:
                 await steps.call(tools[word], what=what)
 

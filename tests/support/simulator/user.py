@@ -7,7 +7,7 @@ from gavel.protocols import commands
 from gavel.protocols.goal import Budget
 from support.simulator.referee import require
 
-_HOPELESS = ("doomed", "stuck", "explode")
+_HOPELESS = ("doomed", "stuck", "explode", "quit")
 _SLOW_SECONDS = 25
 
 
@@ -15,6 +15,7 @@ class User:
     def __init__(self, world, goal, spec):
         self._world, self._goal, self._spec = world, goal, spec
         self._gave_up = False
+        self._messages = world.random.choice([0, 0, 1, 3])
         self._deletes, self._holder_back_at = world.random.random() < 0.03, 0.0
 
     async def attend(self):
@@ -31,6 +32,10 @@ class User:
         answered = set()
         while not (world.at_rest(self._goal) and state.status != "paused"):
             await asyncio.sleep(random.uniform(0.05, 0.5))
+            if state.status == "running" and self._messages and random.random() < 0.3:
+                self._messages -= 1
+                world.note("message", self._goal)
+                world.command(self._goal, commands.Tell(text=f"Mind this, {self._messages}."))
             if world.at_rest(self._goal):
                 # A bug may have cost an answer.
                 answered.clear()
@@ -76,7 +81,8 @@ class User:
         if approved and attempt and self._world.random.random() < 0.05:
             self._world.banish(attempt.asker)
         self._gave_up |= question.why == "plan" and not approved
-        self._world.command(self._goal, commands.Answer(question=id, approved=approved))
+        text = "As you like." * (approved and question.why == "ask")
+        self._world.command(self._goal, commands.Answer(question=id, approved=approved, text=text))
 
     def _resume(self, reason):
         """Raises only what the goal's reason for pausing says to raise."""
