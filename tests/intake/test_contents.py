@@ -39,6 +39,12 @@ async def test_a_file_that_changes_is_never_given_whole(content, now):
     assert sum(map(len, given)) < len(DATA)
 
 
+async def test_a_file_that_changes_while_it_is_stored_is_a_bad_input(content, link):
+    content.path.write_bytes(DATA[::-1])
+    with pytest.raises(InputError, match=r"a\.log changed"):
+        await link.files.write("g", content.blob, content.stream())
+
+
 async def test_a_file_that_has_grown_past_the_limit_is_refused(content, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**20)
     with pytest.raises(InputError, match=r"a\.log has 2\.0 MiB, over the limit of 1 MiB"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gavel.client.sending import Part
 from gavel.cluster.nats.file_store import NatsFileStore
 from gavel.protocols import limits
 from gavel.protocols.errors import InputError, LostFileError
@@ -89,6 +90,27 @@ async def test_a_file_that_changes_between_two_tries_leaves_no_goal_running(
     (goal,) = (await user.web.ann.get("/goals")).json()["goals"]
     assert (await user.client.goal(goal["id"]).result()).status == "cancelled"
     await until(lambda: not any(user.temporary.iterdir()))
+
+
+@pytest.mark.parametrize("now", [DATA[::-1], b"", None], ids=["edited", "emptied", "removed"])
+async def test_a_file_that_changes_on_its_way_is_a_bad_input_and_not_sent_again(
+    user, monkeypatch, now
+):
+    path, read, starts = Path("data.bin"), Part.read, []
+    path.write_bytes(DATA)
+
+    def read_and_change(self, size):
+        piece = read(self, size)
+        if DATA.startswith(piece):
+            starts.append(piece)
+            path.unlink() if now is None else path.write_bytes(now)
+        return piece
+
+    monkeypatch.setattr(Part, "read", read_and_change)
+    with pytest.raises(InputError, match=r"data\.bin"):
+        await user.client.submit("Work.", inputs=[path], **job())
+    assert len(starts) == 1
+    assert (await user.web.ann.get("/goals")).json()["goals"] == []
 
 
 async def test_an_upload_that_is_refused_or_broken_off_leaves_nothing(user, monkeypatch):
