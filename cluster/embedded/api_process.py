@@ -1,6 +1,7 @@
 """The daemon's child that serves the API, the page and the metrics."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -8,6 +9,12 @@ from pathlib import Path
 
 from gavel.cluster.embedded.control import ApiOpen, StartWorkers
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.patience import (
+    LONGEST_SECONDS,
+    PLUGIN_IDLE_SECONDS,
+    patiently,
+    waiting_for,
+)
 from gavel.cluster.embedded.ports import ports_of
 from gavel.cluster.nodes.child import Child, ask_child
 from gavel.cluster.nodes.jobs import Process
@@ -19,7 +26,6 @@ from gavel.protocols.errors import UnavailableError
 
 # By name, since this package may not import it.
 _MODULE = "gavel.web.process"
-_START_SECONDS = 120
 
 
 class ServeApi(Message):
@@ -50,7 +56,9 @@ class ApiProcess:
     async def open(self, request: StartWorkers, announce: Callable[[str], None]) -> ApiOpen:
         environ = request.surroundings.environ
         token = environ.get("GAVEL_TOKEN") or self._home.token()
-        await self._change(request, environ | {"GAVEL_TOKEN": token})
+        what = "the API to load its plugins" if request.config.plugins else "the API to start"
+        with waiting_for(lambda: what, announce):
+            await self._change(request, environ | {"GAVEL_TOKEN": token})
         while self._moves:
             announce(self._moves.pop(0))
         return self._urls
@@ -90,10 +98,12 @@ class ApiProcess:
 
     async def _reload(self, request: StartWorkers) -> None:
         """In the same process, so that the requests under way go on."""
-        assert self._child
+        child = self._child
+        assert child
         order = self._order.model_copy(update={"workers": request})
         try:
-            await self._child.ask(order, ApiOpen, _START_SECONDS)
+            async with patiently(lambda: child.process.pid, PLUGIN_IDLE_SECONDS):
+                await child.ask(order, ApiOpen, LONGEST_SECONDS)
         except (ConnectionError, TimeoutError):
             await self._start(request)
 
@@ -115,11 +125,13 @@ class ApiProcess:
             home=str(self._home.path),
         )
         options = request.child_options() | {"pass_fds": [order.listener]}
-        child = ask_child(_MODULE, order, ApiOpen, _START_SECONDS, **options)
+        child = ask_child(_MODULE, order, ApiOpen, LONGEST_SECONDS, **options)
         try:
-            self._urls, self._child = await self._running.enter_async_context(child)
-        except (ConnectionError, TimeoutError):
-            reason = f"The API did not start. See {self._home.stderr} for why."
+            async with patiently(os.getpid, PLUGIN_IDLE_SECONDS):
+                self._urls, self._child = await self._running.enter_async_context(child)
+        except (ConnectionError, TimeoutError) as error:
+            cause = str(error) or "it took too long"
+            reason = f"The API did not start ({cause}). See {self._home.stderr} for why."
             raise UnavailableError(reason) from None
         finally:
             if not self.processes():

@@ -106,6 +106,9 @@ class Daemon:
             line.send(control.Notice(text=text))
 
         request, project = await line.receive(), self._projects.get(folder)
+        if project and not isinstance(request, control.Hold) and (task := asyncio.current_task()):
+            project.requests.add(task)
+            task.add_done_callback(project.requests.discard)
         match request:
             case control.Hold():
                 await self._hold(line, folder)

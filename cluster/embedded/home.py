@@ -48,7 +48,19 @@ class Home:
             os.close(descriptor)
             return None
         self.withdraw_address()
+        os.ftruncate(descriptor, 0)
         return descriptor
+
+    def note_first_pid(self, pid: int) -> None:
+        """Only for the lock's holder. A full disk must not keep the stack from starting."""
+        with suppress(OSError):
+            self._lock.write_text(str(pid))
+
+    def first_pid(self) -> int | None:
+        """The process from which the stack descends, known before the daemon has an address."""
+        with suppress(OSError, ValueError):
+            return int(self._lock.read_text())
+        return None
 
     def is_locked(self) -> bool:
         try:

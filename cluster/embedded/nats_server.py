@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from gavel.agents.cores import usable_cores
+from gavel.cluster.embedded.patience import Patience
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import UnavailableError
 
@@ -27,7 +28,7 @@ _HOST = "127.0.0.1"
 _PORTS = range(20_000, 32_000)
 _PORT_TRIES = 1000
 _FORMING_SECONDS, _FORMING_TRIES = 15, 2
-_START_SECONDS = 120
+_IDLE_SECONDS = 60
 _STOP_SECONDS = 5
 _SIZES_FILE = "block-sizes.json"
 _LOG_BYTES = 4 * 1024 * 1024
@@ -225,15 +226,15 @@ class NatsServer:
 
     def _await_ready(self, process: subprocess.Popen[bytes]) -> None:
         log = self._folder / "nats.log"
-        deadline = time.monotonic() + _START_SECONDS
+        patience = Patience(lambda: process.pid, _IDLE_SECONDS)
         while not self._greets():
             if process.poll() is not None:
                 last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise UnavailableError(f"nats-server did not start: {last_line}. See {log}.")
-            if time.monotonic() > deadline:
-                raise UnavailableError(
-                    f"nats-server is not up after {_START_SECONDS} s. See {log}."
-                )
+            try:
+                patience.check()
+            except TimeoutError as error:
+                raise UnavailableError(f"nats-server did not start: {error}. See {log}.") from None
             time.sleep(0.01)
 
     def _greets(self) -> bool:

@@ -1,15 +1,23 @@
 """All that the daemon runs for one project: its workers and, after `gavel up`, its API."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from gavel.agents.specialists.stamps import Stamps, stamps_of
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.api_process import ApiProcess
 from gavel.cluster.embedded.control import StartWorkers
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.patience import (
+    LONGEST_SECONDS,
+    PLUGIN_IDLE_SECONDS,
+    patiently,
+    waiting_for,
+)
 from gavel.cluster.embedded.workforce import Workforce
 from gavel.cluster.nodes.child import ask_child
 from gavel.cluster.nodes.jobs import Process
@@ -22,7 +30,6 @@ WATCH_SECONDS = 0.5
 MAX_FAILED_RESTARTS = 5
 # By name, since this package may not import it.
 _RELOAD_MODULE = "gavel.client.reload"
-_RELOAD_SECONDS = 300
 _HAND_IN_SECONDS = 30
 _MAX_NAMED = 5
 
@@ -46,6 +53,8 @@ class ProjectWorkers:
         self.workforce = Workforce(home, cache, access)
         self.api = ApiProcess(home, cache, access)
         self.holders = 0
+        self.requests: set[asyncio.Task[Any]] = set()
+        """Those that may be starting something, which must not outlast a stop."""
         self._home = home
         self._starting = asyncio.Lock()
         self._handing_in: set[asyncio.Future[None]] = set()
@@ -60,9 +69,9 @@ class ProjectWorkers:
         await asyncio.wait(self._menders, return_when=asyncio.FIRST_COMPLETED)
 
     async def stop(self) -> None:
-        for mender in self._menders:
-            mender.cancel()
-        await asyncio.wait(self._menders)
+        for task in (tasks := [*self._menders, *self.requests]):
+            task.cancel()
+        await asyncio.wait(tasks)
         await asyncio.gather(self.api.stop(), self.workforce.stop())
 
     def processes(self) -> list[Process]:
@@ -78,9 +87,10 @@ class ProjectWorkers:
         self, request: StartWorkers, announce: Callable[[str], None]
     ) -> AsyncIterator[None]:
         """The agents have the request's variables, and keep them for as long as the block lasts."""
-        async with self._starting:
-            await self.workforce.start(await self._admitted(request, announce), announce)
-            self._handing_in.add(handed_in := asyncio.get_running_loop().create_future())
+        with waiting_for(self.workforce.awaited, announce):
+            async with self._starting:
+                await self.workforce.start(await self._admitted(request, announce), announce)
+                self._handing_in.add(handed_in := asyncio.get_running_loop().create_future())
         try:
             yield
         finally:
@@ -126,7 +136,10 @@ class ProjectWorkers:
         order = control.ReadAgain(workers=request, home=str(self._home.path))
         options = request.child_options()
         try:
-            async with ask_child(_RELOAD_MODULE, order, Done, _RELOAD_SECONDS, **options):
+            async with (
+                patiently(os.getpid, PLUGIN_IDLE_SECONDS),
+                ask_child(_RELOAD_MODULE, order, Done, LONGEST_SECONDS, **options),
+            ):
                 return ""
         except GavelError as error:
             return str(error)

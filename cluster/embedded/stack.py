@@ -13,16 +13,17 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gavel.agents.timeouts import awake_timeout
 from gavel.cluster.embedded import control
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.patience import patiently, waiting_for
 from gavel.cluster.nodes.jobs import Process
 from gavel.cluster.nodes.line import Done, Line, M, Message, start_child
 from gavel.cluster.nodes.processes import is_running, until_ended
 from gavel.protocols.deployment import NatsAccess
 from gavel.protocols.errors import InputError, UnavailableError
 
-ATTACH_SECONDS = 90
+# More than the daemon has for nats-server, so that its error is the one shown.
+IDLE_SECONDS = 90
 STOP_SECONDS = 30
 POLL_SECONDS = 0.01
 
@@ -142,7 +143,7 @@ async def stop(home: Path) -> bool:
                         break
                 await asyncio.sleep(POLL_SECONDS)
     except TimeoutError:
-        raise _stuck(place, STOP_SECONDS) from None
+        raise _stuck(place, f"it has not stopped in {STOP_SECONDS} s") from None
     return was_up
 
 
@@ -164,42 +165,50 @@ def is_up(home: Path) -> bool:
 async def _hold(
     home: Home, project: str, cache: Path, announce: Callable[[str], None]
 ) -> tuple[Line, control.State]:
-    """Join the daemon, or start one. A daemon that is shutting down is waited out."""
+    """Join the daemon, or start one. A daemon that is starting or stopping is waited for."""
     nats_binary = None
-    for _ in range(round(ATTACH_SECONDS / POLL_SECONDS)):
-        if address := home.address():
-            with suppress(ConnectionError):
-                return await _greet(home, await control.connect(*address, project), announce)
-        elif nats_binary is None:
+    try:
+        while True:
+            with waiting_for(lambda: "the daemon and nats-server to start", announce):
+                async with patiently(home.first_pid, IDLE_SECONDS):
+                    if held := await _join(home, project, cache, nats_binary, announce):
+                        return held
             from gavel.cluster.embedded.nats_binary import find_nats_server
 
             # Before the lock is taken, since a download has no bound that others could wait for.
             nats_binary = await asyncio.to_thread(find_nats_server, cache, announce)
-            continue
+    except TimeoutError as error:
+        raise _stuck(home, str(error)) from None
+
+
+async def _join(
+    home: Home, project: str, cache: Path, nats_binary: Path | None, announce: Callable[[str], None]
+) -> tuple[Line, control.State] | None:
+    """None if it may have to start the daemon, and lacks the binary for that."""
+    while True:
+        if address := home.address():
+            with suppress(ConnectionError):
+                return await _greet(await control.connect(*address, project), announce)
+        elif nats_binary is None:
+            return None
         elif (lock := home.lock()) is not None:
             try:
                 line = await Line.over(_spawn_daemon(home, cache, nats_binary, lock))
                 line.send(control.Hello(token="", project=project))
-                return await _greet(home, line, announce)
+                return await _greet(line, announce)
             except ConnectionError as error:
                 raise UnavailableError(
                     f"Gavel's stack stopped while starting. See {home.stderr} for why."
                 ) from error
         await asyncio.sleep(POLL_SECONDS)
-    raise _stuck(home, ATTACH_SECONDS)
 
 
-async def _greet(
-    home: Home, line: Line, announce: Callable[[str], None]
-) -> tuple[Line, control.State]:
+async def _greet(line: Line, announce: Callable[[str], None]) -> tuple[Line, control.State]:
     try:
         line.send(control.Hold())
-        async with awake_timeout(ATTACH_SECONDS):
-            return line, await _answer(line, control.State, announce)
-    except BaseException as error:
+        return line, await _answer(line, control.State, announce)
+    except BaseException:
         line.close()
-        if isinstance(error, TimeoutError):
-            raise _stuck(home, ATTACH_SECONDS) from None
         raise
 
 
@@ -220,13 +229,14 @@ def _spawn_daemon(home: Home, cache: Path, nats_binary: Path, lock: int) -> sock
             reaper, ours = start_child(
                 *command, stdout=stderr, stderr=stderr, cwd="/", pass_fds=(lock,)
             )
+        home.note_first_pid(reaper.pid)
     # So that a long-lived caller collects no zombie.
     threading.Thread(target=reaper.wait, name="gavel-stack", daemon=True).start()
     return ours
 
 
-def _stuck(home: Home, seconds: int) -> UnavailableError:
+def _stuck(home: Home, why: str) -> UnavailableError:
     return UnavailableError(
-        f"The stack of {home.path} has not answered in {seconds} s. Kill its daemon, whose "
+        f"The stack of {home.path} does not answer: {why}. Kill its daemon, whose "
         f"process id is in {home.logs / 'daemon.log'}; the rest of it then stops too."
     )

@@ -47,11 +47,20 @@ class Workforce:
         """Ray's folder, once there is a Ray."""
         self._models: dict[str, LocalModelServer] = {}
         """By file. There are two only while agents that use the older one drain."""
+        self._is_loading_model = False
         self._changing = asyncio.Lock()
 
     @property
     def pinned(self) -> bool:
         return self.request is not None and self.request.pin
+
+    def awaited(self) -> str:
+        """What a start that is under way waits for."""
+        if self._is_loading_model:
+            return "the local model to load"
+        if not (self._ray and self._ray.report.processes):
+            return "Ray to start"
+        return f"the agents to start; their logs are in {self._home.logs}"
 
     async def start(self, request: StartWorkers, announce: Callable[[str], None]) -> None:
         async with self._changing:
@@ -206,7 +215,11 @@ class Workforce:
             raise UnavailableError("No model is configured, and no local model was fetched.")
         if file not in self._models:
             self._models[file] = LocalModelServer(Path(file), self._home.logs / "local-model.log")
-        model, key = await asyncio.to_thread(self._models[file].start)
+        self._is_loading_model = True
+        try:
+            model, key = await asyncio.to_thread(self._models[file].start)
+        finally:
+            self._is_loading_model = False
         config = request.config.model_copy(update={"models": {LOCAL_MODEL: model}})
         request = request.model_copy(update={"config": config})
         return request.with_environ(request.surroundings.environ | key)

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from gavel.agents.timeouts import awake_timeout
+from gavel.cluster.embedded.patience import patiently
 from gavel.cluster.nodes.jobs import ClusterSpec, Process
 from gavel.cluster.nodes.line import Line, Message, start_child
 from gavel.cluster.nodes.processes import kill_tree, until_ended
@@ -103,20 +104,20 @@ class DriverProcess:
         await asyncio.wait([self._listening], timeout=_STOP_SECONDS)
 
     async def _listen(self, ray: StartRay | JoinRay, silent_seconds: int) -> None:
-        seconds = max(silent_seconds, _JOIN_SECONDS)
+        starting = patiently(lambda: self._process.pid, max(silent_seconds, _JOIN_SECONDS))
         try:
             with closing(await self._line) as line, suppress(ConnectionError):
                 line.send(ray)
                 while True:
-                    async with awake_timeout(seconds):
+                    async with awake_timeout(silent_seconds) if self._heard.is_set() else starting:
                         message = await line.receive()
                     if isinstance(message, Applied):
                         self._answers.put_nowait(message)
                     elif isinstance(message, Report):
-                        self.report, seconds = message, silent_seconds
+                        self.report = message
                         self._heard.set()
-        except TimeoutError:
-            self._cause = f"it has not answered in {seconds} s"
+        except TimeoutError as error:
+            self._cause = str(error) or f"it has not answered in {silent_seconds} s"
         except UnavailableError as error:
             self._cause = str(error)
         self.report = Report()

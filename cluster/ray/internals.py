@@ -40,6 +40,8 @@ _PRIVATE_SETTINGS = DRIVER_SETTINGS | {
     "RAY_memory_monitor_refresh_ms": "0",
     # On one node a late answer means a busy machine, and a dead process is seen at once.
     "RAY_health_check_failure_threshold": "30",
+    # Ray would kill a worker whose imports take a minute, and start another that is as slow.
+    "RAY_worker_register_timeout_seconds": "1800",
     # Timers that serve a large cluster or the object store, and only cost an idle laptop power.
     "RAY_core_worker_internal_heartbeat_ms": "5000",
     "RAY_free_objects_period_milliseconds": "10000",

@@ -7,13 +7,15 @@ from gavel.cli.ending import command_line
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
 from gavel.cluster.embedded.home import Home
+from gavel.cluster.embedded.patience import waiting_for
 from gavel.cluster.embedded.stack import stop
 from gavel.protocols.project import Project
 
 
 async def up(call: Invocation) -> int:
     settings = call.settings
-    catalog = await asyncio.to_thread(lambda: settings.catalog)
+    with waiting_for(lambda: "the plugins to load", call.output.note):
+        catalog = await asyncio.to_thread(lambda: settings.catalog)
     async with call.home_session() as session:
         own = Project(folder=settings.project)
         waiting = [folder for folder in await session.goals.open_projects() if own.covers(folder)]

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from gavel.client.workers import request_for
 from gavel.cluster.embedded.control import StartWorkers
+from gavel.cluster.embedded.patience import waiting_for
 from gavel.cluster.embedded.stack import Stack, reload_changed
 from gavel.cluster.goals.client import Loaded
 from gavel.coordinator.state import GoalState
@@ -65,7 +66,8 @@ class ProjectAgents:
 
         if self._asked and self._asked[0] is settings:
             return self._asked[1]
-        await invoke(lambda: settings.catalog)
+        with waiting_for(lambda: "the plugins to load", self.announce):
+            await invoke(lambda: settings.catalog)
         models, local = settings.config.models, None
         said = ", ".join(n if n == m.model else f"{n} ({m.model})" for n, m in models.items())
         if models:

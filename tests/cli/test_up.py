@@ -1,6 +1,7 @@
 """`gavel up` from cold, again and again."""
 
 import asyncio
+import signal
 import socket
 
 import httpx2
@@ -8,13 +9,25 @@ import psutil
 import pytest
 
 from support.cli import Gavel
-from support.stack import attached, pid_of
+from support.stack import attached, pid_of, survivors
 
 pytestmark = pytest.mark.deploy
 
 CONFIG = '[models.m]\nbase_url = "http://127.0.0.1:1/v1"\nmodel = "never-called"\n' + "".join(
     f"[specialists.{name}]\nreplicas = 0\n" for name in ("researcher", "coder", "critic")
 )
+SLOW_IN_THE_API = """
+import os, pathlib, sys, time
+from gavel import Specialist
+
+hold = pathlib.Path("hold")
+if "gavel.web.process" in sys.orig_argv and hold.exists():
+    if hold.read_text() == "crash":
+        os._exit(7)
+    hold.write_text(str(os.getpid()))
+    time.sleep(600)
+slow = Specialist(name="slow", skills=["slow"], instructions="Wait.")
+"""
 
 
 @pytest.fixture
@@ -49,3 +62,26 @@ def test_the_links_outlast_every_restart_until_the_port_is_taken(gavel):
     assert f"because {url.port} is taken" in moved.err
     assert moved.json["url"] != first["url"]
     assert gavel("status", "--url", moved.json["link"]).code == 0
+
+
+def test_a_slow_start_says_what_it_waits_for_and_ctrl_c_ends_only_that(gavel, tmp_path):
+    other = Gavel(tmp_path / "other", GAVEL_HOME=str(gavel.home))
+    other.write("gavel.toml", f'plugins = ["slow.py"]\n{CONFIG}')
+    other.write("slow.py", SLOW_IN_THE_API)
+    hold = other.write("hold", "")
+    link = gavel("up", "--json").json["link"]
+
+    with other.start("up") as starting:
+        try:
+            assert any("waiting for the API to load its plugins" in s for s in starting.stderr)
+            api = psutil.Process(int(hold.read_text()))
+        finally:
+            starting.send_signal(signal.SIGINT)
+    assert (starting.returncode, survivors([api])) == (130, [])
+    assert gavel("status", "--url", link).code == 0
+
+    hold.write_text("crash")
+    crashed = other("up")
+    assert (crashed.code, "The API did not start (status 7)" in crashed.err) == (1, True)
+    hold.unlink()
+    assert other("up").code == 0

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from select import select
 from typing import Any
 
 import psutil
@@ -15,6 +16,7 @@ import psutil
 from gavel.agents.cores import usable_cores
 from gavel.cluster.embedded.local_model.catalog import model_in
 from gavel.cluster.embedded.local_model.fetching import WAY_OUT, import_llama
+from gavel.cluster.embedded.patience import Patience
 from gavel.cluster.nodes.line import parent_socket
 from gavel.cluster.nodes.processes import die_with
 from gavel.protocols.config.models import ModelConfig
@@ -22,7 +24,7 @@ from gavel.protocols.errors import UnavailableError
 
 CONTEXT_TOKENS = 8192
 KEY_VARIABLE = "GAVEL_LOCAL_MODEL_KEY"
-START_SECONDS = 300
+_IDLE_SECONDS = 120
 _MESSAGE_BYTES = 4096
 NICENESS = 5
 """Enough for heartbeats to go first, without starving the model on a busy machine."""
@@ -88,19 +90,20 @@ class LocalModelServer:
                 stderr=log,
                 process_group=0,
             )
-        ours.settimeout(START_SECONDS)
+        patience = Patience(lambda: self.pid, _IDLE_SECONDS)
         try:
             with ours, suppress(ConnectionError):
                 ours.sendall(self._key.encode())
+                while not select([ours], [], [], 1)[0]:
+                    patience.check()
                 answer = ours.recv(_MESSAGE_BYTES).decode(errors="replace")
                 if answer.isdecimal():
                     return int(answer)
                 if answer:
                     raise UnavailableError(answer)
-        except TimeoutError:
+        except TimeoutError as error:
             raise UnavailableError(
-                f"The local model did not load within {START_SECONDS} s; see "
-                f"{self._log_path}. {WAY_OUT}"
+                f"The local model did not load: {error}; see {self._log_path}. {WAY_OUT}"
             ) from None
         raise UnavailableError(
             f"The local model's server ended as it started; see {self._log_path}. It may "

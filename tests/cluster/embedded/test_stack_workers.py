@@ -95,6 +95,7 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
                 address = ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
                 assert address.is_loopback, process.name()
 
+        said.clear()
         await start(stack, COLOUR="red")
         assert (await stack.processes(), said) == (first, [])
 
@@ -106,8 +107,9 @@ async def test_workers_start_reload_and_stay_up_once_pinned(home):
         assert await names(stack, "coordinator")
         assert not earlier_goal_read()
 
+        said.clear()
         await start(stack, COLOUR="blue", pin=True)
-        assert "reloaded" in said[-1]
+        assert "reloaded" in said[0]
         assert json.loads(Path("opened").read_text())[1] == "blue"
         coordinators = await names(stack, "coordinator")
         assert len(coordinators) == 2
