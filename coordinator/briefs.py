@@ -12,7 +12,7 @@ from gavel.protocols.product import PRODUCT
 from gavel.protocols.project import default_space
 from gavel.protocols.rows import RowAt
 
-_FRAME_BYTES = 1250
+_FRAME_BYTES = 1800
 """The date, the tools that the loop adds, and the wire format's own fields."""
 _MAX_NEEDS_BYTES = 20_000
 _MAX_ENCLOSED_NEEDS, _MAX_ENCLOSED_BYTES = 4, 16_000

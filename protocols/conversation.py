@@ -25,6 +25,11 @@ class Said(Wire):
     """In a batch, an answer is only for the row that asked."""
 
     def __str__(self) -> str:
+        """As an item of a list."""
+        return self._words.replace("\n", "\n  ")
+
+    @property
+    def _words(self) -> str:
         if not self.question:
             return self.text
         reply = "The user would not answer." if self.is_declined else "The user answered:"
@@ -39,7 +44,7 @@ class Exchange(Wire):
     said: tuple[Said, ...]
     answer: str
     shortfall: str
-    """Why it was not done."""
+    """Why it was not done, in words that give no check's expected answer away."""
 
 
 THREAD: Codec[tuple[Exchange, ...]] = Codec(tuple[Exchange, ...])

@@ -38,7 +38,8 @@ def wanted_files(work: Work) -> frozenset[str]:
 
 
 def _text(work: Work) -> str:
-    return "\n".join((work.brief.goal, *work.brief.constraints))
+    said = (each.text for each in work.said if each.number <= work.heard)
+    return "\n".join((work.brief.goal, *work.brief.constraints, *said))
 
 
 def _names(work: Work) -> list[str]:

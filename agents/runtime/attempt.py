@@ -193,9 +193,10 @@ async def _unfinished(work: Work) -> Delivered:
 async def _contained_steps(work: Work) -> Product:
     """Whoever reviews, the judge works in the same award."""
     with contained():
+        answer = "" if work.brief.document else work.redact.written(await take_steps(work))
+        work.has_answered = True
         if work.brief.document:
             return await judged_document(work)
-        answer = work.redact.written(await take_steps(work))
         if work.brief.role == "review" and work.previous:
             return (await judged(work, work.previous)).model_copy(update={"answer": answer})
         return Product(answer=answer)

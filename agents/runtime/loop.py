@@ -147,7 +147,8 @@ class Loop:
         )
         offered = {tool.name: tool for tool in self.tools}
         offered |= {t.name: t for t in applicable if t and t.name not in offered}
-        if work.parts.cut or (offered and not work.guided):
+        has_results = any(tool not in (user.ask_user, user.give_up) for tool in offered.values())
+        if work.parts.cut or (has_results and not work.guided):
             offered.setdefault(teamwork.read_more.name, teamwork.read_more)
         return offered
 

@@ -301,9 +301,9 @@ def _frame(work: Work) -> tuple[str, str]:
     return goal_in_thread(work), paragraphs(
         _A_JOB if work.brief.key else "",
         work.terms.environment,
+        _UNASKED if assumes and not work.agent.specialist.output else "",
         f"Your task: {work.brief.do}",
         requirements(work),
-        _UNASKED if assumes and not work.agent.specialist.output else "",
         earlier_attempt(work),
     )
 

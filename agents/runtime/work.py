@@ -103,8 +103,7 @@ def _date(submitted_at: float) -> str:
 
 
 def users_words(said: Sequence[Said]) -> str:
-    lines = ("- " + str(each).replace("\n", "\n  ") for each in said)
-    return "\n".join((_USERS_WORDS, *lines)) if said else ""
+    return "\n- ".join((_USERS_WORDS, *map(str, said))) if said else ""
 
 
 def transcript(messages: Sequence[Message]) -> list[str]:
@@ -162,6 +161,8 @@ class Work(Given):
         self.protection = Protection(self.brief.protect)
         self.replan = self.gave_up = ""
         self.thread: tuple[Exchange, ...] = ()
+        self.has_answered = False
+        """Later model calls only check the work. The user's words must not sway those."""
         self.heard = 0
         """The number of the last thing that the user said which a model has been shown."""
         self.jobs_out: list[TaskSpec] = []
@@ -184,6 +185,8 @@ class Work(Given):
 
     def hear(self, step: str, *, is_past: bool) -> tuple[Said, ...]:
         """All that the user had said when the step was taken. That is recorded, for a replay."""
+        if self.has_answered:
+            return ()
         name = f"{step}-said"
         heard = amended.said if (amended := self.recorder.amended.get(name)) else 0
         if not is_past and self.said and self.said[-1].number > heard:
@@ -354,7 +357,10 @@ class Work(Given):
             free = room - size([*opening, Message(role="user", content=prompt)])
             said = excerpt(users_words(self.hear(step, is_past=False)), max(free * 9 // 10, 100))
             news, _ = self.sibling_notes(notes.read(self.board), free - len(said.encode()))
-            content = "\n\n".join((prompt, *filter(None, (news, said))))
+            # After the work that a critic is shown, they would seem a part of it.
+            is_review = self.brief.role == "review"
+            texts = (said, prompt, news) if is_review else (prompt, news, said)
+            content = "\n\n".join(filter(None, texts))
             messages = [*opening, Message(role="user", content=content)]
             if size(messages) > room:
                 self.recorder.note_too_long(step)

@@ -25,6 +25,8 @@ from gavel.protocols.errors import StepError
 from gavel.protocols.plan import Plan
 
 _REVISING = "The goal revises an earlier deliverable, which every task is given."
+_ASKING = "If readings of the goal differ in the work that they need, use ask_user before you plan."
+_ASSUMING = "If you must choose a reading of the goal, have the last task state that assumption."
 _REPOSITORY = (
     "What the tasks change becomes one patch. A coder explores, edits and tests by itself, so a "
     "fix or a feature is one task. Tasks side by side must not edit the same lines."
@@ -48,6 +50,8 @@ async def _plan(steps: Steps) -> str:
         _REPOSITORY if brief.repository else "",
         "Research may use the web." if brief.web else "",
         _REVISING if revises(work) else "",
+        # An attempt that 0.1.0 began must keep its prompt, by which its recorded call is found.
+        (_ASKING if brief.ask else _ASSUMING) if work.terms.team else "",
     )
     terms = paragraphs(
         requirements(work),

@@ -36,6 +36,8 @@ from gavel.protocols.project import SERVER, Project
 from gavel.protocols.repository import Repository
 from gavel.protocols.rows import PAGE, RESULTS, Batch, Page
 
+_MAX_FAILURES = 3
+
 
 # FastAPI needs a body's schema as it starts.
 class Fork(Written, defer_build=False):
@@ -143,13 +145,14 @@ class Submission:
         has_work = product.answer or product.versions or product.findings
         await self._inherit(parent, inputs, [(None, product)] if has_work else [])
         self._earlier += (parent.id,)
+        failed = [t for t in work_tasks(parent) if t.status == "failed" and parent.status != "done"]
         self._thread += (
             Exchange(
                 request=parent.spec.goal,
                 constraints=parent.spec.constraints,
                 said=tuple(parent.conversation.said),
                 answer=own.answer and product.answer,
-                shortfall=parent.reason or "",
+                shortfall=" ".join(t.reason for t in failed[-_MAX_FAILURES:]),
             ),
         )
         await inherit_for_revision(self._goals, parent, self.id)

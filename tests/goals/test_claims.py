@@ -62,7 +62,7 @@ async def test_a_critics_yes_does_not_outweigh_the_judge(stage, offer):
 async def test_a_solo_goal_with_no_sources_costs_one_call(stage):
     async with stage(lambda _: "Water boils at 100 degrees.", "writer") as (gavel, seen):
         result = await gavel.run("When does water boil?", **solo("write"))
-    assert (result.status, len(seen.requests), seen.requests[0].tools) == ("done", 1, [])
+    assert (result.status, len(seen.requests), seen.requests[0].tools) == ("done", 1, ["give_up"])
     assert [claim.verdict for claim in result.claims] == ["unjudged"]
 
 

@@ -252,6 +252,24 @@ async def test_a_message_during_the_review_costs_no_attempt(stage):
     assert "Be brief" in endpoint.requests[-1].text and not result.warnings
 
 
+async def test_the_judge_is_not_given_the_users_wishes(stage, tmp_path):
+    def handler(request):
+        if asks_for(request, "rulings"):
+            return {"rulings": [{"claim": 1, "verdict": "no_fact"}]}
+        return {"approved": True} if request.schema else "The firm is doing very well indeed [1]."
+
+    (tmp_path / "firm.md").write_text("Orders have doubled since spring.")
+    held, goal = Held(handler), solo("write", inputs=[str(tmp_path / "firm.md")])
+    async with stage(held.reply, "writer", "critic") as (gavel, endpoint):
+        id = await gavel.submit("How is the firm?", **goal | {"strategy": "reviewed"})
+        await held.tell(gavel, id, "Be kind")
+        await gavel.result(id)
+
+    *_, critic, judge = endpoint.requests
+    assert critic.text.index("Be kind") < critic.text.index("The work:")
+    assert asks_for(judge, "rulings") and "Heed it" not in judge.text
+
+
 async def test_a_message_that_no_model_got_is_named(stage):
     async with stage(in_turn("Long."), worker()) as (gavel, _):
         id = (await gavel.run("Go", **solo())).id

@@ -80,7 +80,7 @@ class Bench:
                 goal="g", id=award, model=name, allowance=allowance, expires_at=0, brief=brief
             )
             line = SimpleNamespace(
-                rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
+                said=(), rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
             )
             board, root = self.board, self.resources.home / "work"
             workspace = Workspace(self.contents, "g", root, self.inputs, brief.repository)
