@@ -54,7 +54,7 @@ class Team:
             self._config, self._environ, self._home, default_cache(), link.journal, link.files, time
         )
         line = SimpleNamespace(
-            rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
+            said=(), rest_seconds=lambda model: 0, show=lambda *what: None, new_call=lambda: len
         )
         async with open_agent(specialist, resources, ()) as agent:
             return (await work_on(agent, award, line, self._board)).outcome
