@@ -60,7 +60,8 @@ class Workforce:
             return "the local model to load"
         if not (self._ray and self._ray.report.processes):
             return "Ray to start"
-        return f"the agents to start; their logs are in {self._home.logs}"
+        who = ", ".join(self._ray.report.starting) or "the agents"
+        return f"{who} to start; the logs are in {self._home.logs}"
 
     async def start(self, request: StartWorkers, announce: Callable[[str], None]) -> None:
         async with self._changing:

@@ -1,6 +1,7 @@
 """One job, and the actor that does it. Ray restarts a dead actor; this replaces a stuck one."""
 
 import asyncio
+import os
 import re
 import time
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 import ray
 from ray.exceptions import ActorDiedError, RayError, RuntimeEnvSetupError
 
-from gavel.agents.timeouts import awake_timeout
+from gavel.cluster.embedded.patience import LONGEST_SECONDS, patiently
 from gavel.cluster.nodes.jobs import Job, JobId, Status
 from gavel.cluster.ray.placement import INSTALL_SECONDS, QUEUE_SECONDS, Placement, archive_of
 from gavel.cluster.telemetry.logs import log, redact
@@ -161,13 +162,16 @@ class Member:
         self._is_queued = not self.placed
         if not self.placed:
             installs = self.job and self.job.settings.packages
-            await self.await_answer(START_SECONDS + (INSTALL_SECONDS if installs else 0))
+            idle_seconds = START_SECONDS + (INSTALL_SECONDS if installs else 0)
+            with suppress(TimeoutError):
+                async with patiently(os.getpid, idle_seconds):
+                    await self.await_answer(LONGEST_SECONDS)
         if self.placed:
             try:
-                async with awake_timeout(_READY_SECONDS):
+                async with patiently(os.getpid, _READY_SECONDS):
                     await self._until_ready()
-            except TimeoutError:
-                raise self._start_error(f"it is not ready after {_READY_SECONDS} s.") from None
+            except TimeoutError as error:
+                raise self._start_error(f"{error}.") from None
         else:
             self._tried.set()
 

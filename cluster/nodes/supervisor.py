@@ -1,11 +1,12 @@
 """Keeps a cluster spec's actors running on the Ray cluster that this process has joined."""
 
 import asyncio
+import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from gavel.agents.timeouts import awake_timeout
+from gavel.cluster.embedded.patience import patiently
 from gavel.cluster.nodes.jobs import ClusterSpec, Job, Process
 from gavel.cluster.nodes.member import HAND_OVER_SECONDS, PROBE_SECONDS, START_SECONDS, Member
 from gavel.cluster.ray.placement import Placement, archive_of
@@ -23,6 +24,7 @@ class Supervisor:
         self.spec: ClusterSpec | None = None
         self._placement = placement
         self._members: list[Member] = []
+        self._starting: list[Member] = []
         self._outgoing: list[Member] = []
         """Old actors that work on while their successors wait for room."""
         self._make_way_at = 0.0
@@ -63,7 +65,7 @@ class Supervisor:
                 old = (member for member in present if member.id not in {job.id for job in jobs})
                 await self._retire([m for m in old if m.job and m.job.settings.gpus])
                 present = [*self._members, *self._outgoing]
-            new = [self._create(job) for job in jobs if job.id not in by_id]
+            new = self._starting = [self._create(job) for job in jobs if job.id not in by_id]
             try:
                 await _start_all(new, self._placement.patience_seconds(jobs))
             except BaseException:
@@ -224,6 +226,12 @@ class Supervisor:
     def draining(self) -> bool:
         return bool(self._leaving or self._outgoing)
 
+    def starting(self) -> list[str]:
+        """The jobs of the latest spec that are neither ready nor have failed."""
+        return [
+            member.id.label for member in self._starting if not (member.ready or member.failure)
+        ]
+
     def processes(self) -> list[Process]:
         """The ready actors, as of their last probe."""
         return [
@@ -267,13 +275,13 @@ async def _start_all(members: Collection[Member], patience_seconds: float | None
     starts = [asyncio.create_task(member.start(patience_seconds)) for member in members]
     needed = {m: s for m, s in zip(members, starts, strict=True) if m.job and not m.job.fails_alone}
     try:
-        async with awake_timeout(START_SECONDS):
+        async with patiently(os.getpid, START_SECONDS):
             await asyncio.gather(*needed.values())
         await asyncio.gather(*starts)
-    except TimeoutError:
+    except TimeoutError as error:
         late = ", ".join(member.id.label for member in needed if not member.started)
         raise UnavailableError(
-            f"Not ready after {START_SECONDS} s: {late}. Look for an MCP server that "
+            f"The start of {late} was given up: {error}. Look for an MCP server that "
             "hangs, a node that cannot reach NATS, or a machine short of memory."
         ) from None
     finally:

@@ -95,7 +95,10 @@ class _Driver:
         own = Process("supervisor", "supervisor", os.getpid())
         processes = (own, *self._head, *self._supervisor.processes())
         draining, problems = self._supervisor.draining, tuple(self._supervisor.given_up().values())
-        self._line.send(Report(processes=processes, draining=draining, problems=problems))
+        starting = tuple(self._supervisor.starting())
+        self._line.send(
+            Report(processes=processes, draining=draining, starting=starting, problems=problems)
+        )
 
 
 async def _serve(launcher: list[str]) -> None:

@@ -50,6 +50,7 @@ class Report(Message):
 
     processes: tuple[Process, ...] = ()
     draining: bool = False
+    starting: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     """Why some specialists have no agent."""
 

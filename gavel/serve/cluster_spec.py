@@ -5,10 +5,12 @@ crashes or hangs on import takes nothing with it.
 """
 
 import asyncio
+import os
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
+from gavel.cluster.embedded.patience import LONGEST_SECONDS, PLUGIN_IDLE_SECONDS, patiently
 from gavel.cluster.nodes.child import answer_parent, ask_child
 from gavel.cluster.nodes.jobs import ClusterSpec, coordinator_keys
 from gavel.cluster.nodes.line import Message
@@ -20,7 +22,6 @@ from gavel.intake.settings import Settings
 from gavel.protocols.deployment import Deployment, NatsAccess
 from gavel.protocols.errors import InputError
 
-READ_SECONDS = 120
 # Time for a new machine to boot and pull its image.
 _REPLACEMENT_SECONDS = 600.0
 _PACKAGES = ("protocols", "blackboard", "coordinator", "agents", "cluster")
@@ -51,12 +52,16 @@ class LoadedSpec(Message):
 async def read_spec(request: SpecRequest) -> LoadedSpec:
     """Raises `InputError`, naming the file or field."""
     try:
-        async with ask_child(__name__, request, LoadedSpec, READ_SECONDS) as (loaded, _):
+        async with (
+            patiently(os.getpid, PLUGIN_IDLE_SECONDS),
+            ask_child(__name__, request, LoadedSpec, LONGEST_SECONDS) as (loaded, _),
+        ):
             return loaded
     except ConnectionError as status:
         raise InputError(f"plugins: importing them ended Python with {status}.") from None
-    except TimeoutError:
-        raise InputError(f"plugins: importing them took over {READ_SECONDS} s.") from None
+    except TimeoutError as error:
+        cause = str(error) or "it took too long"
+        raise InputError(f"plugins: importing them was given up: {cause}.") from None
 
 
 def nats_access(settings: Settings, servers: tuple[str, ...]) -> NatsAccess:
