@@ -12,7 +12,7 @@ from gavel.protocols.product import PRODUCT
 from gavel.protocols.project import default_space
 from gavel.protocols.rows import RowAt
 
-_FRAME_BYTES = 1800
+_FRAME_BYTES, _ASKING_BYTES = 2000, 600
 """The date, the tools that the loop adds, and the wire format's own fields."""
 _MAX_NEEDS_BYTES = 20_000
 _MAX_ENCLOSED_NEEDS, _MAX_ENCLOSED_BYTES = 4, 16_000
@@ -176,5 +176,5 @@ def prompt_bytes(state: GoalState, task: Task) -> int:
     answers += state.submit.thread.size if state.submit.thread else 0
     size = _FRAME_BYTES + sum(len(text.encode()) for text in texts) + min(answers, _MAX_NEEDS_BYTES)
     # A schema is in the prompt, and in the request's own field.
-    size += 2 * len(str(state.output(told) or ""))
+    size += 2 * len(str(state.output(told) or "")) + _ASKING_BYTES * state.spec.ask
     return size + (state.submit.batch.row_bytes if state.submit.batch else 0)

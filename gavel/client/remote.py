@@ -108,7 +108,8 @@ class Remote(Service):
         if key:
             # What the first run saved must not make the second another request.
             skipped = {name: why for name, why in skipped.items() if why not in GAVELS_OWN}
-        size_bytes = sum(path.stat().st_size for path in files.values())
+        # One that has gone is named as it is sent.
+        size_bytes = sum(path.stat().st_size for path in files.values() if path.exists())
         self._check_size("The inputs have", size_bytes)
         spec = prepared.spec.model_dump(mode="json", exclude={"inputs"})
         contents = await contents_of(files)

@@ -155,7 +155,8 @@ class Source:
 
     def _rows(self, hide: Callable[[str], str], blobs: Mapping[str, Blob]) -> Generator[Row]:
         for key, path in self.files.items():
-            problem = "" if path.stat().st_size else f"{key} is empty."
+            size = blobs[key].size if key in blobs else path.stat().st_size
+            problem = "" if size else f"{key} is empty."
             yield Row(key, json.dumps(key), problem, blobs.get(key))
         found: Iterator[Found] = (Found(to_json(item).decode()) for item in self._list)
         if self._table:

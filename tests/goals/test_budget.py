@@ -95,7 +95,7 @@ async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endp
 
     endpoint.handler = bill_and_hang
     async with office.market(link, tmp_path, PRICED) as gavel:
-        id = await submit(gavel, tasks=many(3), budget={"tokens": 12_000})
+        id = await submit(gavel, tasks=many(3), budget={"tokens": 14_500})
         resting = asyncio.create_task(gavel.result(id))
         # Only once all that was reserved has been sent, so that the endpoint counts every call.
         for count in (3, 4):
@@ -105,7 +105,7 @@ async def test_calls_lost_in_crashes_stay_within_the_budget(link, tmp_path, endp
         await resting
 
     assert resting.result().status == "paused"
-    assert 9000 < sum(billed) <= resting.result().tokens <= 12_000
+    assert 11_500 < sum(billed) <= resting.result().tokens <= 14_500
 
 
 async def test_a_growing_conversation_stops_at_the_budget_and_goes_on_from_there(

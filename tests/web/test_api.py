@@ -112,7 +112,8 @@ async def test_every_route_needs_a_token_and_hides_another_users_goal(link, tmp_
                 refused = await web.nobody.request(method, path, params=query, headers=headers)
                 assert "GAVEL_TOKEN" in message(refused, 401)
             if "{id}" in route:
-                body = {"task": "a"} if route.endswith("fork") else None
+                bodies = {"fork": {}, "answer": {"answer": "a"}, "tell": {"message": "a"}}
+                body = bodies.get(route.rpartition("/")[2])
                 theirs = await web.bob.request(method, path, json=body)
                 unknown = await web.bob.request(method, path.replace(id, absent), json=body)
                 assert message(theirs, 404) == message(unknown, 404).replace(absent, id)

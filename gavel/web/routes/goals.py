@@ -104,7 +104,7 @@ async def list_goals(
     user: TheUser,
     status: GoalStatus | None = None,
     owner: str | None = None,
-    q: Annotated[str, Query(max_length=500, include_in_schema=False)] = "",
+    q: Annotated[str, Query(max_length=500, description="Words of its text or id.")] = "",
     before: Annotated[float | None, Query(description="The previous page's `next`.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> GoalList:

@@ -39,14 +39,14 @@ def number_of(text, request):
 
 
 @pytest.mark.parametrize("specialist", [researcher, writer])
-async def test_a_bare_task_is_one_call_with_no_tools_and_no_other_step(team, endpoint, specialist):
+async def test_a_bare_task_is_one_call_and_no_other_step(team, endpoint, specialist):
     async with team(handler=in_turn("Paris")) as team:
         done = await team.do(specialist, "Name a city.", goal="Travel", constraints=("Be brief",))
         kinds = [entry.kind for entry in await team.log("a1")]
     assert kinds == ["claimed", "reserved", "replied", "posted", "ended"]
     (request,) = endpoint.requests
     assert all(part in request.text for part in ("Name a city.", "Travel", "Be brief"))
-    assert (request.tools, done.product.answer, done.failures) == ([], "Paris", ())
+    assert (request.tools, done.product.answer, done.failures) == (["give_up"], "Paris", ())
     assert "no sources" in done.product.warnings[0]
 
 

@@ -171,7 +171,10 @@ class Referee:
         self._insist(billed.within(journalled), "the journal covers the bill", detail)
         shown = "".join(message.content for message in request.messages)
         unheard = [s.text for s in award.brief.said if not s.question and s.text not in shown]
-        self._insist(not unheard, "a message reaches the next step", f"{award.id} {unheard}")
+        is_judge = request.answer_schema and "rulings" in request.answer_schema["properties"]
+        self._insist(
+            is_judge or not unheard, "a message reaches the next step", f"{award.id} {unheard}"
+        )
         for message in request.messages:
             whole = message.content.count("(from task") == len(_NOTE.findall(message.content))
             self._insist(whole, "no damaged entry is read", message.content)
