@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from gavel.agents.workspace.environments.environment import Environment
 
 _SWARM_TEMPERATURE = 0.8
+_LEAST_EXCERPT_BYTES = 100
 CAP_GROWTH = 4
 INSTALL_PACKAGES = "install_packages"
 
@@ -355,7 +356,7 @@ class Work(Given):
 
         def put(room: int) -> tuple[list[Message], tuple[()]]:
             free = room - size([*opening, Message(role="user", content=prompt)])
-            said = excerpt(users_words(self.hear(step, is_past=False)), max(free * 9 // 10, 100))
+            said = self._fitted(users_words(self.hear(step, is_past=False)), free * 9 // 10)
             news, _ = self.sibling_notes(notes.read(self.board), free - len(said.encode()))
             # After the work that a critic is shown, they would seem a part of it.
             is_review = self.brief.role == "review"
@@ -369,6 +370,12 @@ class Work(Given):
 
         self.hear(step, is_past=True)
         return await self.complete(step, put, schema, max_output_tokens, doing)
+
+    def _fitted(self, said: str, free_bytes: int) -> str:
+        if len(said.encode()) <= free_bytes or not said:
+            return said
+        self.recorder.note(f"Task {self.brief.task} had no room for all that you said to the goal.")
+        return excerpt(said, free_bytes) if free_bytes > _LEAST_EXCERPT_BYTES else ""
 
     async def complete(
         self,

@@ -172,9 +172,9 @@ class Referee:
         shown = "".join(message.content for message in request.messages)
         unheard = [s.text for s in award.brief.said if not s.question and s.text not in shown]
         is_judge = request.answer_schema and "rulings" in request.answer_schema["properties"]
-        self._insist(
-            is_judge or not unheard, "a message reaches the next step", f"{award.id} {unheard}"
-        )
+        is_told = any("no room" in e.text for e in books.logs[award.id] if e.kind == "noted")
+        is_heard = is_judge or is_told or not unheard
+        self._insist(is_heard, "a message reaches the next step", f"{award.id} {unheard}")
         for message in request.messages:
             whole = message.content.count("(from task") == len(_NOTE.findall(message.content))
             self._insist(whole, "no damaged entry is read", message.content)
