@@ -3,9 +3,11 @@ BIN := .venv/bin
 TOOLS ?= $(CURDIR)/.venv/tools
 NODE ?= $(CURDIR)/.venv/node
 APT_INSTALL := $$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install --yes --quiet
+AXE := .venv/axe-core-4.14.1
+VENDOR := gavel/web/page/vendor
 LIBRARY := protocols blackboard coordinator agents cluster
 
-.PHONY: setup demo test test-model test-served test-deploy chromium-and-ip lint tree pins
+.PHONY: setup demo test test-model test-served test-deploy chromium-and-ip lint tree pins vendor
 
 setup: .venv/ready
 
@@ -24,19 +26,25 @@ test: setup
 test-model: setup
 	$(BIN)/pytest -m model $(if $(SCENARIOS),-k "scenario and ($(SCENARIOS))")
 
-test-served: setup chromium-and-ip
+test-served: setup chromium-and-ip $(AXE)
 	$(BIN)/pytest -m deploy --numprocesses 2 --maxschedchunk 1 \
 		tests/serve/test_serve_cluster.py::test_one_goal_runs_on_two_nodes tests/serve/test_refunds.py \
 		tests/serve/test_serve_specialists.py::test_a_specialist_has_its_package_on_the_node_with_its_resource \
 		tests/cli/test_backup.py tests/cli/test_batch_crash.py tests/cli/test_crashes.py \
-		tests/deploy/test_page.py
+		tests/cli/test_up.py tests/page
 
 chromium-and-ip:
 	@test -n "$$CHROMIUM" || command -v chromium >/dev/null || $(APT_INSTALL) chromium
 	@command -v ip >/dev/null || $(APT_INSTALL) iproute2
 
-test-deploy: setup chromium-and-ip $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool $(NODE)/bin/mcp-inspector
+test-deploy: setup chromium-and-ip $(AXE) $(TOOLS)/bin/helm $(TOOLS)/usr/bin/promtool $(NODE)/bin/mcp-inspector
 	PATH="$(TOOLS)/usr/bin:$(TOOLS)/bin:$(NODE)/bin:$$PATH" $(BIN)/pytest -m deploy -rs $(TESTS)
+
+$(AXE): | setup
+	@command -v npm >/dev/null || $(APT_INSTALL) --no-install-recommends npm
+	rm -rf .venv/axe-core-*
+	npm install --silent --ignore-scripts --prefix $@.new axe-core@$(lastword $(subst -, ,$@))
+	mv $@.new $@
 
 $(NODE)/bin/mcp-inspector:
 	micromamba create --yes --quiet --prefix $(NODE) --channel conda-forge nodejs=24
@@ -66,3 +74,12 @@ tree:
 pins:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--all-extras --group dev pyproject.toml -o requirements.txt
+
+# The page's two libraries, unchanged, with the licences of all that is bundled into them.
+vendor: setup
+	npm install --silent --ignore-scripts --prefix .venv/vendor markdown-it@15.2.2 dompurify@3.5.2
+	cp .venv/vendor/node_modules/markdown-it/dist/browser/markdown-it.esm.min.mjs $(VENDOR)/markdown-it.js
+	cp .venv/vendor/node_modules/dompurify/dist/purify.es.mjs $(VENDOR)/dompurify.js
+	cd .venv/vendor/node_modules && for name in dompurify markdown-it entities linkify-it mdurl punycode.js uc.micro; do \
+		echo "==== $$name $$(node -p "require('./$$name/package.json').version") ===="; \
+		cat "$$(ls $$name/LICENSE* | head -1)"; echo; done > $(CURDIR)/$(VENDOR)/LICENSES.txt

@@ -14,8 +14,9 @@ from gavel.web.auth import MCP_PATH, Authentication
 from gavel.web.context import Context
 from gavel.web.errors import Failure, explain_errors
 from gavel.web.mcp_route import McpRoute
+from gavel.web.previews import Previews
 from gavel.web.readiness import Readiness
-from gavel.web.routes import events, goals, market, memory, team, work
+from gavel.web.routes import events, files, goals, market, memory, team, work
 from gavel.web.uploads import NewGoal
 
 _PAGE = Path(__file__).with_name("page")
@@ -35,10 +36,11 @@ def make_app(context: Context, specialists: Collection[str] = ()) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.context = context
+    app.state.previews = Previews()
     # The gate checks the token; this only tells the schema so.
     bearer = Security(HTTPBearer(auto_error=False))
     api = APIRouter(prefix="/v1", dependencies=[bearer], responses={"4XX": {"model": Failure}})
-    for module in (goals, events, work, market, memory, team):
+    for module in (goals, events, work, files, market, memory, team):
         api.include_router(module.router)
     app.include_router(api)
     app.router.routes.append(Route(MCP_PATH, McpRoute()))

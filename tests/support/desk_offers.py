@@ -7,6 +7,8 @@ from pathlib import Path
 
 from gavel import Specialist, tool
 from support.endpoint import calls
+from support.page_models import is_planning
+from support.solo import asks_for
 
 GOAL = "Compare the three desk offers, recommend one, and ask for a sample."
 FILES = sorted((Path(__file__).parents[2] / "scenarios/offers/offers").iterdir())
@@ -61,9 +63,11 @@ class Script:
     def __call__(self, request):
         # The calls take a while, so that the timeline has something to show.
         time.sleep(1.2 if request.model == "large" else 0.7)
-        if request.schema and "tasks" in request.schema["properties"]:
+        if is_planning(request):
             fields = ("id", "skill", "do", "needs")
             return {"tasks": [dict(zip(fields, (id, *t), strict=True)) for id, t in _TASKS.items()]}
+        if asks_for(request, "rulings"):
+            return {"rulings": list(_rulings(request.text))}
         if request.schema:
             return {"approved": True, "reasons": [], "score": 1}
         task = next(id for id, (_, do, _) in _TASKS.items() if f"Your task: {do}" in request.text)
@@ -82,6 +86,15 @@ class Script:
         if task == "prices" and request.model == "small":
             answer = answer.replace("10,950", "9,150")
         return _cited(answer, request, r"\[(\d)\] {}\.md")
+
+
+def _rulings(prompt):
+    """Each claim rests on the lines of its supplier's offer that have its figures."""
+    for number, claim in re.findall(r"(?m)^Claim (\d+), against [^:]*: (.*)", prompt):
+        figures = re.findall(r"EUR [\d,]+\d|\d (?:weeks|years)", claim)
+        lines = next(f for f in FILES if f.stem in claim.lower()).read_text().splitlines()
+        quotes = [line for line in lines if any(figure in line for figure in figures)]
+        yield {"claim": int(number), "quotes": quotes, "verdict": "supported"}
 
 
 def _cited(text, request, pattern):

@@ -1,37 +1,58 @@
 // Signs in, and shows the view that the address names.
 
-import { connection, token } from "./api.js";
-import { h } from "./dom.js";
-import { showGoal } from "./goal.js";
-import { Resource } from "./live.js";
-import { showMarket } from "./market.js";
-import { showNewGoal } from "./new-goal.js";
-import { colourModels, loaded } from "./parts.js";
-import { showSidebar } from "./sidebar.js";
-import { isToken, REFUSED, signInForm } from "./sign-in.js";
+import { forgetFiles } from "./compose/inputs.js";
+import { connection } from "./shared/api.js";
+import { h } from "./shared/dom.js";
+import * as kept from "./shared/kept.js";
+import { Resource } from "./shared/live.js";
+import { colourModels, loaded } from "./shared/parts.js";
+import { showGoal } from "./views/goal.js";
+import { showMarket } from "./views/market.js";
+import { showNewGoal } from "./views/new-goal.js";
+import { showQuestions } from "./views/questions.js";
+import { showSidebar } from "./views/sidebar.js";
+import { isToken, REFUSED, signInForm } from "./views/sign-in.js";
 
 const ME_EVERY_MS = 30_000;
 const app = document.getElementById("app");
 const offline = document.getElementById("offline");
 let session = new AbortController();
 
-function signOut(message) {
+function leave() {
   session.abort();
-  token.forget();
+  Object.assign(connection, { token: null, isDown: false });
+  offline.hidden = true;
+  forgetFiles();
+}
+
+function askForToken(message) {
+  leave();
   document.title = "Gavel";
   app.replaceChildren(signInForm(message, signIn));
   app.querySelector("input").focus();
 }
 
-function signIn(value) {
-  if (!isToken(value)) return signOut(REFUSED);
-  session.abort();
+function signIn(token, stay) {
+  if (!isToken(token)) return askForToken(REFUSED);
+  enter(token, () => kept.keepToken(token, stay));
+}
+
+function signOut() {
+  kept.forgetEverything();
+  askForToken();
+}
+
+/** `accepted` is called once the server has taken the token. */
+function enter(token, accepted = () => {}) {
+  if (!token) return askForToken();
+  leave();
   session = new AbortController();
-  token.set(value);
+  connection.token = token;
   let entered = false;
   const me = new Resource("me", session.signal, () => {
     if (entered) return;
     entered = Boolean(me.data);
+    if (entered) accepted();
     app.replaceChildren(loaded(me, () => frame(me)));
   });
   app.replaceChildren(loaded(me));
@@ -39,47 +60,56 @@ function signIn(value) {
 }
 
 function frame(me) {
-  const [nav, main] = [h("nav.sidebar", { "aria-label": "Goals" }), h("main", { tabindex: -1 })];
+  const [nav, main] = [h("nav.sidebar", { "aria-label": "Gavel" }), h("main", { tabindex: -1 })];
   const { signal } = session;
   colourModels(me.data.models);
-  const refreshSidebar = showSidebar(nav, me, signal, () => signOut());
+  kept.keepFor(me.data);
   let view = new AbortController();
+  let goal = null;
 
   function route() {
+    const [, page, id, tab] = location.hash.split("/");
+    if (page === "goals" && goal?.id === id) return goal.showTab(tab);
     view.abort();
     view = new AbortController();
-    const [, page, id] = location.hash.split("/");
     const root = h("div.view");
-    const context = { me: me.data, signal: AbortSignal.any([signal, view.signal]), refreshSidebar };
+    const context = { me: me.data, signal: AbortSignal.any([signal, view.signal]), sidebar };
     main.replaceChildren(root);
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
-    if (page === "goals" && id) showGoal(root, id, context);
+    goal = null;
+    if (page === "goals" && id) (goal = showGoal(root, id, context)).showTab(tab);
+    else if (page === "questions") showQuestions(root, context);
     else if (page === "market") showMarket(root, context);
     else showNewGoal(root, context);
   }
 
   addEventListener("hashchange", route, { signal });
-  route();
+  const sidebar = showSidebar(nav, me, signal, signOut);
+  // Only what is in the document can take the focus.
+  queueMicrotask(route);
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to the content");
   return h("div.frame", skip, nav, main);
 }
 
 /** Takes the token out of the address, so that it is neither bookmarked nor passed on. */
-function linkedToken() {
+function signInByLink() {
   const linked = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
-  if (linked !== null) history.replaceState(null, "", location.pathname);
-  return linked;
+  if (linked === null) return false;
+  history.replaceState(null, "", location.pathname);
+  signIn(linked, true);
+  return true;
 }
 
 connection.addEventListener("online", () => (offline.hidden = true));
-connection.addEventListener("offline", () => (offline.hidden = false));
-connection.addEventListener("refused", () => signOut(REFUSED));
-addEventListener("hashchange", () => {
-  const linked = linkedToken();
-  if (linked !== null) signIn(linked);
+connection.addEventListener("offline", () => (offline.hidden = !connection.token));
+connection.addEventListener("refused", () => {
+  if (kept.keptToken() === connection.token) kept.forgetToken();
+  askForToken(REFUSED);
+});
+addEventListener("hashchange", signInByLink);
+addEventListener("storage", ({ key }) => {
+  if (key === kept.TOKEN && kept.keptToken() !== connection.token) enter(kept.keptToken());
 });
 
-const known = linkedToken() ?? token.get();
-if (known) signIn(known);
-else signOut();
+if (!signInByLink()) enter(kept.keptToken());

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic_core import to_json
 
 from gavel.protocols import steps, subjects
+from gavel.protocols.product import Claim
 from gavel.views.board import Board, board_of
 from gavel.views.trace import GoalTrace, Task, Trace
 from gavel.web.context import TheContext, TheShared
@@ -44,8 +45,13 @@ async def graph(shared: TheShared, context: TheContext) -> Response:
     return Response(body, media_type="application/json")
 
 
+class OpenedTask(Task):
+    unsupported: list[list[Claim]]
+    """For each attempt, the claims in its answer that did not hold."""
+
+
 @router.get("/tasks/{name:path}", include_in_schema=False, response_model_exclude=_NOT_IN_TASK)
-async def task(id: str, name: str, shared: TheShared, context: TheContext) -> Task:
+async def task(id: str, name: str, shared: TheShared, context: TheContext) -> OpenedTask:
     trace = shared.trace.with_logs({})
     if name not in trace.state.tasks:
         raise RefusedError(404, f"Goal {id} has no task {name!r}. See its /tasks.")
@@ -56,7 +62,10 @@ async def task(id: str, name: str, shared: TheShared, context: TheContext) -> Ta
     found = trace.task(name)
     for award in (award for tried in found.attempts for award in tried.awards):
         award.steps = [step.shortened() for step in award.steps]
-    return found
+    delivered = (attempt.delivered for attempt in trace.state.tasks[name].attempts)
+    claims = (each.product.claims if each else () for each in delivered)
+    unsupported = [[claim for claim in own if claim.verdict == "unsupported"] for own in claims]
+    return OpenedTask(**dict(found), unsupported=unsupported)
 
 
 @router.get("/board", include_in_schema=False)

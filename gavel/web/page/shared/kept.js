@@ -1,0 +1,91 @@
+// What the browser keeps across reloads: the token, drafts, and each goal's chosen tab.
+
+const PREFIX = "gavel ";
+export const TOKEN = `${PREFIX}token`;
+const MAX_ENTRIES = 200;
+
+let storage = localStorage;
+/** By name, the latest last. They are one user's, and still serve where the storage is full. */
+let entries = new Map();
+let shelf = null;
+
+function write(key, text) {
+  try {
+    storage.setItem(key, text);
+  } catch (error) {
+    if (error.name !== "QuotaExceededError") throw error;
+  }
+}
+
+export function keptToken() {
+  storage = sessionStorage.getItem(TOKEN) ? sessionStorage : localStorage;
+  return storage.getItem(TOKEN);
+}
+
+/** Unless it is to `stay`, nothing outlasts the tab. */
+export function keepToken(token, stay) {
+  sessionStorage.removeItem(TOKEN);
+  storage = stay ? localStorage : sessionStorage;
+  write(TOKEN, token);
+}
+
+export const forgetToken = () => storage.removeItem(TOKEN);
+
+export function forgetEverything() {
+  for (const each of [localStorage, sessionStorage])
+    for (const key of Object.keys(each)) if (key.startsWith(PREFIX)) each.removeItem(key);
+  entries = new Map();
+}
+
+const stored = () => new Map(JSON.parse(storage.getItem(shelf)));
+
+export function keepFor({ name, project }) {
+  shelf = `${PREFIX}drafts ${JSON.stringify([name, project])}`;
+  entries = stored();
+}
+
+export const recall = (name) => entries.get(name);
+
+/** `undefined` removes it. */
+export function keep(name, value) {
+  // Another tab may have written since.
+  const all = stored();
+  for (const each of [entries, all]) {
+    each.delete(name);
+    if (value !== undefined) each.set(name, value);
+  }
+  write(shelf, JSON.stringify([...all].slice(-MAX_ENTRIES)));
+}
+
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** The fields of a form, kept as they are typed. */
+export class Draft {
+  constructor(name, blank, changed) {
+    Object.assign(this, { name, blank, changed });
+    this.fields = { ...blank, key: newKey(), ...recall(name) };
+  }
+
+  /** `key` lasts until a change, so that sending again after a lost reply makes no second goal. */
+  set(fields) {
+    this.fields = { ...this.fields, ...fields, key: newKey() };
+    keep(this.name, this.fields);
+    this.changed();
+  }
+
+  clear() {
+    this.fields = { ...this.blank, key: newKey() };
+    keep(this.name, undefined);
+  }
+
+  /** The attributes of the control that edits one field. */
+  bound(name) {
+    const state = typeof this.fields[name] === "boolean" ? "checked" : "value";
+    return {
+      [state]: this.fields[name],
+      oninput: ({ target }) => this.set({ [name]: target[state] }),
+    };
+  }
+}
+
+export const goalLink = (id) => ["#/goals", id, recall(`tab ${id}`)].filter(Boolean).join("/");
