@@ -82,6 +82,7 @@ export function fitted(table) {
   for (const row of rows)
     [...row.cells].forEach((cell, at) => (cell.dataset.name = names[at] ?? ""));
   const isWordy = names.length > 2 && rows.some((row) => row.textContent.length > NARROW_CHARS);
+  table.classList.add("fitted");
   table.classList.toggle("wide", names.length > NARROW_COLUMNS || isWordy);
   return scrolling(table);
 }
