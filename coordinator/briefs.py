@@ -22,8 +22,9 @@ _MAX_SKIPPED = 20
 
 
 def may_replan(state: GoalState) -> bool:
-    """A plan that the user sends back is not one of the few."""
-    return state.spec.tasks is None and len(state.replans) - state.plans_denied < limits.MAX_REPLANS
+    """After a task has given up, a new plan could end `done` on a mere report of that."""
+    has_plans_left = len(state.replans) - state.plans_denied < limits.MAX_REPLANS
+    return state.spec.tasks is None and has_plans_left and not state.has_given_up
 
 
 def may_split(state: GoalState, task: Task) -> bool:

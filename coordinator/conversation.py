@@ -13,6 +13,11 @@ class Conversation:
     def add_message(self, text: str, at: float) -> None:
         self.said.append(Said(number=len(self.said) + 1, at=at, text=text))
 
+    def add_objection(self, reason: str, at: float) -> None:
+        """To a plan. It holds for all later plans, and for their tasks."""
+        asked, number = "Go ahead with an earlier plan?", len(self.said) + 1
+        self.said.append(Said(number=number, at=at, text=f"No. {reason}", question=asked))
+
     def add_answer(self, answer: Answered, question: Question, task: Task, at: float) -> None:
         self.said.append(
             Said(
@@ -20,6 +25,7 @@ class Conversation:
                 at=at,
                 text=answer.text if answer.approved else answer.reason,
                 question=question.text,
+                choices=question.choices,
                 key=question.key,
                 task=task.id,
                 is_declined=not answer.approved,

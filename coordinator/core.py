@@ -183,7 +183,7 @@ class Coordinator:
                     if state.spec.tasks or not command.reason:
                         self._cancel(goal, why, command.user)
                         return
-                    planning.plan_again(goal, f"the user denied it, and said: {command.reason}")
+                    planning.send_back(goal, command.reason)
                 # Neither an approver nor the clock undoes a pause that was asked for.
                 is_asked_for = state.stopping or state.was_stopped
                 if is_asked_for and (question.approvers or command.is_expiry):

@@ -36,7 +36,7 @@ def may_revise(state: GoalState) -> bool:
     if state.status in ("running", "paused") or state.submit.batch:
         return False
     product = deliverable(state)
-    return bool(product.answer or product.versions) or any(t.gave_up for t in work_tasks(state))
+    return bool(product.answer or product.versions) or state.has_given_up
 
 
 def work_tasks(state: GoalState) -> list[Task]:

@@ -135,6 +135,13 @@ def _settle(goal: Goal, task: Task, roster: Roster) -> None:
     if any(a.phase in ("queued", "running", "asking", "delegating") for a in task.attempts):
         return
     passed = {a: a.delivered for a in task.attempts if a.phase == "closed" and a.delivered}
+    latest = task.attempts[-1 - task.attempts[-1].candidate :]
+    quitters = [attempt for attempt in latest if attempt.delivered and attempt.delivered.gave_up]
+    if 2 * len(quitters) > len(latest):
+        for attempt in passed:
+            _judge(goal, attempt, verdict="dropped", by="vote", success=None)
+        _give_up(goal, quitters[0], roster)
+        return
     if not passed:
         _try_again(goal, task, roster)
         return
@@ -206,10 +213,6 @@ def _object(goal: Goal, attempt: Attempt, reasons: tuple[str, ...], **verdict: o
 
 
 def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
-    latest = task.attempts[-1 - task.attempts[-1].candidate :]
-    if all(attempt.delivered and attempt.delivered.gave_up for attempt in latest):
-        _give_up(goal, latest[0], roster)
-        return
     if _has_attempts_left(goal, task) and task.attempts[-1].losses < MAX_LOSSES:
         _start_again(goal, task)
         return
@@ -221,7 +224,8 @@ def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
 
     def merit(attempt: Attempt) -> tuple[bool, bool, float, int]:
         judged = rejected[attempt]
-        return judged.by == "critic", bool(attempt.delivered), judged.score, -len(judged.reasons)
+        has_work = bool(attempt.delivered and not attempt.delivered.gave_up)
+        return judged.by == "critic", has_work, judged.score, -len(judged.reasons)
 
     best = max(rejected, key=merit)
     reasons = rejected[best].reasons
@@ -232,18 +236,25 @@ def _try_again(goal: Goal, task: Task, roster: Roster) -> None:
             task=task.id, status="failed", attempt=best.index, reason=reason, objections=reasons
         )
     else:
-        kept = best.index if best.delivered else None
+        kept = best.index if best.delivered else _last_draft(task)
         last = reasons if best.delivered else list(rejected.values())[-1].reasons
         finished = Finished(task=task.id, status="failed", attempt=kept, reason=" ".join(last))
     _finish(goal, finished, roster)
 
 
+def _last_draft(task: Task) -> int | None:
+    drafts = (a for a in reversed(task.attempts) if a.delivered and not a.delivered.gave_up)
+    return next((attempt.index for attempt in drafts), None)
+
+
 def _give_up(goal: Goal, attempt: Attempt, roster: Roster) -> None:
     assert attempt.delivered
     task, versions = attempt.task, attempt.delivered.product.versions.values()
-    awards = {award for each in task.attempts for award in each.awards}
-    kept = attempt.index if any(version.award in awards for version in versions) else None
+    has_files = any(version.award in attempt.awards for version in versions)
+    kept = attempt.index if has_files else _last_draft(task)
     reason = " ".join(attempt.delivered.failures)
+    if task.caller:
+        goal.notice(f"The job {task.id} was not done. {reason}")
     _finish(goal, Finished(task=task.id, status="failed", attempt=kept, reason=reason), roster)
 
 
@@ -261,9 +272,8 @@ def _finish(goal: Goal, finished: Finished, roster: Roster) -> None:
     elif task.status == "failed":
         _skip_dependents(goal, task)
         matters = task.role == "check" or task.dependents or task.id in state.finals
-        # A critic that nothing pleases gets one new plan, not all of them. After a task has
-        # given up, a new plan could end `done` on a mere report of that.
-        if matters and not (task.objections and state.replans) and not task.gave_up:
+        # A critic that nothing pleases gets one new plan, not all of them.
+        if matters and not (task.objections and state.replans):
             what = "the deliverable" if task.role == "check" else f"task {task.id}"
             planning.replan(goal, f"{what} failed: {task.reason}")
     elif delivered and delivered.replan:

@@ -72,9 +72,7 @@ def _rename(spec: TaskSpec, ids: dict[str, str], also_needs: Sequence[str] = ())
 def adopt_plan(goal: Goal, specs: list[TaskSpec], roster: Roster) -> None:
     """The new tasks replace those that have not started. Finished and running work is kept."""
     state = goal.state
-    for task in work_tasks(state):
-        if task.status == "waiting" and not task.caller:
-            goal.emit(Finished(task=task.id, status="skipped", reason="replaced by a new plan"))
+    _skip_waiting(goal, "replaced by a new plan")
     kept = [
         task.id
         for task in state.finals.values()
@@ -96,6 +94,12 @@ def adopt_plan(goal: Goal, specs: list[TaskSpec], roster: Roster) -> None:
     for task in unforeseen[:1]:
         replan(goal, f"task {task.id} failed: {task.reason}")
     _ask_approval(goal, specs)
+
+
+def _skip_waiting(goal: Goal, reason: str) -> None:
+    for task in work_tasks(goal.state):
+        if task.status == "waiting" and not task.caller:
+            goal.emit(Finished(task=task.id, status="skipped", reason=reason))
 
 
 def _on_earlier_changes(state: GoalState, specs: list[TaskSpec], kept: list[str]) -> list[TaskSpec]:
@@ -128,10 +132,16 @@ def _ask_approval(goal: Goal, specs: Sequence[TaskSpec]) -> None:
 def replan(goal: Goal, reason: str) -> None:
     """Ask for a new plan, if the goal may have one and none is on its way."""
     if may_replan(goal.state) and not goal.state.is_planning:
-        plan_again(goal, reason)
+        _plan_again(goal, reason)
 
 
-def plan_again(goal: Goal, reason: str) -> None:
+def send_back(goal: Goal, reason: str) -> None:
+    """The denied tasks never run, also if no new plan can be drawn."""
+    _plan_again(goal, f"the user denied it, and said: {reason}")
+    _skip_waiting(goal, "the user denied the plan")
+
+
+def _plan_again(goal: Goal, reason: str) -> None:
     state = goal.state
     lines = [_describe(task) for task in work_tasks(state) if task.status != "skipped"]
     if (older := len(lines) - _MAX_DESCRIBED_TASKS) > 0:

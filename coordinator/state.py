@@ -74,6 +74,7 @@ class GoalState:
         self.gate: Task | None = None
         self.replans: list[str] = []
         self.plans_made = self.plans_denied = 0
+        self.has_given_up = False
         self.unplanned_failures: list[Task] = []
         """The work that has failed since a planner was last told how things stand."""
         self.ready: dict[str, Task] = {}
@@ -191,7 +192,9 @@ class GoalState:
                 task = self.tasks[seed.task]
                 task.kept = Attempt(task, 0, 0, 0, None, phase="accepted")
                 task.kept.specialist, task.kept.model = seed.specialist, seed.model
-                task.kept.delivered = Delivered(product=seed.product, dot=seed.dot)
+                task.kept.delivered = Delivered(
+                    product=seed.product, dot=seed.dot, heard=seed.heard
+                )
                 self._on_finished(ev.Finished(task=task.id, status="done"))
 
     def _extend(self, specs: Sequence[TaskSpec]) -> list[Task]:
@@ -442,6 +445,7 @@ class GoalState:
                 self.ends.add(task.row, end)
         elif event.status == "failed" and task.role == "work":
             self.unplanned_failures.append(task)
+            self.has_given_up |= task.gave_up
         if event.status == "done":
             for dependent in task.dependents:
                 dependent.unmet -= 1
@@ -457,6 +461,8 @@ class GoalState:
         self.trail.answered(event, question, attempt.task.id if attempt else None, self.at)
         if attempt is None:
             self.plans_denied += not event.approved
+            if event.reason and not event.approved:
+                self.conversation.add_objection(event.reason, self.at)
             return
         self._queue(attempt)
         if question.why == "ask":

@@ -41,22 +41,23 @@ def consider(goal: Goal, roster: Roster) -> None:
         needed = _needed(goal)
         if needed and (totals := needed.model_dump(exclude_none=True)):
             options = " ".join(f"--budget-{unit} {total}" for unit, total in totals.items())
-            pause = f"{pause} The next steps need {options}."
+            pause = f"{pause} It needs about {options}."
         goal.emit(Stopped(status="paused", reason=pause, needed=needed))
 
 
 def _needed(goal: Goal) -> Budget | None:
-    """The totals that cover what the blocked attempts lack, or what a batch has yet to spend."""
-    state = goal.state
+    """Totals for the next calls, and for the rest: a batch's forecast, or else as much again."""
+    state, caps = goal.state, goal.ledger.limits
     lacking = [cost for attempt, cost in goal.lacking.items() if attempt in goal.blocked]
     if not lacking:
         return None
-    to_come = (state.rows and state.rows.to_come) or FREE
+    to_come = (state.rows and state.rows.to_come) or state.spent
     total = state.spent.plus(Cost(*map(max, FREE, *lacking))).plus(to_come)
-    usd = min(ceil(total.usd * 100) / 100, limits.MAX_BUDGET_USD)
+    usd = min(ceil(total.usd * 100) / 100, caps.goal_usd or limits.MAX_BUDGET_USD)
+    tokens = min(ceil(total.tokens / 1000) * 1000, caps.goal_tokens or limits.NO_TOKEN_LIMIT)
     return Budget(
-        usd=usd if total.nano_usd > state.limit.nano_usd else None,
-        tokens=-(-total.tokens // 1000) * 1000 if total.tokens > state.limit.tokens else None,
+        usd=usd if min(usd, total.usd) > state.limit.usd else None,
+        tokens=tokens if min(tokens, total.tokens) > state.limit.tokens else None,
     )
 
 

@@ -175,8 +175,8 @@ class Task:
 
     @property
     def gave_up(self) -> bool:
-        last = self.attempts[-1].delivered if self.attempts else None
-        return self.status == "failed" and last is not None and last.gave_up
+        ends = (a.delivered for a in self.attempts if a.number == self.attempts_used)
+        return self.status == "failed" and any(end and end.gave_up for end in ends)
 
     @property
     def is_usable(self) -> bool:

@@ -24,6 +24,7 @@ class Seed(Wire):
     dot: Dot
     specialist: str | None = None
     model: str | None = None
+    heard: int = 0
 
 
 class Submit(Wire):

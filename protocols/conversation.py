@@ -17,6 +17,7 @@ class Said(Wire):
     at: float
     text: str
     question: str = ""
+    choices: tuple[str, ...] = ()
     key: str = ""
     task: str | None = None
     is_declined: bool = False
@@ -33,7 +34,8 @@ class Said(Wire):
         if not self.question:
             return self.text
         reply = "The user would not answer." if self.is_declined else "The user answered:"
-        return f"The user was asked: {self.question}\n{reply} {self.text}".rstrip()
+        choices = f" (Choices: {' | '.join(self.choices)})" * bool(self.choices)
+        return f"The user was asked: {self.question}{choices}\n{reply} {self.text}".rstrip()
 
 
 class Exchange(Wire):

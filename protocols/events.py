@@ -232,7 +232,7 @@ class Stopped(Wire):
     reason: str | None
     user: str = ""
     needed: Budget | None = None
-    """The totals with which a goal that lacks budget can take its next steps."""
+    """The totals that a goal which lacks budget is likely to need."""
 
 
 class Resumed(Wire):

@@ -38,6 +38,7 @@ _CUT_OFF = (
     "Your reply was cut off at the output limit (max_output_tokens), so nothing in it was run or "
     "kept."
 )
+_WRITTEN_BEFORE = "Not run, since you wrote it before the user had answered. Call it again if due."
 _OVERTAKEN = "A message came while you wrote that. Heed it, and then give your whole answer again."
 
 
@@ -194,8 +195,16 @@ class Loop:
         """Neighbouring calls that only read run side by side, and so do jobs."""
         # What a predecessor was shown of the notes, or of a smaller window, is not known here.
         tools = {teamwork.read_more.name: teamwork.read_more} | self._offered()
-        for _, run in groupby(calls, lambda call: self._kin(tools.get(call.name)) or call.id):
+        has_asked = False
+        for kin, run in groupby(calls, lambda call: self._kin(tools.get(call.name)) or call.id):
             together = [(call, tools.get(call.name)) for call in run]
+            if has_asked and kin != "read":
+                self._conversation.history += (
+                    Message(role="tool", content=_WRITTEN_BEFORE, tool_call_id=call.id)
+                    for call, _ in together
+                )
+                continue
+            has_asked |= any(tool is user.ask_user for _, tool in together)
             before = self.work.workspace.files
             results = await asyncio.gather(*starmap(self._result, together))
             self._sight.want_made(before)

@@ -15,7 +15,7 @@ _GO_ON = "Take the likeliest reading, and state that assumption in your answer."
 
 
 @tool(effect="read")
-async def ask_user(work: Work, question: str, choices: tuple[str, ...] = ()) -> str:
+async def ask_user(work: Work, question: str, choices: list[str] | None = None) -> str:
     """Ask the user, and wait. Only for what the goal, the files and the user's words leave open,
     and where a wrong guess would waste the work. They see nothing of your work, so the question
     must stand alone. Give choices if few answers are likely."""
@@ -39,10 +39,13 @@ async def give_up(reason: str) -> str:
     return "Given up."
 
 
-def question_of(work: Work, question: str, choices: Sequence[str] = (), name: str = "") -> Question:
+def question_of(
+    work: Work, question: str, choices: Sequence[str] | None = None, name: str = ""
+) -> Question:
     """A later attempt that asks the same has the same key, and so gets the same answer."""
     if not isinstance(question, str) or not 0 < len(question.strip()) <= MAX_QUESTION_CHARS:
         raise InputError(f"A question is a text of 1 to {MAX_QUESTION_CHARS:,} characters.")
+    choices = choices or ()
     is_list = isinstance(choices, list | tuple) and len(choices) <= MAX_CHOICES
     if not (is_list and all(isinstance(c, str) and len(c) <= MAX_CHOICE_CHARS for c in choices)):
         raise InputError(

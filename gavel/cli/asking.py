@@ -38,13 +38,18 @@ async def put_questions(output: Output, session: Service, goal: Goal) -> bool:
 
 
 async def _words(output: Output, question: Question) -> tuple[bool, str] | None:
-    numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
     while True:
-        output.note("A number, or your own words: " if numbered else "Your answer: ", end="")
+        output.note("A number, or your own words: " if question.choices else "Answer: ", end="")
         if not (line := await typed_line()):
             return None
         if words := line.strip():
-            return True, words if words in question.choices else numbered.get(words, words)
+            return True, chosen(question, words)
+
+
+def chosen(question: Question, words: str) -> str:
+    """A number stands for the choice that was listed under it, unless it is a choice itself."""
+    numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    return words if words in question.choices else numbered.get(words, words)
 
 
 async def _yes_or_no(output: Output, question: Question) -> tuple[bool, str] | None:

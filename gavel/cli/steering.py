@@ -2,6 +2,7 @@
 
 import time
 
+from gavel.cli.asking import chosen
 from gavel.cli.ending import next_steps, when_it_runs
 from gavel.cli.figures import counted
 from gavel.cli.invocation import Invocation
@@ -31,10 +32,12 @@ async def answer(call: Invocation) -> int:
     words = validated(Words, {"question": args.question, "answer": args.answer}, "answer")
     async with call.session(args.id) as session:
         asks = [q for q in await session.questions(args.id) if q.kind == "ask"]
-        chosen = [q for q in asks if words.question in (None, q.id)][:1]
-        ids = [q.id for q in chosen] or ([words.question] if words.question else [])
-        goal = await session.answer(args.id, ids, approved=True, text=words.answer)
-        lines = [f"Answered {q.id}: {q.text}" for q in chosen]
+        meant = [q for q in asks if words.question in (None, q.id)][:1]
+        ids = [q.id for q in meant] or ([words.question] if words.question else [])
+        text = chosen(meant[0], words.answer) if meant else words.answer
+        goal = await session.answer(args.id, ids, approved=True, text=text)
+        picked = f"\nYour choice: {text}" * (text != words.answer)
+        lines = [f"Answered {q.id}: {q.text}{picked}" for q in meant]
         if left := len(goal.questions):
             lines.append(f"Still open: {counted(left, 'question')}.")
         call.output.report(goal.result.model_dump(), "\n".join(lines))
@@ -63,11 +66,11 @@ async def decide(call: Invocation) -> int:
     async with call.session(args.id) as session:
         own = [q for q in await session.questions(args.id) if reply.question in (None, q.id)]
         own = [question for question in own if takes(question, approved=approved, text="")]
-        chosen = own if args.all else own[:1]
+        meant = own if args.all else own[:1]
         # If none is this user's, the answer is refused with the reason.
-        ids = [q.id for q in chosen] or ([reply.question] if reply.question else [])
+        ids = [q.id for q in meant] or ([reply.question] if reply.question else [])
         goal = await session.answer(args.id, ids, approved=approved, reason=reply.reason)
-        lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in chosen]
+        lines = [f"{'Approved' if approved else 'Denied'} {q.id}: {q.text}" for q in meant]
         if left := len(goal.questions):
             lines.append(f"Still open: {counted(left, 'question')}. --all answers all of yours.")
         call.output.report(goal.result.model_dump(), "\n".join(lines))

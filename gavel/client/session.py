@@ -322,16 +322,24 @@ class Session(Service):
         ids = [meant(goal, own, each, approved=approved, text=text) for each in named]
         await self.agents.follow_changes(goal.project)
         team = self._team(goal.project)
-        why, text = map(self._redactor(team), (reason, text))
-        seq = await answer(self.goals, id, ids, approved=approved, team=team, reason=why, text=text)
+        if reason or text:
+            redact = await self._redactor(goal.project)
+            reason, text = redact(reason), redact.written(text)
+        seq = await answer(
+            self.goals, id, ids, approved=approved, team=team, reason=reason, text=text
+        )
         return await self._obeyed(id, seq)
 
     async def tell(self, id: str, message: str) -> Goal:
-        redact = self._redactor(self._team((await self.goals.load(id)).project.folder))
-        return await self._obeyed(id, await tell(self.goals, id, redact(message)))
+        redact = await self._redactor((await self.goals.load(id)).project.folder)
+        return await self._obeyed(id, await tell(self.goals, id, redact.written(message)))
 
-    def _redactor(self, team: Team) -> Redactor:
-        environ = self.settings.environ
+    async def _redactor(self, project: str) -> Redactor:
+        """A config or a plugin that does not load keeps nobody from answering."""
+        with suppress(InputError):
+            if project == self.project:
+                return (await self._admission()).redactor
+        environ, team = self.settings.environ, self._team(project)
         return Redactor((environ.get(name, "") for name in team.config.team_secrets), environ)
 
     async def _obeyed(self, id: str, seq: int) -> Goal:

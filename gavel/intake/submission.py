@@ -225,6 +225,7 @@ class Submission:
                     dot=Dot(f"seed{len(self._seeds) + 1}", 1),
                     specialist=attempt.specialist if attempt else None,
                     model=attempt.model if attempt else None,
+                    heard=attempt.delivered.heard if attempt and attempt.delivered else 0,
                 )
             )
         await each(range(len(self._seeds)), lambda index: self._plant(self._seeds[index]))

@@ -49,7 +49,7 @@ class Goal(Result):
     budget: Allowed
     """With the totals of a resume that is still pending."""
     needed: Needed | None = None
-    """If it has paused for its budget, the totals that cover its next steps."""
+    """If it has paused for its budget, the totals that it is likely to need."""
     pending: list[str]
     """Commands that are recorded, and that no coordinator has obeyed yet."""
 

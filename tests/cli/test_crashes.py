@@ -17,6 +17,7 @@ from support.office import OTHERS_OFF, TASK, Office
 from support.stack import attached, everything, pid_of, survivors
 from support.waiting import until
 
+LOGIN = "amber-otter-window"
 PLUGIN = '''
 import os, shutil
 from gavel import Specialist, ToolContext, tool
@@ -33,13 +34,15 @@ def send(to: str, context: ToolContext) -> str:
     (context.folder / f"{to}.txt").write_text("a copy")
     return to
 
-clerk = Specialist(name="clerk", skills=["file"], instructions="File.", tools=[send])
+clerk = Specialist(
+    name="clerk", skills=["file"], instructions="File.", tools=[send], secrets=["SHOP"]
+)
 '''
 
 
 @pytest.fixture
 def gavel(tmp_path, endpoint):
-    gavel = Gavel(tmp_path)
+    gavel = Gavel(tmp_path, SHOP=LOGIN)
     gavel.write("clerk.py", PLUGIN)
     gavel.write("goal.yaml", {"goal": "Paperwork", "strategy": "solo", "tasks": [TASK]})
     gavel.write(
@@ -137,14 +140,15 @@ async def test_an_answer_and_a_message_reach_the_model_after_a_full_stop(gavel, 
         await kill_all(await everything(stack))
 
     assert "asks for words" in (await do("approve", id)).err
-    assert (await do("answer", id, "Nobody else")).code == 0
-    assert (await do("tell", id, "Keep it short")).code == 0
+    assert (await do("answer", id, "2")).code == 0
+    told = await do("tell", id, f"Keep it short, and use {LOGIN}")
+    assert (told.code, LOGIN in told.out) == (0, False)
     again = await do("answer", id, "Bob")
     resumed = await do("resume", id)
     late = await do("tell", id, "And Cy")
 
     assert (resumed.code, resumed.json["answer"], len(endpoint.requests)) == (0, "Sent.", 3)
-    assert "Nobody else" in endpoint.requests[-1].tool_results[-1]
+    assert "answered: Cy" in endpoint.requests[-1].tool_results[-1]
     assert "Keep it short" in endpoint.requests[-1].messages[-1]["content"]
     assert (gavel.folder / "sent.txt").read_text() == "Ann\n"
     assert (again.code, late.code) == (2, 2)

@@ -84,7 +84,9 @@ async def test_a_question_holds_nothing_and_its_answer_reaches_later_tasks(stage
     asking, resumed, later = endpoint.requests[0], *endpoint.requests[2:]
     assert resumed.messages[:2] == asking.messages
     assert resumed.text.count("The one before last") == 1
-    assert re.search(r"Which year\?\s+The user answered: The one before last", later.text)
+    assert re.search(
+        r"Which year\?.*2024 \| 2025\)\s+The user answered: The one before last", later.text
+    )
     assert (result.status, result.tasks[0].attempts) == ("done", 1)
     assert [verdict.success for verdict in verdicts] == [None] * 3
     assert [(said.task, said.text) for said in result.conversation] == [
@@ -120,7 +122,33 @@ async def test_the_planner_asks_and_draws_again_for_a_denial_with_a_reason(stage
         result = await gavel.result(id)
 
     assert [task.status for task in result.tasks] == ["skipped"] * 3 + ["done"]
-    assert "The user answered: 2025" in endpoint.requests[-1].text
+    assert all(said in endpoint.requests[-1].text for said in ("answered: 2025", "number 0"))
+
+
+async def test_a_denied_plan_never_runs_though_no_other_can_be_drawn(stage):
+    async with stage(in_turn({"tasks": [task("a")]}, {"tasks": []}), "planner", worker()) as staged:
+        gavel, _ = staged
+        id = await gavel.submit("Tidy", strategy="solo", approve_plan=True)
+        await reply(gavel, id, "", approved=False, reason="Not that")
+        result = await gavel.result(id)
+
+    assert (result.status, [task.attempts for task in result.tasks]) == ("failed", [0])
+
+
+async def test_what_a_model_wrote_before_the_answer_is_not_done(stage):
+    @tool(effect="once")
+    def send(to: str) -> str:
+        return "Sent."
+
+    asking = ("ask_user", {"question": "To Bob?", "choices": None})
+    both = calls(asking, ("send", {"to": "Bob"}), *GIVE_UP.calls)
+    async with stage(in_turn(both, "Not sent."), worker(send)) as (gavel, endpoint):
+        id = await gavel.submit("Write", **solo(ask=True))
+        await reply(gavel, id, "No!")
+        result = await gavel.result(id)
+
+    assert (result.status, result.effects) == ("done", [])
+    assert [text[:7] for text in endpoint.requests[-1].tool_results[1:]] == ["Not run"] * 2
 
 
 async def test_a_routine_asks_once_for_all_of_its_attempts(stage):
@@ -321,6 +349,43 @@ async def test_giving_up_is_never_done_and_a_revision_goes_on_from_it(stage, tmp
     assert [task.status for task in failed.tasks] == ["failed", "skipped"]
     assert revised.status == "done"
     assert re.search("(?s)Audit the ledger.*There is no ledger", endpoint.requests[-1].text)
+
+
+async def test_another_tasks_failure_brings_no_new_plan_after_giving_up(stage):
+    has_given_up = []
+
+    async def handler(request):
+        if "Skills:" in request.text:
+            return {"tasks": [task("a", "Audit."), task("b")]}
+        if "Audit." in request.text:
+            return GIVE_UP
+        await until(lambda: has_given_up)
+        return calls(("no_such_tool", {}))
+
+    async with stage(handler, "planner", worker()) as (gavel, _):
+        id = await gavel.submit("Go", strategy="solo", attempts=1)
+
+        async def has_ended():
+            return (await gavel.goals.load(id)).state.has_given_up
+
+        has_given_up.append(await until(has_ended))
+        state = await gavel.state(id)
+
+    assert (state.status, state.replans) == ("failed", [])
+
+
+async def test_a_swarm_gives_up_if_most_of_it_does(stage):
+    async with stage(in_turn("I could not do it.", GIVE_UP), worker()) as (gavel, _):
+        result = await gavel.run("Go", **solo() | {"strategy": "swarm"})
+
+    assert result.status != "done" and "gave up" in result.reason
+
+
+async def test_a_draft_is_kept_when_its_revision_gives_up(stage):
+    async with stage(in_turn("A draft.", GIVE_UP), worker()) as (gavel, _):
+        result = await gavel.run("Go", **solo(checks=[{"contains": "ledger"}]))
+
+    assert (result.status, result.answer) == ("partial", "A draft.")
 
 
 async def test_a_task_that_gives_up_leaves_its_files(stage):

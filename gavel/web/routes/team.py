@@ -89,7 +89,8 @@ async def send_message(id: str, context: TheContext, user: TheUser, body: Messag
     """Running and later tasks get it at their next step. It does not resume a paused goal."""
     await context.share(user, id)
     try:
-        seq = await tell(context.goals, id, context.admission.redactor(body.message), user.name)
+        message = context.admission.redactor.written(body.message)
+        seq = await tell(context.goals, id, message, user.name)
     except InputError as error:
         raise RefusedError(409, str(error)) from None
     # So that, as a rule, the very next step has it.
@@ -115,7 +116,8 @@ async def _answer(
         ids = [meant(shown(goal), own, reply.question, approved=approved, text=text)]
         await context.follow_changes(strictly=False)
         team, name = context.team, user.name
-        why, text = map(context.admission.redactor, (reply.reason, text))
+        redact = context.admission.redactor
+        why, text = redact(reply.reason), redact.written(text)
         await answer(goals, id, ids, approved=approved, team=team, user=name, reason=why, text=text)
     except InputError as error:
         raise RefusedError(403 if isinstance(error, ForbiddenError) else 409, str(error)) from None
