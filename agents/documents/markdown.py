@@ -30,7 +30,7 @@ def markdown_lines(lines: list[str]) -> Iterator[Line]:
             names = []
             underlined = line.strip() and not before.strip() and _UNDERLINE.fullmatch(after.strip())
             yield Line(line, bool(_HEADING.match(line) or underlined))
-        elif names and not is_rule(line):
+        elif names and not ("--" in line and is_rule(line)):
             yield Line(labelled(names, _cells(line)))
         else:
             names = _cells(before) if is_rule(line) else []
@@ -38,7 +38,7 @@ def markdown_lines(lines: list[str]) -> Iterator[Line]:
 
 
 def is_rule(line: str) -> bool:
-    return "--" in line and _RULE.fullmatch(line) is not None
+    return "-" in line and "|" in line and _RULE.fullmatch(line) is not None
 
 
 def _cells(line: str) -> list[str]:

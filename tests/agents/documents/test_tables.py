@@ -1,6 +1,7 @@
 import pytest
 
 from gavel.agents.documents.delimited import read_csv
+from gavel.agents.documents.markdown import markdown_lines
 from gavel.agents.documents.tables import table_lines
 
 HARVEST = (
@@ -205,3 +206,10 @@ def test_a_title_typed_as_prose_is_not_split(title, delimiter):
         "item: tea | count: 3",
     ]
     assert csv_lines("item, count\ntea,3\n")[-1] == "item: tea | count: 3"
+
+
+@pytest.mark.parametrize("divider", ["| - | - |", "|:-|-:|", "|---|---|"])
+def test_one_dash_makes_a_markdown_divider_but_only_under_the_header(divider):
+    lines = markdown_lines(["| Name | Price |", divider, "| - | - |", "| Alder | 12 |"])
+
+    assert [line.text for line in lines][2:] == ["Name: - | Price: -", "Name: Alder | Price: 12"]
