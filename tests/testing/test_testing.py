@@ -76,3 +76,12 @@ def test_mistakes_are_named():
         worker(setup=not_async)
     with pytest.raises(InputError, match="options by name"):
         tool("read")
+
+
+def test_answers_are_given_in_turn_and_giving_up_is_a_failure():
+    replies = [Call("ask_user", question="Which year?"), Call("give_up", reason="No such year.")]
+
+    attempt = run_attempt(worker(), "Sum up.", replies=replies, answers=["1850"])
+
+    assert "1850" in attempt.calls[0].result
+    assert attempt.failures == ["The worker gave up: No such year."]
