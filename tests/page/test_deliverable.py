@@ -12,6 +12,7 @@ from support.api import api, finished, one_task
 from support.documents import excel, word
 from support.drawn_pdf import drawn_pdf, text
 from support.endpoint import calls
+from support.goals import task
 from support.page_models import HOSTILE
 from support.repositories import repository, write
 from support.solo import worker
@@ -91,6 +92,23 @@ async def test_only_the_wrong_figures_are_marked_in_a_rejected_answer(web, endpo
     fates = ["unreadablescan.pdf", "usedoffer.md", "unusedsoup.md"]
     await expect(tab.page.locator(".input")).to_contain_text(fates)
     await tab.look("inputs")
+
+
+async def test_a_check_that_failed_says_so_while_it_is_folded(web, tab):
+    goal = await finished(web.ann, one_task(checks=[{"run": "false"}], attempts=1))
+    await tab.sign_in(web.url, goal=goal["id"])
+    await expect(tab.page.locator("[data-key=Checks] .legend")).to_have_text("1 failed")
+
+
+async def test_many_cautions_are_folded(web, tab):
+    tasks = [task("t0", skill="write")]
+    tasks += [task(f"t{n + 1}", f"t{n}", skill="write") for n in range(8)]
+    goal = await finished(web.ann, one_task() | {"tasks": tasks})
+    await tab.sign_in(web.url, goal=goal["id"])
+    shown = tab.page.locator(".cautions li").filter(visible=True)
+    await expect(shown).to_have_text(goal["warnings"][:5])
+    await tab.page.locator(".cautions summary").click()
+    await expect(shown).to_have_text(goal["warnings"])
 
 
 async def test_delivered_files_are_shown_and_none_is_run(link, tmp_path, endpoint, tab):

@@ -1,5 +1,6 @@
 """The form for a new goal: its files, its options, its mistakes and its draft."""
 
+import asyncio
 import os
 import re
 from base64 import b64encode
@@ -10,6 +11,7 @@ from playwright.async_api import expect
 from gavel.intake.submission import stored_inputs
 from support.api import TOKENS, api, finished, one_task
 from support.browser import Tab
+from support.endpoint import calls
 from support.goals import priced
 from support.page_models import planned
 from support.repositories import write
@@ -18,6 +20,10 @@ pytestmark = [pytest.mark.deploy, pytest.mark.timeout(400)]
 
 PASSWORD = "DB_PASSWORD=correct-horse-battery"
 NOTES = f"Sign in with {TOKENS['bob']} from now on."
+IS_UNCOVERED = """(node) => {
+    const { x, y, width, height } = node.getBoundingClientRect();
+    return document.elementFromPoint(x + width / 2, y + height / 2) === node;
+}"""
 
 
 @pytest.fixture
@@ -68,6 +74,35 @@ async def test_a_key_file_goes_up_only_with_consent(web, form, tmp_path):
     await form.button("Revise").click()
     await expect(form.page.locator(".latest .said .chip")).to_have_text([".env"])
     assert await inputs_of(web, form.goal_id) == {"a.md": "Plain.", ".env": PASSWORD}
+
+
+async def test_a_second_click_or_enter_is_no_consent_for_the_next_secret(form, tmp_path):
+    write(folder := tmp_path / "site", {"a.md": "Plain."} | {f".env.{n}": PASSWORD for n in "123"})
+    await form.field("Add folder").set_input_files(folder)
+    consents = form.page.get_by_role("button", name="Send anyway")
+    await expect(consents).to_have_count(3)
+    await consents.first.dblclick()
+    assert await consents.count() == 2
+    await consents.first.press("Enter")
+    await form.page.keyboard.press("Enter")
+    assert await consents.count() == 1
+
+
+async def test_a_draft_that_is_still_being_read_does_not_reach_the_next_user(web, form):
+    held = asyncio.get_running_loop().create_future()
+    await form.page.route("**/screening", lambda route: held.set_result(route), times=1)
+    await form.field("Goal").fill("Private.")
+    upload = {"name": ".env", "mimeType": "text/plain", "buffer": b""}
+    await form.field("Add files").set_input_files(upload)
+    route = await held
+    await form.sign_in(web.url, "bob")
+    await form.shows(".sidebar footer", "bob")
+    async with form.page.expect_event("requestfinished", lambda sent: "screening" in sent.url):
+        await route.continue_()
+    await form.link("Market").click()
+    await form.shows("h1", "The market")
+    await form.link("New goal").click()
+    assert await form.field("Goal").input_value() == ""
 
 
 @pytest.mark.parametrize("how", ["picked", "dropped"])
@@ -162,11 +197,25 @@ async def test_a_batch_is_a_table_with_its_progress_and_forecast(link, tmp_path,
         cells = tab.page.locator(".batch tbody tr").first.locator("td")
         await expect(cells).to_have_text(["1", "C1", "ticket 1", "Reply to ticket 1.", "done"])
         await tab.look("batch")
+        # The box at the foot of the window must not lie over the way to go on.
+        await tab.page.set_viewport_size({"width": 360, "height": 640})
+        await tab.page.reload()
+        await tab.shows(".batch", "ticket 1")
+        assert await tab.button("Resume").evaluate(IS_UNCOVERED)
         await tab.button("Next").click()
         await expect(cells.first).to_have_text("26")
         async with tab.page.expect_download() as saved:
             await tab.button("Download results.csv").click()
         assert "Reply to ticket 1." in (await (await saved.value).path()).read_text()
+
+
+async def test_a_row_that_failed_is_not_drawn_as_done(web, endpoint, tab):
+    giving_up = calls(("give_up", {"reason": "It is blank."}))
+    endpoint.handler = lambda request: giving_up if "ticket 2" in request.text else "Hello."
+    batch = {"goal": "Answer.", "skill": "write", "for_each": ["ticket 1", "ticket 2"]}
+    await tab.sign_in(web.url, goal=(await finished(web.ann, batch))["id"])
+    await tab.shows(".batch", "1 of 2 rows done · 1 failed")
+    assert await tab.page.locator(".batch .meter span").evaluate("n => n.style.width") == "50%"
 
 
 async def test_drafts_and_the_chosen_tab_outlast_the_view_and_a_reload(web, form, tmp_path):

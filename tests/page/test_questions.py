@@ -46,6 +46,19 @@ async def test_the_answer_to_a_paused_goals_last_question_resumes_it(web, endpoi
     await tab.lacks(".question, .notice:has-text('Waiting')")
 
 
+async def test_typing_goes_on_when_the_question_above_is_answered_elsewhere(web, endpoint, tab):
+    endpoint.handler, fields = asking, tab.field("Your answer")
+    tasks = [task(name, skill="write") for name in ("Ann", "Bob")]
+    goal = await finished(web.ann, one_task(ask=True) | {"tasks": tasks})
+    await tab.sign_in(web.url, goal=goal["id"])
+    await fields.nth(1).press_sequentially("The la")
+    answer = {"question": goal["questions"][0]["id"], "answer": "2025"}
+    await web.ann.post(f"/goals/{goal['id']}/answer", json=answer)
+    await expect(fields).to_have_count(1)
+    await tab.page.keyboard.type("st one")
+    assert await fields.input_value() == "The last one"
+
+
 async def test_an_answer_that_comes_too_late_is_refused_in_words(web, endpoint, tab):
     endpoint.handler = asking
     goal = await finished(web.ann, one_task(ask=True))
@@ -63,7 +76,7 @@ async def test_an_answer_that_comes_too_late_is_refused_in_words(web, endpoint, 
 
 
 async def test_a_long_plan_is_shown_whole_and_drawn_again_for_a_reason(web, endpoint, tab):
-    long = "Read every offer with care, and note what it leaves out. " * 12
+    long = "Read every offer with care, and note what it leaves out. " * 12 + "\n  - Price (EUR): "
     steps = [{"id": f"s{n}", "skill": "write", "do": f"{long}End of {n}."} for n in range(3)]
     other = planned(lambda request: "Hello.")
     endpoint.handler = lambda r: (
@@ -80,8 +93,16 @@ async def test_a_long_plan_is_shown_whole_and_drawn_again_for_a_reason(web, endp
     await tab.field("What should change").fill("One step will do.")
     await tab.button("Plan again").click()
     await expect(tab.page.locator(".plan .verbatim")).to_have_text(["Write what was asked for."])
+    await tab.shows(".headline", "0 of 1 task done")
     await tab.button("Approve").click()
     await tab.shows(".answer", "Hello.")
+
+    await tab.link("Work").click()
+    await tab.shows(".gauges dd", re.compile("^1 of 1$"))
+    for name, forks in (("letter", 1), ("s0", 0)):
+        await tab.page.locator(f".node[title^='{name}:']").press("Enter")
+        await tab.shows(".panel h2", name)
+        await expect(tab.page.get_by_text("Fork from this task")).to_have_count(forks)
 
 
 async def test_the_budget_form_says_how_much_more_is_needed(link, tmp_path, endpoint, tab):

@@ -11,7 +11,7 @@ from playwright.async_api import async_playwright, expect
 
 from support.api import TOKENS
 
-WIDE, PHONE = {"width": 1440, "height": 940}, {"width": 380, "height": 800}
+WIDE, PHONE = {"width": 1440, "height": 940}, {"width": 360, "height": 800}
 _TABLET = {"width": 820, "height": 1000}
 _FLAGS = [
     "--disable-gpu",

@@ -101,6 +101,14 @@ function signInByLink() {
   return true;
 }
 
+/** The first click may have moved another button under the pointer. */
+function dropSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not(.pager button)")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+addEventListener("click", dropSecondClick, { capture: true });
 connection.addEventListener("online", () => (offline.hidden = true));
 connection.addEventListener("offline", () => (offline.hidden = !connection.token));
 connection.addEventListener("refused", () => {

@@ -38,11 +38,9 @@ async def trace(
 
 
 @router.get("/tasks", include_in_schema=False)
-async def graph(shared: TheShared, context: TheContext) -> Response:
-    """With `now`, the server's time, for awards that are still open."""
+async def graph(shared: TheShared) -> Response:
     tasks = await shared.once("tasks", lambda trace: to_json(trace.tasks(), exclude=_NOT_IN_GRAPH))
-    body = b'{"tasks":%b,"now":%f}' % (tasks, context.goals.clock())
-    return Response(body, media_type="application/json")
+    return Response(b'{"tasks":%b}' % tasks, media_type="application/json")
 
 
 class OpenedTask(Task):

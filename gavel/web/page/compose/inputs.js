@@ -147,6 +147,7 @@ export class Inputs {
       const amount = isFile ? size(pick.files.get(name).size) : count(sent.length, "file");
       return h(
         sent.length ? "span.chip" : "span.chip.struck",
+        { "data-key": name },
         icon(isFile ? "file" : "folder"),
         h("span", name),
         h("small", pick.renamed ? `another ${pick.renamed}` : amount),
@@ -161,6 +162,7 @@ export class Inputs {
     const row = ([pick, group]) =>
       h(
         "div.spread",
+        { "data-key": group.name },
         h("span", h("code", group.name), ` is left out: ${group.why}.`),
         button(
           "button.link",

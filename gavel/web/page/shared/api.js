@@ -16,7 +16,7 @@ function note(isDown) {
 /** For taking back a notice that Gavel does not answer. */
 export const afterOutage = (signal, act) => connection.addEventListener("online", act, { signal });
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;

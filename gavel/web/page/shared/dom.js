@@ -48,12 +48,25 @@ function nodes(children) {
 export function patch(parent, ...children) {
   const old = [...parent.childNodes];
   const fresh = nodes(children);
-  fresh.forEach((node, index) => (old[index] ? update(old[index], node) : parent.append(node)));
-  for (const node of old.slice(fresh.length)) node.remove();
+  const [was, is] = [placesOf(old), placesOf(fresh)];
+  let at = 0;
+  for (const node of fresh) {
+    // A child with a `data-key` stays the same node while those before it come and go.
+    const place = was.get(keyOf(node));
+    while (at < place) old[at++].remove();
+    if (!old[at]) parent.append(node);
+    else if (at !== place && is.has(keyOf(old[at]))) old[at].before(node);
+    else update(old[at++], node);
+  }
+  for (const node of old.slice(at)) node.remove();
 }
 
+const keyOf = (node) => node.dataset?.key;
+const placesOf = (all) =>
+  new Map(all.flatMap((node, at) => (keyOf(node) === undefined ? [] : [[keyOf(node), at]])));
+
 function update(old, fresh) {
-  if (old.nodeName !== fresh.nodeName || old.dataset?.key !== fresh.dataset?.key) {
+  if (old.nodeName !== fresh.nodeName || keyOf(old) !== keyOf(fresh)) {
     old.replaceWith(fresh);
   } else if (old instanceof Fixed) {
     if (fresh.inputs.some((input, at) => input !== old.inputs[at])) old.replaceWith(fresh);

@@ -44,7 +44,7 @@ export function keepFor({ name, project }) {
   entries = stored();
 }
 
-export const recall = (name) => entries.get(name);
+const recall = (name) => entries.get(name);
 
 /** `undefined` removes it. */
 export function keep(name, value) {
@@ -61,6 +61,8 @@ const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** The fields of a form, kept as they are typed. */
 export class Draft {
+  #ownEntries = entries;
+
   constructor(name, blank, changed) {
     Object.assign(this, { name, blank, changed });
     this.fields = { ...blank, key: newKey(), ...recall(name) };
@@ -69,13 +71,18 @@ export class Draft {
   /** `key` lasts until a change, so that sending again after a lost reply makes no second goal. */
   set(fields) {
     this.fields = { ...this.fields, ...fields, key: newKey() };
-    keep(this.name, this.fields);
+    this.#keep(this.fields);
     this.changed();
   }
 
   clear() {
     this.fields = { ...this.blank, key: newKey() };
-    keep(this.name, undefined);
+    this.#keep(undefined);
+  }
+
+  /** An upload may end after its user has signed out, or another in. */
+  #keep(fields) {
+    if (this.#ownEntries === entries) keep(this.name, fields);
   }
 
   /** The attributes of the control that edits one field. */

@@ -11,7 +11,6 @@ const NARROW_COLUMNS = 4;
 const NARROW_CHARS = 60;
 const ICONS = {
   plus: "M12 5v14M5 12h14",
-  up: "M12 19V5M6 11l6-6 6 6",
   cross: "M6 6l12 12M18 6L6 18",
   file: "M14 3H7a2 2 0 0 0-2 2v14a2 2 0 0 0 2 2h10a2 2 0 0 0 2-2V8zM14 3v5h5",
   folder: "M3 7a2 2 0 0 1 2-2h4l2 3h8a2 2 0 0 1 2 2v7a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2z",
@@ -105,7 +104,7 @@ export function pager(start, size, total, show) {
   return (
     total > size &&
     h(
-      "div.buttons",
+      "div.buttons.pager",
       h("small", `${whole(start + 1)} to ${whole(end)} of ${whole(total)}`),
       turn("Previous", start - size, start > 0),
       turn("Next", end, end < total),

@@ -11,7 +11,8 @@ import { problem, sendOnEnter } from "../shared/parts.js";
 const SETTLE_MS = 1000;
 const MAX_REASON_CHARS = 1000;
 const CALL = /^Run [^(]*\((?:"[^"\\]*(?:\\.[^"\\]*)*"|[^")])*\)\?\s*/s;
-const PLANNED = /\n {2}(.+? \([^()\n]+\)): /;
+// A list inside a task's text is no task.
+const PLANNED = /\n {2}(?![\s*-])(.+? \([^()\n]+\)): /;
 // These could hide or reorder a part of what is approved.
 const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}]/gu;
 
@@ -80,7 +81,7 @@ export class Asking {
   }
 
   #button(selector, label, act) {
-    const onclick = ({ detail: clicks }) => clicks < 2 && !this.#unsettled && act();
+    const onclick = () => !this.#unsettled && act();
     const isHeld = this.#isSending || Boolean(this.#unsettled);
     return h(selector, { type: "button", "aria-disabled": isHeld, onclick }, label);
   }

@@ -43,7 +43,7 @@ export class Batch {
       "section.card.batch.stack",
       { "aria-label": "Rows" },
       h("div.spread", h("strong", tally), h("small", forecast)),
-      meter(ended / total),
+      meter(done / total),
       loaded(this.items, ({ items }) => rowTable(items)),
       pager(this.#start, AT_ONCE, total, (start) => this.#show(start)),
     );

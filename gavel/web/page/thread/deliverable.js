@@ -1,7 +1,7 @@
 // The answer with its files, what was checked and read, and the passage behind a citation.
 
 import { fixed, h } from "../shared/dom.js";
-import { count, joined } from "../shared/format.js";
+import { count, joined, whole } from "../shared/format.js";
 import { markdown } from "../shared/markdown.js";
 import { Letters, mark } from "../shared/marking.js";
 import { fold, list, some, status } from "../shared/parts.js";
@@ -10,6 +10,7 @@ import { isWorthShowing } from "./previews.js";
 
 const MAX_LISTED = 200;
 const MAX_OPEN = 3;
+const MAX_CAUTIONS = 5;
 
 const label = (source) => joined(source.source, source.place);
 
@@ -25,12 +26,11 @@ export function deliverableView(turn, page) {
       label(source),
     );
   const cautions = [
-    ...goal.warnings,
     ...goal.tasks.flatMap((task) =>
       task.objections.map((text) => `The critic objects to ${task.id}: ${text}`),
     ),
+    ...goal.warnings,
   ];
-  const check = ({ command, summary }) => h("p", h("code", command), ` ${summary}`);
   const effect = ({ tool, arguments: given, status: outcome, approved_by }) =>
     h(
       "p.input",
@@ -45,13 +45,12 @@ export function deliverableView(turn, page) {
     goal.answer &&
       !goal.rows &&
       h("div.answer", { dir: "auto" }, markdown(ownText(goal), { claims, sources, open })),
-    cautions.length > 0 && h("div.cautions", list("Before you rely on it", cautions)),
+    cautions.length > 0 && cautionsView(cautions),
     filesView(turn, turn === page.turn),
     h(
       "div.folds",
       claimsView(turn, page),
-      goal.checks.length > 0 &&
-        fold("Checks", count(goal.checks.length, "command"), goal.checks.map(check)),
+      checksView(goal.checks),
       sources.length > 0 &&
         fold("Sources", count(sources.length, "passage"), some(sources, MAX_LISTED, sourceRow)),
       inputsView(goal.documents),
@@ -84,6 +83,23 @@ function filesView({ goal: { data: goal }, files: { data: listed }, previews }, 
     some(files, MAX_LISTED, file),
     deleted.length > 0 && h("p.quiet", `Deleted: ${deleted.join(", ")}`),
   );
+}
+
+function cautionsView(cautions) {
+  const rest = cautions.slice(MAX_CAUTIONS);
+  return h(
+    "div.cautions",
+    list("Before you rely on it", cautions.slice(0, MAX_CAUTIONS)),
+    rest.length > 0 && h("details", h("summary", `${whole(rest.length)} more`), list("", rest)),
+  );
+}
+
+function checksView(checks) {
+  const groups = [...Map.groupBy(checks, (check) => check.after)];
+  const tally = ([after, own]) =>
+    status(after === "passed" ? "done" : after, `${own.length} ${after}`);
+  const row = ({ command, summary }) => h("p", h("code", command), ` ${summary}`);
+  return checks.length > 0 && fold("Checks", groups.map(tally), checks.map(row));
 }
 
 function inputsView({ used, unused, unreadable, skipped }) {

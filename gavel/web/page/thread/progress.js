@@ -11,19 +11,17 @@ const URGENCY = ["running", "failed", "waiting", "done", "skipped"];
 const ROLES = { plan: "Planning", check: "Final checks" };
 
 export function progressView(goal, page) {
-  const { counts = {}, tasks = [] } = page.progress ?? {};
-  const total = Object.values(counts).reduce((sum, number) => sum + number, 0);
-  const own = tasks.filter((task) => task.role === "work" || task.status === "running");
+  const [done, total] = page.tally;
+  const own = (page.progress?.tasks ?? []).filter(
+    ({ role, status }) => status === "running" || (role === "work" && page.isCounted(status)),
+  );
   const urgent = own.toSorted((a, b) => URGENCY.indexOf(a.status) - URGENCY.indexOf(b.status));
   const isShownBelow = goal.rows || goal.questions.some(({ kind }) => kind === "plan");
   const chosen = new Set(isShownBelow ? [] : urgent.slice(0, MAX_ROWS));
   const writing = [...chosen].filter((task) => task.role === "work" && page.tails.of(task));
   const noun = goal.rows ? "row" : "task";
   const headline = isOpen(goal)
-    ? joined(
-        doing(goal, total),
-        total > 0 && `${whole(counts.done ?? 0)} of ${count(total, noun)} done`,
-      )
+    ? joined(doing(goal, total), total > 0 && `${whole(done)} of ${count(total, noun)} done`)
     : joined(`Worked for ${duration(goal.seconds)}`, total > 0 && count(total, noun));
   const row = (task) =>
     h(

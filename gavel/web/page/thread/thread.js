@@ -127,5 +127,7 @@ function boxView(goal, questions, page) {
     send: () => composer.submit(),
   };
   const purpose = isOpen(goal) ? message : goal.may_revise ? revision : afresh;
-  return h(questions.length ? "div.box" : "div.box.docked", composer.view(purpose));
+  // Docked, it would lie over what the goal waits for.
+  const isWaiting = questions.length > 0 || goal.status === "paused";
+  return h(isWaiting ? "div.box" : "div.box.docked", composer.view(purpose));
 }

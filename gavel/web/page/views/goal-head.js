@@ -38,8 +38,7 @@ export function goalHead(goal, page) {
 export function gauges(goal, page) {
   const { budget } = goal;
   const spent = spentOn(goal, page);
-  const counts = page.progress?.counts ?? {};
-  const [done, total] = [counts.done ?? 0, Object.values(counts).reduce((a, b) => a + b, 0)];
+  const [done, total] = page.tally;
   const gauge = (name, format, value, limit, shown = format(value)) =>
     h(
       "div",

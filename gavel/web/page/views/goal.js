@@ -167,6 +167,18 @@ class GoalPage {
     return (this.progress ?? this.goal.data).seconds + this.#unrecorded;
   }
 
+  /** Skipped tasks, such as a denied plan's, count only once the goal has fallen short. */
+  isCounted(status) {
+    return status !== "skipped" || ["failed", "partial", "cancelled"].includes(this.#status);
+  }
+
+  /** `[done, total]` of its tasks or rows. */
+  get tally() {
+    const counts = this.progress?.counts ?? {};
+    const counted = Object.keys(counts).filter((status) => this.isCounted(status));
+    return [counts.done ?? 0, counted.reduce((sum, status) => sum + counts[status], 0)];
+  }
+
   set(fields) {
     Object.assign(this, fields);
     this.#refreshDetails();

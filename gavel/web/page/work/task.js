@@ -48,9 +48,18 @@ export function taskView(task, page) {
   ];
 }
 
+/** Whether the result comes from it. A task that a new plan has replaced cannot be forked. */
+function isInPlan({ id }, tasks) {
+  const needs = new Map(tasks.map((task) => [task.id, task.needs]));
+  const plan = new Set(tasks.filter((task) => task.final).map((task) => task.id));
+  for (const each of plan) needs.get(each)?.forEach((need) => plan.add(need));
+  return plan.has(id);
+}
+
 function forkForm(task, page) {
   const goal = page.goal.data;
   if (!goal || isOpen(goal) || goal.rows || task.role !== "work") return null;
+  if (!isInPlan(task, page.graph.data?.tasks ?? [])) return null;
   const draft = page.draft(`fork ${task.id}`, { do: task.do, model: "" });
   const onsubmit = (event) => {
     event.preventDefault();
