@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 from support.api import TOKENS, finished, one_task, serving
-from support.browser import PHONE, Tab
+from support.browser import PHONE, WIDE, Tab
 from support.cli import Gavel
 from support.endpoint import Raw
 
@@ -23,7 +23,6 @@ async def test_a_token_stays_only_if_it_is_right_and_meant_to(web, tab):
     await tab.shows("[role=alert]", "not accepted")
     await tab.look("sign-in")
     await page.goto(f"{web.url}/#/goals/g404")
-    await tab.field("Stay signed in on this browser").uncheck()
     await tab.field("Token").fill(TOKENS["ann"])
     await page.keyboard.press("Enter")
     await tab.shows(".empty", "There is no such goal")
@@ -33,6 +32,15 @@ async def test_a_token_stays_only_if_it_is_right_and_meant_to(web, tab):
     await tab.look("menu")
     await tab.link("New goal").click()
     await tab.field("Goal").fill("Private.")
+    assert await page.evaluate("localStorage.length") == 0
+
+    await page.set_viewport_size(WIDE)
+    await tab.field("Stay signed in on this browser").check()
+    await page.goto(f"{web.url}/?again#token={TOKENS['ann']}")
+    await expect(tab.field("Goal")).to_have_value("Private.")
+    await tab.field("Stay signed in on this browser").uncheck()
+    await page.reload()
+    await expect(tab.field("Goal")).to_have_value("Private.")
     assert await page.evaluate("localStorage.length") == 0
 
 
@@ -126,6 +134,7 @@ async def test_an_open_page_and_a_bookmark_outlast_a_restart_which_is_not_drawn_
     worked = (await run("result", id, "--json")).json["seconds"]
     assert await drawn_seconds() <= worked + 1
 
+    await tab.field("Stay signed in on this browser").check()
     bookmarked = Tab(await page.context.new_page())
     await bookmarked.page.goto(page.url.removesuffix("/work"))
     await bookmarked.shows(".answer", "Hello.")

@@ -32,9 +32,9 @@ function askForToken(message) {
   app.querySelector("input").focus();
 }
 
-function signIn(token, stay) {
+function signIn(token) {
   if (!isToken(token)) return askForToken(REFUSED);
-  enter(token, () => kept.keepToken(token, stay));
+  enter(token, () => kept.keepToken(token));
 }
 
 function signOut() {
@@ -97,7 +97,7 @@ function signInByLink() {
   const linked = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
   if (linked === null) return false;
   history.replaceState(null, "", location.pathname);
-  signIn(linked, true);
+  signIn(linked);
   return true;
 }
 

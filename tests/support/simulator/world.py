@@ -1,12 +1,15 @@
 """Coordinators and agents on one virtual loop, and the ways to harm them."""
 
 import asyncio
+import atexit
 import json
 from collections import Counter
 from contextvars import Context
 from functools import partial
 from pathlib import Path
 from random import Random
+from shutil import rmtree
+from tempfile import mkdtemp
 from unittest.mock import patch
 
 from structlog.testing import capture_logs
@@ -32,7 +35,8 @@ from support.simulator.network import Bus, Journal, Weather
 from support.simulator.referee import Books, Referee, require
 from support.simulator.specialists import SPECIALISTS
 
-_NOWHERE = Path("unused")
+_HOME = Path(mkdtemp(prefix="gavel-simulator-"))
+atexit.register(rmtree, _HOME)
 # Longer than the coordinator waits for a specialist.
 _ABSENCE_SECONDS = 45
 _EPOCH = 1_800_000_000.0
@@ -165,7 +169,7 @@ class World:
             events = [asyncio.Event()]
         else:
             config = self._deployment.config
-            resources = Resources(config, {}, _NOWHERE, _NOWHERE, journal, self.files, clock)
+            resources = Resources(config, {}, _HOME, _HOME, journal, self.files, clock)
             sizes = (self.random.choice([200, 400]), self.random.choice([900, 100_000]))
             offered = ["large"] if role == "teller" else PRICES
             models = {n: Model(self, n, *(sizes if role == "reader" else ())) for n in offered}

@@ -4,7 +4,7 @@ const PREFIX = "gavel ";
 export const TOKEN = `${PREFIX}token`;
 const MAX_ENTRIES = 200;
 
-let storage = localStorage;
+let storage = sessionStorage;
 /** By name, the latest last. They are one user's, and still serve where the storage is full. */
 let entries = new Map();
 let shelf = null;
@@ -22,11 +22,21 @@ export function keptToken() {
   return storage.getItem(TOKEN);
 }
 
-/** Unless it is to `stay`, nothing outlasts the tab. */
-export function keepToken(token, stay) {
+/** Nothing outlasts the tab, unless its user has asked to stay signed in. */
+export function keepToken(token) {
   sessionStorage.removeItem(TOKEN);
-  storage = stay ? localStorage : sessionStorage;
+  storage = localStorage.getItem(TOKEN) === token ? localStorage : sessionStorage;
   write(TOKEN, token);
+}
+
+export const isStaying = () => storage === localStorage;
+
+/** Moves the token and the drafts to the browser's storage, or back to the tab's. */
+export function stay(isWanted) {
+  const moved = [TOKEN, shelf].map((key) => [key, storage.getItem(key)]);
+  for (const [key] of moved) storage.removeItem(key);
+  storage = isWanted ? localStorage : sessionStorage;
+  for (const [key, text] of moved) if (text !== null) write(key, text);
 }
 
 export const forgetToken = () => storage.removeItem(TOKEN);

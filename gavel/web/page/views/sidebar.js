@@ -2,7 +2,7 @@
 
 import { h, patch } from "../shared/dom.js";
 import { cost, joined, when } from "../shared/format.js";
-import { goalLink } from "../shared/kept.js";
+import { goalLink, isStaying, stay } from "../shared/kept.js";
 import { Resource } from "../shared/live.js";
 import { brand, icon, loaded, status } from "../shared/parts.js";
 
@@ -51,6 +51,8 @@ export function showSidebar(nav, me, signal, signOut) {
     const waiting = questions.data?.questions.length;
     const badge = () => waiting > 0 && h("span.badge", waiting);
     const fold = { "aria-label": joined("Menu", waiting), "aria-expanded": unfolded };
+    const oninput = ({ target }) => stay(target.checked);
+    const staying = { type: "checkbox", checked: isStaying(), oninput };
     patch(
       nav,
       h(
@@ -81,6 +83,7 @@ export function showSidebar(nav, me, signal, signOut) {
         "footer",
         h("div", h("strong", name), h("button.link", { onclick: signOut }, "Sign out")),
         h("p.quiet", `Today: ${cost({ spent_usd, tokens: today.tokens })}`),
+        h("label.tick", h("input", staying), "Stay signed in on this browser"),
       ),
     );
   }

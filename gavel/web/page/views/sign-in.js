@@ -9,11 +9,10 @@ export const REFUSED = "That token is not accepted. Check that you copied all of
 export const isToken = (text) => /^[ -~]+$/.test(text);
 
 export function signInForm(message, signIn) {
-  const stay = h("input", { type: "checkbox", checked: true });
   const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
   const onsubmit = (event) => {
     event.preventDefault();
-    signIn(input.value.trim(), stay.checked);
+    signIn(input.value.trim());
   };
   return h(
     "main.door",
@@ -23,7 +22,6 @@ export function signInForm(message, signIn) {
       brand(),
       h("h1", "A goal in, a checked deliverable out."),
       h("label.field", "Token", input),
-      h("label.tick", stay, "Stay signed in on this browser"),
       problem(message),
       h("button.primary", "Sign in"),
       h(
