@@ -240,7 +240,7 @@ async def test_drafts_and_the_chosen_tab_outlast_the_view_and_a_reload(web, form
     await form.shows(".events", "goal done")
     assert page.url.endswith(f"#/goals/{id}/events")
 
-    await form.field("Stay signed in on this browser").check()
+    await form.field("Stay signed in").check()
     bookmarked = Tab(await page.context.new_page())
     await bookmarked.page.goto(page.url)
     await bookmarked.link("Thread").click()

@@ -35,10 +35,10 @@ async def test_a_token_stays_only_if_it_is_right_and_meant_to(web, tab):
     assert await page.evaluate("localStorage.length") == 0
 
     await page.set_viewport_size(WIDE)
-    await tab.field("Stay signed in on this browser").check()
+    await tab.field("Stay signed in").check()
     await page.goto(f"{web.url}/?again#token={TOKENS['ann']}")
     await expect(tab.field("Goal")).to_have_value("Private.")
-    await tab.field("Stay signed in on this browser").uncheck()
+    await tab.field("Stay signed in").uncheck()
     await page.reload()
     await expect(tab.field("Goal")).to_have_value("Private.")
     assert await page.evaluate("localStorage.length") == 0
@@ -134,7 +134,7 @@ async def test_an_open_page_and_a_bookmark_outlast_a_restart_which_is_not_drawn_
     worked = (await run("result", id, "--json")).json["seconds"]
     assert await drawn_seconds() <= worked + 1
 
-    await tab.field("Stay signed in on this browser").check()
+    await tab.field("Stay signed in").check()
     bookmarked = Tab(await page.context.new_page())
     await bookmarked.page.goto(page.url.removesuffix("/work"))
     await bookmarked.shows(".answer", "Hello.")

@@ -83,7 +83,7 @@ export function showSidebar(nav, me, signal, signOut) {
         "footer",
         h("div", h("strong", name), h("button.link", { onclick: signOut }, "Sign out")),
         h("p.quiet", `Today: ${cost({ spent_usd, tokens: today.tokens })}`),
-        h("label.tick", h("input", staying), "Stay signed in on this browser"),
+        h("label.tick", h("input", staying), "Stay signed in"),
       ),
     );
   }
