@@ -18,6 +18,15 @@ pytestmark = [
     pytest.mark.deploy,
     pytest.mark.skipif(not shutil.which("mcp-inspector"), reason="make test-deploy installs it"),
 ]
+TOOLS = {
+    "submit_goal",
+    "goal_status",
+    "goal_result",
+    "answer_question",
+    "tell_goal",
+    "cancel_goal",
+    "check_document",
+}
 
 
 def run_goal(server, home, **goal):
@@ -35,7 +44,7 @@ def run_goal(server, home, **goal):
         pairs = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in arguments.items())
         return inspect("tools/call", "--tool-name", tool, "--tool-arg", *pairs)["structuredContent"]
 
-    assert len(inspect("tools/list", "--strict")["tools"]) == 6
+    assert {tool["name"] for tool in inspect("tools/list", "--strict")["tools"]} == TOOLS
     id = call("submit_goal", **goal, strategy="solo", wait=0)["id"]
     assert call("goal_status", id=id, wait=50)["status"] == "done"
     return call("goal_result", id=id)["answer"]
