@@ -45,7 +45,7 @@ class Rows:
         self._spent = FREE
         self._versions: dict[str, Version] = {}
         self._tried: Counter[tuple[str | None, str | None]] = Counter()
-        self._passed: Counter[tuple[str | None, str | None]] = Counter()
+        self._slips: Counter[tuple[str | None, str | None]] = Counter()
 
     @property
     def in_hand(self) -> int:
@@ -90,15 +90,20 @@ class Rows:
         model = (task.kept or task.attempts[-1]).model if task.spent.tokens else None
         return RowEnd(is_done, answer, task.reason, model, tuple(made), warnings)
 
-    def count_first_try(self, attempt: Attempt) -> None:
-        if attempt.judged and (attempt.phase == "accepted" or attempt.judged.success is False):
-            self._tried[attempt.specialist, attempt.model] += 1
-            self._passed[attempt.specialist, attempt.model] += attempt.phase == "accepted"
+    def give_first_try(self, attempt: Attempt, bidder: tuple[str, str]) -> None:
+        """It counts from its award on, since rows that fail tend to end before those that pass."""
+        self._tried[attempt.specialist, attempt.model] -= attempt.specialist is not None
+        self._tried[bidder] += 1
+
+    def end_first_try(self, attempt: Attempt, success: bool | None) -> None:
+        if attempt.phase != "accepted" and attempt.specialist is not None:
+            self._slips[attempt.specialist, attempt.model] += success is False
+            self._tried[attempt.specialist, attempt.model] -= success is not False
 
     def chance(self, bidder: tuple[str, str], by_record: float) -> float:
         """That a row needs no second attempt. Rows are alike, so their own outcomes tell best."""
-        passed, tried = self._passed[bidder], self._tried[bidder]
-        return (passed + by_record * _RECORD_WEIGHT) / (tried + _RECORD_WEIGHT)
+        slips, tried = self._slips[bidder], self._tried[bidder]
+        return (tried - slips + by_record * _RECORD_WEIGHT) / (tried + _RECORD_WEIGHT)
 
     @property
     def standing(self) -> str:

@@ -306,6 +306,8 @@ class GoalState:
         attempt.move("running")
         self.queued.pop(attempt, None)
         self.waits.pop(attempt, None)
+        if self.rows and attempt.task.is_row and attempt.number == 1:
+            self.rows.give_first_try(attempt, (event.specialist, event.model))
         attempt.specialist, attempt.model = event.specialist, event.model
         said = len(self.conversation.said)
         if not attempt.awards:
@@ -422,7 +424,7 @@ class GoalState:
         has_shape = bool(self.output(attempt.task) or self.checks(attempt.task))
         self.scores.add_attempt(attempt, event.success, has_shape=has_shape)
         if self.rows and attempt.task.is_row and attempt.number == 1:
-            self.rows.count_first_try(attempt)
+            self.rows.end_first_try(attempt, event.success)
 
     def _on_finished(self, event: ev.Finished) -> None:
         task = self.tasks[event.task]

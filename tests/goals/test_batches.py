@@ -84,11 +84,12 @@ async def test_rows_keep_their_order_with_one_call_each_and_few_in_memory(stage,
 
 async def test_the_cheap_model_keeps_going_first_and_only_its_misfits_escalate(stage, link):
     async def model(request):
-        return (
-            "no idea"
-            if request.model == "cheap" and number(request) % 4 == 3
-            else await echo(request)
-        )
+        if request.model == "cheap" and number(request) % 4 == 3:
+            return "no idea"
+        # Of the rows that start together, all that fail end before any that passes.
+        while request.model == "cheap" and len(endpoint.requests) < 45:
+            await asyncio.sleep(0.01)
+        return await echo(request)
 
     async with stage(model, "writer", models=MODELS) as (gavel, endpoint):
         id = await gavel.submit("Number it.", for_each=tickets(200), output=LABEL)
@@ -100,6 +101,18 @@ async def test_the_cheap_model_keeps_going_first_and_only_its_misfits_escalate(s
     cheap = record.bidders["write"]["writer"]["cheap"]
     assert (cheap.attempts, cheap.passed, cheap.failed) == (200, 0, 50)
     assert 0.6 < cheap.first.rate(0.88, 2) < 0.75
+
+
+async def test_a_model_that_fails_every_row_soon_gets_none(stage):
+    async def model(request):
+        return "no idea" if request.model == "cheap" else await echo(request)
+
+    slots = {"writer": {"slots": 8}}
+    async with stage(model, "writer", models=MODELS, specialists=slots) as (gavel, endpoint):
+        id = await gavel.submit("Number it.", for_each=tickets(100), output=LABEL)
+        assert {item.model for item in await gavel.items(id)} == {"strong"}
+
+    assert sum(request.model == "cheap" for request in endpoint.requests) <= 16
 
 
 async def test_a_bad_row_harms_no_other(stage, tmp_path):
