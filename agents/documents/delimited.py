@@ -1,11 +1,13 @@
 """CSV and its kin, whichever sign separates the cells."""
 
-import csv
+import importlib.util
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
+from types import ModuleType
 
 from gavel.agents.documents.cutting import Passage, by_lines, plain
 from gavel.agents.documents.headers import Row, stands_out
@@ -16,6 +18,21 @@ _LEAST_FIT = 0.5
 _SAMPLE_ROWS = 200
 _MAX_TITLE_LINES = 20
 _AS_IN_A_TABLE = re.compile(r'[\t|]|[;,](?! )|^".*"$')
+
+
+def _unlimited_csv() -> ModuleType:
+    """At the default limit, a long cell would count as a quote that never closes.
+
+    The limit is the module's, so this is a copy that the rest of the process does not share.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(csv := importlib.util.module_from_spec(spec))
+    csv.field_size_limit(sys.maxsize)
+    return csv
+
+
+UNLIMITED_CSV = _unlimited_csv()
 
 
 def read_csv(text: str) -> Iterator[Passage]:
@@ -33,7 +50,7 @@ def read_csv(text: str) -> Iterator[Passage]:
             and not _is_named(rows)
         ):
             above = [Row(n, c) for n, c in enumerate(_records("\n".join(prose), delimiter), 1)]
-    except csv.Error:
+    except UNLIMITED_CSV.Error:
         # After a quote that never closes no cell can be trusted to its column.
         return by_lines(plain(text))
     return table_passages(above + rows)
@@ -67,14 +84,15 @@ def _leading_prose(text: str) -> list[str]:
 
 
 def _records(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines = io.StringIO(text)
+    yield from UNLIMITED_CSV.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
 def _fit(text: str, delimiter: str) -> float:
     """The share of rows that this delimiter splits into one and the same number of cells."""
     try:
         widths = [len(row) for row in islice(_records(text, delimiter), _SAMPLE_ROWS) if row]
-    except csv.Error:
+    except UNLIMITED_CSV.Error:
         widths = [line.count(delimiter) + 1 for line in text.split("\n", _SAMPLE_ROWS)[:-1] if line]
     titles = len(list(takewhile(lambda width: width == 1, widths)))
     split = Counter(width for width in widths if width > 1)

@@ -1,10 +1,8 @@
 """The rows of a CSV, Excel or JSON file, for `for_each`. No row is lost or guessed at."""
 
-import csv
 import io
 import json
 import re
-import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +13,7 @@ from typing import NamedTuple, TextIO
 
 from pydantic_core import from_json, to_json
 
-from gavel.agents.documents.delimited import delimiter_of
+from gavel.agents.documents.delimited import UNLIMITED_CSV, delimiter_of
 from gavel.agents.documents.large_tables import JSON_LINES
 from gavel.agents.documents.large_tables.table import HEADER_ROWS
 from gavel.agents.documents.large_tables.text import encoding_of_all
@@ -104,7 +102,8 @@ def _looks_like_rows(cell: str, delimiter: str, width: int) -> bool:
 
 def _delimited(text: TextIO, remarks: list[str]) -> Iterator[_Cells]:
     sample = with_newlines(text.read(_SAMPLE_CHARS))
-    delimiter = _delimiter(sample)
+    is_cut_in_a_cell = bool(text.read(1)) and sample.count('"') % 2
+    delimiter = _delimiter(sample + '"' * is_cut_in_a_cell)
     text.seek(0)
     source = enumerate(text, 1)
     if re.match(r'(?i)"?sep=.', sample):
@@ -116,11 +115,9 @@ def _delimited(text: TextIO, remarks: list[str]) -> Iterator[_Cells]:
             used.append(numbered)
             yield numbered[1]
 
-    # At its default, a long cell would count as a quote that never closes.
-    csv.field_size_limit(sys.maxsize)
     while True:
         try:
-            for cells in csv.reader(
+            for cells in UNLIMITED_CSV.reader(
                 lines(), delimiter=delimiter, strict=True, skipinitialspace=True
             ):
                 read = [with_newlines(cell) for cell in cells]
@@ -133,7 +130,7 @@ def _delimited(text: TextIO, remarks: list[str]) -> Iterator[_Cells]:
                 used.clear()
                 yield _Cells(read)
             return
-        except csv.Error:
+        except UNLIMITED_CSV.Error:
             # Only its own line is given up, or it would swallow the rows after it.
             (number, line), *rest = used
             used.clear()

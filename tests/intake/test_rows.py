@@ -1,5 +1,6 @@
 """What `for_each`, `output`, `skill` and a key accept, and what they say of the rest."""
 
+import csv
 import datetime
 import json
 from pathlib import Path
@@ -54,12 +55,17 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     assert read(saved(tmp_path, "t.csv", content)) == ROWS
 
 
-def test_one_column_keeps_its_commas_and_a_long_cell_is_one_row(tmp_path):
+def test_one_column_keeps_its_commas(tmp_path):
     lines = ["text", "Late, again", "Broken", "Fine", "No box"]
     assert read(saved(tmp_path, "t.csv", "\n".join(lines))) == [{"text": t} for t in lines[1:]]
-    long = "a line\n" * 30_000
+
+
+@pytest.mark.parametrize("lines", [30_000, 60_000])
+def test_a_long_cell_is_one_row(tmp_path, lines):
+    long = "a line\n" * lines
     first, second, third = read(saved(tmp_path, "t.csv", f'id,text\n1,a\n2,"{long}"\n3,c\n'))
     assert (first["id"], third["id"]) == ("1", "3") and "over the limit of 100,000" in second
+    assert csv.field_size_limit() < len(long), "other readers in this process keep their limit"
 
 
 def test_a_broken_line_is_one_bad_row_and_swallows_no_other(tmp_path):
