@@ -18,6 +18,7 @@ from gavel.agents.documents.large_tables import JSON_LINES
 from gavel.agents.documents.large_tables.table import HEADER_ROWS
 from gavel.agents.documents.large_tables.text import encoding_of_all
 from gavel.agents.documents.text import UnreadableError, with_newlines
+from gavel.intake.odd_rows import OddRows
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", *JSON_LINES)
@@ -200,6 +201,7 @@ def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
         remarks.append(
             f"the row with {odd[:50]!r} was taken for the header. If it is data, put a header on it"
         )
+    ends = OddRows(len(names))
     for cells, problem in chain(top[above + 1 :], filled):
         if (width := _width(cells)) > len(names):
             problem = (
@@ -208,7 +210,9 @@ def _records(rows: Iterable[_Cells], remarks: list[str]) -> Iterator[Found]:
             )
             cells = [*cells[: len(names) - 1], ", ".join(cells[len(names) - 1 : width])]
         record = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+        ends.see(list(record.values()))
         yield Found(json.dumps(record, ensure_ascii=False), problem)
+    remarks += ends.remarks()
 
 
 def _distinct(header: Sequence[str], usual: int) -> list[str]:
